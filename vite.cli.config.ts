@@ -1,0 +1,17 @@
+// Bundles the `midturn` command. Most of its start-up would otherwise go on loading hundreds of small modules.
+import { defineConfig } from 'vite';
+import manifest from './package.json' with { type: 'json' };
+
+/** The libraries of many modules that every start needs, and the one that must share their copy of zod. */
+const BUNDLED = ['@anthropic-ai/sdk', '@hono/node-server', '@hono/zod-openapi', 'drizzle-orm', 'hono', 'zod'];
+
+export default defineConfig({
+  ssr: { noExternal: true, external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)) },
+  build: {
+    ssr: 'src/cli.ts',
+    target: 'node20',
+    license: { fileName: 'cli-licenses.md' },
+    // Chunks lie directly in `dist`, which `packaged` counts on.
+    rolldownOptions: { output: { chunkFileNames: 'cli-[name].js' } },
+  },
+});
