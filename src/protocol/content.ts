@@ -1,0 +1,69 @@
+import * as z from 'zod';
+
+export const TextBlock = z.strictObject({ type: z.literal('text'), text: z.string() }).meta({ id: 'TextBlock' });
+export type TextBlock = z.infer<typeof TextBlock>;
+
+export const ImageBlock = z
+  .strictObject({
+    type: z.literal('image'),
+    source: z.strictObject({
+      type: z.literal('base64'),
+      media_type: z.enum(['image/jpeg', 'image/png', 'image/gif', 'image/webp']),
+      data: z.string(),
+    }),
+  })
+  .meta({ id: 'ImageBlock' });
+export type ImageBlock = z.infer<typeof ImageBlock>;
+
+/** What a person or a tool can say. */
+export const InputBlock = z.discriminatedUnion('type', [TextBlock, ImageBlock]);
+export type InputBlock = z.infer<typeof InputBlock>;
+
+export const ToolUseBlock = z
+  .object({ type: z.literal('tool_use'), id: z.string(), name: z.string(), input: z.record(z.string(), z.unknown()) })
+  .meta({ id: 'ToolUseBlock' });
+export type ToolUseBlock = z.infer<typeof ToolUseBlock>;
+
+export const ToolResultBlock = z
+  .object({
+    type: z.literal('tool_result'),
+    tool_use_id: z.string(),
+    content: z.array(InputBlock),
+    is_error: z.boolean().optional(),
+  })
+  .meta({ id: 'ToolResultBlock' });
+export type ToolResultBlock = z.infer<typeof ToolResultBlock>;
+
+export const Block = z
+  .discriminatedUnion('type', [
+    TextBlock,
+    ImageBlock,
+    ToolUseBlock,
+    ToolResultBlock,
+    z.object({ type: z.literal('thinking'), thinking: z.string(), signature: z.string() }),
+    z.object({ type: z.literal('redacted_thinking'), data: z.string() }),
+  ])
+  .meta({ id: 'Block' });
+export type Block = z.infer<typeof Block>;
+
+export const Message = z
+  .object({
+    id: z.string(),
+    turn_id: z.string().nullable().describe('Null for a message that was injected without a turn'),
+    role: z.enum(['user', 'assistant']),
+    content: z.array(Block),
+    created_at: z.iso.datetime(),
+  })
+  .meta({ id: 'Message' });
+export type Message = z.infer<typeof Message>;
+
+/** The fields of every request that carries words. Exactly one of the two must be given. */
+export const inputFields = {
+  text: z.string().optional().describe('Give either this or `content`'),
+  content: z.array(InputBlock).optional().describe('Text and base64 image blocks'),
+};
+
+export const Input = z.strictObject(inputFields).meta({ id: 'Input' });
+export type Input = z.infer<typeof Input>;
+
+export const NoFields = z.strictObject({});

@@ -1,0 +1,64 @@
+import * as z from 'zod';
+import { Steer } from './steers.ts';
+import { Outcome } from './tools.ts';
+
+export const STATUS_OF = {
+  invalid_request: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  idempotency_conflict: 409,
+  no_active_turn: 409,
+  sandbox_required: 409,
+  session_busy: 409,
+  steer_not_pending: 409,
+  tool_call_not_waiting: 409,
+  turn_mismatch: 409,
+  turn_not_queued: 409,
+  turn_not_steerable: 409,
+  too_large: 413,
+  too_many_pending: 429,
+  internal_error: 500,
+  unavailable: 503,
+} as const;
+export type ErrorCode = keyof typeof STATUS_OF;
+
+export const Problem = z
+  .object({
+    type: z.string(),
+    title: z.string(),
+    status: z.int(),
+    code: z.enum(Object.keys(STATUS_OF) as ErrorCode[]),
+    detail: z.string().describe('What to change'),
+    active_turn_id: z.string().optional().describe('With `turn_mismatch` and `session_busy`'),
+    steer: Steer.optional().describe('With `steer_not_pending`'),
+    outcome: Outcome.optional().describe('With `tool_call_not_waiting`, if the call has finished'),
+  })
+  .meta({ id: 'Problem' });
+export type Problem = z.infer<typeof Problem>;
+
+type Extras = Pick<Problem, 'active_turn_id' | 'steer' | 'outcome'>;
+
+/** A request that Midturn will not carry out. Thrown anywhere, it becomes a problem response in one place. */
+export class Refusal extends Error {
+  readonly code: ErrorCode;
+  readonly extras: Extras;
+
+  constructor(code: ErrorCode, detail: string, extras: Extras = {}) {
+    super(detail);
+    this.code = code;
+    this.extras = extras;
+  }
+}
+
+export function notFound(what: string, id: string): never {
+  throw new Refusal('not_found', `There is no ${what} ${JSON.stringify(id.slice(0, 200))}. Check the id.`);
+}
+
+/** A failed validation in one line, each fault after the path of its field. */
+export function describeIssues(error: z.ZodError): string {
+  const lines = error.issues.slice(0, 5).map(({ path, message }) => {
+    return (path.length ? `${path.join('.')}: ${message}` : message).slice(0, 300);
+  });
+  return lines.join('; ');
+}

@@ -1,0 +1,46 @@
+import * as z from 'zod';
+import { Message } from './content.ts';
+import { SessionStatus } from './sessions.ts';
+
+const flag = z.stringbool('use true or false').optional();
+
+export const ListQuery = z.object({
+  limit: z.coerce.number().int().min(1).max(1000).default(100),
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, 'pass the next_cursor of the page before')
+    .optional(),
+  order: z.enum(['asc', 'desc']).optional(),
+});
+export type ListQuery = z.infer<typeof ListQuery>;
+
+export const SessionsQuery = ListQuery.extend({ status: SessionStatus.optional() });
+
+export const WaitQuery = z.object({
+  wait: flag.describe('Hold the answer until a turn has ended or is waiting, or a steer has settled'),
+  timeout: z.coerce.number().min(0).max(2_000_000).optional().describe('Seconds after which to answer anyway'),
+});
+export type WaitQuery = z.infer<typeof WaitQuery>;
+
+const format = z.enum(['sse', 'ndjson']).optional();
+
+export const TurnQuery = WaitQuery.extend({ stream: flag.describe("Answer with the turn's events"), format });
+
+export const FeedQuery = z.object({ format, token: z.string().optional().describe('A scoped token, for EventSource') });
+
+export const EventsQuery = FeedQuery.extend({
+  after: z.string().optional().describe('An event id to resume from, or `now`. `Last-Event-ID` wins over it'),
+});
+
+export const pageOf = <Item extends z.ZodType>(item: Item) =>
+  z.object({ data: z.array(item), next_cursor: z.string().nullable() });
+
+export interface Page<Item> {
+  data: Item[];
+  next_cursor: string | null;
+}
+
+export const MessagePage = pageOf(Message).extend({
+  last_event_id: z.string().describe('Where to follow on from: it lies before any message still being written'),
+});
+export type MessagePage = z.infer<typeof MessagePage>;

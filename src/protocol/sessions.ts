@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { ToolDefinition } from './tools.ts';
+import { Usage } from './usage.ts';
+
+export const SessionStatus = z.enum(['idle', 'running', 'paused', 'waiting']);
+export type SessionStatus = z.infer<typeof SessionStatus>;
+
+const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
+
+const settings = {
+  title: z.string().max(1000),
+  metadata: z.record(z.string(), z.unknown()).describe('Yours. The `recall` plugin reads `memory_scope`'),
+  model: z.string().regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6'),
+  effort: Effort,
+  instructions: z.string().describe('Added to the system prompt, and fixed for the session'),
+  workdir: z.string().describe('An existing absolute folder. By default the server makes one'),
+  tools: z.array(z.string()).describe('Names of server tools, fixed for the session. By default, all'),
+  client_tools: z.array(ToolDefinition).describe('Tools that the caller runs'),
+  approval: z.array(z.string()).describe('Names of the tools that need an approval'),
+  wait_timeout_seconds: z.number().positive().max(2_000_000).describe('After this, a waiting call is denied'),
+  max_steps: z.int().positive().describe('Model replies per turn'),
+  steer_placement: z.enum(['after_tool_results', 'in_tool_result']),
+  persist_steers: z.boolean().describe("The default of a steer's `persist`"),
+  network: z.boolean().describe('Whether `bash` can reach the network. Turning it off needs the sandbox'),
+};
+
+export const CreateSession = z.strictObject(settings).partial().meta({ id: 'CreateSession' });
+export type CreateSession = z.infer<typeof CreateSession>;
+
+export const UpdateSession = z
+  .strictObject({
+    title: settings.title.nullable(),
+    metadata: settings.metadata.nullable(),
+    persist_steers: settings.persist_steers.nullable(),
+    approval: settings.approval.nullable(),
+  })
+  .partial()
+  .meta({ id: 'UpdateSession' });
+export type UpdateSession = z.infer<typeof UpdateSession>;
+
+export const ForkSession = z
+  .strictObject({ turn_id: z.string().optional().describe('An ended turn. By default, the last') })
+  .meta({ id: 'ForkSession' });
+export type ForkSession = z.infer<typeof ForkSession>;
+
+export const Session = z
+  .object({
+    id: z.string(),
+    status: SessionStatus,
+    active_turn_id: z.string().nullable(),
+    ...settings,
+    title: settings.title.nullable(),
+    effort: Effort.nullable(),
+    instructions: settings.instructions.nullable(),
+    sandboxed: z.boolean().describe('Whether `bash` runs in the sandbox'),
+    usage: Usage,
+    last_event_id: z.string(),
+    created_at: z.iso.datetime(),
+    updated_at: z.iso.datetime(),
+  })
+  .meta({ id: 'Session' });
+export type Session = z.infer<typeof Session>;

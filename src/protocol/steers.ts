@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { InputBlock, inputFields } from './content.ts';
+import { Label, TurnTarget } from './turns.ts';
+
+export const Intent = z.enum(['note', 'constraint', 'correction', 'stop']);
+export type Intent = z.infer<typeof Intent>;
+
+export const SendSteer = z
+  .strictObject({
+    ...inputFields,
+    intent: Intent.optional(),
+    ...TurnTarget.shape,
+    client_id: Label.optional(),
+    persist: z.boolean().optional().describe('Store the words, and show them to the model in later turns too'),
+  })
+  .meta({ id: 'SendSteer' });
+export type SendSteer = z.infer<typeof SendSteer>;
+
+export const Steer = z
+  .object({
+    id: z.string(),
+    session_id: z.string(),
+    turn_id: z.string().nullable().describe('The turn that was active. Null if none was'),
+    client_id: z.string().nullable(),
+    intent: Intent,
+    persist: z.boolean(),
+    status: z.enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted']),
+    text: z.string().nullable().describe("Null once an unpersisted steer's turn has ended"),
+    content: z.array(InputBlock).nullable(),
+    via: z.enum(['marker', 'message']).nullable(),
+    step: z.int().nullable().describe('The number of the reply that it reached, from 1'),
+    after_message_id: z.string().nullable(),
+    message_id: z.string().nullable().describe('With `via: message`, the user message that it became'),
+    reason: z.enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended']).nullable(),
+    promoted_turn_id: z.string().nullable(),
+    created_at: z.iso.datetime(),
+    settled_at: z.iso.datetime().nullable(),
+  })
+  .meta({ id: 'Steer' });
+export type Steer = z.infer<typeof Steer>;
