@@ -1,0 +1,109 @@
+import { isIP } from 'node:net';
+import path from 'node:path';
+import envPaths from 'env-paths';
+import * as z from 'zod';
+import { CreateSession } from './protocol/sessions.ts';
+
+/** The longest delay that a timer takes. */
+const MAX_MS = 2 ** 31 - 1;
+
+const whole = (min: number, max = Number.MAX_SAFE_INTEGER) => {
+  const error = `use a whole number ${max < MAX_MS ? `from ${min} to ${max}` : `of at least ${min}`}`;
+  return z.coerce.number<number | string>(error).int(error).min(min, error).max(max, `use at most ${max}`);
+};
+
+const splitCommas = (text: string) => text.split(',').flatMap((part) => part.trim() || []);
+
+const list = (item: z.ZodType<string, string>) =>
+  z
+    .union([z.string().transform(splitCommas), z.array(z.string())])
+    .pipe(z.array(item))
+    .default([]);
+
+const file = z.string().transform((given) => path.resolve(given));
+
+const origin = z
+  .string()
+  .transform((given) => given.replace(/\/$/, ''))
+  .refine(
+    (given) => given === '*' || /^[a-z][a-z\d+.-]*:\/\/[^/\s]+$/.test(given),
+    'use origins such as https://app.example.com, or *',
+  );
+
+/** Every setting, once. `dataDir` is `MIDTURN_DATA_DIR`, `--data-dir` and an option of `createServer`. */
+const Settings = z.strictObject({
+  model: CreateSession.shape.model.describe('Model of new sessions (claude-opus-5-6); "demo" is scripted and offline'),
+  host: z.string().default('127.0.0.1').describe('Address to listen on'),
+  port: whole(0, 65_535).default(8787).describe('Port to listen on; 0 takes any free one'),
+  dataDir: file.default(() => envPaths('midturn', { suffix: '' }).data).describe('Holds midturn.db and workspaces/'),
+  token: z
+    .string()
+    .regex(/^[!-~]+$/, 'use printable ASCII with no spaces')
+    .optional()
+    .describe("The operator's bearer token; by default, made at first start"),
+  plugins: list(z.string()).describe('Bundled names, module paths or package names, in order'),
+  hookTimeoutMs: whole(1, MAX_MS).default(5000).describe('Time allowed for each call of a plugin hook'),
+  contextTokens: whole(1).optional().describe("Input size at which to compact; by default 80% of the model's window"),
+  sandbox: z.enum(['auto', 'required', 'off']).default('auto').describe('auto, required or off'),
+  sandboxPaths: list(file).describe('More folders that a sandboxed command may read'),
+  toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
+  mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
+  corsOrigins: list(origin).describe('Origins whose pages may call the API'),
+  shutdownGraceMs: whole(0, MAX_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
+  synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
+  logLevel: z
+    .enum(['debug', 'info', 'warn', 'error', 'silent'])
+    .default('info')
+    .describe('debug, info, warn, error or silent'),
+  modelTimeoutMs: whole(1, MAX_MS).default(300_000).describe('Silence from the model after which a call is retried'),
+  retryBaseMs: whole(1, 60_000).default(250).describe('First back-off after a provider fault'),
+  heartbeatMs: whole(1, MAX_MS).default(15_000).describe('Time between comments on an event stream'),
+  stallTimeoutMs: whole(1, MAX_MS).default(120_000).describe('Time after which a viewer that reads nothing is cut off'),
+  idleEvictMs: whole(1, MAX_MS).default(60_000).describe('Time after which an idle session leaves memory'),
+  maxBodyBytes: whole(1, 256 * 2 ** 20)
+    .default(32 * 2 ** 20)
+    .describe('Largest request body'),
+  maxJsonDepth: whole(4, 1000).default(64).describe('Deepest nesting in a request body'),
+  maxSteerCharacters: whole(1).default(100_000).describe('Longest steer text'),
+  maxPromptTokens: whole(1).optional().describe("Largest prompt; by default the model's window"),
+  maxPendingSteers: whole(1).default(1000).describe('Steers that may wait in one session'),
+  maxPendingSteerBytes: whole(1)
+    .default(64 * 2 ** 20)
+    .describe('Bytes of steers that may wait in one session'),
+  maxQueuedTurns: whole(0).default(100).describe('Turns that may wait in one session'),
+  demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
+});
+
+export type Settings = z.output<typeof Settings>;
+export type SettingsInput = z.input<typeof Settings>;
+
+const wordsOf = (key: string) => key.split(/(?=[A-Z])/);
+const variableOf = (key: string) => `MIDTURN_${wordsOf(key).join('_').toUpperCase()}`;
+const flagOf = (key: string) => wordsOf(key).join('-').toLowerCase();
+
+export const SETTINGS = Object.entries(Settings.shape).map(([key, schema]) => ({
+  key,
+  variable: variableOf(key),
+  flag: flagOf(key),
+  description: schema.description ?? '',
+}));
+
+/** Gathers the settings that were given. A flag wins over its variable, and an empty one counts as unset. */
+export function gatherSettings(flags: Record<string, unknown>, env: NodeJS.ProcessEnv): SettingsInput {
+  const given = SETTINGS.map(({ key, flag, variable }) => [key, flags[flag] || env[variable]?.trim()]);
+  return Object.fromEntries(given.filter(([, value]) => value));
+}
+
+export function parseSettings(given: SettingsInput): Settings {
+  const result = Settings.safeParse(given);
+  if (result.success) return result.data;
+  const faults = result.error.issues.map(({ path: [key], message }) =>
+    typeof key === 'string' ? `Bad ${variableOf(key)} (--${flagOf(key)}): ${message}` : message,
+  );
+  throw new Error([...new Set(faults)].join('\n'));
+}
+
+export const isLoopback = (host: string): boolean =>
+  host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
+
+export const urlOf = (host: string, port: number): string => `http://${isIP(host) === 6 ? `[${host}]` : host}:${port}`;

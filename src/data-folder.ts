@@ -1,0 +1,42 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { newSecret } from './agent/tokens.ts';
+import type { Settings } from './config.ts';
+import { messageOf } from './protocol/text.ts';
+
+/** Makes the data folder if need be, for its owner alone, and gives its real path. */
+export function prepareDataFolder(dataDir: string): string {
+  try {
+    if (isShared(dataDir))
+      throw new Error('other users can enter it, and it holds other files. Name a folder of its own.');
+    const workspaces = path.join(dataDir, 'workspaces');
+    fs.mkdirSync(workspaces, { recursive: true, mode: 0o700 });
+    // The sandbox hides the data folder, and would not know to hide the place that a link leads to.
+    if (fs.lstatSync(workspaces).isSymbolicLink())
+      throw new Error('workspaces is a link. Mount the disk there instead.');
+    if (fs.statSync(dataDir).mode & 0o077) fs.chmodSync(dataDir, 0o700);
+    return fs.realpathSync(dataDir);
+  } catch (error) {
+    throw new Error(`Cannot use the data folder ${dataDir} (MIDTURN_DATA_DIR): ${messageOf(error)}`);
+  }
+}
+
+/** Closing a folder such as /tmp or /srv to other users would lock them out of their own files. */
+function isShared(dataDir: string): boolean {
+  if (!((fs.statSync(dataDir, { throwIfNoEntry: false })?.mode ?? 0) & 0o077)) return false;
+  const names = fs.readdirSync(dataDir);
+  return (
+    !names.includes('midturn.db') &&
+    names.some((name) => !/^(\..*|lost\+found|token|workspaces|midturn\..*)$/.test(name))
+  );
+}
+
+/** The token that was set, or else the one that the data folder keeps, which is made when it is first needed. */
+export function operatorToken({ token, dataDir }: Pick<Settings, 'token' | 'dataDir'>): string {
+  if (token) return token;
+  const file = path.join(prepareDataFolder(dataDir), 'token');
+  if (!fs.existsSync(file)) fs.writeFileSync(file, `${newSecret()}\n`, { mode: 0o600, flag: 'wx' });
+  const kept = fs.readFileSync(file, 'utf8').trim();
+  if (!kept) throw new Error(`${file} is empty. Delete it, and a new token will be made.`);
+  return kept;
+}

@@ -1,0 +1,58 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { gatherSettings, parseSettings, SETTINGS } from '../src/config.ts';
+
+const read = (env, flags = {}) => parseSettings(gatherSettings(flags, env));
+
+describe('settings', () => {
+  test('come from a flag, or else a variable, and an empty one counts as unset', () => {
+    const env = { MIDTURN_PORT: '1', MIDTURN_HOST: '', MIDTURN_SANDBOX: 'off\r', MIDTURN_HOOK_TIMEOUT_MS: '9' };
+    expect(read(env, { port: '0', 'hook-timeout-ms': '' })).toMatchObject({
+      port: 0,
+      host: '127.0.0.1',
+      sandbox: 'off',
+      hookTimeoutMs: 9,
+    });
+  });
+
+  test('take lists with spaces and stray commas, and paths from the current folder', () => {
+    expect(read({ MIDTURN_PLUGINS: 'clock, recall,', MIDTURN_DATA_DIR: 'data' })).toMatchObject({
+      plugins: ['clock', 'recall'],
+      dataDir: path.resolve('data'),
+    });
+  });
+
+  test.for([
+    ['MIDTURN_PORT', 'http', /whole number from 0 to 65535/],
+    ['MIDTURN_PORT', '65536', /at most 65535/],
+    ['MIDTURN_SHUTDOWN_GRACE_MS', '20s', /whole number/],
+    ['MIDTURN_HEARTBEAT_MS', '0', /at least 1/],
+    ['MIDTURN_MODEL_TIMEOUT_MS', '99999999999', /at most 2147483647/],
+    ['MIDTURN_SANDBOX', 'true', /auto.*required.*off/],
+    ['MIDTURN_SYNCHRONOUS', 'off', /normal.*full/],
+    ['MIDTURN_CORS_ORIGINS', 'example.com', /https:\/\/app\.example\.com/],
+    ['MIDTURN_CORS_ORIGINS', 'https://example.com/app', /origins/],
+  ])('refuse %s=%s by name, and say what would do', ([variable, value, advice]) => {
+    expect(() => read({ [variable]: value })).toThrow(new RegExp(`^Bad ${variable} .*${advice.source}`));
+  });
+
+  test('report every fault at once, and never quote a token', () => {
+    expect(() => read({ MIDTURN_PORT: '-1', MIDTURN_TOKEN: 'my secret' })).toThrow(
+      /^Bad MIDTURN_PORT .*\nBad MIDTURN_TOKEN (?!.*secret).*$/,
+    );
+  });
+
+  test('refuse a misspelt option of createServer', () => {
+    expect(() => parseSettings({ datadir: 'data' })).toThrow('datadir');
+  });
+});
+
+test('the manual lists every setting, with its default', () => {
+  const page = fs.readFileSync(new URL('../docs/operations.md', import.meta.url), 'utf8');
+  // A default that is a value is written as code, and any other is described in words.
+  const rows = [...page.matchAll(/^\| `(MIDTURN_\w+)` \| (?:`([^`]+)`)?/gm)].map(([, name, value]) => [name, value]);
+  const defaults = { ...parseSettings({}), dataDir: undefined };
+  const expected = SETTINGS.map(({ key, variable }) => [variable, String(defaults[key] ?? '') || undefined]);
+  expect(Object.fromEntries(rows)).toStrictEqual(Object.fromEntries(expected));
+});
