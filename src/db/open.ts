@@ -1,0 +1,91 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import Sqlite from 'better-sqlite3';
+import { drizzle } from 'drizzle-orm/better-sqlite3';
+import { migrate } from 'drizzle-orm/better-sqlite3/migrator';
+import { readMigrationFiles } from 'drizzle-orm/migrator';
+import { packaged } from '../package.ts';
+import { messageOf } from '../protocol/text.ts';
+
+const migrations = { migrationsFolder: fileURLToPath(packaged('migrations')) };
+
+const databaseIn = (dataDir: string) => path.join(dataDir, 'midturn.db');
+
+export type Database = ReturnType<typeof drizzle<Record<string, never>>>;
+
+/** Opens the database of a data folder and brings it up to date. */
+export function openDatabase(dataDir: string, synchronous: 'normal' | 'full'): Database {
+  const file = databaseIn(dataDir);
+  let sqlite: Sqlite.Database | undefined;
+  try {
+    if (fs.existsSync(file)) refuseNewer(file);
+    sqlite = new Sqlite(file);
+    // A reply of a few kilobytes wastes up to half of a 4 KB page.
+    sqlite.pragma('page_size = 8192');
+    sqlite.pragma('journal_mode = WAL');
+    sqlite.pragma(`synchronous = ${synchronous}`);
+    // What is forgotten or deleted must not linger in free pages.
+    sqlite.pragma('secure_delete = ON');
+    sqlite.pragma('cache_size = -4000');
+    sqlite.pragma('journal_size_limit = 16777216');
+    // Waiting for a lock would stop every session, since the driver is synchronous.
+    sqlite.pragma('busy_timeout = 250');
+    const db = drizzle(sqlite);
+    migrate(db, migrations);
+    return db;
+  } catch (error) {
+    sqlite?.close();
+    throw new Error(`Cannot open ${file}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Looks through a read-only connection, because even closing a writable one changes the file. */
+function refuseNewer(file: string): void {
+  const sqlite = new Sqlite(file, { readonly: true });
+  try {
+    if (!sqlite.prepare("select 1 from sqlite_master where name = '__drizzle_migrations'").get()) return;
+    const applied = Number(sqlite.prepare('select max(created_at) from __drizzle_migrations').pluck().get());
+    if (readMigrationFiles(migrations).every((known) => known.folderMillis < applied)) {
+      throw new Error('it was written by a newer release of Midturn. Upgrade, or restore a backup from this release');
+    }
+  } finally {
+    sqlite.close();
+  }
+}
+
+/**
+ * Claims a data folder until the returned function is called. The claim is SQLite's lock on a file of its own,
+ * which the kernel lets go of however the process ends.
+ */
+export function lockDataFolder(dataDir: string): () => void {
+  const lock = new Sqlite(path.join(dataDir, 'midturn.lock'), { timeout: 0 });
+  try {
+    lock.exec('pragma journal_mode = MEMORY; begin exclusive');
+  } catch (error) {
+    lock.close();
+    if (!(error instanceof Sqlite.SqliteError) || error.code !== 'SQLITE_BUSY') throw error;
+    throw new Error(`Another server holds the data folder ${dataDir}. Stop it, or set MIDTURN_DATA_DIR to another.`);
+  }
+  return () => lock.close();
+}
+
+/** Copies one consistent state of the database, whether or not a server is writing to it. */
+export function backUp(dataDir: string, target: string): void {
+  const file = databaseIn(dataDir);
+  if (!fs.existsSync(file)) throw new Error(`There is no database at ${file}. Check MIDTURN_DATA_DIR.`);
+  if (fs.existsSync(target)) throw new Error(`${target} exists already. Name a new file.`);
+  // A copy that fails halfway must not be mistaken for a backup.
+  const partial = `${target}.${process.pid}.partial`;
+  const sqlite = new Sqlite(file, { readonly: true });
+  try {
+    fs.writeFileSync(partial, '', { mode: 0o600 });
+    sqlite.prepare('vacuum into ?').run(partial);
+    fs.renameSync(partial, target);
+  } catch (error) {
+    fs.rmSync(partial, { force: true });
+    throw new Error(`Cannot write ${target}: ${messageOf(error)}`, { cause: error });
+  } finally {
+    sqlite.close();
+  }
+}

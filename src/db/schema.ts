@@ -1,0 +1,274 @@
+import { sql } from 'drizzle-orm';
+import { customType, index, integer, primaryKey, real, sqliteTable, text, uniqueIndex } from 'drizzle-orm/sqlite-core';
+import type { Block, InputBlock, Message, ToolResultBlock } from '../protocol/content.ts';
+import type { Event } from '../protocol/events.ts';
+import type { Session } from '../protocol/sessions.ts';
+import type { Steer } from '../protocol/steers.ts';
+import type { Scope } from '../protocol/tokens.ts';
+import type { Outcome } from '../protocol/tools.ts';
+import type { Turn } from '../protocol/turns.ts';
+
+// A `position` counts a session's rows of one kind from 1. There are no foreign keys, because drizzle-kit changes a
+// column by dropping its table, and a cascade would take the children with it.
+
+/** drizzle's own JSON column stores a prepared statement's null as the text "null". */
+const json = customType<{ data: unknown; driverData: string | null }>({
+  dataType: () => 'text',
+  toDriver: (value) => (value === null ? null : JSON.stringify(value)),
+  fromDriver: (value) => (value === null ? null : JSON.parse(value)),
+});
+
+const flag = () => integer({ mode: 'boolean' }).notNull();
+
+/** A block of a request: a message's position, and an index into its content as `Array.at` takes it. */
+export interface Spot {
+  position: number;
+  block: number;
+}
+
+/** Where a history stands. Each turn keeps a copy, which is all that a fork needs to carry on from there. */
+export interface HistoryState {
+  length: number;
+  /** The last message that a summary stands in for, or 0. */
+  summarised: number;
+  /** An estimate of the next request's size. */
+  tokens: number;
+  /** A digest of what the stored thinking is signed over, apart from the messages. */
+  fingerprint: string | null;
+  /** Messages before this one are sent without their thinking. */
+  thinking_from: number;
+  /** The last cache breakpoint that outlives the turn that set it. */
+  cached_at: Spot | null;
+  /** Set when a turn is cut short, and passed on to the next user message. */
+  cut_short: CutShort | null;
+}
+
+export type CutShort = 'user' | 'server' | 'failure';
+
+export const sessions = sqliteTable(
+  'sessions',
+  {
+    seq: integer().primaryKey({ autoIncrement: true }),
+    id: text().notNull().unique(),
+    status: text().$type<Session['status']>().notNull(),
+    active_turn_id: text(),
+    history: json().$type<HistoryState>().notNull(),
+    usage: json().$type<Session['usage']>().notNull(),
+    turn_count: integer().notNull(),
+    steer_count: integer().notNull(),
+    forget_count: integer().notNull(),
+    last_event: integer().notNull(),
+    /** The last event that lies before the text of any message still being written. */
+    quiet_event: integer().notNull(),
+    created_at: text().notNull(),
+    updated_at: text().notNull(),
+    marker_key: text().notNull(),
+    title: text(),
+    metadata: json().$type<Session['metadata']>().notNull(),
+    model: text().notNull(),
+    effort: text().$type<NonNullable<Session['effort']>>(),
+    /** Null for a workspace that the server made, so that the data folder can move. */
+    workdir: text(),
+    network: flag(),
+    approval: json().$type<string[]>().notNull(),
+    wait_timeout_seconds: real().notNull(),
+    max_steps: integer().notNull(),
+    steer_placement: text().$type<Session['steer_placement']>().notNull(),
+    persist_steers: flag(),
+    tools: json().$type<string[]>().notNull(),
+    client_tools: json().$type<Session['client_tools']>().notNull(),
+    instructions: text(),
+  },
+  (table) => [index('sessions_by_status').on(table.status)],
+);
+
+/** What a turn needs in order to start. */
+export interface TurnInput {
+  content: InputBlock[];
+  platform: string | null;
+  sender_id: string | null;
+  promoted: boolean;
+  /** The caller gave additions too. They are only in memory, and the turn must not run without them. */
+  has_additions: boolean;
+}
+
+export const turns = sqliteTable(
+  'turns',
+  {
+    id: text().primaryKey(),
+    session_id: text().notNull(),
+    position: integer().notNull(),
+    client_id: text(),
+    kind: text().$type<Turn['kind']>().notNull(),
+    status: text().$type<Turn['status']>().notNull(),
+    reason: text().$type<NonNullable<Turn['reason']>>(),
+    stop_reason: text(),
+    error: json().$type<NonNullable<Turn['error']>>(),
+    waiting_for: json().$type<Turn['waiting_for']>().notNull(),
+    steps: integer().notNull(),
+    usage: json().$type<Turn['usage']>().notNull(),
+    /** Positions of its prompt and of its last reply. */
+    prompt: integer(),
+    reply: integer(),
+    /** The reply being written, which viewers must be told to discard after a crash. */
+    draft_id: text(),
+    /** The session's last event before this turn existed. */
+    after_event: integer().notNull(),
+    /** The history as the turn found it and, once it has ended, as it left it. */
+    history: json().$type<HistoryState>(),
+    created_at: text().notNull(),
+    started_at: text(),
+    ended_at: text(),
+    /** Held only while the turn is queued. */
+    input: json().$type<TurnInput>(),
+  },
+  (table) => [
+    uniqueIndex('turns_in_order').on(table.session_id, table.position),
+    index('turns_open').on(table.session_id).where(sql`ended_at is null`),
+  ],
+);
+
+export const messages = sqliteTable(
+  'messages',
+  {
+    seq: integer().primaryKey({ autoIncrement: true }),
+    session_id: text().notNull(),
+    position: integer().notNull(),
+    id: text().notNull(),
+    turn_id: text(),
+    role: text().$type<Message['role']>().notNull(),
+    /** Why the turn before this message was cut short, if it was. */
+    cut_short: text().$type<CutShort>(),
+    created_at: text().notNull(),
+    content: json().$type<Block[]>().notNull(),
+  },
+  (table) => [uniqueIndex('messages_in_order').on(table.session_id, table.position)],
+);
+
+export const summaries = sqliteTable(
+  'summaries',
+  {
+    session_id: text().notNull(),
+    /** The last message that it stands in for. */
+    through: integer().notNull(),
+    /** The prompt of the turn that was compacted in its middle, which is repeated word for word. */
+    task: integer(),
+    /** Steers up to this position had been delivered when it was written. */
+    last_steer: integer().notNull(),
+    text: text().notNull(),
+  },
+  (table) => [primaryKey({ columns: [table.session_id, table.through] })],
+);
+
+export const steers = sqliteTable(
+  'steers',
+  {
+    id: text().primaryKey(),
+    session_id: text().notNull(),
+    position: integer().notNull(),
+    turn_id: text(),
+    client_id: text(),
+    intent: text().$type<Steer['intent']>().notNull(),
+    persist: flag(),
+    /** It came with `expected_turn_id`. */
+    pinned: flag(),
+    status: text().$type<Steer['status']>().notNull(),
+    via: text().$type<NonNullable<Steer['via']>>(),
+    step: integer(),
+    /** The position of the message that holds its marker, or that it became. */
+    anchor: integer(),
+    after_message_id: text(),
+    message_id: text(),
+    reason: text().$type<NonNullable<Steer['reason']>>(),
+    promoted_turn_id: text(),
+    sender_id: text(),
+    created_at: text().notNull(),
+    settled_at: text(),
+    /** Null unless the steer is persisted. */
+    content: json().$type<InputBlock[]>(),
+  },
+  (table) => [
+    uniqueIndex('steers_in_order').on(table.session_id, table.position),
+    index('steers_open').on(table.session_id).where(sql`settled_at is null`),
+  ],
+);
+
+export const calls = sqliteTable(
+  'calls',
+  {
+    session_id: text().notNull(),
+    call_id: text().notNull(),
+    turn_id: text().notNull(),
+    /** The position of the reply that made the call, and the call's place among that reply's. */
+    reply: integer().notNull(),
+    place: integer().notNull(),
+    name: text().notNull(),
+    started: flag(),
+    outcome: text().$type<Outcome>(),
+    /** Held from the end of the call until its batch becomes a message. */
+    result: json().$type<ToolResultBlock>(),
+  },
+  (table) => [primaryKey({ columns: [table.session_id, table.call_id] })],
+);
+
+/** The stretch of a reply's text that was streamed between an event and the one before it. */
+export interface Span {
+  message_id: string;
+  turn_id: string;
+  position: number;
+  from: number;
+  to: number;
+}
+
+export const events = sqliteTable(
+  'events',
+  {
+    session_id: text().notNull(),
+    position: integer().notNull(),
+    type: text().$type<Event['type']>().notNull(),
+    turn_id: text(),
+    created_at: text().notNull(),
+    span: json().$type<Span>(),
+    /** The position of the message that holds the bulk left out of `data`. */
+    message: integer(),
+    data: json().$type<Record<string, unknown>>().notNull(),
+  },
+  (table) => [primaryKey({ columns: [table.session_id, table.position] })],
+);
+
+export const tokens = sqliteTable(
+  'tokens',
+  {
+    id: text().primaryKey(),
+    hash: text().notNull().unique(),
+    /** Null for a token over all sessions. */
+    session_id: text(),
+    scopes: json().$type<Scope[]>().notNull(),
+    sender_id: text(),
+    expires_at: text().notNull(),
+  },
+  (table) => [index('tokens_by_session').on(table.session_id)],
+);
+
+export const idempotencyKeys = sqliteTable(
+  'idempotency_keys',
+  {
+    /** Digests of the path with the key, and of the body. */
+    key: text().primaryKey(),
+    body: text().notNull(),
+    resource_id: text().notNull(),
+    expires_at: text().notNull(),
+  },
+  (table) => [index('idempotency_keys_by_expiry').on(table.expires_at)],
+);
+
+export type SessionRow = Omit<typeof sessions.$inferSelect, 'seq'>;
+/** `output` is read from the reply, and not stored a second time. */
+export type TurnRow = typeof turns.$inferSelect & { output: string | null };
+export type MessageRow = Omit<typeof messages.$inferSelect, 'seq'>;
+export type SummaryRow = typeof summaries.$inferSelect;
+export type SteerRow = typeof steers.$inferSelect;
+export type CallRow = typeof calls.$inferSelect;
+export type EventRow = typeof events.$inferSelect;
+export type TokenRow = typeof tokens.$inferSelect;
+export type IdempotencyRow = typeof idempotencyKeys.$inferSelect;

@@ -1,0 +1,96 @@
+import { eq, getTableColumns, lt, sql } from 'drizzle-orm';
+import type { SQLiteColumn, SQLiteTable } from 'drizzle-orm/sqlite-core';
+import type { Database } from './open.ts';
+import * as schema from './schema.ts';
+
+const { calls, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
+
+export interface Rows {
+  session: schema.SessionRow;
+  turn: schema.TurnRow;
+  message: schema.MessageRow;
+  summary: schema.SummaryRow;
+  steer: schema.SteerRow;
+  call: schema.CallRow;
+  event: schema.EventRow;
+  token: schema.TokenRow;
+  idempotencyKey: schema.IdempotencyRow;
+}
+
+/** A write that is more than saving one row. */
+export type Operation =
+  | { type: 'delete_session'; id: string }
+  | { type: 'copy_history'; from: string; to: string; state: schema.HistoryState }
+  | { type: 'delete_token'; id: string }
+  | { type: 'delete_expired'; now: string };
+
+export interface Changes {
+  /** A row is read when it is committed, so saving it many times writes it once. */
+  rows: Map<Rows[keyof Rows], keyof Rows>;
+  operations: Operation[];
+}
+
+/** Inserts a row. Given a `key`, a row that exists is updated, save for the `fixed` columns and their indexes. */
+function prepareSave(db: Database, table: SQLiteTable, key?: SQLiteColumn[], fixed: SQLiteColumn[] = []) {
+  const columns = Object.values(getTableColumns(table)).filter(({ name }) => name !== 'seq');
+  const insert = db.insert(table).values(Object.fromEntries(columns.map(({ name }) => [name, sql.placeholder(name)])));
+  const changing = columns.filter((column) => !key?.includes(column) && !fixed.includes(column));
+  const set = Object.fromEntries(changing.map(({ name }) => [name, sql`excluded.${sql.identifier(name)}`]));
+  // drizzle writes the SQL and encodes the values. Its own binding of placeholders takes half as long as the write.
+  const statement = db.$client.prepare((key ? insert.onConflictDoUpdate({ target: key, set }) : insert).toSQL().sql);
+  return (row: Record<string, unknown>) =>
+    statement.run(columns.map((column) => column.mapToDriverValue(row[column.name])));
+}
+
+/** Gives the function that applies changes. Messages, summaries and events can only be appended. */
+export function prepareWrites(db: Database): (changes: Changes) => void {
+  const save = {
+    session: prepareSave(db, sessions, [sessions.id]),
+    turn: prepareSave(db, turns, [turns.id], [turns.session_id, turns.position]),
+    steer: prepareSave(db, steers, [steers.id], [steers.session_id, steers.position]),
+    call: prepareSave(db, calls, [calls.session_id, calls.call_id]),
+    idempotencyKey: prepareSave(db, idempotencyKeys, [idempotencyKeys.key]),
+    message: prepareSave(db, messages),
+    summary: prepareSave(db, summaries),
+    event: prepareSave(db, events),
+    token: prepareSave(db, tokens),
+  };
+  return ({ rows, operations }) => {
+    for (const [row, kind] of rows) save[kind](row);
+    for (const operation of operations) perform(db, operation);
+  };
+}
+
+function perform(db: Database, operation: Operation): unknown {
+  switch (operation.type) {
+    case 'delete_session':
+      for (const table of [turns, messages, summaries, steers, calls, events, tokens]) {
+        db.delete(table).where(eq(table.session_id, operation.id)).run();
+      }
+      return db.delete(sessions).where(eq(sessions.id, operation.id)).run();
+    case 'copy_history':
+      return copyHistory(db, operation.from, operation.to, operation.state);
+    case 'delete_token':
+      return db.delete(tokens).where(eq(tokens.id, operation.id)).run();
+    case 'delete_expired':
+      db.delete(tokens).where(lt(tokens.expires_at, operation.now)).run();
+      return db.delete(idempotencyKeys).where(lt(idempotencyKeys.expires_at, operation.now)).run();
+  }
+}
+
+/** Each copied message gets its event too, so that a fork's stream replays its whole history. */
+function copyHistory(db: Database, from: string, to: string, { length, summarised }: schema.HistoryState): void {
+  const { changes } = db.run(sql`
+    insert into messages (session_id, position, id, turn_id, role, cut_short, created_at, content)
+    select ${to}, position, id, turn_id, role, cut_short, created_at, content
+    from messages where session_id = ${from} and position <= ${length} order by position`);
+  if (changes !== length) throw new Error(`session ${from} was deleted while it was being forked`);
+  db.run(sql`
+    insert into events (session_id, position, type, turn_id, created_at, message, data)
+    select session_id, position, 'message.completed', turn_id, created_at, position, '{}'
+    from messages where session_id = ${to}`);
+  db.run(sql`
+    insert into summaries (session_id, through, task, last_steer, text)
+    select ${to}, through, task, last_steer, text
+    from summaries where session_id = ${from} and through = ${summarised}`);
+}
