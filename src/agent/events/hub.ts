@@ -1,0 +1,70 @@
+import type { Event } from '../../protocol/events.ts';
+import { type Feed, Frame } from './frame.ts';
+import { Ring } from './ring.ts';
+import { Watchers } from './watchers.ts';
+
+/** A viewer of the server-wide feed that falls this many characters behind is cut off. */
+const FEED_CAPACITY = 32 * 2 ** 20;
+
+const isServerWide = ({ type }: Event) => /^(session|turn|steer)\./.test(type) || type === 'tool.waiting';
+
+/** Where every session's committed events meet: for plugins, metrics, logs and the server-wide feed. */
+export class Hub {
+  readonly watchers = new Watchers();
+  readonly #listeners: ((event: Event) => void)[] = [];
+  readonly #frames = new Ring<Frame>(FEED_CAPACITY);
+  /** The number of each viewer's next frame. The ring keeps nothing that all of them have read. */
+  readonly #viewers = new Set<{ next: number }>();
+  #closed = false;
+
+  listen(listener: (event: Event) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  publish(event: Event): void {
+    for (const listener of this.#listeners) listener(event);
+    if (!isServerWide(event)) return;
+    if (this.#viewers.size > 0) {
+      const frame = new Frame(event);
+      // One huge event must not push out what viewers who keep up have yet to read.
+      this.#frames.push(frame, Math.min(frame.as('sse').length, FEED_CAPACITY / 8));
+    }
+    this.watchers.wake();
+  }
+
+  follow(): Feed {
+    const frames = this.#frames;
+    const viewer = { next: frames.end };
+    const isDone = () => viewer.next < frames.first || (this.#closed && viewer.next === frames.end);
+    return {
+      get done() {
+        return isDone();
+      },
+      read: () => {
+        const frame = frames.at(viewer.next);
+        if (frame) viewer.next++;
+        else this.#trim();
+        return frame ? [frame] : [];
+      },
+      watch: (wake) => {
+        this.#viewers.add(viewer);
+        const unwatch = this.watchers.add(wake);
+        return () => {
+          unwatch();
+          this.#viewers.delete(viewer);
+          this.#trim();
+        };
+      },
+    };
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.watchers.wake();
+  }
+
+  #trim(): void {
+    for (const { next } of this.#viewers) if (next < this.#frames.end) return;
+    this.#frames.clear();
+  }
+}

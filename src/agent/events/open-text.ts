@@ -1,0 +1,33 @@
+/** The text of the reply being written. It is kept in pieces, since joining at each delta would take quadratic time. */
+export class OpenText {
+  readonly messageId: string;
+  readonly turnId: string;
+  /** The position that the reply will have if it is stored. */
+  readonly position: number;
+  readonly #pieces: string[] = [];
+  length = 0;
+  /** How much of it had been written at the last event. */
+  logged = 0;
+
+  constructor(messageId: string, turnId: string, position: number) {
+    this.messageId = messageId;
+    this.turnId = turnId;
+    this.position = position;
+  }
+
+  add(text: string): void {
+    this.#pieces.push(text);
+    this.length += text.length;
+  }
+
+  /** The text from an offset to the end. It walks backwards, because viewers are nearly always near the end. */
+  from(offset: number): string {
+    let index = this.#pieces.length;
+    let start = this.length;
+    while (start > offset) start -= this.#pieces[--index]?.length ?? 0;
+    return this.#pieces
+      .slice(index)
+      .join('')
+      .slice(offset - start);
+  }
+}

@@ -1,0 +1,38 @@
+/** Those who wait for news. They are woken once the current burst of work is over, which joins its deltas. */
+export class Watchers {
+  readonly #wakes = new Set<() => void>();
+  #scheduled = false;
+
+  get any(): boolean {
+    return this.#wakes.size > 0;
+  }
+
+  add(wake: () => void): () => void {
+    this.#wakes.add(wake);
+    return () => this.#wakes.delete(wake);
+  }
+
+  wake(): void {
+    if (this.#scheduled || !this.any) return;
+    this.#scheduled = true;
+    process.nextTick(() => {
+      this.#scheduled = false;
+      for (const wake of this.#wakes) wake();
+    });
+  }
+
+  /** Resolves once `isMet` is true, or `signal` aborts. */
+  until(isMet: () => boolean, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const check = () => {
+        if (!isMet() && !signal.aborted) return;
+        this.#wakes.delete(check);
+        signal.removeEventListener('abort', check);
+        resolve();
+      };
+      this.#wakes.add(check);
+      signal.addEventListener('abort', check);
+      check();
+    });
+  }
+}

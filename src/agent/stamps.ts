@@ -1,0 +1,11 @@
+import { hash, randomUUID } from 'node:crypto';
+
+/** The time comes first so that new rows land together at the end of their index. */
+export const newId = (prefix: 'ses' | 'turn' | 'msg' | 'steer' | 'tok'): string =>
+  `${prefix}_${Date.now().toString(36)}${randomUUID().slice(-12)}`;
+
+export const now = (): string => new Date().toISOString();
+
+export const inSeconds = (seconds: number): string => new Date(Date.now() + seconds * 1000).toISOString();
+
+export const digest = (text: string): string => hash('sha256', text, 'base64url');
