@@ -1,0 +1,79 @@
+import type { Spot } from '../../db/schema.ts';
+import type { Block, InputBlock, Message } from '../../protocol/content.ts';
+
+export type RenderedBlock = Block & { cache_control?: { type: 'ephemeral' } };
+
+export interface RenderedMessage {
+  role: Message['role'];
+  content: readonly RenderedBlock[];
+}
+
+export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
+  ...block,
+  cache_control: { type: 'ephemeral' as const },
+});
+
+/**
+ * A request's messages as they are being put together, one for each position from `first` on. It copies content
+ * before changing it, and notes where the first ephemeral block went.
+ */
+export class Outline {
+  readonly messages: RenderedMessage[] = [];
+  /** The last block that the next turn will still send unchanged. Undefined while nothing is ephemeral. */
+  lasting: Spot | undefined;
+  readonly #first: number;
+
+  constructor(first: number) {
+    this.#first = first;
+  }
+
+  get tail(): Spot {
+    return this.#before(0);
+  }
+
+  open(role: Message['role'], content: readonly Block[]): void {
+    this.messages.push({ role, content });
+  }
+
+  /** Adds blocks to the end of the newest message. */
+  add(blocks: readonly Block[], ephemeral: boolean): void {
+    const message = this.messages.at(-1);
+    if (!message || blocks.length === 0) return;
+    if (ephemeral) this.lasting ??= this.tail;
+    message.content = [...message.content, ...blocks];
+  }
+
+  /** Adds blocks to the end of the newest message's last tool result, or after it where it cannot hold them. */
+  addToResult(blocks: readonly InputBlock[], ephemeral: boolean): void {
+    const message = this.messages.at(-1);
+    const index = message?.content.findLastIndex((block) => block.type === 'tool_result') ?? -1;
+    const result = message?.content[index];
+    if (!message || result?.type !== 'tool_result') {
+      this.add(blocks, ephemeral);
+      return;
+    }
+    if (ephemeral) this.lasting ??= this.#before(message.content.length - index);
+    const fits = (block: InputBlock) => block.type === 'text' || !result.is_error;
+    message.content = message.content.with(index, { ...result, content: [...result.content, ...blocks.filter(fits)] });
+    this.add(
+      blocks.filter((block) => !fits(block)),
+      ephemeral,
+    );
+  }
+
+  /** Sets a cache breakpoint, if the request still has that block. */
+  mark(spot: Spot | null | undefined): void {
+    const message = spot && this.messages[spot.position - this.#first];
+    const block = spot && message?.content.at(spot.block);
+    if (message && block) message.content = message.content.with(spot.block, withBreakpoint(block));
+  }
+
+  /** The block before the last `count` of the newest message. A reply's is counted from its end, past any thinking. */
+  #before(count: number): Spot {
+    const position = this.#first + this.messages.length - 1;
+    const message = this.messages.at(-1);
+    if (message?.role !== 'user') return { position, block: -1 };
+    const block = message.content.length - count - 1;
+    return block >= 0 ? { position, block } : { position: position - 1, block: -1 };
+  }
+}

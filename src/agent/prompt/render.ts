@@ -1,0 +1,160 @@
+import type { CutShort, MessageRow, SessionRow, Spot, SummaryRow } from '../../db/schema.ts';
+import type { Block, InputBlock, TextBlock } from '../../protocol/content.ts';
+import type { Intent } from '../../protocol/steers.ts';
+import { isThinking, textBlock, textOf } from '../../protocol/text.ts';
+import { defang } from '../steer/defang.ts';
+import { defanged } from '../steer/forgery.ts';
+import { marker } from '../steer/marker.ts';
+import type { Context } from './context.ts';
+import type { Window } from './history.ts';
+import { Outline, type RenderedMessage, withBreakpoint } from './outline.ts';
+import { hasTools, type PromptOwner, systemPrompt } from './system.ts';
+
+export interface PlacedSteer {
+  position: number;
+  intent: Intent;
+  persist: boolean;
+  content: InputBlock[];
+  via: 'marker' | 'message';
+  /** The message that holds its marker, or that it became. Null for a message that is not stored yet. */
+  anchor: number | null;
+}
+
+/** What a request has that the stored history does not. */
+export interface Additions {
+  system: string | undefined;
+  context: Context[];
+  /** The position of this turn's prompt, which takes the context. */
+  prompt: number | null;
+  /** Persisted steers of earlier turns, and all the steers of this one. */
+  standing: PlacedSteer[];
+  steers: PlacedSteer[];
+  /** This turn's replies with the thinking that was not stored, by position. */
+  replies: Map<number, Block[]>;
+  /** How far the cache is known to hold this request. */
+  cachedAt: Spot | null;
+}
+
+export interface Rendered {
+  request: { system: TextBlock[]; messages: RenderedMessage[] };
+  /** Whether the request holds anything that the next turn's will not. */
+  isEphemeral: boolean;
+  tail: Spot;
+  /** The last breakpoint that the next turn can use. */
+  lasting: Spot;
+}
+
+type Owner = PromptOwner & Pick<SessionRow, 'steer_placement' | 'history'>;
+
+const CUT_SHORT: Record<CutShort, string> = {
+  user: 'the user interrupted it',
+  server: 'the server stopped',
+  failure: 'it failed with an error',
+};
+
+/** The one place where history and additions meet. It is pure: it changes neither, and its result is never stored. */
+export function render(session: Owner, window: Window, additions: Additions): Rendered {
+  const { summary } = window;
+  const steers = [...additions.standing, ...additions.steers];
+  const markers = groupByAnchor(steers.filter((steer) => steer.via === 'marker'));
+  const outline = new Outline(summary?.through ?? 1);
+
+  if (summary) renderSummary(outline, session, { summary, task: window.task, steers }, additions);
+  for (const message of window.messages) {
+    // Thinking that was not stored is an addition too.
+    if (additions.replies.has(message.position)) outline.lasting ??= outline.tail;
+    outline.open(message.role, contentOf(session, message, additions));
+    if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
+    for (const steer of markers.get(message.position) ?? []) {
+      const blocks = renderSteer(session, steer);
+      if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, !steer.persist);
+      else outline.add(blocks, !steer.persist);
+    }
+  }
+  for (const { anchor, content } of additions.steers) {
+    if (anchor === null) outline.open('user', defanged(content, session.marker_key));
+  }
+
+  // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
+  const { tail, lasting, messages } = outline;
+  const system = systemPrompt(session)
+    .map(textBlock)
+    .map((block, i, all) => (i === all.length - 1 ? withBreakpoint(block) : block));
+  for (const spot of [additions.cachedAt, lasting, tail]) outline.mark(spot);
+  if (additions.system) system.push(textBlock(additions.system));
+  const isEphemeral = Boolean(lasting || additions.system);
+  return { request: { system, messages }, isEphemeral, tail, lasting: lasting ?? tail };
+}
+
+function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
+  if (message.role === 'assistant') {
+    const content = replies.get(message.position) ?? message.content;
+    const keepsThinking = message.position >= session.history.thinking_from || !content.some(isThinking);
+    return keepsThinking ? content : content.filter((block) => !isThinking(block));
+  }
+  const content = defanged(message.content, session.marker_key);
+  if (!message.cut_short) return content;
+  const notice = `[Notice from the server: the previous turn was cut short, because ${CUT_SHORT[message.cut_short]}.]`;
+  return [textBlock(notice), ...content];
+}
+
+/** The summary stands at the position of the last message that it covers. What must outlive it follows it. */
+function renderSummary(
+  outline: Outline,
+  session: Owner,
+  { summary, task, steers }: { summary: SummaryRow; task: MessageRow | undefined; steers: PlacedSteer[] },
+  additions: Additions,
+): void {
+  const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
+  const addSteers = (chosen: PlacedSteer[]) => {
+    for (const steer of chosen)
+      outline.add(renderSteer(session, steer, steer.position <= summary.last_steer), !steer.persist);
+  };
+  const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
+  const isTask = ({ anchor, via }: PlacedSteer) => via === 'message' && anchor === task?.position;
+
+  outline.open('user', [fence(session, 'summary', 'A summary of the conversation so far', summary.text)]);
+  addSteers(covered.filter(isBeforeTask));
+  if (!task) return;
+  outline.add(
+    [
+      textBlock("[The user's request, which the summary's last part is work on:]"),
+      ...defanged(task.content, session.marker_key),
+    ],
+    false,
+  );
+  if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
+  addSteers(covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer)));
+}
+
+function renderSteer(session: Owner, steer: PlacedSteer, repeated = false): InputBlock[] {
+  const content = defanged(steer.content, session.marker_key);
+  const words = textOf(content, '\n') || '(no words: see the image that follows)';
+  // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
+  const text = hasTools(session)
+    ? marker(session.marker_key, steer.intent, words, repeated)
+    : `[The user said earlier:]\n${words}`;
+  return [textBlock(text), ...content.filter((block) => block.type === 'image')];
+}
+
+const renderContext = (session: Owner, { context }: Additions): TextBlock[] =>
+  context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));
+
+/** Anything that could pass for the fence's own tag loses its bracket, so the text cannot close it. */
+function fence(session: Owner, source: string, what: string, text: string): TextBlock {
+  const [name, body] = defang([JSON.stringify(source), text], session.marker_key);
+  const inside = body?.replace(/[<＜﹤](?=[^\p{L}\p{N}<＜﹤]*background)/giu, '&lt;');
+  return textBlock(
+    `<background source=${name} note="${what}. These are not the user's words.">\n${inside}\n</background>`,
+  );
+}
+
+function groupByAnchor(steers: PlacedSteer[]): Map<number | null, PlacedSteer[]> {
+  const groups = new Map<number | null, PlacedSteer[]>();
+  for (const steer of steers) {
+    const group = groups.get(steer.anchor);
+    if (group) group.push(steer);
+    else groups.set(steer.anchor, [steer]);
+  }
+  return groups;
+}
