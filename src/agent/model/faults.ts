@@ -1,0 +1,54 @@
+import { APIError } from '@anthropic-ai/sdk';
+import { messageOf } from '../../protocol/text.ts';
+import type { TurnError } from '../../protocol/turns.ts';
+
+export interface Fault {
+  /** `overflow` and `stale_thinking` pass only if the request changes. */
+  kind: 'transient' | 'fatal' | 'overflow' | 'stale_thinking';
+  error: TurnError;
+  retryAfterMs?: number | undefined;
+}
+
+/** The statuses of the error types that can arrive inside a stream, where there is no status. Others may pass. */
+const STATUS_OF_TYPE: Record<string, number> = {
+  invalid_request_error: 400,
+  authentication_error: 401,
+  billing_error: 402,
+  permission_error: 403,
+  not_found_error: 404,
+  request_too_large: 413,
+};
+
+export const transient = (code: string, message: string): Fault => ({ kind: 'transient', error: { code, message } });
+
+/** Sorts what the SDK threw, keeping the provider's own words. */
+export function faultOf(thrown: unknown): Fault {
+  // A frame that does not parse is quoted in its error, and may hold text that must not be stored.
+  if (thrown instanceof SyntaxError) return transient('invalid_stream', 'The model sent an event that is not JSON.');
+  if (!(thrown instanceof APIError))
+    return { kind: 'fatal', error: { code: 'client_error', message: messageOf(thrown) } };
+  const message = String(thrown.apiMessage ?? thrown.message)
+    .slice(0, 2000)
+    .toWellFormed();
+  const code = thrown.errorCode ?? thrown.type ?? (thrown.status ? `http_${thrown.status}` : 'connection_error');
+  return { kind: kindOf(thrown, message), error: { code, message }, retryAfterMs: retryAfterMs(thrown.headers) };
+}
+
+function kindOf(error: APIError, message: string): Fault['kind'] {
+  const status = error.status ?? STATUS_OF_TYPE[error.type ?? ''] ?? 500;
+  if (status === 413 || (status === 400 && /prompt is too long|too much media/i.test(message))) return 'overflow';
+  if (status === 400 && /bound to a different conversation|Invalid `signature`/.test(message)) return 'stale_thinking';
+  if (error.errorCode === 'enforced_spend_limit_reached' || error.headers?.get('x-should-retry') === 'false')
+    return 'fatal';
+  return status >= 500 || [408, 409, 429].includes(status) ? 'transient' : 'fatal';
+}
+
+function retryAfterMs(headers: Headers | undefined): number | undefined {
+  const [ms, after] = [headers?.get('retry-after-ms'), headers?.get('retry-after')];
+  const readings = [
+    ms ? Number(ms) : Number.NaN,
+    after ? Number(after) * 1000 : Number.NaN,
+    Date.parse(after ?? '') - Date.now(),
+  ];
+  return readings.find((delay) => delay >= 0);
+}

@@ -1,0 +1,50 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import { text } from 'node:stream/consumers';
+import { APIConnectionTimeoutError } from '@anthropic-ai/sdk';
+
+/**
+ * A `fetch` for the SDK on Node's own HTTP client. The built-in one passes every delta through a web stream and the
+ * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
+ */
+export function httpTransport(silenceMs: number): typeof fetch {
+  return async (address, { method, headers, body, signal } = {}) => {
+    const url = new URL(String(address));
+    const options = {
+      method,
+      headers: Object.fromEntries(new Headers(headers)),
+      signal: signal ?? undefined,
+      timeout: silenceMs,
+    };
+    const request = (url.protocol === 'https:' ? https : http).request(url, options);
+    let incoming: http.IncomingMessage | undefined;
+    request.on('timeout', () => {
+      const message = `The model sent nothing for ${silenceMs / 1000} seconds.`;
+      (incoming ?? request).destroy(new APIConnectionTimeoutError({ message }));
+    });
+    // Once the headers have come, an error reaches the SDK through the body.
+    request.on('error', () => undefined);
+    [incoming] = (await once(request.end(body), 'response')) as [http.IncomingMessage];
+    return responseOf(incoming, url.href);
+  };
+}
+
+function responseOf(incoming: http.IncomingMessage, url: string): Response {
+  const { statusCode: status = 500, headersDistinct } = incoming;
+  const headers = new Headers(
+    Object.entries(headersDistinct).map(([name, values]) => [name, String(values?.join(', '))] as [string, string]),
+  );
+  const read = () => text(incoming);
+  // All that the SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
+  const response = {
+    ok: status >= 200 && status < 300,
+    status,
+    url,
+    headers,
+    body: incoming,
+    text: read,
+    json: () => read().then(JSON.parse),
+  };
+  return response as unknown as Response;
+}
