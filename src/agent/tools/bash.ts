@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import { HeadAndTail, RESULT_BUDGET } from './budget.ts';
+import { toolEnvironment } from './environment.ts';
+import { type ProcessGroup, startGroup } from './group.ts';
+import { checkWorkdir, parseInput } from './input.ts';
+import { systemProgram } from './programs.ts';
+import type { Sandbox } from './sandbox.ts';
+import type { Tool, ToolContext, ToolOutput } from './tool.ts';
+
+const DEFAULT_TIMEOUT_MS = 600_000;
+const MAX_TIMEOUT_MS = 86_400_000;
+
+const BashInput = z.object({
+  command: z.string().refine((command) => !command.includes('\0'), "a command cannot hold a NUL; use printf '\\0'"),
+  timeout_ms: z.number().min(1).max(MAX_TIMEOUT_MS).default(DEFAULT_TIMEOUT_MS),
+});
+
+const DESCRIPTION =
+  'Run a bash command in the workdir, and get its stdout and stderr. Each call is a new shell with no stdin, so ' +
+  'variables and `cd` do not carry over. Background processes are killed when the call ends: start a server and ' +
+  'use it in the same call. Long output loses its middle.';
+
+const SANDBOX_DESCRIPTION =
+  ' It runs in a sandbox, where only files in the workdir are kept. /tmp and the home folder start afresh for each ' +
+  'call, and everything else is read-only or hidden.';
+
+/** Nobody is there to answer a prompt or to page. */
+const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
+
+/** The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run. */
+const READ_AND_RUN = `IFS= read -r -d '' __command && exec </dev/null && eval " $__command"`;
+
+interface BashOptions {
+  sandbox: Sandbox | undefined;
+  /** Values that a command must not find in its environment, under any name. */
+  secrets: string[];
+  /** Names of further variables that commands inherit. */
+  passed?: string[];
+}
+
+export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
+  const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
+  const shell = [systemProgram('bash'), '--norc', '-c', READ_AND_RUN, 'bash'];
+  return {
+    name: 'bash',
+    description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
+    input_schema: {
+      type: 'object',
+      properties: {
+        command: { type: 'string' },
+        timeout_ms: { type: 'integer', description: `The command is killed after this. Default ${DEFAULT_TIMEOUT_MS}` },
+      },
+      required: ['command'],
+    },
+    async run(input, context) {
+      const { command, timeout_ms } = parseInput(BashInput, input);
+      if (!context.network && !sandbox) {
+        throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
+      }
+      checkWorkdir(context.workdir);
+      const argv = sandbox?.wrap(shell, context) ?? shell;
+      const group = await startGroup(argv, { cwd: context.workdir, env, joinOutput: true });
+      if (!context.signal.aborted) group.stdin.end(`${command}\0`);
+      return collect(group, timeout_ms, context);
+    },
+  };
+}
+
+async function collect(group: ProcessGroup, timeoutMs: number, context: ToolContext): Promise<ToolOutput> {
+  const kept = new HeadAndTail(RESULT_BUDGET);
+  for (const output of [group.stdout, group.stderr]) {
+    output.setEncoding('utf8').on('data', (text: string) => {
+      kept.add(text);
+      context.output(text);
+    });
+  }
+  let whyStopped: string | undefined;
+  const stop = (why: string) => {
+    whyStopped ??= why;
+    group.signal('SIGKILL');
+  };
+  const interrupt = () => stop('interrupted');
+  const timer = setTimeout(stop, timeoutMs, `timed out after ${timeoutMs} ms`);
+  context.signal.addEventListener('abort', interrupt);
+  if (context.signal.aborted) interrupt();
+  const { code, signal } = await group.ended;
+  clearTimeout(timer);
+  context.signal.removeEventListener('abort', interrupt);
+
+  if (code === 0) return kept.text;
+  const status = code === null ? (whyStopped ?? `killed by ${signal}`) : `exit status ${code}`;
+  kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
+  return { content: kept.text, is_error: true };
+}

@@ -1,0 +1,98 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import type { Readable, Writable } from 'node:stream';
+import { systemProgram } from './programs.ts';
+
+/**
+ * The leader starts the watchdog, which reads descriptor 3. Nobody writes there, but when the server dies, however it
+ * dies, the kernel closes the other end. The program then gets no descriptor but the standard three.
+ */
+const WATCHDOG = `
+{ read -r -u 3; kill -KILL 0; } >/dev/null 2>&1 &
+for fd in /dev/fd/*; do fd=\${fd##*/}; ((fd > 2)) && eval "exec $fd<&-"; done`;
+
+/** Joins stdout and stderr in a real pipe, through cat. Node's are sockets, on which `echo > /dev/stderr` fails. */
+const JOIN_OUTPUT = 'exec > >(exec "$0") 2>&1';
+
+/** How long what a program left behind may hold its output open, once asked to stop. */
+const LINGER_MS = 1000;
+
+interface GroupOptions {
+  cwd: string;
+  env: Record<string, string>;
+  joinOutput: boolean;
+}
+
+interface Ending {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+}
+
+export async function startGroup(argv: string[], { cwd, env, joinOutput }: GroupOptions): Promise<ProcessGroup> {
+  // The watchdog and cat inherit the first trap, so they last until the group is killed outright.
+  const helpers = joinOutput ? [WATCHDOG, JOIN_OUTPUT] : [WATCHDOG];
+  const leader = ["trap '' HUP INT TERM", ...helpers, 'trap - HUP INT TERM', 'exec -- "$@"'].join('\n');
+  // Without --norc, bash takes a socket on stdin for a remote login and runs ~/.bashrc.
+  const args = ['--norc', '-c', leader, joinOutput ? systemProgram('cat') : 'bash', ...argv];
+  const child = spawn(systemProgram('bash'), args, {
+    cwd,
+    env,
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+  });
+  if (child.pid === undefined) throw (await once(child, 'error'))[0];
+  return new ProcessGroup(child);
+}
+
+/** A program and its children, which outlive neither the program nor the server. */
+export class ProcessGroup {
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
+  readonly ended: Promise<Ending>;
+  #id: number | undefined;
+
+  constructor(child: ChildProcessWithoutNullStreams) {
+    [this.stdin, this.stdout, this.stderr] = [child.stdin, child.stdout, child.stderr];
+    this.#id = child.pid;
+    this.ended = this.#follow(child);
+  }
+
+  /** False if nobody is left in the group. */
+  signal(signal: NodeJS.Signals): boolean {
+    try {
+      return this.#id !== undefined && process.kill(-this.#id, signal);
+    } catch {
+      return false;
+    }
+  }
+
+  async #follow(child: ChildProcessWithoutNullStreams): Promise<Ending> {
+    // A group that is killed early breaks its pipes, and the ending says all there is to say about that.
+    for (const pipe of child.stdio) pipe?.on('error', () => undefined);
+    try {
+      await once(child, 'exit');
+      this.signal('SIGTERM');
+      await Promise.all([this.stdout, this.stderr].map(drained));
+      return { code: child.exitCode, signal: child.signalCode };
+    } finally {
+      this.signal('SIGKILL');
+      // From here on, the id may be given to someone else.
+      this.#id = undefined;
+      for (const pipe of child.stdio) pipe?.destroy();
+    }
+  }
+}
+
+function drained(output: Readable): Promise<void> {
+  if (output.closed) return Promise.resolve();
+  return new Promise((resolve) => {
+    // A busy server runs timers before it reads, so the output gets one more turn of the event loop.
+    const timer = setTimeout(() => setImmediate(resolve), LINGER_MS);
+    output.once('close', () => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
+}
