@@ -1,0 +1,19 @@
+import type { Server, ServerOptions } from './server.ts';
+
+export {
+  definePlugin,
+  defineTool,
+  type OnEvent,
+  type Plugin,
+  type PreLlmCall,
+  type PreToolCall,
+} from './agent/plugins/plugin.ts';
+export type { Tool, ToolContext } from './agent/tools/tool.ts';
+export type { Server, ServerOptions };
+
+/** Starts Midturn inside this process. It reads no `MIDTURN_*` variable, and handles no signal. */
+export async function createServer(options: ServerOptions = {}): Promise<Server> {
+  // A plugin that imports this module for `definePlugin` must not pay for a second copy of the server.
+  const { startServer } = await import('./server.ts');
+  return startServer(options, false);
+}

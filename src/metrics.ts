@@ -1,0 +1,78 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Event } from './protocol/events.ts';
+import type { Steer } from './protocol/steers.ts';
+import type { Turn } from './protocol/turns.ts';
+
+/** What the server counts. Every label comes from a fixed set: none is an id, or a user's or a model's text. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #steers = this.#counter('steers_total', 'Steers settled', ['status', 'intent']);
+  readonly #turns = this.#counter('turns_total', 'Turns ended', ['status', 'reason']);
+  readonly #tokens = this.#counter('tokens_total', 'Tokens used by turns that have ended', ['kind']);
+  readonly #calls = this.#counter('tool_calls_total', 'Tool calls finished', ['outcome']);
+  readonly #retries = this.#counter('model_retries_total', 'Model calls that failed and were tried again', []);
+  readonly #pluginFailures = this.#counter('plugin_failures_total', 'Hook calls that failed', [
+    'plugin',
+    'hook',
+    'reason',
+  ]);
+  readonly #commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk', []);
+  readonly #streams = new Gauge({
+    name: 'midturn_open_streams',
+    help: 'Event streams open',
+    registers: [this.#registry],
+  });
+  readonly #delivery = new Histogram({
+    name: 'midturn_steer_delivery_seconds',
+    help: "Time from a steer's acceptance to its delivery",
+    labelNames: ['intent'],
+    buckets: [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 900],
+    registers: [this.#registry],
+  });
+
+  text(): Promise<string> {
+    return this.#registry.metrics();
+  }
+
+  gauge(name: string, help: string, read: () => number): void {
+    const gauge: Gauge = new Gauge({ name, help, registers: [this.#registry], collect: () => gauge.set(read()) });
+  }
+
+  observe(event: Event): void {
+    if ('steer' in event) this.#observeSteer(event.steer);
+    else if (event.type === 'turn.ended') this.#observeTurn(event.turn);
+    else if (event.type === 'tool.finished') this.#calls.inc({ outcome: event.outcome });
+    else if (event.type === 'model.retrying') this.#retries.inc();
+  }
+
+  countPluginFailure({ plugin, hook, reason }: Record<'plugin' | 'hook' | 'reason', string>): void {
+    this.#pluginFailures.inc({ plugin, hook, reason });
+  }
+
+  countCommitFailure(): void {
+    this.#commitFailures.inc();
+  }
+
+  /** Counts a stream until the returned function is called. */
+  countStream(): () => void {
+    this.#streams.inc();
+    return () => this.#streams.dec();
+  }
+
+  #observeSteer({ status, intent, created_at, settled_at }: Steer): void {
+    if (!settled_at) return;
+    this.#steers.inc({ status, intent });
+    if (status === 'delivered')
+      this.#delivery.observe({ intent }, (Date.parse(settled_at) - Date.parse(created_at)) / 1000);
+  }
+
+  #observeTurn({ status, reason, usage }: Turn): void {
+    this.#turns.inc({ status, reason: reason ?? '' });
+    for (const [field, count] of Object.entries(usage))
+      this.#tokens.inc({ kind: field.replace('_tokens', '') }, Math.max(0, count));
+  }
+
+  #counter(name: string, help: string, labelNames: string[]): Counter {
+    return new Counter({ name: `midturn_${name}`, help, labelNames, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,91 @@
+import { STATUS_CODES } from 'node:http';
+import type { HttpBindings } from '@hono/node-server';
+import { type Context, Hono } from 'hono';
+import type * as z from 'zod';
+import { describeIssues, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
+import { authorise } from './auth.ts';
+import { readBody } from './body.ts';
+import { allowOrigin } from './cors.ts';
+import { Idempotency } from './idempotency.ts';
+import { type Call, json, noContent, type Route, type Services } from './route.ts';
+import { ROUTES } from './table.ts';
+
+type Env = { Bindings: HttpBindings };
+
+/** Every request takes one path: access, then validation, then its route. Every refusal leaves by `problem`. */
+export function createApp(services: Services): Hono<Env> {
+  const { settings, store, log } = services.runtime;
+  const idempotency = new Idempotency(store);
+  const app = new Hono<Env>();
+
+  app.use((c, next) => {
+    const { incoming, outgoing } = c.env;
+    outgoing.setHeader('x-content-type-options', 'nosniff');
+    allowOrigin(settings.corsOrigins, incoming, outgoing);
+    return next();
+  });
+  app.options('*', noContent);
+  for (const route of Object.values(ROUTES).flat()) {
+    app.on(route.method, route.path, async (c) => {
+      // The route's pattern is logged and not its URL, which may hold a token.
+      if (log.isLevelEnabled('debug'))
+        c.env.outgoing.once('close', () =>
+          log.debug({ method: route.method, route: route.path, status: c.env.outgoing.statusCode }, 'request'),
+        );
+      return route.handle(await admit(c, route, services, idempotency));
+    });
+  }
+  app.notFound((c) =>
+    problem(
+      c,
+      new Refusal('not_found', `There is no route ${c.req.method} ${c.req.path.slice(0, 200)}. /docs lists them.`),
+    ),
+  );
+  app.onError((error, c) => {
+    if (error instanceof Refusal) return problem(c, error);
+    log.error({ err: error }, 'a request failed');
+    return problem(c, new Refusal('internal_error', 'The server failed. Its log says why.'));
+  });
+  return app;
+}
+
+async function admit(c: Context<Env>, route: Route, services: Services, idempotency: Idempotency): Promise<Call> {
+  const { incoming, outgoing } = c.env;
+  const params: Record<string, string> = c.req.param();
+  const given = c.req.query();
+  const credentials = { header: incoming.headers.authorization, urlToken: given.token };
+  const bearer = route.access === 'public' ? undefined : await authorise(services, route, params.id, credentials);
+  const query = route.query && validate(route.query, given);
+  const body = route.body && validate(route.body, await readBody(incoming, route, services.runtime.settings));
+  // A body can take minutes to come, and its token may have been revoked meanwhile.
+  if (body && typeof bearer === 'object') await authorise(services, route, params.id, credentials);
+  const once: Call['once'] = async (act) => {
+    const key = c.req.header('idempotency-key');
+    const { id, replayed } = await idempotency.once({ path: c.req.path, key, body }, act);
+    if (replayed) outgoing.setHeader('idempotent-replayed', 'true');
+    return id;
+  };
+  return { ...services, params, query, body, bearer, incoming, outgoing, once };
+}
+
+function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
+  const result = schema.safeParse(given);
+  if (result.success) return result.data;
+  throw new Refusal('invalid_request', describeIssues(result.error));
+}
+
+function problem(c: Context<Env>, { code, message, extras }: Refusal): Response {
+  const status = STATUS_OF[code];
+  const { outgoing } = c.env;
+  if (status === 429 || status === 503) outgoing.setHeader('retry-after', '1');
+  if (status === 401) outgoing.setHeader('www-authenticate', 'Bearer');
+  const body: Problem = {
+    type: 'about:blank',
+    title: STATUS_CODES[status] ?? '',
+    status,
+    code,
+    detail: message.toWellFormed(),
+    ...extras,
+  };
+  return json(body, status, 'application/problem+json');
+}

@@ -1,0 +1,62 @@
+import type { Runtime } from '../agent/runtime.ts';
+import type { Bearer } from '../agent/tokens.ts';
+import type { SessionRow } from '../db/schema.ts';
+import { notFound, Refusal } from '../protocol/errors.ts';
+import type { Route, Services } from './route.ts';
+
+interface Credentials {
+  header: string | undefined;
+  urlToken: string | undefined;
+}
+
+/** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
+export async function authorise(
+  services: Services,
+  route: Route,
+  sessionId: string | undefined,
+  credentials: Credentials,
+): Promise<Bearer> {
+  const bearer = await authenticate(services, route, credentials);
+  const { access } = route;
+  if (bearer === 'operator' || access === 'any') return bearer;
+  // To its holder, no session exists but the one that a token is for.
+  if (sessionId !== undefined && (bearer.session_id ?? sessionId) !== sessionId) notFound('session', sessionId);
+  const granted = access === 'overview' ? bearer.session_id === null : bearer.scopes.some((scope) => scope === access);
+  if (!granted) {
+    const needs =
+      { operator: "the operator's token", overview: 'a server-wide token' }[access as string] ??
+      `the scope "${access}"`;
+    throw new Refusal('forbidden', `This token cannot do that. It needs ${needs}.`);
+  }
+  // The server may have lost its sandbox since the token was made.
+  if (sessionId !== undefined && access !== 'read')
+    refuseIfBareShell(services.runtime, await services.records.settings(sessionId));
+  return bearer;
+}
+
+async function authenticate({ tokens }: Services, route: Route, { header, urlToken }: Credentials): Promise<Bearer> {
+  const fromHeader = /^Bearer +(\S+) *$/i.exec(header ?? '')?.[1];
+  const secret = fromHeader ?? (route.takesUrlToken ? urlToken : undefined);
+  if (!secret)
+    throw new Refusal(
+      'unauthorized',
+      'Send the header "Authorization: Bearer TOKEN". `midturn token` prints the token.',
+    );
+  const bearer = await tokens.identify(secret);
+  if (bearer && (fromHeader || bearer !== 'operator')) return bearer;
+  const advice = fromHeader ? 'Get a new one.' : "A URL can only carry a scoped token, never the operator's.";
+  throw new Refusal('unauthorized', `The token is wrong, expired or revoked. ${advice}`);
+}
+
+export function refuseIfBareShell({ toolbox, settings }: Runtime, session: SessionRow): void {
+  if (!toolbox.givesBareShell(session) || settings.sandbox === 'off') return;
+  throw new Refusal(
+    'sandbox_required',
+    "This session has bash and no sandbox, so any scope beyond read would hand over the server's OS user. " +
+      'Install bubblewrap, use a session without bash, or accept that with MIDTURN_SANDBOX=off.',
+  );
+}
+
+/** A scoped token always speaks as the sender that it was made for. */
+export const senderOf = (bearer: Bearer | undefined, claimed?: string): string | null =>
+  typeof bearer === 'object' ? bearer.sender_id : (claimed ?? null);

@@ -1,0 +1,74 @@
+import type { IncomingMessage } from 'node:http';
+import type { Settings } from '../config.ts';
+import { Refusal } from '../protocol/errors.ts';
+import { measureJson } from '../protocol/json.ts';
+import { isObject, wellFormed } from '../protocol/text.ts';
+import { decode, invalid, plainLines, refuseIfCrowded } from './decode.ts';
+import { parseForm, parseMultipart } from './forms.ts';
+import type { Route } from './route.ts';
+
+/** Reads a body as people really send it, and gives what clean JSON with the same meaning would have. */
+export async function readBody(
+  incoming: IncomingMessage,
+  route: Route,
+  settings: Settings,
+): Promise<Record<string, unknown>> {
+  const bytes = await readBytes(incoming, settings.maxBodyBytes);
+  const type = incoming.headers['content-type'] ?? '';
+  const isType = (name: string) => route.takesText && type.toLowerCase().startsWith(name);
+  if (isType('multipart/form-data')) return parseMultipart(bytes, type);
+
+  const text = decode(bytes).trim();
+  if (text === '') return {};
+  if (!text.startsWith('{')) {
+    if (isType('text/plain')) return { text: plainLines(text) };
+    if (isType('application/x-www-form-urlencoded')) return parseForm(text);
+    throw invalid('The body must be a JSON object, opening with "{".');
+  }
+  const fields = parseJson(text, settings.maxJsonDepth);
+  return withoutNulls(fields, (name) => route.body?.shape[name] !== undefined && !route.clearsOnNull);
+}
+
+function readBytes(incoming: IncomingMessage, limit: number): Promise<Buffer> {
+  const tooLarge = () => new Refusal('too_large', `The body is larger than ${limit} bytes. Send less.`);
+  if (Number(incoming.headers['content-length']) > limit) throw tooLarge();
+  const encoding = incoming.headers['content-encoding'];
+  if (encoding && encoding !== 'identity')
+    throw invalid('The body is compressed. Send plain UTF-8, with no Content-Encoding.');
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const take = (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= limit) chunks.push(chunk);
+      else {
+        chunks.length = 0;
+        incoming.off('data', take);
+        reject(tooLarge());
+      }
+    };
+    incoming.on('data', take);
+    incoming.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
+    incoming.on('error', () => reject(invalid('The connection closed before the whole body came. Send it again.')));
+  });
+}
+
+function parseJson(text: string, maxDepth: number): Record<string, unknown> {
+  const { depth, values } = measureJson(text);
+  if (depth > maxDepth) throw new Refusal('too_large', `The JSON is nested more than ${maxDepth} deep. Flatten it.`);
+  refuseIfCrowded(values);
+  try {
+    // The text is well formed, so only an escape can make half a character.
+    return /\\ud/i.test(text) ? wellFormed(JSON.parse(text)) : JSON.parse(text);
+  } catch (error) {
+    const place = /at position \d+/.exec(String(error))?.[0];
+    throw invalid(`The body is not valid JSON${place ? ` ${place}` : ''}. Check its quotes, commas and braces.`);
+  }
+}
+
+/** Serialisers also write nulls into the blocks and tools of a body. Free-form values, such as metadata, keep theirs. */
+function withoutNulls(fields: Record<string, unknown>, isOptional: (name: string) => boolean): Record<string, unknown> {
+  const kept = Object.entries(fields).filter(([name, value]) => value !== null || !isOptional(name));
+  const clean = (item: unknown) => (isObject(item) ? withoutNulls(item, () => true) : item);
+  return Object.fromEntries(kept.map(([name, value]) => [name, Array.isArray(value) ? value.map(clean) : value]));
+}

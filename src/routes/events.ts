@@ -1,0 +1,38 @@
+import type { IncomingMessage } from 'node:http';
+import { Cursor } from '../agent/events/cursor.ts';
+import { EventsQuery, FeedQuery } from '../protocol/queries.ts';
+import { route } from './route.ts';
+import { stream } from './stream.ts';
+
+export const lastEventId = ({ headers }: IncomingMessage): string => String(headers['last-event-id'] ?? '');
+
+export const eventRoutes = [
+  route({
+    method: 'GET',
+    path: '/sessions/:id/events',
+    id: 'followSession',
+    summary: "Replay a session's events, then follow them",
+    access: 'read',
+    query: EventsQuery,
+    takesUrlToken: true,
+    responses: { 200: 'events' },
+    async handle(call) {
+      const { params, query, incoming, sessions } = call;
+      return stream(
+        call,
+        await Cursor.after(await sessions.open(params.id), lastEventId(incoming) || query.after || '0'),
+      );
+    },
+  }),
+  route({
+    method: 'GET',
+    path: '/events',
+    id: 'followServer',
+    summary: "Follow every session's session, turn, steer and tool.waiting events, live",
+    access: 'overview',
+    query: FeedQuery,
+    takesUrlToken: true,
+    responses: { 200: 'events' },
+    handle: (call) => stream(call, call.runtime.hub.follow()),
+  }),
+];

@@ -1,0 +1,59 @@
+import type { LiveSession } from '../agent/session.ts';
+import { digest, inSeconds, now } from '../agent/stamps.ts';
+import type { Store } from '../db/store.ts';
+import { Refusal } from '../protocol/errors.ts';
+import { isObject } from '../protocol/text.ts';
+
+const KEPT_SECONDS = 24 * 3600;
+
+/**
+ * Changes a session and names the resource that it changed. It must wait for nothing after the change, so that the
+ * key joins the same commit.
+ */
+export type Act = () => Promise<[session: LiveSession, resourceId: string]>;
+
+/** The same fields in another order are the same body. */
+const canonical = (body: unknown): string =>
+  JSON.stringify(body ?? {}, (_, value) =>
+    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  );
+
+/** Makes repeated requests take effect once. Keys and bodies are stored only as digests. */
+export class Idempotency {
+  readonly #store: Store;
+  readonly #inFlight = new Map<string, Promise<unknown>>();
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async once(
+    request: { path: string; key: string | undefined; body: unknown },
+    act: Act,
+  ): Promise<{ id: string; replayed: boolean }> {
+    if (!request.key) {
+      const [session, id] = await act();
+      await session.journal.committed();
+      return { id, replayed: false };
+    }
+    const key = digest(`${request.path}\n${request.key}`);
+    // Salted with the key, which is not stored, so that the digest cannot confirm a guess at a steer's words.
+    const body = digest(`${request.key}\n${canonical(request.body)}`);
+    for (let other = this.#inFlight.get(key); other; other = this.#inFlight.get(key)) await other;
+    const outcome = this.#actOrReplay(key, body, act).finally(() => this.#inFlight.delete(key));
+    this.#inFlight.set(key, Promise.allSettled([outcome]));
+    return outcome;
+  }
+
+  async #actOrReplay(key: string, body: string, act: Act): Promise<{ id: string; replayed: boolean }> {
+    const earlier = await this.#store.read.idempotencyKey(key);
+    if (earlier && earlier.expires_at > now()) {
+      if (earlier.body === body) return { id: earlier.resource_id, replayed: true };
+      throw new Refusal('idempotency_conflict', 'This Idempotency-Key was used with another body. Use a new key.');
+    }
+    const [{ journal }, id] = await act();
+    journal.save('idempotencyKey', { key, body, resource_id: id, expires_at: inSeconds(KEPT_SECONDS) });
+    await journal.committed();
+    return { id, replayed: false };
+  }
+}

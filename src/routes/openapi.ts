@@ -1,0 +1,225 @@
+import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
+import * as z from 'zod';
+import { version } from '../package.ts';
+import { type ErrorCode, Problem, STATUS_OF } from '../protocol/errors.ts';
+import { Event } from '../protocol/events.ts';
+import { Scope } from '../protocol/tokens.ts';
+import { ToolDefinition } from '../protocol/tools.ts';
+import type { Access, Payload, Route } from './route.ts';
+import { ROUTES } from './table.ts';
+
+const INTRODUCTION = [
+  'AI agents that you can talk to while they work.',
+  'Bodies are JSON, and null for an optional field means that it is absent; in `PATCH /sessions/{id}` it clears.',
+  'Every error is a `Problem` with a stable `code`. A 2xx means that the change is committed.',
+  'Objects, enums and event types may grow: ignore what you do not know.',
+].join(' ');
+
+/** The headings of the route table that belong to the API. The rest serve the dashboard. */
+const TAGS: Record<string, string> = {
+  Sessions: 'A session is one conversation: a history, a working directory and a queue of turns.',
+  Turns: "A turn is the agent's work on one prompt. A session's turns run one at a time, in order.",
+  Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
+  'Tool calls': 'A call that needs an approval, or that the client runs, waits for one of these.',
+  Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
+  Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
+  Operations: 'For load balancers, Prometheus and code generators.',
+};
+
+const WHO: Record<Access, string> = {
+  public: 'Needs no token.',
+  any: 'Takes any token.',
+  overview: "Needs the operator's token or a server-wide one.",
+  operator: "Needs the operator's token.",
+  read: 'Needs the scope `read`.',
+  steer: 'Needs the scope `steer`.',
+  turns: 'Needs the scope `turns`.',
+  approve: 'Needs the scope `approve`.',
+};
+
+const EVENTS: Record<Event['type'], string> = {
+  'turn.queued': 'The turn has to wait for another.',
+  'turn.started': 'The turn became the active one.',
+  'turn.paused': 'No tool or model call will start until the turn is resumed.',
+  'turn.resumed': 'The pause is over.',
+  'turn.ended': "A turn's last event, sent exactly once whatever the cause.",
+  'text.delta': "More of a reply's text. A replay may join neighbours.",
+  'message.completed': "A message was stored, the user's or the model's.",
+  'message.discarded': "Forget this message's deltas: it will never be stored.",
+  'tool.started': 'A call began to run.',
+  'tool.waiting': "A call waits for an approval, or for the client's result.",
+  'tool.finished': 'A call has its result. One that never ran has no `tool.started`.',
+  'steer.pending': 'A steer is in the slot.',
+  'steer.edited': 'A pending steer has new words.',
+  'steer.delivered': 'The model began to answer a request that holds the steer.',
+  'steer.promoted': 'No turn could take the steer, so it became the prompt of a new one.',
+  'steer.dropped': 'The steer will never reach the model.',
+  'steer.retracted': 'The steer was taken back.',
+  'context.added': 'The caller or a plugin gave this turn context. The text is never shown.',
+  'plugin.failed': 'A hook threw, took too long, or returned what it may not.',
+  'marker.defanged': "A tool's or a plugin's text held a look-alike of the steer marker.",
+  'model.retrying': 'A model call failed, and will be made again.',
+  'history.compacted': 'In requests, a summary now stands in for the messages through this one.',
+  'thinking.delta': "Live only. More of the model's summary of its thinking.",
+  'tool.output': "Live only. More of a running call's output.",
+  'session.created': 'Live only. A session was made or forked.',
+  'session.updated': "Live only. A session's status or settings changed.",
+  'session.deleted': "Live only. The session's streams end after this.",
+};
+
+const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Accepted', 204: 'Done' };
+
+const optionalText = (description: string) => z.string().optional().describe(description);
+const header = (description: string) => ({ description, schema: { type: 'string' } });
+
+/** The parts of a JSON Schema that are touched up after it has been generated. */
+interface Schema {
+  type?: string | string[];
+  enum?: unknown[];
+  description?: string;
+  properties?: Record<string, Schema>;
+  required?: string[];
+  oneOf?: Schema[];
+}
+
+let document: object | undefined;
+
+/** The OpenAPI document, made from the routes' own schemas when it is first asked for. */
+export function describeApi(): object {
+  document ??= generate();
+  return document;
+}
+
+function generate(): object {
+  const api = new OpenAPIHono();
+  const registry = api.openAPIRegistry;
+  registry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
+  registry.registerComponent('securitySchemes', 'urlToken', { type: 'apiKey', in: 'query', name: 'token' });
+  const routes = Object.keys(TAGS).flatMap((tag) => ROUTES[tag]?.map((route) => ({ route, tag })) ?? []);
+  for (const { route, tag } of routes) registry.registerPath(describeRoute(route, tag));
+  const generated = api.getOpenAPI31Document({
+    openapi: '3.1.0',
+    info: { title: 'Midturn', version: version(), description: INTRODUCTION },
+    tags: Object.entries(TAGS).map(([name, description]) => ({ name, description })),
+  });
+
+  const named = (schema: z.ZodType | undefined) =>
+    (generated.components?.schemas?.[schema?.meta()?.id ?? ''] ?? {}) as Schema;
+  for (const body of [ToolDefinition, ...routes.map(({ route }) => route.body)]) allowNulls(named(body));
+  for (const event of named(Event).oneOf ?? []) {
+    event.description = EVENTS[event.properties?.type?.enum?.[0] as Event['type']];
+    event.properties = {
+      ...event.properties,
+      id: { type: 'string', description: "In NDJSON, what SSE's `id:` holds" },
+    };
+  }
+  return generated;
+}
+
+/** A body's nulls are taken out before it is validated, so its schema does not know that they are allowed. */
+function allowNulls({ properties = {}, required = [] }: Schema): void {
+  for (const [name, field] of Object.entries(properties)) {
+    if (required.includes(name) || typeof field.type !== 'string') continue;
+    field.type = [field.type, 'null'];
+    field.enum?.push(null);
+  }
+}
+
+const isIdempotent = ({ method, isSecret }: Route) => method === 'POST' && !isSecret;
+
+function describeRoute(route: Route, tag: string): RouteConfig {
+  const { method, path, body, query, access } = route;
+  const names = [...path.matchAll(/:(\w+)/g)].map(([, name]) => name);
+  const headers = {
+    ...(isIdempotent(route) && {
+      'Idempotency-Key': optionalText('A repeat within 24 hours does nothing new, and returns the same resource'),
+    }),
+    ...(query?.shape.after && { 'Last-Event-ID': optionalText('The id of the last event seen') }),
+  };
+  return {
+    method: method.toLowerCase() as RouteConfig['method'],
+    path: path.replace(/:(\w+)/g, '{$1}'),
+    operationId: route.id,
+    summary: route.summary,
+    description: WHO[access],
+    tags: [tag],
+    security: access === 'public' ? [] : [{ bearer: [] }, ...(route.takesUrlToken ? [{ urlToken: [] }] : [])],
+    request: {
+      params: z.object(Object.fromEntries(names.map((name) => [name, z.string()]))),
+      query: query?.extend(asMeant(query.shape)),
+      headers: z.object(headers),
+      body: body && describeBody(body, route),
+    },
+    responses: { ...describeSuccesses(route), ...describeProblems(route) },
+  };
+}
+
+/** A query is parsed from strings, but its parameters are described as what they mean. */
+function asMeant(shape: z.ZodRawShape): z.ZodRawShape {
+  const parameters = Object.entries(shape).flatMap(([name, field]) => {
+    const meant = z.toJSONSchema(field, { io: 'output' });
+    return meant.type === 'boolean' || meant.type === 'number' ? [[name, z.fromJSONSchema(meant).optional()]] : [];
+  });
+  return Object.fromEntries(parameters);
+}
+
+function describeBody(schema: NonNullable<Route['body']>, { takesText }: Route) {
+  const asText = {
+    'text/plain': { schema: z.string().describe('The `text`') },
+    'application/x-www-form-urlencoded': { schema },
+    'multipart/form-data': { schema },
+  };
+  return {
+    required: takesText || !schema.safeParse({}).success,
+    content: { 'application/json': { schema }, ...(takesText && asText) },
+  };
+}
+
+function describeSuccesses(route: Route): RouteConfig['responses'] {
+  const headers = isIdempotent(route) && { 'Idempotent-Replayed': header('`true` if the request was a repeat') };
+  const entries = Object.entries(route.responses).map(([status, payloads]) => {
+    const content = payloads !== 'none' && Object.assign({}, ...[payloads].flat().map(contentOf));
+    return [status, { description: SUCCESS[status], ...(headers && { headers }), ...(content && { content }) }];
+  });
+  return Object.fromEntries(entries);
+}
+
+function contentOf(payload: Payload): object {
+  if (payload === 'events')
+    return { 'text/event-stream': { schema: Event }, 'application/x-ndjson': { schema: Event } };
+  return typeof payload === 'string'
+    ? { [payload]: { schema: z.string() } }
+    : { 'application/json': { schema: payload } };
+}
+
+/** The codes that a route names, and those that follow from its access, path, query and body. */
+function codesOf(route: Route): ErrorCode[] {
+  const { access, body, query, path, refusals = [] } = route;
+  const follows: Partial<Record<ErrorCode, unknown>> = {
+    invalid_request: body ?? query,
+    unauthorized: access !== 'public',
+    forbidden: !['public', 'any', 'read'].includes(access),
+    not_found: path.includes(':'),
+    idempotency_conflict: isIdempotent(route),
+    sandbox_required: access !== 'read' && Scope.safeParse(access).success,
+    too_large: body,
+    internal_error: true,
+    unavailable: true,
+  };
+  return Problem.shape.code.options.filter((code) => follows[code] || refusals.includes(code));
+}
+
+function describeProblems(route: Route): RouteConfig['responses'] {
+  const codes = codesOf(route);
+  const entries = codes.map((code) => {
+    const status = STATUS_OF[code];
+    const alike = codes.filter((other) => STATUS_OF[other] === status);
+    const response = {
+      description: alike.map((other) => `\`${other}\``).join(', '),
+      ...((status === 429 || status === 503) && { headers: { 'Retry-After': header('Seconds to wait') } }),
+      content: { 'application/problem+json': { schema: Problem } },
+    };
+    return [status, response];
+  });
+  return Object.fromEntries(entries);
+}

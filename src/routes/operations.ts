@@ -1,0 +1,41 @@
+import * as z from 'zod';
+import { refuseIfDraining } from '../agent/queue.ts';
+import { version } from '../package.ts';
+import { json, route } from './route.ts';
+
+export const operationRoutes = [
+  route({
+    method: 'GET',
+    path: '/health',
+    id: 'getHealth',
+    summary: 'Say whether the server takes work',
+    access: 'public',
+    responses: { 200: z.object({ status: z.literal('ok'), version: z.string() }) },
+    handle({ runtime }) {
+      refuseIfDraining(runtime);
+      return json({ status: 'ok', version: version() });
+    },
+  }),
+  route({
+    method: 'GET',
+    path: '/metrics',
+    id: 'getMetrics',
+    summary: "Give metrics in Prometheus's text format",
+    access: 'overview',
+    responses: { 200: 'text/plain' },
+    handle: async ({ metrics }) =>
+      new Response(await metrics.text(), { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } }),
+  }),
+  route({
+    method: 'GET',
+    path: '/openapi.json',
+    id: 'getOpenApi',
+    summary: 'Describe this API',
+    access: 'public',
+    responses: { 200: z.looseObject({ openapi: z.string() }) },
+    async handle(): Promise<Response> {
+      const { describeApi } = await import('./openapi.ts');
+      return json(describeApi());
+    },
+  }),
+];

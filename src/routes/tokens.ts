@@ -1,0 +1,68 @@
+import type { Bearer } from '../agent/tokens.ts';
+import { CreateServerToken, CreateSessionToken, Identity, Scope, Token } from '../protocol/tokens.ts';
+import { refuseIfBareShell } from './auth.ts';
+import { json, noContent, route } from './route.ts';
+
+function identityOf(bearer: Bearer | undefined): Identity {
+  if (typeof bearer !== 'object')
+    return { kind: 'operator', session_id: null, scopes: Scope.options, expires_at: null };
+  const { session_id, scopes, expires_at } = bearer;
+  return { kind: session_id ? 'session' : 'server', session_id, scopes, expires_at };
+}
+
+export const tokenRoutes = [
+  route({
+    method: 'POST',
+    path: '/sessions/:id/tokens',
+    id: 'createSessionToken',
+    summary: 'Make a token that reaches this session alone',
+    access: 'operator',
+    body: CreateSessionToken,
+    isSecret: true,
+    responses: { 201: Token },
+    refusals: ['sandbox_required'],
+    async handle({ params, body, runtime, sessions, tokens }) {
+      const { row, journal } = await sessions.open(params.id);
+      if (body.scopes.some((scope) => scope !== 'read')) refuseIfBareShell(runtime, row);
+      return json(await tokens.mint(journal, row.id, body), 201);
+    },
+  }),
+  route({
+    method: 'DELETE',
+    path: '/sessions/:id/tokens/:token_id',
+    id: 'revokeSessionToken',
+    summary: "Revoke a session's token and end its streams",
+    access: 'operator',
+    responses: { 204: 'none' },
+    handle: ({ params, tokens }) => tokens.revoke(params.id, params.token_id).then(noContent),
+  }),
+  route({
+    method: 'POST',
+    path: '/tokens',
+    id: 'createServerToken',
+    summary: 'Make a token that reads every session and the metrics',
+    access: 'operator',
+    body: CreateServerToken,
+    isSecret: true,
+    responses: { 201: Token },
+    handle: async ({ body, runtime, tokens }) => json(await tokens.mint(runtime.store.journal(), null, body), 201),
+  }),
+  route({
+    method: 'DELETE',
+    path: '/tokens/:token_id',
+    id: 'revokeServerToken',
+    summary: 'Revoke a server-wide token and end its streams',
+    access: 'operator',
+    responses: { 204: 'none' },
+    handle: ({ params, tokens }) => tokens.revoke(null, params.token_id).then(noContent),
+  }),
+  route({
+    method: 'GET',
+    path: '/whoami',
+    id: 'whoami',
+    summary: 'Say what the token of this request may do',
+    access: 'any',
+    responses: { 200: Identity },
+    handle: ({ bearer }) => json(identityOf(bearer)),
+  }),
+];

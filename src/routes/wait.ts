@@ -1,0 +1,28 @@
+import { Refusal } from '../protocol/errors.ts';
+import type { WaitQuery } from '../protocol/queries.ts';
+import type { Call } from './route.ts';
+
+/** Holds an answer for `?wait=true`: until `settled` resolves, time is up, the client leaves or its token ends. */
+export async function waitIfAsked(
+  { query, outgoing, tokens, bearer }: Call<never, WaitQuery>,
+  settled: (signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  if (!query.wait) return;
+  const waiting = new AbortController();
+  const stop = () => waiting.abort();
+  const timer = query.timeout === undefined ? undefined : setTimeout(stop, query.timeout * 1000);
+  const release =
+    bearer &&
+    tokens.hold(bearer, () =>
+      waiting.abort(new Refusal('unauthorized', 'The token expired or was revoked. Get a new one.')),
+    );
+  outgoing.once('close', stop);
+  try {
+    if (!outgoing.destroyed) await settled(waiting.signal);
+  } finally {
+    clearTimeout(timer);
+    release?.();
+    outgoing.off('close', stop);
+  }
+  if (waiting.signal.reason instanceof Refusal) throw waiting.signal.reason;
+}
