@@ -1,0 +1,77 @@
+#!/usr/bin/env node
+import { parseArgs } from 'node:util';
+import { help } from './cli/help.ts';
+import { gatherSettings, parseSettings, SETTINGS, urlOf } from './config.ts';
+import { version } from './package.ts';
+import { Intent } from './protocol/steers.ts';
+import { messageOf } from './protocol/text.ts';
+
+const options = {
+  ...Object.fromEntries(SETTINGS.map(({ flag }) => [flag, { type: 'string' as const }])),
+  url: { type: 'string' },
+  intent: { type: 'string' },
+  persist: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+  version: { type: 'boolean', short: 'v' },
+} as const;
+
+/** Runs a command and gives its exit code. Each command loads only what it needs. */
+async function main(): Promise<number> {
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const [command, ...words] = positionals;
+  if (values.version) return print(version());
+  if (values.help || command === undefined || command === 'help') return print(help());
+  const given = gatherSettings(values, process.env);
+  const settings = parseSettings(given);
+  const expect = (usage: string, least: number, most = least) => {
+    if (words.length < least || words.length > most) throw new Error(`Usage: midturn ${command} ${usage}`);
+  };
+  const token = async () => (await import('./data-folder.ts')).operatorToken(settings);
+  const server = async () => ({
+    url: values.url || process.env.MIDTURN_URL || urlOf(settings.host, settings.port),
+    token: await token(),
+  });
+
+  switch (command) {
+    case 'serve':
+      expect('[--SETTING VALUE]...', 0);
+      return (await import('./cli/serve.ts')).serve(given);
+    case 'token':
+      expect('', 0);
+      return print(await token());
+    case 'backup':
+      expect('FILE', 1);
+      (await import('./db/open.ts')).backUp(settings.dataDir, String(words[0]));
+      return print(`Copied the database to ${words[0]}`);
+    case 'chat':
+      expect('[SESSION]', 0, 1);
+      await (await import('./client/terminal/chat.ts')).chat({ ...(await server()), sessionId: words[0] });
+      return 0;
+    case 'steer': {
+      expect('SESSION "text" [--intent INTENT] [--persist]', 2, Number.POSITIVE_INFINITY);
+      const intent = Intent.optional().safeParse(values.intent);
+      if (!intent.success) throw new Error(`Bad --intent: use ${Intent.options.join(', ')}.`);
+      const steer = {
+        sessionId: String(words[0]),
+        text: words.slice(1).join(' '),
+        intent: intent.data,
+        persist: values.persist,
+      };
+      return (await import('./client/terminal/steer.ts')).steerOnce({ ...(await server()), ...steer });
+    }
+    default:
+      throw new Error(`There is no command ${JSON.stringify(command)}. See midturn --help.`);
+  }
+}
+
+function print(text: string): number {
+  console.log(text);
+  return 0;
+}
+
+const code = await main().catch((error) => {
+  console.error(`midturn: ${messageOf(error)}`);
+  return 1;
+});
+// A plugin's timer or socket must not keep the process alive, but what has been printed must get out first.
+process.stderr.write('', () => process.stdout.write('', () => process.exit(code)));

@@ -1,0 +1,21 @@
+import { SETTINGS } from '../config.ts';
+
+export const help = (): string => `Midturn: an HTTP server for AI agents that you can talk to while they work.
+
+Commands:
+  midturn serve                   Run the server
+  midturn token                   Print the operator's token
+  midturn backup FILE             Copy the database, even while a server is using it
+  midturn chat [SESSION]          Talk to a new or existing session
+  midturn steer SESSION "text"    Steer a session, and print the receipt
+  midturn --help, --version
+
+For chat and steer:
+  --url URL                       The server (MIDTURN_URL); by default, from --host and --port
+  --intent INTENT                 note, constraint, correction or stop
+  --persist                       Keep the steer for later turns
+
+Settings. Each is also a variable: --data-dir is MIDTURN_DATA_DIR.
+${SETTINGS.map(({ flag, description }) => `  --${flag.padEnd(30)}${description}`).join('\n')}
+
+The model's client reads ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN and ANTHROPIC_BASE_URL.`;

@@ -1,0 +1,296 @@
+// This runs in browsers too. It takes only types from the protocol, so it loads no server code and no zod.
+import type { Input, Message } from '../protocol/content.ts';
+import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
+import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
+import type { SendSteer, Steer } from '../protocol/steers.ts';
+import type { CreateServerToken, CreateSessionToken, Identity, Token } from '../protocol/tokens.ts';
+import type { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
+import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
+import { backoff, delay } from './backoff.ts';
+import { isTransient } from './error.ts';
+import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
+import { baseOf, type Call, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
+
+export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
+export type { ErrorCode, Problem } from '../protocol/errors.ts';
+export type { MessagePage, Page } from '../protocol/queries.ts';
+export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
+export type { Intent, SendSteer, Steer } from '../protocol/steers.ts';
+export type { Identity, Scope, Token } from '../protocol/tokens.ts';
+export type { Outcome, ToolCall, WaitingCall } from '../protocol/tools.ts';
+export type { StartTurn, Turn } from '../protocol/turns.ts';
+export type { Usage } from '../protocol/usage.ts';
+export { MidturnError } from './error.ts';
+export type { ConnectionState, MidturnEvent } from './events.ts';
+
+interface Options {
+  /** The server's address, with any path under which a proxy serves it. */
+  url: string | URL;
+  /** The operator's token, or a scoped one. */
+  token: string;
+  fetch?: typeof fetch;
+  /** How many more times to send a request that failed and is safe to repeat. By default 6. Streams never give up. */
+  retries?: number;
+}
+
+interface RequestOptions {
+  signal?: AbortSignal;
+}
+
+interface PostOptions extends RequestOptions {
+  /** Made for you. Give your own to make a repeat harmless even after your program has restarted. */
+  idempotencyKey?: string;
+}
+
+type ListOptions = Partial<ListQuery> & RequestOptions;
+type Events = AsyncGenerator<MidturnEvent, void>;
+
+/** Node's fetch, and most proxies, give up on a long wait for an answer. So one is made of many short ones. */
+const WAIT_SECONDS = 25;
+
+/** A client of one Midturn server. Every failure is a `MidturnError`, or the reason of an aborted signal. */
+export class Midturn {
+  readonly #endpoint: Endpoint;
+  readonly #retries: number;
+
+  constructor({ url, token, fetch: send = fetch, retries = 6 }: Options) {
+    // A browser's fetch throws if it is called as a method of anything but the window.
+    this.#endpoint = { url: baseOf(url), token, fetch: (to, init) => send(to, init) };
+    this.#retries = retries;
+  }
+
+  createSession(settings: CreateSession = {}, options?: PostOptions): Promise<Session> {
+    return this.#post(['sessions'], settings, options);
+  }
+
+  listSessions(options?: ListOptions & { status?: SessionStatus }): Promise<Page<Session>> {
+    return this.#get(['sessions'], options);
+  }
+
+  getSession(sessionId: string, options?: RequestOptions): Promise<Session> {
+    return this.#get(['sessions', sessionId], options);
+  }
+
+  updateSession(sessionId: string, changes: UpdateSession, options?: RequestOptions): Promise<Session> {
+    return this.#retry({ method: 'PATCH', path: ['sessions', sessionId], body: changes, ...options });
+  }
+
+  deleteSession(sessionId: string, options?: RequestOptions): Promise<void> {
+    return this.#delete(['sessions', sessionId], options);
+  }
+
+  forkSession(sessionId: string, at: ForkSession = {}, options?: PostOptions): Promise<Session> {
+    return this.#post(['sessions', sessionId, 'fork'], at, options);
+  }
+
+  compact(sessionId: string, options?: PostOptions): Promise<Turn> {
+    return this.#post(['sessions', sessionId, 'compact'], {}, options);
+  }
+
+  listMessages(sessionId: string, options?: ListOptions): Promise<MessagePage> {
+    return this.#get(['sessions', sessionId, 'messages'], options);
+  }
+
+  /** Adds a user message to the history, and starts no turn. */
+  appendMessage(sessionId: string, input: Input, options?: PostOptions): Promise<Message> {
+    return this.#post(['sessions', sessionId, 'messages'], input, options);
+  }
+
+  /** Starts a turn, or queues it behind the active one. */
+  startTurn(sessionId: string, prompt: StartTurn, options?: PostOptions): Promise<Turn> {
+    return this.#post(['sessions', sessionId, 'turns'], prompt, options);
+  }
+
+  listTurns(sessionId: string, options?: ListOptions): Promise<Page<Turn>> {
+    return this.#get(['sessions', sessionId, 'turns'], options);
+  }
+
+  getTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
+    return this.#get(['sessions', sessionId, 'turns', turnId], options);
+  }
+
+  /** Resolves when the turn has ended or is `waiting`, however long that takes. */
+  waitForTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
+    return this.#wait(['sessions', sessionId, 'turns', turnId], ['queued', 'running', 'paused'], options);
+  }
+
+  /** Cancels a turn that is still queued. */
+  cancelTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
+    return this.#delete(['sessions', sessionId, 'turns', turnId], options);
+  }
+
+  interrupt(sessionId: string, target: Interrupt = {}, options?: PostOptions): Promise<Turn> {
+    return this.#post(['sessions', sessionId, 'interrupt'], target, options);
+  }
+
+  pause(sessionId: string, target: TurnTarget = {}, options?: PostOptions): Promise<Turn> {
+    return this.#post(['sessions', sessionId, 'pause'], target, options);
+  }
+
+  resume(sessionId: string, target: TurnTarget = {}, options?: PostOptions): Promise<Turn> {
+    return this.#post(['sessions', sessionId, 'resume'], target, options);
+  }
+
+  /** Approves or denies a call that waits for it. */
+  sendApproval(sessionId: string, callId: string, approval: Approval, options?: PostOptions): Promise<ToolCall> {
+    return this.#post(['sessions', sessionId, 'tool_calls', callId, 'approval'], approval, options);
+  }
+
+  /** Answers a call of a client tool. */
+  sendResult(sessionId: string, callId: string, result: CallResult, options?: PostOptions): Promise<ToolCall> {
+    return this.#post(['sessions', sessionId, 'tool_calls', callId, 'result'], result, options);
+  }
+
+  steer(sessionId: string, steer: SendSteer, options?: PostOptions): Promise<Steer> {
+    return this.#post(['sessions', sessionId, 'steer'], steer, options);
+  }
+
+  listSteers(sessionId: string, options?: ListOptions): Promise<Page<Steer>> {
+    return this.#get(['sessions', sessionId, 'steers'], options);
+  }
+
+  getSteer(sessionId: string, steerId: string, options?: RequestOptions): Promise<Steer> {
+    return this.#get(['sessions', sessionId, 'steers', steerId], options);
+  }
+
+  /** Resolves when the steer has settled, however long that takes. */
+  waitForSteer(sessionId: string, steerId: string, options?: RequestOptions): Promise<Steer> {
+    return this.#wait(['sessions', sessionId, 'steers', steerId], ['pending', 'sending'], options);
+  }
+
+  editSteer(sessionId: string, steerId: string, input: Input, options?: RequestOptions): Promise<Steer> {
+    return this.#retry({ method: 'PATCH', path: ['sessions', sessionId, 'steers', steerId], body: input, ...options });
+  }
+
+  retractSteer(sessionId: string, steerId: string, options?: RequestOptions): Promise<Steer> {
+    return this.#delete(['sessions', sessionId, 'steers', steerId], options);
+  }
+
+  /** Erases a persisted steer's words. */
+  forgetSteer(sessionId: string, steerId: string, options?: PostOptions): Promise<Steer> {
+    return this.#post(['sessions', sessionId, 'steers', steerId, 'forget'], {}, options);
+  }
+
+  createSessionToken(sessionId: string, grant: CreateSessionToken, options?: RequestOptions): Promise<Token> {
+    return this.#once({ method: 'POST', path: ['sessions', sessionId, 'tokens'], body: grant, ...options });
+  }
+
+  revokeSessionToken(sessionId: string, tokenId: string, options?: RequestOptions): Promise<void> {
+    return this.#delete(['sessions', sessionId, 'tokens', tokenId], options);
+  }
+
+  /** Makes a `read` token over all sessions and the metrics. */
+  createServerToken(grant: CreateServerToken = {}, options?: RequestOptions): Promise<Token> {
+    return this.#once({ method: 'POST', path: ['tokens'], body: grant, ...options });
+  }
+
+  revokeServerToken(tokenId: string, options?: RequestOptions): Promise<void> {
+    return this.#delete(['tokens', tokenId], options);
+  }
+
+  /** What this client's token may do. */
+  whoami(options?: RequestOptions): Promise<Identity> {
+    return this.#get(['whoami'], options);
+  }
+
+  /** Asks once, and rejects unless the server is up and taking work. */
+  async health(options?: RequestOptions): Promise<void> {
+    await this.#once({ method: 'GET', path: ['health'], ...options });
+  }
+
+  /** In Prometheus's text format. */
+  metrics(options?: RequestOptions): Promise<string> {
+    return this.#text({ method: 'GET', path: ['metrics'], ...options });
+  }
+
+  /** A session's events, each once and in order: from its start, after an event's id, or from `now`. */
+  events(sessionId: string, { after, ...options }: StreamOptions & { after?: string } = {}): Events {
+    const path = ['sessions', sessionId];
+    let start = after;
+    const open = async (lastId?: string): Promise<Call> => {
+      // "Now" is fixed as an id. Asked for again after a cut, it would skip whatever happened in between.
+      if (start === 'now') {
+        start = (await this.#once<Session>({ method: 'GET', path, signal: options.signal })).last_event_id;
+      }
+      return eventsCall(sessionId, lastId ?? start);
+    };
+    return follow(this.#endpoint, open, options);
+  }
+
+  /** Starts a turn, once iteration begins, and yields its events through `turn.ended`. Leaving does not stop the turn. */
+  async *streamTurn(sessionId: string, prompt: StartTurn, options: StreamOptions & PostOptions = {}): Events {
+    const { idempotencyKey = newIdempotencyKey() } = options;
+    const start: Call = { method: 'POST', path: ['sessions', sessionId, 'turns'], body: prompt, idempotencyKey };
+    // Until an event has come, the key makes the POST safe to repeat. After that, the session's stream has the rest.
+    const open = (lastId?: string) => (lastId ? eventsCall(sessionId, lastId) : start);
+    let turnId: string | undefined;
+    for await (const event of follow(this.#endpoint, open, options)) {
+      turnId ??= event.turn_id;
+      if (event.turn_id !== turnId) continue;
+      yield event;
+      if (event.type === 'turn.ended') return;
+    }
+  }
+
+  /** Every session's changes of state. The server keeps no past of this, so read your lists again on each `open`. */
+  feed(options: StreamOptions = {}): Events {
+    return follow(this.#endpoint, () => ({ method: 'GET', path: ['events'] }), options);
+  }
+
+  #get<T>(path: string[], { signal, ...query }: RequestOptions = {}): Promise<T> {
+    return this.#retry({ method: 'GET', path, query, signal });
+  }
+
+  #post<T>(path: string[], body: object, { signal, idempotencyKey = newIdempotencyKey() }: PostOptions = {}) {
+    return this.#retry<T>({ method: 'POST', path, body, idempotencyKey, signal });
+  }
+
+  /** Sent once: if only the answer was lost, a repeat would report a success as a 404 or a 409. */
+  #delete<T>(path: string[], options?: RequestOptions): Promise<T> {
+    return this.#once({ method: 'DELETE', path, ...options });
+  }
+
+  async #wait<T extends Turn | Steer>(path: string[], unsettled: T['status'][], options?: RequestOptions): Promise<T> {
+    for (;;) {
+      const query = { wait: true, timeout: WAIT_SECONDS };
+      const resource = await this.#retry<T>({ method: 'GET', path, query, ...options });
+      if (!unsettled.includes(resource.status)) return resource;
+      // A server that is shutting down may answer at once.
+      await delay(backoff(0), options?.signal);
+    }
+  }
+
+  async #retry<T>(call: Call): Promise<T> {
+    for (let failures = 0; ; failures++) {
+      try {
+        return await this.#once(call);
+      } catch (error) {
+        if (!isTransient(error) || failures >= this.#retries) throw error;
+        await delay(backoff(failures, error.retryAfterMs), call.signal);
+      }
+    }
+  }
+
+  async #once<T>(call: Call): Promise<T> {
+    const text = await this.#text(call);
+    if (!text && call.method === 'DELETE') return undefined as T;
+    try {
+      return JSON.parse(text);
+    } catch {
+      throw unexpected(this.#endpoint, 200);
+    }
+  }
+
+  async #text(call: Call): Promise<string> {
+    let text = '';
+    for await (const piece of exchange(this.#endpoint, call)) text += piece;
+    return text;
+  }
+}
+
+/** The id goes in the query: a `Last-Event-ID` header is one more thing for CORS and proxies to let through. */
+const eventsCall = (sessionId: string, after?: string): Call => ({
+  method: 'GET',
+  path: ['sessions', sessionId, 'events'],
+  query: { after },
+});

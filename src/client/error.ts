@@ -1,0 +1,35 @@
+import type { ErrorCode, Problem } from '../protocol/errors.ts';
+
+/** The server's own codes, and two for when it was not the server that answered. */
+type Code = ErrorCode | 'unreachable' | 'unexpected_response';
+
+interface Details {
+  status?: number;
+  problem?: Problem;
+  retryAfterMs?: number;
+  cause?: unknown;
+}
+
+/** A request that was refused, or that got no usable answer. Branch on `code`; show `message`. */
+export class MidturnError extends Error {
+  override readonly name = 'MidturnError';
+  readonly code: Code;
+  /** The HTTP status, or 0 if there was none. */
+  readonly status: number;
+  /** The server's whole answer, with extras such as `active_turn_id`. */
+  readonly problem: Problem | undefined;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(code: Code, message: string, { status = 0, problem, retryAfterMs, cause }: Details = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    this.status = status;
+    this.problem = problem;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** Whether the same request might succeed later. */
+export const isTransient = (error: unknown): error is MidturnError =>
+  error instanceof MidturnError &&
+  (error.code === 'unreachable' || error.status === 408 || error.status === 429 || error.status >= 500);

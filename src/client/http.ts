@@ -1,0 +1,158 @@
+import type { Problem } from '../protocol/errors.ts';
+import { MidturnError } from './error.ts';
+
+export interface Endpoint {
+  /** With no slash at its end. */
+  url: string;
+  token: string;
+  fetch: typeof fetch;
+}
+
+export interface Call {
+  method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  /** The path's segments, unescaped. */
+  path: string[];
+  query?: Record<string, string | number | boolean | undefined>;
+  body?: object;
+  /** `text/event-stream` for a stream. */
+  accept?: string;
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}
+
+/** A stream has a heartbeat every 15 s. A request has none, and may have work to do first, such as a fork's copy. */
+const STREAM_SILENCE_MS = 25_000;
+const REQUEST_SILENCE_MS = 60_000;
+/** An upload shows no progress, so it is given the time that it takes at 20 KB/s. */
+const UPLOAD_CHARACTERS_PER_MS = 20;
+const LONGEST_RETRY_AFTER_MS = 3_600_000;
+
+export const EVENT_STREAM = 'text/event-stream';
+
+/**
+ * Makes one attempt at a call, and yields the answer's text as it comes, starting with an empty piece once the
+ * headers are in. It throws a `MidturnError`, or the signal's reason. However it ends, it lets go of the connection.
+ */
+export async function* exchange(endpoint: Endpoint, call: Call): AsyncGenerator<string, void> {
+  call.signal?.throwIfAborted();
+  const url = addressOf(endpoint, call);
+  const init = { method: call.method, headers: headersOf(endpoint, call), body: JSON.stringify(call.body) };
+  const silenceMs = call.accept === EVENT_STREAM ? STREAM_SILENCE_MS : REQUEST_SILENCE_MS;
+  const uploadMs = call.body ? init.body.length / UPLOAD_CHARACTERS_PER_MS : 0;
+  const connection = new AbortController();
+  const hangUp = () => connection.abort();
+
+  // The clock runs only while the network is awaited, so a slow reader is never taken for a dead connection.
+  async function within<T>(ms: number, work: () => Promise<T>): Promise<T> {
+    const timer = setTimeout(() => connection.abort(new Error('the connection went silent')), ms);
+    try {
+      return await work();
+    } catch (cause) {
+      call.signal?.throwIfAborted();
+      throw new MidturnError('unreachable', `Cannot reach Midturn at ${endpoint.url}: ${rootOf(cause)}`, { cause });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  call.signal?.addEventListener('abort', hangUp);
+  try {
+    const response = await within(silenceMs + uploadMs, () =>
+      endpoint.fetch(url, { ...init, signal: connection.signal }),
+    );
+    if (!response.ok) throw refusalOf(endpoint, response, await within(silenceMs, () => response.text()));
+    if (call.accept && !response.headers.get('content-type')?.startsWith(call.accept)) {
+      throw unexpected(endpoint, response.status);
+    }
+    yield '';
+    // A reader, because not every browser can iterate over a stream.
+    const reader = response.body?.getReader();
+    const decoder = new TextDecoder();
+    while (reader) {
+      const { done, value } = await within(silenceMs, () => reader.read());
+      if (done) return;
+      yield decoder.decode(value, { stream: true });
+    }
+  } finally {
+    call.signal?.removeEventListener('abort', hangUp);
+    hangUp();
+  }
+}
+
+/** `crypto.randomUUID` is missing from pages served over plain HTTP; `getRandomValues` is not. */
+export const newIdempotencyKey = (): string =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, '0')).join('');
+
+/** The error does not quote the URL, because a password or a token may be what is wrong with it. */
+export function baseOf(url: string | URL): string {
+  const advice = "The server's URL must look like http://127.0.0.1:8787, with no user, query or fragment.";
+  if (!/^https?:\/\/[^/?#@]+(\/[^?#]*)?$/i.test(String(url))) throw new TypeError(advice);
+  try {
+    return new URL(url).href.replace(/\/+$/, '');
+  } catch {
+    throw new TypeError(advice);
+  }
+}
+
+function addressOf({ url }: Endpoint, { path, query = {} }: Call): string {
+  const segments = path.map((segment) => {
+    // A URL resolves these away, even when escaped, and the request would go to another route.
+    if (['', '.', '..'].includes(segment ?? '')) {
+      throw new MidturnError('invalid_request', `${JSON.stringify(segment)} is not an id.`);
+    }
+    return encodeURIComponent(segment);
+  });
+  const search = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) if (value !== undefined) search.set(name, String(value));
+  return [`${url}/${segments.join('/')}`, String(search)].filter(Boolean).join('?');
+}
+
+function headersOf({ token }: Endpoint, { body, accept, idempotencyKey }: Call): Headers {
+  // Checked here because the error from `Headers` would quote the token.
+  if (!/^[!-~]*$/.test(token)) {
+    throw new MidturnError(
+      'unauthorized',
+      'A token is printable ASCII with no spaces. Check that it was copied whole.',
+    );
+  }
+  const headers = new Headers({ authorization: `Bearer ${token}` });
+  if (body) headers.set('content-type', 'application/json');
+  if (accept) headers.set('accept', accept);
+  if (idempotencyKey) headers.set('idempotency-key', idempotencyKey);
+  return headers;
+}
+
+function refusalOf(endpoint: Endpoint, { status, headers }: Response, text: string): MidturnError {
+  const retryAfterMs = retryAfterOf(headers.get('retry-after') ?? '');
+  const problem = problemIn(text);
+  if (!problem) return unexpected(endpoint, status, retryAfterMs);
+  return new MidturnError(problem.code, problem.detail, { status, problem, retryAfterMs });
+}
+
+/** A proxy answers in its own way, usually with HTML. */
+function problemIn(text: string): Problem | undefined {
+  try {
+    const problem: Problem = JSON.parse(text);
+    return typeof problem.code === 'string' && typeof problem.detail === 'string' ? problem : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function unexpected({ url }: Endpoint, status: number, retryAfterMs?: number): MidturnError {
+  const message = `The answer from ${url} (HTTP ${status}) is not Midturn's. Check the URL, and any proxy in between.`;
+  return new MidturnError('unexpected_response', message, { status, retryAfterMs });
+}
+
+/** The header holds seconds or a date. */
+function retryAfterOf(header: string): number | undefined {
+  const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_RETRY_AFTER_MS);
+}
+
+/** Node's fetch says only "fetch failed", and keeps the reason in `cause`. */
+function rootOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  const inner: unknown = error instanceof AggregateError ? error.errors[0] : error.cause;
+  return inner ? rootOf(inner) : error.message;
+}
