@@ -1,0 +1,64 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { Session, Usage } from '../../src/client/client.ts';
+import { ThemeSwitch } from '../parts/brand.tsx';
+import { count, inputTokens } from '../parts/format.ts';
+import { Icon } from '../parts/icon.tsx';
+import { STATUS_NAMES, Status, titleOf } from '../parts/status.tsx';
+import { useAccess } from '../shell/access.ts';
+import { HandOff } from './hand-off.tsx';
+import { Settings } from './settings.tsx';
+
+function Tokens({ usage }: { usage: Usage }) {
+  const input = inputTokens(usage);
+  const cache = `${usage.cache_read_input_tokens} read from the cache, ${usage.cache_creation_input_tokens} written to it`;
+  return (
+    <span class="usage" title={`${input} input tokens (${cache}) and ${usage.output_tokens} output tokens`}>
+      <span>{count(input)} in</span> <span>{count(usage.output_tokens)} out</span>{' '}
+      <span>{Math.round((100 * usage.cache_read_input_tokens) / (input || 1))}% cached</span>
+    </span>
+  );
+}
+
+export function SessionHeader({ session }: { session: Session }) {
+  const { identity, isOperator } = useAccess();
+  const [open, setOpen] = useState<'hand-off' | 'settings'>();
+  const close = () => setOpen(undefined);
+  const title = titleOf(session);
+  useEffect(() => {
+    document.title = session.status === 'idle' ? title : `${STATUS_NAMES[session.status]} · ${title}`;
+  }, [session.status, title]);
+
+  return (
+    <header class="session-header">
+      {!identity.session_id && (
+        <a class="button quiet back" href="#all" aria-label="All sessions">
+          <Icon name="back" />
+        </a>
+      )}
+      <div class="about">
+        <h1>{title}</h1>
+        <p>
+          <span role="status">
+            <Status status={session.status} />
+          </span>
+          <span class="model">{session.model === 'demo' ? 'demo (scripted)' : session.model}</span>
+          <Tokens usage={session.usage} />
+        </p>
+      </div>
+      {identity.session_id && <ThemeSwitch />}
+      {isOperator && (
+        <>
+          <button type="button" aria-label="Hand off" onClick={() => setOpen('hand-off')}>
+            <Icon name="phone" />
+            <span class="wide-only">Hand off</span>
+          </button>
+          <button type="button" aria-label="Settings" onClick={() => setOpen('settings')}>
+            <Icon name="settings" />
+          </button>
+        </>
+      )}
+      {open === 'hand-off' && <HandOff session={session} onClose={close} />}
+      {open === 'settings' && <Settings session={session} onClose={close} />}
+    </header>
+  );
+}

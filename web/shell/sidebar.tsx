@@ -1,0 +1,53 @@
+import { Brand, ThemeSwitch } from '../parts/brand.tsx';
+import { moment } from '../parts/format.ts';
+import { Icon } from '../parts/icon.tsx';
+import { Status, titleOf } from '../parts/status.tsx';
+import { useAccess } from './access.ts';
+import { sessionLink } from './address.ts';
+import type { useSessions } from './sessions.ts';
+
+export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessions>; currentId: string | null }) {
+  const { isOperator, signOut } = useAccess();
+  return (
+    <nav class="sidebar" aria-label="Sessions">
+      <header>
+        <Brand href="#" />
+        {isOperator && (
+          <a class="button" href="#new" aria-label="New session">
+            <Icon name="plus" />
+            New
+          </a>
+        )}
+      </header>
+      <ul>
+        {list.sessions?.map((session) => (
+          <li key={session.id}>
+            <a href={sessionLink(session.id)} aria-current={session.id === currentId ? 'page' : undefined}>
+              <strong>{titleOf(session)}</strong>
+              <Status status={session.status} />
+              <time dateTime={session.updated_at}>{moment(session.updated_at)}</time>
+            </a>
+          </li>
+        ))}
+        {list.sessions?.length === 0 && (
+          <li class="aside">No sessions yet. Those made through the API show here too.</li>
+        )}
+        {list.readMore && (
+          <li class="aside">
+            <button type="button" class="link" onClick={list.readMore}>
+              Show older sessions
+            </button>
+          </li>
+        )}
+      </ul>
+      {list.error && <p class="aside">{list.error}</p>}
+      <footer>
+        <a href="docs">API</a>
+        <ThemeSwitch />
+        <button type="button" class="link" onClick={() => signOut()}>
+          Sign out
+        </button>
+      </footer>
+    </nav>
+  );
+}

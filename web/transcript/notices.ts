@@ -1,0 +1,28 @@
+import type { Event } from '../../src/protocol/events.ts';
+
+/** Something that happened around the conversation and is worth one line. */
+export interface Notice {
+  text: string;
+  warning: boolean;
+}
+
+const PLUGIN_FAULTS = { threw: 'threw an error', timeout: 'timed out', invalid_result: 'gave an invalid result' };
+
+export function noticeOf(event: Event): Notice | undefined {
+  switch (event.type) {
+    case 'context.added': {
+      const size = `${event.characters.toLocaleString('en')} characters${event.truncated ? ', cut short' : ''}`;
+      return { text: `Context from ${event.source} for this turn (${size})`, warning: false };
+    }
+    case 'history.compacted':
+      return { text: 'Earlier messages were summarised for the model', warning: false };
+    case 'plugin.failed':
+      return { text: `The plugin ${event.plugin} ${PLUGIN_FAULTS[event.reason]} in ${event.hook}`, warning: true };
+    case 'marker.defanged':
+      return { text: `Text from ${event.source} imitated a steer, and was defanged`, warning: true };
+    case 'model.retrying':
+      return { text: `Retrying the model call: ${event.error.message}`, warning: true };
+    default:
+      return undefined;
+  }
+}

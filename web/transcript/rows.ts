@@ -1,0 +1,145 @@
+import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
+import type { Steer } from '../../src/protocol/steers.ts';
+import { isBlank, textOf } from '../../src/protocol/text.ts';
+import type { Turn } from '../../src/protocol/turns.ts';
+import type { Notice } from './notices.ts';
+import { activeTurn, type Call, isUnsettled, type Transcript } from './state.ts';
+
+type Stop =
+  | { kind: 'prompt'; content: InputBlock[]; at: string; promoted: boolean; injected: boolean }
+  | { kind: 'reply'; text: string }
+  | { kind: 'thinking'; text: string }
+  | { kind: 'call'; use: ToolUseBlock; call: Call | undefined; result: ToolResultBlock | undefined }
+  | { kind: 'steer'; steer: Steer; content: InputBlock[] | null }
+  | { kind: 'notice'; notice: Notice }
+  | { kind: 'ahead' | 'end' | 'queued'; turn: Turn };
+
+/** A key stays with its row as it moves or completes, so that the row keeps its element and what is open in it. */
+type Keyed = Stop & { key: string };
+
+/** One stop on the line. `steered` is set from a turn's first delivered steer to its end. */
+export type Row = Keyed & { steered: boolean };
+export type RowOf<Kind extends Row['kind']> = Row & { kind: Kind };
+
+function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string | null | undefined) {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (key) groups.set(key, [...(groups.get(key) ?? []), item]);
+  }
+  return (key: string | null): Item[] => groups.get(key ?? '') ?? [];
+}
+
+const byAge = (a: { created_at: string }, b: { created_at: string }) => a.created_at.localeCompare(b.created_at);
+const isInput = (block: Block): block is InputBlock => block.type === 'text' || block.type === 'image';
+const steerRow = (steer: Steer, content = steer.content): Keyed => ({ kind: 'steer', key: steer.id, steer, content });
+
+/** Everything that attaches to a message or a turn, by the id that it attaches to. */
+function indexOf(state: Transcript) {
+  const steers = [...state.steers.values()].sort(byAge);
+  const loaded = new Set(state.messages.map(({ id }) => id));
+  const isMessage = (steer: Steer) => loaded.has(steer.message_id ?? '');
+  const results = state.messages.flatMap(({ content }) => content.filter((block) => block.type === 'tool_result'));
+  return {
+    calls: state.calls,
+    results: new Map(results.map((result) => [result.tool_use_id, result])),
+    steersIn: groupBy(steers, (steer) => steer.message_id),
+    steersAfter: groupBy(steers, (steer) => (isLanded(steer) && !isMessage(steer) ? steer.after_message_id : null)),
+    steersLeftBy: groupBy(steers, (steer) => (isLanded(steer) || steer.status === 'promoted' ? null : steer.turn_id)),
+    steersPromotedTo: groupBy(steers, (steer) => steer.promoted_turn_id),
+    noticesAfter: groupBy(state.notices, (notice) => notice.afterMessageId),
+  };
+}
+type Index = ReturnType<typeof indexOf>;
+
+const isLanded = (steer: Steer) => steer.status === 'delivered';
+
+function userRows(message: Message, index: Index): Keyed[] {
+  const content = message.content.filter(isInput);
+  const steers = index.steersIn(message.id);
+  if (steers.every((steer) => steer.content) && steers.length) return steers.map((steer) => steerRow(steer));
+  // The receipts have lost their words, but the message that they became holds them.
+  if (steers[0]) return [steerRow(steers[0], content)];
+  if (!content.length) return [];
+  const promoted = index.steersPromotedTo(message.turn_id).length > 0;
+  return [{ kind: 'prompt', key: message.id, content, at: message.created_at, promoted, injected: !message.turn_id }];
+}
+
+function replyRows({ id, content }: Message, index: Index): Keyed[] {
+  const rows: Keyed[] = [];
+  const thinking = content.map((block) => (block.type === 'thinking' ? block.thinking : '')).join('');
+  if (!isBlank(thinking)) rows.push({ kind: 'thinking', key: `${id} thinking`, text: thinking });
+  if (!isBlank(textOf(content))) rows.push({ kind: 'reply', key: id, text: textOf(content) });
+  for (const use of content.filter((block) => block.type === 'tool_use')) {
+    const [call, result] = [index.calls.get(use.id), index.results.get(use.id)];
+    rows.push({ kind: 'call', key: `${id} ${use.id}`, use, call, result });
+  }
+  return rows;
+}
+
+function messageRows(message: Message, index: Index): Keyed[] {
+  const { id } = message;
+  return [
+    ...(message.role === 'user' ? userRows(message, index) : replyRows(message, index)),
+    ...index.noticesAfter(id).map((notice, n): Keyed => ({ kind: 'notice', key: `${id} ${n}`, notice })),
+    ...index.steersAfter(id).map((steer) => steerRow(steer)),
+  ];
+}
+
+function endRows(turn: Turn, index: Index): Keyed[] {
+  return [...index.steersLeftBy(turn.id).map((steer) => steerRow(steer)), { kind: 'end', key: turn.id, turn }];
+}
+
+/** The stored messages, with each turn's end after its last. A turn that stored none is placed by its time. */
+function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
+  const spoke = new Set(messages.map((message) => message.turn_id));
+  const since = messages[0]?.created_at ?? '';
+  const silent = [...turns.values()]
+    .filter((turn) => !spoke.has(turn.id) && turn.status !== 'cancelled' && (turn.ended_at ?? '') > since)
+    .sort(byAge);
+  const rows: Keyed[] = [];
+  const endSilentTurns = (until?: string) => {
+    while (silent[0] && (!until || (silent[0].ended_at ?? '') <= until)) {
+      rows.push(...silent.splice(0, 1).flatMap((turn) => endRows(turn, index)));
+    }
+  };
+  messages.forEach((message, n) => {
+    if (messages[n - 1]?.turn_id !== message.turn_id) endSilentTurns(message.created_at);
+    rows.push(...messageRows(message, index));
+    const turn = turns.get(message.turn_id ?? '');
+    if (turn?.ended_at && messages[n + 1]?.turn_id !== turn.id) rows.push(...endRows(turn, index));
+  });
+  endSilentTurns();
+  return rows;
+}
+
+function liveRows(state: Transcript, index: Index): Keyed[] {
+  const rows: Keyed[] = [];
+  const turn = activeTurn(state);
+  if (state.thinking) rows.push({ kind: 'thinking', key: 'thinking', text: state.thinking });
+  if (state.draft) rows.push({ kind: 'reply', key: state.draft.id, text: state.draft.text });
+  if (turn) {
+    const steers = index.steersLeftBy(turn.id);
+    const ordered = [...steers.filter((steer) => !isUnsettled(steer)), ...steers.filter(isUnsettled)];
+    rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'ahead', key: turn.id, turn });
+  }
+  const queue = [...state.turns.values()].filter(({ status }) => status === 'queued').sort(byAge);
+  const isPromoted = (queued: Turn) => Number(index.steersPromotedTo(queued.id).length > 0);
+  for (const queued of queue.sort((a, b) => isPromoted(b) - isPromoted(a))) {
+    rows.push({ kind: 'queued', key: queued.id, turn: queued });
+  }
+  return rows;
+}
+
+/** The transcript in the order in which the model met it, followed by what is yet to come. */
+export function rowsOf(state: Transcript): Row[] {
+  const index = indexOf(state);
+  let steered = false;
+  return [...pastRows(state, index), ...liveRows(state, index)].map((stop) => {
+    if (stop.kind === 'prompt' || stop.kind === 'queued') steered = false;
+    const row = { ...stop, steered };
+    if (stop.kind === 'steer' && isLanded(stop.steer)) steered = true;
+    if (stop.kind === 'end') steered = false;
+    return row;
+  });
+}
