@@ -1,0 +1,103 @@
+// The test's own model of a session: what was asked and acknowledged, and what the model and the tools were given.
+import type { Exchange } from './exchange.ts';
+
+export interface SteerEntry {
+  id: string;
+  /** The turn that took it, or null if the session was idle. */
+  turnId: string | null;
+  intent: string;
+  persist: boolean;
+  pinned: boolean;
+  word: string;
+  /** Its words before each edit. */
+  drafts: string[];
+  /** How many model calls had been made when it was acknowledged, and when it was forgotten. */
+  callsBefore: number;
+  forgottenAt?: { from: number; by: number; turnId: string };
+  retracted: boolean;
+  /** An edit or a retraction is on its way, and may have taken effect. */
+  changing: boolean;
+}
+
+export interface Run {
+  call: string;
+  signal: AbortSignal;
+  finish?: () => void;
+}
+
+export class Ledger {
+  readonly steers: SteerEntry[] = [];
+  /** Acknowledged turns, with the words of their prompt and of their additions. */
+  readonly turns: { id: string; prompt?: string; compacts?: boolean; additions: string[] }[] = [];
+  readonly exchanges: Exchange[] = [];
+  readonly runs: Run[] = [];
+  /** The events of each connection to the session, resumed across restarts. */
+  readonly streams: { events: object[] }[] = [];
+  readonly wordsOnDisk = new Set<string>();
+  /** How many model calls had been made at each crash. */
+  readonly crashes: number[] = [];
+  readonly callsWhilePaused: number[] = [];
+  /** Turns that may have been sent a stop, which a pause does not hold. */
+  readonly toldToStop = new Set<string>();
+  /** The turn that last started. */
+  turnId = '';
+  pausedTurnId?: string;
+
+  get events() {
+    return this.streams.flatMap(({ events }) => events);
+  }
+
+  of(type: string) {
+    return this.events.filter((event) => event.type === type);
+  }
+
+  /** The ids of turns that are known and have not ended, oldest first. */
+  get openTurns(): string[] {
+    const promoted = this.of('steer.promoted').map(({ steer }) => steer.promoted_turn_id);
+    const ended = this.of('turn.ended').map(({ turn }) => turn.id);
+    return [...this.turns.map(({ id }) => id), ...promoted].filter((id) => !ended.includes(id));
+  }
+
+  get paused(): boolean {
+    return this.openTurns.includes(this.pausedTurnId);
+  }
+
+  /** The steers of the present turn that still stand. */
+  get standing(): SteerEntry[] {
+    return this.steers.filter((steer) => steer.turnId === this.turnId && !steer.retracted && !steer.changing);
+  }
+
+  /** Whether the model has yet to be sent a stop. */
+  get stopping(): boolean {
+    return this.standing.some((steer) => steer.intent === 'stop' && !this.wasSent(steer));
+  }
+
+  /** Whether a model call that starts now breaks a pause. No hook reports that a queued compaction has started. */
+  forbids({ turnId, isSummary }: Exchange): boolean {
+    if (!this.paused || turnId !== this.pausedTurnId || this.toldToStop.has(turnId)) return false;
+    return (
+      !isSummary || !this.turns.some(({ id, compacts }) => compacts && id !== turnId && this.openTurns.includes(id))
+    );
+  }
+
+  /** Whether the model has yet to be sent a steer that holds tool calls back. */
+  get holdingBack(): boolean {
+    return this.standing.some((steer) => steer.intent !== 'note' && !this.wasSent(steer));
+  }
+
+  wasSent({ word }: SteerEntry): boolean {
+    return this.exchanges.some(({ words }) => words.includes(word));
+  }
+
+  /** Whether the server is known to have seen the answer begin. */
+  sawBegin({ tag }: Exchange): boolean {
+    return this.of('thinking.delta').some(({ text }) => text.includes(tag));
+  }
+
+  /** Whether a model call asks for the last reply after a stop. */
+  isLastReply({ turnId, words }: Exchange): boolean {
+    return this.steers.some(
+      (steer) => steer.turnId === turnId && steer.intent === 'stop' && words.includes(steer.word),
+    );
+  }
+}

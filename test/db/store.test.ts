@@ -1,0 +1,140 @@
+import Sqlite from 'better-sqlite3';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { resumed, story } from '../agent/events/story.ts';
+import { gate } from '../support/gate.ts';
+import { expectProblem, start } from '../support/harness.ts';
+import { textOf } from '../support/prompt.ts';
+import { shownText } from '../support/stream.ts';
+import { canary } from '../support/tools.ts';
+import { databaseOf, withDatabase } from './connect.ts';
+
+/** Makes commits fail as on a full disk, until the returned function is called. Each one saves its session's row. */
+function fillDisk(app, when = 'true') {
+  const fail = "select raise(abort, 'database or disk is full')";
+  const trigger = `create trigger no_room before insert on sessions when ${when} begin ${fail}; end`;
+  withDatabase(app, (sqlite) => sqlite.exec(trigger));
+  return () => withDatabase(app, (sqlite) => sqlite.exec('drop trigger no_room'));
+}
+
+const STORAGE_FAILED = { status: 'failed', reason: 'internal_error', error: { code: 'storage_failed' } };
+
+describe('while commits fail', () => {
+  test('a change gets a 503 and leaves no trace, reads work, and a retry succeeds once there is room', async () => {
+    const app = await start();
+    const session = await app.session();
+    await session.run();
+    const before = await session.get();
+    const options = { headers: { 'idempotency-key': 'one' } };
+    const makeRoom = fillDisk(app);
+    for (const answer of [
+      await session.post('/turns', { text: 'again' }, options),
+      await session.post('/steer', { text: 'steer' }),
+      await session.post('/messages', { text: 'note' }),
+      await session.call('PATCH', '', { title: 'new' }),
+      await app.call('POST', '/sessions'),
+    ]) {
+      expect(expectProblem(answer, 503, 'unavailable').detail).toContain('disk is full');
+      expect(answer.headers.get('retry-after')).toBe('1');
+    }
+    expect(await app.list('/sessions')).toEqual([before]);
+
+    makeRoom();
+    const retry = await session.post('/turns?wait=true', { text: 'again' }, options);
+    expect([retry.body.status, retry.headers.get('idempotent-replayed')]).toEqual(['completed', null]);
+    expect(app.model.last.messages.map(({ content }) => textOf(content))).toEqual(['go', 'ok', 'again']);
+  });
+
+  test('no tool starts, and viewers are told to discard the reply when they resume', async () => {
+    const app = await start();
+    const session = await app.session();
+    const live = await session.events();
+    const rest = gate();
+    app.model.script({ text: ['Half ', rest, 'whole'], tools: [app.hold.returns('ran')] });
+    const turn = await session.start();
+    await live.next('text.delta');
+    const makeRoom = fillDisk(app);
+    rest.open();
+    expect(await live.ended).toBe('closed');
+
+    makeRoom();
+    expect(await session.wait(turn)).toMatchObject(STORAGE_FAILED);
+    const last = (await session.get()).last_event_id;
+    const events = [...live.events, ...(await resumed(session, live.events.at(-1).$id, last))];
+    expect(story(events)).toEqual(story(await resumed(session, '0', last)));
+    expect([shownText(events), app.hold.runs]).toEqual(['', []]);
+  });
+
+  test('a running tool is stopped, and the queue and pending steers go on by themselves once there is room', async () => {
+    const app = await start({ idleEvictMs: 20 });
+    const session = await app.session();
+    const { run } = await session.busy();
+    await session.start('queued', { context: 'its context' });
+    await session.steer('acknowledged');
+    const makeRoom = fillDisk(app);
+    expectProblem(await session.post('/steer', { text: 'refused' }), 503, 'unavailable');
+    expect(run.context.signal.aborted).toBe(true);
+    // Each of these tries to recover the session, in vain.
+    for (let n = 0; n < 2; n++) expectProblem(await session.post('/turns', { text: 'refused' }), 503, 'unavailable');
+
+    makeRoom();
+    await app.model.request(2);
+    expect(await session.idle()).toMatchObject([STORAGE_FAILED, { status: 'completed' }, { status: 'completed' }]);
+    expect(await session.list('/steers')).toMatchObject([{ status: 'promoted' }]);
+    expect(app.model.last.raw).toMatch(/outcome unknown.*acknowledged.*queued.*its context/);
+    expect(app.model.last.raw).not.toContain('refused');
+    expect(app.hold.runs).toHaveLength(1);
+  });
+
+  test('a wait for work that was accepted is not told to send it again', async () => {
+    const app = await start({ idleEvictMs: 20 });
+    const session = await app.session();
+    const live = await session.events();
+    const { release } = await session.busy();
+    const turn = session.post('/turns?wait=true', { text: 'queued' });
+    const steer = session.post('/steer?wait=true', { text: 'pending' });
+    await Promise.all([live.next('turn.queued'), live.next('steer.pending')]);
+    const makeRoom = fillDisk(app);
+    release();
+    await live.ended;
+    makeRoom();
+    expect([(await turn).body.status, (await steer).body.status]).toEqual(['completed', 'promoted']);
+  });
+
+  test("one session's failure does not fail those that share its commits", async () => {
+    const app = await start();
+    const [doomed, ...others] = await Promise.all(Array.from({ length: 10 }, () => app.session()));
+    fillDisk(app, `new.id = '${doomed.id}'`);
+    const answers = await Promise.all([doomed, ...others].map((each) => each.post('/turns?wait=true', { text: 'go' })));
+    expect(answers.map(({ body }) => body.status)).toEqual([503, ...others.map(() => 'completed')]);
+  });
+});
+
+test('a reply is stored once, in as many rows whether it came in one delta or a thousand', async () => {
+  const app = await start();
+  const [few, many] = [await app.session(), await app.session()];
+  app.model.script({ text: 'word '.repeat(1000) }, { text: Array(1000).fill('word ') });
+  await few.run();
+  await many.run();
+  const sizes = 'select count(*) as count, sum(length(data)) as bytes from events where session_id = ?';
+  const [one, other] = withDatabase(app, (sqlite) => [few, many].map(({ id }) => sqlite.prepare(sizes).get(id)));
+  expect(other.count).toBe(one.count);
+  expect(other.bytes).toBeLessThan(2000);
+});
+
+test('words that are forgotten during a backup leave the files once it has finished', async () => {
+  const app = await start();
+  const session = await app.session();
+  const { finish } = await session.busy();
+  const words = canary('rule');
+  const steer = await session.steer(words, { persist: true });
+  await finish();
+  const backup = new Sqlite(databaseOf(app), { readonly: true });
+  backup.exec('begin; select count(*) from steers');
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  await session.ok('POST', `/steers/${steer.id}/forget`);
+  backup.close();
+  expect(app.whereWritten(words)).not.toEqual([]);
+  await vi.advanceTimersByTimeAsync(10_000);
+  app.assertNotWritten(words);
+});

@@ -1,0 +1,215 @@
+import { describe, expect, test } from 'vitest';
+import { ROUTES } from '../../src/routes/table.ts';
+import { gate } from '../support/gate.ts';
+import { start } from '../support/harness.ts';
+import { LABEL } from '../support/prompt.ts';
+import { IMAGE } from '../support/tools.ts';
+import { Contract } from './contract.ts';
+
+const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
+
+/** A server whose every answer is checked against its own document. */
+async function checked(options = {}) {
+  const app = await start({ sandbox: 'off', ...options });
+  const contract = new Contract(await app.ok('GET', '/openapi.json'));
+  const unchecked = app.fetch.bind(app);
+  app.fetch = async (method, url, ...rest) => {
+    const response = await unchecked(method, url, ...rest);
+    await contract.checkAnswer(method, url, response);
+    return response;
+  };
+  return { app, contract };
+}
+
+async function steerATurn(app, session) {
+  app.model.script({ text: 'Half', cut: 'eof' });
+  const { turn, run } = await session.busy({ fields: { context: 'it is Friday' } });
+  run.context.output('50%');
+  const steer = await session.steer('one', { persist: true });
+  await session.ok('PATCH', `/steers/${steer.id}`, { content: [{ type: 'text', text: 'edited' }, IMAGE] });
+  await session.ok('DELETE', `/steers/${(await session.steer('two')).id}`);
+  await session.ok('DELETE', `/turns/${(await session.start()).id}`);
+  await session.post('/turns', { text: 'go', if_busy: 'reject' });
+  await session.post('/pause', { expected_turn_id: 'turn_other' });
+  await session.pause();
+  await session.resume();
+  app.model.script({ thinking: 'Hm.', text: 'Done.' });
+  run.finish([{ type: 'text', text: `[${LABEL}]` }, IMAGE]);
+  await session.wait(turn);
+  await session.settled(steer);
+  await session.call('DELETE', `/steers/${steer.id}`);
+  await session.call('DELETE', `/turns/${turn.id}`);
+  await session.post('/interrupt');
+  await session.ok('POST', `/steers/${steer.id}/forget`);
+}
+
+async function answerCalls(app, session) {
+  app.model.script(
+    {
+      tools: [
+        { name: 'read', id: 'first' },
+        { name: 'lookup', id: 'second' },
+      ],
+    },
+    { status: 401 },
+  );
+  const turn = await session.run();
+  await session.ok('POST', '/tool_calls/first/approval', { approved: false, reason: 'No.' });
+  await session.event('tool.waiting', 2);
+  await session.post('/tool_calls/first/approval', { approved: true });
+  await session.ok('POST', '/tool_calls/second/result', { text: 'Found.' });
+  await session.ended(turn);
+}
+
+async function endTurnsOtherwise(app, session) {
+  await session.busy();
+  await session.steer('dropped');
+  await session.interrupt();
+  await session.ok('POST', '/steer?wait=true', { text: 'promoted' });
+  await session.idle();
+  const rest = gate();
+  app.model.script({ text: ['The summary.', rest] });
+  await session.ok('POST', '/compact', undefined, 202);
+  await session.post('/steer', { text: 'refused' });
+  rest.open();
+  await session.ok('POST', '/compact?wait=true');
+}
+
+async function useTheRest(app, session) {
+  for (const text of ['a note', 'a note', 'another']) {
+    await session.post('/messages', { text }, { headers: { 'idempotency-key': 'k' } });
+  }
+  await session.ok('PATCH', '', { title: 'Toured' });
+  await session.ok('POST', '/fork', {}, 201);
+  for (const route of ['', '/messages', '/turns', '/steers']) await session.get(route);
+  for (const route of ['/sessions?limit=1', '/whoami', '/health', '/metrics', '/openapi.json'])
+    await app.ok('GET', route);
+  for (const route of ['/tokens', `${session.path}/tokens`]) {
+    const { id, token } = await app.ok('POST', route, { scopes: ['read'] }, 201);
+    await app.call('GET', '/whoami', undefined, { token });
+    await app.ok('DELETE', `${route}/${id}`, undefined, 204);
+  }
+  await app.call('POST', '/sessions', { network: false });
+}
+
+describe('the OpenAPI document', () => {
+  test('has every route but the pages, each with a name of its own, and says what each event means', async () => {
+    const { operations, document } = (await checked()).contract;
+    const { Pages, ...api } = ROUTES;
+    const routes = Object.values(api).flat();
+    expect(document.openapi).toBe('3.1.0');
+    expect(operations.map(({ operationId }) => operationId).sort()).toEqual(
+      [...new Set(routes.map(({ id }) => id))].sort(),
+    );
+    expect(operations).toHaveLength(routes.length);
+    for (const event of document.components.schemas.Event.oneOf) expect(event.description).toMatch(/\w/);
+    const { parameters } = operations.find(({ operationId }) => operationId === 'startTurn');
+    const types = Object.fromEntries(parameters.map(({ name, schema }) => [name, schema.type]));
+    expect(types).toMatchObject({ id: 'string', wait: 'boolean', stream: 'boolean', timeout: 'number' });
+  });
+
+  test('agrees with every success, conflict and event that the server gives, and promises no other', async () => {
+    const broken = { name: 'broken', hooks: { pre_llm_call: () => Promise.reject(new Error('no')) } };
+    const { app, contract } = await checked({ plugins: [broken] });
+    const feed = await app.stream('GET', '/events');
+    const lines = [await app.fetch('GET', '/events?format=ndjson')];
+    const session = await app.session({ client_tools: [LOOKUP], approval: ['read'], effort: 'low' });
+    const live = await session.events();
+    lines.push(await app.fetch('GET', `${session.path}/events?format=ndjson`));
+    for (const tour of [steerATurn, answerCalls, endTurnsOtherwise, useTheRest]) await tour(app, session);
+    lines.push(await app.fetch('POST', `${session.path}/turns?format=ndjson`, { text: 'go' }));
+    const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
+    await ofTurn.ended;
+    await app.ok('DELETE', session.path, undefined, 204);
+    await app.stop();
+
+    for (const { ended, events } of [feed, live, ofTurn]) {
+      await ended;
+      for (const event of events) contract.checkEvent(event);
+    }
+    for (const response of lines) {
+      for (const line of (await response.text()).split('\n').filter(Boolean)) contract.checkEvent(JSON.parse(line));
+    }
+    const successes = contract.operations.flatMap(({ operationId, responses }) =>
+      Object.entries(responses)
+        .filter(([status]) => Number(status) < 300)
+        .flatMap(([status, { content = { '': {} } }]) =>
+          Object.keys(content).map((type) => `${operationId} ${status} ${type}`.trim()),
+        ),
+    );
+    const conflicts = contract.operations.flatMap(({ responses }) => responses[409]?.description.match(/\w+/g) ?? []);
+    const events = contract.document.components.schemas.Event.oneOf.map(({ properties }) => properties.type.enum[0]);
+    expect([...successes, ...conflicts, ...events].filter((promised) => !contract.seen.has(promised))).toEqual([]);
+  });
+
+  test('agrees with events that are replayed from the store', async () => {
+    const { app, contract } = await checked();
+    const session = await app.session({ client_tools: [LOOKUP], approval: ['read'] });
+    for (const tour of [steerATurn, answerCalls, endTurnsOtherwise]) await tour(app, session);
+    await app.restart();
+    const { last_event_id } = await session.get();
+    const replay = await session.events();
+    await replay.next('turn.ended', ({ $id }) => $id === last_event_id);
+    for (const event of replay.events) contract.checkEvent(event);
+    expect([...contract.seen]).toEqual(expect.arrayContaining(['steer.edited', 'tool.waiting', 'history.compacted']));
+  });
+
+  test('lists the refusals of every operation, and each of them happens', async () => {
+    const { app, contract } = await checked({ maxBodyBytes: 200, maxQueuedTurns: 0, maxPendingSteerBytes: 10 });
+    const session = await app.session();
+    const { token } = await session.ok('POST', '/tokens', { scopes: [] }, 201);
+    for (const { method, path, requestBody } of contract.operations) {
+      const at = (id: string) => `${path.replace('{id}', id).replace(/{\w+}/, 'missing')}?limit=x&wait=x&format=x`;
+      const [valid, large] = requestBody ? [{}, 'x'.repeat(201)] : [];
+      for (const bearer of [null, token]) await app.call(method, at(session.id), valid, { token: bearer });
+      await app.call(method, at('ses_none'), valid, { token });
+      await app.call(method, at('ses_none'), requestBody && { unknown: 1 });
+      if (large) await app.call(method, at('ses_none').split('?')[0], large);
+    }
+    await app.call('DELETE', '/tokens/missing');
+    await session.busy();
+    await session.call('PATCH', `/steers/${(await session.steer('short')).id}`, { text: 'much too long' });
+    for (const route of ['/turns', '/steer']) await session.post(route, { text: 'much too long' });
+    await session.post('/compact');
+
+    const promised = contract.operations.flatMap(({ operationId, responses }) =>
+      Object.keys(responses).flatMap((status) =>
+        /^4(?!09)/.test(status) ? `${operationId} ${status} application/problem+json` : [],
+      ),
+    );
+    expect(promised.length).toBeGreaterThan(100);
+    expect(promised.filter((refusal) => !contract.seen.has(refusal))).toEqual([]);
+  });
+
+  test('allows null for just the fields where the server does', async () => {
+    const { app, contract } = await checked();
+    const session = await app.session();
+    const given = { text: 'go', approved: true, scopes: [] };
+    let fields = 0;
+    for (const { method, path, requestBody } of contract.operations.filter((operation) => operation.requestBody)) {
+      const { schema } = requestBody.content['application/json'];
+      const { properties } = contract.document.components.schemas[schema.$ref?.split('/').at(-1)] ?? schema;
+      const least = Object.fromEntries(Object.entries(given).filter(([name]) => name in properties));
+      for (const name of Object.keys(properties)) {
+        const body = { ...least, [name]: null, ...(name === 'text' && { content: [IMAGE] }) };
+        const { status } = await app.call(method, path.replace('{id}', session.id).replace(/{\w+}/, 'missing'), body);
+        expect(contract.faultsOf(schema, body) === '', `${name} of ${method} ${path}`).toBe(status !== 400);
+        fields++;
+      }
+    }
+    expect(fields).toBeGreaterThan(40);
+    const nested = { client_tools: [{ ...LOOKUP, description: null }] };
+    expect(contract.faultsOf({ $ref: 'CreateSession' }, nested)).toBe('');
+    await app.session(nested);
+  });
+
+  test('is held strictly enough here that an undocumented field or status is found', async () => {
+    const { app, contract } = await checked();
+    const session = await (await app.session()).get();
+    const answer = (body, status = 200) => contract.checkAnswer('GET', '/sessions/x', Response.json(body, { status }));
+    await answer(session);
+    await expect(answer({ ...session, usage: { ...session.usage, extra: 1 } })).rejects.toThrow('additional');
+    await expect(answer(session, 202)).rejects.toThrow('undocumented');
+    expect(() => contract.checkEvent({ type: 'thinking.delta', session_id: 'x', text: '', extra: 1 })).toThrow();
+  });
+});

@@ -1,0 +1,219 @@
+// The real server on a temporary data folder, talking to a `FakeModel`. It needs no test runner: tests get one from
+// harness.ts, and anything else calls `App.create()`, then `listen()` or `spawn()`, and at last `dispose()`.
+import assert from 'node:assert/strict';
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import { createRequire } from 'node:module';
+import os from 'node:os';
+import path from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { Watch } from './gate.ts';
+import { FakeModel } from './model.ts';
+import { TestSession } from './session.ts';
+import { EventStream } from './stream.ts';
+import { canary, HeldTool } from './tools.ts';
+
+const TSX = pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href;
+/** Node's arguments for running `midturn` from source, in any folder. */
+export const CLI = ['--import', TSX, fileURLToPath(new URL('../../src/cli.ts', import.meta.url))];
+
+export interface CallOptions {
+  headers?: Record<string, string>;
+  /** In place of the operator's. Null sends none. */
+  token?: string | null;
+  signal?: AbortSignal;
+}
+
+export class App {
+  url = '';
+  readonly token = canary('operator-');
+  readonly apiKey = canary('sk-test-');
+  /** Scratch space, which holds `dataDir`. */
+  readonly dir = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-test-')));
+  readonly dataDir = path.join(this.dir, 'data');
+  readonly model: FakeModel;
+  /** A tool named `hold`, which every in-process server has. */
+  readonly hold = new HeldTool();
+  /** Of a child process: itself, its exit code to come, and what it has printed on both pipes in all its lives. */
+  child?: ChildProcess;
+  exited?: Promise<number | null>;
+  log = '';
+  #options: Record<string, unknown> = {};
+  #server?: { close(): Promise<void> };
+  readonly #streams: EventStream[] = [];
+  readonly #watch = new Watch();
+
+  constructor(model: FakeModel) {
+    this.model = model;
+  }
+
+  static async create(): Promise<App> {
+    return new App(await FakeModel.start());
+  }
+
+  /** Starts the server in this process. The options of `createServer` are added to those of earlier starts. */
+  async listen(options = {}): Promise<this> {
+    for (const name of Object.keys(process.env)) if (/^(ANTHROPIC|MIDTURN)_/.test(name)) delete process.env[name];
+    const { createServer } = await import('../../src/index.ts');
+    const { tools = [], ...given } = Object.assign(this.#options, options);
+    const server = await createServer({
+      ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
+      anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
+      tools: [this.hold.tool, ...tools],
+      ...given,
+    });
+    this.#server = server;
+    this.url = server.url;
+    return this;
+  }
+
+  /** Starts `midturn serve` as a child. Its variables are added to those of earlier starts; undefined unsets one. */
+  async spawn(variables: Record<string, string | undefined> = {}): Promise<this> {
+    const env = {
+      ...{ PATH: process.env.PATH, HOME: this.dir, ANTHROPIC_API_KEY: this.apiKey, ANTHROPIC_BASE_URL: this.model.url },
+      ...{ MIDTURN_PORT: '0', MIDTURN_DATA_DIR: this.dataDir, MIDTURN_TOKEN: this.token, MIDTURN_RETRY_BASE_MS: '1' },
+      ...Object.assign(this.#options, variables),
+    };
+    const from = this.log.length;
+    const child = spawn(process.execPath, [...CLI, 'serve'], { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
+    for (const pipe of [child.stdout, child.stderr]) {
+      pipe.setEncoding('utf8').on('data', (text) => {
+        this.log += text;
+        this.#watch.changed();
+      });
+    }
+    this.child = child;
+    this.exited = once(child, 'close').then(([code]) => code);
+    const ready = this.#watch.until('the server to listen', () => /listening on (\S+)\s/.exec(this.log.slice(from)));
+    const found = await Promise.race([ready, this.exited]);
+    if (!Array.isArray(found)) throw new Error(`The server exited with ${found}: ${this.log.slice(from)}`);
+    this.url = found[1];
+    return this;
+  }
+
+  /** Waits until the child has printed something. */
+  logged(pattern: RegExp): Promise<RegExpExecArray> {
+    return this.#watch.until(`${pattern} in the log`, () => pattern.exec(this.log) ?? undefined);
+  }
+
+  /** Shuts down gracefully: `close()` in this process, where the grace is 0 unless set, or a signal to a child. */
+  async stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<number | null | undefined> {
+    const server = this.#server;
+    this.#server = undefined;
+    this.child?.kill(signal);
+    await server?.close();
+    return this.exited;
+  }
+
+  /** Stops with no warning: `kill -9` for a child. In this process, the database goes back to its bytes of this moment. */
+  async kill(): Promise<void> {
+    if (this.child) return void (await this.stop('SIGKILL'));
+    const [database, wal, shm] = ['', '-wal', '-shm'].map((end) => path.join(this.dataDir, `midturn.db${end}`));
+    const saved = [database, wal].filter(fs.existsSync).map((file) => [file, fs.readFileSync(file)] as const);
+    for (const stream of this.#streams) stream.freeze();
+    await this.stop();
+    for (const file of [wal, shm]) fs.rmSync(file, { force: true });
+    for (const [file, bytes] of saved) fs.writeFileSync(file, bytes);
+  }
+
+  /** `stop()`, then a start on the same data. The port is new unless one is given. */
+  async restart(more = {}): Promise<this> {
+    await this.stop();
+    return this.child ? this.spawn(more) : this.listen(more);
+  }
+
+  /** `kill()`, then a start on the same data. */
+  async crash(more = {}): Promise<this> {
+    await this.kill();
+    return this.restart(more);
+  }
+
+  /** The value of one of the server's gauges, named without its `midturn_`. */
+  async gauge(name: string): Promise<number> {
+    const { text } = await this.call('GET', '/metrics');
+    return Number(new RegExp(`^midturn_${name} (\\d+)$`, 'm').exec(text)[1]);
+  }
+
+  async dispose(): Promise<void> {
+    try {
+      await this.stop('SIGKILL');
+    } finally {
+      for (const stream of this.#streams) stream.close();
+      this.model.close();
+      fs.rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
+    }
+  }
+
+  /** A string or bytes are sent as they are, and any other body as JSON. */
+  fetch(method: string, route: string, body?: unknown, { headers, token = this.token, signal }: CallOptions = {}) {
+    const asItIs = body === undefined || typeof body === 'string' || body instanceof Uint8Array;
+    return fetch(this.url + route, {
+      method,
+      signal,
+      body: asItIs ? body : JSON.stringify(body),
+      headers: {
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...(body !== undefined && { 'content-type': 'application/json' }),
+        ...headers,
+      },
+    });
+  }
+
+  async call(method: string, route: string, body?: unknown, options?: CallOptions) {
+    const response = await this.fetch(method, route, body, options);
+    const { status, headers } = response;
+    const text = await response.text();
+    const isJson = text && /[/+]json/.test(headers.get('content-type'));
+    return { status, headers, text, body: isJson ? JSON.parse(text) : undefined };
+  }
+
+  /** Gives the body, and fails on any other status. */
+  async ok(method: string, route: string, body?: unknown, status = 200) {
+    const answer = await this.call(method, route, body);
+    assert.equal(answer.status, status, `${method} ${route} gave ${answer.status}: ${answer.text.slice(0, 500)}`);
+    return answer.body;
+  }
+
+  /** The items on every page of a list. */
+  async list(route: string, cursor = '') {
+    const page = await this.ok('GET', `${route}?limit=1000${cursor && `&cursor=${encodeURIComponent(cursor)}`}`);
+    return page.next_cursor ? [...page.data, ...(await this.list(route, page.next_cursor))] : page.data;
+  }
+
+  async stream(method: string, route: string, body?: unknown, options: CallOptions = {}): Promise<EventStream> {
+    const abort = new AbortController();
+    const headers = { accept: 'text/event-stream', ...options.headers };
+    const response = await this.fetch(method, route, body, { ...options, headers, signal: abort.signal });
+    if (response.status !== 200) assert.fail(`${method} ${route} gave ${response.status}: ${await response.text()}`);
+    const stream = new EventStream(response, abort);
+    this.#streams.push(stream);
+    return stream;
+  }
+
+  async session(fields = {}): Promise<TestSession> {
+    return this.wrap(await this.ok('POST', '/sessions', fields, 201));
+  }
+
+  /** The helpers for a session that was made in another way, such as a fork. */
+  wrap(session): TestSession {
+    return new TestSession(this, session);
+  }
+
+  /** Where a text is: in which files of the data folder (workspaces aside), and whether in a child's log. */
+  whereWritten(text: string): string[] {
+    const files = fs.readdirSync(this.dataDir, { recursive: true, encoding: 'utf8' }).filter((name) => {
+      return !name.startsWith('workspaces') && fs.statSync(path.join(this.dataDir, name)).isFile();
+    });
+    assert.ok(files.includes('midturn.db'), 'There is no database to search');
+    const found = files.filter((name) => fs.readFileSync(path.join(this.dataDir, name)).includes(text));
+    return this.log.includes(text) ? [...found, 'the log'] : found;
+  }
+
+  assertNotWritten(...texts: string[]): void {
+    for (const text of texts) {
+      const places = this.whereWritten(text);
+      assert.ok(!places.length, `${JSON.stringify(text.slice(0, 100))} is in ${places.join(' and ')}`);
+    }
+  }
+}
