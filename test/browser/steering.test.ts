@@ -1,0 +1,174 @@
+import { expect, test } from 'vitest';
+import { gate } from '../support/gate.ts';
+import { start } from '../support/harness.ts';
+import { markersOf } from '../support/prompt.ts';
+import { bash } from '../support/tools.ts';
+import { box, button, hasStops, holds, open, say, shows, steers } from './browser.ts';
+
+/** A page that was open before its session's turn reached a held tool. */
+async function watchBusy(options = {}) {
+  const app = await start();
+  const session = await app.session();
+  const page = await open(app, session);
+  const busy = await session.busy(options);
+  await shows(page.locator('.phase').first(), 'Running');
+  return { app, session, page, ...busy };
+}
+
+test('a steer waits beside live output, then is drawn where it landed', async () => {
+  const { app, page, run, finish } = await watchBusy();
+  run.context.output('\x1b[32mfetching\x1b[0m 10%\rfetching 50%\n');
+  await shows(page.locator('.output'), /^fetching 50%$/);
+  await say(page, 'use pnpm');
+  await shows(steers(page), /Pending[\s\S]*use pnpm/);
+  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'ahead');
+
+  await finish();
+  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'reply', 'end');
+  await shows(steers(page), /Delivered at step 2[\s\S]*use pnpm/);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+});
+
+test('after a reload only a kept steer has its words, until it is forgotten', async () => {
+  const { page, finish } = await watchBusy();
+  await say(page, 'just this once');
+  await page.getByLabel('Keep for later turns').check();
+  await say(page, 'never touch production');
+  await finish();
+  await page.reload();
+  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'steer', 'reply', 'end');
+  await shows(steers(page).first(), 'Its words were not kept');
+  await shows(steers(page).last(), /never touch production\s+Kept for later turns/);
+  await button(page, 'Forget').click();
+  await shows(steers(page).last(), 'Its words were not kept');
+});
+
+test('a pending steer can be edited by keyboard or retracted, and the model gets what is left', async () => {
+  const { app, page, finish } = await watchBusy();
+  await say(page, 'never mind');
+  await say(page, 'use yarn');
+  await shows(steers(page).nth(1), 'use yarn');
+  await box(page).press('ArrowUp');
+  await holds(page, 'use yarn');
+  await say(page, 'use pnpm');
+  await shows(steers(page).last(), 'use pnpm');
+  await button(steers(page).first(), 'Retract').click();
+  await shows(steers(page).first(), 'Retracted');
+  await finish();
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+});
+
+test('an edit that is overtaken by delivery stays in the box, with what was there before', async () => {
+  const { page, finish } = await watchBusy();
+  await say(page, 'use yarn');
+  await box(page).fill('half a thought');
+  await button(page, 'Edit').click();
+  await holds(page, 'use yarn');
+  await box(page).fill('use pnpm');
+  await finish();
+  await shows(page.getByRole('alert'), 'no longer pending');
+  await holds(page, 'half a thought\nuse pnpm');
+});
+
+test('a constraint skips the calls that have not started', async () => {
+  const { app, page, finish } = await watchBusy({ others: [bash('touch late')] });
+  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await say(page, 'write nothing');
+  await finish();
+  await shows(page.locator('.phase').last(), 'Skipped');
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'constraint', text: 'write nothing' }]);
+});
+
+test('a correction cuts a streaming reply, and is drawn once although it is also a message', async () => {
+  const app = await start();
+  const page = await open(app, await app.session());
+  app.model.script({ text: ['I will use **Python**', gate()] }, { text: 'Rust it is.' });
+  await say(page, 'write a parser');
+  await shows(page.locator('.reply strong'), 'Python');
+  await page.getByRole('radio', { name: 'Correction' }).check();
+  await say(page, 'no, Rust');
+  await hasStops(page, 'prompt', 'reply', 'steer', 'reply', 'end');
+  await page.reload();
+  await hasStops(page, 'prompt', 'reply', 'steer', 'reply', 'end');
+  await shows(steers(page), /Delivered[\s\S]*no, Rust/);
+});
+
+test('a queued turn waits, and a cancelled one gives its words back', async () => {
+  const { session, page, finish } = await watchBusy();
+  await say(page, 'then test it', 'Alt+Enter');
+  await box(page).fill('then ship it');
+  await button(page, 'Queue').click();
+  await holds(page, '');
+  await hasStops(page, 'prompt', 'reply', 'call', 'ahead', 'queued', 'queued');
+  await button(page.locator('.queued').last(), 'Cancel').click();
+  await holds(page, 'then ship it');
+  await finish();
+  expect((await session.idle()).map((turn) => turn.status)).toEqual(['completed', 'completed', 'cancelled']);
+  await hasStops(page, 'prompt', 'reply', 'call', 'reply', 'end', 'prompt', 'reply', 'end');
+});
+
+test('a turn can be paused, resumed and interrupted, and a dropped steer can be reused', async () => {
+  const { session, page } = await watchBusy();
+  await button(page, 'Pause').click();
+  await shows(page.locator('.session-header'), 'Paused');
+  await button(page, 'Resume').click();
+  await shows(page.locator('.session-header'), 'Running');
+  await say(page, 'too late');
+  await button(page, 'Interrupt').click();
+  await shows(page.locator('.stop.end'), 'Interrupted');
+  await shows(steers(page), 'Not delivered: the turn was interrupted');
+  await button(page, 'Reuse').click();
+  await holds(page, 'too late');
+  expect((await session.get()).status).toBe('idle');
+});
+
+test('an approval shows the whole command, hidden characters too, and can be given or refused', async () => {
+  const app = await start();
+  const session = await app.session({ approval: ['bash'] });
+  app.model.script({ tools: [bash('touch yes\n# \u202esecond line')] }, { tools: [bash('touch no')] });
+  await session.run();
+  const page = await open(app, session);
+  await shows(page.locator('.input'), 'touch yes\n# \\u{202e}second line');
+  await button(page, 'Approve').click();
+  await shows(page.locator('.input'), 'touch no');
+  await page.getByLabel('Reason for denying').fill('not today');
+  await button(page, 'Deny').click();
+  await shows(page.locator('.stop.end'), 'Completed');
+  expect(await page.locator('.phase').allInnerTexts()).toEqual(['Done', 'Denied']);
+  expect([session.has('yes'), session.has('no')]).toEqual([true, false]);
+  expect(JSON.stringify(app.model.last.last)).toContain('not today');
+});
+
+test('a steer whose answer is lost stays in the box, and sending it again says it once', async () => {
+  const { session, page } = await watchBusy();
+  await page.route('**/steer', async (route) => {
+    await route.fetch();
+    await route.abort();
+  });
+  await box(page).fill('use pnpm');
+  await box(page).press('Enter');
+  await shows(page.getByRole('alert'), 'Cannot reach');
+  await holds(page, 'use pnpm');
+  await page.unroute('**/steer');
+  await say(page, 'use pnpm');
+  expect(await session.list('/steers')).toHaveLength(1);
+});
+
+test('a steer that is slow to arrive does not land in the next turn', async () => {
+  const { session, page, finish } = await watchBusy();
+  const [sent, network] = [gate(), gate()];
+  await page.route('**/steer', async (route) => {
+    sent.open();
+    await network;
+    await route.continue();
+  });
+  await box(page).fill('about the first turn');
+  await box(page).press('Enter');
+  await sent;
+  await finish();
+  await session.busy();
+  network.open();
+  await shows(page.getByRole('alert'), 'That turn has ended');
+  await holds(page, 'about the first turn');
+  expect(await session.list('/steers')).toEqual([]);
+});

@@ -1,0 +1,215 @@
+import { EventEmitter } from 'node:events';
+import { PassThrough, Readable } from 'node:stream';
+import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { chat } from '../../../src/client/terminal/chat.ts';
+import { gate } from '../../support/gate.ts';
+import { start } from '../../support/harness.ts';
+import { count, markersOf } from '../../support/prompt.ts';
+import { FlakyProxy } from '../proxy.ts';
+import { Terminal } from './terminal.ts';
+
+const CTRL_C = '\x03';
+const CTRL_D = '\x04';
+
+beforeEach(() => void vi.stubEnv('TERM', 'xterm'));
+
+async function attach(app, session, url = app.url) {
+  const terminal = new Terminal(100, 30);
+  const left = chat({ url, token: app.token, sessionId: session.id }, terminal);
+  onTestFinished(async () => {
+    terminal.emit('SIGTERM');
+    await Promise.allSettled([left]);
+  });
+  await terminal.shows(/ · .*\n>$/);
+  return { terminal, left };
+}
+
+async function open(fields = {}) {
+  const app = await start();
+  const session = await app.session(fields);
+  return { app, session, ...(await attach(app, session)) };
+}
+
+describe('in a terminal', () => {
+  test('a steer goes past a queued line, and its receipt moves from pending to delivered', async () => {
+    const { app, session, terminal } = await open();
+    const { run, release } = await session.busy();
+    app.model.script({ text: 'Switched.' }, { text: 'Documented.' });
+    terminal.type('then the docs\r/steer use pn');
+    run.context.output('50%\n');
+    await terminal.shows(/│ 50%.*\n> \/steer use pn$/s);
+    terminal.type('pm\r');
+    await terminal.shows('running · 1 steer pending · 1 turn queued');
+    release();
+    await terminal.shows(/Documented\.\n\nidle/);
+    expect(markersOf(app.model.requests[1])).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+    expect(terminal.text).toMatch(/pending: use pnpm.*delivered at step 2: use pnpm.*Switched.*» then the docs/s);
+    expect(count(terminal.text, 'Switched.')).toBe(1);
+  });
+
+  test('each intent has a command, and the last steer can be retracted', async () => {
+    const { session, terminal } = await open();
+    await session.busy();
+    terminal.type('/constraint --persist a\r/correct b\r/finish\r/retract\r');
+    await terminal.shows('stop retracted');
+    expect(await session.list('/steers')).toMatchObject([
+      { intent: 'constraint', persist: true, text: 'a', status: 'pending' },
+      { intent: 'correction', persist: false, text: 'b', status: 'pending' },
+      { intent: 'stop', status: 'retracted' },
+    ]);
+  });
+
+  test('Ctrl-C interrupts the turn, then clears the draft, then leaves', async () => {
+    const { session, terminal, left } = await open();
+    await session.busy();
+    await terminal.shows('running');
+    terminal.type(`draft${CTRL_C}`);
+    await terminal.shows(/The turn was interrupted\.\n\nidle.*\n> draft$/);
+    terminal.type(CTRL_C);
+    await terminal.shows(/\n>$/);
+    terminal.type(CTRL_C);
+    await left;
+    await terminal.shows(`midturn chat ${session.id}`);
+    expect(terminal.stdin.isRaw).toBe(false);
+  });
+
+  test('Ctrl-C straight after Enter interrupts the turn that is on its way', async () => {
+    const { app, terminal } = await open();
+    app.model.script({ text: gate() });
+    terminal.type(`oops\r${CTRL_C}`);
+    await terminal.shows(/The turn was interrupted\.\n\nidle/);
+  });
+
+  test('/pause, /resume and /stop act on the turn, and Ctrl-D leaves one running', async () => {
+    const { session, terminal, left } = await open();
+    await session.busy();
+    terminal.type('/pause\r');
+    await terminal.shows('paused · /resume');
+    terminal.type('/resume\rnext\r/stop all\r');
+    await terminal.shows(/Resumed.*idle/s);
+    expect((await session.list('/turns')).map(({ status }) => status)).toEqual(['interrupted', 'cancelled']);
+    await session.busy();
+    terminal.type(CTRL_D);
+    await left;
+    expect((await session.get()).status).toBe('running');
+  });
+
+  test('an approval shows the whole input, and an answer is only for the call that was shown', async () => {
+    const { app, terminal } = await open({ approval: ['hold'] });
+    const long = `${'x '.repeat(200)}\x1b[8mthe end`;
+    app.model.script({ tools: [app.hold.returns(long)] }, { tools: [app.hold.returns('second')] });
+    terminal.type('go\r');
+    await terminal.shows(/␛\[8mthe end\n\nAllow hold\? y or n/);
+    terminal.type('y\ry\r');
+    await terminal.shows('✗ y');
+    await terminal.shows(/output: second.*Allow hold/s);
+    terminal.type('/deny not today\r');
+    await terminal.shows(/hold: denied.*idle/s);
+    expect(app.hold.runs).toHaveLength(1);
+    expect(app.model.last.raw).toContain('not today');
+  });
+
+  test('attaching shows the recent past and the reply so far, each once', async () => {
+    const app = await start();
+    const session = await app.session();
+    for (let i = 1; i <= 12; i++) await session.run(`prompt ${i}.`);
+    const rest = gate();
+    app.model.script({ text: ['Half a ', rest, 'sentence.'] });
+    await session.start('the latest');
+    await session.event('text.delta', (event) => event.text.includes('Half'));
+    await session.steer('waiting words');
+    const { terminal } = await attach(app, session);
+    await terminal.shows(/Half a\n\nrunning · 1 steer pending/);
+    rest.open();
+    await terminal.shows('idle');
+    const counts = ['prompt 1.', 'prompt 12.', 'the latest', 'Half a sentence.', 'pending: waiting words'];
+    expect(counts.map((text) => count(terminal.text, text))).toEqual([0, 1, 1, 1, 1]);
+  });
+
+  test('attaching to a session that waits asks for the approval', async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['hold'] });
+    app.model.script({ tools: [app.hold.returns('it ran')] }, { text: 'Done.' });
+    await session.run();
+    const { terminal } = await attach(app, session);
+    await terminal.shows(/output: it ran\n\nAllow hold/);
+    terminal.type('yes\r');
+    await terminal.shows('Done.');
+  });
+
+  test('a burst of tool output is cut to its end, and says so', async () => {
+    const { session, terminal } = await open();
+    const { run } = await session.busy();
+    await terminal.shows('• hold');
+    run.context.output(`first\n${'more\n'.repeat(5000)}last\n`);
+    await terminal.shows(/… \d+ characters not shown.*│ last/s);
+    expect(terminal.text).not.toContain('first');
+  });
+
+  test('a refused line is shown with its reason, and the chat goes on', async () => {
+    const { terminal } = await open();
+    terminal.type('/pause\r/stere hello\r/help\r');
+    await terminal.shows(/✗ \/pause\n {2}\S.*✗ \/stere hello\n {2}There is no command.*\/deny \[REASON\]/s);
+  });
+
+  test('it rides out a restart with no line lost, and ends when the session is deleted', async () => {
+    const app = await start();
+    const session = await app.session();
+    const { terminal, left } = await attach(app, session, (await FlakyProxy.start(app)).url);
+    terminal.type('still he');
+    await app.stop();
+    await terminal.shows('reconnecting');
+    app.model.script({ text: 'Welcome back.' });
+    terminal.type('re\r');
+    await terminal.shows('still trying to send your line');
+    await app.restart();
+    await terminal.shows(/» still here\n\nWelcome back\.\n\nidle/);
+    await Promise.all([expect(left).rejects.toMatchObject({ code: 'not_found' }), session.call('DELETE', '')]);
+    expect(terminal.stdin.isRaw).toBe(false);
+  });
+});
+
+describe('with piped input', () => {
+  function pipe(app, input, sessionId?: string) {
+    const host = Object.assign(new EventEmitter(), { stdin: Readable.from([input]), stdout: new PassThrough() });
+    const ended = chat({ url: app.url, token: app.token, sessionId }, host).catch((error) => error.message);
+    return ended.then((error) => ({ error, output: String(host.stdout.read()) }));
+  }
+
+  test('each line is a turn of a new session, and the output is plain and complete', async () => {
+    const app = await start();
+    app.model.script({ text: ['\x1b', '[2Jone'] }, { text: 'two' });
+    const { error, output } = await pipe(app, 'first\r\n\nsecond');
+    expect(error).toBeUndefined();
+    expect(output).toMatch(/» first\n.*␛\[2Jone\n.*» second\n.*two\n$/s);
+    expect(output).not.toContain('\x1b');
+  });
+
+  test('a steer that is promoted is seen through its turn', async () => {
+    const app = await start();
+    app.model.script({ text: 'Answered.' });
+    expect(await pipe(app, '/steer hello\n')).toEqual({ output: expect.stringMatching(/promoted.*Answered/s) });
+  });
+
+  test('a refused line or a failed turn is an error at the end', async () => {
+    const app = await start();
+    expect((await pipe(app, '/nope\nhello\n')).error).toBe('Not every line was carried out.');
+    app.model.script({ status: 401, message: 'bad key' });
+    expect(await pipe(app, 'hello\n')).toEqual({
+      error: 'Not every turn completed.',
+      output: expect.stringMatching(/The turn failed: .*bad key/),
+    });
+  });
+
+  test('it does not hang on an approval that nobody can give, and a later run can give it', async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['hold'] });
+    app.model.script({ tools: [app.hold.returns('ran')] }, { text: 'Done.' });
+    expect((await pipe(app, 'go\n', session.id)).error).toContain('the turn is waiting');
+    expect(await pipe(app, '/approve\n', session.id)).toEqual({ output: expect.stringContaining('Done.') });
+  });
+
+  test('an unknown session is named', async () => {
+    expect((await pipe(await start(), 'hello\n', 'ses_nope')).error).toContain('ses_nope');
+  });
+});

@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { readCommand } from '../../../src/client/terminal/commands.ts';
+
+test.each([
+  ['fix the tests', { do: 'prompt', text: 'fix the tests' }],
+  ['/etc/hosts is wrong', { do: 'prompt', text: '/etc/hosts is wrong' }],
+  ['//stop is a command', { do: 'prompt', text: '/stop is a command' }],
+  ['y', { do: 'prompt', text: 'y' }],
+  ['/steer one\ntwo', { do: 'steer', steer: { text: 'one\ntwo', intent: 'note' } }],
+  [
+    '/constraint --persist no deploys',
+    { do: 'steer', steer: { text: 'no deploys', intent: 'constraint', persist: true } },
+  ],
+  [
+    '/correct --persistent is the flag',
+    { do: 'steer', steer: { text: '--persistent is the flag', intent: 'correction' } },
+  ],
+  ['/finish', { do: 'steer', steer: { text: 'Stop here, and say where things stand.', intent: 'stop' } }],
+  ['/stop all', { do: 'interrupt', clearQueue: true }],
+  ['/stop using npm', { do: 'refuse', why: 'Usage: /stop [all]' }],
+  ['/steer --persist', { do: 'refuse', why: 'Usage: /steer TEXT' }],
+  ['/constructor', { do: 'refuse', why: expect.stringContaining('There is no command /constructor') }],
+])('the line %j is read as it was meant', (line, command) => {
+  expect(readCommand(line, false)).toEqual(command);
+});
+
+test('while an approval is asked, only a bare yes or no answers it', () => {
+  expect(readCommand(' Yes ', true)).toEqual({ do: 'answer', approval: { approved: true } });
+  expect(readCommand('n', true)).toEqual({ do: 'answer', approval: { approved: false } });
+  expect(readCommand('yes, and then update the docs', true).do).toBe('prompt');
+});
