@@ -1,0 +1,62 @@
+// Many turns at once, and many viewers of one.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { gate, quantile, repeat, timed } from '../measure.mjs';
+import { read } from '../server.mjs';
+
+async function* manyTurns(server) {
+  const sessions = await repeat(2000, server.session, 100);
+  const hold = gate();
+  server.model.plan = { deltas: 60, gapMs: 500, hold };
+  const turns = [];
+  const begin = (session) => {
+    const writing = gate();
+    turns.push(server.turn(session, { onText: writing.open }).catch((error) => error));
+    return Promise.race([writing, turns.at(-1)]);
+  };
+  await repeat(2000, (i) => begin(sessions[i]), 50);
+
+  server.model.plan = { deltas: 5 };
+  const acks = await repeat(1000, async (i) => {
+    await sleep(5);
+    return timed(() => server.call(`/sessions/${sessions[i]}/steer`, { text: 'a note' }));
+  });
+  hold.open();
+  const failures = (await Promise.all(turns)).filter((turn) => turn instanceof Error);
+  yield { name: '2,000 turns at once: failures', value: failures.length, most: 0 };
+  yield { name: '2,000 turns at once: peak memory', unit: 'MB', value: (await server.probe()).peakMb, most: 1024 };
+  yield { name: '2,000 turns at once: p99 of a steer', unit: 'ms', value: quantile(acks, 0.99) };
+}
+
+async function* manyViewers(server) {
+  const session = await server.session();
+  const viewers = await repeat(1000, () => server.open(`/sessions/${session}/events`), 100);
+  const seen = viewers.map((viewer) => read(viewer, (chunk) => chunk.includes('turn.ended')));
+  const hold = gate();
+  server.model.plan = { deltas: 100, gapMs: 50, hold };
+  const writing = gate();
+  const turn = server.turn(session, { onText: writing.open });
+  await writing;
+  server.model.plan = { deltas: 0 };
+  const acks = await repeat(50, () =>
+    sleep(50).then(() => timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note' }))),
+  );
+  hold.open();
+  await turn;
+  const wordsIn = (events) =>
+    events
+      .match(/^data: \{"type":"text\.delta".*/gm)
+      .join()
+      .split('word ').length - 1;
+  const short = (await Promise.all(seen)).filter((events) => wordsIn(events) !== 100);
+  yield { name: '1,000 viewers of one session: missed text', value: short.length, most: 0 };
+  yield { name: '1,000 viewers of one session: median of a steer', unit: 'ms', value: quantile(acks, 0.5) };
+}
+
+export default async function* ({ make }) {
+  for (const scenario of [manyTurns, manyViewers]) {
+    const server = make('midturn');
+    await server.start();
+    yield* scenario(server);
+    await server.remove();
+  }
+}

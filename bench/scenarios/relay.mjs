@@ -1,0 +1,62 @@
+// What Midturn adds to a bare relay. Each figure is the median of three fresh starts of each server.
+import { duringReply, gate, median, repeat, timed } from '../measure.mjs';
+
+async function measure(server) {
+  const { model } = server;
+  const start = await server.start();
+  const together = async (count) => {
+    const sessions = await repeat(count, server.session, count);
+    const before = await server.probe();
+    const ms = await timed(() => Promise.all(sessions.map((session) => server.turn(session))));
+    const after = await server.probe();
+    return { ms, cpuMs: after.cpuMs - before.cpuMs, rssMb: after.rssMb };
+  };
+  model.plan = { deltas: 20 };
+  const turns = await repeat(120, async () => server.turn(await server.session()));
+  const firstText = median(turns.slice(40).map((turn) => turn.firstText));
+  const burst = median(await repeat(3, async () => (await together(50)).ms));
+  const correction = server.program === 'midturn' ? median(await repeat(21, () => correct(server))) : undefined;
+  model.plan = { deltas: 150, gapMs: 20 };
+  const { cpuMs, rssMb } = await together(200);
+  await server.remove();
+  return { start, firstText, burst, correction, cpuMs, rssMb };
+}
+
+async function correct(server) {
+  const session = await server.session();
+  return duringReply(server, session, () => {
+    const arrival = gate();
+    server.model.plan.arrived = arrival.open;
+    const steer = { text: 'the other way', intent: 'correction' };
+    return timed(() => {
+      void server.call(`/sessions/${session}/steer`, steer);
+      return arrival;
+    });
+  });
+}
+
+export default async function* ({ make }) {
+  const runs = await repeat(3, async () => ({
+    midturn: await measure(make('midturn')),
+    relay: await measure(make('relay')),
+  }));
+  const figure = (program, key) => median(runs.map((run) => run[program][key]));
+  const row = (name, key, unit, most) => ({
+    name,
+    unit,
+    value: figure('midturn', key),
+    base: figure('relay', key),
+    of: 'relay',
+    most,
+  });
+  yield row('POST to first text', 'firstText', 'ms', 2);
+  yield row('50 turns at once', 'burst', 'ms', 2);
+  yield row('CPU for 200 streams', 'cpuMs', 'ms', 1.25);
+  yield row('Memory afterwards', 'rssMb', 'MB', 1.5);
+  yield row('Start-up', 'start', 'ms', 2.5);
+  yield {
+    ...row('A correction reaches the model', 'correction', 'ms', 2),
+    base: figure('midturn', 'firstText'),
+    of: 'first text',
+  };
+}
