@@ -7,6 +7,12 @@ const RUN = 16;
 const SHORTEST = 6;
 /** The search holds up every session, and no window takes more characters than this. */
 const MOST_SEARCHED = 4_000_000;
+/** JSON's other spellings of a character. Each gateway on the way may have doubled the backslashes. */
+const ESCAPE = /\\{1,8}(?:u([\da-f]{4})|\/)/gi;
+const SPELLING = new RegExp(`${ESCAPE.source}|.`, 'gis');
+
+const unescaped = (text: string): string =>
+  text.replace(ESCAPE, (_, hex?: string) => (hex ? String.fromCharCode(Number.parseInt(hex, 16)) : '/'));
 
 /**
  * A provider's error is stored, and some gateways quote the request in it. Quotations are found by runs, since they
@@ -15,15 +21,19 @@ const MOST_SEARCHED = 4_000_000;
 export function withoutAdditions(message: string, key: string, { system, context, steers }: Additions): string {
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
   const all = [system ?? '', ...context.map(({ text }) => text), ...unpersisted].join('\n').slice(0, MOST_SEARCHED);
-  const pieces = all.split(/["'\\\n\t]/).filter(({ length }) => length >= SHORTEST);
-  const hidden = new Uint8Array(message.length);
+  const pieces = unescaped(all)
+    .split(/["'\\\n\r\t]/)
+    .filter(({ length }) => length >= SHORTEST);
+  const spellings = message.match(SPELLING) ?? [];
+  const plain = spellings.map(unescaped).join('');
+  const hidden = new Uint8Array(plain.length);
   for (const piece of pieces) {
     const length = Math.min(RUN, piece.length);
     for (let i = 0; i + length <= piece.length; i++) {
       const run = piece.slice(i, i + length);
-      for (let at = message.indexOf(run); at >= 0; at = message.indexOf(run, at + 1)) hidden.fill(1, at, at + length);
+      for (let at = plain.indexOf(run); at >= 0; at = plain.indexOf(run, at + 1)) hidden.fill(1, at, at + length);
     }
   }
-  const shown = message.split('').map((character, i) => (hidden[i] ? (hidden[i - 1] ? '' : '[…]') : character));
+  const shown = spellings.map((spelling, i) => (hidden[i] ? (hidden[i - 1] ? '' : '[…]') : spelling));
   return defang([shown.join('').toWellFormed()], key).join('');
 }
