@@ -36,6 +36,8 @@ export interface Reply {
   errorType?: string;
   /** Makes `cut` come before `message_start`, so that the model never began to answer. */
   early?: boolean;
+  /** Sends the whole reply and never ends the response, as a careless gateway does. */
+  staysOpen?: boolean;
 }
 
 export const OUTPUT_TOKENS = 7;
@@ -94,7 +96,7 @@ export class ReplyWriter {
     const delta = { stop_reason: reply.stop ?? (calls.length ? 'tool_use' : 'end_turn'), stop_sequence: null };
     this.#send('message_delta', { delta, usage: { output_tokens: OUTPUT_TOKENS } });
     this.#send('message_stop');
-    this.#response.end();
+    if (!reply.staysOpen) this.#response.end();
   }
 
   async #pieces(pieces: Piece | Piece[], deltaOf: (text: string) => object): Promise<void> {

@@ -36,6 +36,9 @@ const KNOWN_MODELS = new Map<string, ModelLimits>([
 /** For a model that neither this release nor the provider can describe. */
 const CAUTIOUS: ModelLimits = { window: 200_000, output: 32_000 };
 
+/** A stream is read past its reply's end, so that its connection can be used again, but only for this long. */
+const LINGER_MS = 1000;
+
 /** The way to the model: the official SDK, by its raw stream. */
 export class Models {
   readonly #client: Anthropic;
@@ -92,14 +95,19 @@ export class Models {
   ): Promise<Fault | undefined> {
     const client = session.model === DEMO_MODEL ? this.#demo : this.#client;
     const body = bodyOf(session, request, await this.limits(session.model));
+    let linger: NodeJS.Timeout | undefined;
     try {
-      for await (const event of await client.messages.create(body, { signal })) {
+      const stream = await client.messages.create(body, { signal });
+      for await (const event of stream) {
         if (signal.aborted) break;
         const wait = reader.take(event);
         if (wait) await wait;
+        if (reader.complete) linger ??= setTimeout(() => stream.controller.abort(), LINGER_MS);
       }
     } catch (thrown) {
       if (!signal.aborted && !reader.complete) return faultOf(thrown);
+    } finally {
+      clearTimeout(linger);
     }
     if (signal.aborted || reader.complete) return undefined;
     return transient('incomplete_stream', "The model's stream ended before the reply did.");

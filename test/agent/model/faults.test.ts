@@ -153,6 +153,21 @@ describe('a fault that will not pass', () => {
     expect(JSON.stringify([error, await session.event('model.retrying')])).not.toContain(keyOf(app.model.last));
     app.assertNotWritten(words, context, system);
   });
+
+  const hex = (unit: string) => unit.charCodeAt(0).toString(16).padStart(4, '0');
+  const escaped = (text: string) => text.replace(/[^ -~]|[<>]/g, (unit) => `\\u${hex(unit)}`).replaceAll('/', '\\/');
+  test.for([
+    ['as they are', (text) => text],
+    ['in JSON escapes', escaped],
+    ['in escapes that were escaped again', (text) => JSON.stringify(escaped(text)).slice(1, -1)],
+  ])('keeps no words that the provider quotes %s', async ([, spell]) => {
+    const app = await start();
+    const session = await app.session();
+    for (const context of ['请不要改动生产数据库 😀', 'see /a/b/c/<d>/é', 'write \\u00e9 in a file']) {
+      app.model.script({ status: 422, message: `Bad \\u00e9: ${spell(context)}.` });
+      expect((await session.run('go', { context })).error.message).toBe('Bad \\u00e9: […].');
+    }
+  });
 });
 
 describe('a stop reason', () => {
@@ -182,6 +197,12 @@ describe('a stop reason', () => {
     expect(app.model.last.messages.at(-1).role).toBe('assistant');
     expect(stored).toEqual(['go', 'Still looking.', 'ok']);
   });
+});
+
+test('a whole reply is kept although its stream is never closed', async () => {
+  const { app, stream, turn, stored } = await play([{ text: 'All of it', staysOpen: true }]);
+  expect([turn.status, stored, stream.of('model.retrying')]).toEqual(['completed', ['go', 'All of it'], []]);
+  expect(await app.model.last.closed).toBe('aborted');
 });
 
 describe('an odd reply leaves the session usable', () => {
