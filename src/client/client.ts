@@ -7,7 +7,7 @@ import type { CreateServerToken, CreateSessionToken, Identity, Token } from '../
 import type { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
 import { backoff, delay } from './backoff.ts';
-import { isTransient } from './error.ts';
+import { isTransient, MidturnError } from './error.ts';
 import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
 import { baseOf, type Call, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 
@@ -116,7 +116,7 @@ export class Midturn {
 
   /** Cancels a turn that is still queued. */
   cancelTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
-    return this.#delete(['sessions', sessionId, 'turns', turnId], options);
+    return this.#withdraw<Turn>(['sessions', sessionId, 'turns', turnId], 'cancelled', options);
   }
 
   interrupt(sessionId: string, target: Interrupt = {}, options?: PostOptions): Promise<Turn> {
@@ -163,7 +163,7 @@ export class Midturn {
   }
 
   retractSteer(sessionId: string, steerId: string, options?: RequestOptions): Promise<Steer> {
-    return this.#delete(['sessions', sessionId, 'steers', steerId], options);
+    return this.#withdraw<Steer>(['sessions', sessionId, 'steers', steerId], 'retracted', options);
   }
 
   /** Erases a persisted steer's words. */
@@ -245,9 +245,19 @@ export class Midturn {
     return this.#retry<T>({ method: 'POST', path, body, idempotencyKey, signal });
   }
 
-  /** Sent once: if only the answer was lost, a repeat would report a success as a 404 or a 409. */
-  #delete<T>(path: string[], options?: RequestOptions): Promise<T> {
-    return this.#once({ method: 'DELETE', path, ...options });
+  #delete(path: string[], options?: RequestOptions): Promise<void> {
+    return this.#retry({ method: 'DELETE', path, ...options }, async (refusal) => {
+      if (refusal.code !== 'not_found') throw refusal;
+    });
+  }
+
+  /** A DELETE that leaves its resource in place, with this status. */
+  #withdraw<T extends Turn | Steer>(path: string[], status: T['status'], options?: RequestOptions): Promise<T> {
+    return this.#retry({ method: 'DELETE', path, ...options }, async (refusal) => {
+      const resource = refusal.status === 409 ? await this.#get<T>(path, options) : undefined;
+      if (resource?.status !== status) throw refusal;
+      return resource;
+    });
   }
 
   async #wait<T extends Turn | Steer>(path: string[], unsettled: T['status'][], options?: RequestOptions): Promise<T> {
@@ -260,11 +270,14 @@ export class Midturn {
     }
   }
 
-  async #retry<T>(call: Call): Promise<T> {
+  /** With no key, a repeat is refused when only the first answer was lost. `ifRepeatRefused` tells whether it was. */
+  async #retry<T>(call: Call, ifRepeatRefused?: (refusal: MidturnError) => Promise<T>): Promise<T> {
     for (let failures = 0; ; failures++) {
       try {
         return await this.#once(call);
       } catch (error) {
+        const isRefusal = error instanceof MidturnError && !isTransient(error);
+        if (isRefusal && failures > 0 && ifRepeatRefused) return ifRepeatRefused(error);
         if (!isTransient(error) || failures >= this.#retries) throw error;
         await delay(backoff(failures, error.retryAfterMs), call.signal);
       }

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { Midturn, MidturnError } from '../../src/client/client.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
@@ -118,6 +118,23 @@ describe('on a network that cuts connections', () => {
     const steer = await midturn.steer(id, { text: 'once' });
     expect(proxy.cuts).toBe(2);
     expect((await session.list('/steers')).map(({ id }) => id)).toEqual([steer.id]);
+  });
+
+  test('a DELETE whose answer is lost succeeds', async () => {
+    const { app, session, id } = await connect();
+    await session.busy();
+    const [steer, queued] = [await session.steer('never mind'), await session.start()];
+    const token = await session.ok('POST', '/tokens', { scopes: ['read'] }, 201);
+    const losing = async () => {
+      const proxy = await FlakyProxy.start(app);
+      proxy.budgets.push(0);
+      onTestFinished(() => expect(proxy.cuts).toBe(1));
+      return new Midturn({ url: proxy.url, token: app.token });
+    };
+    expect(await (await losing()).retractSteer(id, steer.id)).toMatchObject({ id: steer.id, status: 'retracted' });
+    expect(await (await losing()).cancelTurn(id, queued.id)).toMatchObject({ id: queued.id, status: 'cancelled' });
+    expect(await (await losing()).revokeSessionToken(id, token.id)).toBeUndefined();
+    expect(await (await losing()).deleteSession(id)).toBeUndefined();
   });
 
   test("a session's events come exactly once, wherever the cuts fall", async () => {

@@ -93,12 +93,20 @@ describe('requests', () => {
     expect(calls).toHaveLength(7);
   });
 
-  test('tokens and DELETEs, which no key protects, are sent once', async () => {
+  test('new tokens, which no key protects, are asked for once', async () => {
     const { midturn, calls } = scripted(reset);
     await outcome(midturn.createSessionToken('s', { scopes: [] }));
     await outcome(midturn.createServerToken());
-    await outcome(midturn.retractSteer('s', 'x'));
-    expect(calls.map(({ headers }) => headers.get('idempotency-key'))).toEqual([null, null, null]);
+    expect(calls.map(({ headers }) => headers.get('idempotency-key'))).toEqual([null, null]);
+  });
+
+  test('a DELETE that is refused is an error, unless an earlier attempt may have done its work', async () => {
+    const gone = problem(404, 'not_found');
+    expect(await outcome(scripted(gone).midturn.deleteSession('s'))).toMatchObject({ code: 'not_found' });
+    const denied = scripted(reset, problem(403, 'forbidden'));
+    expect(await outcome(denied.midturn.deleteSession('s'))).toMatchObject({ code: 'forbidden' });
+    const late = scripted(reset, problem(409, 'steer_not_pending'), json({ status: 'delivered' }));
+    expect(await outcome(late.midturn.retractSteer('s', 'x'))).toMatchObject({ code: 'steer_not_pending' });
   });
 
   test('an abort during a request or a back-off rejects with its reason, and nothing more is sent', async () => {
