@@ -23,6 +23,8 @@ export const STATUS_OF = {
 } as const;
 export type ErrorCode = keyof typeof STATUS_OF;
 
+export const hasRetryAfter = (status: number): boolean => status === 429 || status === 503;
+
 export const Problem = z
   .object({
     type: z.string(),

@@ -2,7 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import type * as z from 'zod';
-import { describeIssues, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
+import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise } from './auth.ts';
 import { readBody } from './body.ts';
 import { allowOrigin } from './cors.ts';
@@ -77,7 +77,7 @@ function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
 function problem(c: Context<Env>, { code, message, extras }: Refusal): Response {
   const status = STATUS_OF[code];
   const { outgoing } = c.env;
-  if (status === 429 || status === 503) outgoing.setHeader('retry-after', '1');
+  if (hasRetryAfter(status)) outgoing.setHeader('retry-after', '1');
   if (status === 401) outgoing.setHeader('www-authenticate', 'Bearer');
   const body: Problem = {
     type: 'about:blank',

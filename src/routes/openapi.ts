@@ -1,7 +1,7 @@
 import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
 import * as z from 'zod';
 import { version } from '../package.ts';
-import { type ErrorCode, Problem, STATUS_OF } from '../protocol/errors.ts';
+import { type ErrorCode, hasRetryAfter, Problem, STATUS_OF } from '../protocol/errors.ts';
 import { Event } from '../protocol/events.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
@@ -216,7 +216,7 @@ function describeProblems(route: Route): RouteConfig['responses'] {
     const alike = codes.filter((other) => STATUS_OF[other] === status);
     const response = {
       description: alike.map((other) => `\`${other}\``).join(', '),
-      ...((status === 429 || status === 503) && { headers: { 'Retry-After': header('Seconds to wait') } }),
+      ...(hasRetryAfter(status) && { headers: { 'Retry-After': header('Seconds to wait') } }),
       content: { 'application/problem+json': { schema: Problem } },
     };
     return [status, response];
