@@ -120,6 +120,8 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
 test('the call ends although a process that left the group still holds its output', async () => {
   const { run } = await shellIn('off');
   const pid = Number(await run('set -m; sleep 1000 & echo $!'));
+  // Process 0 would be the test runner's own group.
+  expect(pid).toBeGreaterThan(1);
   expect(process.kill(pid, 'SIGKILL')).toBe(true);
 });
 
