@@ -2,6 +2,7 @@ import { endTurn } from '../agent/ending.ts';
 import { Cursor } from '../agent/events/cursor.ts';
 import { admitInput, refuseIfTooLong } from '../agent/input.ts';
 import { usablePart } from '../agent/prompt/context.ts';
+import type { LiveTurn } from '../agent/turn.ts';
 import { NoFields } from '../protocol/content.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import { ListQuery, pageOf, TurnQuery, WaitQuery } from '../protocol/queries.ts';
@@ -64,6 +65,19 @@ async function followTurn({ params, incoming, sessions, runtime }: Call<'id'>, t
   return cursor;
 }
 
+async function actOnActiveTurn(
+  { params, body, sessions, records, once }: Call<'id', unknown, TurnTarget>,
+  act: (turn: LiveTurn) => void,
+): Promise<Response> {
+  const turnId = await once(async () => {
+    const session = await sessions.open(params.id);
+    const turn = session.activeTurn(body.expected_turn_id);
+    act(turn);
+    return [session, turn.row.id];
+  });
+  return json(await records.turn(params.id, turnId));
+}
+
 const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
   route({
     method: 'POST',
@@ -74,15 +88,7 @@ const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
     body: TurnTarget,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    async handle({ params, body, sessions, records, once }) {
-      const turnId = await once(async () => {
-        const session = await sessions.open(params.id);
-        const turn = session.activeTurn(body.expected_turn_id);
-        turn.setPaused(verb === 'pause');
-        return [session, turn.row.id];
-      });
-      return json(await records.turn(params.id, turnId));
-    },
+    handle: (call) => actOnActiveTurn(call, (turn) => turn.setPaused(verb === 'pause')),
   });
 
 export const turnRoutes = [
@@ -155,16 +161,11 @@ export const turnRoutes = [
     body: Interrupt,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    async handle({ params, body, sessions, records, once }) {
-      const turnId = await once(async () => {
-        const session = await sessions.open(params.id);
-        const turn = session.activeTurn(body.expected_turn_id);
-        if (body.clear_queue) session.queue.clear();
+    handle: (call) =>
+      actOnActiveTurn(call, (turn) => {
+        if (call.body.clear_queue) turn.session.queue.clear();
         endTurn(turn, { status: 'interrupted', reason: 'user' });
-        return [session, turn.row.id];
-      });
-      return json(await records.turn(params.id, turnId));
-    },
+      }),
   }),
   pauseRoute('pause', 'Let what is in flight finish, and start no tool or model call'),
   pauseRoute('resume', 'Resume a paused turn'),
