@@ -10,6 +10,7 @@ import { backoff, delay } from './backoff.ts';
 import { isTransient, MidturnError } from './error.ts';
 import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
 import { baseOf, type Call, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
+import { UNSETTLED } from './steers.ts';
 
 export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
@@ -155,7 +156,7 @@ export class Midturn {
 
   /** Resolves when the steer has settled, however long that takes. */
   waitForSteer(sessionId: string, steerId: string, options?: RequestOptions): Promise<Steer> {
-    return this.#wait(['sessions', sessionId, 'steers', steerId], ['pending', 'sending'], options);
+    return this.#wait(['sessions', sessionId, 'steers', steerId], UNSETTLED, options);
   }
 
   editSteer(sessionId: string, steerId: string, input: Input, options?: RequestOptions): Promise<Steer> {

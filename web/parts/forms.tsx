@@ -1,4 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { newIdempotencyKey } from '../../src/client/http.ts';
 import { messageOf } from '../../src/protocol/text.ts';
 
 export function Alert({ text }: { text: string | undefined }) {
@@ -56,7 +57,7 @@ export function useOnce() {
   const keys = useRef(new Map<string, string>());
   return async <Result,>(request: unknown, send: (options: { idempotencyKey: string }) => Promise<Result>) => {
     const name = JSON.stringify(request);
-    const idempotencyKey = keys.current.get(name) ?? crypto.getRandomValues(new Uint32Array(4)).join('-');
+    const idempotencyKey = keys.current.get(name) ?? newIdempotencyKey();
     keys.current.set(name, idempotencyKey);
     const result = await send({ idempotencyKey });
     keys.current.delete(name);

@@ -1,8 +1,6 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { Midturn, Scope } from '../../src/client/client.ts';
-
-type Identity = Awaited<ReturnType<Midturn['whoami']>>;
+import type { Identity, Midturn, Scope } from '../../src/client/client.ts';
 
 /** Who is signed in. The server enforces it; the page only leaves out what would be refused. */
 export interface Access {

@@ -1,9 +1,10 @@
+import { isSettled } from '../../src/client/steers.ts';
 import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
 import { isBlank, textOf } from '../../src/protocol/text.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
 import type { Notice } from './notices.ts';
-import { activeTurn, type Call, isUnsettled, type Transcript } from './state.ts';
+import { activeTurn, type Call, type Transcript } from './state.ts';
 
 type Stop =
   | { kind: 'prompt'; content: InputBlock[]; at: string; promoted: boolean; injected: boolean }
@@ -120,7 +121,7 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   if (state.draft) rows.push({ kind: 'reply', key: state.draft.id, text: state.draft.text });
   if (turn) {
     const steers = index.steersLeftBy(turn.id);
-    const ordered = [...steers.filter((steer) => !isUnsettled(steer)), ...steers.filter(isUnsettled)];
+    const ordered = [...steers.filter(isSettled), ...steers.filter((steer) => !isSettled(steer))];
     rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'ahead', key: turn.id, turn });
   }
   const queue = [...state.turns.values()].filter(({ status }) => status === 'queued').sort(byAge);

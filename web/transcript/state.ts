@@ -1,3 +1,4 @@
+import { isSettled } from '../../src/client/steers.ts';
 import type { Message } from '../../src/protocol/content.ts';
 import type { Event } from '../../src/protocol/events.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
@@ -36,8 +37,6 @@ export const EMPTY: Transcript = {
   notices: [],
 };
 
-export const isUnsettled = (steer: Steer): boolean => steer.status === 'pending' || steer.status === 'sending';
-
 export function activeTurn({ turns }: Transcript): Turn | undefined {
   return [...turns.values()].findLast((turn) => turn.status !== 'queued' && !turn.ended_at);
 }
@@ -62,7 +61,7 @@ export function withSteers(state: Transcript, incoming: readonly Steer[]): Trans
   const steers = new Map(state.steers);
   for (const steer of incoming) {
     const known = steers.get(steer.id);
-    const newest = known && !isUnsettled(known) ? known : steer;
+    const newest = known && isSettled(known) ? known : steer;
     const worded = [newest, steer, known].find((version) => version?.content) ?? newest;
     steers.set(steer.id, { ...newest, text: worded.text, content: worded.content });
   }

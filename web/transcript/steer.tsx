@@ -1,4 +1,5 @@
 import type { Steer } from '../../src/client/client.ts';
+import { WHY_DROPPED } from '../../src/client/steers.ts';
 import { duration } from '../parts/format.ts';
 import { Alert, useAction } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
@@ -6,13 +7,6 @@ import { useAccess } from '../shell/access.ts';
 import type { LineProps } from './line.tsx';
 import type { RowOf } from './rows.ts';
 import { Words } from './words.tsx';
-
-const DROPPED_BECAUSE = {
-  interrupted: 'the turn was interrupted',
-  server_restart: 'the server restarted',
-  shutdown: 'the server shut down',
-  turn_ended: 'the turn ended first',
-};
 
 function receiptOf({ status, step, reason, created_at, settled_at }: Steer): string {
   switch (status) {
@@ -23,7 +17,7 @@ function receiptOf({ status, step, reason, created_at, settled_at }: Steer): str
     case 'delivered':
       return `Delivered at step ${step}, after ${duration(created_at, settled_at ?? created_at)}`;
     case 'dropped':
-      return `Not delivered: ${DROPPED_BECAUSE[reason ?? 'turn_ended'] ?? reason}`;
+      return `Not delivered: ${WHY_DROPPED[reason ?? 'turn_ended'] ?? reason}`;
     case 'retracted':
       return 'Retracted';
     case 'promoted':

@@ -1,5 +1,5 @@
 import type { MidturnEvent, Steer, Turn, WaitingCall } from '../client.ts';
-import { isSettled } from './receipt.ts';
+import { isSettled } from '../steers.ts';
 import type { Colour } from './screen.ts';
 
 /** What a session has under way, kept up to date from its events. Applying an event again changes nothing. */

@@ -1,11 +1,5 @@
 import type { Steer } from '../client.ts';
-
-const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
-  interrupted: 'the turn was interrupted',
-  server_restart: 'the server restarted',
-  shutdown: 'the server shut down',
-  turn_ended: 'the turn ended first',
-};
+import { WHY_DROPPED } from '../steers.ts';
 
 /** Where a steer stands, in words. */
 export function receiptOf({ status, step, reason, promoted_turn_id }: Steer): string {
@@ -14,5 +8,3 @@ export function receiptOf({ status, step, reason, promoted_turn_id }: Steer): st
   if (status === 'dropped' && reason) return `dropped (${WHY_DROPPED[reason] ?? reason})`;
   return status;
 }
-
-export const isSettled = ({ status }: Steer): boolean => status !== 'pending' && status !== 'sending';

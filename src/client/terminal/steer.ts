@@ -1,6 +1,7 @@
 import { type Intent, Midturn, MidturnError } from '../client.ts';
+import { isSettled } from '../steers.ts';
 import { harmless } from './harmless.ts';
-import { isSettled, receiptOf } from './receipt.ts';
+import { receiptOf } from './receipt.ts';
 
 interface Options {
   url: string;

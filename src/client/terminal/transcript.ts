@@ -1,6 +1,7 @@
 import { textOf, wholeCharacters } from '../../protocol/text.ts';
 import type { Block, Message, MidturnEvent, Outcome, Steer, Turn, WaitingCall } from '../client.ts';
-import { isSettled, receiptOf } from './receipt.ts';
+import { isSettled } from '../steers.ts';
+import { receiptOf } from './receipt.ts';
 import { clip } from './rows.ts';
 import type { Colour, Screen } from './screen.ts';
 
