@@ -5,10 +5,10 @@ import * as z from 'zod';
 import { CreateSession } from './protocol/sessions.ts';
 
 /** The longest delay that a timer takes. */
-const MAX_MS = 2 ** 31 - 1;
+export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 const whole = (min: number, max = Number.MAX_SAFE_INTEGER) => {
-  const error = `use a whole number ${max < MAX_MS ? `from ${min} to ${max}` : `of at least ${min}`}`;
+  const error = `use a whole number ${max < MAX_DELAY_MS ? `from ${min} to ${max}` : `of at least ${min}`}`;
   return z.coerce.number<number | string>(error).int(error).min(min, error).max(max, `use at most ${max}`);
 };
 
@@ -42,24 +42,28 @@ const Settings = z.strictObject({
     .optional()
     .describe("The operator's bearer token; by default, made at first start"),
   plugins: list(z.string()).describe('Bundled names, module paths or package names, in order'),
-  hookTimeoutMs: whole(1, MAX_MS).default(5000).describe('Time allowed for each call of a plugin hook'),
+  hookTimeoutMs: whole(1, MAX_DELAY_MS).default(5000).describe('Time allowed for each call of a plugin hook'),
   contextTokens: whole(1).optional().describe("Input size at which to compact; by default 80% of the model's window"),
   sandbox: z.enum(['auto', 'required', 'off']).default('auto').describe('auto, required or off'),
   sandboxPaths: list(file).describe('More folders that a sandboxed command may read'),
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),
-  shutdownGraceMs: whole(0, MAX_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
+  shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
   synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
   logLevel: z
     .enum(['debug', 'info', 'warn', 'error', 'silent'])
     .default('info')
     .describe('debug, info, warn, error or silent'),
-  modelTimeoutMs: whole(1, MAX_MS).default(300_000).describe('Silence from the model after which a call is retried'),
+  modelTimeoutMs: whole(1, MAX_DELAY_MS)
+    .default(300_000)
+    .describe('Silence from the model after which a call is retried'),
   retryBaseMs: whole(1, 60_000).default(250).describe('First back-off after a provider fault'),
-  heartbeatMs: whole(1, MAX_MS).default(15_000).describe('Time between comments on an event stream'),
-  stallTimeoutMs: whole(1, MAX_MS).default(120_000).describe('Time after which a viewer that reads nothing is cut off'),
-  idleEvictMs: whole(1, MAX_MS).default(60_000).describe('Time after which an idle session leaves memory'),
+  heartbeatMs: whole(1, MAX_DELAY_MS).default(15_000).describe('Time between comments on an event stream'),
+  stallTimeoutMs: whole(1, MAX_DELAY_MS)
+    .default(120_000)
+    .describe('Time after which a viewer that reads nothing is cut off'),
+  idleEvictMs: whole(1, MAX_DELAY_MS).default(60_000).describe('Time after which an idle session leaves memory'),
   maxBodyBytes: whole(1, 256 * 2 ** 20)
     .default(32 * 2 ** 20)
     .describe('Largest request body'),

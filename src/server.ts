@@ -110,7 +110,7 @@ async function assemble(options: ServerOptions, closers: Closers): Promise<{ ser
   const hub = new Hub();
   hub.listen((event) => metrics.observe(event));
   hub.listen((event) => logEvent(log, event));
-  if (plugins.has('on_event')) hub.listen((event) => plugins.notify(event));
+  hub.listen((event) => plugins.notify(event));
 
   const runtime: Runtime = { settings, log, store, hub, models, toolbox, plugins, draining: false };
   const sessions = new Sessions(runtime);

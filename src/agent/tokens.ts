@@ -1,4 +1,5 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
+import { MAX_DELAY_MS } from '../config.ts';
 import type { Journal } from '../db/journal.ts';
 import type { TokenRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
@@ -10,9 +11,6 @@ export const newSecret = (): string => `mt_${randomBytes(32).toString('base64url
 
 /** Whoever a request comes from: the operator, or the holder of a scoped token. */
 export type Bearer = 'operator' | TokenRow;
-
-/** The longest delay that a timer takes. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
 
 export class Tokens {
   readonly #store: Store;

@@ -3,13 +3,12 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { SessionRow } from '../db/schema.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { isWithin } from './tools/visible.ts';
 
 type Owner = Pick<SessionRow, 'id' | 'workdir'>;
 
 export const workdirOf = ({ id, workdir }: Owner, dataDir: string): string =>
   workdir ?? path.join(dataDir, 'workspaces', id);
-
-const holds = (outer: string, inner: string) => path.join(inner, path.sep).startsWith(path.join(outer, path.sep));
 
 /** Checks a caller's workdir and gives its real path. Tools must not reach the data folder through it. */
 export async function admitWorkdir(given: string, dataDir: string): Promise<string> {
@@ -17,7 +16,7 @@ export async function admitWorkdir(given: string, dataDir: string): Promise<stri
   if (!path.isAbsolute(given)) throw refuse('is not an absolute path');
   const real = await fs.realpath(given).catch(() => undefined);
   if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
-  if (holds(real, dataDir) || holds(dataDir, real)) throw refuse("is inside or around the server's data folder");
+  if (isWithin(real, dataDir) || isWithin(dataDir, real)) throw refuse("is inside or around the server's data folder");
   return real;
 }
 

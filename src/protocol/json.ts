@@ -1,3 +1,5 @@
+import { isObject } from './text.ts';
+
 /** Measures JSON text without parsing it, so that a deep or crowded one costs no memory and no stack. */
 export function measureJson(text: string): { depth: number; values: number } {
   let [depth, open, values] = [0, 0, 1];
@@ -12,3 +14,7 @@ export function measureJson(text: string): { depth: number; values: number } {
   }
   return { depth, values };
 }
+
+/** For an object in which null stands for absent. Inner objects, and any other value, stay as they are. */
+export const withoutNulls = (given: unknown): unknown =>
+  isObject(given) ? Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) : given;

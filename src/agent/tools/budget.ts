@@ -1,5 +1,5 @@
 import type { InputBlock, ToolResultBlock } from '../../protocol/content.ts';
-import { isBlank, textBlock } from '../../protocol/text.ts';
+import { isBlank, textBlock, textOf } from '../../protocol/text.ts';
 
 export const RESULT_BUDGET = 50_000;
 export const REPLY_BUDGET = 200_000;
@@ -45,7 +45,7 @@ const lengthOf = (content: InputBlock[]): number =>
 /** Content that is over budget becomes one cut text, followed by its images. */
 export function cutContent(content: InputBlock[], budget: number): InputBlock[] {
   if (lengthOf(content) <= budget) return content;
-  const text = cut(content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n'), budget);
+  const text = cut(textOf(content, '\n'), budget);
   const images = content.filter((block) => block.type === 'image');
   return isBlank(text) ? images : [textBlock(text), ...images];
 }

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import * as z from 'zod';
 import type { Logger } from '../../../log.ts';
+import { withoutNulls } from '../../../protocol/json.ts';
 import { isObject, messageOf } from '../../../protocol/text.ts';
 import { isServerVariable } from '../environment.ts';
 
@@ -25,10 +26,6 @@ const Url = Text.pipe(z.url({ protocol: /^https?$/, error: 'use an http or https
   (url) => !new URL(url).username && !new URL(url).password,
   'put credentials in "headers", not in the URL',
 );
-
-/** Null stands for absent. */
-const withoutNulls = (given: unknown): unknown =>
-  isObject(given) ? Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) : given;
 
 const table = (value: z.ZodType<string>) => z.preprocess(withoutNulls, z.record(z.string(), value)).default({});
 
