@@ -3,9 +3,7 @@ import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
 import { CreateSession } from './protocol/sessions.ts';
-
-/** The longest delay that a timer takes. */
-export const MAX_DELAY_MS = 2 ** 31 - 1;
+import { MAX_DELAY_MS } from './time.ts';
 
 const whole = (min: number, max = Number.MAX_SAFE_INTEGER) => {
   const error = `use a whole number ${max < MAX_DELAY_MS ? `from ${min} to ${max}` : `of at least ${min}`}`;

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { newSecret } from './agent/tokens.ts';
+import { newSecret } from './auth/access-tokens.ts';
 import type { Settings } from './config.ts';
 import { messageOf } from './protocol/text.ts';
 

@@ -7,8 +7,8 @@ export {
   type Plugin,
   type PreLlmCall,
   type PreToolCall,
-} from './agent/plugins/plugin.ts';
-export type { Tool, ToolContext } from './agent/tools/tool.ts';
+} from './plugins/plugin.ts';
+export type { Tool, ToolContext } from './tools/tool.ts';
 export type { Server, ServerOptions };
 
 /** Starts Midturn inside this process. It reads no `MIDTURN_*` variable, and handles no signal. */

@@ -2,25 +2,25 @@ import { getRequestListener } from '@hono/node-server';
 import { Hub } from './agent/events/hub.ts';
 import { DEMO_MODEL } from './agent/model/demo.ts';
 import { Models, type ProviderOptions } from './agent/model/models.ts';
-import { PluginHost } from './agent/plugins/host.ts';
-import { loadPlugins } from './agent/plugins/load.ts';
-import type { Plugin } from './agent/plugins/plugin.ts';
 import { Records } from './agent/records.ts';
 import type { Runtime } from './agent/runtime.ts';
 import { Sessions } from './agent/sessions.ts';
-import { now } from './agent/stamps.ts';
-import { Tokens } from './agent/tokens.ts';
-import { gatherTools } from './agent/tools/sources.ts';
-import type { Tool } from './agent/tools/tool.ts';
+import { Tokens } from './auth/access-tokens.ts';
 import { isLoopback, parseSettings, type Settings, type SettingsInput } from './config.ts';
 import { operatorToken, prepareDataFolder } from './data-folder.ts';
 import { lockDataFolder, openDatabase } from './db/open.ts';
 import { Store } from './db/store.ts';
 import { createLogger, logEvent } from './log.ts';
 import { Metrics } from './metrics.ts';
+import { PluginHost } from './plugins/host.ts';
+import { loadPlugins } from './plugins/load.ts';
+import type { Plugin } from './plugins/plugin.ts';
 import { createApp } from './routes/app.ts';
 import { listen } from './routes/listen.ts';
 import type { Services } from './routes/route.ts';
+import { now } from './time.ts';
+import { gatherTools } from './tools/sources.ts';
+import type { Tool } from './tools/tool.ts';
 
 export interface ServerOptions extends Omit<SettingsInput, 'plugins'> {
   /** Bundled names, module paths, package names or plugins, in order. */

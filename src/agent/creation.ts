@@ -1,17 +1,18 @@
 import { mkdirSync } from 'node:fs';
+import { tokensInText } from '../content/size.ts';
 import type { HistoryState, SessionRow } from '../db/schema.ts';
+import { newId } from '../ids.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { CreateSession } from '../protocol/sessions.ts';
 import { messageOf } from '../protocol/text.ts';
 import { NO_USAGE } from '../protocol/usage.ts';
-import { tokensInText } from './prompt/size.ts';
+import { now } from '../time.ts';
+import { admitWorkdir, copyWorkspace, removeWorkspace, workdirOf } from '../tools/workspace.ts';
 import { refuseIfDraining } from './queue.ts';
 import type { Runtime } from './runtime.ts';
 import type { LiveSession } from './session.ts';
 import type { Sessions } from './sessions.ts';
-import { newId, now } from './stamps.ts';
 import { newMarkerKey } from './steer/marker.ts';
-import { admitWorkdir, copyWorkspace, removeWorkspace, workdirOf } from './workspace.ts';
 
 const EMPTY_HISTORY: HistoryState = {
   length: 0,

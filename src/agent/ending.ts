@@ -1,6 +1,6 @@
 import type { CutShort } from '../db/schema.ts';
 import type { TurnError } from '../protocol/turns.ts';
-import { now } from './stamps.ts';
+import { now } from '../time.ts';
 import type { LiveTurn } from './turn.ts';
 
 export type Ending =

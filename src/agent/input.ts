@@ -1,8 +1,8 @@
+import { admitImage } from '../content/images.ts';
+import { tokensIn } from '../content/size.ts';
 import type { Input, InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isBlank, textBlock, textOf } from '../protocol/text.ts';
-import { admitImage } from './prompt/images.ts';
-import { tokensIn } from './prompt/size.ts';
 import type { Runtime } from './runtime.ts';
 
 // One block that the model API refuses would break every later request of its session, so input is checked here,

@@ -1,11 +1,12 @@
 import type { TurnInput, TurnRow } from '../db/schema.ts';
+import { newId } from '../ids.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { NO_USAGE } from '../protocol/usage.ts';
+import { now } from '../time.ts';
 import { endTurn } from './ending.ts';
 import { runTurn } from './loop.ts';
 import type { Runtime } from './runtime.ts';
 import type { CallerAdditions, LiveSession } from './session.ts';
-import { newId, now } from './stamps.ts';
 import { LiveTurn } from './turn.ts';
 
 export interface TurnRequest extends Partial<Omit<TurnInput, 'has_additions'>> {

@@ -1,10 +1,10 @@
 import type { Settings } from '../config.ts';
 import type { Store } from '../db/store.ts';
 import type { Logger } from '../log.ts';
+import type { PluginHost } from '../plugins/host.ts';
+import type { Toolbox } from '../tools/toolbox.ts';
 import type { Hub } from './events/hub.ts';
 import type { Models } from './model/models.ts';
-import type { PluginHost } from './plugins/host.ts';
-import type { Toolbox } from './tools/toolbox.ts';
 
 /** What all the sessions of a server share. */
 export interface Runtime {

@@ -3,14 +3,14 @@ import type { SessionRow } from '../db/schema.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { UpdateSession } from '../protocol/sessions.ts';
+import { now } from '../time.ts';
+import { workdirOf } from '../tools/workspace.ts';
 import { EventLog } from './events/log.ts';
 import { History } from './prompt/history.ts';
 import { TurnQueue } from './queue.ts';
 import type { Runtime } from './runtime.ts';
-import { now } from './stamps.ts';
 import type { LiveTurn } from './turn.ts';
 import { sessionView } from './views.ts';
-import { workdirOf } from './workspace.ts';
 
 export interface CallerAdditions {
   context: string | undefined;

@@ -1,12 +1,12 @@
 import type { SessionRow } from '../db/schema.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
+import { removeWorkspace } from '../tools/workspace.ts';
 import { type Ending, endTurn } from './ending.ts';
 import { readOpenWork, recover } from './recovery.ts';
 import type { Runtime } from './runtime.ts';
 import { LiveSession, Unstored } from './session.ts';
 import { sessionView } from './views.ts';
-import { removeWorkspace } from './workspace.ts';
 
 /** At most this many idle sessions keep their place in memory, however recently they were used. */
 const MAX_IDLE = 500;

@@ -1,12 +1,12 @@
 import type { Block } from '../protocol/content.ts';
 import { isThinking, textOf } from '../protocol/text.ts';
+import { runCalls } from './calls/runner.ts';
 import { Attempts } from './model/attempts.ts';
 import { Draft } from './model/draft.ts';
 import type { Reply } from './model/reply.ts';
 import type { TurnPrompt } from './prompt/prepare.ts';
 import { withoutAdditions } from './prompt/redact.ts';
 import { type Rendered, render } from './prompt/render.ts';
-import { runCalls } from './tools/runner.ts';
 import type { LiveTurn } from './turn.ts';
 
 /** Asks the model once, and runs the calls that it makes. After a fault it returns, and the loop asks again. */

@@ -2,12 +2,12 @@ import type { MessageRow, TurnRow } from '../db/schema.ts';
 import type { Block } from '../protocol/content.ts';
 import type { EventData } from '../protocol/events.ts';
 import { addUsage, type Usage } from '../protocol/usage.ts';
+import { now } from '../time.ts';
+import { Batch } from './calls/batch.ts';
 import { Attempts } from './model/attempts.ts';
 import type { Draft } from './model/draft.ts';
 import type { LiveSession } from './session.ts';
-import { now } from './stamps.ts';
 import { Slot } from './steer/slot.ts';
-import { Batch } from './tools/batch.ts';
 import { turnView } from './views.ts';
 
 /** A turn that has not ended: its row, and all that it holds in memory alone. */

@@ -5,8 +5,8 @@ import type { Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import type { ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
+import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
-import { workdirOf } from './workspace.ts';
 
 // Rows as clients see them. Each field is named, so that nothing private, such as the marker key, can slip out.
 // A view may share a row's inner objects: those are replaced when they change, and never edited.

@@ -1,5 +1,5 @@
 import type { Runtime } from '../agent/runtime.ts';
-import type { Bearer } from '../agent/tokens.ts';
+import type { Bearer } from '../auth/access-tokens.ts';
 import type { SessionRow } from '../db/schema.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Route, Services } from './route.ts';

@@ -1,5 +1,5 @@
+import { type Answer, answerCall } from '../agent/calls/waiting.ts';
 import { admitBlocks } from '../agent/input.ts';
-import { type Answer, answerCall } from '../agent/tools/waiting.ts';
 import { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
 import { type Call, json, route } from './route.ts';
 

@@ -1,8 +1,9 @@
 import type { LiveSession } from '../agent/session.ts';
-import { digest, inSeconds, now } from '../agent/stamps.ts';
 import type { Store } from '../db/store.ts';
+import { digest } from '../ids.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
+import { inSeconds, now } from '../time.ts';
 
 const KEPT_SECONDS = 24 * 3600;
 

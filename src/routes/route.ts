@@ -3,7 +3,7 @@ import type * as z from 'zod';
 import type { Records } from '../agent/records.ts';
 import type { Runtime } from '../agent/runtime.ts';
 import type { Sessions } from '../agent/sessions.ts';
-import type { Bearer, Tokens } from '../agent/tokens.ts';
+import type { Bearer, Tokens } from '../auth/access-tokens.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';

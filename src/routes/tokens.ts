@@ -1,4 +1,4 @@
-import type { Bearer } from '../agent/tokens.ts';
+import type { Bearer } from '../auth/access-tokens.ts';
 import { CreateServerToken, CreateSessionToken, Identity, Scope, Token } from '../protocol/tokens.ts';
 import { refuseIfBareShell } from './auth.ts';
 import { json, noContent, route } from './route.ts';

@@ -4,7 +4,7 @@
 //   const run = await held.started(1);                // its first run, which lasts until the test ends it
 //   run.context.output('50%'); run.finish('done');    // or run.fail(error)
 import { randomBytes } from 'node:crypto';
-import type { Tool, ToolContext, ToolOutput } from '../../src/agent/tools/tool.ts';
+import type { Tool, ToolContext, ToolOutput } from '../../src/tools/tool.ts';
 import { Watch } from './gate.ts';
 
 /** A word that is nowhere else, to look for later. */

@@ -1,7 +1,7 @@
 import type { Span } from '../../db/schema.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
+import { now } from '../../time.ts';
 import type { LiveSession } from '../session.ts';
-import { now } from '../stamps.ts';
 import { Frame } from './frame.ts';
 import { OpenText } from './open-text.ts';
 import { Ring } from './ring.ts';

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tokensInText } from '../../content/size.ts';
 import type { Block, TextBlock } from '../../protocol/content.ts';
 import { textOf } from '../../protocol/text.ts';
 import type { ToolDefinition } from '../../protocol/tools.ts';
 import type { RenderedMessage } from '../prompt/outline.ts';
-import { tokensInText } from '../prompt/size.ts';
 import { LABEL } from '../steer/defang.ts';
 import { textsIn } from '../steer/forgery.ts';
 

@@ -1,4 +1,4 @@
-import { newId } from '../stamps.ts';
+import { newId } from '../../ids.ts';
 import type { LiveTurn } from '../turn.ts';
 import { type Fault, transient } from './faults.ts';
 import type { ModelRequest } from './models.ts';

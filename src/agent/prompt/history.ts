@@ -1,9 +1,10 @@
+import { tokensIn, tokensInText } from '../../content/size.ts';
 import type { MessageRow, SteerRow, SummaryRow } from '../../db/schema.ts';
+import { newId } from '../../ids.ts';
 import type { Block, Message } from '../../protocol/content.ts';
+import { now } from '../../time.ts';
 import type { LiveSession } from '../session.ts';
-import { newId, now } from '../stamps.ts';
 import { messageView } from '../views.ts';
-import { tokensIn, tokensInText } from './size.ts';
 
 /** The part of a history that requests are made from. */
 export interface Window {

@@ -1,7 +1,7 @@
 import type { SteerRow } from '../../db/schema.ts';
+import { digest } from '../../ids.ts';
 import type { ToolDefinition } from '../../protocol/tools.ts';
 import type { ModelLimits } from '../model/models.ts';
-import { digest } from '../stamps.ts';
 import type { LiveTurn } from '../turn.ts';
 import { gatherContext } from './context.ts';
 import type { Window } from './history.ts';

@@ -1,7 +1,7 @@
 import type { SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
+import { now } from '../../time.ts';
 import type { LiveSession } from '../session.ts';
-import { now } from '../stamps.ts';
 import type { LiveTurn } from '../turn.ts';
 import { steerView } from '../views.ts';
 

@@ -1,7 +1,7 @@
+import { tokensIn } from '../../content/size.ts';
 import type { SessionRow, SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
-import { tokensIn } from '../prompt/size.ts';
 import type { LiveSession } from '../session.ts';
 import type { Sessions } from '../sessions.ts';
 import type { LiveTurn } from '../turn.ts';

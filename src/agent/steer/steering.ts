@@ -1,10 +1,11 @@
 import type { SteerRow } from '../../db/schema.ts';
+import { newId } from '../../ids.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { notFound, Refusal } from '../../protocol/errors.ts';
 import type { SendSteer } from '../../protocol/steers.ts';
+import { now } from '../../time.ts';
 import { refuseIfDraining } from '../queue.ts';
 import type { LiveSession } from '../session.ts';
-import { newId, now } from '../stamps.ts';
 import type { LiveTurn } from '../turn.ts';
 import { steerView } from '../views.ts';
 import { INTENTS } from './intents.ts';

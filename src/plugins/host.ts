@@ -1,0 +1,193 @@
+import { setMaxListeners } from 'node:events';
+import type { Logger } from '../log.ts';
+import type { Message } from '../protocol/content.ts';
+import type { Event, EventOf } from '../protocol/events.ts';
+import { isBlank, isObject } from '../protocol/text.ts';
+import type { Frozen, Hooks, OnEvent, Plugin, PreLlmCall, PreToolCall } from './plugin.ts';
+
+type Hook = keyof Hooks;
+type Reason = EventOf<'plugin.failed'>['reason'];
+
+export interface Failure<Of extends Hook = EventOf<'plugin.failed'>['hook']> {
+  plugin: string;
+  hook: Of;
+  reason: Reason;
+}
+
+interface HostOptions {
+  timeoutMs: number;
+  log: Logger;
+  onFailure(failure: Failure<Hook>): void;
+}
+
+type TurnFacts = Omit<PreLlmCall, 'signal' | 'conversation_history'> & { history(): readonly Message[] };
+
+type Ending<T> = { is: 'answered'; value: T } | { is: 'failed'; reason: Reason } | { is: 'interrupted' };
+
+const HOW_IT_FAILED: Record<Reason, string> = {
+  threw: 'threw an error',
+  timeout: 'timed out',
+  invalid_result: 'gave an invalid result',
+};
+
+/** Calls the plugins' hooks. Whatever a hook throws, returns or leaves hanging, no method here rejects or hangs. */
+export class PluginHost {
+  readonly #withHook: Record<Hook, Plugin[]>;
+  readonly #options: HostOptions;
+
+  constructor(plugins: readonly Plugin[], options: HostOptions) {
+    const having = (hook: Hook) => plugins.filter((plugin) => plugin.hooks?.[hook]);
+    this.#withHook = {
+      pre_llm_call: having('pre_llm_call'),
+      pre_tool_call: having('pre_tool_call'),
+      on_event: having('on_event'),
+    };
+    this.#options = options;
+  }
+
+  has(hook: Hook): boolean {
+    return this.#withHook[hook].length > 0;
+  }
+
+  /** Asks every plugin at once. The texts keep plugin order, and are neither cut nor fenced yet. */
+  async gatherContext(
+    { history, ...turn }: TurnFacts,
+    interrupt: AbortSignal,
+  ): Promise<{ context: { source: string; text: string }[]; failures: Failure[] }> {
+    // Each hook listens for the interrupt, and past ten listeners Node would warn of a leak.
+    setMaxListeners(Number.POSITIVE_INFINITY, interrupt);
+    const facts = frozenCopy(turn);
+    let messages: Frozen<Message[]> | undefined;
+    const argumentWith = (signal: AbortSignal): PreLlmCall => ({
+      ...facts,
+      signal,
+      get conversation_history() {
+        messages ??= frozenCopy(history());
+        return messages;
+      },
+    });
+    const asked = this.#withHook.pre_llm_call.map(async ({ name, hooks }) => {
+      const ending = await this.#call(name, 'pre_llm_call', interrupt, async (signal) => {
+        return contextOf(await hooks?.pre_llm_call?.(Object.freeze(argumentWith(signal))));
+      });
+      return { name, ending };
+    });
+
+    const context: { source: string; text: string }[] = [];
+    const failures: Failure[] = [];
+    for (const { name, ending } of await Promise.all(asked)) {
+      if (ending.is === 'failed') failures.push({ plugin: name, hook: 'pre_llm_call', reason: ending.reason });
+      if (ending.is === 'answered' && ending.value) context.push({ source: name, text: ending.value });
+    }
+    return { context, failures };
+  }
+
+  /** Asks one plugin after another, until one does not let the call through. `blocked` is the call's whole result. */
+  async checkCall(
+    call: Omit<PreToolCall, 'signal'>,
+    interrupt: AbortSignal,
+  ): Promise<{ blocked?: string; failure?: Failure }> {
+    const facts = frozenCopy(call);
+    for (const { name, hooks } of this.#withHook.pre_tool_call) {
+      const ending = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
+        return blockOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })));
+      });
+      if (ending.is === 'interrupted') return { blocked: 'Not run: the turn was interrupted.' };
+      if (ending.is === 'failed') {
+        const blocked = `Blocked: the plugin "${name}" ${HOW_IT_FAILED[ending.reason]} while checking this call.`;
+        return { blocked, failure: { plugin: name, hook: 'pre_tool_call', reason: ending.reason } };
+      }
+      if (ending.value) return { blocked: `Blocked by the plugin "${name}": ${ending.value}` };
+    }
+    return {};
+  }
+
+  notify(event: Event): void {
+    if (!this.has('on_event')) return;
+    if (event.type === 'text.delta' || event.type === 'thinking.delta' || event.type === 'tool.output') return;
+    const copy: OnEvent['event'] = frozenCopy(event);
+    for (const { name, hooks } of this.#withHook.on_event) {
+      void this.#call(name, 'on_event', undefined, async (signal) => {
+        await hooks?.on_event?.(Object.freeze({ event: copy, signal }));
+      });
+    }
+  }
+
+  /** Runs one hook until it settles, its time is up or the turn is interrupted. Only the first of these counts. */
+  #call<T>(plugin: string, hook: Hook, interrupt: AbortSignal | undefined, run: (signal: AbortSignal) => Promise<T>) {
+    return new Promise<Ending<T>>((resolve) => {
+      if (interrupt?.aborted) return resolve({ is: 'interrupted' });
+      const controller = new AbortController();
+      let ended = false;
+      const end = (ending: Ending<T>, error?: unknown) => {
+        if (ended) return;
+        ended = true;
+        clearTimeout(timer);
+        interrupt?.removeEventListener('abort', onInterrupt);
+        resolve(ending);
+        if (ending.is === 'failed') this.#report({ plugin, hook, reason: ending.reason }, error);
+      };
+      const onInterrupt = () => {
+        end({ is: 'interrupted' });
+        controller.abort(interrupt?.reason);
+      };
+      const timer = setTimeout(() => {
+        end({ is: 'failed', reason: 'timeout' });
+        controller.abort(new DOMException(`${hook} took over ${this.#options.timeoutMs} ms`, 'TimeoutError'));
+      }, this.#options.timeoutMs).unref();
+      interrupt?.addEventListener('abort', onInterrupt);
+      run(controller.signal).then(
+        (value) => end({ is: 'answered', value }),
+        (error) => end({ is: 'failed', reason: error instanceof InvalidResult ? 'invalid_result' : 'threw' }, error),
+      );
+    });
+  }
+
+  #report(failure: Failure<Hook>, error: unknown): void {
+    const { log, onFailure } = this.#options;
+    log.warn({ ...failure, ...cluesOf(error, log.isLevelEnabled('debug')) }, 'plugin failed');
+    onFailure(failure);
+  }
+}
+
+class InvalidResult extends Error {}
+
+/** The text under the one key that an answer may have, if there is any. */
+function onlyText(answer: unknown, key: string, expected: string): string | undefined {
+  if (answer === undefined || answer === null) return undefined;
+  // The tag rules out the likes of a returned Error or Map, which have no keys and would pass for "nothing".
+  if (isObject(answer) && Object.prototype.toString.call(answer) === '[object Object]') {
+    const { [key]: text = null, ...rest } = answer;
+    if (Object.keys(rest).length === 0 && (text === null || typeof text === 'string')) return text?.toWellFormed();
+  }
+  throw new InvalidResult(`Return ${expected}, or nothing`);
+}
+
+function contextOf(answer: unknown): string | undefined {
+  const whole = typeof answer === 'string' ? { context: answer } : answer;
+  const text = onlyText(whole, 'context', 'a string or {context: string}');
+  return text === undefined || isBlank(text) ? undefined : text;
+}
+
+function blockOf(answer: unknown): string | undefined {
+  const reason = onlyText(answer, 'block', '{block: "why"}');
+  if (reason !== undefined && isBlank(reason)) throw new InvalidResult('Give a reason in {block: "why"}');
+  return reason;
+}
+
+/** An error's message may quote a steer or context, which no log may hold unasked. Its kind and place cannot. */
+function cluesOf(error: unknown, withMessage: boolean): Record<string, string | undefined> {
+  if (error instanceof InvalidResult) return { hint: error.message };
+  if (!(error instanceof Error)) return { message: withMessage && typeof error === 'string' ? error : undefined };
+  const { name, message, stack } = error;
+  const frames = typeof stack === 'string' ? stack.split(`${message}\n`)[1] : undefined;
+  return { error: name, at: frames?.match(/^ +at (.*\d\)?)$/m)?.[1], message: withMessage ? message : undefined };
+}
+
+/** Hooks share one copy, which none can change. Strings are shared too, so an image costs no more than a word. */
+function frozenCopy<T>(value: T): Frozen<T> {
+  if (Array.isArray(value)) return Object.freeze(value.map(frozenCopy)) as Frozen<T>;
+  if (!isObject(value)) return value as Frozen<T>;
+  const entries = Object.entries(value).map(([key, inner]) => [key, frozenCopy(inner)]);
+  return Object.freeze(Object.fromEntries(entries));
+}

@@ -1,0 +1,104 @@
+import type { ValidateFunction } from 'ajv';
+import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
+import type { Message } from '../protocol/content.ts';
+import type { Event, EventOf } from '../protocol/events.ts';
+import { messageOf } from '../protocol/text.ts';
+import type { ToolDefinition } from '../protocol/tools.ts';
+import type { Tool } from '../tools/tool.ts';
+
+/** Read-only all the way down. A hook's argument is frozen to match. */
+export type Frozen<T> = T extends object ? { readonly [Key in keyof T]: Frozen<T[Key]> } : T;
+
+interface HookArgument {
+  /** Aborted when the hook's time is up, or its turn is interrupted. Its answer is ignored after that. */
+  readonly signal: AbortSignal;
+}
+
+export interface PreLlmCall extends HookArgument {
+  readonly session_id: string;
+  readonly turn_id: string;
+  /** The text of the turn's prompt. */
+  readonly user_message: string;
+  /** The stored messages before the prompt. They are copied only if this is read. */
+  readonly conversation_history: Frozen<Message[]>;
+  readonly is_first_turn: boolean;
+  readonly model: string;
+  readonly platform: string | null;
+  readonly sender_id: string | null;
+  readonly workdir: string;
+  /** The session's. */
+  readonly metadata: Frozen<Record<string, unknown>>;
+}
+
+export interface PreToolCall extends HookArgument {
+  readonly session_id: string;
+  readonly turn_id: string;
+  readonly call_id: string;
+  readonly name: string;
+  readonly input: Frozen<Record<string, unknown>>;
+}
+
+export interface OnEvent extends HookArgument {
+  readonly event: Frozen<Exclude<Event, EventOf<'text.delta' | 'thinking.delta' | 'tool.output'>>>;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement has to fit
+type Answer<T> = T | null | void | Promise<T | null | void>;
+
+export interface Hooks {
+  /** Once per turn, before the model is called. Gives background for this turn alone. */
+  pre_llm_call?(turn: PreLlmCall): Answer<string | { context?: string | null }>;
+  /** Before each tool call, and before any approval. A failure blocks the call too. */
+  pre_tool_call?(call: PreToolCall): Answer<{ block?: string | null }>;
+  /** Watches every session. Nothing waits for it. */
+  on_event?(argument: OnEvent): unknown;
+}
+
+export interface Plugin {
+  name: string;
+  hooks?: Hooks;
+  tools?: readonly Tool[];
+}
+
+/** Gives a plugin its types, and does nothing else. */
+export const definePlugin = (plugin: Plugin): Plugin => plugin;
+
+type InputSchema = Exclude<JSONSchema, boolean> & { type: 'object' };
+
+/** Makes a tool whose `run` is typed by its schema, and is only ever given input that fits it. */
+export function defineTool<const Schema extends InputSchema, Input = FromSchema<Schema>>(
+  tool: Omit<Tool<NoInfer<Input>>, 'input_schema'> & { input_schema: Schema },
+): Tool {
+  return checkingInput(tool as Tool<Input>);
+}
+
+/** A model's input is only a guess at the schema. A wrong one gets an error result that says what to change. */
+export function checkingInput<Input>(tool: Tool<Input>): Tool {
+  let compiled: Promise<ValidateFunction<Input>> | undefined;
+  return {
+    ...tool,
+    async run(given, context) {
+      compiled ??= compileSchema<Input>(tool);
+      const fits = await compiled;
+      // Defaults are filled in, and `run` may change what it is given, while the original is history.
+      const input = structuredClone(given);
+      if (fits(input)) return tool.run(input, context);
+      const faults = (fits.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
+        const detail = params.additionalProperty ?? params.allowedValues;
+        return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
+      });
+      return { content: `The input does not fit the schema of ${tool.name}: ${faults.join('; ')}.`, is_error: true };
+    },
+  };
+}
+
+export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
+  const { Ajv2020 } = await import('ajv/dist/2020.js');
+  // Unknown keywords and formats are hints for the model, and no fault.
+  const lenient = { strict: false, meta: false, validateSchema: false, validateFormats: false };
+  try {
+    return new Ajv2020({ ...lenient, allErrors: true, useDefaults: true }).compile<Input>(input_schema);
+  } catch (cause) {
+    throw new Error(`the input_schema of ${name} is not JSON Schema 2020-12: ${messageOf(cause)}`, { cause });
+  }
+}

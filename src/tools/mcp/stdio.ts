@@ -1,0 +1,80 @@
+import fs from 'node:fs';
+import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from '@modelcontextprotocol/client';
+import { messageOf } from '../../protocol/text.ts';
+import { toolEnvironment } from '../environment.ts';
+import { type ProcessGroup, startGroup } from '../group.ts';
+import type { StdioServer } from './config.ts';
+
+const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
+const STDERR_KEPT = 1000;
+const EXIT_GRACE_MS = 1000;
+
+/**
+ * The client's own stdio transport signals only the process that it started, which is often just npx, and leaves a
+ * busy server running when Midturn is killed. This one runs the server as a process group.
+ */
+export class GroupTransport implements Transport {
+  onclose?: () => void;
+  onerror?: (error: Error) => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  /** The end of the server's stderr, which usually says why it would not start. */
+  lastWords = '';
+  readonly #server: StdioServer;
+  readonly #buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  #group: ProcessGroup | undefined;
+
+  constructor(server: StdioServer) {
+    this.#server = server;
+  }
+
+  async start(): Promise<void> {
+    const { command, args, cwd, env } = this.#server;
+    if (!fs.existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist`);
+    const options = { cwd, env: { ...toolEnvironment([]), ...env }, joinOutput: false };
+    const group = await startGroup([command, ...args], options);
+    this.#group = group;
+    group.stdout.on('data', (chunk: Buffer) => this.#receive(chunk));
+    group.stderr.setEncoding('utf8').on('data', (text: string) => {
+      this.lastWords = (this.lastWords + text).slice(-STDERR_KEPT);
+    });
+    const closed = () => this.onclose?.();
+    group.ended.then(closed, closed);
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    this.#group?.stdin.write(serializeMessage(message));
+  }
+
+  async close(): Promise<void> {
+    const group = this.#group;
+    if (!group) return;
+    group.stdin.end();
+    const timers = [
+      setTimeout(() => group.signal('SIGTERM'), EXIT_GRACE_MS),
+      setTimeout(() => group.signal('SIGKILL'), 2 * EXIT_GRACE_MS),
+    ];
+    await group.ended.finally(() => timers.forEach(clearTimeout));
+  }
+
+  #receive(chunk: Buffer): void {
+    try {
+      this.#buffer.append(chunk);
+    } catch {
+      // The call that this oversized message answers would wait in vain, so the server starts afresh.
+      this.#group?.signal('SIGKILL');
+      return;
+    }
+    while (this.#deliverOne());
+  }
+
+  #deliverOne(): boolean {
+    try {
+      const message = this.#buffer.readMessage();
+      if (!message) return false;
+      this.onmessage?.(message);
+    } catch (error) {
+      this.onerror?.(new Error(messageOf(error)));
+    }
+    return true;
+  }
+}

@@ -1,0 +1,27 @@
+import type { Settings } from '../config.ts';
+import type { Logger } from '../log.ts';
+import { bashTool } from './bash.ts';
+import { fileTools } from './files.ts';
+import { findSandbox } from './sandbox.ts';
+import type { Tool } from './tool.ts';
+import { Toolbox } from './toolbox.ts';
+
+/** Gathers the built-in tools, the operator's `own` and those of MCP servers, which run until `close` is called. */
+export async function gatherTools(
+  settings: Settings,
+  { own, secrets, log }: { own: Tool[]; secrets: string[]; log: Logger },
+): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
+  const { sandbox: mode, dataDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
+  const [sandbox, files] = await Promise.all([findSandbox({ mode, dataDir, readable }), fileTools()]);
+  if (!sandbox) {
+    const advice = mode === 'off' ? 'MIDTURN_SANDBOX is off' : 'install bubblewrap to confine it';
+    log.warn(`bash runs with no sandbox, and can do whatever this OS user can: ${advice}`);
+  }
+  const toolbox = new Toolbox(Boolean(sandbox));
+  toolbox.add([bashTool({ sandbox, secrets, passed }), ...files, ...own]);
+  if (!mcpConfig) return { toolbox, close: async () => undefined };
+  const { connectMcp } = await import('./mcp/servers.ts');
+  const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });
+  toolbox.add(mcp.tools);
+  return { toolbox, close: () => mcp.close() };
+}

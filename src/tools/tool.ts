@@ -1,0 +1,21 @@
+import type { InputBlock } from '../protocol/content.ts';
+import type { ToolDefinition } from '../protocol/tools.ts';
+
+export interface ToolContext {
+  /** Aborted when the turn is interrupted. The turn does not wait for the tool after that. */
+  readonly signal: AbortSignal;
+  readonly workdir: string;
+  /** False if the session has turned its network off. */
+  readonly network: boolean;
+  /** Shows progress to whoever is watching, as `tool.output`. An interrupted call keeps it as its result. */
+  output(text: string): void;
+}
+
+export type ToolOutput = string | InputBlock[] | { content: string | InputBlock[]; is_error?: boolean };
+
+/** One shape for every tool that the server runs, whatever its source. What `run` throws becomes an error result. */
+export interface Tool<Input = Record<string, unknown>> extends ToolDefinition {
+  /** Neighbouring read-only calls run together. */
+  read_only?: boolean;
+  run(input: Input, context: ToolContext): ToolOutput | Promise<ToolOutput>;
+}

@@ -1,0 +1,49 @@
+import { constants, existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import type { SessionRow } from '../db/schema.ts';
+import { Refusal } from '../protocol/errors.ts';
+import { isWithin } from './visible.ts';
+
+type Owner = Pick<SessionRow, 'id' | 'workdir'>;
+
+export const workdirOf = ({ id, workdir }: Owner, dataDir: string): string =>
+  workdir ?? path.join(dataDir, 'workspaces', id);
+
+/** Checks a caller's workdir and gives its real path. Tools must not reach the data folder through it. */
+export async function admitWorkdir(given: string, dataDir: string): Promise<string> {
+  const refuse = (why: string) => new Refusal('invalid_request', `workdir: ${JSON.stringify(given)} ${why}.`);
+  if (!path.isAbsolute(given)) throw refuse('is not an absolute path');
+  const real = await fs.realpath(given).catch(() => undefined);
+  if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
+  if (isWithin(real, dataDir) || isWithin(dataDir, real)) throw refuse("is inside or around the server's data folder");
+  return real;
+}
+
+/** Links are copied as links, so that nothing outside is read. Pipes and sockets cannot be copied, and are left. */
+export async function copyWorkspace(from: string, to: string): Promise<void> {
+  const filter = async (file: string) => {
+    const stats = await fs.lstat(file).catch(() => undefined);
+    return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
+  };
+  // A restored backup has sessions and no workspaces.
+  if (!existsSync(from)) return;
+  const mode = constants.COPYFILE_FICLONE;
+  await fs.cp(from, to, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, mode, filter });
+}
+
+/** Removes a workspace that the server made. A caller's folder is never touched. */
+export async function removeWorkspace(owner: Owner, dataDir: string): Promise<void> {
+  if (owner.workdir !== null) return;
+  const workdir = workdirOf(owner, dataDir);
+  // Retries outlast a command that has been killed and is not quite dead.
+  const remove = () => fs.rm(workdir, { recursive: true, force: true, maxRetries: 5 });
+  await remove().catch(() => makeWritable(workdir).then(remove));
+}
+
+/** Some tools leave read-only folders behind, as Go does with its module cache. Links are not followed. */
+async function makeWritable(folder: string): Promise<void> {
+  if (!(await fs.lstat(folder).catch(() => undefined))?.isDirectory()) return;
+  await fs.chmod(folder, 0o700);
+  for (const name of await fs.readdir(folder)) await makeWritable(path.join(folder, name));
+}

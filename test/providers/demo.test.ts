@@ -1,0 +1,27 @@
+import { describe, expect, test } from 'vitest';
+import { start } from '../support/harness.ts';
+import { shownText } from '../support/stream.ts';
+
+describe('the demo model', () => {
+  test('says what it is, runs a real command, and quotes a steer, with no provider', async () => {
+    const app = await start({ model: 'demo', demoSeconds: 1 });
+    const session = await app.session();
+    const stream = await session.events();
+    const turn = await session.start('$(touch injected)');
+    expect((await stream.next('tool.output')).text).toContain('working: 1 of 1');
+    await session.pause();
+    const steer = await session.steer('Look at the linker');
+    await session.resume();
+    expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 2 });
+    await stream.next('turn.ended');
+    expect(shownText(stream.events)).toMatch(/a script, not an AI.*your note.*> Look at the linker/s);
+    expect(await session.settled(steer)).toMatchObject({ status: 'delivered', via: 'marker' });
+    expect([app.model.requests, session.has('injected')]).toEqual([[], false]);
+  });
+
+  test('answers in a session without tools, and can be compacted', async () => {
+    const session = await (await start({ model: 'demo' })).session({ tools: [] });
+    expect((await session.run('Hello')).output).toMatch(/> Hello.*no command to run/s);
+    expect(await session.ok('POST', '/compact?wait=true')).toMatchObject({ status: 'completed' });
+  });
+});

@@ -1,0 +1,84 @@
+import { describe, expect, test } from 'vitest';
+import { expectProblem, start, startProcess } from '../support/harness.ts';
+import { bash } from '../support/tools.ts';
+import { hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
+
+const resultsOf = async (session) =>
+  (await session.list('/messages')).flatMap(({ content }) => content).filter(({ type }) => type === 'tool_result');
+
+const textsOf = async (session) => (await resultsOf(session)).map(({ content }) => content[0].text);
+
+describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
+  const it = test.skipIf(sandbox === 'required' && !hasBubblewrap);
+
+  it('a command can be watched, and an interrupt kills it but keeps its output', async () => {
+    const [app, { hold, released }] = [await start({ sandbox }), await lifeline()];
+    const session = await app.session();
+    const events = await session.events();
+    app.model.script({ tools: [bash(`${hold}; sleep 1000 & echo compiling; wait`)] });
+    await session.start();
+    expect(await events.next('tool.output')).toMatchObject({ text: 'compiling\n' });
+    await session.interrupt();
+    await released;
+    expect(await textsOf(session)).toEqual([expect.stringContaining('compiling')]);
+  });
+
+  it('no process outlives a kill -9 of the server', async () => {
+    const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
+    app.model.script({ tools: [bash(`trap '' TERM HUP PIPE; ${hold}; sleep 1000 & sleep 1000`)] });
+    await (await app.session()).start();
+    await held;
+    await app.kill();
+    await released;
+  });
+});
+
+test("a command inherits listed variables, but never the server's token or key", async () => {
+  const app = await start();
+  setVariables({ LISTED: 'yes', TOKEN_COPY: app.token, KEY_COPY: app.apiKey });
+  const session = await (await app.restart({ toolEnv: ['LISTED', 'TOKEN_COPY', 'KEY_COPY'] })).session();
+  app.model.script({ tools: [bash('echo "$LISTED,$TOKEN_COPY,$KEY_COPY"')] });
+  await session.run();
+  expect(await textsOf(session)).toEqual(['yes,,\n']);
+});
+
+describe.skipIf(!hasBubblewrap)('a sandboxed session', () => {
+  test('sees its own workspace alone, shares it with the file tools, and may be steered by token', async () => {
+    const app = await start();
+    const [session, other] = [await app.session(), await app.session()];
+    other.write('theirs', '');
+    const write = { name: 'write', input: { file_path: 'mine', content: '' } };
+    app.model.script({ tools: [write, bash(`find ${app.dataDir} -type f`)] });
+    await session.run();
+    expect((await textsOf(session))[1]).toBe(`${session.workdir}/mine\n`);
+    expect(await session.get()).toMatchObject({ sandboxed: true });
+    expect((await session.post('/tokens', { scopes: ['steer'] })).status).toBe(201);
+  });
+
+  test('can turn its network off', async () => {
+    const [app, { hold }] = [await start(), await lifeline()];
+    const reaches = async (fields) => {
+      const session = await app.session(fields);
+      app.model.script({ tools: [bash(hold)] });
+      await session.run();
+      return !(await resultsOf(session))[0].is_error;
+    };
+    expect([await reaches({}), await reaches({ network: false })]).toEqual([true, false]);
+  });
+});
+
+describe('without bubblewrap', () => {
+  test('start-up warns, sessions say so, and a token that could reach bash is refused', async () => {
+    const app = await startProcess({ PATH: '/nowhere' });
+    await app.logged(/sandbox/);
+    const [session, harmless] = [await app.session(), await app.session({ tools: ['read'] })];
+    expect(await session.get()).toMatchObject({ sandboxed: false });
+    expectProblem(await session.post('/tokens', { scopes: ['steer'] }), 409, 'sandbox_required');
+    expect((await session.post('/tokens', { scopes: ['read'] })).status).toBe(201);
+    expect((await harmless.post('/tokens', { scopes: ['steer'] })).status).toBe(201);
+  });
+
+  test('a server that requires the sandbox does not start', async () => {
+    await expect(startProcess({ PATH: '/nowhere', MIDTURN_SANDBOX: 'required' })).rejects.toThrow('no bwrap on PATH');
+  });
+});

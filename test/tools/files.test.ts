@@ -1,0 +1,86 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { fileTools } from '../../src/tools/files.ts';
+import { IMAGE, PNG } from '../support/tools.ts';
+import { contextIn, folder } from './fixtures/host.ts';
+
+const tools = await fileTools();
+
+function workspace(files = {}) {
+  const workdir = folder(files);
+  const call = (name, input) => tools.find((tool) => tool.name === name).run(input, contextIn(workdir));
+  const shell = (command) => execFileSync('sh', ['-c', command], { cwd: workdir });
+  return { workdir, call, shell };
+}
+
+test('there are five, of which three only read, and none promises PDFs', () => {
+  expect(tools.map(({ name }) => name)).toEqual(['read', 'write', 'edit', 'glob', 'grep']);
+  expect(tools.filter((tool) => tool.read_only).map(({ name }) => name)).toEqual(['read', 'glob', 'grep']);
+  expect(JSON.stringify(tools)).not.toMatch(/pdf/i);
+});
+
+test('a file can be written, edited, found and read', async () => {
+  const { call, workdir } = workspace();
+  await call('write', { file_path: 'src/a.txt', content: 'one\n二\n' });
+  await call('edit', { file_path: 'src/a.txt', old_string: 'one', new_string: '$& 1' });
+  expect(await call('glob', { pattern: '**/*.txt', path: null })).toBe(`${workdir}/src/a.txt`);
+  expect(await call('grep', { pattern: '二' })).toContain('src/a.txt:2:二');
+  expect(await call('read', { file_path: `${workdir}/src/a.txt` })).toBe('$& 1\n二\n');
+  expect(await call('read', { file_path: 'src/a.txt', view_range: [2, 2] })).toBe('二');
+});
+
+test('an image is read as an image block', async () => {
+  const { call } = workspace({ 'dot.png': Buffer.from(PNG, 'base64') });
+  expect(await call('read', { file_path: 'dot.png' })).toEqual([IMAGE]);
+});
+
+test('a PDF gives an error that says what to do', async () => {
+  const { call } = workspace({ 'paper.pdf': '%PDF-1.7 corrupt' });
+  await expect(call('read', { file_path: 'paper.pdf' })).rejects.toThrow(/not supported.*pdftotext/);
+});
+
+test('a call with a missing or mistyped field is refused, and harms no file', async () => {
+  const { call } = workspace({ a: 'kept' });
+  await expect(call('write', { file_path: 'a' })).rejects.toThrow('Bad content');
+  await expect(call('edit', { file_path: 'a', old_string: 'kept' })).rejects.toThrow('Bad new_string');
+  await expect(call('read', { file_path: 7 })).rejects.toThrow('Bad file_path');
+  expect(await call('read', { file_path: 'a' })).toBe('kept');
+});
+
+test('no path or symlink leads outside the workdir', async () => {
+  const outside = folder({ key: 'SECRET' });
+  const { call, shell } = workspace();
+  const relative = `../${outside.split('/').at(-1)}`;
+  shell(`ln -s ${outside}/key file; ln -s ${outside} dir; ln -s ${relative} up; ln -s ${outside}/new dangling`);
+  for (const file_path of [`${outside}/key`, `${relative}/key`, 'file', 'dir/key', 'up/key', 'dangling']) {
+    await expect(call('read', { file_path })).rejects.toThrow(/^read: /);
+    await expect(call('write', { file_path, content: 'x' })).rejects.toThrow(/^write: /);
+    await expect(call('edit', { file_path, old_string: 'SECRET', new_string: 'x' })).rejects.toThrow(/^edit: /);
+    await expect(call('grep', { pattern: 'SECRET', path: file_path })).rejects.toThrow(/^grep: /);
+  }
+  await expect(call('glob', { pattern: 'dir/*' })).rejects.toThrow(/^glob: /);
+  expect(await call('glob', { pattern: '**/key' })).toBe('no matches');
+  expect(await call('grep', { pattern: 'SECRET' })).toBe('no matches');
+  expect([fs.readdirSync(outside), fs.readFileSync(`${outside}/key`, 'utf8')]).toEqual([['key'], 'SECRET']);
+});
+
+test('a workdir that has become a symlink is refused', async () => {
+  const { call, workdir } = workspace();
+  fs.rmdirSync(workdir);
+  fs.symlinkSync(folder({ key: 'SECRET' }), workdir);
+  await expect(call('read', { file_path: 'key' })).rejects.toThrow('replaced by a symlink');
+});
+
+test('a FIFO or a loop of symlinks hangs nothing', async () => {
+  const { call, shell } = workspace({ a: 'needle' });
+  shell('mkfifo pipe pipe.png; ln -s loop loop');
+  for (const file_path of ['pipe', 'pipe.png', 'loop']) {
+    await expect(call('read', { file_path })).rejects.toThrow(/^read: /);
+    await expect(call('write', { file_path, content: 'x' })).rejects.toThrow(/^write: /);
+    await expect(call('edit', { file_path, old_string: 'a', new_string: 'b' })).rejects.toThrow(/^edit: /);
+    await expect(call('grep', { pattern: 'needle', path: file_path })).rejects.toThrow(/^grep: /);
+  }
+  await expect(call('grep', { pattern: 'needle', path: 'pipe' })).rejects.toThrow('is a FIFO');
+  expect(await call('grep', { pattern: 'needle' })).toMatch(/\/a:1:needle\n?$/);
+});

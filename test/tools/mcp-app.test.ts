@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import { start, startProcess } from '../support/harness.ts';
+import { lifeline } from './fixtures/host.ts';
+import { configFile, everything, odd } from './fixtures/mcp.ts';
+
+const act = (input) => ({ name: 'mcp__o__act', input });
+const lastResults = (app) => app.model.last.body.messages.at(-1).content;
+
+test('an MCP call waits for approval, and its image reaches the model', async () => {
+  const app = await start({ mcpConfig: configFile({ e: everything }) });
+  const session = await app.session({ approval: ['mcp__e__get-tiny-image'] });
+  app.model.script({ tools: [{ name: 'mcp__e__get-tiny-image', input: {} }] });
+  const turn = await session.run();
+  expect(turn.waiting_for).toMatchObject([{ name: 'mcp__e__get-tiny-image', for: 'approval' }]);
+  await session.ok('POST', `/tool_calls/${turn.waiting_for[0].call_id}/approval`, { approved: true });
+  expect(await session.ended(turn)).toMatchObject({ status: 'completed' });
+  expect(lastResults(app)[0].content.map(({ type }) => type)).toEqual(['text', 'image', 'text']);
+});
+
+test('an interrupt cancels an MCP call, whose progress could be watched', async () => {
+  const app = await start({ mcpConfig: configFile({ o: odd() }) });
+  const session = await app.session();
+  const events = await session.events();
+  app.model.script({ tools: [act({ do: 'hang' })] }, { tools: [act({ do: 'cancelled' })] });
+  await session.start();
+  expect(await events.next('tool.output')).toMatchObject({ text: 'hanging\n' });
+  await session.interrupt();
+  await session.run();
+  expect(lastResults(app)).toMatchObject([{ content: [{ text: '1' }] }]);
+});
+
+test('an MCP server that dies gives an error result, and the session keeps its tools', async () => {
+  const app = await start({ mcpConfig: configFile({ o: odd() }) });
+  app.model.script({ tools: [act({ do: 'exit' }), act({ do: 'name' })] });
+  await (await app.session()).run();
+  expect(lastResults(app)).toMatchObject([{ is_error: true }, { content: [{ text: 'act' }] }]);
+  expect(app.model.last.body.tools).toEqual(app.model.requests[0].body.tools);
+});
+
+test('a session goes on after a restart at which its MCP server is not available', async () => {
+  const app = await start({ mcpConfig: configFile({ o: odd() }) });
+  const session = await app.session();
+  app.model.script({ tools: [act({ do: 'name' })] });
+  await session.run();
+  await app.restart({ mcpConfig: configFile({ o: { command: 'false' } }) });
+  app.model.script({ tools: [act({ do: 'name' })] });
+  expect(await session.run()).toMatchObject({ status: 'completed' });
+  expect(lastResults(app)).toMatchObject([{ is_error: true }]);
+});
+
+test('a busy MCP server does not outlive a kill -9 of Midturn', async () => {
+  const { port, held, released } = await lifeline();
+  const app = await startProcess({ MIDTURN_MCP_CONFIG: configFile({ o: odd() }) });
+  app.model.script({ tools: [act({ do: 'hang', port })] });
+  await (await app.session()).start();
+  await held;
+  await app.kill();
+  await released;
+});
+
+test('a bad config file stops start-up', async () => {
+  await expect(start({ mcpConfig: configFile({ o: {} }) })).rejects.toThrow(/MIDTURN_MCP_CONFIG.*server "o"/);
+});

@@ -1,0 +1,190 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { ToolDefinition } from '../../src/protocol/tools.ts';
+import { connectMcp } from '../../src/tools/mcp/servers.ts';
+import { PNG } from '../support/tools.ts';
+import { contextIn, lifeline, setVariables } from './fixtures/host.ts';
+import { configFile, everything, everythingOverHttp, odd, recordingLog } from './fixtures/mcp.ts';
+
+const text = (words) => ({ type: 'text', text: words });
+const saying = (words) => ({ content: [text(words)], is_error: false });
+const LONG_OPERATION = ['mcp__e__trigger-long-running-operation', { duration: 1000, steps: 100_000 }] as const;
+
+async function connect(servers, taken = []) {
+  const { log, lines } = recordingLog();
+  const { tools, close } = await connectMcp(configFile(servers), { log, taken });
+  onTestFinished(close);
+  for (const { run, read_only, ...definition } of tools) ToolDefinition.parse(definition);
+  const call = (name, input = {}, context = contextIn('/')) => tools.find((t) => t.name === name).run(input, context);
+  /** Starts a call, and returns once it has reported progress. */
+  const begin = async (name, input) => {
+    const context = contextIn('/');
+    const failure = call(name, input, context).catch((error) => error.message);
+    await context.firstOutput;
+    return { ...context, failure };
+  };
+  return { tools, names: tools.map(({ name }) => name), call, begin, close, lines };
+}
+
+describe.for([
+  ['stdio', async () => everything],
+  ['streamable HTTP', async () => ({ url: (await everythingOverHttp()).url })],
+])('server-everything over %s', ([, server]) => {
+  test('gives sorted tools whose text, images, links and errors pass through', async () => {
+    const { tools, names, call } = await connect({ e: await server() });
+    expect(names).toEqual(names.toSorted());
+    expect(names).not.toContain('mcp__e__simulate-research-query');
+    expect(tools.find(({ name }) => name === 'mcp__e__echo').read_only).toBe(true);
+    expect(await call('mcp__e__echo', { message: '二🙂' })).toEqual(saying('Echo: 二🙂'));
+    expect((await call('mcp__e__get-tiny-image')).content[1]).toEqual({
+      type: 'image',
+      source: { type: 'base64', media_type: 'image/png', data: expect.stringMatching(/^iVBOR/) },
+    });
+    expect((await call('mcp__e__get-resource-links', { count: 1 })).content[1].text).toMatch(/^\[link to .*demo:/);
+    expect(await call('mcp__e__get-sum', { a: 'one' })).toMatchObject({ is_error: true });
+  });
+
+  test('shows progress, and serves the next call after an interrupt', async () => {
+    const { begin, call } = await connect({ e: await server() });
+    const long = await begin(...LONG_OPERATION);
+    expect(long.chunks[0]).toBe('1/100000\n');
+    long.abort();
+    expect(await long.failure).toMatch(/abort/i);
+    expect(await call('mcp__e__echo', { message: 'next' })).toEqual(saying('Echo: next'));
+  });
+});
+
+describe('an HTTP server', () => {
+  test('that dies fails its calls, and is used again once it is back', async () => {
+    const server = await everythingOverHttp();
+    const { begin, call } = await connect({ e: { url: server.url } });
+    const long = await begin(...LONG_OPERATION);
+    await server.kill();
+    expect(await long.failure).toMatch(/^The call to MCP server "e" failed/);
+    await expect(call('mcp__e__echo', { message: 'down' })).rejects.toThrow('ECONNREFUSED');
+    await everythingOverHttp(server.port);
+    expect(await call('mcp__e__echo', { message: 'back' })).toEqual(saying('Echo: back'));
+  });
+
+  test('gets its headers, and a call that it refused for a forgotten session runs once in a new one', async () => {
+    const seen = { session: 0, calls: 0, keys: new Set() };
+    const server = http.createServer(async (request, response) => {
+      if (request.method !== 'POST') return response.writeHead(405).end();
+      const { id, method, params } = JSON.parse(Buffer.concat(await request.toArray()).toString());
+      seen.keys.add(request.headers.authorization);
+      if (method === 'initialize') seen.session++;
+      else if (request.headers['mcp-session-id'] !== `${seen.session}`) return response.writeHead(404).end();
+      if (id === undefined) return response.writeHead(202).end();
+      if (method === 'tools/call') seen.calls++;
+      const greeting = { ...params, capabilities: { tools: {} }, serverInfo: { name: 'h', version: '1' } };
+      const result = { initialize: greeting, 'tools/list': { tools: [{ name: 'a' }] } }[method] ?? { content: [] };
+      response.writeHead(200, { 'content-type': 'application/json', 'mcp-session-id': seen.session });
+      response.end(JSON.stringify({ jsonrpc: '2.0', id, result }));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const url = `http://127.0.0.1:${server.address().port}`;
+    const { call } = await connect({ h: { url, headers: { Authorization: 'Bearer key' } } });
+    seen.session = 10;
+    expect(await call('mcp__h__a')).toEqual({ content: [], is_error: false });
+    expect(seen).toEqual({ session: 11, calls: 1, keys: new Set(['Bearer key']) });
+  });
+});
+
+describe('a stdio server', () => {
+  test("gets its own variables, and none of Midturn's", async () => {
+    setVariables({ ANTHROPIC_API_KEY: 'SECRET', MIDTURN_TOKEN: 'SECRET', DATABASE_URL: 'SECRET' });
+    const { call } = await connect({ e: { ...everything, env: { OWN: 'yes' } } });
+    const [{ text: env }] = (await call('mcp__e__get-env')).content;
+    expect(JSON.parse(env)).toMatchObject({ OWN: 'yes', PATH: process.env.PATH });
+    expect(env).not.toContain('SECRET');
+  });
+
+  test('is told when a call is interrupted', async () => {
+    const { begin, call } = await connect({ o: odd() });
+    const hung = await begin('mcp__o__act', { do: 'hang' });
+    hung.abort();
+    await hung.failure;
+    expect(await call('mcp__o__act', { do: 'cancelled' })).toEqual(saying('1'));
+  });
+
+  test.for(['exit', 'flood'])('that is lost (%s) fails its call, and the next call starts it again', async (how) => {
+    const { call, lines } = await connect({ o: odd() });
+    await expect(call('mcp__o__act', { do: how })).rejects.toThrow('The call to MCP server "o" failed');
+    const next = await Promise.all([1, 2].map(() => call('mcp__o__act', { do: 'name' })));
+    expect(next).toEqual([saying('act'), saying('act')]);
+    expect(lines).toMatchObject([{ server: 'o', msg: expect.stringContaining('was lost') }]);
+  });
+
+  test('is stopped on close, even when busy and behind a launcher, and stays stopped', async () => {
+    const { port, held, released } = await lifeline();
+    const launched = { command: 'sh', args: ['-c', '"$0" "$1"; true', odd().command, ...odd().args] };
+    const { begin, call, close } = await connect({ o: launched });
+    await begin('mcp__o__act', { do: 'hang', port });
+    await held;
+    await close();
+    await released;
+    await expect(call('mcp__o__act', { do: 'name' })).rejects.toThrow('shutting down');
+  });
+
+  test('that will not start is logged and left out, unless it is required', async () => {
+    const broken = { command: 'no-such-program' };
+    const { names, lines } = await connect({ broken, o: odd() });
+    expect(names).toEqual(['mcp__o__act']);
+    expect(lines).toMatchObject([{ server: 'broken', cause: expect.stringMatching(/no-such-program: not found/) }]);
+    await expect(connect({ broken: { ...broken, required: true } })).rejects.toThrow(/"broken".*not found/);
+  });
+});
+
+test('names are legal and distinct, reach the right tool, and do not depend on their neighbours', async () => {
+  const originals = ['a.b', 'a/b', 'a_b', 'taken', 'x'.repeat(200), `${'x'.repeat(200)}y`, '検索'];
+  const listing = (names) => ({ o: odd(names.map((name) => ({ name }))) });
+  const all = await connect(listing([...originals.toReversed(), 'a_b']), ['mcp__o__taken']);
+  expect(new Set([...all.names, 'mcp__o__taken']).size).toBe(originals.length + 1);
+  expect(await Promise.all(all.names.map((name) => all.call(name, { do: 'name' })))).toEqual(originals.map(saying));
+  expect((await connect(listing(['a/b', 'a_b']))).names).toEqual([all.names[1], 'mcp__o__a_b']);
+});
+
+test('schemas that the model API refuses are adapted, and still accept what they did', async () => {
+  const [string, number] = [{ type: 'string' }, { type: 'number' }];
+  const byId = { properties: { kind: { const: 'id' }, id: number }, required: ['kind', 'id'] };
+  const byName = { properties: { kind: { const: 'name' }, name: string, near: { $ref: '#/anyOf/0/properties/id' } } };
+  const schemas = [
+    { anyOf: [byId, { ...byName, required: ['kind'] }] },
+    { type: 'object', allOf: [{ $ref: '#/$defs/id' }, { required: ['more'] }], $defs: { id: byId } },
+    { type: ['object', 'null'], properties: null, required: null, $schema: 'http://json-schema.org/draft-07/schema#' },
+    { $ref: '#/$defs/loop', $defs: { loop: { $ref: '#/$defs/loop' } } },
+    'nonsense',
+  ];
+  const { tools } = await connect({ o: odd(schemas.map((inputSchema, i) => ({ name: `t${i}`, inputSchema }))) });
+  const [union, intersection, ...plain] = tools.map((tool) => tool.input_schema);
+  const accepts = new Ajv2020({ strict: false }).compile(union);
+  const inputs = [{ kind: 'id', id: 1 }, { kind: 'name', near: 2 }, { kind: 'name', near: 'x' }, { kind: 'other' }, {}];
+  expect(inputs.map((input) => accepts(input))).toEqual([true, true, false, false, false]);
+  expect(tools[0].description).toContain('"required":["kind","id"]');
+  expect(intersection).toMatchObject({ properties: byId.properties, required: ['kind', 'id', 'more'] });
+  expect(plain).toMatchObject(Array(3).fill({ type: 'object', properties: {} }));
+});
+
+test('content that is neither text nor an image is named, and the rest of the result is kept', async () => {
+  const { call } = await connect({ o: odd() });
+  const returned = async (result) => (await call('mcp__o__act', { do: 'return', result })).content;
+  const resource = (fields) => ({ type: 'resource', resource: { uri: 'file:///a', ...fields } });
+  const content = [
+    { type: 'audio', mimeType: 'audio/wav', data: 'AAAA' },
+    resource({ mimeType: 'application/pdf', blob: 'AAAA' }),
+    resource({ mimeType: 'application/json', text: '{}' }),
+    resource({ mimeType: 'text/plain', blob: btoa('hi') }),
+    resource({ mimeType: 'image/png', blob: PNG }),
+  ];
+  expect(await returned({ content })).toMatchObject([
+    text(expect.stringContaining('3 bytes of audio/wav left out')),
+    text(expect.stringContaining('3 bytes of application/pdf left out')),
+    text('[file:///a]\n{}'),
+    text('[file:///a]\nhi'),
+    { type: 'image', source: { data: PNG } },
+  ]);
+  expect(await returned({ content: [], structuredContent: { a: 1 } })).toEqual([text('{"a":1}')]);
+});
