@@ -1,4 +1,5 @@
 import type { Problem } from '../protocol/errors.ts';
+import { parseRetryAfter } from '../protocol/retry-after.ts';
 import { MidturnError } from './error.ts';
 
 export interface Endpoint {
@@ -123,7 +124,8 @@ function headersOf({ token }: Endpoint, { body, accept, idempotencyKey }: Call):
 }
 
 function refusalOf(endpoint: Endpoint, { status, headers }: Response, text: string): MidturnError {
-  const retryAfterMs = retryAfterOf(headers.get('retry-after') ?? '');
+  const asked = parseRetryAfter(headers.get('retry-after'));
+  const retryAfterMs = asked && Math.min(asked, LONGEST_RETRY_AFTER_MS);
   const problem = problemIn(text);
   if (!problem) return unexpected(endpoint, status, retryAfterMs);
   return new MidturnError(problem.code, problem.detail, { status, problem, retryAfterMs });
@@ -142,12 +144,6 @@ function problemIn(text: string): Problem | undefined {
 export function unexpected({ url }: Endpoint, status: number, retryAfterMs?: number): MidturnError {
   const message = `The answer from ${url} (HTTP ${status}) is not Midturn's. Check the URL, and any proxy in between.`;
   return new MidturnError('unexpected_response', message, { status, retryAfterMs });
-}
-
-/** The header holds seconds or a date. */
-function retryAfterOf(header: string): number | undefined {
-  const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
-  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_RETRY_AFTER_MS);
 }
 
 /** Node's fetch says only "fetch failed", and keeps the reason in `cause`. */

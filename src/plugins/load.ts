@@ -7,7 +7,8 @@ import type { Store } from '../db/store.ts';
 import { describeIssues } from '../protocol/errors.ts';
 import { isObject, messageOf } from '../protocol/text.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
-import { checkingInput, compileSchema, type Plugin } from './plugin.ts';
+import { checkingInput, compileSchema } from '../tools/input.ts';
+import type { Plugin } from './plugin.ts';
 
 interface Dependencies {
   store: Store;
@@ -93,7 +94,7 @@ async function check(candidate: unknown): Promise<Plugin> {
   const { name, hooks, tools = [] } = candidate as Plugin;
   // So that a broken schema stops start-up, and not the tool's first call.
   await Promise.all(tools.map(compileSchema));
-  return { name, hooks, tools: tools.map(checkingInput) };
+  return { name, hooks, tools: tools.map((tool) => checkingInput(tool)) };
 }
 
 function refuseClashes(plugin: Plugin, earlier: Plugin[]): void {

@@ -1,9 +1,7 @@
-import type { ValidateFunction } from 'ajv';
 import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
 import type { Message } from '../protocol/content.ts';
 import type { Event, EventOf } from '../protocol/events.ts';
-import { messageOf } from '../protocol/text.ts';
-import type { ToolDefinition } from '../protocol/tools.ts';
+import { checkingInput } from '../tools/input.ts';
 import type { Tool } from '../tools/tool.ts';
 
 /** Read-only all the way down. A hook's argument is frozen to match. */
@@ -70,35 +68,4 @@ export function defineTool<const Schema extends InputSchema, Input = FromSchema<
   tool: Omit<Tool<NoInfer<Input>>, 'input_schema'> & { input_schema: Schema },
 ): Tool {
   return checkingInput(tool as Tool<Input>);
-}
-
-/** A model's input is only a guess at the schema. A wrong one gets an error result that says what to change. */
-export function checkingInput<Input>(tool: Tool<Input>): Tool {
-  let compiled: Promise<ValidateFunction<Input>> | undefined;
-  return {
-    ...tool,
-    async run(given, context) {
-      compiled ??= compileSchema<Input>(tool);
-      const fits = await compiled;
-      // Defaults are filled in, and `run` may change what it is given, while the original is history.
-      const input = structuredClone(given);
-      if (fits(input)) return tool.run(input, context);
-      const faults = (fits.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
-        const detail = params.additionalProperty ?? params.allowedValues;
-        return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
-      });
-      return { content: `The input does not fit the schema of ${tool.name}: ${faults.join('; ')}.`, is_error: true };
-    },
-  };
-}
-
-export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
-  const { Ajv2020 } = await import('ajv/dist/2020.js');
-  // Unknown keywords and formats are hints for the model, and no fault.
-  const lenient = { strict: false, meta: false, validateSchema: false, validateFormats: false };
-  try {
-    return new Ajv2020({ ...lenient, allErrors: true, useDefaults: true }).compile<Input>(input_schema);
-  } catch (cause) {
-    throw new Error(`the input_schema of ${name} is not JSON Schema 2020-12: ${messageOf(cause)}`, { cause });
-  }
 }

@@ -15,6 +15,8 @@ export function measureJson(text: string): { depth: number; values: number } {
   return { depth, values };
 }
 
-/** For an object in which null stands for absent. Inner objects, and any other value, stay as they are. */
-export const withoutNulls = (given: unknown): unknown =>
-  isObject(given) ? Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) : given;
+/** For an object in which null stands for absent, in all fields or in some. Any other value stays as it is. */
+export function withoutNulls(given: unknown, meansAbsent = (_name: string) => true): unknown {
+  if (!isObject(given)) return given;
+  return Object.fromEntries(Object.entries(given).filter(([name, value]) => value !== null || !meansAbsent(name)));
+}

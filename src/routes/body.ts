@@ -1,18 +1,14 @@
 import type { IncomingMessage } from 'node:http';
 import type { Settings } from '../config.ts';
 import { Refusal } from '../protocol/errors.ts';
-import { measureJson } from '../protocol/json.ts';
-import { isObject, wellFormed } from '../protocol/text.ts';
+import { measureJson, withoutNulls } from '../protocol/json.ts';
+import { wellFormed } from '../protocol/text.ts';
 import { decode, invalid, plainLines, refuseIfCrowded } from './decode.ts';
 import { parseForm, parseMultipart } from './forms.ts';
 import type { Route } from './route.ts';
 
 /** Reads a body as people really send it, and gives what clean JSON with the same meaning would have. */
-export async function readBody(
-  incoming: IncomingMessage,
-  route: Route,
-  settings: Settings,
-): Promise<Record<string, unknown>> {
+export async function readBody(incoming: IncomingMessage, route: Route, settings: Settings): Promise<unknown> {
   const bytes = await readBytes(incoming, settings.maxBodyBytes);
   const type = incoming.headers['content-type'] ?? '';
   const isType = (name: string) => route.takesText && type.toLowerCase().startsWith(name);
@@ -26,6 +22,9 @@ export async function readBody(
     throw invalid('The body must be a JSON object, opening with "{".');
   }
   const fields = parseJson(text, settings.maxJsonDepth);
+  // Serialisers also write nulls into the blocks and tools of a body. Free-form values, such as metadata, keep theirs.
+  for (const [name, value] of Object.entries(fields))
+    if (Array.isArray(value)) fields[name] = value.map((item) => withoutNulls(item));
   return withoutNulls(fields, (name) => route.body?.shape[name] !== undefined && !route.clearsOnNull);
 }
 
@@ -64,11 +63,4 @@ function parseJson(text: string, maxDepth: number): Record<string, unknown> {
     const place = /at position \d+/.exec(String(error))?.[0];
     throw invalid(`The body is not valid JSON${place ? ` ${place}` : ''}. Check its quotes, commas and braces.`);
   }
-}
-
-/** Serialisers also write nulls into the blocks and tools of a body. Free-form values, such as metadata, keep theirs. */
-function withoutNulls(fields: Record<string, unknown>, isOptional: (name: string) => boolean): Record<string, unknown> {
-  const kept = Object.entries(fields).filter(([name, value]) => value !== null || !isOptional(name));
-  const clean = (item: unknown) => (isObject(item) ? withoutNulls(item, () => true) : item);
-  return Object.fromEntries(kept.map(([name, value]) => [name, Array.isArray(value) ? value.map(clean) : value]));
 }

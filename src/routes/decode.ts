@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { Refusal } from '../protocol/errors.ts';
 
 export const invalid = (detail: string): Refusal => new Refusal('invalid_request', detail);
@@ -14,13 +15,10 @@ export const plainLines = (text: string): string => text.replace(/\r\n?/g, '\n')
 
 /** UTF-8, or UTF-16 that says so with a byte-order mark. Any other encoding would be a guess, and is refused. */
 export function decode(bytes: Buffer): string {
-  const mark = bytes.length >= 2 && bytes.length % 2 === 0 ? bytes.readUInt16BE() : 0;
-  const isUtf16 = mark === 0xfffe || mark === 0xfeff;
-  const text = isUtf16
-    ? (mark === 0xfeff ? Buffer.from(bytes).swap16() : bytes).toString('utf16le').toWellFormed()
-    : bytes.toString();
+  const text = legacyHookDecode(bytes);
   const advice = 'Send UTF-8; in PowerShell, add -ContentType "application/json; charset=utf-8".';
-  if (!isUtf16 && !isUtf8(bytes)) throw invalid(`The body is not UTF-8 text. ${advice}`);
+  const isValid = getBOMEncoding(bytes)?.startsWith('utf-16') ? bytes.length % 2 === 0 : isUtf8(bytes);
+  if (!isValid) throw invalid(`The body is not UTF-8 text. ${advice}`);
   if (text.includes('\0')) throw invalid(`The body holds a NUL, as binary data, UTF-16 and UTF-32 do. ${advice}`);
-  return text.replace(/^\ufeff/, '');
+  return text;
 }

@@ -1,19 +1,19 @@
-import * as z from 'zod';
 import { HeadAndTail, RESULT_BUDGET } from './budget.ts';
 import { toolEnvironment } from './environment.ts';
 import { type ProcessGroup, startGroup } from './group.ts';
-import { checkWorkdir, parseInput } from './input.ts';
+import { checkingInput } from './input.ts';
 import { systemProgram } from './programs.ts';
 import type { Sandbox } from './sandbox.ts';
 import type { Tool, ToolContext, ToolOutput } from './tool.ts';
+import { checkWorkdir } from './workspace.ts';
 
 const DEFAULT_TIMEOUT_MS = 600_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 
-const BashInput = z.object({
-  command: z.string().refine((command) => !command.includes('\0'), "a command cannot hold a NUL; use printf '\\0'"),
-  timeout_ms: z.number().min(1).max(MAX_TIMEOUT_MS).default(DEFAULT_TIMEOUT_MS),
-});
+interface BashInput {
+  command: string;
+  timeout_ms?: number;
+}
 
 const DESCRIPTION =
   'Run a bash command in the workdir, and get its stdout and stderr. Each call is a new shell with no stdin, so ' +
@@ -41,19 +41,24 @@ interface BashOptions {
 export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
   const shell = [systemProgram('bash'), '--norc', '-c', READ_AND_RUN, 'bash'];
-  return {
+  const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
     input_schema: {
       type: 'object',
       properties: {
         command: { type: 'string' },
-        timeout_ms: { type: 'integer', description: `The command is killed after this. Default ${DEFAULT_TIMEOUT_MS}` },
+        timeout_ms: {
+          type: 'integer',
+          minimum: 1,
+          maximum: MAX_TIMEOUT_MS,
+          description: `The command is killed after this. Default ${DEFAULT_TIMEOUT_MS}`,
+        },
       },
       required: ['command'],
     },
-    async run(input, context) {
-      const { command, timeout_ms } = parseInput(BashInput, input);
+    async run({ command, timeout_ms = DEFAULT_TIMEOUT_MS }, context) {
+      if (command.includes('\0')) throw new Error("A command cannot hold a NUL. Use printf '\\0'.");
       if (!context.network && !sandbox) {
         throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
       }
@@ -64,6 +69,7 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
       return collect(group, timeout_ms, context);
     },
   };
+  return checkingInput(bash, { nullIsAbsent: true });
 }
 
 async function collect(group: ProcessGroup, timeoutMs: number, context: ToolContext): Promise<ToolOutput> {

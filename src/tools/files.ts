@@ -4,8 +4,9 @@ import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableT
 import * as z from 'zod';
 import { InputBlock } from '../protocol/content.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
-import { checkWorkdir, parseInput } from './input.ts';
+import { checkingInput } from './input.ts';
 import type { Tool } from './tool.ts';
+import { checkWorkdir } from './workspace.ts';
 
 type MakeTool = (context: { workdir: string }) => BetaRunnableTool;
 
@@ -25,14 +26,12 @@ export async function fileTools(): Promise<Tool[]> {
 
 function adapt(make: MakeTool): Tool {
   const definition = z.object(ToolDefinition.shape).parse(make({ workdir: '/' }));
-  // The SDK trusts its input: a `write` with no content would empty the file.
-  const Input = z.fromJSONSchema(definition.input_schema as z.core.JSONSchema.JSONSchema);
-  return {
+  const tool: Tool = {
     ...definition,
     async run(input, { workdir, signal }) {
       checkWorkdir(workdir);
       const toolUse = { type: 'tool_use', id: '', name: definition.name, input } as const;
-      const result = await make({ workdir }).run(parseInput(Input, input), { toolUse, toolUseBlock: toolUse, signal });
+      const result = await make({ workdir }).run(input, { toolUse, toolUseBlock: toolUse, signal });
       if (typeof result === 'string') return result;
       // History is for ever, and the model API would refuse every later request over one corrupt PDF.
       if (result.some((block) => block.type === 'document')) {
@@ -41,6 +40,8 @@ function adapt(make: MakeTool): Tool {
       return z.array(InputBlock).parse(result);
     },
   };
+  // The SDK trusts its input: a `write` with no content would empty the file.
+  return checkingInput(tool, { nullIsAbsent: true });
 }
 
 /** The SDK hands `path` to ripgrep where that is installed, which would wait on a FIFO until it timed out. */

@@ -1,16 +1,36 @@
-// What bash and the file tools check before they act.
-import type * as z from 'zod';
+import type { ValidateFunction } from 'ajv';
 import { withoutNulls } from '../protocol/json.ts';
-import { isStillReal } from './visible.ts';
+import { messageOf } from '../protocol/text.ts';
+import type { ToolDefinition } from '../protocol/tools.ts';
+import type { Tool } from './tool.ts';
 
-/** A workdir is stored as a real path. Another session that can write around it could swap it for a symlink. */
-export function checkWorkdir(workdir: string): void {
-  if (!isStillReal(workdir)) throw new Error(`The workdir ${workdir} has been removed, or replaced by a symlink.`);
+/** A model's input is only a guess at the schema. A wrong one gets an error result that says what to change. */
+export function checkingInput<Input>(tool: Tool<Input>, { nullIsAbsent = false } = {}): Tool {
+  let compiled: Promise<ValidateFunction<Input>> | undefined;
+  return {
+    ...tool,
+    async run(given, context) {
+      compiled ??= compileSchema<Input>(tool);
+      const fits = await compiled;
+      // Defaults are filled in, and `run` may change what it is given, while the original is history.
+      const input = structuredClone(nullIsAbsent ? withoutNulls(given) : given);
+      if (fits(input)) return tool.run(input, context);
+      const faults = (fits.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
+        const detail = params.additionalProperty ?? params.allowedValues;
+        return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
+      });
+      return { content: `The input does not fit the schema of ${tool.name}: ${faults.join('; ')}.`, is_error: true };
+    },
+  };
 }
 
-/** Checks a call's input, which a model may get wrong, and throws an error that tells it which field to mend. */
-export function parseInput<Input>(schema: z.ZodType<Input>, input: Record<string, unknown>): Input {
-  const result = schema.safeParse(withoutNulls(input));
-  if (result.success) return result.data;
-  throw new Error(result.error.issues.map(({ path, message }) => `Bad ${path.join('.')}: ${message}`).join('\n'));
+export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
+  const { Ajv2020 } = await import('ajv/dist/2020.js');
+  // Unknown keywords and formats are hints for the model, and no fault.
+  const lenient = { strict: false, meta: false, validateSchema: false, validateFormats: false };
+  try {
+    return new Ajv2020({ ...lenient, allErrors: true, useDefaults: true }).compile<Input>(input_schema);
+  } catch (cause) {
+    throw new Error(`the input_schema of ${name} is not JSON Schema 2020-12: ${messageOf(cause)}`, { cause });
+  }
 }

@@ -1,11 +1,11 @@
 import { constants, existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { SessionRow } from '../db/schema.ts';
 import { Refusal } from '../protocol/errors.ts';
-import { isWithin } from './visible.ts';
+import { isStillReal, isWithin } from './visible.ts';
 
-type Owner = Pick<SessionRow, 'id' | 'workdir'>;
+/** A session. Its `workdir` is null if the server made one for it. */
+type Owner = { id: string; workdir: string | null };
 
 export const workdirOf = ({ id, workdir }: Owner, dataDir: string): string =>
   workdir ?? path.join(dataDir, 'workspaces', id);
@@ -18,6 +18,11 @@ export async function admitWorkdir(given: string, dataDir: string): Promise<stri
   if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
   if (isWithin(real, dataDir) || isWithin(dataDir, real)) throw refuse("is inside or around the server's data folder");
   return real;
+}
+
+/** A workdir is stored as a real path. Another session that can write around it could swap it for a symlink. */
+export function checkWorkdir(workdir: string): void {
+  if (!isStillReal(workdir)) throw new Error(`The workdir ${workdir} has been removed, or replaced by a symlink.`);
 }
 
 /** Links are copied as links, so that nothing outside is read. Pipes and sockets cannot be copied, and are left. */

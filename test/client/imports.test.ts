@@ -11,7 +11,11 @@ test('the client loads only its own files and the SSE parser: no server code, no
     build: { write: false, lib: { entry: 'src/client/client.ts', formats: ['es'] } },
   });
   expect(loaded).toContain('src/client/client.ts');
-  expect(loaded.filter((file) => !/^src\/client\/\w+\.ts$|node_modules\/eventsource-parser\//.test(file))).toEqual([]);
+  expect(
+    loaded.filter(
+      (file) => !/^src\/(client\/\w+|protocol\/retry-after)\.ts$|node_modules\/eventsource-parser\//.test(file),
+    ),
+  ).toEqual([]);
 });
 
 test('it exports two things', async () => {

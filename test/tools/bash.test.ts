@@ -136,9 +136,10 @@ test('a command that dies of a signal says which', async () => {
 
 test('bad input is refused with the name of its field, and null counts as absent', async () => {
   const { run } = await shellIn('off');
-  await expect(run(7)).rejects.toThrow(/^Bad command: .*expected string/);
+  expect(await run(7)).toEqual(failure(expect.stringContaining('command must be string')));
   await expect(run('echo a\0b')).rejects.toThrow('cannot hold a NUL');
-  for (const timeout_ms of [0, 2 ** 31, '5']) await expect(run('true', { timeout_ms })).rejects.toThrow('timeout_ms');
+  for (const timeout_ms of [0, 2 ** 31, '5'])
+    expect(await run('true', { timeout_ms })).toEqual(failure(expect.stringContaining('timeout_ms')));
   expect(await run('echo ok', { timeout_ms: null })).toBe('ok\n');
 });
 

@@ -42,9 +42,10 @@ test('a PDF gives an error that says what to do', async () => {
 
 test('a call with a missing or mistyped field is refused, and harms no file', async () => {
   const { call } = workspace({ a: 'kept' });
-  await expect(call('write', { file_path: 'a' })).rejects.toThrow('Bad content');
-  await expect(call('edit', { file_path: 'a', old_string: 'kept' })).rejects.toThrow('Bad new_string');
-  await expect(call('read', { file_path: 7 })).rejects.toThrow('Bad file_path');
+  const refusal = (why) => ({ is_error: true, content: expect.stringContaining(why) });
+  expect(await call('write', { file_path: 'a' })).toEqual(refusal("property 'content'"));
+  expect(await call('edit', { file_path: 'a', old_string: 'kept' })).toEqual(refusal("property 'new_string'"));
+  expect(await call('read', { file_path: 7 })).toEqual(refusal('file_path must be string'));
   expect(await call('read', { file_path: 'a' })).toBe('kept');
 });
 

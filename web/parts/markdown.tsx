@@ -1,3 +1,4 @@
+import { decodeHTMLStrict as decode } from 'entities/decode';
 import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
 import { type ComponentChildren, h } from 'preact';
 import { useMemo } from 'preact/hooks';
@@ -6,19 +7,6 @@ import { CodeBlock } from './code-block.tsx';
 /** The lexer recurses, and is slow on some long inputs. Past these limits, text is shown as it was written. */
 const MAX_LENGTH = 100_000;
 const MAX_DEPTH = 24;
-
-const ENTITIES: Record<string, string> = {
-  '&amp;': '&',
-  '&lt;': '<',
-  '&gt;': '>',
-  '&quot;': '"',
-  '&apos;': "'",
-  '&nbsp;': '\u00a0',
-  '&mdash;': '—',
-  '&ndash;': '–',
-};
-
-const decode = (text: string) => text.replace(/&[a-z]+;/g, (entity) => ENTITIES[entity] ?? entity);
 
 /** Only an absolute web or mail address becomes a link: anything else could run a script or act on this server. */
 function Link({ href, children }: { href: string; children: ComponentChildren }) {

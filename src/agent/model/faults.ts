@@ -1,4 +1,5 @@
 import { APIError } from '@anthropic-ai/sdk';
+import { parseRetryAfter } from '../../protocol/retry-after.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { TurnError } from '../../protocol/turns.ts';
 
@@ -44,11 +45,6 @@ function kindOf(error: APIError, message: string): Fault['kind'] {
 }
 
 function retryAfterMs(headers: Headers | undefined): number | undefined {
-  const [ms, after] = [headers?.get('retry-after-ms'), headers?.get('retry-after')];
-  const readings = [
-    ms ? Number(ms) : Number.NaN,
-    after ? Number(after) * 1000 : Number.NaN,
-    Date.parse(after ?? '') - Date.now(),
-  ];
-  return readings.find((delay) => delay >= 0);
+  const ms = Number.parseFloat(headers?.get('retry-after-ms') ?? '');
+  return ms >= 0 ? ms : parseRetryAfter(headers?.get('retry-after'));
 }

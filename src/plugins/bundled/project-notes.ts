@@ -1,6 +1,7 @@
 import { constants } from 'node:fs';
 import { type FileHandle, open, readlink, realpath } from 'node:fs/promises';
 import path from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isBlank, isObject } from '../../protocol/text.ts';
 import { definePlugin } from '../plugin.ts';
 
@@ -14,7 +15,7 @@ export const projectNotes = definePlugin({
   name: 'project-notes',
   hooks: {
     async pre_llm_call({ workdir }) {
-      const notes = decode(await readHead(workdir).catch(emptyIfMissing));
+      const notes = legacyHookDecode(await readHead(workdir).catch(emptyIfMissing)).replaceAll('\r\n', '\n');
       return isBlank(notes) ? undefined : `${FILE} in the working directory says:\n\n${notes}`;
     },
   },
@@ -48,11 +49,4 @@ const pathOf = (file: FileHandle, asked: string): Promise<string> =>
 function emptyIfMissing(error: unknown): Buffer {
   if (isObject(error) && error.code === 'ENOENT') return Buffer.alloc(0);
   throw error;
-}
-
-function decode(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  const encoding = mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8';
-  // As a stream, so that a character cut in two by the size limit is held back and not shown as damage.
-  return new TextDecoder(encoding).decode(bytes, { stream: true }).replaceAll('\r\n', '\n');
 }

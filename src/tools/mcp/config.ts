@@ -1,6 +1,7 @@
 // Reads an `mcpServers` file. It often holds keys, so no message quotes a value from it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import * as z from 'zod';
 import type { Logger } from '../../log.ts';
@@ -27,7 +28,8 @@ const Url = Text.pipe(z.url({ protocol: /^https?$/, error: 'use an http or https
   'put credentials in "headers", not in the URL',
 );
 
-const table = (value: z.ZodType<string>) => z.preprocess(withoutNulls, z.record(z.string(), value)).default({});
+const table = (value: z.ZodType<string>) =>
+  z.preprocess((given) => withoutNulls(given), z.record(z.string(), value)).default({});
 
 const common = { required: z.boolean().default(false), disabled: z.boolean().optional() };
 
@@ -70,10 +72,9 @@ export async function readMcpConfig(file: string, log: Logger): Promise<ServerCo
 
 function decode(bytes: Buffer): string {
   // JSON opens with an ASCII character, so UTF-16 shows even without a BOM.
-  const isLittle = bytes[0] === 0xff || bytes[1] === 0;
-  const isBig = bytes[0] === 0xfe || bytes[0] === 0;
+  const unmarked = ['utf-16be', 'utf-16le'][bytes.indexOf(0)];
   try {
-    return new TextDecoder(isLittle ? 'utf-16le' : isBig ? 'utf-16be' : 'utf-8', { fatal: true }).decode(bytes);
+    return new TextDecoder(getBOMEncoding(bytes) ?? unmarked ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch {
     throw new Error('it is neither UTF-8 nor UTF-16; save it as UTF-8');
   }

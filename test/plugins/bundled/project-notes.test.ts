@@ -54,10 +54,10 @@ it('does not wait for a FIFO', async () => {
   await expect(read()).rejects.toThrow('not a regular file');
 });
 
-it('reads only the head of a huge file, in whole characters', async () => {
+it('reads only the head of a huge file, which is whole for longer than the turn will show', async () => {
   fs.writeFileSync(file, '字'.repeat(30_000));
   fs.truncateSync(file, 3 * 2 ** 30);
-  expect(await read()).toMatch(/\n字{10001,29999}$/);
+  expect(await read()).toMatch(/\n字{10001,29999}[^字]?$/);
 });
 
 it('shows the model the file as it is at each turn', async () => {
