@@ -1,5 +1,6 @@
 // One steered turn, start to finish, over HTTP: `npm run demo`.
 // The model is a script. The server, the shell command and the database are real, in a temporary folder.
+import { subscribe } from 'node:diagnostics_channel';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
@@ -11,18 +12,10 @@ const CONTEXT = 'The user is on a phone';
 
 const dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-demo-'));
 let lastRequest;
-const record = (request, next) => {
-  lastRequest = JSON.parse(request.body);
-  return next(request);
-};
-const server = await createServer({
-  port: 0,
-  dataDir,
-  model: 'demo',
-  demoSeconds: 2,
-  logLevel: 'error',
-  anthropic: { apiKey: 'unused', middleware: [record] },
+subscribe('midturn:demo-request', (request) => {
+  lastRequest = request;
 });
+const server = await createServer({ port: 0, dataDir, model: 'demo', demoSeconds: 2, logLevel: 'error' });
 
 try {
   const client = new Midturn(server);

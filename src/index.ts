@@ -1,4 +1,4 @@
-import type { Server, ServerOptions } from './server.ts';
+import type { Server, ServerOptions } from './embedding.ts';
 
 export {
   definePlugin,
@@ -15,5 +15,5 @@ export type { Server, ServerOptions };
 export async function createServer(options: ServerOptions = {}): Promise<Server> {
   // A plugin that imports this module for `definePlugin` must not pay for a second copy of the server.
   const { startServer } = await import('./server.ts');
-  return startServer(options, false);
+  return startServer(options);
 }

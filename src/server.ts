@@ -1,71 +1,58 @@
 import { getRequestListener } from '@hono/node-server';
+import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
-import { DEMO_MODEL } from './agent/model/demo.ts';
-import { Models, type ProviderOptions } from './agent/model/models.ts';
-import { Records } from './agent/records.ts';
-import type { Runtime } from './agent/runtime.ts';
-import { Sessions } from './agent/sessions.ts';
-import { Tokens } from './auth/access-tokens.ts';
-import { isLoopback, parseSettings, type Settings, type SettingsInput } from './config.ts';
+import { AccessTokens } from './auth/access-tokens.ts';
+import { isLoopback, parseSettings, type Settings } from './config.ts';
 import { operatorToken, prepareDataFolder } from './data-folder.ts';
 import { lockDataFolder, openDatabase } from './db/open.ts';
-import { Store } from './db/store.ts';
+import { SqliteStore } from './db/sqlite-store.ts';
+import type { Store } from './db/store.ts';
+import type { Server, ServerOptions } from './embedding.ts';
 import { createLogger, logEvent } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { PluginHost } from './plugins/host.ts';
 import { loadPlugins } from './plugins/load.ts';
-import type { Plugin } from './plugins/plugin.ts';
+import { type AnthropicOptions, AnthropicProvider } from './providers/anthropic/provider.ts';
+import { DEMO_MODEL, demoProvider } from './providers/demo.ts';
 import { createApp } from './routes/app.ts';
+import { Idempotency } from './routes/idempotency.ts';
 import { listen } from './routes/listen.ts';
-import type { Services } from './routes/route.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
-import type { Tool } from './tools/tool.ts';
-
-export interface ServerOptions extends Omit<SettingsInput, 'plugins'> {
-  /** Bundled names, module paths, package names or plugins, in order. */
-  plugins?: string | (string | Plugin)[];
-  /** Tools of your own, beside the built-in ones. */
-  tools?: Plugin['tools'];
-  /** For the model's client. What is left out is read from the environment, as the SDK does. */
-  anthropic?: ProviderOptions;
-}
-
-export interface Server {
-  readonly url: string;
-  /** The operator's token. */
-  readonly token: string;
-  /** The model of sessions that name none. */
-  readonly model: string;
-  /** Gives running turns their grace period, and then stops. A second call ends the grace at once. */
-  close(): Promise<void>;
-}
 
 /** What has been opened so far, to be closed in reverse: at the end, or when start-up fails halfway. */
 type Closers = (() => unknown)[];
 
-/** Wires the parts and listens. `ownsProcess` lets hono replace the global Request and Response with lighter ones. */
-export async function startServer(options: ServerOptions, ownsProcess: boolean): Promise<Server> {
+interface Hosting {
+  /** Lets hono replace the global Request and Response with lighter ones. */
+  ownsProcess?: boolean;
+  /** Puts a store of the caller's, such as a slow one, in front of the real one. */
+  wrapStore?(store: Store): Store;
+}
+
+/** Wires the parts and listens. */
+export async function startServer(options: ServerOptions, hosting: Hosting = {}): Promise<Server> {
   const closers: Closers = [];
   const closeAll = async () => {
     for (const close of closers.splice(0).reverse()) await close();
   };
   try {
-    const { services, token } = await assemble(options, closers);
-    const { runtime, sessions } = services;
-    const { settings, store } = runtime;
-    const listener = getRequestListener(createApp(services).fetch, { overrideGlobalObjects: ownsProcess });
-    const { url, stop } = await listen(listener, settings);
+    const { store, token, ...services } = await assemble(options, hosting, closers);
+    const { agent, settings } = services;
+    const overrideGlobalObjects = hosting.ownsProcess ?? false;
+    const { url, stop } = await listen(
+      getRequestListener(createApp(services).fetch, { overrideGlobalObjects }),
+      settings,
+    );
     closers.push(stop);
 
     const grace = new AbortController();
     closers.push(async () => {
       const timer = setTimeout(() => grace.abort(), settings.shutdownGraceMs);
-      await sessions.close(grace.signal).finally(() => clearTimeout(timer));
+      await agent.close(grace.signal).finally(() => clearTimeout(timer));
     });
-    await sessions.recoverAll();
-    const tidy = () =>
-      store.write((journal) => journal.perform({ type: 'delete_expired', now: now() })).catch(() => undefined);
+    await agent.start();
+    const tidy = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
     const tidying = setInterval(tidy, 600_000).unref();
     closers.push(() => clearInterval(tidying));
     void store.scrub();
@@ -83,28 +70,33 @@ export async function startServer(options: ServerOptions, ownsProcess: boolean):
   }
 }
 
-async function assemble(options: ServerOptions, closers: Closers): Promise<{ services: Services; token: string }> {
-  const { plugins: wanted, tools = [], anthropic = {}, ...given } = options;
+async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers: Closers) {
+  const { plugins: wanted, tools = [], anthropic: client = {}, ...given } = options;
   const parsed = parseSettings({ ...given, plugins: typeof wanted === 'string' ? wanted : [] });
-  const settings = { ...parsed, dataDir: prepareDataFolder(parsed.dataDir), model: defaultModel(parsed, anthropic) };
+  const settings = { ...parsed, dataDir: prepareDataFolder(parsed.dataDir), model: defaultModel(parsed, client) };
   const log = createLogger(settings.logLevel);
+  const metrics = new Metrics();
   closers.push(lockDataFolder(settings.dataDir));
-  const store = new Store(openDatabase(settings.dataDir, settings.synchronous), log);
-  closers.push(() => store.close());
+  const db = openDatabase(settings.dataDir, settings.synchronous);
+  const sqlite = new SqliteStore(db, log, () => metrics.countCommitFailure());
+  closers.push(() => sqlite.close());
+  const store = wrapStore?.(sqlite) ?? sqlite;
 
   const token = operatorToken(settings);
-  const models = new Models(anthropic, settings);
-  const metrics = new Metrics();
-  store.onFailure = () => metrics.countCommitFailure();
+  const [anthropic, demo] = [
+    new AnthropicProvider(client, settings.modelTimeoutMs),
+    demoProvider(settings.demoSeconds),
+  ];
+  const providerFor = (model: string) => (model === DEMO_MODEL ? demo : anthropic);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
-  const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { store });
+  const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { db });
   const plugins = new PluginHost(loaded, {
     timeoutMs: settings.hookTimeoutMs,
     log,
     onFailure: (failure) => metrics.countPluginFailure(failure),
   });
-  const own: Tool[] = loaded.flatMap((plugin) => plugin.tools ?? []);
-  const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...models.secrets], log });
+  const own = loaded.flatMap((plugin) => plugin.tools ?? []);
+  const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...anthropic.secrets], log });
   closers.push(close);
 
   const hub = new Hub();
@@ -112,18 +104,15 @@ async function assemble(options: ServerOptions, closers: Closers): Promise<{ ser
   hub.listen((event) => logEvent(log, event));
   hub.listen((event) => plugins.notify(event));
 
-  const runtime: Runtime = { settings, log, store, hub, models, toolbox, plugins, draining: false };
-  const sessions = new Sessions(runtime);
-  metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => sessions.size);
+  const agent = new Agent({ settings, log, store, hub, providerFor, toolbox, plugins, draining: false });
+  metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return {
-    services: { runtime, sessions, records: new Records(sessions), tokens: new Tokens(store, token), metrics },
-    token,
-  };
+  const [tokens, idempotency] = [new AccessTokens(store, token), new Idempotency(store.read)];
+  return { agent, tokens, idempotency, metrics, settings, log, store, token };
 }
 
 /** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */
-function defaultModel({ model, host }: Settings, provider: ProviderOptions): string {
+function defaultModel({ model, host }: Settings, provider: AnthropicOptions): string {
   const { ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL } = process.env;
   const signs = [
     ANTHROPIC_API_KEY?.trim(),

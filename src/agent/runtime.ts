@@ -2,9 +2,10 @@ import type { Settings } from '../config.ts';
 import type { Store } from '../db/store.ts';
 import type { Logger } from '../log.ts';
 import type { PluginHost } from '../plugins/host.ts';
+import { Refusal } from '../protocol/errors.ts';
+import type { Provider } from '../providers/provider.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
 import type { Hub } from './events/hub.ts';
-import type { Models } from './model/models.ts';
 
 /** What all the sessions of a server share. */
 export interface Runtime {
@@ -12,9 +13,13 @@ export interface Runtime {
   readonly log: Logger;
   readonly store: Store;
   readonly hub: Hub;
-  readonly models: Models;
   readonly toolbox: Toolbox;
   readonly plugins: PluginHost;
+  providerFor(model: string): Provider;
   /** Set at shutdown. Running turns go on, and no other starts. */
   draining: boolean;
+}
+
+export function refuseIfDraining({ draining }: Pick<Runtime, 'draining'>): void {
+  if (draining) throw new Refusal('unavailable', 'The server is shutting down. Try again shortly.');
 }

@@ -1,4 +1,4 @@
-import type { CallRow, MessageRow, SessionRow, SteerRow, TurnRow } from '../db/schema.ts';
+import type { CallRow, MessageRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
 import type { InputBlock, Message } from '../protocol/content.ts';
 import type { Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
@@ -9,12 +9,11 @@ import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
 
 // Rows as clients see them. Each field is named, so that nothing private, such as the marker key, can slip out.
-// A view may share a row's inner objects: those are replaced when they change, and never edited.
 
-export const sessionView = (row: SessionRow, { settings, toolbox }: Runtime): Session => ({
+export const sessionView = ({ settings: row, counters }: SessionRows, { settings, toolbox }: Runtime): Session => ({
   id: row.id,
-  status: row.status,
-  active_turn_id: row.active_turn_id,
+  status: counters.status,
+  active_turn_id: counters.active_turn_id,
   title: row.title,
   metadata: row.metadata,
   model: row.model,
@@ -30,10 +29,10 @@ export const sessionView = (row: SessionRow, { settings, toolbox }: Runtime): Se
   persist_steers: row.persist_steers,
   network: row.network,
   sandboxed: toolbox.sandboxed,
-  usage: row.usage,
-  last_event_id: String(row.last_event),
+  usage: counters.usage,
+  last_event_id: String(counters.last_event),
   created_at: row.created_at,
-  updated_at: row.updated_at,
+  updated_at: counters.updated_at,
 });
 
 export const turnView = (row: TurnRow): Turn => ({

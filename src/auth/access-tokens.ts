@@ -1,5 +1,4 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
-import type { Journal } from '../db/journal.ts';
 import type { TokenRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
 import { digest, newId } from '../ids.ts';
@@ -12,11 +11,11 @@ export const newSecret = (): string => `mt_${randomBytes(32).toString('base64url
 /** Whoever a request comes from: the operator, or the holder of a scoped token. */
 export type Bearer = 'operator' | TokenRow;
 
-export class Tokens {
+export class AccessTokens {
   readonly #store: Store;
   readonly #operator: Buffer;
   /** How to end each stream or wait that is open on a scoped token. */
-  readonly #holds = new Set<{ id: string; end(): void }>();
+  readonly #connections = new Set<{ id: string; end(): void }>();
 
   constructor(store: Store, operatorToken: string) {
     this.#store = store;
@@ -30,44 +29,37 @@ export class Tokens {
     return row && row.expires_at > now() ? row : undefined;
   }
 
-  async mint(journal: Journal, session_id: string | null, fields: Partial<CreateSessionToken>): Promise<Token> {
+  async mint(session_id: string | null, fields: Partial<CreateSessionToken>): Promise<Token> {
     const token = newSecret();
     const scopes = Scope.options.filter((scope) => scope === 'read' || fields.scopes?.includes(scope));
     const [id, expires_at] = [newId('tok'), inSeconds(fields.ttl_seconds ?? 86_400)];
-    journal.save('token', {
-      id,
-      hash: digest(token),
-      session_id,
-      scopes,
-      sender_id: fields.sender_id ?? null,
-      expires_at,
-    });
-    await journal.committed();
+    const row = { id, hash: digest(token), session_id, scopes, sender_id: fields.sender_id ?? null, expires_at };
+    await this.#store.commit([{ type: 'token', row }]);
     return { id, token, scopes, expires_at };
   }
 
   async revoke(sessionId: string | null, id: string): Promise<void> {
     if ((await this.#store.read.tokenById(id))?.session_id !== sessionId) notFound('token', id);
-    await this.#store.write((journal) => journal.perform({ type: 'delete_token', id }));
-    for (const hold of this.#holds) if (hold.id === id) hold.end();
+    await this.#store.commit([{ type: 'delete_token', id }]);
+    for (const connection of this.#connections) if (connection.id === id) connection.end();
   }
 
   /** Calls `end` when the bearer's token is revoked or expires, unless the returned function is called first. */
-  hold(bearer: Bearer, end: () => void): () => void {
+  onInvalid(bearer: Bearer, end: () => void): () => void {
     if (bearer === 'operator') return () => undefined;
-    const hold = { id: bearer.id, end };
+    const connection = { id: bearer.id, end };
     let timer: NodeJS.Timeout;
     const arm = () => {
       const left = Date.parse(bearer.expires_at) - Date.now();
       timer = setTimeout(left > MAX_DELAY_MS ? arm : end, Math.max(0, Math.min(left + 1, MAX_DELAY_MS)));
     };
     arm();
-    this.#holds.add(hold);
+    this.#connections.add(connection);
     // It may have been revoked while its request was being read.
-    this.#store.read.tokenById(bearer.id).then((row) => row || !this.#holds.has(hold) || end(), end);
+    this.#store.read.tokenById(bearer.id).then((row) => row || !this.#connections.has(connection) || end(), end);
     return () => {
       clearTimeout(timer);
-      this.#holds.delete(hold);
+      this.#connections.delete(connection);
     };
   }
 }

@@ -12,7 +12,7 @@ export async function serve(given: SettingsInput): Promise<number> {
       reason instanceof Error ? reason.stack?.split('\n').filter((line) => /^\s+at /.test(line)) : undefined;
     log.error({ frames }, 'a promise was rejected and nobody was waiting for it');
   });
-  const server = await startServer(given, true);
+  const server = await startServer(given, { ownsProcess: true });
   const closed = new Promise<void>((resolve) => {
     let firstSignalAt: number | undefined;
     const stop = (signal: string) => {

@@ -1,6 +1,6 @@
-import { DEMO_MODEL } from '../agent/model/demo.ts';
 import { parseSettings, type SettingsInput } from '../config.ts';
-import type { Server } from '../server.ts';
+import type { Server } from '../embedding.ts';
+import { DEMO_MODEL } from '../providers/demo.ts';
 
 const quoted = (word: string) => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 

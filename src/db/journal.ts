@@ -1,64 +1,84 @@
-import { Refusal } from '../protocol/errors.ts';
-import type { Changes, Operation, Rows } from './writes.ts';
+import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import type { Store } from './store.ts';
+import type { Change } from './writes.ts';
 
-const NOTHING_PENDING = Promise.resolve();
+let sharedWait: Promise<void> | undefined;
+
+/** All journals send their batches at the same moment, which lets the store commit them in one transaction. */
+function timeToSend(): Promise<void> {
+  sharedWait ??= nextTurnOfLoop().then(() => {
+    sharedWait = undefined;
+  });
+  return sharedWait;
+}
+
+/** Of changes with one key, a batch needs only the last. */
+function keyOf(change: Change): unknown {
+  if (change.type === 'settings' || change.type === 'counters') return change.type;
+  if (change.type === 'call') return `call ${change.row.call_id}`;
+  return change.type === 'turn' || change.type === 'steer' ? change.row.id : change;
+}
 
 /**
- * One writer's changes, in order. All that is saved in one turn of the event loop is committed together or not at
- * all. After a failed commit the journal takes no more, since later writes would build on ones that never landed.
+ * One session's changes, in order. Those made in one turn of the event loop are committed together or not at all. A
+ * batch is sent only once the one before it has been committed, so none is after a failure.
  */
 export class Journal {
-  readonly #commit: (take: () => Changes) => Promise<void>;
-  readonly #onFailure: (() => void) | undefined;
-  #pending: Changes | undefined;
-  #committed = NOTHING_PENDING;
-  #failed = false;
+  readonly #store: Store;
+  readonly #onFailure: () => void;
+  #batch: Map<unknown, Change> | undefined;
+  #uncommittedBatches = 0;
+  #committed = Promise.resolve();
 
-  constructor(commit: (take: () => Changes) => Promise<void>, onFailure?: () => void) {
-    this.#commit = commit;
+  constructor(store: Store, onFailure: () => void) {
+    this.#store = store;
     this.#onFailure = onFailure;
   }
 
+  /** Whether the store has every change. */
   get isClean(): boolean {
-    return !this.#pending;
+    return this.#uncommittedBatches === 0;
   }
 
-  save<Kind extends keyof Rows>(kind: Kind, row: Rows[Kind]): void {
-    this.#changes()?.rows.set(row, kind);
+  add(change: Change): void {
+    if (!this.#batch) {
+      this.#batch = new Map();
+      this.#uncommittedBatches++;
+      this.#committed = this.#send(this.#batch, this.#committed);
+      // Many changes have nobody waiting for them, and `onFailure` deals with their failure.
+      this.#committed.catch(() => undefined);
+    }
+    this.#batch.set(keyOf(change), change);
   }
 
-  perform(operation: Operation): void {
-    this.#changes()?.operations.push(operation);
-  }
-
-  /** Resolves once all that has been saved so far is committed. Changes of one commit share the promise. */
+  /** Resolves once every change so far is committed. The changes of one batch share the promise. */
   committed(): Promise<void> {
     return this.#committed;
   }
 
-  /** The same wait, for those who have nobody to pass a failure on to. */
-  landed(): Promise<boolean> {
+  /** Acts once every change so far is committed, and never if that fails. */
+  afterCommit(act: () => void): void {
+    this.#committed.then(act, () => undefined);
+  }
+
+  /** Waits like `committed`, but gives whether the commit succeeded instead of throwing. */
+  settled(): Promise<boolean> {
     return this.#committed.then(
       () => true,
       () => false,
     );
   }
 
-  #changes(): Changes | undefined {
-    if (this.#failed || this.#pending) return this.#pending;
-    const changes: Changes = { rows: new Map(), operations: [] };
-    this.#pending = changes;
-    const take = () => {
-      this.#pending = undefined;
-      return changes;
-    };
-    this.#committed = this.#commit(take).catch((error: Error) => {
-      this.#failed = true;
-      this.#onFailure?.();
-      throw new Refusal('unavailable', `The change could not be stored (${error.message}). Try again shortly.`);
-    });
-    // Many changes have nobody waiting for them, and their failure is dealt with above.
-    this.#committed.catch(() => undefined);
-    return changes;
+  async #send(batch: Map<unknown, Change>, previous: Promise<void>): Promise<void> {
+    await previous;
+    await timeToSend();
+    this.#batch = undefined;
+    try {
+      await this.#store.commit([...batch.values()]);
+    } catch (error) {
+      this.#onFailure();
+      throw error;
+    }
+    this.#uncommittedBatches--;
   }
 }

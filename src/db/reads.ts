@@ -5,23 +5,27 @@ import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import { textOf } from '../protocol/text.ts';
 import type { Database } from './open.ts';
-import type {
-  CallRow,
-  EventRow,
-  IdempotencyRow,
-  MessageRow,
-  SessionRow,
-  SteerRow,
-  SummaryRow,
-  TokenRow,
-  TurnRow,
+import type * as Schema from './schema.ts';
+import {
+  calls,
+  counters,
+  events,
+  idempotencyKeys,
+  messages,
+  sessions,
+  steers,
+  summaries,
+  tokens,
+  turns,
 } from './schema.ts';
-import { calls, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } from './schema.ts';
 
 const id = sql.placeholder('id');
 const session = sql.placeholder('session');
 const from = sql.placeholder('from');
 const to = sql.placeholder('to');
+
+const selectSessions = (db: Database) =>
+  db.select({ settings: sessions, counters }).from(counters).innerJoin(sessions, eq(sessions.id, counters.session_id));
 
 const selectTurns = (db: Database) =>
   db
@@ -29,13 +33,14 @@ const selectTurns = (db: Database) =>
     .from(turns)
     .leftJoin(messages, and(eq(messages.session_id, turns.session_id), eq(messages.position, turns.reply)));
 
-function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: Block[] | null }): TurnRow {
+function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: Block[] | null }): Schema.TurnRow {
   return { ...turn, output: turn.steps > 0 ? textOf(reply ?? []) : null };
 }
 
 /** The reads on the path of a request or a turn. */
 const prepareReads = (db: Database) => ({
-  session: db.select().from(sessions).where(eq(sessions.id, id)).prepare(),
+  session: selectSessions(db).where(eq(counters.session_id, id)).prepare(),
+  counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
   turn: selectTurns(db)
     .where(and(eq(turns.id, id), eq(turns.session_id, session)))
     .prepare(),
@@ -81,7 +86,7 @@ function pageOf<Row>(rows: Row[], { limit }: ListQuery, keyOf: (row: Row) => num
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
-/** Reads of committed rows. They are async so that a store across a network could stand in. */
+/** Reads of committed rows. */
 export class Reads {
   readonly #db: Database;
   readonly #prepared: ReturnType<typeof prepareReads>;
@@ -91,14 +96,14 @@ export class Reads {
     this.#prepared = prepareReads(db);
   }
 
-  async session(id: string): Promise<SessionRow | undefined> {
+  async session(id: string): Promise<Schema.SessionRows | undefined> {
     return this.#prepared.session.get({ id });
   }
 
-  async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<SessionRow>> {
-    const filter = status && eq(sessions.status, status);
-    const rows = paged(this.#db.select().from(sessions).$dynamic(), sessions.seq, filter, list).all();
-    return pageOf(rows, list, (row) => row.seq);
+  async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<Schema.SessionRows>> {
+    const filter = status && eq(counters.status, status);
+    const rows = paged(selectSessions(this.#db).$dynamic(), counters.seq, filter, list).all();
+    return pageOf(rows, list, (row) => row.counters.seq);
   }
 
   async sessionsWithOpenTurns(): Promise<string[]> {
@@ -106,22 +111,22 @@ export class Reads {
     return rows.map((row) => row.id);
   }
 
-  async turn(session: string, id: string): Promise<TurnRow | undefined> {
+  async turn(session: string, id: string): Promise<Schema.TurnRow | undefined> {
     const found = this.#prepared.turn.get({ session, id });
     return found && withOutput(found);
   }
 
-  async turns(session: string, list: ListQuery): Promise<Page<TurnRow>> {
+  async turns(session: string, list: ListQuery): Promise<Page<Schema.TurnRow>> {
     const rows = paged(selectTurns(this.#db).$dynamic(), turns.position, eq(turns.session_id, session), list).all();
     return pageOf(rows.map(withOutput), list, positionOf);
   }
 
-  async openTurns(session: string): Promise<TurnRow[]> {
+  async openTurns(session: string): Promise<Schema.TurnRow[]> {
     return this.#prepared.openTurns.all({ session }).map(withOutput).sort(byPosition);
   }
 
   /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
-  async lastEndedTurn(session: string): Promise<TurnRow | undefined> {
+  async lastEndedTurn(session: string): Promise<Schema.TurnRow | undefined> {
     const found = selectTurns(this.#db)
       .where(and(eq(turns.session_id, session), isNotNull(turns.ended_at), isNotNull(turns.history)))
       .orderBy(sql`${turns.history} ->> 'length' desc`, desc(turns.ended_at))
@@ -130,22 +135,22 @@ export class Reads {
     return found && withOutput(found);
   }
 
-  async steer(session: string, id: string): Promise<SteerRow | undefined> {
+  async steer(session: string, id: string): Promise<Schema.SteerRow | undefined> {
     return this.#prepared.steer.get({ session, id });
   }
 
-  async steers(session: string, list: ListQuery): Promise<Page<SteerRow>> {
+  async steers(session: string, list: ListQuery): Promise<Page<Schema.SteerRow>> {
     const query = this.#db.select().from(steers).$dynamic();
     return pageOf(paged(query, steers.position, eq(steers.session_id, session), list).all(), list, positionOf);
   }
 
-  async openSteers(session: string): Promise<SteerRow[]> {
+  async openSteers(session: string): Promise<Schema.SteerRow[]> {
     const open = and(eq(steers.session_id, session), isNull(steers.settled_at));
     return this.#db.select().from(steers).where(open).all().sort(byPosition);
   }
 
   /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
-  async standingSteers(session: string): Promise<SteerRow[]> {
+  async persistedSteers(session: string): Promise<Schema.SteerRow[]> {
     const reached = inArray(steers.status, ['delivered', 'promoted']);
     return this.#db
       .select({ steer: steers, prompt: turns.prompt })
@@ -158,34 +163,32 @@ export class Reads {
       .filter((steer) => steer.anchor !== null);
   }
 
-  async messagesBetween(session: string, from: number, to: number): Promise<MessageRow[]> {
-    return this.messagesBetweenNow(session, from, to);
-  }
-
-  /** The one synchronous read: a hook's `conversation_history` is a property, and is only fetched if it is read. */
-  messagesBetweenNow(session: string, from: number, to: number): MessageRow[] {
+  async messagesBetween(session: string, from: number, to: number): Promise<Schema.MessageRow[]> {
     return this.#prepared.messages.all({ session, from, to });
   }
 
-  async message(session: string, position: number): Promise<MessageRow | undefined> {
+  async message(session: string, position: number): Promise<Schema.MessageRow | undefined> {
     return this.#prepared.messages.get({ session, from: position, to: position });
   }
 
   /** A page of messages with the event to follow on from, both of one commit. */
-  async messages(id: string, list: ListQuery): Promise<(Page<MessageRow> & { quiet_event: number }) | undefined> {
-    const owner = this.#prepared.session.get({ id });
+  async messages(
+    id: string,
+    list: ListQuery,
+  ): Promise<(Page<Schema.MessageRow> & { quiet_event: number }) | undefined> {
+    const owner = this.#prepared.counters.get({ id });
     if (!owner) return undefined;
     const query = this.#db.select().from(messages).$dynamic();
     const rows = paged(query, messages.position, eq(messages.session_id, id), list).all();
     return { ...pageOf(rows, list, positionOf), quiet_event: owner.quiet_event };
   }
 
-  async summary(session: string, through: number): Promise<SummaryRow | undefined> {
+  async summary(session: string, through: number): Promise<Schema.SummaryRow | undefined> {
     const wanted = and(eq(summaries.session_id, session), eq(summaries.through, through));
     return this.#db.select().from(summaries).where(wanted).get();
   }
 
-  async call(session: string, id: string): Promise<CallRow | undefined> {
+  async call(session: string, id: string): Promise<Schema.CallRow | undefined> {
     return this.#db
       .select()
       .from(calls)
@@ -193,24 +196,24 @@ export class Reads {
       .get();
   }
 
-  async callsOfReply(session: string, reply: number): Promise<CallRow[]> {
+  async callsOfReply(session: string, reply: number): Promise<Schema.CallRow[]> {
     const wanted = and(eq(calls.session_id, session), eq(calls.reply, reply));
     return this.#db.select().from(calls).where(wanted).orderBy(calls.place).all();
   }
 
-  async eventsBetween(session: string, from: number, to: number): Promise<EventRow[]> {
+  async eventsBetween(session: string, from: number, to: number): Promise<Schema.EventRow[]> {
     return this.#prepared.events.all({ session, from, to });
   }
 
-  async token(hash: string): Promise<TokenRow | undefined> {
+  async token(hash: string): Promise<Schema.TokenRow | undefined> {
     return this.#prepared.token.get({ id: hash });
   }
 
-  async tokenById(id: string): Promise<TokenRow | undefined> {
+  async tokenById(id: string): Promise<Schema.TokenRow | undefined> {
     return this.#db.select().from(tokens).where(eq(tokens.id, id)).get();
   }
 
-  async idempotencyKey(key: string): Promise<IdempotencyRow | undefined> {
+  async idempotencyKey(key: string): Promise<Schema.IdempotencyRow | undefined> {
     return this.#prepared.idempotencyKey.get({ id: key });
   }
 }

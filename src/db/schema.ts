@@ -21,7 +21,7 @@ const json = customType<{ data: unknown; driverData: string | null }>({
 const flag = () => integer({ mode: 'boolean' }).notNull();
 
 /** A block of a request: a message's position, and an index into its content as `Array.at` takes it. */
-export interface Spot {
+export interface BlockRef {
   position: number;
   block: number;
 }
@@ -38,21 +38,46 @@ export interface HistoryState {
   /** Messages before this one are sent without their thinking. */
   thinking_from: number;
   /** The last cache breakpoint that outlives the turn that set it. */
-  cached_at: Spot | null;
+  cached_at: BlockRef | null;
   /** Set when a turn is cut short, and passed on to the next user message. */
   cut_short: CutShort | null;
 }
 
 export type CutShort = 'user' | 'server' | 'failure';
 
-export const sessions = sqliteTable(
-  'sessions',
+/** A session's settings. They can be large, and seldom change. */
+export const sessions = sqliteTable('sessions', {
+  seq: integer().primaryKey({ autoIncrement: true }),
+  id: text().notNull().unique(),
+  created_at: text().notNull(),
+  marker_key: text().notNull(),
+  title: text(),
+  metadata: json().$type<Session['metadata']>().notNull(),
+  model: text().notNull(),
+  effort: text().$type<NonNullable<Session['effort']>>(),
+  /** Null for a workspace that the server made, so that the data folder can move. */
+  workdir: text(),
+  network: flag(),
+  approval: json().$type<string[]>().notNull(),
+  wait_timeout_seconds: real().notNull(),
+  max_steps: integer().notNull(),
+  steer_placement: text().$type<Session['steer_placement']>().notNull(),
+  persist_steers: flag(),
+  tools: json().$type<string[]>().notNull(),
+  client_tools: json().$type<Session['client_tools']>().notNull(),
+  instructions: text(),
+});
+
+/** The small part of a session that changes at every event. */
+export const counters = sqliteTable(
+  'session_counters',
   {
+    /** The order of lists. */
     seq: integer().primaryKey({ autoIncrement: true }),
-    id: text().notNull().unique(),
+    session_id: text().notNull().unique(),
     status: text().$type<Session['status']>().notNull(),
     active_turn_id: text(),
-    history: json().$type<HistoryState>().notNull(),
+    history: json().$type<Readonly<HistoryState>>().notNull(),
     usage: json().$type<Session['usage']>().notNull(),
     turn_count: integer().notNull(),
     steer_count: integer().notNull(),
@@ -60,24 +85,7 @@ export const sessions = sqliteTable(
     last_event: integer().notNull(),
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
-    created_at: text().notNull(),
     updated_at: text().notNull(),
-    marker_key: text().notNull(),
-    title: text(),
-    metadata: json().$type<Session['metadata']>().notNull(),
-    model: text().notNull(),
-    effort: text().$type<NonNullable<Session['effort']>>(),
-    /** Null for a workspace that the server made, so that the data folder can move. */
-    workdir: text(),
-    network: flag(),
-    approval: json().$type<string[]>().notNull(),
-    wait_timeout_seconds: real().notNull(),
-    max_steps: integer().notNull(),
-    steer_placement: text().$type<Session['steer_placement']>().notNull(),
-    persist_steers: flag(),
-    tools: json().$type<string[]>().notNull(),
-    client_tools: json().$type<Session['client_tools']>().notNull(),
-    instructions: text(),
   },
   (table) => [index('sessions_by_status').on(table.status)],
 );
@@ -110,16 +118,18 @@ export const turns = sqliteTable(
     /** Positions of its prompt and of its last reply. */
     prompt: integer(),
     reply: integer(),
+    /** What the last message is, if it is a reply with no calls: final, `cut` by a steer, or the last after a `stop`. */
+    progress: text().$type<'working' | 'answered' | 'cut' | 'stopped'>().notNull().default('working'),
     /** The reply being written, which viewers must be told to discard after a crash. */
     draft_id: text(),
     /** The session's last event before this turn existed. */
     after_event: integer().notNull(),
     /** The history as the turn found it and, once it has ended, as it left it. */
-    history: json().$type<HistoryState>(),
+    history: json().$type<Readonly<HistoryState>>(),
     created_at: text().notNull(),
     started_at: text(),
     ended_at: text(),
-    /** Held only while the turn is queued. */
+    /** Null unless the turn is queued. */
     input: json().$type<TurnInput>(),
   },
   (table) => [
@@ -203,9 +213,14 @@ export const calls = sqliteTable(
     reply: integer().notNull(),
     place: integer().notNull(),
     name: text().notNull(),
-    started: flag(),
+    /** It is `waiting` for an approval. A client's call is `running` until its result comes. */
+    state: text().$type<'planned' | 'waiting' | 'approved' | 'running' | 'finished'>().notNull().default('planned'),
+    /** When the wait for an approval, or for a client's result, ends. Null unless the call is waiting for one. */
+    deadline: text(),
+    /** Its input did not parse. */
+    malformed: flag().default(false),
     outcome: text().$type<Outcome>(),
-    /** Held from the end of the call until its batch becomes a message. */
+    /** Kept here from the end of the call until its batch becomes a message. */
     result: json().$type<ToolResultBlock>(),
   },
   (table) => [primaryKey({ columns: [table.session_id, table.call_id] })],
@@ -262,13 +277,18 @@ export const idempotencyKeys = sqliteTable(
   (table) => [index('idempotency_keys_by_expiry').on(table.expires_at)],
 );
 
-export type SessionRow = Omit<typeof sessions.$inferSelect, 'seq'>;
+/** A row is never edited, so it can be shared with a commit in flight. A change makes a new one. */
+type Row<Table extends { $inferSelect: object }> = Readonly<Omit<Table['$inferSelect'], 'seq'>>;
+
+export type SettingsRow = Row<typeof sessions>;
+export type CountersRow = Row<typeof counters>;
+export type SessionRows = { settings: SettingsRow; counters: CountersRow };
 /** `output` is read from the reply, and not stored a second time. */
-export type TurnRow = typeof turns.$inferSelect & { output: string | null };
-export type MessageRow = Omit<typeof messages.$inferSelect, 'seq'>;
-export type SummaryRow = typeof summaries.$inferSelect;
-export type SteerRow = typeof steers.$inferSelect;
-export type CallRow = typeof calls.$inferSelect;
-export type EventRow = typeof events.$inferSelect;
-export type TokenRow = typeof tokens.$inferSelect;
-export type IdempotencyRow = typeof idempotencyKeys.$inferSelect;
+export type TurnRow = Row<typeof turns> & { readonly output: string | null };
+export type MessageRow = Row<typeof messages>;
+export type SummaryRow = Row<typeof summaries>;
+export type SteerRow = Row<typeof steers>;
+export type CallRow = Row<typeof calls>;
+export type EventRow = Row<typeof events>;
+export type TokenRow = Row<typeof tokens>;
+export type IdempotencyRow = Row<typeof idempotencyKeys>;

@@ -3,10 +3,11 @@ import type { SQLiteColumn, SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Database } from './open.ts';
 import * as schema from './schema.ts';
 
-const { calls, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
+const { calls, counters, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
 
-export interface Rows {
-  session: schema.SessionRow;
+interface Rows {
+  settings: schema.SettingsRow;
+  counters: schema.CountersRow;
   turn: schema.TurnRow;
   message: schema.MessageRow;
   summary: schema.SummaryRow;
@@ -14,21 +15,18 @@ export interface Rows {
   call: schema.CallRow;
   event: schema.EventRow;
   token: schema.TokenRow;
-  idempotencyKey: schema.IdempotencyRow;
+  idempotency_key: schema.IdempotencyRow;
 }
 
 /** A write that is more than saving one row. */
-export type Operation =
+type Operation =
   | { type: 'delete_session'; id: string }
   | { type: 'copy_history'; from: string; to: string; state: schema.HistoryState }
+  | { type: 'forget_steer'; id: string }
   | { type: 'delete_token'; id: string }
   | { type: 'delete_expired'; now: string };
 
-export interface Changes {
-  /** A row is read when it is committed, so saving it many times writes it once. */
-  rows: Map<Rows[keyof Rows], keyof Rows>;
-  operations: Operation[];
-}
+export type Change = Readonly<{ [Type in keyof Rows]: { type: Type; row: Rows[Type] } }[keyof Rows] | Operation>;
 
 /** Inserts a row. Given a `key`, a row that exists is updated, save for the `fixed` columns and their indexes. */
 function prepareSave(db: Database, table: SQLiteTable, key?: SQLiteColumn[], fixed: SQLiteColumn[] = []) {
@@ -42,34 +40,34 @@ function prepareSave(db: Database, table: SQLiteTable, key?: SQLiteColumn[], fix
     statement.run(columns.map((column) => column.mapToDriverValue(row[column.name])));
 }
 
-/** Gives the function that applies changes. Messages, summaries and events can only be appended. */
-export function prepareWrites(db: Database): (changes: Changes) => void {
+/** Gives the function that applies a change. Messages, summaries and events can only be appended. */
+export function prepareWrites(db: Database): (change: Change) => void {
   const save = {
-    session: prepareSave(db, sessions, [sessions.id]),
+    settings: prepareSave(db, sessions, [sessions.id]),
+    counters: prepareSave(db, counters, [counters.session_id]),
     turn: prepareSave(db, turns, [turns.id], [turns.session_id, turns.position]),
     steer: prepareSave(db, steers, [steers.id], [steers.session_id, steers.position]),
     call: prepareSave(db, calls, [calls.session_id, calls.call_id]),
-    idempotencyKey: prepareSave(db, idempotencyKeys, [idempotencyKeys.key]),
+    idempotency_key: prepareSave(db, idempotencyKeys, [idempotencyKeys.key]),
     message: prepareSave(db, messages),
     summary: prepareSave(db, summaries),
     event: prepareSave(db, events),
     token: prepareSave(db, tokens),
   };
-  return ({ rows, operations }) => {
-    for (const [row, kind] of rows) save[kind](row);
-    for (const operation of operations) perform(db, operation);
-  };
+  return (change) => ('row' in change ? save[change.type](change.row) : perform(db, change));
 }
 
 function perform(db: Database, operation: Operation): unknown {
   switch (operation.type) {
     case 'delete_session':
-      for (const table of [turns, messages, summaries, steers, calls, events, tokens]) {
+      for (const table of [counters, turns, messages, summaries, steers, calls, events, tokens]) {
         db.delete(table).where(eq(table.session_id, operation.id)).run();
       }
       return db.delete(sessions).where(eq(sessions.id, operation.id)).run();
     case 'copy_history':
       return copyHistory(db, operation.from, operation.to, operation.state);
+    case 'forget_steer':
+      return db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id)).run();
     case 'delete_token':
       return db.delete(tokens).where(eq(tokens.id, operation.id)).run();
     case 'delete_expired':

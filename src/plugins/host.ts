@@ -20,9 +20,10 @@ interface HostOptions {
   onFailure(failure: Failure<Hook>): void;
 }
 
-type TurnFacts = Omit<PreLlmCall, 'signal' | 'conversation_history'> & { history(): readonly Message[] };
+export type TurnFacts = Omit<PreLlmCall, 'signal' | 'conversation_history'>;
+export type CallFacts = Omit<PreToolCall, 'signal'>;
 
-type Ending<T> = { is: 'answered'; value: T } | { is: 'failed'; reason: Reason } | { is: 'interrupted' };
+type HookResult<T> = { is: 'answered'; value: T } | { is: 'failed'; reason: Reason } | { is: 'interrupted' };
 
 const HOW_IT_FAILED: Record<Reason, string> = {
   threw: 'threw an error',
@@ -45,59 +46,63 @@ export class PluginHost {
     this.#options = options;
   }
 
+  get needsHistory(): boolean {
+    return this.#withHook.pre_llm_call.some(({ history }) => history !== false);
+  }
+
   has(hook: Hook): boolean {
     return this.#withHook[hook].length > 0;
   }
 
   /** Asks every plugin at once. The texts keep plugin order, and are neither cut nor fenced yet. */
   async gatherContext(
-    { history, ...turn }: TurnFacts,
+    { history, ...turn }: TurnFacts & { history(): readonly Message[] },
     interrupt: AbortSignal,
   ): Promise<{ context: { source: string; text: string }[]; failures: Failure[] }> {
+    if (!this.has('pre_llm_call')) return { context: [], failures: [] };
     // Each hook listens for the interrupt, and past ten listeners Node would warn of a leak.
     setMaxListeners(Number.POSITIVE_INFINITY, interrupt);
     const facts = frozenCopy(turn);
     let messages: Frozen<Message[]> | undefined;
-    const argumentWith = (signal: AbortSignal): PreLlmCall => ({
+    const argumentWith = (signal: AbortSignal, withHistory: boolean): PreLlmCall => ({
       ...facts,
       signal,
       get conversation_history() {
+        if (!withHistory) return Object.freeze([]);
         messages ??= frozenCopy(history());
         return messages;
       },
     });
-    const asked = this.#withHook.pre_llm_call.map(async ({ name, hooks }) => {
-      const ending = await this.#call(name, 'pre_llm_call', interrupt, async (signal) => {
-        return contextOf(await hooks?.pre_llm_call?.(Object.freeze(argumentWith(signal))));
+    const asked = this.#withHook.pre_llm_call.map(async ({ name, hooks, history: withHistory = true }) => {
+      const result = await this.#call(name, 'pre_llm_call', interrupt, async (signal) => {
+        return contextOf(await hooks?.pre_llm_call?.(Object.freeze(argumentWith(signal, withHistory))));
       });
-      return { name, ending };
+      return { name, result };
     });
 
     const context: { source: string; text: string }[] = [];
     const failures: Failure[] = [];
-    for (const { name, ending } of await Promise.all(asked)) {
-      if (ending.is === 'failed') failures.push({ plugin: name, hook: 'pre_llm_call', reason: ending.reason });
-      if (ending.is === 'answered' && ending.value) context.push({ source: name, text: ending.value });
+    for (const { name, result } of await Promise.all(asked)) {
+      if (result.is === 'failed') failures.push({ plugin: name, hook: 'pre_llm_call', reason: result.reason });
+      if (result.is === 'answered' && result.value) context.push({ source: name, text: result.value });
     }
     return { context, failures };
   }
 
   /** Asks one plugin after another, until one does not let the call through. `blocked` is the call's whole result. */
-  async checkCall(
-    call: Omit<PreToolCall, 'signal'>,
-    interrupt: AbortSignal,
-  ): Promise<{ blocked?: string; failure?: Failure }> {
+  async checkCall(call: CallFacts, interrupt: AbortSignal): Promise<{ blocked?: string; failure?: Failure }> {
+    if (!this.has('pre_tool_call')) return {};
     const facts = frozenCopy(call);
     for (const { name, hooks } of this.#withHook.pre_tool_call) {
-      const ending = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
+      const result = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
         return blockOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })));
       });
-      if (ending.is === 'interrupted') return { blocked: 'Not run: the turn was interrupted.' };
-      if (ending.is === 'failed') {
-        const blocked = `Blocked: the plugin "${name}" ${HOW_IT_FAILED[ending.reason]} while checking this call.`;
-        return { blocked, failure: { plugin: name, hook: 'pre_tool_call', reason: ending.reason } };
+      if (result.is === 'interrupted') return { blocked: 'Not run: the turn was interrupted.' };
+      if (result.is === 'failed') {
+        const blocked = `Blocked: the plugin "${name}" ${HOW_IT_FAILED[result.reason]} while checking this call.`;
+        return { blocked, failure: { plugin: name, hook: 'pre_tool_call', reason: result.reason } };
       }
-      if (ending.value) return { blocked: `Blocked by the plugin "${name}": ${ending.value}` };
+      if (result.value) return { blocked: `Blocked by the plugin "${name}": ${result.value}` };
     }
     return {};
   }
@@ -115,17 +120,17 @@ export class PluginHost {
 
   /** Runs one hook until it settles, its time is up or the turn is interrupted. Only the first of these counts. */
   #call<T>(plugin: string, hook: Hook, interrupt: AbortSignal | undefined, run: (signal: AbortSignal) => Promise<T>) {
-    return new Promise<Ending<T>>((resolve) => {
+    return new Promise<HookResult<T>>((resolve) => {
       if (interrupt?.aborted) return resolve({ is: 'interrupted' });
       const controller = new AbortController();
       let ended = false;
-      const end = (ending: Ending<T>, error?: unknown) => {
+      const end = (result: HookResult<T>, error?: unknown) => {
         if (ended) return;
         ended = true;
         clearTimeout(timer);
         interrupt?.removeEventListener('abort', onInterrupt);
-        resolve(ending);
-        if (ending.is === 'failed') this.#report({ plugin, hook, reason: ending.reason }, error);
+        resolve(result);
+        if (result.is === 'failed') this.#report({ plugin, hook, reason: result.reason }, error);
       };
       const onInterrupt = () => {
         end({ is: 'interrupted' });

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as z from 'zod';
-import type { Store } from '../db/store.ts';
+import type { Database } from '../db/open.ts';
 import { describeIssues } from '../protocol/errors.ts';
 import { isObject, messageOf } from '../protocol/text.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
@@ -11,14 +11,14 @@ import { checkingInput, compileSchema } from '../tools/input.ts';
 import type { Plugin } from './plugin.ts';
 
 interface Dependencies {
-  store: Store;
+  db: Database;
 }
 
 /** Imported on demand, so that a plugin that is off costs nothing. */
 const BUNDLED = new Map<string, (deps: Dependencies) => Promise<Plugin>>([
   ['clock', async () => (await import('./bundled/clock.ts')).clock],
   ['project-notes', async () => (await import('./bundled/project-notes.ts')).projectNotes],
-  ['recall', async ({ store }) => (await import('./bundled/recall.ts')).recall(store)],
+  ['recall', async ({ db }) => (await import('./bundled/recall.ts')).recall(db)],
 ]);
 
 const callable = z.custom((value) => typeof value === 'function', 'must be a function');
@@ -38,6 +38,7 @@ const Shape = exactly({
     .string('give the plugin a name')
     .regex(/^[\w@][\w@./ -]{0,63}$/, 'use 1 to 64 letters, digits, spaces or any of _ - . / @')
     .refine((name) => name.trim().toLowerCase() !== 'caller', '"caller" is reserved for the context of a request'),
+  history: z.boolean().optional(),
   hooks: exactly({ pre_llm_call: callable, pre_tool_call: callable, on_event: callable }).partial().optional(),
   tools: z.array(exactly({ ...ToolDefinition.shape, read_only: z.boolean().optional(), run: callable })).optional(),
 });
@@ -91,10 +92,10 @@ async function check(candidate: unknown): Promise<Plugin> {
   const { error } = Shape.safeParse(candidate);
   if (error) throw new Error(describeIssues(error));
   // Not the parsed copy: a hook keeps the `this` that it was written with.
-  const { name, hooks, tools = [] } = candidate as Plugin;
+  const { name, history, hooks, tools = [] } = candidate as Plugin;
   // So that a broken schema stops start-up, and not the tool's first call.
   await Promise.all(tools.map(compileSchema));
-  return { name, hooks, tools: tools.map((tool) => checkingInput(tool)) };
+  return { name, history, hooks, tools: tools.map((tool) => checkingInput(tool)) };
 }
 
 function refuseClashes(plugin: Plugin, earlier: Plugin[]): void {

@@ -17,7 +17,7 @@ export interface PreLlmCall extends HookArgument {
   readonly turn_id: string;
   /** The text of the turn's prompt. */
   readonly user_message: string;
-  /** The stored messages before the prompt. They are copied only if this is read. */
+  /** The stored messages before the prompt. Empty if the plugin declares `history: false`. */
   readonly conversation_history: Frozen<Message[]>;
   readonly is_first_turn: boolean;
   readonly model: string;
@@ -54,6 +54,8 @@ export interface Hooks {
 
 export interface Plugin {
   name: string;
+  /** False if `pre_llm_call` never reads `conversation_history`, which then need not be loaded. */
+  history?: boolean;
   hooks?: Hooks;
   tools?: readonly Tool[];
 }

@@ -53,8 +53,11 @@ export class Refusal extends Error {
   }
 }
 
+export const missing = (what: string, id: string): Refusal =>
+  new Refusal('not_found', `There is no ${what} ${JSON.stringify(id.slice(0, 200))}. Check the id.`);
+
 export function notFound(what: string, id: string): never {
-  throw new Refusal('not_found', `There is no ${what} ${JSON.stringify(id.slice(0, 200))}. Check the id.`);
+  throw missing(what, id);
 }
 
 /** A failed validation in one line, each fault after the path of its field. */

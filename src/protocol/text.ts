@@ -7,6 +7,13 @@ export function textOf(content: readonly Block[], separator = ''): string {
   return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join(separator);
 }
 
+/** Every text in some content, those inside tool results included. */
+export const textsIn = (content: readonly Block[]): string[] =>
+  content.flatMap((block) => {
+    if (block.type === 'tool_result') return textsIn(block.content);
+    return block.type === 'text' ? [block.text] : [];
+  });
+
 /** The model API refuses blank text, and other languages count a few more characters as space than `trim` does. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: the separators are the point
 export const isBlank = (text: string): boolean => !/[^\s\u0085\u001c-\u001f]/.test(text);

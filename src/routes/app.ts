@@ -1,12 +1,11 @@
 import { STATUS_CODES } from 'node:http';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
+import { cors } from 'hono/cors';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise } from './auth.ts';
 import { readBody } from './body.ts';
-import { allowOrigin } from './cors.ts';
-import { Idempotency } from './idempotency.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
 
@@ -14,16 +13,14 @@ type Env = { Bindings: HttpBindings };
 
 /** Every request takes one path: access, then validation, then its route. Every refusal leaves by `problem`. */
 export function createApp(services: Services): Hono<Env> {
-  const { settings, store, log } = services.runtime;
-  const idempotency = new Idempotency(store);
+  const { settings, log } = services;
   const app = new Hono<Env>();
 
   app.use((c, next) => {
-    const { incoming, outgoing } = c.env;
-    outgoing.setHeader('x-content-type-options', 'nosniff');
-    allowOrigin(settings.corsOrigins, incoming, outgoing);
+    c.env.outgoing.setHeader('x-content-type-options', 'nosniff');
     return next();
   });
+  if (settings.corsOrigins.length > 0) app.use(allowOrigins(settings.corsOrigins));
   app.options('*', noContent);
   for (const route of Object.values(ROUTES).flat()) {
     app.on(route.method, route.path, async (c) => {
@@ -32,7 +29,7 @@ export function createApp(services: Services): Hono<Env> {
         c.env.outgoing.once('close', () =>
           log.debug({ method: route.method, route: route.path, status: c.env.outgoing.statusCode }, 'request'),
         );
-      return route.handle(await admit(c, route, services, idempotency));
+      return route.handle(await admit(c, route, services));
     });
   }
   app.notFound((c) =>
@@ -49,23 +46,33 @@ export function createApp(services: Services): Hono<Env> {
   return app;
 }
 
-async function admit(c: Context<Env>, route: Route, services: Services, idempotency: Idempotency): Promise<Call> {
+const allowOrigins = (origins: string[]) =>
+  cors({
+    origin: (origin) => (origins.includes(origin) || origins.includes('*') ? origin : null),
+    allowMethods: ['GET', 'POST', 'PATCH', 'DELETE'],
+    allowHeaders: ['Authorization', 'Cache-Control', 'Content-Type', 'Idempotency-Key', 'Last-Event-ID'],
+    exposeHeaders: ['Idempotent-Replayed', 'Retry-After'],
+    maxAge: 7200,
+  });
+
+async function admit(c: Context<Env>, route: Route, services: Services): Promise<Call> {
   const { incoming, outgoing } = c.env;
   const params: Record<string, string> = c.req.param();
   const given = c.req.query();
   const credentials = { header: incoming.headers.authorization, urlToken: given.token };
   const bearer = route.access === 'public' ? undefined : await authorise(services, route, params.id, credentials);
   const query = route.query && validate(route.query, given);
-  const body = route.body && validate(route.body, await readBody(incoming, route, services.runtime.settings));
+  const body = route.body && validate(route.body, await readBody(incoming, route, services.settings));
   // A body can take minutes to come, and its token may have been revoked meanwhile.
   if (body && typeof bearer === 'object') await authorise(services, route, params.id, credentials);
   const once: Call['once'] = async (act) => {
-    const key = c.req.header('idempotency-key');
-    const { id, replayed } = await idempotency.once({ path: c.req.path, key, body }, act);
+    const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
+    const { id, replayed } = await services.idempotency.once({ path: c.req.path, key, body }, act);
     if (replayed) outgoing.setHeader('idempotent-replayed', 'true');
     return id;
   };
-  return { ...services, params, query, body, bearer, incoming, outgoing, once };
+  const send: Call['send'] = (command) => once((key) => services.agent.send(String(params.id), command, key));
+  return { ...services, params, query, body, bearer, incoming, outgoing, context: c, once, send };
 }
 
 function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {

@@ -1,6 +1,4 @@
-import type { Runtime } from '../agent/runtime.ts';
 import type { Bearer } from '../auth/access-tokens.ts';
-import type { SessionRow } from '../db/schema.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Route, Services } from './route.ts';
 
@@ -29,8 +27,7 @@ export async function authorise(
     throw new Refusal('forbidden', `This token cannot do that. It needs ${needs}.`);
   }
   // The server may have lost its sandbox since the token was made.
-  if (sessionId !== undefined && access !== 'read')
-    refuseIfBareShell(services.runtime, await services.records.settings(sessionId));
+  if (sessionId !== undefined && access !== 'read') await services.agent.refuseIfBareShell(sessionId);
   return bearer;
 }
 
@@ -46,15 +43,6 @@ async function authenticate({ tokens }: Services, route: Route, { header, urlTok
   if (bearer && (fromHeader || bearer !== 'operator')) return bearer;
   const advice = fromHeader ? 'Get a new one.' : "A URL can only carry a scoped token, never the operator's.";
   throw new Refusal('unauthorized', `The token is wrong, expired or revoked. ${advice}`);
-}
-
-export function refuseIfBareShell({ toolbox, settings }: Runtime, session: SessionRow): void {
-  if (!toolbox.givesBareShell(session) || settings.sandbox === 'off') return;
-  throw new Refusal(
-    'sandbox_required',
-    "This session has bash and no sandbox, so any scope beyond read would hand over the server's OS user. " +
-      'Install bubblewrap, use a session without bash, or accept that with MIDTURN_SANDBOX=off.',
-  );
 }
 
 /** A scoped token always speaks as the sender that it was made for. */

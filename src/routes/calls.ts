@@ -1,20 +1,9 @@
-import { type Answer, answerCall } from '../agent/calls/waiting.ts';
-import { admitBlocks } from '../agent/input.ts';
+import type { Command } from '../agent/agent.ts';
 import { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
 import { type Call, json, route } from './route.ts';
 
-async function answer(
-  { params, sessions, records, once }: Call<'id' | 'call_id'>,
-  make: () => Promise<Answer>,
-): Promise<Response> {
-  await once(async () => {
-    const given = await make();
-    const session = await sessions.open(params.id);
-    await answerCall(session, params.call_id, given);
-    return [session, params.call_id];
-  });
-  return json(await records.call(params.id, params.call_id));
-}
+const answer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
+  json(await agent.read.call(params.id, await send(command)));
 
 export const callRoutes = [
   route({
@@ -26,7 +15,7 @@ export const callRoutes = [
     body: Approval,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle: (call) => answer(call, async () => ({ for: 'approval', ...call.body })),
+    handle: (call) => answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body }),
   }),
   route({
     method: 'POST',
@@ -37,11 +26,6 @@ export const callRoutes = [
     body: CallResult,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle: (call) =>
-      answer(call, async () => ({
-        for: 'result',
-        content: await admitBlocks(call.body),
-        is_error: call.body.is_error,
-      })),
+    handle: (call) => answer(call, { type: 'post_result', call_id: call.params.call_id, ...call.body }),
   }),
 ];

@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import { Cursor } from '../agent/events/cursor.ts';
 import { EventsQuery, FeedQuery } from '../protocol/queries.ts';
 import { route } from './route.ts';
 import { stream } from './stream.ts';
@@ -17,11 +16,8 @@ export const eventRoutes = [
     takesUrlToken: true,
     responses: { 200: 'events' },
     async handle(call) {
-      const { params, query, incoming, sessions } = call;
-      return stream(
-        call,
-        await Cursor.after(await sessions.open(params.id), lastEventId(incoming) || query.after || '0'),
-      );
+      const { params, query, incoming, agent } = call;
+      return stream(call, await agent.read.events(params.id, lastEventId(incoming) || query.after || '0'));
     },
   }),
   route({
@@ -33,6 +29,6 @@ export const eventRoutes = [
     query: FeedQuery,
     takesUrlToken: true,
     responses: { 200: 'events' },
-    handle: (call) => stream(call, call.runtime.hub.follow()),
+    handle: (call) => stream(call, call.agent.read.serverEvents()),
   }),
 ];

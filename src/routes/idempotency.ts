@@ -1,5 +1,5 @@
-import type { LiveSession } from '../agent/session.ts';
-import type { Store } from '../db/store.ts';
+import type { RequestKey } from '../agent/agent.ts';
+import type { Reads } from '../db/reads.ts';
 import { digest } from '../ids.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
@@ -7,11 +7,8 @@ import { inSeconds, now } from '../time.ts';
 
 const KEPT_SECONDS = 24 * 3600;
 
-/**
- * Changes a session and names the resource that it changed. It must wait for nothing after the change, so that the
- * key joins the same commit.
- */
-export type Act = () => Promise<[session: LiveSession, resourceId: string]>;
+/** Stores the key in the same commit as its change, and gives the id of what it changed. */
+type Act = (key: RequestKey | undefined) => Promise<string>;
 
 /** The same fields in another order are the same body. */
 const canonical = (body: unknown): string =>
@@ -21,22 +18,18 @@ const canonical = (body: unknown): string =>
 
 /** Makes repeated requests take effect once. Keys and bodies are stored only as digests. */
 export class Idempotency {
-  readonly #store: Store;
+  readonly #read: Reads;
   readonly #inFlight = new Map<string, Promise<unknown>>();
 
-  constructor(store: Store) {
-    this.#store = store;
+  constructor(read: Reads) {
+    this.#read = read;
   }
 
   async once(
     request: { path: string; key: string | undefined; body: unknown },
     act: Act,
   ): Promise<{ id: string; replayed: boolean }> {
-    if (!request.key) {
-      const [session, id] = await act();
-      await session.journal.committed();
-      return { id, replayed: false };
-    }
+    if (!request.key) return { id: await act(undefined), replayed: false };
     const key = digest(`${request.path}\n${request.key}`);
     // Salted with the key, which is not stored, so that the digest cannot confirm a guess at a steer's words.
     const body = digest(`${request.key}\n${canonical(request.body)}`);
@@ -47,14 +40,11 @@ export class Idempotency {
   }
 
   async #actOrReplay(key: string, body: string, act: Act): Promise<{ id: string; replayed: boolean }> {
-    const earlier = await this.#store.read.idempotencyKey(key);
+    const earlier = await this.#read.idempotencyKey(key);
     if (earlier && earlier.expires_at > now()) {
       if (earlier.body === body) return { id: earlier.resource_id, replayed: true };
       throw new Refusal('idempotency_conflict', 'This Idempotency-Key was used with another body. Use a new key.');
     }
-    const [{ journal }, id] = await act();
-    journal.save('idempotencyKey', { key, body, resource_id: id, expires_at: inSeconds(KEPT_SECONDS) });
-    await journal.committed();
-    return { id, replayed: false };
+    return { id: await act({ key, body, expires_at: inSeconds(KEPT_SECONDS) }), replayed: false };
   }
 }

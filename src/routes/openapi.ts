@@ -6,7 +6,6 @@ import { Event } from '../protocol/events.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
 import type { Access, Payload, Route } from './route.ts';
-import { ROUTES } from './table.ts';
 
 const INTRODUCTION = [
   'AI agents that you can talk to while they work.',
@@ -85,17 +84,17 @@ interface Schema {
 let document: object | undefined;
 
 /** The OpenAPI document, made from the routes' own schemas when it is first asked for. */
-export function describeApi(): object {
-  document ??= generate();
+export function describeApi(table: Record<string, Route[]>): object {
+  document ??= generate(table);
   return document;
 }
 
-function generate(): object {
+function generate(table: Record<string, Route[]>): object {
   const api = new OpenAPIHono();
   const registry = api.openAPIRegistry;
   registry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
   registry.registerComponent('securitySchemes', 'urlToken', { type: 'apiKey', in: 'query', name: 'token' });
-  const routes = Object.keys(TAGS).flatMap((tag) => ROUTES[tag]?.map((route) => ({ route, tag })) ?? []);
+  const routes = Object.keys(TAGS).flatMap((tag) => table[tag]?.map((route) => ({ route, tag })) ?? []);
   for (const { route, tag } of routes) registry.registerPath(describeRoute(route, tag));
   const generated = api.getOpenAPI31Document({
     openapi: '3.1.0',

@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { refuseIfDraining } from '../agent/queue.ts';
 import { version } from '../package.ts';
-import { json, route } from './route.ts';
+import { json, type Route, route } from './route.ts';
 
-export const operationRoutes = [
+/** `routes` gives the table that these are part of. */
+export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] => [
   route({
     method: 'GET',
     path: '/health',
@@ -11,8 +11,8 @@ export const operationRoutes = [
     summary: 'Say whether the server takes work',
     access: 'public',
     responses: { 200: z.object({ status: z.literal('ok'), version: z.string() }) },
-    handle({ runtime }) {
-      refuseIfDraining(runtime);
+    handle({ agent }) {
+      agent.refuseIfDraining();
       return json({ status: 'ok', version: version() });
     },
   }),
@@ -35,7 +35,7 @@ export const operationRoutes = [
     responses: { 200: z.looseObject({ openapi: z.string() }) },
     async handle(): Promise<Response> {
       const { describeApi } = await import('./openapi.ts');
-      return json(describeApi());
+      return json(describeApi(routes()));
     },
   }),
 ];

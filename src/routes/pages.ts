@@ -1,9 +1,8 @@
-import fs from 'node:fs/promises';
-import path from 'node:path';
-import { getMimeType } from 'hono/utils/mime';
+import { fileURLToPath } from 'node:url';
+import { serveStatic } from '@hono/node-server/serve-static';
 import { packaged } from '../package.ts';
 import { notFound } from '../protocol/errors.ts';
-import { route } from './route.ts';
+import { type Call, route } from './route.ts';
 
 const BUILT = packaged('dist/web/');
 
@@ -19,16 +18,12 @@ const POLICY = [
   "frame-ancestors 'none'",
 ].join('; ');
 
-async function serve(file: string, caching = 'no-cache'): Promise<Response> {
-  const bytes = await fs.readFile(new URL(file, BUILT)).catch(() => notFound('built file', path.basename(file)));
-  const type = getMimeType(file) ?? 'application/octet-stream';
-  const headers = {
-    'content-type': type,
-    'cache-control': caching,
-    'content-security-policy': POLICY,
-    'referrer-policy': 'no-referrer',
-  };
-  return new Response(bytes, { headers });
+async function serve({ context }: Call<never>, file: string, caching = 'no-cache'): Promise<Response> {
+  context.header('cache-control', caching);
+  context.header('content-security-policy', POLICY);
+  context.header('referrer-policy', 'no-referrer');
+  const served = await serveStatic({ path: fileURLToPath(new URL(file, BUILT)) })(context, async () => undefined);
+  return served ?? notFound('built file', file);
 }
 
 const page = (at: string, id: string, summary: string, file: string) =>
@@ -39,7 +34,7 @@ const page = (at: string, id: string, summary: string, file: string) =>
     summary,
     access: 'public',
     responses: { 200: 'text/html' },
-    handle: () => serve(file),
+    handle: (call) => serve(call, file),
   });
 
 export const pageRoutes = [
@@ -52,10 +47,11 @@ export const pageRoutes = [
     summary: "The pages' scripts, styles and fonts",
     access: 'public',
     responses: { 200: 'text/plain' },
-    handle({ params: { file } }) {
+    handle(call) {
+      const { file } = call.params;
       if (!/^\w[\w.-]*$/.test(file)) notFound('built file', file);
       // Their names are hashes of their content.
-      return serve(`assets/${file}`, 'public, max-age=31536000, immutable');
+      return serve(call, `assets/${file}`, 'public, max-age=31536000, immutable');
     },
   }),
 ];

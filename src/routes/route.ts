@@ -1,21 +1,23 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Context } from 'hono';
 import type * as z from 'zod';
-import type { Records } from '../agent/records.ts';
-import type { Runtime } from '../agent/runtime.ts';
-import type { Sessions } from '../agent/sessions.ts';
-import type { Bearer, Tokens } from '../auth/access-tokens.ts';
+import type { Agent, Command, RequestKey } from '../agent/agent.ts';
+import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
+import type { Settings } from '../config.ts';
+import type { Logger } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';
-import type { Act } from './idempotency.ts';
+import type { Idempotency } from './idempotency.ts';
 
 /** What routes work with. */
 export interface Services {
-  runtime: Runtime;
-  sessions: Sessions;
-  records: Records;
-  tokens: Tokens;
+  agent: Agent;
+  tokens: AccessTokens;
+  idempotency: Idempotency;
   metrics: Metrics;
+  settings: Settings;
+  log: Logger;
 }
 
 /**
@@ -39,8 +41,11 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
   bearer: Bearer | undefined;
   incoming: IncomingMessage;
   outgoing: ServerResponse;
-  /** Makes a change, once for each `Idempotency-Key`, and waits for its commit. Gives the id of what it changed. */
-  once(act: Act): Promise<string>;
+  context: Context;
+  /** Makes a change, once for each `Idempotency-Key`, and gives the id of what it changed. */
+  once(change: (key: RequestKey | undefined) => Promise<string>): Promise<string>;
+  /** Sends a command in that way to the session in the path. */
+  send(command: Command): Promise<string>;
 }
 
 /** What a status carries: JSON of a schema, events, nothing, or text of a media type. */

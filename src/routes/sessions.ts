@@ -1,5 +1,3 @@
-import { checkApproval, createSession, forkSession } from '../agent/creation.ts';
-import { admitInput, refuseIfTooLong } from '../agent/input.ts';
 import { Input, Message } from '../protocol/content.ts';
 import { ListQuery, MessagePage, pageOf, SessionsQuery } from '../protocol/queries.ts';
 import { CreateSession, ForkSession, Session, UpdateSession } from '../protocol/sessions.ts';
@@ -15,12 +13,8 @@ export const sessionRoutes = [
     body: CreateSession,
     responses: { 201: Session },
     refusals: ['sandbox_required'],
-    async handle({ body, sessions, records, once }) {
-      const id = await once(async () => {
-        const session = await createSession(sessions, body);
-        return [session, session.row.id];
-      });
-      return json(await records.session(id), 201);
+    async handle({ body, agent, once }) {
+      return json(await agent.read.session(await once((key) => agent.create(body, key))), 201);
     },
   }),
   route({
@@ -31,7 +25,7 @@ export const sessionRoutes = [
     access: 'overview',
     query: SessionsQuery,
     responses: { 200: pageOf(Session) },
-    handle: async ({ query, records }) => json(await records.sessions(query, query.status)),
+    handle: async ({ query, agent }) => json(await agent.read.sessions(query, query.status)),
   }),
   route({
     method: 'GET',
@@ -40,7 +34,7 @@ export const sessionRoutes = [
     summary: 'Get a session',
     access: 'read',
     responses: { 200: Session },
-    handle: async ({ params, records }) => json(await records.session(params.id)),
+    handle: async ({ params, agent }) => json(await agent.read.session(params.id)),
   }),
   route({
     method: 'PATCH',
@@ -51,13 +45,7 @@ export const sessionRoutes = [
     body: UpdateSession,
     clearsOnNull: true,
     responses: { 200: Session },
-    async handle({ params, body, sessions, records }) {
-      const session = await sessions.open(params.id);
-      checkApproval(session.row, body.approval ?? []);
-      session.update(body);
-      await session.journal.committed();
-      return json(await records.session(params.id));
-    },
+    handle: async ({ body, agent, send }) => json(await agent.read.session(await send({ type: 'update', ...body }))),
   }),
   route({
     method: 'DELETE',
@@ -66,10 +54,7 @@ export const sessionRoutes = [
     summary: 'Interrupt a session and delete it, with the workspace that the server made for it',
     access: 'operator',
     responses: { 204: 'none' },
-    async handle({ params, sessions }) {
-      await sessions.delete(params.id);
-      return noContent();
-    },
+    handle: ({ params, agent }) => agent.delete(params.id).then(noContent),
   }),
   route({
     method: 'GET',
@@ -79,7 +64,7 @@ export const sessionRoutes = [
     access: 'read',
     query: ListQuery,
     responses: { 200: MessagePage },
-    handle: async ({ params, query, records }) => json(await records.messages(params.id, query)),
+    handle: async ({ params, query, agent }) => json(await agent.read.messages(params.id, query)),
   }),
   route({
     method: 'POST',
@@ -90,15 +75,9 @@ export const sessionRoutes = [
     body: Input,
     responses: { 201: Message },
     refusals: ['session_busy'],
-    async handle({ params, body, runtime, sessions, records, once }) {
-      const position = await once(async () => {
-        const content = await admitInput(body);
-        await refuseIfTooLong(runtime, (await records.settings(params.id)).model, content);
-        const session = await sessions.open(params.id);
-        session.refuseIfBusy();
-        return [session, String(session.history.append({ role: 'user', content, turn_id: null }).position)];
-      });
-      return json(await records.message(params.id, Number(position)), 201);
+    async handle({ params, body, agent, send }) {
+      const position = await send({ type: 'inject', ...body });
+      return json(await agent.read.message(params.id, Number(position)), 201);
     },
   }),
   route({
@@ -110,12 +89,8 @@ export const sessionRoutes = [
     body: ForkSession,
     responses: { 201: Session },
     refusals: ['session_busy'],
-    async handle({ params, body, sessions, records, once }) {
-      const id = await once(async () => {
-        const fork = await forkSession(sessions, params.id, body.turn_id);
-        return [fork, fork.row.id];
-      });
-      return json(await records.session(id), 201);
+    async handle({ params, body, agent, once }) {
+      return json(await agent.read.session(await once((key) => agent.fork(params.id, body.turn_id, key))), 201);
     },
   }),
 ];

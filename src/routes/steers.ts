@@ -1,29 +1,19 @@
-import { admitSteerInput, refuseIfTooLong } from '../agent/input.ts';
-import { refuseIfTooMuchIsPersisted } from '../agent/steer/room.ts';
-import { editSteer, forgetSteer, retractSteer, sendSteer } from '../agent/steer/steering.ts';
-import { Input, type InputBlock, NoFields } from '../protocol/content.ts';
+import type { Command } from '../agent/agent.ts';
+import { Input, NoFields } from '../protocol/content.ts';
 import { ListQuery, pageOf, WaitQuery } from '../protocol/queries.ts';
 import { SendSteer, Steer } from '../protocol/steers.ts';
 import { senderOf } from './auth.ts';
 import { type Call, json, route } from './route.ts';
 import { waitIfAsked } from './wait.ts';
 
-/** Checks the words of a new steer, or of the one that is being edited. */
-async function admit(call: Call<'id', unknown, SendSteer>, editedId?: string): Promise<InputBlock[]> {
-  const { params, body, runtime, sessions, records } = call;
-  const content = await admitSteerInput(runtime, body);
-  const owner = await records.settings(params.id);
-  await refuseIfTooLong(runtime, owner.model, content);
-  const persist = editedId ? (await records.steer(owner.id, editedId)).persist : (body.persist ?? owner.persist_steers);
-  if (persist) await refuseIfTooMuchIsPersisted(sessions, owner, content, editedId);
-  return content;
+async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
+  const { params, query, agent } = call;
+  await waitIfAsked(call, (signal) => agent.read.steerSettled(params.id, steerId, signal));
+  return json(await agent.read.steer(params.id, steerId), query.wait ? 200 : status);
 }
 
-async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
-  const { params, query, records } = call;
-  await waitIfAsked(call, (signal) => records.steerSettled(params.id, steerId, signal));
-  return json(await records.steer(params.id, steerId), query.wait ? 200 : status);
-}
+const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
+  json(await agent.read.steer(params.id, await send(command)));
 
 export const steerRoutes = [
   route({
@@ -38,12 +28,7 @@ export const steerRoutes = [
     responses: { 200: Steer, 202: Steer },
     refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending'],
     async handle(call) {
-      const { params, body, bearer, sessions, once } = call;
-      const steerId = await once(async () => {
-        const content = await admit(call);
-        const session = await sessions.open(params.id);
-        return [session, sendSteer(session, { ...body, content, sender_id: senderOf(bearer) }).id];
-      });
+      const steerId = await call.send({ type: 'steer', ...call.body, sender_id: senderOf(call.bearer) });
       return answerWithSteer(call, steerId, 202);
     },
   }),
@@ -55,7 +40,7 @@ export const steerRoutes = [
     access: 'read',
     query: ListQuery,
     responses: { 200: pageOf(Steer) },
-    handle: async ({ params, query, records }) => json(await records.steers(params.id, query)),
+    handle: async ({ params, query, agent }) => json(await agent.read.steers(params.id, query)),
   }),
   route({
     method: 'GET',
@@ -77,14 +62,7 @@ export const steerRoutes = [
     takesText: true,
     responses: { 200: Steer },
     refusals: ['steer_not_pending', 'too_many_pending'],
-    async handle(call) {
-      const { params, sessions, records } = call;
-      const content = await admit(call, params.steer_id);
-      const session = await sessions.open(params.id);
-      await editSteer(session, params.steer_id, content);
-      await session.journal.committed();
-      return json(await records.steer(params.id, params.steer_id));
-    },
+    handle: (call) => changeSteer(call, { type: 'edit_steer', steer_id: call.params.steer_id, ...call.body }),
   }),
   route({
     method: 'DELETE',
@@ -94,12 +72,7 @@ export const steerRoutes = [
     access: 'steer',
     responses: { 200: Steer },
     refusals: ['steer_not_pending'],
-    async handle({ params, sessions, records }) {
-      const session = await sessions.open(params.id);
-      await retractSteer(session, params.steer_id);
-      await session.journal.committed();
-      return json(await records.steer(params.id, params.steer_id));
-    },
+    handle: (call) => changeSteer(call, { type: 'retract_steer', steer_id: call.params.steer_id }),
   }),
   route({
     method: 'POST',
@@ -109,14 +82,6 @@ export const steerRoutes = [
     access: 'operator',
     body: NoFields,
     responses: { 200: Steer },
-    async handle({ params, runtime, sessions, records, once }) {
-      await once(async () => {
-        const session = await sessions.open(params.id);
-        await forgetSteer(session, params.steer_id);
-        return [session, params.steer_id];
-      });
-      await runtime.store.scrub();
-      return json(await records.steer(params.id, params.steer_id));
-    },
+    handle: (call) => changeSteer(call, { type: 'forget_steer', steer_id: call.params.steer_id }),
   }),
 ];

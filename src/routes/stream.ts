@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import type { Feed, Format, Frame } from '../agent/events/frame.ts';
 import type { Settings } from '../config.ts';
+import type { Feed, Format, Frame } from '../protocol/frame.ts';
 import type { Call } from './route.ts';
 
 const FORMATS = {
@@ -11,7 +11,7 @@ const FORMATS = {
 
 /** Answers with a feed. It is written to the socket itself, which alone can tell that a viewer has stalled. */
 export function stream(call: Call<never, { format?: Format | undefined }>, feed: Feed): Response {
-  const { incoming, outgoing, bearer, tokens, metrics, runtime } = call;
+  const { incoming, outgoing, bearer, tokens, metrics, settings, context } = call;
   const format = call.query.format ?? 'sse';
   const headers = {
     'content-type': FORMATS[format].type,
@@ -20,15 +20,20 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
   };
   if (incoming.method === 'HEAD' || outgoing.destroyed) return new Response(null, { headers });
 
-  outgoing.writeHead(200, headers);
+  // Middleware has put its headers on a response that will not be sent.
+  const fromMiddleware = settings.corsOrigins.length > 0 && {
+    ...Object.fromEntries(context.res.headers),
+    vary: 'Origin',
+  };
+  outgoing.writeHead(200, { ...fromMiddleware, ...headers });
   // The headers share a packet with the first frames, if there are any yet. It is the socket that is corked, because
   // on Node 24 a corked response that fills up may never emit `drain`.
   const { socket } = outgoing;
   socket?.cork();
   outgoing.flushHeaders();
   process.nextTick(() => socket?.uncork());
-  const pump = new Pump(feed, format, outgoing, runtime.settings);
-  const releases = [feed.watch(pump.run), bearer && tokens.hold(bearer, () => pump.end()), metrics.countStream()];
+  const pump = new Pump(feed, format, outgoing, settings);
+  const releases = [feed.watch(pump.run), bearer && tokens.onInvalid(bearer, () => pump.end()), metrics.countStream()];
   outgoing.once('close', () => {
     for (const release of releases) release?.();
   });
@@ -36,7 +41,7 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
   return RESPONSE_ALREADY_SENT;
 }
 
-/** Moves frames from a feed to a socket, and only as fast as the socket drains. A stalled viewer holds a cursor. */
+/** Moves frames from a feed to a socket, and only as fast as the socket drains. A stalled viewer costs a cursor. */
 class Pump {
   readonly #feed: Feed;
   readonly #format: Format;

@@ -16,6 +16,6 @@ export const ROUTES: Record<string, Route[]> = {
   'Tool calls': callRoutes,
   Events: eventRoutes,
   Tokens: tokenRoutes,
-  Operations: operationRoutes,
+  Operations: operationRoutes(() => ROUTES),
   Pages: pageRoutes,
 };

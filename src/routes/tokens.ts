@@ -1,6 +1,5 @@
 import type { Bearer } from '../auth/access-tokens.ts';
 import { CreateServerToken, CreateSessionToken, Identity, Scope, Token } from '../protocol/tokens.ts';
-import { refuseIfBareShell } from './auth.ts';
 import { json, noContent, route } from './route.ts';
 
 function identityOf(bearer: Bearer | undefined): Identity {
@@ -21,10 +20,10 @@ export const tokenRoutes = [
     isSecret: true,
     responses: { 201: Token },
     refusals: ['sandbox_required'],
-    async handle({ params, body, runtime, sessions, tokens }) {
-      const { row, journal } = await sessions.open(params.id);
-      if (body.scopes.some((scope) => scope !== 'read')) refuseIfBareShell(runtime, row);
-      return json(await tokens.mint(journal, row.id, body), 201);
+    async handle({ params, body, agent, tokens }) {
+      const { id } = await agent.read.settings(params.id);
+      if (body.scopes.some((scope) => scope !== 'read')) await agent.refuseIfBareShell(id);
+      return json(await tokens.mint(id, body), 201);
     },
   }),
   route({
@@ -45,7 +44,7 @@ export const tokenRoutes = [
     body: CreateServerToken,
     isSecret: true,
     responses: { 201: Token },
-    handle: async ({ body, runtime, tokens }) => json(await tokens.mint(runtime.store.journal(), null, body), 201),
+    handle: async ({ body, tokens }) => json(await tokens.mint(null, body), 201),
   }),
   route({
     method: 'DELETE',

@@ -1,12 +1,7 @@
-import { endTurn } from '../agent/ending.ts';
-import { Cursor } from '../agent/events/cursor.ts';
-import { admitInput, refuseIfTooLong } from '../agent/input.ts';
-import { usablePart } from '../agent/prompt/context.ts';
-import type { LiveTurn } from '../agent/turn.ts';
+import type { Command } from '../agent/agent.ts';
 import { NoFields } from '../protocol/content.ts';
-import { notFound, Refusal } from '../protocol/errors.ts';
+import { Refusal } from '../protocol/errors.ts';
 import { ListQuery, pageOf, TurnQuery, WaitQuery } from '../protocol/queries.ts';
-import { isBlank } from '../protocol/text.ts';
 import { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
 import { senderOf } from './auth.ts';
 import { lastEventId } from './events.ts';
@@ -14,69 +9,14 @@ import { type Call, json, route } from './route.ts';
 import { stream } from './stream.ts';
 import { waitIfAsked } from './wait.ts';
 
-const unlessBlank = (text: string | undefined) => (text === undefined || isBlank(text) ? undefined : text);
-
-function startTurn({
-  params,
-  body,
-  bearer,
-  runtime,
-  sessions,
-  records,
-  once,
-}: Call<'id', unknown, StartTurn>): Promise<string> {
-  if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined) {
-    throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
-  }
-  return once(async () => {
-    const context = unlessBlank(body.context);
-    const additions = { context: context && usablePart(context), system: unlessBlank(body.ephemeral_system_prompt) };
-    const content = await admitInput(body);
-    await refuseIfTooLong(runtime, (await records.settings(params.id)).model, content, [additions.system ?? '']);
-    const session = await sessions.open(params.id);
-    if (body.if_busy === 'reject') session.refuseIfBusy();
-    const { client_id, platform } = body;
-    const turn = session.queue.submit({
-      kind: 'regular',
-      content,
-      additions,
-      client_id,
-      platform,
-      sender_id: senderOf(bearer, body.sender_id),
-    });
-    return [session, turn.row.id];
-  });
-}
-
 async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
-  const { params, query, records } = call;
-  await waitIfAsked(call, (signal) => records.turnSettled(params.id, turnId, signal));
-  return json(await records.turn(params.id, turnId), query.wait ? 200 : status);
+  const { params, query, agent } = call;
+  await waitIfAsked(call, (signal) => agent.read.turnSettled(params.id, turnId, signal));
+  return json(await agent.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
-async function followTurn({ params, incoming, sessions, runtime }: Call<'id'>, turnId: string): Promise<Cursor> {
-  const session = await sessions.open(params.id);
-  const row =
-    session.queue.find(turnId)?.row ?? (await runtime.store.read.turn(params.id, turnId)) ?? notFound('turn', turnId);
-  // Only a repeated request can have seen some of this turn already.
-  const seen = incoming.headers['idempotency-key'] && lastEventId(incoming);
-  const cursor = seen ? await Cursor.after(session, seen) : new Cursor(session, row.after_event);
-  cursor.turnId = turnId;
-  return cursor;
-}
-
-async function actOnActiveTurn(
-  { params, body, sessions, records, once }: Call<'id', unknown, TurnTarget>,
-  act: (turn: LiveTurn) => void,
-): Promise<Response> {
-  const turnId = await once(async () => {
-    const session = await sessions.open(params.id);
-    const turn = session.activeTurn(body.expected_turn_id);
-    act(turn);
-    return [session, turn.row.id];
-  });
-  return json(await records.turn(params.id, turnId));
-}
+const changeTurn = async ({ params, agent, send }: Call<'id'>, command: Command) =>
+  json(await agent.read.turn(params.id, await send(command)));
 
 const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
   route({
@@ -88,7 +28,7 @@ const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
     body: TurnTarget,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (call) => actOnActiveTurn(call, (turn) => turn.setPaused(verb === 'pause')),
+    handle: (call) => changeTurn(call, { type: verb, ...call.body }),
   });
 
 export const turnRoutes = [
@@ -104,11 +44,16 @@ export const turnRoutes = [
     responses: { 200: [Turn, 'events'], 202: Turn },
     refusals: ['session_busy', 'too_many_pending'],
     async handle(call) {
-      const { query, incoming } = call;
-      const turnId = await startTurn(call);
+      const { params, query, body, bearer, incoming, agent } = call;
+      if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
+        throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
+      const turnId = await call.send({ type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
       const streams =
         query.stream ?? (query.format !== undefined || incoming.headers.accept?.includes('text/event-stream'));
-      return streams ? stream(call, await followTurn(call, turnId)) : answerWithTurn(call, turnId, 202);
+      if (!streams) return answerWithTurn(call, turnId, 202);
+      // Only a repeated request can have seen some of this turn already.
+      const seen = incoming.headers['idempotency-key'] && lastEventId(incoming);
+      return stream(call, await agent.read.turnEvents(params.id, turnId, seen));
     },
   }),
   route({
@@ -119,7 +64,7 @@ export const turnRoutes = [
     access: 'read',
     query: ListQuery,
     responses: { 200: pageOf(Turn) },
-    handle: async ({ params, query, records }) => json(await records.turns(params.id, query)),
+    handle: async ({ params, query, agent }) => json(await agent.read.turns(params.id, query)),
   }),
   route({
     method: 'GET',
@@ -139,18 +84,7 @@ export const turnRoutes = [
     access: 'turns',
     responses: { 200: Turn },
     refusals: ['turn_not_queued'],
-    async handle({ params, sessions, records }) {
-      const { queue, journal } = await sessions.open(params.id);
-      const queued = queue.waiting.find(({ row }) => row.id === params.turn_id);
-      if (queued) endTurn(queued, { status: 'cancelled', reason: 'user' });
-      await journal.committed();
-      const turn = await records.turn(params.id, params.turn_id);
-      if (queued) return json(turn);
-      throw new Refusal(
-        'turn_not_queued',
-        `The turn is ${turn.status}. Only a queued one can be cancelled; interrupt an active one.`,
-      );
-    },
+    handle: (call) => changeTurn(call, { type: 'cancel_turn', turn_id: call.params.turn_id }),
   }),
   route({
     method: 'POST',
@@ -161,11 +95,7 @@ export const turnRoutes = [
     body: Interrupt,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (call) =>
-      actOnActiveTurn(call, (turn) => {
-        if (call.body.clear_queue) turn.session.queue.clear();
-        endTurn(turn, { status: 'interrupted', reason: 'user' });
-      }),
+    handle: (call) => changeTurn(call, { type: 'interrupt', ...call.body }),
   }),
   pauseRoute('pause', 'Let what is in flight finish, and start no tool or model call'),
   pauseRoute('resume', 'Resume a paused turn'),
@@ -179,13 +109,6 @@ export const turnRoutes = [
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
     refusals: ['too_many_pending'],
-    async handle(call) {
-      const { params, sessions, once } = call;
-      const turnId = await once(async () => {
-        const session = await sessions.open(params.id);
-        return [session, session.queue.submit({ kind: 'compaction' }).row.id];
-      });
-      return answerWithTurn(call, turnId, 202);
-    },
+    handle: async (call) => answerWithTurn(call, await call.send({ type: 'compact' }), 202),
   }),
 ];

@@ -2,7 +2,7 @@ import { Refusal } from '../protocol/errors.ts';
 import type { WaitQuery } from '../protocol/queries.ts';
 import type { Call } from './route.ts';
 
-/** Holds an answer for `?wait=true`: until `settled` resolves, time is up, the client leaves or its token ends. */
+/** Delays an answer for `?wait=true`: until `settled` resolves, time is up, the client leaves or its token ends. */
 export async function waitIfAsked(
   { query, outgoing, tokens, bearer }: Call<never, WaitQuery>,
   settled: (signal: AbortSignal) => Promise<void>,
@@ -13,7 +13,7 @@ export async function waitIfAsked(
   const timer = query.timeout === undefined ? undefined : setTimeout(stop, query.timeout * 1000);
   const release =
     bearer &&
-    tokens.hold(bearer, () =>
+    tokens.onInvalid(bearer, () =>
       waiting.abort(new Refusal('unauthorized', 'The token expired or was revoked. Get a new one.')),
     );
   outgoing.once('close', stop);

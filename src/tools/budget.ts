@@ -4,11 +4,11 @@ import { isBlank, textBlock, textOf } from '../protocol/text.ts';
 export const RESULT_BUDGET = 50_000;
 export const REPLY_BUDGET = 200_000;
 
-/** Room for the line that says what was cut, so that a cut text fits its budget with it. */
-const NOTE_ROOM = 60;
+/** The length of the line that says what was cut, so that a cut text fits its budget with it. */
+const NOTE_LENGTH = 60;
 
 function joinEnds(head: string, tail: string, length: number, budget: number): string {
-  const half = Math.max(0, budget - NOTE_ROOM) >> 1;
+  const half = Math.max(0, budget - NOTE_LENGTH) >> 1;
   const note = `\n[… ${length - 2 * half} of ${length} characters cut …]\n`;
   return `${head.slice(0, half)}${note}${tail.slice(tail.length - half)}`.toWellFormed();
 }

@@ -19,7 +19,7 @@ const isHarmless = (name: string, value: string): boolean =>
   (HARMLESS.has(name) || name.startsWith('LC_')) && !(/_proxy$/i.test(name) && value.includes('@'));
 
 /** A very short secret is part of other values by chance, so only its exact copy counts. */
-const holds = (value: string, secret: string): boolean =>
+const contains = (value: string, secret: string): boolean =>
   secret.length < 8 ? value === secret : value.includes(secret);
 
 /**
@@ -29,7 +29,7 @@ const holds = (value: string, secret: string): boolean =>
 export function toolEnvironment(secrets: string[], passed: string[] = []): Record<string, string> {
   const kept: Record<string, string> = {};
   for (const [name, value] of Object.entries(process.env)) {
-    if (!value || isServerVariable(name) || secrets.some((secret) => holds(value, secret))) continue;
+    if (!value || isServerVariable(name) || secrets.some((secret) => contains(value, secret))) continue;
     if (passed.includes(name) || isHarmless(name, value)) kept[name] = value;
   }
   return kept;

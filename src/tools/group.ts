@@ -23,7 +23,7 @@ interface GroupOptions {
   joinOutput: boolean;
 }
 
-interface Ending {
+interface ExitStatus {
   code: number | null;
   signal: NodeJS.Signals | null;
 }
@@ -50,7 +50,7 @@ export class ProcessGroup {
   readonly stdout: Readable;
   readonly stderr: Readable;
   /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
-  readonly ended: Promise<Ending>;
+  readonly ended: Promise<ExitStatus>;
   #id: number | undefined;
 
   constructor(child: ChildProcessWithoutNullStreams) {
@@ -68,8 +68,8 @@ export class ProcessGroup {
     }
   }
 
-  async #follow(child: ChildProcessWithoutNullStreams): Promise<Ending> {
-    // A group that is killed early breaks its pipes, and the ending says all there is to say about that.
+  async #follow(child: ChildProcessWithoutNullStreams): Promise<ExitStatus> {
+    // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
     for (const pipe of child.stdio) pipe?.on('error', () => undefined);
     try {
       await once(child, 'exit');

@@ -1,6 +1,7 @@
 import { admitImage } from '../content/images.ts';
-import { ImageBlock, type InputBlock } from '../protocol/content.ts';
-import { isObject, messageOf, textBlock } from '../protocol/text.ts';
+import { ImageBlock, type InputBlock, type ToolResultBlock } from '../protocol/content.ts';
+import { isBlank, isObject, messageOf, textBlock } from '../protocol/text.ts';
+import { cutContent, RESULT_BUDGET } from './budget.ts';
 
 const MAX_IMAGES = 20;
 
@@ -32,4 +33,14 @@ async function asImage({ type, source }: Record<string, unknown>): Promise<Input
   const image = ImageBlock.safeParse({ type, source });
   if (!image.success) return leftOut('it is not a base64 JPEG, PNG, GIF or WebP');
   return admitImage(image.data, 'tool').catch((error) => leftOut(messageOf(error)));
+}
+
+/** A result that the API takes: within its budget, with no blank text, and only text if it is an error. */
+export function resultOf(tool_use_id: string, given: string | InputBlock[], is_error: boolean): ToolResultBlock {
+  const blocks = (typeof given === 'string' ? [textBlock(given)] : given).flatMap((block): InputBlock[] => {
+    if (block.type === 'image') return [is_error ? textBlock('[an image, which an error result cannot hold]') : block];
+    return isBlank(block.text) ? [] : [textBlock(block.text.toWellFormed())];
+  });
+  const content = blocks.length > 0 ? cutContent(blocks, RESULT_BUDGET) : [textBlock('(no output)')];
+  return { type: 'tool_result', tool_use_id, content, ...(is_error && { is_error }) };
 }

@@ -1,6 +1,11 @@
-import type { SessionRow } from '../db/schema.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { Tool } from './tool.ts';
+
+/** The tools that a session was given. */
+interface Selection {
+  tools: readonly string[];
+  client_tools: readonly ToolDefinition[];
+}
 
 /** The tools that the server can run, from every source. */
 export class Toolbox {
@@ -23,17 +28,16 @@ export class Toolbox {
   }
 
   /** A tool, if the session has it and the server still does. */
-  find(session: Pick<SessionRow, 'tools'>, name: string): Tool | undefined {
+  find(session: Selection, name: string): Tool | undefined {
     return session.tools.includes(name) ? this.#tools.get(name) : undefined;
   }
 
-  definitionsFor({ tools, client_tools }: Pick<SessionRow, 'tools' | 'client_tools'>): ToolDefinition[] {
+  definitionsFor({ tools, client_tools }: Selection): ToolDefinition[] {
     const all = [...tools.flatMap((name) => this.#tools.get(name) ?? []), ...client_tools];
     return all.map(({ name, description, input_schema }) => ({ name, description, input_schema }));
   }
 
-  /** Whoever can instruct such a session holds the server's OS user. */
-  givesBareShell({ tools }: Pick<SessionRow, 'tools'>): boolean {
+  givesBareShell({ tools }: Selection): boolean {
     return !this.sandboxed && tools.includes('bash');
   }
 }

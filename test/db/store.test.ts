@@ -8,10 +8,10 @@ import { shownText } from '../support/stream.ts';
 import { canary } from '../support/tools.ts';
 import { databaseOf, withDatabase } from './connect.ts';
 
-/** Makes commits fail as on a full disk, until the returned function is called. Each one saves its session's row. */
+/** Makes commits fail as on a full disk, until the returned function is called. Each one saves its session's counters. */
 function fillDisk(app, when = 'true') {
   const fail = "select raise(abort, 'database or disk is full')";
-  const trigger = `create trigger no_room before insert on sessions when ${when} begin ${fail}; end`;
+  const trigger = `create trigger no_room before insert on session_counters when ${when} begin ${fail}; end`;
   withDatabase(app, (sqlite) => sqlite.exec(trigger));
   return () => withDatabase(app, (sqlite) => sqlite.exec('drop trigger no_room'));
 }
@@ -103,7 +103,7 @@ describe('while commits fail', () => {
   test("one session's failure does not fail those that share its commits", async () => {
     const app = await start();
     const [doomed, ...others] = await Promise.all(Array.from({ length: 10 }, () => app.session()));
-    fillDisk(app, `new.id = '${doomed.id}'`);
+    fillDisk(app, `new.session_id = '${doomed.id}'`);
     const answers = await Promise.all([doomed, ...others].map((each) => each.post('/turns?wait=true', { text: 'go' })));
     expect(answers.map(({ body }) => body.status)).toEqual([503, ...others.map(() => 'completed')]);
   });

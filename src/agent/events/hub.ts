@@ -1,5 +1,5 @@
 import type { Event } from '../../protocol/events.ts';
-import { type Feed, Frame } from './frame.ts';
+import { type Feed, Frame } from '../../protocol/frame.ts';
 import { Ring } from './ring.ts';
 import { Watchers } from './watchers.ts';
 

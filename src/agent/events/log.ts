@@ -1,23 +1,26 @@
-import type { Span } from '../../db/schema.ts';
+import type { Journal } from '../../db/journal.ts';
+import type { CountersRow, Span } from '../../db/schema.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
+import { Frame } from '../../protocol/frame.ts';
 import { now } from '../../time.ts';
-import type { LiveSession } from '../session.ts';
-import { Frame } from './frame.ts';
+import type { Hub } from './hub.ts';
 import { OpenText } from './open-text.ts';
 import { Ring } from './ring.ts';
-import { dataToStore } from './stored.ts';
+import { dataToStore, type Entry } from './stored.ts';
 import { Watchers } from './watchers.ts';
 
-/** Characters of live-only events held for viewers who lag. Beyond that, they miss some. */
-const FLASH_CAPACITY = 256 * 1024;
+/** Characters of live-only events that are kept for viewers who lag. Beyond that, they miss some. */
+const LIVE_ONLY_CAPACITY = 256 * 1024;
 
-/** A stored event, and the text that was streamed since the one before it. */
-export interface Entry {
-  position: number;
-  frame: Frame;
-  /** `text` is missing once its reply has been discarded. */
-  streamed?: { messageId: string; turnId: string; length: number; text: string | undefined } | undefined;
-}
+type LiveDelta = EventData & { type: 'thinking.delta' | 'tool.output' };
+
+export type LogInput =
+  /** `message` is the position of a message that has the event's bulk. */
+  | { type: 'stored'; data: EventData; turn_id: string | null; message: number | null }
+  | { type: 'live'; data: LiveDelta; turn_id: string | null }
+  /** A reply begins, which will have this position if it is stored. */
+  | { type: 'reply'; message_id: string; turn_id: string; position: number }
+  | { type: 'text'; text: string };
 
 /**
  * A session's events. Event N has the id "N", and the Kth character of text after it has the id "N.K". No delta is
@@ -26,77 +29,55 @@ export interface Entry {
 export class EventLog {
   readonly watchers = new Watchers();
   /** Live-only events, each with the position of the stored event that it follows. */
-  readonly flashes = new Ring<{ after: number; frame: Frame }>(FLASH_CAPACITY);
-  /** The last event that viewers may see. */
+  readonly liveOnly = new Ring<{ after: number; frame: Frame }>(LIVE_ONLY_CAPACITY);
+  /** The positions of the last event, of the last that viewers may see, and of the last before any open text. */
+  last: number;
   committed: number;
+  quiet: number;
   closed = false;
+  readonly #sessionId: string;
+  readonly #journal: Journal;
+  readonly #hub: Hub;
   #openText: OpenText | undefined;
-  readonly #session: LiveSession;
   #pending: { commit: Promise<void>; entries: Entry[] } | undefined;
   /** The entries of the latest commit, for as long as it takes viewers who keep up to read them. */
   #fresh: Entry[] = [];
   #latestDelta: { id: string; offset: number; frame: Frame } | undefined;
 
-  constructor(session: LiveSession) {
-    this.#session = session;
-    this.committed = session.row.last_event;
-  }
-
-  get hasText(): boolean {
-    return Boolean(this.#openText?.length);
+  constructor({ session_id, last_event, quiet_event }: CountersRow, journal: Journal, hub: Hub) {
+    this.#sessionId = session_id;
+    this.#journal = journal;
+    this.#hub = hub;
+    this.last = this.committed = last_event;
+    this.quiet = quiet_event;
   }
 
   /** How much text lies between the last committed event and the next, as far as viewers may see it. */
   get textAtHead(): number {
-    return this.#openText && this.committed === this.#session.row.last_event
-      ? this.#openText.length - this.#openText.logged
-      : 0;
+    return this.#openText && this.committed === this.last ? this.#openText.length - this.#openText.logged : 0;
   }
 
-  /** Stores an event, and shows it once it is committed. `message` is the position of one that holds its bulk. */
-  append(data: EventData, turn_id: string | null, message: number | null = null): void {
-    const { row, journal } = this.#session;
-    const created_at = now();
-    const position = ++row.last_event;
-    const { span, streamed } = this.#takeText(data);
-    if (!this.hasText) row.quiet_event = position;
-    journal.save('event', {
-      session_id: row.id,
-      position,
-      type: data.type,
-      turn_id,
-      created_at,
-      span,
-      message,
-      data: dataToStore(data),
-    });
-    this.#session.save(created_at);
-    const frame = new Frame(this.#complete(data, turn_id, created_at), String(position));
-    this.#awaitingCommit().push({ position, frame, streamed });
-  }
-
-  /** Shows a delta of thinking or of a tool's output to whoever is watching now. */
-  flash(data: EventData & { type: 'thinking.delta' | 'tool.output' }, turn_id: string): void {
-    if (!this.watchers.any) return;
-    const text = data.text.slice(-FLASH_CAPACITY / 2).toWellFormed();
-    const event = this.#complete({ ...data, text }, turn_id, data.type === 'tool.output' ? now() : undefined);
-    this.#flash(event, this.#session.row.last_event, text.length);
+  take(input: LogInput): void {
+    if (input.type === 'stored') this.#append(input);
+    else if (input.type === 'reply') this.#openText = new OpenText(input.message_id, input.turn_id, input.position);
+    else if (input.type === 'text') {
+      this.#openText?.add(input.text);
+      this.watchers.wake();
+    } else if (this.watchers.any) {
+      const { data, turn_id } = input;
+      const text = data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed();
+      this.#show(
+        this.#complete({ ...data, text }, turn_id, data.type === 'tool.output' ? now() : undefined),
+        this.last,
+      );
+    }
   }
 
   /** Shows a committed change to the session itself. */
   announce(data: EventData & { type: `session.${string}` }): void {
     const event = this.#complete(data, null, now());
-    if (this.watchers.any) this.#flash(event, this.committed, 1000);
-    this.#session.runtime.hub.publish(event);
-  }
-
-  openText(messageId: string, turnId: string): void {
-    this.#openText = new OpenText(messageId, turnId, this.#session.row.history.length + 1);
-  }
-
-  addText(text: string): void {
-    this.#openText?.add(text);
-    this.watchers.wake();
+    if (this.watchers.any) this.#show(event, this.committed);
+    this.#hub.publish(event);
   }
 
   /** The text at the head, from an offset on. Viewers who keep up all ask for the same, and share one frame. */
@@ -112,7 +93,7 @@ export class EventLog {
 
   delta({ messageId, turnId }: { messageId: string; turnId: string }, text: string, id: string): Frame {
     return new Frame(
-      { type: 'text.delta', session_id: this.#session.row.id, turn_id: turnId, message_id: messageId, text },
+      { type: 'text.delta', session_id: this.#sessionId, turn_id: turnId, message_id: messageId, text },
       id,
     );
   }
@@ -132,14 +113,20 @@ export class EventLog {
     this.watchers.wake();
   }
 
+  /** Stores an event, and shows it once it is committed. */
+  #append({ data, turn_id, message }: LogInput & { type: 'stored' }): void {
+    const [session_id, position, created_at] = [this.#sessionId, ++this.last, now()];
+    const { span, streamed } = this.#takeText(data);
+    if (!this.#openText?.length) this.quiet = position;
+    const row = { session_id, position, type: data.type, turn_id, created_at, span, message, data: dataToStore(data) };
+    this.#journal.add({ type: 'event', row });
+    const frame = new Frame(this.#complete(data, turn_id, created_at), String(position));
+    this.#awaitingCommit().push({ position, frame, streamed });
+  }
+
   #complete(data: EventData, turn_id: string | null, created_at: string | undefined): Event {
-    const origin = {
-      type: data.type,
-      session_id: this.#session.row.id,
-      ...(turn_id && { turn_id }),
-      ...(created_at && { created_at }),
-    };
-    return Object.assign(origin, data) as Event;
+    const origin = { type: data.type, session_id: this.#sessionId, ...(turn_id && { turn_id }) };
+    return Object.assign(origin, created_at && { created_at }, data) as Event;
   }
 
   /** Takes the text written since the last event. The event that completes or discards a reply takes the last of it. */
@@ -155,17 +142,18 @@ export class EventLog {
     };
   }
 
-  #flash(event: Event, after: number, size: number): void {
-    this.flashes.push({ after, frame: new Frame(event) }, size + 200);
+  #show(event: Event, after: number): void {
+    const frame = new Frame(event);
+    this.liveOnly.push({ after, frame }, frame.as('sse').length);
     this.watchers.wake();
   }
 
   #awaitingCommit(): Entry[] {
-    const commit = this.#session.journal.committed();
+    const commit = this.#journal.committed();
     if (this.#pending?.commit === commit) return this.#pending.entries;
     const entries: Entry[] = [];
     this.#pending = { commit, entries };
-    this.#session.afterCommit(() => this.#release(entries));
+    this.#journal.afterCommit(() => this.#release(entries));
     return entries;
   }
 
@@ -177,7 +165,7 @@ export class EventLog {
     setImmediate(() => {
       if (this.#fresh === entries) this.#fresh = [];
     });
-    for (const { frame } of entries) this.#session.runtime.hub.publish(frame.event);
+    for (const { frame } of entries) this.#hub.publish(frame.event);
     this.watchers.wake();
   }
 }

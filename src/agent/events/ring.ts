@@ -3,7 +3,7 @@ export class Ring<Item> {
   readonly #capacity: number;
   readonly #items = new Map<number, { item: Item; weight: number }>();
   #weight = 0;
-  /** The numbers of the oldest item held, and of the next to come. */
+  /** The numbers of the oldest item kept, and of the next to come. */
   first = 0;
   end = 0;
 

@@ -1,4 +1,4 @@
-/** Those who wait for news. They are woken once the current burst of work is over, which joins its deltas. */
+/** Callbacks to run after a change. They run once at the end of the current tick, so a burst of deltas is one write. */
 export class Watchers {
   readonly #wakes = new Set<() => void>();
   #scheduled = false;

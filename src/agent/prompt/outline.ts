@@ -1,12 +1,6 @@
-import type { Spot } from '../../db/schema.ts';
+import type { BlockRef } from '../../db/schema.ts';
 import type { Block, InputBlock, Message } from '../../protocol/content.ts';
-
-export type RenderedBlock = Block & { cache_control?: { type: 'ephemeral' } };
-
-export interface RenderedMessage {
-  role: Message['role'];
-  content: readonly RenderedBlock[];
-}
+import type { RequestMessage } from '../../providers/provider.ts';
 
 export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
   ...block,
@@ -18,16 +12,16 @@ export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
  * before changing it, and notes where the first ephemeral block went.
  */
 export class Outline {
-  readonly messages: RenderedMessage[] = [];
+  readonly messages: RequestMessage[] = [];
   /** The last block that the next turn will still send unchanged. Undefined while nothing is ephemeral. */
-  lasting: Spot | undefined;
+  lasting: BlockRef | undefined;
   readonly #first: number;
 
   constructor(first: number) {
     this.#first = first;
   }
 
-  get tail(): Spot {
+  get tail(): BlockRef {
     return this.#before(0);
   }
 
@@ -62,14 +56,14 @@ export class Outline {
   }
 
   /** Sets a cache breakpoint, if the request still has that block. */
-  mark(spot: Spot | null | undefined): void {
-    const message = spot && this.messages[spot.position - this.#first];
-    const block = spot && message?.content.at(spot.block);
-    if (message && block) message.content = message.content.with(spot.block, withBreakpoint(block));
+  mark(ref: BlockRef | null | undefined): void {
+    const message = ref && this.messages[ref.position - this.#first];
+    const block = ref && message?.content.at(ref.block);
+    if (message && block) message.content = message.content.with(ref.block, withBreakpoint(block));
   }
 
   /** The block before the last `count` of the newest message. A reply's is counted from its end, past any thinking. */
-  #before(count: number): Spot {
+  #before(count: number): BlockRef {
     const position = this.#first + this.messages.length - 1;
     const message = this.messages.at(-1);
     if (message?.role !== 'user') return { position, block: -1 };

@@ -15,25 +15,27 @@ const unescaped = (text: string): string =>
   text.replace(ESCAPE, (_, hex?: string) => (hex ? String.fromCharCode(Number.parseInt(hex, 16)) : '/'));
 
 /**
- * A provider's error is stored, and some gateways quote the request in it. Quotations are found by runs, since they
- * come cut short and with their quotes and line breaks escaped.
+ * A provider's error is stored, and some gateways quote the request in it. All from the first quotation of an addition
+ * to the last is cut out. They are found by runs, since they come cut short and with their quotes escaped.
  */
 export function withoutAdditions(message: string, key: string, { system, context, steers }: Additions): string {
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
   const all = [system ?? '', ...context.map(({ text }) => text), ...unpersisted].join('\n').slice(0, MOST_SEARCHED);
-  const pieces = unescaped(all)
-    .split(/["'\\\n\r\t]/)
-    .filter(({ length }) => length >= SHORTEST);
-  const spellings = message.match(SPELLING) ?? [];
+  const spellings: string[] = message.match(SPELLING) ?? [];
   const plain = spellings.map(unescaped).join('');
-  const hidden = new Uint8Array(plain.length);
-  for (const piece of pieces) {
-    const length = Math.min(RUN, piece.length);
-    for (let i = 0; i + length <= piece.length; i++) {
-      const run = piece.slice(i, i + length);
-      for (let at = plain.indexOf(run); at >= 0; at = plain.indexOf(run, at + 1)) hidden.fill(1, at, at + length);
+  const unfound = new Set(runsOf(plain));
+  let [start, end] = [plain.length, 0];
+  for (const piece of unescaped(all).split(/["'\\\n\r\t]/)) {
+    for (const run of runsOf(piece)) {
+      const isQuoted = run.length === RUN ? unfound.delete(run) : run.length >= SHORTEST && plain.includes(run);
+      if (isQuoted)
+        [start, end] = [Math.min(start, plain.indexOf(run)), Math.max(end, plain.lastIndexOf(run) + run.length)];
     }
   }
-  const shown = spellings.map((spelling, i) => (hidden[i] ? (hidden[i - 1] ? '' : '[…]') : spelling));
-  return defang([shown.join('').toWellFormed()], key).join('');
+  if (start < end) spellings.splice(start, end - start, '[…]');
+  return defang([spellings.join('').toWellFormed()], key).join('');
+}
+
+function* runsOf(text: string): Generator<string> {
+  for (let at = 0; at === 0 || at + RUN <= text.length; at++) yield text.slice(at, at + RUN);
 }

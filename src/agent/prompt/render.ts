@@ -1,14 +1,25 @@
-import type { CutShort, MessageRow, SessionRow, Spot, SummaryRow } from '../../db/schema.ts';
+import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../../protocol/content.ts';
 import type { Intent } from '../../protocol/steers.ts';
 import { isThinking, textBlock, textOf } from '../../protocol/text.ts';
+import type { RequestMessage } from '../../providers/provider.ts';
 import { defang } from '../steer/defang.ts';
 import { defanged } from '../steer/forgery.ts';
 import { marker } from '../steer/marker.ts';
 import type { Context } from './context.ts';
-import type { Window } from './history.ts';
-import { Outline, type RenderedMessage, withBreakpoint } from './outline.ts';
+import { Outline, withBreakpoint } from './outline.ts';
 import { hasTools, type PromptOwner, systemPrompt } from './system.ts';
+
+/** The part of a history that goes into requests. */
+export interface Window {
+  summary?: SummaryRow | undefined;
+  /** The prompt that the summary repeats word for word. */
+  task?: MessageRow | undefined;
+  /** Those after the summary. */
+  messages: MessageRow[];
+  /** The history's last message, which the summary may cover. */
+  last?: MessageRow | undefined;
+}
 
 export interface PlacedSteer {
   position: number;
@@ -27,24 +38,24 @@ export interface Additions {
   /** The position of this turn's prompt, which takes the context. */
   prompt: number | null;
   /** Persisted steers of earlier turns, and all the steers of this one. */
-  standing: PlacedSteer[];
+  persisted: PlacedSteer[];
   steers: PlacedSteer[];
   /** This turn's replies with the thinking that was not stored, by position. */
   replies: Map<number, Block[]>;
   /** How far the cache is known to hold this request. */
-  cachedAt: Spot | null;
+  cachedAt: BlockRef | null;
 }
 
 export interface Rendered {
-  request: { system: TextBlock[]; messages: RenderedMessage[] };
+  request: { system: TextBlock[]; messages: RequestMessage[] };
   /** Whether the request holds anything that the next turn's will not. */
   isEphemeral: boolean;
-  tail: Spot;
+  tail: BlockRef;
   /** The last breakpoint that the next turn can use. */
-  lasting: Spot;
+  lasting: BlockRef;
 }
 
-type Owner = PromptOwner & Pick<SessionRow, 'steer_placement' | 'history'>;
+type Owner = PromptOwner & Pick<SettingsRow, 'steer_placement'> & { history: HistoryState };
 
 const CUT_SHORT: Record<CutShort, string> = {
   user: 'the user interrupted it',
@@ -55,7 +66,7 @@ const CUT_SHORT: Record<CutShort, string> = {
 /** The one place where history and additions meet. It is pure: it changes neither, and its result is never stored. */
 export function render(session: Owner, window: Window, additions: Additions): Rendered {
   const { summary } = window;
-  const steers = [...additions.standing, ...additions.steers];
+  const steers = [...additions.persisted, ...additions.steers];
   const markers = groupByAnchor(steers.filter((steer) => steer.via === 'marker'));
   const outline = new Outline(summary?.through ?? 1);
 
@@ -80,7 +91,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   const system = systemPrompt(session)
     .map(textBlock)
     .map((block, i, all) => (i === all.length - 1 ? withBreakpoint(block) : block));
-  for (const spot of [additions.cachedAt, lasting, tail]) outline.mark(spot);
+  for (const ref of [additions.cachedAt, lasting, tail]) outline.mark(ref);
   if (additions.system) system.push(textBlock(additions.system));
   const isEphemeral = Boolean(lasting || additions.system);
   return { request: { system, messages }, isEphemeral, tail, lasting: lasting ?? tail };

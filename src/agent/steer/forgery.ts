@@ -1,13 +1,8 @@
 import type { Block } from '../../protocol/content.ts';
+import { textsIn } from '../../protocol/text.ts';
 import { defang } from './defang.ts';
 
-export const holdsForgery = (texts: readonly string[], key: string): boolean => defang(texts, key) !== texts;
-
-export const textsIn = (content: readonly Block[]): string[] =>
-  content.flatMap((block) => {
-    if (block.type === 'tool_result') return textsIn(block.content);
-    return block.type === 'text' ? [block.text] : [];
-  });
+export const hasForgery = (texts: readonly string[], key: string): boolean => defang(texts, key) !== texts;
 
 function withTexts<Kind extends Block>(content: readonly Kind[], texts: Iterator<string, undefined>): Kind[] {
   return content.map((block) => {

@@ -1,6 +1,6 @@
 import type { Intent } from '../../protocol/steers.ts';
 
-export interface Effects {
+export interface IntentRules {
   /** The model call in flight is cancelled, and its text so far is kept. */
   cancelsReply: boolean;
   /** Calls that have not started are skipped. No intent cuts a running one. */
@@ -9,7 +9,7 @@ export interface Effects {
   isLast: boolean;
 }
 
-export const INTENTS: Record<Intent, Effects & { meaning: string }> = {
+export const INTENTS: Record<Intent, IntentRules & { meaning: string }> = {
   note: {
     cancelsReply: false,
     skipsCalls: false,

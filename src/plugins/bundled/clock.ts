@@ -3,6 +3,7 @@ import { definePlugin } from '../plugin.ts';
 /** Tells the model the time. In the system prompt it would undo the prompt cache at every turn. */
 export const clock = definePlugin({
   name: 'clock',
+  history: false,
   hooks: {
     pre_llm_call({ metadata }) {
       const now = new Date();

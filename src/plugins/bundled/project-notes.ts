@@ -13,6 +13,7 @@ const MAX_BYTES = 64 * 1024;
 /** Shows the model the workdir's AGENTS.md as it is at the start of each turn. */
 export const projectNotes = definePlugin({
   name: 'project-notes',
+  history: false,
   hooks: {
     async pre_llm_call({ workdir }) {
       const notes = legacyHookDecode(await readHead(workdir).catch(emptyIfMissing)).replaceAll('\r\n', '\n');

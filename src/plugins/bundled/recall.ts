@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import type { Database } from '../../db/open.ts';
 import { type Passage, RecallIndex, scopeOf } from '../../db/recall.ts';
-import type { Store } from '../../db/store.ts';
 import type { Plugin } from '../plugin.ts';
 
 const MAX_PASSAGES = 5;
@@ -9,12 +9,13 @@ const MAX_PASSAGES = 5;
 const MAX_WAIT_MS = 500;
 
 /** Reminds the model of what was said in other sessions that have the same `metadata.memory_scope`. */
-export function recall(store: Store): Plugin {
-  const index = new RecallIndex(store.db);
+export function recall(db: Database): Plugin {
+  const index = new RecallIndex(db);
   // A head start on what was said while the plugin was off. If it fails, the next turn tries again and reports it.
   index.catchUp().catch(() => undefined);
   return {
     name: 'recall',
+    history: false,
     hooks: {
       async pre_llm_call({ session_id, user_message, metadata }) {
         const scope = scopeOf(metadata);

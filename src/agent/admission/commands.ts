@@ -1,0 +1,68 @@
+import type { SettingsRow, SteerRow } from '../../db/schema.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { isBlank } from '../../protocol/text.ts';
+import type { Admitted, Command } from '../command.ts';
+import { usablePart } from '../prompt/context.ts';
+import type { Runtime } from '../runtime.ts';
+import { refuseIfTooMuchIsPersisted } from '../steer/limits.ts';
+import { admitBlocks, admitInput, admitSteerInput, refuseIfTooLong } from './input.ts';
+import { checkApproval } from './new-session.ts';
+
+/** What the checks look up about a session. */
+export interface Lookups {
+  settings: SettingsRow;
+  isPersisted(steerId: string): Promise<boolean>;
+  activeSteers(): Iterable<SteerRow>;
+}
+
+const unlessBlank = (text: string | undefined) => (text === undefined || isBlank(text) ? undefined : text);
+
+/** Makes the checks that take time, so that the session can then decide without waiting. */
+export async function admitCommand(runtime: Runtime, session: Lookups, command: Command): Promise<Admitted> {
+  const { settings } = session;
+  const fitting = async (content: InputBlock[], system = '') => {
+    await refuseIfTooLong(runtime, settings.model, content, [system]);
+    return content;
+  };
+  switch (command.type) {
+    case 'update':
+      checkApproval(settings, command.approval ?? []);
+      return command;
+    case 'inject':
+      return { ...command, content: await fitting(await admitInput(command)) };
+    case 'start_turn': {
+      const [context, system] = [unlessBlank(command.context), unlessBlank(command.ephemeral_system_prompt)];
+      const content = await fitting(await admitInput(command), system);
+      return { ...command, content, context: context && usablePart(context), ephemeral_system_prompt: system };
+    }
+    case 'steer': {
+      const content = await fitting(await admitSteerInput(runtime, command));
+      if (command.persist ?? settings.persist_steers) await checkPersistedSize(runtime, session, content);
+      return { ...command, content };
+    }
+    case 'edit_steer': {
+      const content = await fitting(await admitSteerInput(runtime, command));
+      if (await session.isPersisted(command.steer_id))
+        await checkPersistedSize(runtime, session, content, command.steer_id);
+      return { ...command, content };
+    }
+    case 'forget_steer':
+      return { ...command, is_persisted: await session.isPersisted(command.steer_id) };
+    case 'post_result':
+      return { ...command, content: await admitBlocks(command) };
+    default:
+      return command;
+  }
+}
+
+async function checkPersistedSize(runtime: Runtime, session: Lookups, content: InputBlock[], replacedId?: string) {
+  const { id, model } = session.settings;
+  const { window } = await runtime.providerFor(model).limits(model);
+  const stored = await runtime.store.read.persistedSteers(id);
+  const others = new Map([...stored, ...session.activeSteers()].map((row) => [row.id, row.content]));
+  others.delete(replacedId ?? '');
+  refuseIfTooMuchIsPersisted(
+    [...others.values(), content].filter((words) => words !== null),
+    window,
+  );
+}

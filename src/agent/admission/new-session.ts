@@ -1,0 +1,156 @@
+import { mkdirSync } from 'node:fs';
+import { tokensInText } from '../../content/size.ts';
+import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
+import type { Change } from '../../db/writes.ts';
+import { newId } from '../../ids.ts';
+import { notFound, Refusal } from '../../protocol/errors.ts';
+import type { CreateSession } from '../../protocol/sessions.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { NO_USAGE } from '../../protocol/usage.ts';
+import { now } from '../../time.ts';
+import { admitWorkdir, copyWorkspace, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
+import type { Runtime } from '../runtime.ts';
+import { newMarkerKey } from '../steer/marker.ts';
+
+const EMPTY_HISTORY: HistoryState = {
+  length: 0,
+  summarised: 0,
+  tokens: 0,
+  fingerprint: null,
+  thinking_from: 1,
+  cached_at: null,
+  cut_short: null,
+};
+
+/** A session that has its workspace, and has yet to be stored. `changes` give a fork its history. */
+export interface NewSession extends SessionRows {
+  changes: Change[];
+}
+
+const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, source?: CountersRow): CountersRow => ({
+  session_id: id,
+  status: 'idle',
+  active_turn_id: null,
+  history,
+  usage: NO_USAGE,
+  turn_count: 0,
+  steer_count: source?.steer_count ?? 0,
+  forget_count: source?.forget_count ?? 0,
+  last_event: history.length,
+  quiet_event: history.length,
+  updated_at: created_at,
+});
+
+export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<NewSession> {
+  const { settings, toolbox } = runtime;
+  const row: SettingsRow = {
+    id: newId('ses'),
+    created_at: now(),
+    marker_key: newMarkerKey(),
+    title: fields.title ?? null,
+    metadata: fields.metadata ?? {},
+    model: fields.model ?? settings.model,
+    effort: fields.effort ?? null,
+    instructions: fields.instructions ?? null,
+    workdir: fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings.dataDir),
+    network: fields.network ?? true,
+    tools: [...new Set(fields.tools ?? toolbox.names)],
+    client_tools: fields.client_tools ?? [],
+    approval: fields.approval ?? [],
+    wait_timeout_seconds: fields.wait_timeout_seconds ?? 3600,
+    max_steps: fields.max_steps ?? 200,
+    steer_placement: fields.steer_placement ?? 'after_tool_results',
+    persist_steers: fields.persist_steers ?? false,
+  };
+  checkTools(runtime, row);
+  if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
+  await makeWorkspace(runtime, row);
+  return { settings: row, counters: newCounters(row, EMPTY_HISTORY), changes: [] };
+}
+
+/** A fork keeps its source's key and settings, so that its first request extends the source's and shares its cache. */
+export async function prepareFork(runtime: Runtime, from: string, turnId: string | undefined): Promise<NewSession> {
+  const { read } = runtime.store;
+  const source = (await read.session(from)) ?? notFound('session', from);
+  const state = await historyToFork(runtime, source.counters, turnId);
+  const settings = { ...source.settings, id: newId('ses'), created_at: now() };
+  const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
+  for (const steer of await read.persistedSteers(from)) {
+    const row = { ...steer, id: newId('steer'), session_id: settings.id };
+    if ((row.anchor ?? 0) <= state.length) changes.push({ type: 'steer', row });
+  }
+  await makeWorkspace(runtime, settings, source.settings);
+  return { settings, counters: newCounters(settings, state, source.counters), changes };
+}
+
+async function historyToFork(
+  { store: { read } }: Runtime,
+  source: CountersRow,
+  turnId: string | undefined,
+): Promise<HistoryState> {
+  if (turnId === undefined) {
+    const turn =
+      (await read.lastEndedTurn(source.session_id)) ??
+      (await read.openTurns(source.session_id)).find(({ history }) => history);
+    return turn?.history ?? source.history;
+  }
+  const turn = (await read.turn(source.session_id, turnId)) ?? notFound('turn', turnId);
+  if (!turn.ended_at)
+    throw new Refusal('session_busy', 'That turn has not ended. Wait for it, or fork from an earlier one.');
+  if (!turn.history) throw new Refusal('invalid_request', 'turn_id: that turn never started. Name one that ran.');
+  return turn.history;
+}
+
+/** Makes a session's workspace, unless it has a caller's folder. */
+async function makeWorkspace({ settings, store }: Runtime, row: SettingsRow, source?: SettingsRow): Promise<void> {
+  const { dataDir } = settings;
+  try {
+    if (row.workdir === null) mkdirSync(workdirOf(row, dataDir), { recursive: true });
+    if (source?.workdir === null) await copyWorkspace(workdirOf(source, dataDir), workdirOf(row, dataDir));
+  } catch (error) {
+    await removeWorkspace(row, dataDir).catch(() => undefined);
+    if (source && !(await store.read.session(source.id))) notFound('session', source.id);
+    throw new Refusal('unavailable', `The workspace could not be made (${messageOf(error)}). Try again shortly.`);
+  }
+}
+
+function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
+  const unknown = row.tools.find((name) => !toolbox.find(row, name));
+  if (unknown !== undefined) {
+    throw new Refusal(
+      'invalid_request',
+      `tools: there is no tool ${JSON.stringify(unknown)}. Choose from: ${toolbox.names.join(', ')}.`,
+    );
+  }
+  const names = new Set(row.tools);
+  for (const { name } of row.client_tools) {
+    if (names.has(name))
+      throw new Refusal('invalid_request', `client_tools: the session has another tool named "${name}". Rename it.`);
+    names.add(name);
+  }
+  checkApproval(row, row.approval);
+  if (!row.network && toolbox.givesBareShell(row)) {
+    throw new Refusal(
+      'sandbox_required',
+      'network: only the sandbox can turn it off. Install bubblewrap, or leave out bash.',
+    );
+  }
+}
+
+/** These are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */
+async function checkFixedSize({ providerFor, settings }: Runtime, row: SettingsRow): Promise<void> {
+  const { model, instructions, client_tools } = row;
+  const half = Math.floor((await providerFor(model).limits(model)).window / 2);
+  const limit = Math.min(half, settings.maxPromptTokens ?? half);
+  const tokens = tokensInText((instructions ?? '') + JSON.stringify(client_tools));
+  if (tokens <= limit) return;
+  const size = `instructions and client_tools are about ${tokens} tokens, and the limit is ${limit}`;
+  throw new Refusal('too_large', `${size}. Shorten them, or put the rest in a file for the agent to read.`);
+}
+
+/** A misspelt name would leave the tool that was meant unguarded. */
+export function checkApproval({ tools, client_tools }: SettingsRow, approval: string[]): void {
+  const unknown = approval.find((name) => !tools.includes(name) && !client_tools.some((tool) => tool.name === name));
+  if (unknown === undefined) return;
+  throw new Refusal('invalid_request', `approval: the session has no tool ${JSON.stringify(unknown)}. Check the name.`);
+}

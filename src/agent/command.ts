@@ -1,0 +1,30 @@
+import type { IdempotencyRow } from '../db/schema.ts';
+import type { Input, InputBlock } from '../protocol/content.ts';
+import type { UpdateSession } from '../protocol/sessions.ts';
+import type { SendSteer } from '../protocol/steers.ts';
+import type { Approval } from '../protocol/tools.ts';
+import type { Interrupt, StartTurn, TurnTarget } from '../protocol/turns.ts';
+
+type Fields<Body> = Omit<Body, keyof Input | 'sender_id'> & { sender_id: string | null };
+
+/** All that a caller can ask of a session. `Words` is text or content as it was sent, or blocks once it is admitted. */
+export type Command<Words = Input> =
+  | ({ type: 'update' } & UpdateSession)
+  | ({ type: 'inject' } & Words)
+  | ({ type: 'start_turn' } & Fields<StartTurn> & Words)
+  | { type: 'compact' }
+  | { type: 'cancel_turn'; turn_id: string }
+  | ({ type: 'interrupt' } & Interrupt)
+  | ({ type: 'pause' | 'resume' } & TurnTarget)
+  | ({ type: 'steer' } & Fields<SendSteer> & Words)
+  | ({ type: 'edit_steer'; steer_id: string } & Words)
+  | { type: 'retract_steer'; steer_id: string }
+  /** Admission looks up `is_persisted`, since the steer may be of any earlier turn. */
+  | { type: 'forget_steer'; steer_id: string; is_persisted?: boolean }
+  | ({ type: 'approve'; call_id: string } & Approval)
+  | ({ type: 'post_result'; call_id: string; is_error?: boolean | undefined } & Words);
+
+export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[] }> & { type: Type };
+
+/** An idempotency key, to be stored in the same commit as the change that it stands for. */
+export type RequestKey = Omit<IdempotencyRow, 'resource_id'>;

@@ -1,0 +1,38 @@
+import type { HistoryState, MessageRow, SteerRow } from '../../db/schema.ts';
+import type { CallFacts, Failure, TurnFacts } from '../../plugins/host.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
+import type { Tool, ToolContext } from '../../tools/tool.ts';
+import type { Context } from '../prompt/context.ts';
+import type { Window } from '../prompt/render.ts';
+
+export interface LoadedHistory {
+  window: Window;
+  /** Those of earlier turns. */
+  persistedSteers: SteerRow[];
+}
+
+/** Work that takes time. It is given plain values, and tells its session of the result by reports. */
+export type Effect =
+  | { type: 'load_history'; session_id: string; model: string; history: HistoryState; cached: Partial<LoadedHistory> }
+  | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
+  | { type: 'ask_model'; request: ModelRequest }
+  | { type: 'check_call'; facts: CallFacts }
+  | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Place)
+  | { type: 'timer'; ms: number; report: Report };
+
+/** `isManaged` means that the server made the workdir. */
+type Place = Pick<ToolContext, 'workdir' | 'network'> & { isManaged: boolean };
+
+export type Report =
+  | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
+  | { type: 'context_gathered'; context: Context[]; failures: Failure[] }
+  | { type: 'model_event'; event: ModelEvent }
+  | { type: 'model_done' }
+  | { type: 'backed_off' }
+  | { type: 'call_checked'; call_id: string; blocked?: string; failure?: Failure }
+  | { type: 'tool_output'; call_id: string; text: string }
+  | { type: 'tool_done'; call_id: string; content: string | InputBlock[]; isError: boolean }
+  | { type: 'deadline_passed'; call_id: string }
+  /** The effect itself threw, which is a bug or a failed read. */
+  | { type: 'effect_failed'; message: string };

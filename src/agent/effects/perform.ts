@@ -1,0 +1,93 @@
+import fs from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Reads } from '../../db/reads.ts';
+import type { HistoryState } from '../../db/schema.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { admitOutput } from '../../tools/output.ts';
+import type { Window } from '../prompt/render.ts';
+import type { Runtime } from '../runtime.ts';
+import { messageView } from '../views.ts';
+import type { Effect, Report } from './effect.ts';
+
+export interface EffectContext {
+  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor'>;
+  signal: AbortSignal;
+  /** Sends a report before the last. */
+  report(report: Report): void;
+  /** Resolves once the session's changes so far are stored. */
+  committed(): Promise<void>;
+}
+
+type Performer<Type> = (effect: Effect & { type: Type }, context: EffectContext) => Promise<Report>;
+
+/** Carries out an effect, and gives its last report. */
+export async function perform(effect: Effect, context: EffectContext): Promise<Report> {
+  switch (effect.type) {
+    case 'load_history':
+      return loadHistory(effect, context);
+    case 'gather_context':
+      return gatherContext(effect, context);
+    case 'ask_model':
+      return askModel(effect, context);
+    case 'check_call': {
+      const verdict = await context.runtime.plugins.checkCall(effect.facts, context.signal);
+      return { type: 'call_checked', call_id: effect.facts.call_id, ...verdict };
+    }
+    case 'run_tool':
+      return runTool(effect, context);
+    case 'timer':
+      return sleep(effect.ms, effect.report, { signal: context.signal });
+  }
+}
+
+const loadHistory: Performer<'load_history'> = async ({ session_id, model, history, cached }, context) => {
+  const { read } = context.runtime.store;
+  const limits = await context.runtime.providerFor(model).limits(model);
+  if (!cached.window || !cached.persistedSteers) await context.committed();
+  const window = cached.window ?? (await readWindow(read, session_id, history));
+  const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
+  return { type: 'history_loaded', limits, window, persistedSteers };
+};
+
+async function readWindow(read: Reads, id: string, { summarised, length }: HistoryState): Promise<Window> {
+  const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
+  const task = summary?.task ? await read.message(id, summary.task) : undefined;
+  const messages = await read.messagesBetween(id, summarised + 1, length);
+  return { summary, task, messages, last: messages.at(-1) ?? (await read.message(id, length)) };
+}
+
+const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, recent }, context) => {
+  const { plugins, store } = context.runtime;
+  const needsOlder = plugins.needsHistory && summarised > 0;
+  if (needsOlder) await context.committed();
+  const older = needsOlder ? await store.read.messagesBetween(facts.session_id, 1, summarised) : [];
+  const history = () => [...older, ...recent].map(messageView);
+  return { type: 'context_gathered', ...(await plugins.gatherContext({ ...facts, history }, context.signal)) };
+};
+
+const askModel: Performer<'ask_model'> = async ({ request }, { runtime, signal, report, committed }) => {
+  for await (const event of runtime.providerFor(request.model).stream(request, signal)) {
+    if (signal.aborted) break;
+    report({ type: 'model_event', event });
+    // No text goes out before the draft's id is committed, or a crash could leave viewers with text to keep.
+    if (event.type === 'begin') await committed();
+  }
+  return { type: 'model_done' };
+};
+
+const runTool: Performer<'run_tool'> = async ({ call_id, tool, input, workdir, network, isManaged }, context) => {
+  const { signal } = context;
+  const output = (text: string) => context.report({ type: 'tool_output', call_id, text: String(text) });
+  // A call whose start was not committed could be taken, after a crash, for one that never ran.
+  await context.committed();
+  try {
+    // A restored backup has sessions and no workspaces.
+    if (isManaged) await fs.mkdir(workdir, { recursive: true });
+    signal.throwIfAborted();
+    // The input is part of a stored message, so the tool gets a copy.
+    const returned = await tool.run(structuredClone(input), { signal, workdir, network, output });
+    return { type: 'tool_done', call_id, ...(await admitOutput(returned)) };
+  } catch (error) {
+    return { type: 'tool_done', call_id, content: messageOf(error), isError: true };
+  }
+};

@@ -1,0 +1,76 @@
+import type { Admitted } from '../command.ts';
+import { answerCall } from './calls.ts';
+import { clearQueue, endTurn } from './end.ts';
+import { appendMessage } from './history.ts';
+import { refuseIfBusy, setPaused, submitTurn } from './queue.ts';
+import { activeTurn, type SessionState } from './state.ts';
+import { changeSteer, forgetSteer, sendSteer } from './steers.ts';
+
+/**
+ * Carries out a command, and gives the id of what it made or changed: for a message, its position. It gives undefined
+ * if the steer, call or turn is not one that can still change. A refusal is thrown before anything has changed.
+ */
+export function takeCommand(session: SessionState, command: Admitted): string | undefined {
+  switch (command.type) {
+    case 'update':
+      return updateSettings(session, command);
+    case 'inject':
+      refuseIfBusy(session);
+      return String(appendMessage(session, { role: 'user', content: command.content, turn_id: null }).position);
+    case 'start_turn':
+      return startTurn(session, command);
+    case 'compact':
+      return submitTurn(session, { kind: 'compaction' }).row.id;
+    case 'cancel_turn': {
+      const turn = session.queue.find(({ row }) => row.id === command.turn_id);
+      if (turn) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+      return turn?.row.id;
+    }
+    case 'interrupt': {
+      const turn = activeTurn(session, command.expected_turn_id);
+      if (command.clear_queue) clearQueue(session);
+      endTurn(session, turn, { status: 'interrupted', reason: 'user' });
+      return turn.row.id;
+    }
+    case 'pause':
+    case 'resume': {
+      const turn = activeTurn(session, command.expected_turn_id);
+      setPaused(session, turn, command.type === 'pause');
+      return turn.row.id;
+    }
+    case 'steer':
+      return sendSteer(session, command);
+    case 'edit_steer':
+    case 'retract_steer':
+      return changeSteer(session, command);
+    case 'forget_steer':
+      if (command.is_persisted) forgetSteer(session, command.steer_id);
+      return command.steer_id;
+    case 'approve':
+    case 'post_result':
+      return answerCall(session, command);
+  }
+}
+
+function updateSettings(
+  session: SessionState,
+  { title, metadata, persist_steers, approval }: Admitted<'update'>,
+): string {
+  session.settings = {
+    ...session.settings,
+    ...(title !== undefined && { title }),
+    ...(metadata !== undefined && { metadata: metadata ?? {} }),
+    ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
+    ...(approval !== undefined && { approval: approval ?? [] }),
+  };
+  return session.settings.id;
+}
+
+function startTurn(session: SessionState, command: Admitted<'start_turn'>): string {
+  const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
+  if (command.if_busy === 'reject') refuseIfBusy(session);
+  const has_additions = Boolean(context || system);
+  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }).row;
+  if (has_additions) Object.assign(session.unstored.of(id), { context, system });
+  return id;
+}

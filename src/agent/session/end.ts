@@ -1,0 +1,35 @@
+import type { CutShort } from '../../db/schema.ts';
+import { now } from '../../time.ts';
+import type { TurnEnd, TurnState } from '../turn/state.ts';
+import { abandonCalls } from './calls.ts';
+import { keepReply } from './replies.ts';
+import { emptySlot } from './slot.ts';
+import { emitTurn, type SessionState, setEffect, updateHistory, updateTurn } from './state.ts';
+
+/**
+ * The one way that a turn ends, active or queued, whatever the cause. It waits for no tool and no model, and leaves
+ * every call with a result and every steer settled.
+ */
+export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): void {
+  if (turn.activity?.type === 'writing') keepReply(session, turn, turn.activity);
+  for (const key of turn.effects) setEffect(session, turn, key, null);
+  abandonCalls(session, turn, end);
+  emptySlot(session, turn, end);
+
+  if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
+  const history = turn.row.started_at === null ? null : session.counters.history;
+  updateTurn(session, turn, { ...end, ended_at: now(), input: null, waiting_for: [], history });
+  emitTurn(session, turn, 'turn.ended');
+  if (session.turn === turn) session.turn = undefined;
+  else session.queue = session.queue.filter((other) => other !== turn);
+}
+
+export function clearQueue(session: SessionState): void {
+  for (const turn of session.queue) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+}
+
+function cutShortBy({ status, reason }: TurnEnd): CutShort | null {
+  if (status === 'failed') return 'failure';
+  if (status === 'interrupted') return reason === 'user' ? 'user' : 'server';
+  return null;
+}

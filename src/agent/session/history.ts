@@ -1,0 +1,35 @@
+import { tokensIn } from '../../content/size.ts';
+import type { MessageRow } from '../../db/schema.ts';
+import { newId } from '../../ids.ts';
+import { now } from '../../time.ts';
+import { messageView } from '../views.ts';
+import { emit, type SessionState, updateHistory } from './state.ts';
+
+type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & { id?: string };
+
+/** The one way into a history, which is append-only. */
+export function appendMessage(session: SessionState, { id = newId('msg'), ...message }: NewMessage): MessageRow {
+  const { length, tokens, cut_short } = session.counters.history;
+  const position = length + 1;
+  const row = { ...message, session_id: session.settings.id, position, id, cut_short, created_at: now() };
+  updateHistory(session, { length: position, tokens: tokens + tokensIn(row.content), cut_short: null });
+  const { window } = session.cache;
+  if (window) {
+    window.messages.push(row);
+    window.last = row;
+  }
+  session.outputs.changes.push({ type: 'message', row });
+  emit(session, row.turn_id, { type: 'message.completed', message: messageView(row) }, position);
+  return row;
+}
+
+/** Leaves all thinking so far out of every later request. */
+export function dropThinking(session: SessionState): void {
+  updateHistory(session, { thinking_from: session.counters.history.length + 1 });
+}
+
+/** Drops the cached copy. A load that is under way may have read the old ones, so it starts again. */
+export function persistedSteersChanged({ cache, turn }: SessionState): void {
+  cache.persistedSteers = undefined;
+  if (turn && !turn.prompt) turn.activity = undefined;
+}

@@ -1,0 +1,203 @@
+import { Journal } from '../../db/journal.ts';
+import type { SessionRows, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { Change } from '../../db/writes.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { SessionStatus } from '../../protocol/sessions.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { now } from '../../time.ts';
+import type { Admitted, RequestKey } from '../command.ts';
+import type { Report } from '../effects/effect.ts';
+import { EffectRunner } from '../effects/runner.ts';
+import { EventLog } from '../events/log.ts';
+import type { Runtime } from '../runtime.ts';
+import type { TurnEnd } from '../turn/state.ts';
+import { sessionView } from '../views.ts';
+import { takeCommand } from './commands.ts';
+import { clearQueue, endTurn } from './end.ts';
+import { advance } from './loop.ts';
+import { type OpenWork, recover } from './recovery.ts';
+import { internalError, takeReport } from './reports.ts';
+import { noOutputs, type SessionState, updateCounters } from './state.ts';
+import type { Unstored } from './unstored.ts';
+
+const UNSTORABLE = internalError(
+  'storage_failed',
+  "The turn's progress could not be stored. The disk may have been full.",
+);
+
+/** A session in memory. It applies each input to its state, and then carries out that input's outputs: all or none. */
+export class LiveSession {
+  readonly id: string;
+  readonly journal: Pick<Journal, 'committed' | 'settled' | 'isClean'>;
+  readonly events: EventLog;
+  /** False until it has taken up the store's open work. Until then it can only be read. */
+  isOwned = false;
+  /** Set once its memory cannot be trusted. Another object takes its place. */
+  isBroken = false;
+  readonly #runtime: Runtime;
+  readonly #state: SessionState;
+  readonly #journal: Journal;
+  readonly #effects: EffectRunner;
+  readonly #onBroken: (end: TurnEnd) => void;
+  /** The rows as the journal has them. */
+  #saved: SessionRows;
+  #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
+  /** Why it takes no more inputs, once that is so. */
+  #refusal: Refusal | undefined;
+
+  /** `onBroken` is called if memory can no longer be trusted, with the way that the active turn is to end. */
+  constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, onBroken: (end: TurnEnd) => void) {
+    const isEmpty = rows.counters.history.length === 0;
+    const cache = isEmpty ? { window: { messages: [] }, persistedSteers: [] } : {};
+    this.id = rows.settings.id;
+    this.#runtime = runtime;
+    this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs: noOutputs() };
+    this.#saved = rows;
+    this.#onBroken = onBroken;
+    this.journal = this.#journal = new Journal(runtime.store, () => this.#break(UNSTORABLE));
+    this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
+    const committed = () => this.#journal.committed();
+    this.#effects = new EffectRunner(runtime, { report: (report) => this.#report(report), committed });
+  }
+
+  get rows(): SessionRows {
+    return this.#saved;
+  }
+
+  get isActive(): boolean {
+    return this.#state.turn !== undefined;
+  }
+
+  /** Whether the store has all that there is to know about the session. */
+  get isAtRest(): boolean {
+    return !this.isActive && this.#state.queue.length === 0 && this.#journal.isClean;
+  }
+
+  /** The active turn's steers. */
+  get steers(): ReadonlyMap<string, SteerRow> | undefined {
+    return this.#state.turn?.steers;
+  }
+
+  openTurn(id: string): TurnRow | undefined {
+    const { turn, queue } = this.#state;
+    return turn?.row.id === id ? turn.row : queue.find(({ row }) => row.id === id)?.row;
+  }
+
+  wordsOf(steer: SteerRow): InputBlock[] | undefined {
+    return this.#state.unstored.wordsOf(steer);
+  }
+
+  /** Stores a session that has just been made, with the `changes` that give it its history. */
+  create(changes: Change[], key: RequestKey | undefined): void {
+    const { settings, counters } = this.#saved;
+    this.isOwned = true;
+    this.#journal.add({ type: 'settings', row: settings });
+    this.#journal.add({ type: 'counters', row: counters });
+    for (const change of changes) this.#journal.add(change);
+    if (key) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id: this.id } });
+    this.#announce('session.created');
+  }
+
+  recover(work: OpenWork, end: TurnEnd): void {
+    this.isOwned = true;
+    this.#apply((state) => recover(state, work, end));
+  }
+
+  send(command: Admitted, key: RequestKey | undefined): string | undefined {
+    const resource_id = this.#apply((state) => takeCommand(state, command));
+    if (key && resource_id) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id } });
+    return resource_id;
+  }
+
+  shutDown(): void {
+    this.#apply((state) => state.turn && endTurn(state, state.turn, { status: 'interrupted', reason: 'shutdown' }));
+  }
+
+  delete(refusal: Refusal): void {
+    this.#apply((state) => {
+      clearQueue(state);
+      if (state.turn) endTurn(state, state.turn, { status: 'interrupted', reason: 'user' });
+    });
+    this.#journal.add({ type: 'delete_session', id: this.id });
+    this.#refusal = refusal;
+  }
+
+  /** Frees the history of a session that is at rest. */
+  dropCache(): void {
+    this.#state.cache = {};
+  }
+
+  #report(report: Report): void {
+    try {
+      this.#apply((state) => takeReport(state, report));
+    } catch {
+      // `#apply` has dealt with it, and an effect can do nothing about it.
+    }
+  }
+
+  #apply<Result>(input: (state: SessionState) => Result): Result {
+    if (this.#refusal) throw this.#refusal;
+    try {
+      const result = advance(this.#state, input);
+      this.#flush();
+      return result;
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      this.#runtime.log.error({ err: error, session_id: this.id }, 'a session failed');
+      this.#break(internalError('internal_error', messageOf(error)));
+      throw error;
+    }
+  }
+
+  #flush(): void {
+    const { changes, events, effects } = this.#state.outputs;
+    this.#state.outputs = noOutputs();
+    for (const change of changes) this.#journal.add(change);
+    for (const input of events) {
+      this.events.take(input);
+      if (input.type === 'stored')
+        this.#journal.afterCommit(() => this.#state.unstored.release(input.data, this.#runtime.settings));
+    }
+    this.#saveRows();
+    for (const [key, effect] of effects) this.#effects.set(key, effect);
+  }
+
+  /** Saves the settings and the counters, each only if it has changed. */
+  #saveRows(): void {
+    const [state, was] = [this.#state, this.#saved];
+    const { last: last_event, quiet: quiet_event } = this.events;
+    const status = (state.turn?.row.status ?? 'idle') as SessionStatus;
+    const active_turn_id = state.turn?.row.id ?? null;
+    const isNews =
+      state.settings !== was.settings ||
+      status !== was.counters.status ||
+      active_turn_id !== was.counters.active_turn_id;
+    if (!isNews && state.counters === was.counters && last_event === was.counters.last_event) return;
+    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at: now() });
+    this.#saved = { settings: state.settings, counters: state.counters };
+    if (state.settings !== was.settings) this.#journal.add({ type: 'settings', row: state.settings });
+    this.#journal.add({ type: 'counters', row: state.counters });
+    if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.#saved;
+    else if (isNews) this.#announce('session.updated');
+  }
+
+  /** Tells viewers, once for each commit, how that commit left the session. */
+  #announce(type: 'session.created' | 'session.updated'): void {
+    const announcement = { commit: this.#journal.committed(), rows: this.#saved };
+    this.#announcement = announcement;
+    this.#journal.afterCommit(() =>
+      this.events.announce({ type, session: sessionView(announcement.rows, this.#runtime) }),
+    );
+  }
+
+  /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */
+  #break(end: TurnEnd): void {
+    if (this.events.closed) return;
+    this.isBroken = true;
+    this.#refusal = new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
+    this.#effects.stopAll();
+    this.events.close();
+    this.#onBroken(end);
+  }
+}

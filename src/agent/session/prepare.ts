@@ -1,0 +1,91 @@
+import type { MessageRow, SteerRow } from '../../db/schema.ts';
+import { digest } from '../../ids.ts';
+import { isBlank, textOf } from '../../protocol/text.ts';
+import { workdirOf } from '../../tools/workspace.ts';
+import type { Report } from '../effects/effect.ts';
+import { cutContext } from '../prompt/context.ts';
+import type { PlacedSteer, Window } from '../prompt/render.ts';
+import { systemPrompt } from '../prompt/system.ts';
+import { hasForgery } from '../steer/forgery.ts';
+import type { TurnState } from '../turn/state.ts';
+import { dropThinking } from './history.ts';
+import { beginActivity, emit, type SessionState, updateHistory } from './state.ts';
+
+// Before its first request, a turn loads its history and then gathers its context.
+
+export function loadHistory(session: SessionState, turn: TurnState): void {
+  const { settings, counters, cache } = session;
+  const wanted = { session_id: settings.id, model: settings.model, history: counters.history, cached: { ...cache } };
+  beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
+}
+
+export function takeHistory(session: SessionState, turn: TurnState, loaded: Report & { type: 'history_loaded' }): void {
+  const { settings, counters, server } = session;
+  const { window, persistedSteers, limits } = loaded;
+  const system = session.unstored.turns.get(turn.row.id)?.system;
+  session.cache = { window, persistedSteers };
+
+  // Stored thinking is signed over all of this, and is refused if any of it has changed.
+  const signed = [
+    settings.model,
+    systemPrompt(settings),
+    server.toolbox.definitionsFor(settings),
+    counters.forget_count,
+  ];
+  const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
+  if (system || fingerprint !== counters.history.fingerprint) {
+    updateHistory(session, { fingerprint });
+    dropThinking(session);
+  }
+
+  const additions = {
+    system,
+    context: [],
+    prompt: turn.row.prompt,
+    persisted: persistedSteers.map(asPlaced),
+    replies: new Map(),
+    cachedAt: counters.history.cached_at,
+  };
+  turn.prompt = { window, additions, limits };
+  const message = turn.row.prompt === null ? undefined : window.last;
+  if (message && server.plugins.has('pre_llm_call')) askPlugins(session, turn, window, message);
+  else takeContext(session, turn, { context: [], failures: [] });
+}
+
+function askPlugins(session: SessionState, turn: TurnState, window: Window, prompt: MessageRow): void {
+  const { settings, counters, server } = session;
+  const recent = window.messages.filter(({ position }) => position < prompt.position);
+  const facts = {
+    session_id: settings.id,
+    turn_id: turn.row.id,
+    user_message: textOf(prompt.content, '\n'),
+    is_first_turn: !window.summary && recent.every(({ turn_id }) => turn_id === null),
+    model: settings.model,
+    workdir: workdirOf(settings, server.settings.dataDir),
+    metadata: settings.metadata,
+    ...turn.sender,
+  };
+  const { summarised } = counters.history;
+  beginActivity(session, turn, { type: 'preparing' }, { type: 'gather_context', facts, summarised, recent });
+}
+
+/** Adds the caller's context and then the plugins'. */
+export function takeContext(
+  session: SessionState,
+  turn: TurnState,
+  { context, failures }: Omit<Report & { type: 'context_gathered' }, 'type'>,
+): void {
+  const { id } = turn.row;
+  const own = session.unstored.turns.get(id)?.context;
+  turn.activity = undefined;
+  for (const failure of failures) emit(session, id, { type: 'plugin.failed', ...failure });
+  for (const { source, text, truncated } of cutContext(own ? [{ source: 'caller', text: own }, ...context] : context)) {
+    emit(session, id, { type: 'context.added', source, characters: text.length, truncated });
+    if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });
+    if (!isBlank(text)) turn.prompt?.additions.context.push({ source, text });
+  }
+}
+
+function asPlaced({ position, intent, content, via, anchor }: SteerRow): PlacedSteer {
+  return { position, intent, persist: true, content: content ?? [], via: via ?? 'message', anchor };
+}

@@ -1,0 +1,87 @@
+import type { TurnInput, TurnRow } from '../../db/schema.ts';
+import { newId } from '../../ids.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { NO_USAGE } from '../../protocol/usage.ts';
+import { now } from '../../time.ts';
+import { refuseIfDraining } from '../runtime.ts';
+import { newTurnState, type TurnState } from '../turn/state.ts';
+import { appendMessage } from './history.ts';
+import { emitTurn, type SessionState, updateCounters, updateTurn } from './state.ts';
+
+type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id'>>;
+
+export function refuseIfBusy({ turn }: SessionState): void {
+  if (!turn) return;
+  const detail = 'A turn is active. Wait for it to end, or steer it.';
+  throw new Refusal('session_busy', detail, { active_turn_id: turn.row.id });
+}
+
+/** Takes a caller's turn, if there is space for it. */
+export function submitTurn(session: SessionState, request: NewTurn): TurnState {
+  const { server, queue } = session;
+  refuseIfDraining(server);
+  if (session.turn && queue.length >= server.settings.maxQueuedTurns)
+    throw new Refusal('too_many_pending', `${queue.length} turns are queued. Wait for one, or cancel one.`);
+  return addTurn(session, request);
+}
+
+export function addTurn(session: SessionState, { kind = 'regular', client_id = null, ...given }: NewTurn): TurnState {
+  const { content = [], platform = null, sender_id = null, promoted = false, has_additions = false } = given;
+  updateCounters(session, { turn_count: session.counters.turn_count + 1 });
+  const turn = newTurnState({
+    id: newId('turn'),
+    session_id: session.settings.id,
+    position: session.counters.turn_count,
+    client_id,
+    kind,
+    status: 'queued',
+    reason: null,
+    stop_reason: null,
+    output: null,
+    error: null,
+    waiting_for: [],
+    steps: 0,
+    usage: NO_USAGE,
+    prompt: null,
+    reply: null,
+    progress: 'working',
+    draft_id: null,
+    after_event: session.counters.last_event,
+    history: null,
+    created_at: now(),
+    started_at: null,
+    ended_at: null,
+    input: { content, platform, sender_id, promoted, has_additions },
+  });
+  updateTurn(session, turn, {});
+  enqueue(session, turn);
+  return turn;
+}
+
+/** Turns run in order, promoted steers first. */
+export function enqueue({ queue }: SessionState, turn: TurnState): void {
+  const isPromoted = ({ row }: TurnState) => row.input?.promoted;
+  queue.splice(isPromoted(turn) ? queue.findLastIndex(isPromoted) + 1 : queue.length, 0, turn);
+}
+
+/** Starts the first queued turn, and stores its prompt. A compaction turn has none. */
+export function startNextTurn(session: SessionState): TurnState | undefined {
+  const turn = session.server.draining ? undefined : session.queue.shift();
+  if (!turn) return undefined;
+  const { id, kind, input } = turn.row;
+  const { history } = session.counters;
+  const prompt = kind === 'regular' ? history.length + 1 : null;
+  session.turn = turn;
+  updateTurn(session, turn, { status: 'running', started_at: now(), input: null, history, prompt });
+  emitTurn(session, turn, 'turn.started');
+  if (prompt) appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
+  return turn;
+}
+
+export function setPaused(session: SessionState, turn: TurnState, paused: boolean): void {
+  if (paused === (turn.row.status === 'paused')) return;
+  updateTurn(session, turn, { status: paused ? 'paused' : unpausedStatus(turn.row.waiting_for) });
+  emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
+}
+
+export const unpausedStatus = (waitingFor: TurnRow['waiting_for']) => (waitingFor.length > 0 ? 'waiting' : 'running');

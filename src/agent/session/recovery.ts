@@ -1,0 +1,50 @@
+import type { Reads } from '../../db/reads.ts';
+import type { CallRow, CountersRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import { newTurnState, type TurnEnd } from '../turn/state.ts';
+import { newCall } from './calls.ts';
+import { endTurn } from './end.ts';
+import { enqueue } from './queue.ts';
+import { emit, type SessionState, updateTurn } from './state.ts';
+
+export const RESTARTED: TurnEnd = { status: 'interrupted', reason: 'server_restart' };
+
+/** What a session had not finished at its last commit. */
+export interface OpenWork {
+  turns: TurnRow[];
+  steers: SteerRow[];
+  calls: CallRow[];
+}
+
+export async function readOpenWork(
+  read: Reads,
+  { session_id, active_turn_id, history }: CountersRow,
+): Promise<OpenWork> {
+  const turns = await read.openTurns(session_id);
+  if (active_turn_id === null) return { turns, steers: [], calls: [] };
+  return {
+    turns,
+    steers: await read.openSteers(session_id),
+    calls: await read.callsOfReply(session_id, history.length),
+  };
+}
+
+/** Puts a session's turns back as the store has them. The one that was active is then ended like any other. */
+export function recover(session: SessionState, work: OpenWork, end: TurnEnd): void {
+  const unstored = session.unstored.turns;
+  for (const id of unstored.keys()) if (!work.turns.some((row) => row.id === id)) unstored.delete(id);
+  for (const turn of work.turns.map(newTurnState)) {
+    if (turn.row.started_at === null) enqueue(session, turn);
+    else session.turn = turn;
+  }
+  const active = session.turn;
+  if (active?.row.draft_id) {
+    emit(session, active.row.id, { type: 'message.discarded', message_id: active.row.draft_id, reason: end.reason });
+    updateTurn(session, active, { draft_id: null });
+  }
+  for (const turn of session.queue)
+    if (turn.row.input?.has_additions && !unstored.has(turn.row.id)) endTurn(session, turn, RESTARTED);
+  if (!active) return;
+  for (const row of work.steers) active.steers.set(row.id, row);
+  active.calls = work.calls.map((row) => newCall(session, row, {}));
+  endTurn(session, active, end);
+}

@@ -1,0 +1,84 @@
+import type { SteerRow } from '../../db/schema.ts';
+import { now } from '../../time.ts';
+import type { Window } from '../prompt/render.ts';
+import { hasTools } from '../prompt/system.ts';
+import { INTENTS } from '../steer/intents.ts';
+import { type TurnEnd, type TurnState, unsettledSteers } from '../turn/state.ts';
+import { steerView } from '../views.ts';
+import { appendMessage, persistedSteersChanged } from './history.ts';
+import { addTurn } from './queue.ts';
+import { emit, type SessionState } from './state.ts';
+
+// A turn's slot is its unsettled steers. They move one way: pending, sending, settled.
+
+type Settlement = Partial<SteerRow> & { status: 'delivered' | 'promoted' | 'dropped' | 'retracted' };
+
+/** Saves a steer's receipt and, given a `change`, sends it to viewers. */
+export function saveSteer(
+  session: SessionState,
+  turn: TurnState,
+  row: SteerRow,
+  change?: Settlement['status'] | 'pending' | 'edited',
+): void {
+  turn.steers.set(row.id, row);
+  session.outputs.changes.push({ type: 'steer', row });
+  if (!change) return;
+  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerView(row, session.unstored.wordsOf(row)) });
+}
+
+export function settleSteer(session: SessionState, turn: TurnState, row: SteerRow, settlement: Settlement): void {
+  if (row.persist) persistedSteersChanged(session);
+  saveSteer(session, turn, { ...row, ...settlement, settled_at: now() }, settlement.status);
+}
+
+/** Gives each pending steer its place in the next request. */
+export function drain(session: SessionState, turn: TurnState, { last }: Window): void {
+  const inMarker = hasTools(session.settings) && last?.role === 'user';
+  const place = inMarker
+    ? ({ via: 'marker', anchor: last.position } as const)
+    : ({ via: 'message', anchor: null } as const);
+  for (const row of unsettledSteers(turn).filter(({ status }) => status === 'pending')) {
+    const { position, intent, persist } = row;
+    turn.placed.set(row.id, { position, intent, persist, content: session.unstored.wordsOf(row) ?? [], ...place });
+    saveSteer(session, turn, { ...row, status: 'sending' });
+  }
+}
+
+/** The model has begun to answer a request that has the steers being sent. */
+export function deliver(session: SessionState, turn: TurnState, window: Window): void {
+  for (const row of unsettledSteers(turn)) {
+    const placed = turn.placed.get(row.id);
+    if (!placed) continue;
+    const { via, content } = placed;
+    const after_message_id = window.last?.id ?? null;
+    const message = via === 'message' ? appendMessage(session, { role: 'user', content, turn_id: turn.row.id }) : null;
+    placed.anchor ??= message?.position ?? null;
+    const place = { via, anchor: placed.anchor, after_message_id, message_id: message?.id ?? null };
+    settleSteer(session, turn, row, { status: 'delivered', step: turn.row.steps + 1, ...place });
+  }
+}
+
+/** Settles the steers that an ending turn did not deliver. Those that are not dropped become the next turn's prompt. */
+export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
+  for (const row of unsettledSteers(turn)) {
+    const reason = whyDropped(row, session.unstored.wordsOf(row) !== undefined, end);
+    if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
+  }
+  const rest = unsettledSteers(turn);
+  if (!rest[0]) return;
+  const content = rest.flatMap((row) => session.unstored.wordsOf(row) ?? []);
+  const promoted = addTurn(session, {
+    content,
+    client_id: rest[0].client_id,
+    sender_id: rest[0].sender_id,
+    promoted: true,
+  });
+  for (const row of rest) settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: promoted.row.id });
+}
+
+function whyDropped(row: SteerRow, hasWords: boolean, { reason }: TurnEnd): SteerRow['reason'] {
+  if (reason === 'user') return 'interrupted';
+  if (reason === 'shutdown' && !row.persist) return 'shutdown';
+  if (!hasWords) return 'server_restart';
+  return row.pinned || INTENTS[row.intent].isLast ? 'turn_ended' : null;
+}

@@ -1,0 +1,93 @@
+import type { CountersRow, HistoryState, SettingsRow, TurnRow } from '../../db/schema.ts';
+import type { Change } from '../../db/writes.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { EventData } from '../../protocol/events.ts';
+import { addUsage, type Usage } from '../../protocol/usage.ts';
+import type { Effect, LoadedHistory } from '../effects/effect.ts';
+import type { LogInput } from '../events/log.ts';
+import type { Runtime } from '../runtime.ts';
+import type { TurnState } from '../turn/state.ts';
+import { turnView } from '../views.ts';
+import type { Unstored } from './unstored.ts';
+
+/** A session, as the functions of this folder see it. They change it, note their outputs, and never wait. */
+export interface SessionState {
+  readonly server: Readonly<Pick<Runtime, 'settings' | 'toolbox' | 'plugins' | 'draining'>>;
+  settings: SettingsRow;
+  counters: CountersRow;
+  /** The active turn. */
+  turn: TurnState | undefined;
+  queue: TurnState[];
+  /** A copy of what the store has, which is loaded when a turn needs it. */
+  cache: Partial<LoadedHistory>;
+  readonly unstored: Unstored;
+  outputs: Outputs;
+}
+
+/** What one input gives rise to. None of it takes effect until the input has been handled whole. */
+export interface Outputs {
+  readonly changes: Change[];
+  readonly events: LogInput[];
+  /** Null stops the effect that has the key. */
+  readonly effects: Map<string, Effect | null>;
+}
+
+export const noOutputs = (): Outputs => ({ changes: [], events: [], effects: new Map() });
+
+export function updateCounters(session: SessionState, fields: Partial<CountersRow>): void {
+  session.counters = { ...session.counters, ...fields };
+}
+
+export function updateHistory(session: SessionState, fields: Partial<HistoryState>): void {
+  updateCounters(session, { history: { ...session.counters.history, ...fields } });
+}
+
+export function updateTurn({ outputs }: SessionState, turn: TurnState, fields: Partial<TurnRow>): void {
+  turn.row = { ...turn.row, ...fields };
+  outputs.changes.push({ type: 'turn', row: turn.row });
+}
+
+export function charge(session: SessionState, turn: TurnState, usage: Usage): void {
+  updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
+  updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
+}
+
+/** Adds a stored event. `message` is the position of a message that has its bulk. */
+export function emit(session: SessionState, turn_id: string | null, data: EventData, message?: number | null): void {
+  session.outputs.events.push({ type: 'stored', data, turn_id, message: message ?? null });
+}
+
+export function emitTurn(session: SessionState, { row }: TurnState, type: `turn.${string}` & EventData['type']): void {
+  emit(session, row.id, { type, turn: turnView(row) }, row.reply);
+}
+
+/** Starts an effect that ends with the turn, or with null stops it. */
+export function setEffect(session: SessionState, turn: TurnState, key: string, effect: Effect | null): void {
+  if (effect) turn.effects.add(key);
+  else turn.effects.delete(key);
+  session.outputs.effects.set(key, effect);
+}
+
+/** Makes the turn wait for one effect. */
+export function beginActivity(
+  session: SessionState,
+  turn: TurnState,
+  activity: TurnState['activity'],
+  effect: Effect,
+): void {
+  turn.activity = activity;
+  setEffect(session, turn, 'activity', effect);
+}
+
+export function endActivity(session: SessionState, turn: TurnState): void {
+  turn.activity = undefined;
+  setEffect(session, turn, 'activity', null);
+}
+
+/** The active turn, if it is the one that the caller means. */
+export function activeTurn({ turn }: SessionState, expectedId: string | undefined): TurnState {
+  if (!turn) throw new Refusal('no_active_turn', 'No turn is active in this session. Start one first.');
+  if (expectedId === undefined || expectedId === turn.row.id) return turn;
+  const detail = `The active turn is ${turn.row.id}, not the expected one. Look at it before sending this again.`;
+  throw new Refusal('turn_mismatch', detail, { active_turn_id: turn.row.id });
+}

@@ -1,0 +1,99 @@
+import type { SteerRow } from '../../db/schema.ts';
+import { newId } from '../../ids.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { now } from '../../time.ts';
+import type { Admitted } from '../command.ts';
+import { refuseIfDraining } from '../runtime.ts';
+import { INTENTS } from '../steer/intents.ts';
+import { refuseIfSlotOverflows } from '../steer/limits.ts';
+import { type TurnState, unsettledSteers } from '../turn/state.ts';
+import { persistedSteersChanged } from './history.ts';
+import { addTurn } from './queue.ts';
+import { saveSteer, settleSteer } from './slot.ts';
+import { activeTurn, type SessionState, updateCounters } from './state.ts';
+
+/** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
+export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
+  const { content, expected_turn_id, intent = 'note', client_id = null, sender_id } = command;
+  const needsTurn = expected_turn_id !== undefined || INTENTS[intent].isLast;
+  const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
+  if (active?.row.kind === 'compaction')
+    throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
+  if (active) refuseIfSlotIsFull(session, active, content);
+  else refuseIfDraining(session.server);
+
+  updateCounters(session, { steer_count: session.counters.steer_count + 1 });
+  const turn = active ?? addTurn(session, { content, client_id, sender_id, promoted: true });
+  const row = withWords(session, turn, content, {
+    id: newId('steer'),
+    session_id: session.settings.id,
+    position: session.counters.steer_count,
+    turn_id: active?.row.id ?? null,
+    client_id,
+    intent,
+    persist: command.persist ?? session.settings.persist_steers,
+    pinned: expected_turn_id !== undefined,
+    status: 'pending',
+    via: null,
+    step: null,
+    anchor: null,
+    after_message_id: null,
+    message_id: null,
+    reason: null,
+    promoted_turn_id: null,
+    sender_id,
+    created_at: now(),
+    settled_at: null,
+    content: null,
+  });
+  if (active) saveSteer(session, turn, row, 'pending');
+  else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
+  return row.id;
+}
+
+/** Edits or retracts a steer, if it is pending. */
+export function changeSteer(
+  session: SessionState,
+  command: Admitted<'edit_steer' | 'retract_steer'>,
+): string | undefined {
+  const { turn } = session;
+  const row = turn?.steers.get(command.steer_id);
+  if (!turn || row?.status !== 'pending') return undefined;
+  if (command.type === 'edit_steer') {
+    refuseIfSlotIsFull(session, turn, command.content, row);
+    saveSteer(session, turn, withWords(session, turn, command.content, row), 'edited');
+  } else {
+    settleSteer(session, turn, row, { status: 'retracted' });
+    turn.steers.delete(row.id);
+  }
+  return row.id;
+}
+
+/** Erases a steer's stored words. One that has yet to settle goes on as if it had never been persisted. */
+export function forgetSteer(session: SessionState, id: string): void {
+  const { turn } = session;
+  const row = turn?.steers.get(id);
+  if (turn && row?.content) {
+    const erased = { ...row, persist: false, content: null };
+    saveSteer(session, turn, row.settled_at ? erased : withWords(session, turn, row.content, erased));
+  } else session.outputs.changes.push({ type: 'forget_steer', id });
+  // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
+  updateCounters(session, { forget_count: session.counters.forget_count + 1 });
+  persistedSteersChanged(session);
+}
+
+/** The one place that decides whether a steer's words may reach the store. */
+function withWords(session: SessionState, turn: TurnState, content: InputBlock[], row: SteerRow): SteerRow {
+  if (row.persist) return { ...row, content };
+  session.unstored.of(turn.row.id).steerWords.set(row.id, content);
+  return row;
+}
+
+function refuseIfSlotIsFull(session: SessionState, turn: TurnState, content: InputBlock[], replaced?: SteerRow): void {
+  const others = unsettledSteers(turn).filter((row) => row !== replaced);
+  refuseIfSlotOverflows(
+    [...others.map((row) => session.unstored.wordsOf(row) ?? []), content],
+    session.server.settings,
+  );
+}

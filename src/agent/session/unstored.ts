@@ -1,0 +1,41 @@
+import type { Settings } from '../../config.ts';
+import type { SteerRow } from '../../db/schema.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import type { EventData } from '../../protocol/events.ts';
+import { fitsInSlot } from '../steer/limits.ts';
+
+interface TurnText {
+  context?: string | undefined;
+  system?: string | undefined;
+  readonly steerWords: Map<string, InputBlock[]>;
+  /** The ids of the retracted steers that still have words, oldest first. */
+  readonly retracted: string[];
+}
+
+/** The text that must never reach the store, by turn. It outlives a failed commit, which the rest of memory does not. */
+export class Unstored {
+  readonly turns = new Map<string, TurnText>();
+
+  of(turnId: string): TurnText {
+    const text = this.turns.get(turnId) ?? { steerWords: new Map(), retracted: [] };
+    this.turns.set(turnId, text);
+    return text;
+  }
+
+  /** A steer's words, stored or not. A steer that was sent to an idle session belongs to the turn that it became. */
+  wordsOf({ id, content, turn_id, promoted_turn_id }: SteerRow): InputBlock[] | undefined {
+    return content ?? this.turns.get(turn_id ?? promoted_turn_id ?? '')?.steerWords.get(id);
+  }
+
+  /** Drops the text that a committed event has made needless. Until then, a failed commit would need it again. */
+  release(event: EventData, limits: Settings): void {
+    if (event.type === 'turn.ended') this.turns.delete(event.turn.id);
+    const text = event.type === 'steer.retracted' && this.turns.get(event.steer.turn_id ?? '');
+    if (!text) return;
+    // A slot's worth is kept, since sending and retracting could otherwise fill the heap.
+    const { retracted, steerWords } = text;
+    const kept = () => retracted.map((id) => steerWords.get(id) ?? []);
+    retracted.push(event.steer.id);
+    while (!fitsInSlot(kept(), limits)) steerWords.delete(retracted.shift() ?? '');
+  }
+}

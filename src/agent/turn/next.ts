@@ -1,0 +1,86 @@
+import type { HistoryState, SettingsRow } from '../../db/schema.ts';
+import {
+  type Call,
+  type Draft,
+  hasPending,
+  hasPlacedStop,
+  type TurnEnd,
+  type TurnPrompt,
+  type TurnState,
+} from './state.ts';
+
+export type Action =
+  | { type: 'load_history' }
+  | { type: 'ask_model' | 'compact'; prompt: TurnPrompt }
+  | { type: 'cut_reply'; draft: Draft }
+  | { type: 'check_call' | 'ask_approval' | 'start_call' | 'skip_call'; call: Call }
+  | { type: 'end'; end: TurnEnd };
+
+/** What the decision takes from the turn's session and server. */
+export interface Surroundings extends Pick<SettingsRow, 'approval' | 'max_steps'> {
+  history: HistoryState;
+  contextTokens: number | undefined;
+}
+
+/** What a turn does next, or undefined if it has to wait for an input. It is pure. */
+export function next(turn: TurnState, around: Surroundings): Action | undefined {
+  const { activity, prompt } = turn;
+  // The last reply after a `stop` takes no more steers, so there is nothing to cut it for.
+  if (activity?.type === 'writing' && !activity.isLast && hasPending(turn, 'cancelsReply'))
+    return { type: 'cut_reply', draft: activity };
+  if (activity) return undefined;
+  if (!prompt) return { type: 'load_history' };
+  if (turn.calls.length > 0) return nextForCalls(turn, around.approval);
+  // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
+  const end = endOf(turn, around.max_steps);
+  if (end) return { type: 'end', end };
+  if (isPaused(turn)) return undefined;
+  return { type: needsCompaction(turn, prompt, around) ? 'compact' : 'ask_model', prompt };
+}
+
+/** A `stop` overrides a pause. */
+const isPaused = (turn: TurnState): boolean =>
+  turn.row.status === 'paused' && !hasPending(turn, 'isLast') && !hasPlacedStop(turn);
+
+function endOf(turn: TurnState, maxSteps: number): TurnEnd | undefined {
+  const { progress, steps } = turn.row;
+  if (turn.error) return { status: 'failed', reason: 'model_error', error: turn.error };
+  if (progress === 'stopped') return { status: 'completed', reason: 'stopped' };
+  if (progress === 'answered' && !hasPending(turn)) return { status: 'completed', reason: 'answered' };
+  // The steer that cut the reply was retracted, and the model cannot go on from its own half sentence.
+  if (progress === 'cut' && !hasPending(turn) && !isPaused(turn)) return { status: 'interrupted', reason: 'user' };
+  return steps >= maxSteps ? { status: 'completed', reason: 'max_steps' } : undefined;
+}
+
+/** Calls run in order, and neighbouring read-only calls run together. */
+function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
+  const [paused, skips] = [isPaused(turn), hasPending(turn, 'skipsCalls')];
+  let isFirst = true;
+  for (const call of turn.calls) {
+    const { state, name } = call.row;
+    if (state === 'finished') continue;
+    if (!isFirst && !call.readOnly) break;
+    if (state === 'waiting' && skips) return { type: 'skip_call', call };
+    if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused) {
+      if (skips) return { type: 'skip_call', call };
+      if (call.check === 'due') return { type: 'check_call', call };
+      return { type: state === 'planned' && approval.includes(name) ? 'ask_approval' : 'start_call', call };
+    }
+    if (!call.readOnly) break;
+    isFirst = false;
+  }
+  return undefined;
+}
+
+function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: Surroundings): boolean {
+  if (turn.row.kind === 'compaction') return true;
+  const isFull = turn.attempts.overflowed || history.tokens >= (contextTokens ?? 0.8 * limits.window);
+  return isFull && canCompact(turn, history);
+}
+
+/** A prompt with no reply yet stays as it is. */
+export const lastToSummarise = ({ row }: TurnState, { length }: HistoryState): number =>
+  length === row.prompt ? length - 1 : length;
+
+export const canCompact = (turn: TurnState, history: HistoryState): boolean =>
+  lastToSummarise(turn, history) > history.summarised;

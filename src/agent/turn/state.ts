@@ -1,0 +1,106 @@
+import type { CallRow, MessageRow, SteerRow, TurnInput, TurnRow } from '../../db/schema.ts';
+import type { ToolUseBlock } from '../../protocol/content.ts';
+import type { TurnError } from '../../protocol/turns.ts';
+import type { ModelLimits } from '../../providers/provider.ts';
+import type { ReplyReader } from '../../providers/reply.ts';
+import type { HeadAndTail } from '../../tools/budget.ts';
+import type { Additions, PlacedSteer, Rendered, Window } from '../prompt/render.ts';
+import { INTENTS, type IntentRules } from '../steer/intents.ts';
+
+/** A turn that has not ended. Its rows are stored, and everything else is only in memory. */
+export interface TurnState {
+  row: TurnRow;
+  /** In the order of their acknowledgements. A retracted steer leaves. */
+  readonly steers: Map<string, SteerRow>;
+  /** The calls of the last reply, until their results become a message. */
+  calls: Call[];
+
+  readonly sender: Pick<TurnInput, 'platform' | 'sender_id'>;
+  /** Undefined until the history is loaded. */
+  prompt?: TurnPrompt;
+  /** The steers that are in its requests, by id. Each stays there, byte for byte, for the rest of the turn. */
+  readonly placed: Map<string, PlacedSteer>;
+  /** What the turn is waiting for, apart from calls. */
+  activity?: Draft | SummaryDraft | { type: 'preparing' | 'backing_off' } | undefined;
+  /** What has gone wrong so far in asking for the next reply. */
+  attempts: { failed: number; overflowed?: boolean; droppedThinking?: boolean };
+  compaction?: Compaction | undefined;
+  /** Set when the model has failed for good. */
+  error?: TurnError;
+  /** The keys of the effects to stop when it ends. */
+  readonly effects: Set<string>;
+}
+
+/** What a turn's requests are made from, apart from its own steers. */
+export interface TurnPrompt {
+  readonly window: Window;
+  readonly additions: Omit<Additions, 'steers'>;
+  readonly limits: ModelLimits;
+}
+
+/** A reply that the model has been asked for. */
+export interface Draft extends Omit<Rendered, 'request'> {
+  readonly type: 'writing';
+  readonly id: string;
+  readonly prompt: TurnPrompt;
+  readonly reader: ReplyReader;
+  /** It follows a `stop`, so it may make no calls. */
+  readonly isLast: boolean;
+}
+
+export interface SummaryDraft {
+  readonly type: 'summarising';
+  readonly prompt: TurnPrompt;
+  readonly reader: ReplyReader;
+  readonly compaction: Compaction;
+  /** How much of the transcript is in the request. */
+  readonly length: number;
+}
+
+/** A transcript that does not fit the window is folded into the summary piece by piece. */
+export interface Compaction {
+  readonly covered: MessageRow[];
+  transcript: string;
+  summary: string | undefined;
+  pieceLength: number;
+  failed: number;
+}
+
+export interface Call {
+  row: CallRow;
+  readonly input: ToolUseBlock['input'];
+  readonly readOnly: boolean;
+  /** Whether the plugins have let it through. */
+  check: 'due' | 'running' | 'passed';
+  /** What it has printed so far, which is its result if it is interrupted. */
+  readonly output: HeadAndTail;
+}
+
+export type TurnEnd =
+  | { status: 'completed'; reason: 'answered' | 'stopped' | 'max_steps' }
+  | { status: 'interrupted'; reason: 'user' | 'server_restart' | 'shutdown' }
+  | { status: 'failed'; reason: 'model_error' | 'internal_error'; error: TurnError }
+  | { status: 'cancelled'; reason: 'user' };
+
+export const newTurnState = (row: TurnRow): TurnState => ({
+  row,
+  steers: new Map(),
+  calls: [],
+  sender: { platform: row.input?.platform ?? null, sender_id: row.input?.sender_id ?? null },
+  placed: new Map(),
+  attempts: { failed: 0 },
+  effects: new Set(),
+});
+
+export const unsettledSteers = (turn: TurnState): SteerRow[] =>
+  [...turn.steers.values()].filter((steer) => steer.settled_at === null);
+
+/** Whether a steer is pending, with this rule if one is given. So a retraction takes a steer's effect back. */
+export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boolean {
+  for (const { status, intent } of steers.values())
+    if (status === 'pending' && (!rule || INTENTS[intent][rule])) return true;
+  return false;
+}
+
+export const hasPlacedStop = ({ placed }: TurnState): boolean =>
+  [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);

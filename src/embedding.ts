@@ -1,0 +1,24 @@
+import type { SettingsInput } from './config.ts';
+import type { Plugin } from './plugins/plugin.ts';
+import type { AnthropicOptions } from './providers/anthropic/provider.ts';
+
+// These types are public, so they import nothing that reaches the store's.
+
+export interface ServerOptions extends Omit<SettingsInput, 'plugins'> {
+  /** Bundled names, module paths, package names or plugins, in order. */
+  plugins?: string | (string | Plugin)[];
+  /** Tools of your own, beside the built-in ones. */
+  tools?: Plugin['tools'];
+  /** For the model's client. What is left out is read from the environment, as the SDK does. */
+  anthropic?: AnthropicOptions;
+}
+
+export interface Server {
+  readonly url: string;
+  /** The operator's token. */
+  readonly token: string;
+  /** The model of sessions that name none. */
+  readonly model: string;
+  /** Gives running turns their grace period, and then stops. A second call ends the grace at once. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,35 @@
+import type { Event } from './events.ts';
+
+export type Format = 'sse' | 'ndjson';
+
+/** An event on its way out. It is serialised when the first viewer needs it, and once for all of them. */
+export class Frame {
+  readonly event: Event;
+  readonly #id: string | undefined;
+  #sse: string | undefined;
+  #ndjson: string | undefined;
+
+  constructor(event: Event, id?: string) {
+    this.event = event;
+    this.#id = id;
+  }
+
+  as(format: Format): string {
+    if (format === 'ndjson') {
+      this.#ndjson ??= `${JSON.stringify({ ...this.event, id: this.#id })}\n`;
+      return this.#ndjson;
+    }
+    this.#sse ??= `${this.#id ? `id: ${this.#id}\n` : ''}event: ${this.event.type}\ndata: ${JSON.stringify(this.event)}\n\n`;
+    return this.#sse;
+  }
+}
+
+/** A viewer's place in a stream of events. */
+export interface Feed {
+  /** The next few frames, or none if the viewer has caught up. A promise means that the store had to be read. */
+  read(): Frame[] | Promise<Frame[]>;
+  /** True once nothing more will come. */
+  readonly done: boolean;
+  /** Calls `wake` when there may be more to read, until the returned function is called. */
+  watch(wake: () => void): () => void;
+}

@@ -1,0 +1,42 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Block } from '../../protocol/content.ts';
+import { textBlock } from '../../protocol/text.ts';
+import type { ModelEvent } from '../provider.ts';
+
+/** The neutral form of a raw event, if it has one. */
+export function eventOf(raw: Anthropic.RawMessageStreamEvent): ModelEvent | undefined {
+  switch (raw.type) {
+    case 'message_start':
+      return { type: 'begin', usage: raw.message.usage };
+    case 'content_block_start':
+      return { type: 'block_start', index: raw.index, block: blockOf(raw.content_block) };
+    case 'content_block_delta':
+      return deltaOf(raw);
+    case 'content_block_stop':
+      return { type: 'block_end', index: raw.index };
+    case 'message_delta':
+      return { type: 'stop', reason: raw.delta.stop_reason, usage: raw.usage };
+    case 'message_stop':
+      return { type: 'end' };
+  }
+}
+
+function blockOf(raw: Anthropic.RawContentBlockStartEvent['content_block']): Block | null {
+  if (raw.type === 'text') return textBlock(raw.text ?? '');
+  if (raw.type === 'thinking') return { type: raw.type, thinking: raw.thinking, signature: raw.signature ?? '' };
+  if (raw.type === 'redacted_thinking') return { type: raw.type, data: raw.data };
+  if (raw.type !== 'tool_use') return null;
+  return {
+    type: raw.type,
+    id: raw.id,
+    name: raw.name.toWellFormed(),
+    input: (raw.input ?? {}) as Record<string, unknown>,
+  };
+}
+
+function deltaOf({ index, delta }: Anthropic.RawContentBlockDeltaEvent): ModelEvent | undefined {
+  if (delta.type === 'text_delta') return { type: 'delta', index, text: delta.text };
+  if (delta.type === 'thinking_delta') return { type: 'delta', index, text: delta.thinking };
+  if (delta.type === 'input_json_delta') return { type: 'delta', index, text: delta.partial_json };
+  return delta.type === 'signature_delta' ? { type: 'signature', index, text: delta.signature } : undefined;
+}

@@ -1,0 +1,160 @@
+import { randomUUID } from 'node:crypto';
+import type { Block, ToolUseBlock } from '../protocol/content.ts';
+import { measureJson } from '../protocol/json.ts';
+import { isBlank, isObject, isThinking, textBlock, wellFormed, wholeCharacters } from '../protocol/text.ts';
+import { NO_USAGE, type Usage } from '../protocol/usage.ts';
+import type { Counts, Fault, ModelEvent } from './provider.ts';
+
+/** Deeper input would overflow the stack of whatever copies or stores it. */
+const MAX_INPUT_DEPTH = 200;
+
+export interface Reply {
+  /** Fit to be stored and sent back, and perhaps empty. */
+  content: Block[];
+  /** Ids of calls whose input did not parse. They are answered with an error, and not run. */
+  malformed: Set<string>;
+  /** The size of the request and the reply together, as the model counted it. */
+  tokens: number;
+}
+
+/** What an event adds to the reply as viewers see it. */
+export interface Delta {
+  kind: 'text' | 'thinking';
+  text: string;
+}
+
+interface OpenBlock {
+  start: Block | null;
+  /** Text, thinking or input JSON. They are joined once, at the end. */
+  parts: string[];
+  signature: string;
+  /** Text that cannot be shown yet: blank so far, or ending in half a character. */
+  buffered: string;
+  /** Whether a lone surrogate in it had to be replaced. */
+  altered: boolean;
+}
+
+/** Puts a reply together from its events. The text of its deltas is exactly the text of the reply that it gives. */
+export class ReplyReader {
+  readonly #blocks = new Map<number, OpenBlock>();
+  usage: Usage = NO_USAGE;
+  stopReason: string | null = null;
+  complete = false;
+  hasText = false;
+  fault: Fault | undefined;
+
+  take(event: ModelEvent): Delta | undefined {
+    switch (event.type) {
+      case 'block_start':
+        return this.#open(event.index, event.block);
+      case 'delta':
+      case 'signature':
+        return this.#extend(this.#blocks.get(event.index), event);
+      case 'block_end':
+        return this.#addText(this.#blocks.get(event.index), '', true);
+      case 'begin':
+        this.#count(event.usage);
+        break;
+      case 'stop':
+        this.stopReason = event.reason;
+        this.#count(event.usage);
+        break;
+      case 'end':
+        this.complete = true;
+        break;
+      case 'fault':
+        this.fault = event.fault;
+    }
+    return undefined;
+  }
+
+  /** The reply so far. Calls are kept only if the model stopped in order to make them. */
+  reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
+    const keepsCalls = allowsCalls && this.complete && this.stopReason === 'tool_use';
+    const reply: Reply = {
+      content: [],
+      malformed: new Set(),
+      tokens: Object.values(this.usage).reduce((a, b) => a + b),
+    };
+    if (this.stopReason === 'refusal') return { ...reply, tokens: 0 };
+    // Thinking is signed over all that came before it, so none survives a block that was changed or left out.
+    let intact = true;
+    for (const { start, parts, signature, altered } of this.#blocks.values()) {
+      const body = parts.join('');
+      if (start?.type === 'text' && body) {
+        reply.content.push(textBlock(body));
+        intact &&= !altered;
+      } else if (start?.type === 'tool_use' && keepsCalls) intact = addCall(reply, start, body, isTaken) && intact;
+      else if (start?.type === 'thinking' && intact && signature && body.isWellFormed()) {
+        reply.content.push({ type: 'thinking', thinking: body, signature });
+      } else if (start?.type === 'redacted_thinking' && intact) reply.content.push(start);
+      else intact = false;
+    }
+    reply.content.length = reply.content.findLastIndex((block) => !isThinking(block)) + 1;
+    return reply;
+  }
+
+  #open(index: number, start: Block | null): Delta | undefined {
+    const block: OpenBlock = { start, parts: [], signature: '', buffered: '', altered: false };
+    this.#blocks.set(index, block);
+    if (start?.type === 'thinking') Object.assign(block, { parts: [start.thinking], signature: start.signature });
+    return start?.type === 'text' ? this.#addText(block, start.text) : undefined;
+  }
+
+  #extend(block: OpenBlock | undefined, { type, text }: { type: string; text: string }): Delta | undefined {
+    if (!block || !text) return undefined;
+    if (block.start?.type === 'text') return this.#addText(block, text);
+    if (type === 'signature') block.signature += text;
+    else block.parts.push(text);
+    return type === 'delta' && block.start?.type === 'thinking' ? { kind: 'thinking', text } : undefined;
+  }
+
+  /** A blank block is left out of the reply, so a block's text is shown only once it is known not to be one. */
+  #addText(block: OpenBlock | undefined, more: string, isEnd = false): Delta | undefined {
+    if (block?.start?.type !== 'text') return undefined;
+    const all = block.buffered + more;
+    const end = isEnd ? all.length : wholeCharacters(all, all.length);
+    const ready = all.slice(0, end);
+    if (!ready || (block.parts.length === 0 && isBlank(ready))) {
+      block.buffered = all;
+      return undefined;
+    }
+    const text = ready.toWellFormed();
+    block.buffered = all.slice(end);
+    block.altered ||= text !== ready;
+    block.parts.push(text);
+    this.hasText = true;
+    return { kind: 'text', text };
+  }
+
+  #count(counts: Counts): void {
+    this.usage = {
+      input_tokens: counts?.input_tokens ?? this.usage.input_tokens,
+      output_tokens: counts?.output_tokens ?? this.usage.output_tokens,
+      cache_creation_input_tokens: counts?.cache_creation_input_tokens ?? this.usage.cache_creation_input_tokens,
+      cache_read_input_tokens: counts?.cache_read_input_tokens ?? this.usage.cache_read_input_tokens,
+    };
+  }
+}
+
+/** Adds a call in a form that the API will take back, and says whether that is the form that it came in. */
+function addCall(reply: Reply, start: ToolUseBlock, json: string, isTaken: (callId: string) => boolean): boolean {
+  const repeats =
+    isTaken(start.id) || reply.content.some((block) => block.type === 'tool_use' && block.id === start.id);
+  const id = repeats ? `${start.id}_${randomUUID().slice(-8)}` : start.id;
+  const parsed = parseObject(json || JSON.stringify(start.input));
+  const call: ToolUseBlock = { type: 'tool_use', id, name: start.name, input: wellFormed(parsed ?? {}) };
+  reply.content.push(call);
+  if (!parsed) reply.malformed.add(id);
+  return !repeats && JSON.stringify(call.input) === JSON.stringify(parsed);
+}
+
+function parseObject(json: string): Record<string, unknown> | undefined {
+  if (measureJson(json).depth > MAX_INPUT_DEPTH) return undefined;
+  try {
+    const value: unknown = JSON.parse(json);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
