@@ -4,6 +4,14 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/browser/**'],
+    globalSetup: 'test/support/bundle.ts',
+    maxWorkers: '100%',
+    // Loading and warming up the server anew for each file would cost more than most files' tests. So files share a
+    // worker's modules and globals, and a test must undo what it changes. The next options do so for all but fake timers.
+    isolate: false,
+    unstubEnvs: true,
+    unstubGlobals: true,
+    restoreMocks: true,
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -17,7 +17,7 @@ function run(app, program: string, args: string[], variables = {}) {
 }
 
 const midturn = (app, ...args: string[]) =>
-  run(app, process.execPath, [...CLI, ...args], { MIDTURN_DATA_DIR: app.dataDir, MIDTURN_PORT: '0' });
+  run(app, process.execPath, [CLI, ...args], { MIDTURN_DATA_DIR: app.dataDir, MIDTURN_PORT: '0' });
 
 describe('midturn', () => {
   test('prints its version, and help with every command and flag, and makes no data folder for them', async () => {

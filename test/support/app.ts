@@ -4,19 +4,17 @@ import assert from 'node:assert/strict';
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { Watch } from './gate.ts';
 import { FakeModel } from './model.ts';
 import { TestSession } from './session.ts';
 import { EventStream } from './stream.ts';
 import { canary, HeldTool } from './tools.ts';
 
-const TSX = pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href;
-/** Node's arguments for running `midturn` from source, in any folder. */
-export const CLI = ['--import', TSX, fileURLToPath(new URL('../../src/cli.ts', import.meta.url))];
+/** The bundled `midturn` command: the one that bundle.ts made for this run, or else that of `npm run build`. */
+export const CLI = process.env.TEST_CLI ?? fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
 export interface CallOptions {
   headers?: Record<string, string>;
@@ -76,7 +74,7 @@ export class App {
       ...Object.assign(this.#options, variables),
     };
     const from = this.log.length;
-    const child = spawn(process.execPath, [...CLI, 'serve'], { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(process.execPath, [CLI, 'serve'], { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
     for (const pipe of [child.stdout, child.stderr]) {
       pipe.setEncoding('utf8').on('data', (text) => {
         this.log += text;
