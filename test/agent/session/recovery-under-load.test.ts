@@ -1,4 +1,4 @@
-// KILL_ROUNDS=50 KILL_SEED=7 runs it longer, and at other moments.
+// `npm run test:long` kills more often, and KILL_ROUNDS=50 KILL_SEED=7 before it kills at other moments.
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
@@ -9,7 +9,7 @@ import { shownText } from '../../support/stream.ts';
 import { bash } from '../../support/tools.ts';
 import { resumed, seeded, story } from '../events/story.ts';
 
-const ROUNDS = Number(process.env.KILL_ROUNDS ?? 4);
+const ROUNDS = Number(process.env.KILL_ROUNDS ?? 2);
 const SEED = Number(process.env.KILL_SEED ?? 2026);
 
 /** One client: it keeps its session busy, watches it, and remembers all that it was told. */

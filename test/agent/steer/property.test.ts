@@ -1,5 +1,5 @@
 // Random sequences of turns, steers, edits, pauses, interrupts, provider faults and restarts, against the real server.
-// For a long run: PROPERTY_RUNS=10000 PROPERTY_SEED=7 npx vitest run test/agent/steer/property.test.ts
+// `npm run test:long` plays more of them, and PROPERTY_RUNS=10000 PROPERTY_SEED=7 before it plays others.
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
@@ -8,14 +8,16 @@ import { Play } from './property/play.ts';
 import { Rig } from './property/rig.ts';
 import { SEQUENCES } from './property/sequences.ts';
 
-const DEFAULT_RUNS = 100;
-const numRuns = Number(process.env.PROPERTY_RUNS || DEFAULT_RUNS);
+const numRuns = Number(process.env.PROPERTY_RUNS || 20);
 const seed = Number(process.env.PROPERTY_SEED || 1);
 
 /** Every sequence searches the whole database, so it is replaced before it grows large. */
 const SEQUENCES_PER_RIG = 10;
 
-/** A run that never came to one of these would prove too little. */
+/** From this many sequences on, a run is long. */
+const LONG_RUN = 100;
+
+/** A long run that never came to one of these would prove too little. */
 const MUST_REACH = [
   ...['marker', 'message', 'promoted', 'retracted', 'interrupted', 'turn_ended'].map((fate) => `steer ${fate}`),
   ...['answered', 'stopped', 'max_steps', 'user', 'model_error', 'server_restart', 'shutdown'].map(
@@ -64,6 +66,7 @@ test('steering keeps its promises through any sequence of events', { timeout: 0 
   });
   await fc.assert(property, { numRuns, seed });
 
-  if (numRuns > DEFAULT_RUNS) console.info(`${numRuns} sequences from seed ${seed} reached`, reached);
-  if (numRuns >= DEFAULT_RUNS) expect(MUST_REACH.filter((state) => !reached[state])).toEqual([]);
+  if (numRuns < LONG_RUN) return;
+  console.info(`${numRuns} sequences from seed ${seed} reached`, reached);
+  expect(MUST_REACH.filter((state) => !reached[state])).toEqual([]);
 });
