@@ -1,56 +1,89 @@
-// Stored data opens in every later release. Each fixture is a database that a release really wrote (.sql), and what
-// that release answered about it (.json). If this fails, mend the migration, and never the fixture.
-import fs from 'node:fs';
+// Stored data opens in every later release. A fixture holds a data folder that a release really wrote, up to a kill -9
+// amid open work, with what that release answered before the kill and after a restart on a copy of the folder.
+// fixtures/record.ts made 0.1.0 from a build of commit e308c66. If this fails, mend the code, and never the fixture.
+import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { resumed } from '../agent/events/story.ts';
 import { prepare } from '../support/harness.ts';
-import { markersOf, textOf } from '../support/prompt.ts';
-import { IMAGE } from '../support/tools.ts';
-import { withDatabase } from './connect.ts';
+import { keyOf, markersOf, textOf } from '../support/prompt.ts';
+import { ask, load, pack, unpack } from './fixtures/release.ts';
 
-const fixture = (name: string) => fs.readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8');
-
-describe.for(['0.1.0'])('a database of release %s', (release) => {
-  const then = JSON.parse(fixture(`${release}.json`));
+describe.for(['0.1.0'])('a data folder of release %s', (release) => {
+  const then = load(release);
 
   async function open(options = {}) {
-    // Its token and its idempotency key last a day.
-    vi.setSystemTime(then.time);
+    // Its tokens and its idempotency keys last a day.
+    vi.setSystemTime(Date.parse(then.killedAt) + 1000);
     onTestFinished(() => void vi.useRealTimers());
     const app = await prepare();
-    fs.mkdirSync(app.dataDir);
-    // A dump writes its full-text table straight into the schema.
-    withDatabase(app, (sqlite) => sqlite.unsafeMode().exec(fixture(`${release}.sql`)));
-    await app.listen(options);
-    const [session, crashed] = [app.wrap(then.session), app.wrap({ id: then.crashed })];
-    await crashed.idle();
-    return { app, session, crashed };
+    const finish = unpack(app, then);
+    await app.listen({ token: undefined, ...options });
+    const session = async (name: string) => app.wrap(await app.ok('GET', `/sessions/${then.sessions[name]}`));
+    return { app, finish, session };
   }
 
-  test('gives the answers that it gave then', async () => {
-    const { session } = await open();
-    expect((await session.call('GET', '', undefined, { token: then.token })).body).toMatchObject(then.session);
-    for (const list of ['messages', 'turns', 'steers'])
-      expect(await session.list(`/${list}`)).toMatchObject(then[list]);
-    expect(await resumed(session, '0', then.session.last_event_id)).toMatchObject(then.events);
-    const first = { content: [{ type: 'text', text: 'Where is staging?' }, IMAGE] };
-    const repeat = await session.post('/turns', first, { headers: { 'idempotency-key': 'first' } });
-    expect(repeat.body).toMatchObject(then.turns[0]);
+  /** An answer may have gained fields since. */
+  async function expectSame(app, exchanges) {
+    for (const { request, answer } of exchanges)
+      expect(await ask(app, then, request), JSON.stringify(request)).toMatchObject(answer);
+  }
+
+  test('gives the answers that it gave before the kill', async () => {
+    await expectSame((await open()).app, then.beforeKill);
   });
 
-  test('goes on from its summary, with its persisted steer', async () => {
-    const { app, session } = await open();
-    expect(await session.run()).toMatchObject({ status: 'completed' });
-    expect(app.model.last.raw).toContain('Staging is in Lisbon.');
-    expect(markersOf(app.model.last)).toMatchObject([{ text: expect.stringContaining('Never touch production') }]);
+  test('gives the answers that it gave during its own recovery, and after it', async () => {
+    const { app, finish } = await open();
+    await app.model.request(2);
+    await expectSame(app, then.recovering);
+    await finish();
+    await expectSame(app, then.recovered);
   });
 
-  test('has its open work recovered, and its passages recalled', async () => {
-    const { app, crashed } = await open({ plugins: ['recall'] });
-    expect((await crashed.idle()).map(({ reason }) => reason)).toEqual(['server_restart', 'answered', 'answered']);
-    expect(app.model.last.raw).toMatch(/finished.*outcome unknown.*A pending steer.*A queued turn/);
-    expect(app.hold.runs).toEqual([]);
-    await crashed.run('Where is staging?');
+  test('has its queue run in order, and none of its open calls', async () => {
+    const senders = [];
+    const { app, finish, session } = await open({
+      plugins: [{ name: 'watch', hooks: { pre_llm_call: (facts) => void senders.push(facts) } }],
+    });
+    await finish();
+    const running = await session('running');
+    const reasons = (await running.idle()).map(({ reason }) => reason);
+    expect(reasons).toEqual(['server_restart', 'answered', 'server_restart', 'answered']);
+    const last = app.model.requests.findLast(({ raw }) => raw.includes('Run three commands'));
+    expect(last.raw).toMatch(/finished.*outcome unknown.*Skipped.*A pending steer.*A queued turn/);
+    expect(senders).toContainEqual(
+      expect.objectContaining({ user_message: 'A queued turn', platform: 'chat', sender_id: 'ana' }),
+    );
+    const workspaces = Object.entries(then.files).filter(([name]) => name.startsWith('workspaces/'));
+    expect(pack(path.join(app.dataDir, 'workspaces'))).toEqual(
+      Object.fromEntries(workspaces.map(([name, bytes]) => [path.relative('workspaces', name), bytes])),
+    );
+  });
+
+  test.for(['main', 'fork'])('goes on from its summary, with its persisted steer and files: %s', async (name) => {
+    const { app, finish, session } = await open();
+    await finish();
+    app.model.script({ tools: [{ name: 'read', input: { file_path: 'notes.txt' } }] });
+    expect(await (await session(name)).run()).toMatchObject({ status: 'completed' });
+    const { last } = app.model;
+    expect(last.raw).toMatch(/Staging is in Lisbon\..*After the summary/);
+    expect(last.raw).not.toMatch(/Checking staging|To be forgotten|To be retracted|For this turn alone/);
+    expect(markersOf(last)).toMatchObject([{ text: expect.stringContaining('Never touch production') }]);
+    expect(keyOf(last)).toBe(then.key);
+    expect(textOf(last.last)).toContain('Lisbon');
+  });
+
+  test('takes a new turn in every session', async () => {
+    const { finish, session } = await open();
+    await finish();
+    for (const name of Object.keys(then.sessions))
+      expect(await (await session(name)).run(), name).toMatchObject({ status: 'completed' });
+  });
+
+  test('has its passages recalled, but for those of a session that was deleted or left the scope', async () => {
+    const { app, finish, session } = await open({ plugins: ['recall'] });
+    await finish();
+    await (await session('running')).run('Where is staging?');
     expect(textOf(app.model.last.last)).toContain('Checking staging 😀');
+    expect(app.model.last.raw).not.toMatch(/on the moon|on Mars/);
   });
 });

@@ -25,7 +25,7 @@ export interface CallOptions {
 
 export class App {
   url = '';
-  readonly token = canary('operator-');
+  token = canary('operator-');
   readonly apiKey = canary('sk-test-');
   /** Scratch space, which holds `dataDir`. */
   readonly dir = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-test-')));
