@@ -52,7 +52,7 @@ it.each([
     [{ name: 'a', hooks: { preLlmCall() {} } }],
     /"a": hooks: preLlmCall is not one of pre_llm_call, pre_tool_call, on_/,
   ],
-  [[{ name: 'a', pre_llm_call() {} }], /"a": pre_llm_call is not one of name, hooks, tools/],
+  [[{ name: 'a', pre_llm_call() {} }], /"a": pre_llm_call is not one of name, history, hooks, tools/],
   [[{ name: 'a', hooks: { on_event: 'x' } }], /"a": hooks.on_event: must be a function/],
   [[{ name: 'a', tools: [{ ...tool, name: 'a b' }] }], /"a": tools.0.name: use 1 to 128/],
   [[{ name: 'a', tools: [{ ...tool, run: undefined }] }], /"a": tools.0.run: must be a function/],

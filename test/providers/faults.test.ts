@@ -149,9 +149,17 @@ describe('a fault that will not pass', () => {
     app.model.script(quoting(500), quoting(422));
     await session.steer(words, { expected_turn_id: (await session.get()).active_turn_id });
     const { error } = await finish();
-    expect(error.message).toMatch(/^Upstream choked on .*\[…\].*tool_result/);
+    expect(error.message).toMatch(/^Upstream choked on \[\{"type":"text","text":"\[…\].*\}\]$/);
     expect(JSON.stringify([error, await session.event('model.retrying')])).not.toContain(keyOf(app.model.last));
     app.assertNotWritten(words, context, system);
+  });
+
+  test('cuts out a long run of one character', async () => {
+    const app = await start();
+    const session = await app.session();
+    const run = '='.repeat(10_000);
+    app.model.script({ status: 422, message: `Bad: ${run}` });
+    expect((await session.run('go', { context: run })).error.message).toBe('Bad: […]');
   });
 
   const hex = (unit: string) => unit.charCodeAt(0).toString(16).padStart(4, '0');

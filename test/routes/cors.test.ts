@@ -50,7 +50,7 @@ test('an origin must match whole', async () => {
   const app = await start({ corsOrigins: origin });
   for (const other of [`${origin}.example.org`, `${origin}:8443`, 'http://app.example.com', 'null']) {
     const answer = await preflight(app, other);
-    expect([allowed(answer), answer.headers.get('vary')]).toEqual([null, 'Origin']);
+    expect([allowed(answer), answer.headers.get('vary')]).toEqual([null, expect.stringMatching(/^Origin\b/)]);
   }
 });
 

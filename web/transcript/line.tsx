@@ -1,23 +1,15 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
-import type { Steer } from '../../src/client/client.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
 import { moment } from '../parts/format.ts';
 import { Alert, useAction } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { Markdown } from '../parts/markdown.tsx';
-import type { SessionFeed } from '../session/feed.ts';
 import { CallStop } from './call.tsx';
+import type { LineProps } from './props.ts';
 import { type Row, rowsOf } from './rows.ts';
 import { SteerStop } from './steer.tsx';
 import { AheadStop, EndStop, QueuedStop } from './turn.tsx';
 import { Words } from './words.tsx';
-
-export interface LineProps {
-  feed: SessionFeed;
-  onEdit(steer: Steer): void;
-  /** Puts words that were never delivered back in the input box. */
-  onReuse(text: string): void;
-}
 
 function Stop({ row, ...line }: LineProps & { row: Row }) {
   switch (row.kind) {

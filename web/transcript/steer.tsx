@@ -4,7 +4,7 @@ import { duration } from '../parts/format.ts';
 import { Alert, useAction } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import { useAccess } from '../shell/access.ts';
-import type { LineProps } from './line.tsx';
+import type { LineProps } from './props.ts';
 import type { RowOf } from './rows.ts';
 import { Words } from './words.tsx';
 

@@ -2,7 +2,7 @@ import type { Turn } from '../../src/client/client.ts';
 import { count, duration, inputTokens, plural } from '../parts/format.ts';
 import { Alert, useAction } from '../parts/forms.tsx';
 import { useAccess } from '../shell/access.ts';
-import type { LineProps } from './line.tsx';
+import type { LineProps } from './props.ts';
 import type { Transcript } from './state.ts';
 
 const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
