@@ -51,12 +51,8 @@ async function main(): Promise<number> {
       expect('SESSION "text" [--intent INTENT] [--persist]', 2, Number.POSITIVE_INFINITY);
       const intent = Intent.optional().safeParse(values.intent);
       if (!intent.success) throw new Error(`Bad --intent: use ${Intent.options.join(', ')}.`);
-      const steer = {
-        sessionId: String(words[0]),
-        text: words.slice(1).join(' '),
-        intent: intent.data,
-        persist: values.persist,
-      };
+      const [sessionId = '', ...text] = words;
+      const steer = { sessionId, text: text.join(' '), intent: intent.data, persist: values.persist };
       return (await import('./client/terminal/steer.ts')).steerOnce({ ...(await server()), ...steer });
     }
     default:

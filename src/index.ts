@@ -1,13 +1,7 @@
 import type { Server, ServerOptions } from './embedding.ts';
 
-export {
-  definePlugin,
-  defineTool,
-  type OnEvent,
-  type Plugin,
-  type PreLlmCall,
-  type PreToolCall,
-} from './plugins/plugin.ts';
+export type { OnEvent, Plugin, PreLlmCall, PreToolCall } from './plugins/plugin.ts';
+export { definePlugin, defineTool } from './plugins/plugin.ts';
 export type { Tool, ToolContext } from './tools/tool.ts';
 export type { Server, ServerOptions };
 

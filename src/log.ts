@@ -17,10 +17,8 @@ export function logEvent(log: Logger, event: Event): void {
   const { session_id, turn_id } = event;
   if (event.type === 'turn.ended') {
     const { status, reason, steps, usage, error } = event.turn;
-    log[error ? 'warn' : 'info'](
-      { session_id, turn_id, status, reason, steps, usage, code: error?.code },
-      'turn ended',
-    );
+    const fields = { session_id, turn_id, status, reason, steps, usage, code: error?.code };
+    log[error ? 'warn' : 'info'](fields, 'turn ended');
   } else if (event.type === 'model.retrying') {
     log.warn({ session_id, turn_id, attempt: event.attempt, code: event.error.code }, 'retrying the model');
   } else if (event.type === 'marker.defanged') log.warn({ session_id, turn_id }, 'defanged a look-alike marker');

@@ -11,17 +11,9 @@ export class Metrics {
   readonly #tokens = this.#counter('tokens_total', 'Tokens used by turns that have ended', ['kind']);
   readonly #calls = this.#counter('tool_calls_total', 'Tool calls finished', ['outcome']);
   readonly #retries = this.#counter('model_retries_total', 'Model calls that failed and were tried again', []);
-  readonly #pluginFailures = this.#counter('plugin_failures_total', 'Hook calls that failed', [
-    'plugin',
-    'hook',
-    'reason',
-  ]);
-  readonly #commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk', []);
-  readonly #streams = new Gauge({
-    name: 'midturn_open_streams',
-    help: 'Event streams open',
-    registers: [this.#registry],
-  });
+  readonly hookFailures = this.#counter('plugin_failures_total', 'Failed hook calls', ['plugin', 'hook', 'reason']);
+  readonly commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk', []);
+
   readonly #delivery = new Histogram({
     name: 'midturn_steer_delivery_seconds',
     help: "Time from a steer's acceptance to its delivery",
@@ -29,6 +21,8 @@ export class Metrics {
     buckets: [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 900],
     registers: [this.#registry],
   });
+
+  openStreams = 0;
 
   text(): Promise<string> {
     return this.#registry.metrics();
@@ -43,20 +37,6 @@ export class Metrics {
     else if (event.type === 'turn.ended') this.#observeTurn(event.turn);
     else if (event.type === 'tool.finished') this.#calls.inc({ outcome: event.outcome });
     else if (event.type === 'model.retrying') this.#retries.inc();
-  }
-
-  countPluginFailure({ plugin, hook, reason }: Record<'plugin' | 'hook' | 'reason', string>): void {
-    this.#pluginFailures.inc({ plugin, hook, reason });
-  }
-
-  countCommitFailure(): void {
-    this.#commitFailures.inc();
-  }
-
-  /** Counts a stream until the returned function is called. */
-  countStream(): () => void {
-    this.#streams.inc();
-    return () => this.#streams.dec();
   }
 
   #observeSteer({ status, intent, created_at, settled_at }: Steer): void {

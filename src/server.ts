@@ -39,11 +39,8 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
   try {
     const { store, token, ...services } = await assemble(options, hosting, closers);
     const { agent, settings } = services;
-    const overrideGlobalObjects = hosting.ownsProcess ?? false;
-    const { url, stop } = await listen(
-      getRequestListener(createApp(services).fetch, { overrideGlobalObjects }),
-      settings,
-    );
+    const listener = getRequestListener(createApp(services).fetch, { overrideGlobalObjects: !!hosting.ownsProcess });
+    const { url, stop } = await listen(listener, settings);
     closers.push(stop);
 
     const grace = new AbortController();
@@ -52,9 +49,9 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
       await agent.close(grace.signal).finally(() => clearTimeout(timer));
     });
     await agent.start();
-    const tidy = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
-    const tidying = setInterval(tidy, 600_000).unref();
-    closers.push(() => clearInterval(tidying));
+    const purge = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
+    const purging = setInterval(purge, 600_000).unref();
+    closers.push(() => clearInterval(purging));
     void store.scrub();
 
     let closing: Promise<void> | undefined;
@@ -78,33 +75,30 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const metrics = new Metrics();
   closers.push(lockDataFolder(settings.dataDir));
   const db = openDatabase(settings.dataDir, settings.synchronous);
-  const sqlite = new SqliteStore(db, log, () => metrics.countCommitFailure());
+  const sqlite = new SqliteStore(db, log, () => metrics.commitFailures.inc());
   closers.push(() => sqlite.close());
   const store = wrapStore?.(sqlite) ?? sqlite;
 
   const token = operatorToken(settings);
-  const [anthropic, demo] = [
-    new AnthropicProvider(client, settings.modelTimeoutMs),
-    demoProvider(settings.demoSeconds),
-  ];
+  const anthropic = new AnthropicProvider(client, settings.modelTimeoutMs);
+  const demo = demoProvider(settings.demoSeconds);
   const providerFor = (model: string) => (model === DEMO_MODEL ? demo : anthropic);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
   const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { db });
-  const plugins = new PluginHost(loaded, {
-    timeoutMs: settings.hookTimeoutMs,
-    log,
-    onFailure: (failure) => metrics.countPluginFailure(failure),
-  });
+  const onFailure = (failure: object) => metrics.hookFailures.inc({ ...failure });
+  const plugins = new PluginHost(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
   const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...anthropic.secrets], log });
   closers.push(close);
 
-  const hub = new Hub();
-  hub.listen((event) => metrics.observe(event));
-  hub.listen((event) => logEvent(log, event));
-  hub.listen((event) => plugins.notify(event));
+  const hub = new Hub((event) => {
+    metrics.observe(event);
+    logEvent(log, event);
+    plugins.notify(event);
+  });
 
   const agent = new Agent({ settings, log, store, hub, providerFor, toolbox, plugins, draining: false });
+  metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
   const [tokens, idempotency] = [new AccessTokens(store, token), new Idempotency(store.read)];
@@ -113,12 +107,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
 
 /** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */
 function defaultModel({ model, host }: Settings, provider: AnthropicOptions): string {
-  const { ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL } = process.env;
-  const signs = [
-    ANTHROPIC_API_KEY?.trim(),
-    ANTHROPIC_AUTH_TOKEN?.trim(),
-    ANTHROPIC_BASE_URL?.trim(),
-    ...Object.values(provider),
-  ];
+  const variables = ['API_KEY', 'AUTH_TOKEN', 'BASE_URL'].map((name) => process.env[`ANTHROPIC_${name}`]?.trim());
+  const signs = [...variables, ...Object.values(provider)];
   return model ?? (signs.some(Boolean) || !isLoopback(host) ? 'claude-opus-5-6' : DEMO_MODEL);
 }

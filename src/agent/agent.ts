@@ -31,7 +31,7 @@ export class Agent {
   /** Takes ownership of the sessions in which the last server left work. */
   async start(): Promise<void> {
     const ids = await this.#runtime.store.read.sessionsWithOpenTurns();
-    await Promise.all(ids.map(async (id) => (await this.#registry.own(id)).journal.settled()));
+    await Promise.all(ids.map(async (id) => (await this.#registry.own(id)).journal.tryCommitted()));
   }
 
   /** Lets running turns go on until they end or `grace` aborts. */
@@ -59,7 +59,7 @@ export class Agent {
     const session = await this.#registry.own(id);
     const changed = session.send(admitted, key);
     await session.journal.committed();
-    if (changed === undefined) throw await this.#tooLate(id, command);
+    if (changed === undefined) throw await this.#refusalFor(id, command);
     if (command.type === 'forget_steer') await this.#runtime.store.scrub();
     return changed;
   }
@@ -88,7 +88,7 @@ export class Agent {
   async #add({ changes, ...rows }: NewSession, key: RequestKey | undefined): Promise<string> {
     const session = this.#registry.add(rows);
     session.create(changes, key);
-    if (!(await session.journal.settled())) await this.#removeWorkspace(rows.settings);
+    if (!(await session.journal.tryCommitted())) await this.#removeWorkspace(rows.settings);
     await session.journal.committed();
     return session.id;
   }
@@ -100,12 +100,11 @@ export class Agent {
   }
 
   /** A session knows only what can still change. The store says what became of the rest, or that it never existed. */
-  async #tooLate(id: string, command: Command): Promise<Refusal> {
+  async #refusalFor(id: string, command: Command): Promise<Refusal> {
     if ('steer_id' in command) {
       const steer = await this.read.steer(id, command.steer_id);
-      return new Refusal('steer_not_pending', `The steer is ${steer.status}, so it cannot change. Send another.`, {
-        steer,
-      });
+      const detail = `The steer is ${steer.status}, so it cannot change. Send another.`;
+      return new Refusal('steer_not_pending', detail, { steer });
     }
     if ('call_id' in command) {
       const { outcome } = await this.read.call(id, command.call_id);

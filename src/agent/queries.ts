@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../db/reads.ts';
 import type { SessionRows, SettingsRow } from '../db/schema.ts';
 import type { Message } from '../protocol/content.ts';
-import { notFound } from '../protocol/errors.ts';
+import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { Session, SessionStatus } from '../protocol/sessions.ts';
@@ -68,7 +68,7 @@ export class Queries {
   async steer(id: string, steerId: string): Promise<Steer> {
     // Unpersisted words come from memory, so the store is first given time to catch up with it.
     const live = this.#registry.peek(id);
-    const isStored = await live?.journal.settled();
+    const isStored = await live?.journal.tryCommitted();
     // With nothing more to commit, a live session has just what the store would give.
     const inMemory = isStored && live?.journal.isClean ? live.steers?.get(steerId) : undefined;
     const row = inMemory ?? (await this.#read.steer(id, steerId)) ?? (await this.#missing(id, 'steer', steerId));
@@ -78,7 +78,7 @@ export class Queries {
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
     await this.settings(id);
     const live = this.#registry.peek(id);
-    await live?.journal.settled();
+    await live?.journal.tryCommitted();
     return mapPage(await this.#read.steers(id, list), (row) => steerView(row, live?.wordsOf(row)));
   }
 
@@ -106,7 +106,7 @@ export class Queries {
   }
 
   /** Waits until the turn has ended or is waiting, or `signal` aborts. */
-  turnSettled(id: string, turnId: string, signal: AbortSignal): Promise<void> {
+  turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal): Promise<void> {
     return this.#until(id, signal, (session) => (session.openTurn(turnId)?.status ?? 'waiting') === 'waiting');
   }
 
@@ -117,11 +117,12 @@ export class Queries {
   /** The work has been accepted, so neither a failed commit nor a shutdown may turn the wait into a "try again". */
   async #until(id: string, signal: AbortSignal, isMet: (session: LiveSession) => boolean): Promise<void> {
     while (!this.#registry.closed) {
-      const session = await this.#registry.load(id);
-      const { events, journal } = session;
-      await events.watchers.until(() => isMet(session) || events.closed, signal);
-      const isStored = await journal.settled();
-      if (signal.aborted || (isStored && !session.isBroken && isMet(session))) return;
+      const session = await this.#registry.load(id).catch((error) => {
+        if (error instanceof Refusal && error.code === 'not_found') throw error;
+      });
+      await session?.events.watchers.until(() => isMet(session) || session.events.closed, signal);
+      const isStored = await session?.journal.tryCommitted();
+      if (signal.aborted || (session && isStored && !session.isBroken && isMet(session))) return;
       if (!isStored) await sleep(RETRY_MS);
     }
   }

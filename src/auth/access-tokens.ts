@@ -35,6 +35,8 @@ export class AccessTokens {
     const [id, expires_at] = [newId('tok'), inSeconds(fields.ttl_seconds ?? 86_400)];
     const row = { id, hash: digest(token), session_id, scopes, sender_id: fields.sender_id ?? null, expires_at };
     await this.#store.commit([{ type: 'token', row }]);
+    // If the session was deleted first, nobody learns the secret. If it is deleted later, the token goes with it.
+    if (session_id && !(await this.#store.read.session(session_id))) notFound('session', session_id);
     return { id, token, scopes, expires_at };
   }
 

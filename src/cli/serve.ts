@@ -18,12 +18,8 @@ export async function serve(given: SettingsInput): Promise<number> {
     const stop = (signal: string) => {
       // One Ctrl-C can arrive twice: from the terminal, and passed on by npm.
       if (firstSignalAt !== undefined && Date.now() - firstSignalAt < 500) return;
-      log.info(
-        { signal },
-        firstSignalAt
-          ? 'interrupting running turns'
-          : 'shutting down when running turns end; signal again to interrupt them',
-      );
+      if (firstSignalAt) log.info({ signal }, 'interrupting running turns');
+      else log.info({ signal }, 'shutting down when running turns end; signal again to interrupt them');
       firstSignalAt ??= Date.now();
       resolve(server.close());
     };

@@ -4,7 +4,7 @@ import { DEMO_MODEL } from '../providers/demo.ts';
 
 const quoted = (word: string) => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 
-/** What `serve` prints when it is ready. The token is shown on a terminal only, so that no log file holds it. */
+/** What `serve` prints when it is ready. The token is shown on a terminal only, so that no log file contains it. */
 export function welcome({ url, token, model }: Server, given: SettingsInput, isTerminal: boolean): string {
   const reachable = url.replace(/\/\/(0\.0\.0\.0|\[::\])/, '//localhost');
   const folder = given.dataDir ? ` --data-dir ${quoted(parseSettings(given).dataDir)}` : '';

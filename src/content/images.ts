@@ -8,7 +8,7 @@ type MediaType = ImageBlock['source']['media_type'];
 /** The model API's limits for one image. */
 const MAX_BYTES = 10_000_000;
 const MAX_SIDE = 8000;
-/** Its limit once a request holds more than 20 images, as any session may come to. */
+/** Its limit once a request contains more than 20 images, as any session may come to. */
 const SAFE_SIDE = 2000;
 /** A small file can declare a huge picture, so even a tool's is refused beyond this. */
 const MAX_PIXELS = 2 ** 27;

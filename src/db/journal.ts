@@ -62,7 +62,7 @@ export class Journal {
   }
 
   /** Waits like `committed`, but gives whether the commit succeeded instead of throwing. */
-  settled(): Promise<boolean> {
+  tryCommitted(): Promise<boolean> {
     return this.#committed.then(
       () => true,
       () => false,

@@ -5,24 +5,16 @@ import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import { textOf } from '../protocol/text.ts';
 import type { Database } from './open.ts';
-import type * as Schema from './schema.ts';
-import {
-  calls,
-  counters,
-  events,
-  idempotencyKeys,
-  messages,
-  sessions,
-  steers,
-  summaries,
-  tokens,
-  turns,
-} from './schema.ts';
+import * as schema from './schema.ts';
 
-const id = sql.placeholder('id');
-const session = sql.placeholder('session');
-const from = sql.placeholder('from');
-const to = sql.placeholder('to');
+const { calls, counters, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
+
+const [id, session] = [sql.placeholder('id'), sql.placeholder('session')];
+
+const byId = (table: typeof turns | typeof steers) => and(eq(table.id, id), eq(table.session_id, session));
+const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
+const inRange = ({ session_id, position }: typeof messages | typeof events) =>
+  and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
 
 const selectSessions = (db: Database) =>
   db.select({ settings: sessions, counters }).from(counters).innerJoin(sessions, eq(sessions.id, counters.session_id));
@@ -33,7 +25,7 @@ const selectTurns = (db: Database) =>
     .from(turns)
     .leftJoin(messages, and(eq(messages.session_id, turns.session_id), eq(messages.position, turns.reply)));
 
-function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: Block[] | null }): Schema.TurnRow {
+function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: Block[] | null }): schema.TurnRow {
   return { ...turn, output: turn.steps > 0 ? textOf(reply ?? []) : null };
 }
 
@@ -41,29 +33,11 @@ function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: B
 const prepareReads = (db: Database) => ({
   session: selectSessions(db).where(eq(counters.session_id, id)).prepare(),
   counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
-  turn: selectTurns(db)
-    .where(and(eq(turns.id, id), eq(turns.session_id, session)))
-    .prepare(),
-  openTurns: selectTurns(db)
-    .where(and(eq(turns.session_id, session), isNull(turns.ended_at)))
-    .prepare(),
-  steer: db
-    .select()
-    .from(steers)
-    .where(and(eq(steers.id, id), eq(steers.session_id, session)))
-    .prepare(),
-  messages: db
-    .select()
-    .from(messages)
-    .where(and(eq(messages.session_id, session), between(messages.position, from, to)))
-    .orderBy(messages.position)
-    .prepare(),
-  events: db
-    .select()
-    .from(events)
-    .where(and(eq(events.session_id, session), between(events.position, from, to)))
-    .orderBy(events.position)
-    .prepare(),
+  turn: selectTurns(db).where(byId(turns)).prepare(),
+  openTurns: selectTurns(db).where(isOpen).prepare(),
+  steer: db.select().from(steers).where(byId(steers)).prepare(),
+  messages: db.select().from(messages).where(inRange(messages)).orderBy(messages.position).prepare(),
+  events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
   token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
   idempotencyKey: db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id)).prepare(),
 });
@@ -86,6 +60,8 @@ function pageOf<Row>(rows: Row[], { limit }: ListQuery, keyOf: (row: Row) => num
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
+type MessageRows = Page<schema.MessageRow> & { quiet_event: number };
+
 /** Reads of committed rows. */
 export class Reads {
   readonly #db: Database;
@@ -96,11 +72,11 @@ export class Reads {
     this.#prepared = prepareReads(db);
   }
 
-  async session(id: string): Promise<Schema.SessionRows | undefined> {
+  async session(id: string): Promise<schema.SessionRows | undefined> {
     return this.#prepared.session.get({ id });
   }
 
-  async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<Schema.SessionRows>> {
+  async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<schema.SessionRows>> {
     const filter = status && eq(counters.status, status);
     const rows = paged(selectSessions(this.#db).$dynamic(), counters.seq, filter, list).all();
     return pageOf(rows, list, (row) => row.counters.seq);
@@ -111,22 +87,22 @@ export class Reads {
     return rows.map((row) => row.id);
   }
 
-  async turn(session: string, id: string): Promise<Schema.TurnRow | undefined> {
+  async turn(session: string, id: string): Promise<schema.TurnRow | undefined> {
     const found = this.#prepared.turn.get({ session, id });
     return found && withOutput(found);
   }
 
-  async turns(session: string, list: ListQuery): Promise<Page<Schema.TurnRow>> {
+  async turns(session: string, list: ListQuery): Promise<Page<schema.TurnRow>> {
     const rows = paged(selectTurns(this.#db).$dynamic(), turns.position, eq(turns.session_id, session), list).all();
     return pageOf(rows.map(withOutput), list, positionOf);
   }
 
-  async openTurns(session: string): Promise<Schema.TurnRow[]> {
+  async openTurns(session: string): Promise<schema.TurnRow[]> {
     return this.#prepared.openTurns.all({ session }).map(withOutput).sort(byPosition);
   }
 
   /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
-  async lastEndedTurn(session: string): Promise<Schema.TurnRow | undefined> {
+  async lastEndedTurn(session: string): Promise<schema.TurnRow | undefined> {
     const found = selectTurns(this.#db)
       .where(and(eq(turns.session_id, session), isNotNull(turns.ended_at), isNotNull(turns.history)))
       .orderBy(sql`${turns.history} ->> 'length' desc`, desc(turns.ended_at))
@@ -135,22 +111,22 @@ export class Reads {
     return found && withOutput(found);
   }
 
-  async steer(session: string, id: string): Promise<Schema.SteerRow | undefined> {
+  async steer(session: string, id: string): Promise<schema.SteerRow | undefined> {
     return this.#prepared.steer.get({ session, id });
   }
 
-  async steers(session: string, list: ListQuery): Promise<Page<Schema.SteerRow>> {
+  async steers(session: string, list: ListQuery): Promise<Page<schema.SteerRow>> {
     const query = this.#db.select().from(steers).$dynamic();
     return pageOf(paged(query, steers.position, eq(steers.session_id, session), list).all(), list, positionOf);
   }
 
-  async openSteers(session: string): Promise<Schema.SteerRow[]> {
+  async openSteers(session: string): Promise<schema.SteerRow[]> {
     const open = and(eq(steers.session_id, session), isNull(steers.settled_at));
     return this.#db.select().from(steers).where(open).all().sort(byPosition);
   }
 
   /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
-  async persistedSteers(session: string): Promise<Schema.SteerRow[]> {
+  async persistedSteers(session: string): Promise<schema.SteerRow[]> {
     const reached = inArray(steers.status, ['delivered', 'promoted']);
     return this.#db
       .select({ steer: steers, prompt: turns.prompt })
@@ -163,19 +139,16 @@ export class Reads {
       .filter((steer) => steer.anchor !== null);
   }
 
-  async messagesBetween(session: string, from: number, to: number): Promise<Schema.MessageRow[]> {
+  async messagesBetween(session: string, from: number, to: number): Promise<schema.MessageRow[]> {
     return this.#prepared.messages.all({ session, from, to });
   }
 
-  async message(session: string, position: number): Promise<Schema.MessageRow | undefined> {
+  async message(session: string, position: number): Promise<schema.MessageRow | undefined> {
     return this.#prepared.messages.get({ session, from: position, to: position });
   }
 
   /** A page of messages with the event to follow on from, both of one commit. */
-  async messages(
-    id: string,
-    list: ListQuery,
-  ): Promise<(Page<Schema.MessageRow> & { quiet_event: number }) | undefined> {
+  async messages(id: string, list: ListQuery): Promise<MessageRows | undefined> {
     const owner = this.#prepared.counters.get({ id });
     if (!owner) return undefined;
     const query = this.#db.select().from(messages).$dynamic();
@@ -183,37 +156,34 @@ export class Reads {
     return { ...pageOf(rows, list, positionOf), quiet_event: owner.quiet_event };
   }
 
-  async summary(session: string, through: number): Promise<Schema.SummaryRow | undefined> {
+  async summary(session: string, through: number): Promise<schema.SummaryRow | undefined> {
     const wanted = and(eq(summaries.session_id, session), eq(summaries.through, through));
     return this.#db.select().from(summaries).where(wanted).get();
   }
 
-  async call(session: string, id: string): Promise<Schema.CallRow | undefined> {
-    return this.#db
-      .select()
-      .from(calls)
-      .where(and(eq(calls.session_id, session), eq(calls.call_id, id)))
-      .get();
+  async call(session: string, id: string): Promise<schema.CallRow | undefined> {
+    const wanted = and(eq(calls.session_id, session), eq(calls.call_id, id));
+    return this.#db.select().from(calls).where(wanted).get();
   }
 
-  async callsOfReply(session: string, reply: number): Promise<Schema.CallRow[]> {
+  async callsOfReply(session: string, reply: number): Promise<schema.CallRow[]> {
     const wanted = and(eq(calls.session_id, session), eq(calls.reply, reply));
     return this.#db.select().from(calls).where(wanted).orderBy(calls.place).all();
   }
 
-  async eventsBetween(session: string, from: number, to: number): Promise<Schema.EventRow[]> {
+  async eventsBetween(session: string, from: number, to: number): Promise<schema.EventRow[]> {
     return this.#prepared.events.all({ session, from, to });
   }
 
-  async token(hash: string): Promise<Schema.TokenRow | undefined> {
+  async token(hash: string): Promise<schema.TokenRow | undefined> {
     return this.#prepared.token.get({ id: hash });
   }
 
-  async tokenById(id: string): Promise<Schema.TokenRow | undefined> {
+  async tokenById(id: string): Promise<schema.TokenRow | undefined> {
     return this.#db.select().from(tokens).where(eq(tokens.id, id)).get();
   }
 
-  async idempotencyKey(key: string): Promise<Schema.IdempotencyRow | undefined> {
+  async idempotencyKey(key: string): Promise<schema.IdempotencyRow | undefined> {
     return this.#prepared.idempotencyKey.get({ id: key });
   }
 }

@@ -129,14 +129,8 @@ export class RecallIndex {
     const said = textOf(JSON.parse(message.content), message.role === 'user' ? '\n' : '');
     for (const passage of passagesOf(said.slice(0, wholeCharacters(said, MAX_MESSAGE_LENGTH)))) {
       const terms = termsOf(passage, scope).join(' ');
-      const { lastInsertRowid } = this.#sql.addPassage.run(
-        session_id,
-        message.role,
-        message.created_at,
-        passage,
-        terms,
-      );
-      this.#sql.addTerms.run(lastInsertRowid, terms);
+      const added = this.#sql.addPassage.run(session_id, message.role, message.created_at, passage, terms);
+      this.#sql.addTerms.run(added.lastInsertRowid, terms);
     }
     this.#sql.markIndexed.run(message.position, session_id);
     return true;

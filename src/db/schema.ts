@@ -26,7 +26,7 @@ export interface BlockRef {
   block: number;
 }
 
-/** Where a history stands. Each turn keeps a copy, which is all that a fork needs to carry on from there. */
+/** The state of a history. Each turn keeps a copy, which is all that a fork needs to carry on from there. */
 export interface HistoryState {
   length: number;
   /** The last message that a summary stands in for, or 0. */
@@ -185,7 +185,7 @@ export const steers = sqliteTable(
     status: text().$type<Steer['status']>().notNull(),
     via: text().$type<NonNullable<Steer['via']>>(),
     step: integer(),
-    /** The position of the message that holds its marker, or that it became. */
+    /** The position of the message that contains its marker, or that it became. */
     anchor: integer(),
     after_message_id: text(),
     message_id: text(),
@@ -226,7 +226,7 @@ export const calls = sqliteTable(
   (table) => [primaryKey({ columns: [table.session_id, table.call_id] })],
 );
 
-/** The stretch of a reply's text that was streamed between an event and the one before it. */
+/** The range of a reply's text that was streamed between an event and the one before it. */
 export interface Span {
   message_id: string;
   turn_id: string;
@@ -244,7 +244,7 @@ export const events = sqliteTable(
     turn_id: text(),
     created_at: text().notNull(),
     span: json().$type<Span>(),
-    /** The position of the message that holds the bulk left out of `data`. */
+    /** The position of the message that has the content left out of `data`. */
     message: integer(),
     data: json().$type<Record<string, unknown>>().notNull(),
   },

@@ -41,7 +41,7 @@ export class SqliteStore implements Store {
     });
   }
 
-  /** Empties the write-ahead log, which holds older copies of erased text until it is overwritten. */
+  /** Empties the write-ahead log, which contains older copies of erased text until it is overwritten. */
   async scrub(): Promise<void> {
     try {
       await finishErasures(this.#db);

@@ -6,6 +6,6 @@ export interface Store {
   readonly read: Reads;
   /** Applies all the changes, in order, or rejects with the refusal `unavailable` and applies none. */
   commit(changes: readonly Change[]): Promise<void>;
-  /** Erases the copies of deleted text that the database's files may still hold. */
+  /** Erases the copies of deleted text that the database's files may still contain. */
   scrub(): Promise<void>;
 }

@@ -23,6 +23,8 @@ interface HostOptions {
 export type TurnFacts = Omit<PreLlmCall, 'signal' | 'conversation_history'>;
 export type CallFacts = Omit<PreToolCall, 'signal'>;
 
+export type Gathered = { context: { source: string; text: string }[]; failures: Failure[] };
+
 type HookResult<T> = { is: 'answered'; value: T } | { is: 'failed'; reason: Reason } | { is: 'interrupted' };
 
 const HOW_IT_FAILED: Record<Reason, string> = {
@@ -33,33 +35,27 @@ const HOW_IT_FAILED: Record<Reason, string> = {
 
 /** Calls the plugins' hooks. Whatever a hook throws, returns or leaves hanging, no method here rejects or hangs. */
 export class PluginHost {
-  readonly #withHook: Record<Hook, Plugin[]>;
+  readonly #plugins: readonly Plugin[];
   readonly #options: HostOptions;
 
   constructor(plugins: readonly Plugin[], options: HostOptions) {
-    const having = (hook: Hook) => plugins.filter((plugin) => plugin.hooks?.[hook]);
-    this.#withHook = {
-      pre_llm_call: having('pre_llm_call'),
-      pre_tool_call: having('pre_tool_call'),
-      on_event: having('on_event'),
-    };
+    this.#plugins = plugins;
     this.#options = options;
   }
 
   get needsHistory(): boolean {
-    return this.#withHook.pre_llm_call.some(({ history }) => history !== false);
+    return this.#having('pre_llm_call').some(({ history }) => history !== false);
   }
 
   has(hook: Hook): boolean {
-    return this.#withHook[hook].length > 0;
+    return this.#plugins.some(({ hooks }) => hooks?.[hook]);
   }
 
   /** Asks every plugin at once. The texts keep plugin order, and are neither cut nor fenced yet. */
   async gatherContext(
     { history, ...turn }: TurnFacts & { history(): readonly Message[] },
     interrupt: AbortSignal,
-  ): Promise<{ context: { source: string; text: string }[]; failures: Failure[] }> {
-    if (!this.has('pre_llm_call')) return { context: [], failures: [] };
+  ): Promise<Gathered> {
     // Each hook listens for the interrupt, and past ten listeners Node would warn of a leak.
     setMaxListeners(Number.POSITIVE_INFINITY, interrupt);
     const facts = frozenCopy(turn);
@@ -73,15 +69,14 @@ export class PluginHost {
         return messages;
       },
     });
-    const asked = this.#withHook.pre_llm_call.map(async ({ name, hooks, history: withHistory = true }) => {
+    const asked = this.#having('pre_llm_call').map(async ({ name, hooks, history: withHistory = true }) => {
       const result = await this.#call(name, 'pre_llm_call', interrupt, async (signal) => {
         return contextOf(await hooks?.pre_llm_call?.(Object.freeze(argumentWith(signal, withHistory))));
       });
       return { name, result };
     });
 
-    const context: { source: string; text: string }[] = [];
-    const failures: Failure[] = [];
+    const { context, failures }: Gathered = { context: [], failures: [] };
     for (const { name, result } of await Promise.all(asked)) {
       if (result.is === 'failed') failures.push({ plugin: name, hook: 'pre_llm_call', reason: result.reason });
       if (result.is === 'answered' && result.value) context.push({ source: name, text: result.value });
@@ -91,9 +86,8 @@ export class PluginHost {
 
   /** Asks one plugin after another, until one does not let the call through. `blocked` is the call's whole result. */
   async checkCall(call: CallFacts, interrupt: AbortSignal): Promise<{ blocked?: string; failure?: Failure }> {
-    if (!this.has('pre_tool_call')) return {};
     const facts = frozenCopy(call);
-    for (const { name, hooks } of this.#withHook.pre_tool_call) {
+    for (const { name, hooks } of this.#having('pre_tool_call')) {
       const result = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
         return blockOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })));
       });
@@ -111,11 +105,15 @@ export class PluginHost {
     if (!this.has('on_event')) return;
     if (event.type === 'text.delta' || event.type === 'thinking.delta' || event.type === 'tool.output') return;
     const copy: OnEvent['event'] = frozenCopy(event);
-    for (const { name, hooks } of this.#withHook.on_event) {
+    for (const { name, hooks } of this.#having('on_event')) {
       void this.#call(name, 'on_event', undefined, async (signal) => {
         await hooks?.on_event?.(Object.freeze({ event: copy, signal }));
       });
     }
+  }
+
+  #having(hook: Hook): Plugin[] {
+    return this.#plugins.filter(({ hooks }) => hooks?.[hook]);
   }
 
   /** Runs one hook until it settles, its time is up or the turn is interrupted. Only the first of these counts. */
@@ -150,7 +148,7 @@ export class PluginHost {
 
   #report(failure: Failure<Hook>, error: unknown): void {
     const { log, onFailure } = this.#options;
-    log.warn({ ...failure, ...cluesOf(error, log.isLevelEnabled('debug')) }, 'plugin failed');
+    log.warn({ ...failure, ...loggableFields(error, log.isLevelEnabled('debug')) }, 'plugin failed');
     onFailure(failure);
   }
 }
@@ -180,8 +178,8 @@ function blockOf(answer: unknown): string | undefined {
   return reason;
 }
 
-/** An error's message may quote a steer or context, which no log may hold unasked. Its kind and place cannot. */
-function cluesOf(error: unknown, withMessage: boolean): Record<string, string | undefined> {
+/** An error's message may quote a steer or context, which no log may contain unasked. Its kind and place cannot. */
+function loggableFields(error: unknown, withMessage: boolean): Record<string, string | undefined> {
   if (error instanceof InvalidResult) return { hint: error.message };
   if (!(error instanceof Error)) return { message: withMessage && typeof error === 'string' ? error : undefined };
   const { name, message, stack } = error;

@@ -33,7 +33,7 @@ const exactly = <Shape extends z.ZodRawShape>(shape: Shape) =>
   });
 
 const Shape = exactly({
-  // A name is shown in fences, events and metrics, so it holds nothing that would need escaping.
+  // A name is shown in fences, events and metrics, so it contains nothing that would need escaping.
   name: z
     .string('give the plugin a name')
     .regex(/^[\w@][\w@./ -]{0,63}$/, 'use 1 to 64 letters, digits, spaces or any of _ - . / @')

@@ -7,48 +7,70 @@ import { Turn } from './turns.ts';
 
 const origin = { session_id: z.string(), turn_id: z.string().optional() };
 
-const delta = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
-  z.object({ type: z.literal(type), ...origin, ...shape });
+const delta = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
+  z.object({ type: z.literal(type), ...origin, ...shape }).describe(meaning);
 
-const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
-  delta(type, { created_at: z.iso.datetime(), ...shape });
+const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
+  delta(type, meaning, { created_at: z.iso.datetime(), ...shape });
 
+const [turn, steer, session] = [{ turn: Turn }, { steer: Steer }, { session: Session }];
 const call = { call_id: z.string(), name: z.string() };
 
 export const Event = z
   .discriminatedUnion('type', [
-    event('turn.queued', { turn: Turn }),
-    event('turn.started', { turn: Turn }),
-    event('turn.paused', { turn: Turn }),
-    event('turn.resumed', { turn: Turn }),
-    event('turn.ended', { turn: Turn }),
-    delta('text.delta', { message_id: z.string(), text: z.string() }),
-    event('message.completed', { message: Message }),
-    event('message.discarded', { message_id: z.string(), reason: z.string() }),
-    event('tool.started', { ...call, input: WaitingCall.shape.input }),
-    event('tool.waiting', WaitingCall.shape),
-    event('tool.finished', { ...call, outcome: Outcome }),
-    event('steer.pending', { steer: Steer }),
-    event('steer.edited', { steer: Steer }),
-    event('steer.delivered', { steer: Steer }),
-    event('steer.promoted', { steer: Steer }),
-    event('steer.dropped', { steer: Steer }),
-    event('steer.retracted', { steer: Steer }),
-    event('context.added', { source: z.string(), characters: z.int(), truncated: z.boolean() }),
-    event('plugin.failed', {
+    event('turn.queued', 'The turn has to wait for another.', turn),
+    event('turn.started', 'The turn became the active one.', turn),
+    event('turn.paused', 'No tool or model call will start until the turn is resumed.', turn),
+    event('turn.resumed', 'The pause is over.', turn),
+    event('turn.ended', "A turn's last event, sent exactly once whatever the cause.", turn),
+    delta('text.delta', "More of a reply's text. A replay may join neighbours.", {
+      message_id: z.string(),
+      text: z.string(),
+    }),
+    event('message.completed', "A message was stored, the user's or the model's.", { message: Message }),
+    event('message.discarded', "Forget this message's deltas: it will never be stored.", {
+      message_id: z.string(),
+      reason: z.string(),
+    }),
+    event('tool.started', 'A call began to run.', { ...call, input: WaitingCall.shape.input }),
+    event('tool.waiting', "A call waits for an approval, or for the client's result.", WaitingCall.shape),
+    event('tool.finished', 'A call has its result. One that never ran has no `tool.started`.', {
+      ...call,
+      outcome: Outcome,
+    }),
+    event('steer.pending', 'A steer is in the slot.', steer),
+    event('steer.edited', 'A pending steer has new words.', steer),
+    event('steer.delivered', 'The model began to answer a request that contains the steer.', steer),
+    event('steer.promoted', 'No turn could take the steer, so it became the prompt of a new one.', steer),
+    event('steer.dropped', 'The steer will never reach the model.', steer),
+    event('steer.retracted', 'The steer was taken back.', steer),
+    event('context.added', 'The caller or a plugin gave this turn context. The text is never shown.', {
+      source: z.string(),
+      characters: z.int(),
+      truncated: z.boolean(),
+    }),
+    event('plugin.failed', 'A hook threw, took too long, or returned what it may not.', {
       plugin: z.string(),
       hook: z.enum(['pre_llm_call', 'pre_tool_call']),
       reason: z.enum(['threw', 'timeout', 'invalid_result']),
     }),
-    event('marker.defanged', { source: z.string() }),
-    event('model.retrying', { attempt: z.int(), delay_ms: z.int(), error: Turn.shape.error.unwrap() }),
-    event('history.compacted', { through_message_id: z.string() }),
-    // The rest are live only: they have no id, and no replay holds them.
-    delta('thinking.delta', { text: z.string() }),
-    event('tool.output', { call_id: z.string(), text: z.string() }),
-    event('session.created', { session: Session }),
-    event('session.updated', { session: Session }),
-    event('session.deleted', { session: Session }),
+    event('marker.defanged', "A tool's or a plugin's text contained a look-alike of the steer marker.", {
+      source: z.string(),
+    }),
+    event('model.retrying', 'A model call failed, and will be made again.', {
+      attempt: z.int(),
+      delay_ms: z.int(),
+      error: Turn.shape.error.unwrap(),
+    }),
+    event('history.compacted', 'In requests, a summary now stands in for the messages through this one.', {
+      through_message_id: z.string(),
+    }),
+    // The rest have no id, and are in no replay.
+    delta('thinking.delta', "Live only. More of the model's summary of its thinking.", { text: z.string() }),
+    event('tool.output', "Live only. More of a running call's output.", { call_id: z.string(), text: z.string() }),
+    event('session.created', 'Live only. A session was made or forked.', session),
+    event('session.updated', "Live only. A session's status or settings changed.", session),
+    event('session.deleted', "Live only. The session's streams end after this.", session),
   ])
   .meta({ id: 'Event' });
 export type Event = z.infer<typeof Event>;

@@ -15,7 +15,7 @@ export function measureJson(text: string): { depth: number; values: number } {
   return { depth, values };
 }
 
-/** For an object in which null stands for absent, in all fields or in some. Any other value stays as it is. */
+/** Removes an object's null fields, or those of them that `meansAbsent` picks. Any other value stays as it is. */
 export function withoutNulls(given: unknown, meansAbsent = (_name: string) => true): unknown {
   if (!isObject(given)) return given;
   return Object.fromEntries(Object.entries(given).filter(([name, value]) => value !== null || !meansAbsent(name)));

@@ -71,11 +71,8 @@ export class ReplyReader {
   /** The reply so far. Calls are kept only if the model stopped in order to make them. */
   reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
     const keepsCalls = allowsCalls && this.complete && this.stopReason === 'tool_use';
-    const reply: Reply = {
-      content: [],
-      malformed: new Set(),
-      tokens: Object.values(this.usage).reduce((a, b) => a + b),
-    };
+    const tokens = Object.values(this.usage).reduce((a, b) => a + b);
+    const reply: Reply = { content: [], malformed: new Set(), tokens };
     if (this.stopReason === 'refusal') return { ...reply, tokens: 0 };
     // Thinking is signed over all that came before it, so none survives a block that was changed or left out.
     let intact = true;

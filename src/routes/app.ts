@@ -24,7 +24,7 @@ export function createApp(services: Services): Hono<Env> {
   app.options('*', noContent);
   for (const route of Object.values(ROUTES).flat()) {
     app.on(route.method, route.path, async (c) => {
-      // The route's pattern is logged and not its URL, which may hold a token.
+      // The route's pattern is logged and not its URL, which may contain a token.
       if (log.isLevelEnabled('debug'))
         c.env.outgoing.once('close', () =>
           log.debug({ method: route.method, route: route.path, status: c.env.outgoing.statusCode }, 'request'),
@@ -32,12 +32,9 @@ export function createApp(services: Services): Hono<Env> {
       return route.handle(await admit(c, route, services));
     });
   }
-  app.notFound((c) =>
-    problem(
-      c,
-      new Refusal('not_found', `There is no route ${c.req.method} ${c.req.path.slice(0, 200)}. /docs lists them.`),
-    ),
-  );
+  app.notFound(({ req }) => {
+    throw new Refusal('not_found', `There is no route ${req.method} ${req.path.slice(0, 200)}. /docs lists them.`);
+  });
   app.onError((error, c) => {
     if (error instanceof Refusal) return problem(c, error);
     log.error({ err: error }, 'a request failed');
@@ -58,13 +55,12 @@ const allowOrigins = (origins: string[]) =>
 async function admit(c: Context<Env>, route: Route, services: Services): Promise<Call> {
   const { incoming, outgoing } = c.env;
   const params: Record<string, string> = c.req.param();
-  const given = c.req.query();
-  const credentials = { header: incoming.headers.authorization, urlToken: given.token };
-  const bearer = route.access === 'public' ? undefined : await authorise(services, route, params.id, credentials);
-  const query = route.query && validate(route.query, given);
+
+  const bearer = route.access === 'public' ? undefined : await authorise(services, route, c.req);
+  const query = route.query && validate(route.query, c.req.query());
   const body = route.body && validate(route.body, await readBody(incoming, route, services.settings));
   // A body can take minutes to come, and its token may have been revoked meanwhile.
-  if (body && typeof bearer === 'object') await authorise(services, route, params.id, credentials);
+  if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
     const { id, replayed } = await services.idempotency.once({ path: c.req.path, key, body }, act);
@@ -86,13 +82,7 @@ function problem(c: Context<Env>, { code, message, extras }: Refusal): Response 
   const { outgoing } = c.env;
   if (hasRetryAfter(status)) outgoing.setHeader('retry-after', '1');
   if (status === 401) outgoing.setHeader('www-authenticate', 'Bearer');
-  const body: Problem = {
-    type: 'about:blank',
-    title: STATUS_CODES[status] ?? '',
-    status,
-    code,
-    detail: message.toWellFormed(),
-    ...extras,
-  };
+  const title = STATUS_CODES[status] ?? '';
+  const body: Problem = { type: 'about:blank', title, status, code, detail: message.toWellFormed(), ...extras };
   return json(body, status, 'application/problem+json');
 }

@@ -1,20 +1,14 @@
+import type { HonoRequest } from 'hono';
 import type { Bearer } from '../auth/access-tokens.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Route, Services } from './route.ts';
 
-interface Credentials {
-  header: string | undefined;
-  urlToken: string | undefined;
-}
+const NO_TOKEN = 'Send the header "Authorization: Bearer TOKEN". `midturn token` prints the token.';
 
 /** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
-export async function authorise(
-  services: Services,
-  route: Route,
-  sessionId: string | undefined,
-  credentials: Credentials,
-): Promise<Bearer> {
-  const bearer = await authenticate(services, route, credentials);
+export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
+  const bearer = await authenticate(services, route, request);
+  const sessionId = request.param('id');
   const { access } = route;
   if (bearer === 'operator' || access === 'any') return bearer;
   // To its holder, no session exists but the one that a token is for.
@@ -31,14 +25,10 @@ export async function authorise(
   return bearer;
 }
 
-async function authenticate({ tokens }: Services, route: Route, { header, urlToken }: Credentials): Promise<Bearer> {
-  const fromHeader = /^Bearer +(\S+) *$/i.exec(header ?? '')?.[1];
-  const secret = fromHeader ?? (route.takesUrlToken ? urlToken : undefined);
-  if (!secret)
-    throw new Refusal(
-      'unauthorized',
-      'Send the header "Authorization: Bearer TOKEN". `midturn token` prints the token.',
-    );
+async function authenticate({ tokens }: Services, route: Route, request: HonoRequest): Promise<Bearer> {
+  const fromHeader = /^Bearer +(\S+) *$/i.exec(request.header('authorization') ?? '')?.[1];
+  const secret = fromHeader ?? (route.takesUrlToken ? request.query('token') : undefined);
+  if (!secret) throw new Refusal('unauthorized', NO_TOKEN);
   const bearer = await tokens.identify(secret);
   if (bearer && (fromHeader || bearer !== 'operator')) return bearer;
   const advice = fromHeader ? 'Get a new one.' : "A URL can only carry a scoped token, never the operator's.";

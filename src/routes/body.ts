@@ -3,7 +3,7 @@ import type { Settings } from '../config.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { measureJson, withoutNulls } from '../protocol/json.ts';
 import { wellFormed } from '../protocol/text.ts';
-import { decode, invalid, plainLines, refuseIfCrowded } from './decode.ts';
+import { decode, invalid, plainLines, refuseIfTooManyValues } from './decode.ts';
 import { parseForm, parseMultipart } from './forms.ts';
 import type { Route } from './route.ts';
 
@@ -55,7 +55,7 @@ function readBytes(incoming: IncomingMessage, limit: number): Promise<Buffer> {
 function parseJson(text: string, maxDepth: number): Record<string, unknown> {
   const { depth, values } = measureJson(text);
   if (depth > maxDepth) throw new Refusal('too_large', `The JSON is nested more than ${maxDepth} deep. Flatten it.`);
-  refuseIfCrowded(values);
+  refuseIfTooManyValues(values);
   try {
     // The text is well formed, so only an escape can make half a character.
     return /\\ud/i.test(text) ? wellFormed(JSON.parse(text)) : JSON.parse(text);

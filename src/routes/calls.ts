@@ -6,9 +6,7 @@ const answer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
   json(await agent.read.call(params.id, await send(command)));
 
 export const callRoutes = [
-  route({
-    method: 'POST',
-    path: '/sessions/:id/tool_calls/:call_id/approval',
+  route('POST', '/sessions/:id/tool_calls/:call_id/approval', {
     id: 'answerApproval',
     summary: 'Approve or deny a waiting call',
     access: 'approve',
@@ -17,9 +15,7 @@ export const callRoutes = [
     refusals: ['tool_call_not_waiting'],
     handle: (call) => answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body }),
   }),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/tool_calls/:call_id/result',
+  route('POST', '/sessions/:id/tool_calls/:call_id/result', {
     id: 'postResult',
     summary: "Give a client tool's result",
     access: 'approve',

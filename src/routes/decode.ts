@@ -7,7 +7,7 @@ export const invalid = (detail: string): Refusal => new Refusal('invalid_request
 /** Validation makes a record of each bad value, and millions of those would exhaust the heap. */
 export const MAX_VALUES = 50_000;
 
-export function refuseIfCrowded(values: number): void {
+export function refuseIfTooManyValues(values: number): void {
   if (values > MAX_VALUES) throw new Refusal('too_large', `The body has more than ${MAX_VALUES} values. Send fewer.`);
 }
 

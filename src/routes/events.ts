@@ -6,9 +6,7 @@ import { stream } from './stream.ts';
 export const lastEventId = ({ headers }: IncomingMessage): string => String(headers['last-event-id'] ?? '');
 
 export const eventRoutes = [
-  route({
-    method: 'GET',
-    path: '/sessions/:id/events',
+  route('GET', '/sessions/:id/events', {
     id: 'followSession',
     summary: "Replay a session's events, then follow them",
     access: 'read',
@@ -20,9 +18,7 @@ export const eventRoutes = [
       return stream(call, await agent.read.events(params.id, lastEventId(incoming) || query.after || '0'));
     },
   }),
-  route({
-    method: 'GET',
-    path: '/events',
+  route('GET', '/events', {
     id: 'followServer',
     summary: "Follow every session's session, turn, steer and tool.waiting events, live",
     access: 'overview',

@@ -1,10 +1,10 @@
-import { decode, invalid, MAX_VALUES, plainLines, refuseIfCrowded } from './decode.ts';
+import { decode, invalid, MAX_VALUES, plainLines, refuseIfTooManyValues } from './decode.ts';
 
 const BOOLEANS: Record<string, boolean> = { true: true, on: true, 1: true, false: false, off: false, 0: false };
 
 export function parseForm(text: string): Record<string, unknown> {
   const parts = text.split('&', MAX_VALUES + 1);
-  refuseIfCrowded(parts.length);
+  refuseIfTooManyValues(parts.length);
   const pairs = parts.filter(Boolean);
   if (pairs.some((pair) => !pair.includes('='))) {
     throw invalid(
@@ -12,28 +12,20 @@ export function parseForm(text: string): Record<string, unknown> {
         'Send {"text": "…"}, use curl --data-urlencode "text=…", or set "Content-Type: text/plain".',
     );
   }
-  const split = (pair: string, at = pair.indexOf('=')): [string, string] => [
-    decodePart(pair.slice(0, at)),
-    decodePart(pair.slice(at + 1)),
-  ];
-  return fieldsOf(pairs.map((pair) => split(pair)));
+  return fieldsOf(pairs.map((pair) => pair.split(/=(.*)/s, 2).map(decodePart) as [string, string]));
 }
 
 /** URLSearchParams would turn bytes that are not UTF-8 into replacement characters, with no error. */
 function decodePart(part: string): string {
-  const bytes = Buffer.from(part.replaceAll('+', ' ')).toString('latin1');
-  return decode(
-    Buffer.from(
-      bytes.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
-      'latin1',
-    ),
-  );
+  const toByte = (_: string, hex: string) => String.fromCharCode(Number.parseInt(hex, 16));
+  const escaped = Buffer.from(part.replaceAll('+', ' ')).toString('latin1');
+  return decode(Buffer.from(escaped.replace(/%([\da-f]{2})/gi, toByte), 'latin1'));
 }
 
 /** What `curl -F` and a browser's FormData send. Only text fields are taken. */
 export async function parseMultipart(bytes: Buffer, type: string): Promise<Record<string, unknown>> {
   const text = decode(bytes);
-  refuseIfCrowded(text.split('\r\n--', MAX_VALUES + 1).length);
+  refuseIfTooManyValues(text.split('\r\n--', MAX_VALUES + 1).length);
   const parsed = new Response(text, { headers: { 'content-type': type } }).formData();
   const form = await parsed.catch(() => Promise.reject(invalid('The body is not a valid multipart form. Send JSON.')));
   const read = async ([name, value]: [string, string | Blob]): Promise<[string, string]> => [

@@ -36,36 +36,6 @@ const WHO: Record<Access, string> = {
   approve: 'Needs the scope `approve`.',
 };
 
-const EVENTS: Record<Event['type'], string> = {
-  'turn.queued': 'The turn has to wait for another.',
-  'turn.started': 'The turn became the active one.',
-  'turn.paused': 'No tool or model call will start until the turn is resumed.',
-  'turn.resumed': 'The pause is over.',
-  'turn.ended': "A turn's last event, sent exactly once whatever the cause.",
-  'text.delta': "More of a reply's text. A replay may join neighbours.",
-  'message.completed': "A message was stored, the user's or the model's.",
-  'message.discarded': "Forget this message's deltas: it will never be stored.",
-  'tool.started': 'A call began to run.',
-  'tool.waiting': "A call waits for an approval, or for the client's result.",
-  'tool.finished': 'A call has its result. One that never ran has no `tool.started`.',
-  'steer.pending': 'A steer is in the slot.',
-  'steer.edited': 'A pending steer has new words.',
-  'steer.delivered': 'The model began to answer a request that holds the steer.',
-  'steer.promoted': 'No turn could take the steer, so it became the prompt of a new one.',
-  'steer.dropped': 'The steer will never reach the model.',
-  'steer.retracted': 'The steer was taken back.',
-  'context.added': 'The caller or a plugin gave this turn context. The text is never shown.',
-  'plugin.failed': 'A hook threw, took too long, or returned what it may not.',
-  'marker.defanged': "A tool's or a plugin's text held a look-alike of the steer marker.",
-  'model.retrying': 'A model call failed, and will be made again.',
-  'history.compacted': 'In requests, a summary now stands in for the messages through this one.',
-  'thinking.delta': "Live only. More of the model's summary of its thinking.",
-  'tool.output': "Live only. More of a running call's output.",
-  'session.created': 'Live only. A session was made or forked.',
-  'session.updated': "Live only. A session's status or settings changed.",
-  'session.deleted': "Live only. The session's streams end after this.",
-};
-
 const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Accepted', 204: 'Done' };
 
 const optionalText = (description: string) => z.string().optional().describe(description);
@@ -105,13 +75,8 @@ function generate(table: Record<string, Route[]>): object {
   const named = (schema: z.ZodType | undefined) =>
     (generated.components?.schemas?.[schema?.meta()?.id ?? ''] ?? {}) as Schema;
   for (const body of [ToolDefinition, ...routes.map(({ route }) => route.body)]) allowNulls(named(body));
-  for (const event of named(Event).oneOf ?? []) {
-    event.description = EVENTS[event.properties?.type?.enum?.[0] as Event['type']];
-    event.properties = {
-      ...event.properties,
-      id: { type: 'string', description: "In NDJSON, what SSE's `id:` holds" },
-    };
-  }
+  const id = { type: 'string', description: "In NDJSON, what SSE's `id:` has" };
+  for (const event of named(Event).oneOf ?? []) event.properties = { ...event.properties, id };
   return generated;
 }
 

@@ -4,9 +4,7 @@ import { json, type Route, route } from './route.ts';
 
 /** `routes` gives the table that these are part of. */
 export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] => [
-  route({
-    method: 'GET',
-    path: '/health',
+  route('GET', '/health', {
     id: 'getHealth',
     summary: 'Say whether the server takes work',
     access: 'public',
@@ -16,9 +14,7 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
       return json({ status: 'ok', version: version() });
     },
   }),
-  route({
-    method: 'GET',
-    path: '/metrics',
+  route('GET', '/metrics', {
     id: 'getMetrics',
     summary: "Give metrics in Prometheus's text format",
     access: 'overview',
@@ -26,9 +22,7 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
     handle: async ({ metrics }) =>
       new Response(await metrics.text(), { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } }),
   }),
-  route({
-    method: 'GET',
-    path: '/openapi.json',
+  route('GET', '/openapi.json', {
     id: 'getOpenApi',
     summary: 'Describe this API',
     access: 'public',

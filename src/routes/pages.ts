@@ -19,17 +19,16 @@ const POLICY = [
 ].join('; ');
 
 async function serve({ context }: Call<never>, file: string, caching = 'no-cache'): Promise<Response> {
-  context.header('cache-control', caching);
-  context.header('content-security-policy', POLICY);
-  context.header('referrer-policy', 'no-referrer');
   const served = await serveStatic({ path: fileURLToPath(new URL(file, BUILT)) })(context, async () => undefined);
-  return served ?? notFound('built file', file);
+  if (!served) notFound('built file', file);
+  served.headers.set('cache-control', caching);
+  served.headers.set('content-security-policy', POLICY);
+  served.headers.set('referrer-policy', 'no-referrer');
+  return served;
 }
 
 const page = (at: string, id: string, summary: string, file: string) =>
-  route({
-    method: 'GET',
-    path: at,
+  route('GET', at, {
     id,
     summary,
     access: 'public',
@@ -40,9 +39,7 @@ const page = (at: string, id: string, summary: string, file: string) =>
 export const pageRoutes = [
   page('/', 'getDashboard', 'The dashboard', 'index.html'),
   page('/docs', 'getDocs', 'This API, as a page', 'docs.html'),
-  route({
-    method: 'GET',
-    path: '/assets/:file',
+  route('GET', '/assets/:file', {
     id: 'getAsset',
     summary: "The pages' scripts, styles and fonts",
     access: 'public',

@@ -75,8 +75,11 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   handle(call: Call<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
 }
 
-export const route = <Path extends string, Query, Body>(definition: Route<Path, Query, Body>): Route =>
-  definition as unknown as Route;
+export const route = <Path extends string, Query, Body>(
+  method: Route['method'],
+  path: Path,
+  rest: Omit<Route<Path, Query, Body>, 'method' | 'path'>,
+) => ({ method, path, ...rest }) as unknown as Route;
 
 export const json = (value: unknown, status = 200, type = 'application/json'): Response =>
   new Response(JSON.stringify(value), { status, headers: { 'content-type': type } });

@@ -4,9 +4,7 @@ import { CreateSession, ForkSession, Session, UpdateSession } from '../protocol/
 import { json, noContent, route } from './route.ts';
 
 export const sessionRoutes = [
-  route({
-    method: 'POST',
-    path: '/sessions',
+  route('POST', '/sessions', {
     id: 'createSession',
     summary: 'Create a session',
     access: 'operator',
@@ -17,9 +15,7 @@ export const sessionRoutes = [
       return json(await agent.read.session(await once((key) => agent.create(body, key))), 201);
     },
   }),
-  route({
-    method: 'GET',
-    path: '/sessions',
+  route('GET', '/sessions', {
     id: 'listSessions',
     summary: 'List sessions, newest first',
     access: 'overview',
@@ -27,18 +23,14 @@ export const sessionRoutes = [
     responses: { 200: pageOf(Session) },
     handle: async ({ query, agent }) => json(await agent.read.sessions(query, query.status)),
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id',
+  route('GET', '/sessions/:id', {
     id: 'getSession',
     summary: 'Get a session',
     access: 'read',
     responses: { 200: Session },
     handle: async ({ params, agent }) => json(await agent.read.session(params.id)),
   }),
-  route({
-    method: 'PATCH',
-    path: '/sessions/:id',
+  route('PATCH', '/sessions/:id', {
     id: 'updateSession',
     summary: "Change a session's settings; null clears one",
     access: 'operator',
@@ -47,18 +39,14 @@ export const sessionRoutes = [
     responses: { 200: Session },
     handle: async ({ body, agent, send }) => json(await agent.read.session(await send({ type: 'update', ...body }))),
   }),
-  route({
-    method: 'DELETE',
-    path: '/sessions/:id',
+  route('DELETE', '/sessions/:id', {
     id: 'deleteSession',
     summary: 'Interrupt a session and delete it, with the workspace that the server made for it',
     access: 'operator',
     responses: { 204: 'none' },
     handle: ({ params, agent }) => agent.delete(params.id).then(noContent),
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id/messages',
+  route('GET', '/sessions/:id/messages', {
     id: 'listMessages',
     summary: 'List the stored history, compacted or not',
     access: 'read',
@@ -66,9 +54,7 @@ export const sessionRoutes = [
     responses: { 200: MessagePage },
     handle: async ({ params, query, agent }) => json(await agent.read.messages(params.id, query)),
   }),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/messages',
+  route('POST', '/sessions/:id/messages', {
     id: 'injectMessage',
     summary: 'Append a user message without starting a turn',
     access: 'operator',
@@ -80,9 +66,7 @@ export const sessionRoutes = [
       return json(await agent.read.message(params.id, Number(position)), 201);
     },
   }),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/fork',
+  route('POST', '/sessions/:id/fork', {
     id: 'forkSession',
     summary: 'Make a new session with the history and persisted steers through an ended turn',
     access: 'operator',

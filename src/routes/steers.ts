@@ -16,9 +16,7 @@ const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command
   json(await agent.read.steer(params.id, await send(command)));
 
 export const steerRoutes = [
-  route({
-    method: 'POST',
-    path: '/sessions/:id/steer',
+  route('POST', '/sessions/:id/steer', {
     id: 'sendSteer',
     summary: 'Send words that the model reads at its next step',
     access: 'steer',
@@ -32,9 +30,7 @@ export const steerRoutes = [
       return answerWithSteer(call, steerId, 202);
     },
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id/steers',
+  route('GET', '/sessions/:id/steers', {
     id: 'listSteers',
     summary: "List steers' receipts",
     access: 'read',
@@ -42,9 +38,7 @@ export const steerRoutes = [
     responses: { 200: pageOf(Steer) },
     handle: async ({ params, query, agent }) => json(await agent.read.steers(params.id, query)),
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id/steers/:steer_id',
+  route('GET', '/sessions/:id/steers/:steer_id', {
     id: 'getSteer',
     summary: "Get a steer's receipt, or wait for it to settle",
     access: 'read',
@@ -52,9 +46,7 @@ export const steerRoutes = [
     responses: { 200: Steer },
     handle: (call) => answerWithSteer(call, call.params.steer_id),
   }),
-  route({
-    method: 'PATCH',
-    path: '/sessions/:id/steers/:steer_id',
+  route('PATCH', '/sessions/:id/steers/:steer_id', {
     id: 'editSteer',
     summary: 'Give a pending steer new words; it keeps its place',
     access: 'steer',
@@ -64,9 +56,7 @@ export const steerRoutes = [
     refusals: ['steer_not_pending', 'too_many_pending'],
     handle: (call) => changeSteer(call, { type: 'edit_steer', steer_id: call.params.steer_id, ...call.body }),
   }),
-  route({
-    method: 'DELETE',
-    path: '/sessions/:id/steers/:steer_id',
+  route('DELETE', '/sessions/:id/steers/:steer_id', {
     id: 'retractSteer',
     summary: 'Take a pending steer back',
     access: 'steer',
@@ -74,9 +64,7 @@ export const steerRoutes = [
     refusals: ['steer_not_pending'],
     handle: (call) => changeSteer(call, { type: 'retract_steer', steer_id: call.params.steer_id }),
   }),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/steers/:steer_id/forget',
+  route('POST', '/sessions/:id/steers/:steer_id/forget', {
     id: 'forgetSteer',
     summary: "Erase a persisted steer's words, so that later turns no longer see it",
     access: 'operator',

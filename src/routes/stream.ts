@@ -20,12 +20,9 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
   };
   if (incoming.method === 'HEAD' || outgoing.destroyed) return new Response(null, { headers });
 
-  // Middleware has put its headers on a response that will not be sent.
-  const fromMiddleware = settings.corsOrigins.length > 0 && {
-    ...Object.fromEntries(context.res.headers),
-    vary: 'Origin',
-  };
-  outgoing.writeHead(200, { ...fromMiddleware, ...headers });
+  // The CORS middleware has put its headers on a response that will not be sent.
+  const cors = settings.corsOrigins.length > 0 && { ...Object.fromEntries(context.res.headers), vary: 'Origin' };
+  outgoing.writeHead(200, { ...cors, ...headers });
   // The headers share a packet with the first frames, if there are any yet. It is the socket that is corked, because
   // on Node 24 a corked response that fills up may never emit `drain`.
   const { socket } = outgoing;
@@ -33,8 +30,10 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
   outgoing.flushHeaders();
   process.nextTick(() => socket?.uncork());
   const pump = new Pump(feed, format, outgoing, settings);
-  const releases = [feed.watch(pump.run), bearer && tokens.onInvalid(bearer, () => pump.end()), metrics.countStream()];
+  const releases = [feed.watch(pump.run), bearer && tokens.onInvalid(bearer, () => pump.end())];
+  metrics.openStreams++;
   outgoing.once('close', () => {
+    metrics.openStreams--;
     for (const release of releases) release?.();
   });
   pump.run();

@@ -10,9 +10,7 @@ function identityOf(bearer: Bearer | undefined): Identity {
 }
 
 export const tokenRoutes = [
-  route({
-    method: 'POST',
-    path: '/sessions/:id/tokens',
+  route('POST', '/sessions/:id/tokens', {
     id: 'createSessionToken',
     summary: 'Make a token that reaches this session alone',
     access: 'operator',
@@ -21,23 +19,18 @@ export const tokenRoutes = [
     responses: { 201: Token },
     refusals: ['sandbox_required'],
     async handle({ params, body, agent, tokens }) {
-      const { id } = await agent.read.settings(params.id);
-      if (body.scopes.some((scope) => scope !== 'read')) await agent.refuseIfBareShell(id);
-      return json(await tokens.mint(id, body), 201);
+      if (body.scopes.some((scope) => scope !== 'read')) await agent.refuseIfBareShell(params.id);
+      return json(await tokens.mint(params.id, body), 201);
     },
   }),
-  route({
-    method: 'DELETE',
-    path: '/sessions/:id/tokens/:token_id',
+  route('DELETE', '/sessions/:id/tokens/:token_id', {
     id: 'revokeSessionToken',
     summary: "Revoke a session's token and end its streams",
     access: 'operator',
     responses: { 204: 'none' },
     handle: ({ params, tokens }) => tokens.revoke(params.id, params.token_id).then(noContent),
   }),
-  route({
-    method: 'POST',
-    path: '/tokens',
+  route('POST', '/tokens', {
     id: 'createServerToken',
     summary: 'Make a token that reads every session and the metrics',
     access: 'operator',
@@ -46,18 +39,14 @@ export const tokenRoutes = [
     responses: { 201: Token },
     handle: async ({ body, tokens }) => json(await tokens.mint(null, body), 201),
   }),
-  route({
-    method: 'DELETE',
-    path: '/tokens/:token_id',
+  route('DELETE', '/tokens/:token_id', {
     id: 'revokeServerToken',
     summary: 'Revoke a server-wide token and end its streams',
     access: 'operator',
     responses: { 204: 'none' },
     handle: ({ params, tokens }) => tokens.revoke(null, params.token_id).then(noContent),
   }),
-  route({
-    method: 'GET',
-    path: '/whoami',
+  route('GET', '/whoami', {
     id: 'whoami',
     summary: 'Say what the token of this request may do',
     access: 'any',

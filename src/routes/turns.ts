@@ -11,7 +11,7 @@ import { waitIfAsked } from './wait.ts';
 
 async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
   const { params, query, agent } = call;
-  await waitIfAsked(call, (signal) => agent.read.turnSettled(params.id, turnId, signal));
+  await waitIfAsked(call, (signal) => agent.read.turnEndedOrWaiting(params.id, turnId, signal));
   return json(await agent.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
@@ -19,9 +19,7 @@ const changeTurn = async ({ params, agent, send }: Call<'id'>, command: Command)
   json(await agent.read.turn(params.id, await send(command)));
 
 const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
-  route({
-    method: 'POST',
-    path: `/sessions/:id/${verb}`,
+  route('POST', `/sessions/:id/${verb}`, {
     id: `${verb}Turn`,
     summary,
     access: 'steer',
@@ -32,9 +30,7 @@ const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
   });
 
 export const turnRoutes = [
-  route({
-    method: 'POST',
-    path: '/sessions/:id/turns',
+  route('POST', '/sessions/:id/turns', {
     id: 'startTurn',
     summary: 'Start a turn, or queue it',
     access: 'turns',
@@ -56,9 +52,7 @@ export const turnRoutes = [
       return stream(call, await agent.read.turnEvents(params.id, turnId, seen));
     },
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id/turns',
+  route('GET', '/sessions/:id/turns', {
     id: 'listTurns',
     summary: 'List turns',
     access: 'read',
@@ -66,9 +60,7 @@ export const turnRoutes = [
     responses: { 200: pageOf(Turn) },
     handle: async ({ params, query, agent }) => json(await agent.read.turns(params.id, query)),
   }),
-  route({
-    method: 'GET',
-    path: '/sessions/:id/turns/:turn_id',
+  route('GET', '/sessions/:id/turns/:turn_id', {
     id: 'getTurn',
     summary: 'Get a turn, or wait for it',
     access: 'read',
@@ -76,9 +68,7 @@ export const turnRoutes = [
     responses: { 200: Turn },
     handle: (call) => answerWithTurn(call, call.params.turn_id),
   }),
-  route({
-    method: 'DELETE',
-    path: '/sessions/:id/turns/:turn_id',
+  route('DELETE', '/sessions/:id/turns/:turn_id', {
     id: 'cancelTurn',
     summary: 'Cancel a queued turn',
     access: 'turns',
@@ -86,9 +76,7 @@ export const turnRoutes = [
     refusals: ['turn_not_queued'],
     handle: (call) => changeTurn(call, { type: 'cancel_turn', turn_id: call.params.turn_id }),
   }),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/interrupt',
+  route('POST', '/sessions/:id/interrupt', {
     id: 'interruptTurn',
     summary: 'End the active turn now, killing its tools',
     access: 'steer',
@@ -99,9 +87,7 @@ export const turnRoutes = [
   }),
   pauseRoute('pause', 'Let what is in flight finish, and start no tool or model call'),
   pauseRoute('resume', 'Resume a paused turn'),
-  route({
-    method: 'POST',
-    path: '/sessions/:id/compact',
+  route('POST', '/sessions/:id/compact', {
     id: 'compactSession',
     summary: 'Queue a turn that summarises the history',
     access: 'operator',

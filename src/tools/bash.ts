@@ -49,7 +49,7 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
       properties: {
         command: { type: 'string' },
         timeout_ms: {
-          type: 'integer',
+          type: 'number',
           minimum: 1,
           maximum: MAX_TIMEOUT_MS,
           description: `The command is killed after this. Default ${DEFAULT_TIMEOUT_MS}`,

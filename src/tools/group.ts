@@ -14,7 +14,7 @@ for fd in /dev/fd/*; do fd=\${fd##*/}; ((fd > 2)) && eval "exec $fd<&-"; done`;
 /** Joins stdout and stderr in a real pipe, through cat. Node's are sockets, on which `echo > /dev/stderr` fails. */
 const JOIN_OUTPUT = 'exec > >(exec "$0") 2>&1';
 
-/** How long what a program left behind may hold its output open, once asked to stop. */
+/** How long what a program left behind may keep its output open, once asked to stop. */
 const LINGER_MS = 1000;
 
 interface GroupOptions {
@@ -34,12 +34,8 @@ export async function startGroup(argv: string[], { cwd, env, joinOutput }: Group
   const leader = ["trap '' HUP INT TERM", ...helpers, 'trap - HUP INT TERM', 'exec -- "$@"'].join('\n');
   // Without --norc, bash takes a socket on stdin for a remote login and runs ~/.bashrc.
   const args = ['--norc', '-c', leader, joinOutput ? systemProgram('cat') : 'bash', ...argv];
-  const child = spawn(systemProgram('bash'), args, {
-    cwd,
-    env,
-    detached: true,
-    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
-  });
+  const bash = systemProgram('bash');
+  const child = spawn(bash, args, { cwd, env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
   if (child.pid === undefined) throw (await once(child, 'error'))[0];
   return new ProcessGroup(child);
 }

@@ -2,7 +2,7 @@ import type { InputBlock } from '../protocol/content.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 
 export interface ToolContext {
-  /** Aborted when the turn is interrupted. The turn does not wait for the tool after that. */
+  /** Aborted when the turn ends, as by an interrupt. The turn does not wait for the tool after that. */
   readonly signal: AbortSignal;
   readonly workdir: string;
   /** False if the session has turned its network off. */

@@ -10,7 +10,7 @@ const SYSTEM = [
   ...['/etc/resolv.conf', '/etc/hosts', '/etc/ssl/certs'],
 ];
 
-/** What the programs in a bin folder load from beside it. Never the whole parent: ~/.cargo holds a token too. */
+/** What the programs in a bin folder load from beside it. Never the whole parent: ~/.cargo contains a token too. */
 const LIBRARIES = ['lib', 'lib64', 'libexec'];
 const TOOLCHAIN_PARTS = [...LIBRARIES, 'bin', 'include', 'share', 'version', 'versions', 'installs', 'pyvenv.cfg'];
 

@@ -149,7 +149,7 @@ describe('a fault that will not pass', () => {
     app.model.script(quoting(500), quoting(422));
     await session.steer(words, { expected_turn_id: (await session.get()).active_turn_id });
     const { error } = await finish();
-    expect(error.message).toMatch(/^Upstream choked on \[\{"type":"text","text":"\[…\].*"cache_control"/);
+    expect(error.message).toMatch(/^Upstream choked on .*\[…\].*tool_result/);
     expect(JSON.stringify([error, await session.event('model.retrying')])).not.toContain(keyOf(app.model.last));
     app.assertNotWritten(words, context, system);
   });

@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { Icon } from './icon.tsx';
 
-/** A modal that is open while it is mounted. The browser holds the focus in it, and gives it back on closing. */
+/** A modal that is open while it is mounted. The browser keeps the focus in it, and gives it back on closing. */
 export function Dialog(props: { title: string; onClose(): void; children: ComponentChildren }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();

@@ -4,9 +4,9 @@ import { useStored } from '../parts/storage.ts';
 
 interface Typed {
   text: string;
-  /** While a pending steer is being edited in the box: which one, its words before, and what the box held. */
+  /** While a pending steer is being edited in the box: which one, its words before, and what the box contained. */
   editing?: { id: string; original: string; shelved: string };
-  /** The box holds an edit whose steer left before it was saved. */
+  /** The box contains an edit whose steer left before it was saved. */
   rescued?: boolean;
 }
 

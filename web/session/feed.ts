@@ -31,7 +31,7 @@ function backwards<Item>(read: (cursor?: string) => Promise<Page<Item>>) {
   };
 }
 
-/** One session as it stands: its newest messages, then its events from exactly that point on. */
+/** The state of one session: its newest messages, then its events from exactly that point on. */
 export class SessionFeed {
   session: Session | undefined;
   transcript: Transcript = EMPTY;
@@ -69,7 +69,7 @@ export class SessionFeed {
     };
   }
 
-  /** Reads the page of messages before those held, with their turns and steers. Gives the id to follow on from. */
+  /** Reads the page of messages before those loaded, with their turns and steers. Gives the id to follow on from. */
   async readOlder(): Promise<string> {
     const { signal } = this.#leaving;
     const query = { order: 'desc', limit: MESSAGES_PER_PAGE, cursor: this.olderCursor ?? undefined, signal } as const;
@@ -103,7 +103,7 @@ export class SessionFeed {
     this.#show({ ...this.transcript, steers: new Map(this.transcript.steers).set(steer.id, steer) });
   }
 
-  /** What is already held is kept current by the stream, and a list that was read earlier must not undo that. */
+  /** What is already loaded is kept current by the stream, and a list that was read earlier must not undo that. */
   #unknown<Item extends Turn | Steer>(items: Item[]): Item[] {
     return items.filter(({ id }) => !this.transcript.turns.has(id) && !this.transcript.steers.has(id));
   }

@@ -8,7 +8,7 @@ import type { RowOf } from './rows.ts';
 import type { Call } from './state.ts';
 import { Images } from './words.tsx';
 
-/** `open` is a call with no result and no news: it is yet to start, or it started before the page was opened. */
+/** `open` is a call with no result and no event: it is yet to start, or it started before the page was opened. */
 const PHASES: Record<Call['phase'] | 'open', string> = {
   open: 'In progress',
   approval: 'Needs approval',

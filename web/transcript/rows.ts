@@ -59,7 +59,7 @@ function userRows(message: Message, index: Index): Keyed[] {
   const content = message.content.filter(isInput);
   const steers = index.steersIn(message.id);
   if (steers.every((steer) => steer.content) && steers.length) return steers.map((steer) => steerRow(steer));
-  // The receipts have lost their words, but the message that they became holds them.
+  // The receipts have lost their words, but the message that they became contains them.
   if (steers[0]) return [steerRow(steers[0], content)];
   if (!content.length) return [];
   const promoted = index.steersPromotedTo(message.turn_id).length > 0;

@@ -40,10 +40,10 @@ export function AheadStop({ turn, transcript }: { turn: Turn; transcript: Transc
   const uses = transcript.messages.at(-1)?.content.filter((block) => block.type === 'tool_use') ?? [];
   const phases = uses.map(({ id }) => transcript.calls.get(id)?.phase);
   if (turn.status === 'paused')
-    return <p class="held">Paused. What is in flight will finish, and nothing new will start.</p>;
+    return <p class="blocked">Paused. What is in flight will finish, and nothing new will start.</p>;
   if (turn.kind === 'compaction') return <p>Summarising the history</p>;
-  if (phases.includes('approval')) return <p class="held">Waiting for an approval</p>;
-  if (phases.includes('result')) return <p class="held">Waiting for a client's result</p>;
+  if (phases.includes('approval')) return <p class="blocked">Waiting for an approval</p>;
+  if (phases.includes('result')) return <p class="blocked">Waiting for a client's result</p>;
   if (uses.length) return <p>Next step. A steer sent now is read here.</p>;
   return <p>{transcript.draft ? 'Writing' : 'Waiting for the model'}</p>;
 }

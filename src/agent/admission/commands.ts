@@ -1,6 +1,6 @@
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
-import { isBlank } from '../../protocol/text.ts';
+import { isBlank, textBlock } from '../../protocol/text.ts';
 import type { Admitted, Command } from '../command.ts';
 import { usablePart } from '../prompt/context.ts';
 import type { Runtime } from '../runtime.ts';
@@ -21,7 +21,7 @@ const unlessBlank = (text: string | undefined) => (text === undefined || isBlank
 export async function admitCommand(runtime: Runtime, session: Lookups, command: Command): Promise<Admitted> {
   const { settings } = session;
   const fitting = async (content: InputBlock[], system = '') => {
-    await refuseIfTooLong(runtime, settings.model, content, [system]);
+    await refuseIfTooLong(runtime, settings.model, [...content, textBlock(system)]);
     return content;
   };
   switch (command.type) {
@@ -61,8 +61,6 @@ async function checkPersistedSize(runtime: Runtime, session: Lookups, content: I
   const stored = await runtime.store.read.persistedSteers(id);
   const others = new Map([...stored, ...session.activeSteers()].map((row) => [row.id, row.content]));
   others.delete(replacedId ?? '');
-  refuseIfTooMuchIsPersisted(
-    [...others.values(), content].filter((words) => words !== null),
-    window,
-  );
+  const kept = [...others.values()].filter((words) => words !== null);
+  refuseIfTooMuchIsPersisted([...kept, content], window);
 }

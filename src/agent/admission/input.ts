@@ -6,7 +6,7 @@ import { isBlank, textBlock, textOf } from '../../protocol/text.ts';
 import type { Runtime } from '../runtime.ts';
 
 // One block that the model API refuses would break every later request of its session, so input is checked here,
-// at the door, and nothing else may put a caller's blocks in a history.
+// on admission, and nothing else may put a caller's blocks in a history.
 
 /** The most that the model API takes in one request, on some models. */
 const MAX_IMAGES = 100;
@@ -38,23 +38,14 @@ export async function admitSteerInput({ settings }: Runtime, input: Input): Prom
   );
   const { length } = textOf(blocks);
   if (length <= settings.maxSteerCharacters) return blocks;
-  throw new Refusal(
-    'too_large',
-    `The steer has ${length} characters, and the limit is ${settings.maxSteerCharacters}. Shorten it, or send it as a turn.`,
-  );
+  const size = `The steer has ${length} characters, and the limit is ${settings.maxSteerCharacters}`;
+  throw new Refusal('too_large', `${size}. Shorten it, or send it as a turn.`);
 }
 
-export async function refuseIfTooLong(
-  { settings, providerFor }: Runtime,
-  model: string,
-  content: InputBlock[],
-  more: string[] = [],
-): Promise<void> {
-  const limit = settings.maxPromptTokens ?? (await providerFor(model).limits(model)).window;
-  const tokens = tokensIn([...content, ...more.map(textBlock)]);
+export async function refuseIfTooLong(runtime: Runtime, model: string, content: InputBlock[]): Promise<void> {
+  const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(model).limits(model)).window;
+  const tokens = tokensIn(content);
   if (tokens <= limit) return;
-  throw new Refusal(
-    'too_large',
-    `The prompt is about ${tokens} tokens, and the limit is ${limit}. Shorten it, or put it in a file for the agent to read.`,
-  );
+  const size = `The prompt is about ${tokens} tokens, and the limit is ${limit}`;
+  throw new Refusal('too_large', `${size}. Shorten it, or put it in a file for the agent to read.`);
 }

@@ -1,5 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { tokensInText } from '../../content/size.ts';
+import type { Reads } from '../../db/reads.ts';
 import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
 import { newId } from '../../ids.ts';
@@ -72,7 +73,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
 export async function prepareFork(runtime: Runtime, from: string, turnId: string | undefined): Promise<NewSession> {
   const { read } = runtime.store;
   const source = (await read.session(from)) ?? notFound('session', from);
-  const state = await historyToFork(runtime, source.counters, turnId);
+  const state = await historyToFork(read, source.counters, turnId);
   const settings = { ...source.settings, id: newId('ses'), created_at: now() };
   const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
   for (const steer of await read.persistedSteers(from)) {
@@ -83,11 +84,7 @@ export async function prepareFork(runtime: Runtime, from: string, turnId: string
   return { settings, counters: newCounters(settings, state, source.counters), changes };
 }
 
-async function historyToFork(
-  { store: { read } }: Runtime,
-  source: CountersRow,
-  turnId: string | undefined,
-): Promise<HistoryState> {
+async function historyToFork(read: Reads, source: CountersRow, turnId: string | undefined): Promise<HistoryState> {
   if (turnId === undefined) {
     const turn =
       (await read.lastEndedTurn(source.session_id)) ??
@@ -117,10 +114,8 @@ async function makeWorkspace({ settings, store }: Runtime, row: SettingsRow, sou
 function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
   const unknown = row.tools.find((name) => !toolbox.find(row, name));
   if (unknown !== undefined) {
-    throw new Refusal(
-      'invalid_request',
-      `tools: there is no tool ${JSON.stringify(unknown)}. Choose from: ${toolbox.names.join(', ')}.`,
-    );
+    const advice = `Choose from: ${toolbox.names.join(', ')}.`;
+    throw new Refusal('invalid_request', `tools: there is no tool ${JSON.stringify(unknown)}. ${advice}`);
   }
   const names = new Set(row.tools);
   for (const { name } of row.client_tools) {
@@ -129,12 +124,9 @@ function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
     names.add(name);
   }
   checkApproval(row, row.approval);
-  if (!row.network && toolbox.givesBareShell(row)) {
-    throw new Refusal(
-      'sandbox_required',
-      'network: only the sandbox can turn it off. Install bubblewrap, or leave out bash.',
-    );
-  }
+  if (row.network || !toolbox.givesBareShell(row)) return;
+  const advice = 'Install bubblewrap, or leave out bash.';
+  throw new Refusal('sandbox_required', `network: only the sandbox can turn it off. ${advice}`);
 }
 
 /** These are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */

@@ -1,9 +1,9 @@
 import type { HistoryState, MessageRow, SteerRow } from '../../db/schema.ts';
-import type { CallFacts, Failure, TurnFacts } from '../../plugins/host.ts';
+import type { CallFacts, Failure, Gathered, TurnFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
 import type { Tool, ToolContext } from '../../tools/tool.ts';
-import type { Context } from '../prompt/context.ts';
+
 import type { Window } from '../prompt/render.ts';
 
 export interface LoadedHistory {
@@ -18,15 +18,15 @@ export type Effect =
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest }
   | { type: 'check_call'; facts: CallFacts }
-  | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Place)
+  | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'timer'; ms: number; report: Report };
 
 /** `isManaged` means that the server made the workdir. */
-type Place = Pick<ToolContext, 'workdir' | 'network'> & { isManaged: boolean };
+type Workplace = Pick<ToolContext, 'workdir' | 'network'> & { isManaged: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
-  | { type: 'context_gathered'; context: Context[]; failures: Failure[] }
+  | ({ type: 'context_gathered' } & Gathered)
   | { type: 'model_event'; event: ModelEvent }
   | { type: 'model_done' }
   | { type: 'backed_off' }

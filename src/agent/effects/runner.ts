@@ -6,23 +6,25 @@ import { type EffectContext, perform } from './perform.ts';
 /** Shared, because making an error for each abort would capture a stack that nobody reads. */
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
 
-type Session = Pick<EffectContext, 'report' | 'committed'>;
+type Owner = Pick<EffectContext, 'report' | 'committed'>;
 
 /** Runs one session's effects, at most one for each key. This is the one place where a stale report is dropped. */
 export class EffectRunner {
   readonly #runtime: Runtime;
-  readonly #session: Session;
+  readonly #owner: Owner;
   readonly #controllers = new Map<string, AbortController>();
 
-  constructor(runtime: Runtime, session: Session) {
+  constructor(runtime: Runtime, owner: Owner) {
     this.#runtime = runtime;
-    this.#session = session;
+    this.#owner = owner;
   }
 
   /** Stops the effect that has this key, and starts the given one in its place. */
   set(key: string, effect: Effect | null): void {
-    this.#controllers.get(key)?.abort(STOPPED);
+    const stopped = this.#controllers.get(key);
     this.#controllers.delete(key);
+    // An abort runs a tool's listeners, which must not get to report while the session is in the middle of an input.
+    if (stopped) queueMicrotask(() => stopped.abort(STOPPED));
     if (effect) void this.#run(key, effect);
   }
 
@@ -32,20 +34,19 @@ export class EffectRunner {
 
   async #run(key: string, effect: Effect): Promise<void> {
     const controller = new AbortController();
-    const { signal } = controller;
     this.#controllers.set(key, controller);
     let isDone = false;
-    const report = (news: Report) => {
-      if (!signal.aborted && !isDone) this.#session.report(news);
-    };
-    const context = { runtime: this.#runtime, signal, report, committed: this.#session.committed };
+    const isWanted = () => !isDone && this.#controllers.get(key) === controller;
+    const report = (report: Report) => isWanted() && this.#owner.report(report);
+    const context = { runtime: this.#runtime, signal: controller.signal, report, committed: this.#owner.committed };
     const last = await perform(effect, context).catch((error): Report => {
-      if (!signal.aborted) this.#runtime.log.error({ err: error, effect: effect.type }, 'an effect failed');
+      if (isWanted()) this.#runtime.log.error({ err: error, effect: effect.type }, 'an effect failed');
       return { type: 'effect_failed', message: messageOf(error) };
     });
-    // A tool's signal outlives its call, so that the end of the turn reaches any work that it left running.
-    if (!signal.aborted && effect.type !== 'run_tool') this.#controllers.delete(key);
-    report(last);
+    if (!isWanted()) return;
     isDone = true;
+    // A tool's signal outlives its call, so that the end of the turn reaches any work that it left running.
+    if (effect.type !== 'run_tool') this.#controllers.delete(key);
+    this.#owner.report(last);
   }
 }

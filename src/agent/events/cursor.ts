@@ -68,7 +68,7 @@ export class Cursor implements Feed {
   read(): Frame[] | Promise<Frame[]> {
     const frames: Frame[] = [];
     while (this.#position < this.#log.committed && !this.#finished) {
-      const entry = this.#log.fresh(this.#position + 1);
+      const entry = this.#log.recent(this.#position + 1);
       if (!entry) return frames.length > 0 ? frames : this.#replay();
       this.#pass(entry, frames);
     }
@@ -99,7 +99,8 @@ export class Cursor implements Feed {
   #pass({ position, frame, streamed }: Entry, frames: Frame[]): void {
     this.#passLiveOnly(frames);
     const rest = streamed?.text?.slice(this.#offset);
-    if (streamed && rest) this.#send(this.#log.delta(streamed, rest, `${position - 1}.${streamed.length}`), frames);
+    const span = streamed?.span;
+    if (span && rest) this.#send(this.#log.delta(span, rest, `${position - 1}.${span.to - span.from}`), frames);
     this.#send(frame, frames);
     this.#position = position;
     this.#offset = 0;

@@ -11,18 +11,18 @@ const isServerWide = ({ type }: Event) => /^(session|turn|steer)\./.test(type) |
 /** Where every session's committed events meet: for plugins, metrics, logs and the server-wide feed. */
 export class Hub {
   readonly watchers = new Watchers();
-  readonly #listeners: ((event: Event) => void)[] = [];
+  readonly #listener: (event: Event) => void;
   readonly #frames = new Ring<Frame>(FEED_CAPACITY);
   /** The number of each viewer's next frame. The ring keeps nothing that all of them have read. */
   readonly #viewers = new Set<{ next: number }>();
   #closed = false;
 
-  listen(listener: (event: Event) => void): void {
-    this.#listeners.push(listener);
+  constructor(listener: (event: Event) => void) {
+    this.#listener = listener;
   }
 
   publish(event: Event): void {
-    for (const listener of this.#listeners) listener(event);
+    this.#listener(event);
     if (!isServerWide(event)) return;
     if (this.#viewers.size > 0) {
       const frame = new Frame(event);

@@ -15,16 +15,15 @@ const LIVE_ONLY_CAPACITY = 256 * 1024;
 type LiveDelta = EventData & { type: 'thinking.delta' | 'tool.output' };
 
 export type LogInput =
-  /** `message` is the position of a message that has the event's bulk. */
+  /** `message` is the position of a message that has the event's content. */
   | { type: 'stored'; data: EventData; turn_id: string | null; message: number | null }
   | { type: 'live'; data: LiveDelta; turn_id: string | null }
-  /** A reply begins, which will have this position if it is stored. */
-  | { type: 'reply'; message_id: string; turn_id: string; position: number }
+  | { type: 'reply'; reply: OpenText['reply'] }
   | { type: 'text'; text: string };
 
 /**
  * A session's events. Event N has the id "N", and the Kth character of text after it has the id "N.K". No delta is
- * stored: each event notes which stretch of which reply came before it, and a replay cuts that from the message.
+ * stored: each event notes which range of which reply came before it, and a replay cuts that from the message.
  */
 export class EventLog {
   readonly watchers = new Watchers();
@@ -41,7 +40,7 @@ export class EventLog {
   #openText: OpenText | undefined;
   #pending: { commit: Promise<void>; entries: Entry[] } | undefined;
   /** The entries of the latest commit, for as long as it takes viewers who keep up to read them. */
-  #fresh: Entry[] = [];
+  #lastCommitted: Entry[] = [];
   #latestDelta: { id: string; offset: number; frame: Frame } | undefined;
 
   constructor({ session_id, last_event, quiet_event }: CountersRow, journal: Journal, hub: Hub) {
@@ -59,17 +58,15 @@ export class EventLog {
 
   take(input: LogInput): void {
     if (input.type === 'stored') this.#append(input);
-    else if (input.type === 'reply') this.#openText = new OpenText(input.message_id, input.turn_id, input.position);
+    else if (input.type === 'reply') this.#openText = new OpenText(input.reply);
     else if (input.type === 'text') {
       this.#openText?.add(input.text);
       this.watchers.wake();
     } else if (this.watchers.any) {
       const { data, turn_id } = input;
       const text = data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed();
-      this.#show(
-        this.#complete({ ...data, text }, turn_id, data.type === 'tool.output' ? now() : undefined),
-        this.last,
-      );
+      const time = data.type === 'tool.output' ? now() : undefined;
+      this.#show(this.#complete({ ...data, text }, turn_id, time), this.last);
     }
   }
 
@@ -86,25 +83,22 @@ export class EventLog {
     if (!open || offset >= this.textAtHead) return undefined;
     const id = `${this.committed}.${this.textAtHead}`;
     if (this.#latestDelta?.id !== id || this.#latestDelta.offset !== offset) {
-      this.#latestDelta = { id, offset, frame: this.delta(open, open.from(open.logged + offset), id) };
+      this.#latestDelta = { id, offset, frame: this.delta(open.reply, open.from(open.logged + offset), id) };
     }
     return this.#latestDelta.frame;
   }
 
-  delta({ messageId, turnId }: { messageId: string; turnId: string }, text: string, id: string): Frame {
-    return new Frame(
-      { type: 'text.delta', session_id: this.#sessionId, turn_id: turnId, message_id: messageId, text },
-      id,
-    );
+  delta({ message_id, turn_id }: Pick<Span, 'message_id' | 'turn_id'>, text: string, id: string): Frame {
+    return new Frame({ type: 'text.delta', session_id: this.#sessionId, turn_id, message_id, text }, id);
   }
 
-  fresh(position: number): Entry | undefined {
-    return this.#fresh[position - (this.#fresh[0]?.position ?? 0)];
+  recent(position: number): Entry | undefined {
+    return this.#lastCommitted[position - (this.#lastCommitted[0]?.position ?? 0)];
   }
 
   /** The text of a reply that is not in the store yet. */
   unstoredText(messageId: string): string | undefined {
-    return this.#openText?.messageId === messageId ? this.#openText.from(0) : undefined;
+    return this.#openText?.reply.message_id === messageId ? this.#openText.from(0) : undefined;
   }
 
   /** Ends the session's streams, once they have sent what they have. */
@@ -116,7 +110,8 @@ export class EventLog {
   /** Stores an event, and shows it once it is committed. */
   #append({ data, turn_id, message }: LogInput & { type: 'stored' }): void {
     const [session_id, position, created_at] = [this.#sessionId, ++this.last, now()];
-    const { span, streamed } = this.#takeText(data);
+    const streamed = this.#takeText(data);
+    const span = streamed?.span ?? null;
     if (!this.#openText?.length) this.quiet = position;
     const row = { session_id, position, type: data.type, turn_id, created_at, span, message, data: dataToStore(data) };
     this.#journal.add({ type: 'event', row });
@@ -130,16 +125,13 @@ export class EventLog {
   }
 
   /** Takes the text written since the last event. The event that completes or discards a reply takes the last of it. */
-  #takeText({ type }: EventData): { span: Span | null; streamed?: Entry['streamed'] } {
+  #takeText({ type }: EventData): Entry['streamed'] {
     const open = this.#openText;
     if (type === 'message.completed' || type === 'message.discarded') this.#openText = this.#latestDelta = undefined;
-    if (!open || open.logged === open.length) return { span: null };
-    const { messageId, turnId, position, logged: from, length: to } = open;
+    if (!open || open.logged === open.length) return undefined;
+    const { logged: from, length: to } = open;
     open.logged = to;
-    return {
-      span: { message_id: messageId, turn_id: turnId, position, from, to },
-      streamed: { messageId, turnId, length: to - from, text: open.from(from) },
-    };
+    return { span: { ...open.reply, from, to }, text: open.from(from) };
   }
 
   #show(event: Event, after: number): void {
@@ -153,17 +145,17 @@ export class EventLog {
     if (this.#pending?.commit === commit) return this.#pending.entries;
     const entries: Entry[] = [];
     this.#pending = { commit, entries };
-    this.#journal.afterCommit(() => this.#release(entries));
+    this.#journal.afterCommit(() => this.#publish(entries));
     return entries;
   }
 
-  #release(entries: Entry[]): void {
+  #publish(entries: Entry[]): void {
     if (this.#pending?.entries === entries) this.#pending = undefined;
     this.committed += entries.length;
-    this.#fresh = entries;
-    // They may hold a steer's words, which a later replay must not.
+    this.#lastCommitted = entries;
+    // They may contain a steer's words, which a later replay must not.
     setImmediate(() => {
-      if (this.#fresh === entries) this.#fresh = [];
+      if (this.#lastCommitted === entries) this.#lastCommitted = [];
     });
     for (const { frame } of entries) this.#hub.publish(frame.event);
     this.watchers.wake();

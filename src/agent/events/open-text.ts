@@ -1,18 +1,14 @@
 /** The text of the reply being written. It is kept in pieces, since joining at each delta would take quadratic time. */
 export class OpenText {
-  readonly messageId: string;
-  readonly turnId: string;
-  /** The position that the reply will have if it is stored. */
-  readonly position: number;
+  /** `position` is the one that the reply will have if it is stored. */
+  readonly reply: { message_id: string; turn_id: string; position: number };
   readonly #pieces: string[] = [];
   length = 0;
   /** How much of it had been written at the last event. */
   logged = 0;
 
-  constructor(messageId: string, turnId: string, position: number) {
-    this.messageId = messageId;
-    this.turnId = turnId;
-    this.position = position;
+  constructor(reply: OpenText['reply']) {
+    this.reply = reply;
   }
 
   add(text: string): void {

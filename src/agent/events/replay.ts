@@ -60,7 +60,7 @@ export class Replay {
       const message = await this.#messageAt(position);
       if (message?.id === messageId) whole = textOf(message.content);
     }
-    return { messageId, turnId: span.turn_id, length: to - from, text: whole?.slice(from, to) };
+    return { span, text: whole?.slice(from, to) };
   }
 
   async #messageAt(position: number): Promise<MessageRow | undefined> {

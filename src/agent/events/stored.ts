@@ -1,4 +1,4 @@
-import type { EventRow } from '../../db/schema.ts';
+import type { EventRow, Span } from '../../db/schema.ts';
 import type { EventData } from '../../protocol/events.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { wordsView } from '../views.ts';
@@ -8,7 +8,7 @@ export interface Entry {
   position: number;
   frame: Frame;
   /** `text` is missing once its reply has been discarded. */
-  streamed?: { messageId: string; turnId: string; length: number; text: string | undefined } | undefined;
+  streamed?: { span: Span; text: string | undefined } | undefined;
 }
 
 /**

@@ -14,7 +14,7 @@ export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
 export class Outline {
   readonly messages: RequestMessage[] = [];
   /** The last block that the next turn will still send unchanged. Undefined while nothing is ephemeral. */
-  lasting: BlockRef | undefined;
+  lastStable: BlockRef | undefined;
   readonly #first: number;
 
   constructor(first: number) {
@@ -33,26 +33,21 @@ export class Outline {
   add(blocks: readonly Block[], ephemeral: boolean): void {
     const message = this.messages.at(-1);
     if (!message || blocks.length === 0) return;
-    if (ephemeral) this.lasting ??= this.tail;
+    if (ephemeral) this.lastStable ??= this.tail;
     message.content = [...message.content, ...blocks];
   }
 
-  /** Adds blocks to the end of the newest message's last tool result, or after it where it cannot hold them. */
+  /** Adds blocks to the end of the newest message's last tool result, or after it where it cannot contain them. */
   addToResult(blocks: readonly InputBlock[], ephemeral: boolean): void {
     const message = this.messages.at(-1);
     const index = message?.content.findLastIndex((block) => block.type === 'tool_result') ?? -1;
     const result = message?.content[index];
-    if (!message || result?.type !== 'tool_result') {
-      this.add(blocks, ephemeral);
-      return;
-    }
-    if (ephemeral) this.lasting ??= this.#before(message.content.length - index);
+    if (!message || result?.type !== 'tool_result') return this.add(blocks, ephemeral);
+    if (ephemeral) this.lastStable ??= this.#before(message.content.length - index);
     const fits = (block: InputBlock) => block.type === 'text' || !result.is_error;
     message.content = message.content.with(index, { ...result, content: [...result.content, ...blocks.filter(fits)] });
-    this.add(
-      blocks.filter((block) => !fits(block)),
-      ephemeral,
-    );
+    const rest = blocks.filter((block) => !fits(block));
+    this.add(rest, ephemeral);
   }
 
   /** Sets a cache breakpoint, if the request still has that block. */

@@ -27,7 +27,7 @@ export interface PlacedSteer {
   persist: boolean;
   content: InputBlock[];
   via: 'marker' | 'message';
-  /** The message that holds its marker, or that it became. Null for a message that is not stored yet. */
+  /** The message that contains its marker, or that it became. Null for a message that is not stored yet. */
   anchor: number | null;
 }
 
@@ -42,17 +42,17 @@ export interface Additions {
   steers: PlacedSteer[];
   /** This turn's replies with the thinking that was not stored, by position. */
   replies: Map<number, Block[]>;
-  /** How far the cache is known to hold this request. */
+  /** How far the cache is known to cover this request. */
   cachedAt: BlockRef | null;
 }
 
 export interface Rendered {
   request: { system: TextBlock[]; messages: RequestMessage[] };
-  /** Whether the request holds anything that the next turn's will not. */
+  /** Whether the request contains anything that the next turn's will not. */
   isEphemeral: boolean;
   tail: BlockRef;
   /** The last breakpoint that the next turn can use. */
-  lasting: BlockRef;
+  lastStable: BlockRef;
 }
 
 type Owner = PromptOwner & Pick<SettingsRow, 'steer_placement'> & { history: HistoryState };
@@ -73,7 +73,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   if (summary) renderSummary(outline, session, { summary, task: window.task, steers }, additions);
   for (const message of window.messages) {
     // Thinking that was not stored is an addition too.
-    if (additions.replies.has(message.position)) outline.lasting ??= outline.tail;
+    if (additions.replies.has(message.position)) outline.lastStable ??= outline.tail;
     outline.open(message.role, contentOf(session, message, additions));
     if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
     for (const steer of markers.get(message.position) ?? []) {
@@ -87,14 +87,14 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   }
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
-  const { tail, lasting, messages } = outline;
+  const { tail, lastStable, messages } = outline;
   const system = systemPrompt(session)
     .map(textBlock)
     .map((block, i, all) => (i === all.length - 1 ? withBreakpoint(block) : block));
-  for (const ref of [additions.cachedAt, lasting, tail]) outline.mark(ref);
+  for (const ref of [additions.cachedAt, lastStable, tail]) outline.mark(ref);
   if (additions.system) system.push(textBlock(additions.system));
-  const isEphemeral = Boolean(lasting || additions.system);
-  return { request: { system, messages }, isEphemeral, tail, lasting: lasting ?? tail };
+  const isEphemeral = Boolean(lastStable || additions.system);
+  return { request: { system, messages }, isEphemeral, tail, lastStable: lastStable ?? tail };
 }
 
 function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
@@ -109,7 +109,7 @@ function contentOf(session: Owner, message: MessageRow, { replies }: Additions):
   return [textBlock(notice), ...content];
 }
 
-/** The summary stands at the position of the last message that it covers. What must outlive it follows it. */
+/** The summary is at the position of the last message that it covers. What must outlive it follows it. */
 function renderSummary(
   outline: Outline,
   session: Owner,
@@ -127,13 +127,8 @@ function renderSummary(
   outline.open('user', [fence(session, 'summary', 'A summary of the conversation so far', summary.text)]);
   addSteers(covered.filter(isBeforeTask));
   if (!task) return;
-  outline.add(
-    [
-      textBlock("[The user's request, which the summary's last part is work on:]"),
-      ...defanged(task.content, session.marker_key),
-    ],
-    false,
-  );
+  const heading = textBlock("[The user's request, which the summary's last part is work on:]");
+  outline.add([heading, ...defanged(task.content, session.marker_key)], false);
   if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
   addSteers(covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer)));
 }

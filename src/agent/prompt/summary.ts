@@ -16,13 +16,10 @@ const SUMMARISER =
 export const transcriptOf = (messages: MessageRow[], markerKey: string): string =>
   defang([messages.map(transcribe).join('\n\n')], markerKey).join('');
 
-export function summaryRequest(
-  earlier: string | undefined,
-  transcript: string,
-): Omit<ModelRequest, 'model' | 'effort'> {
+export function summaryRequest(earlier: string | undefined, piece: string): Omit<ModelRequest, 'model' | 'effort'> {
   const parts = [
     earlier && `<earlier_summary>\n${indent(earlier)}\n</earlier_summary>`,
-    `<transcript>\n${transcript}\n</transcript>`,
+    `<transcript>\n${piece}\n</transcript>`,
     'Write the summary.',
   ];
   const content = parts.flatMap((part) => (part ? [textBlock(part)] : []));
@@ -38,6 +35,8 @@ export function summaryOf(reader: ReplyReader): string | Fault {
   if (!isBlank(summary)) return summary;
   return { kind: 'fatal', error: { code: 'no_summary', message: `the model wrote none (${reader.stopReason})` } };
 }
+
+const END_OF_RESULT = '[end of result]';
 
 const transcribe = ({ role, content }: MessageRow): string =>
   `[${role}]\n${content.flatMap(transcribeBlock).join('\n')}`;
@@ -55,9 +54,9 @@ function transcribeBlock(block: Block): string[] {
       return ['[tool call]', indent(`${block.name} ${JSON.stringify(block.input)}`)];
     case 'tool_result':
       return [
-        block.is_error ? '[tool error]' : '[tool result]',
+        `[tool ${block.is_error ? 'error' : 'result'}]`,
         ...block.content.flatMap(transcribeBlock),
-        '[end of result]',
+        END_OF_RESULT,
       ];
     case 'thinking':
     case 'redacted_thinking':

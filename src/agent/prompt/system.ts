@@ -14,7 +14,7 @@ export type PromptOwner = Pick<SettingsRow, 'marker_key' | 'instructions' | 'too
 
 export const hasTools = ({ tools, client_tools }: PromptOwner): boolean => tools.length + client_tools.length > 0;
 
-/** A session's system prompt, the shared part first. It holds nothing that changes, and plugins have no way in. */
+/** A session's system prompt, the shared part first. It contains nothing that changes, and plugins have no way in. */
 export function systemPrompt(session: PromptOwner): string[] {
   const parts = [IDENTITY, hasTools(session) ? explainMarker(session.marker_key) : '', session.instructions ?? ''];
   return parts.filter((part) => !isBlank(part));

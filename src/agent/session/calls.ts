@@ -16,6 +16,10 @@ import { emit, type SessionState, setEffect, updateTurn } from './state.ts';
 
 // A call is planned, checked by the plugins, perhaps approved, run and finished. `next` says when.
 
+const PLANNED = { state: 'planned', deadline: null, outcome: null, result: null } as const;
+const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
+const SKIPPED = 'Skipped: the user sent a message before this call started. Read it first.';
+
 export function newCall({ server, settings }: SessionState, row: CallRow, input: Call['input']): Call {
   const readOnly = server.toolbox.find(settings, row.name)?.read_only ?? false;
   return { row, input, readOnly, check: 'due', output: new HeadAndTail(RESULT_BUDGET) };
@@ -23,21 +27,11 @@ export function newCall({ server, settings }: SessionState, row: CallRow, input:
 
 export function planCalls(session: SessionState, turn: TurnState, reply: number, { content, malformed }: Reply): void {
   const { session_id, id: turn_id } = turn.row;
-  const planned = {
-    session_id,
-    turn_id,
-    reply,
-    state: 'planned',
-    deadline: null,
-    outcome: null,
-    result: null,
-  } as const;
-  turn.calls = content
-    .filter((block) => block.type === 'tool_use')
-    .map(({ id, name, input }, place) =>
-      newCall(session, { ...planned, call_id: id, place, name, malformed: malformed.has(id) }, input),
-    );
-  for (const { row } of turn.calls) session.outputs.changes.push({ type: 'call', row });
+  for (const [place, { id, name, input }] of content.filter((block) => block.type === 'tool_use').entries()) {
+    const row = { ...PLANNED, session_id, turn_id, reply, place, call_id: id, name, malformed: malformed.has(id) };
+    turn.calls.push(newCall(session, row, input));
+    session.outputs.changes.push({ type: 'call', row });
+  }
 }
 
 export function checkCall(session: SessionState, turn: TurnState, call: Call): void {
@@ -45,8 +39,7 @@ export function checkCall(session: SessionState, turn: TurnState, call: Call): v
   const { session_id, turn_id, call_id, name, malformed } = call.row;
   const exists = server.toolbox.find(settings, name) || settings.client_tools.some((tool) => tool.name === name);
   if (!exists) finishCall(session, turn, call, 'error', `There is no tool named ${JSON.stringify(name)}.`);
-  else if (malformed)
-    finishCall(session, turn, call, 'error', 'The input was not a JSON object, or was nested too deep.');
+  else if (malformed) finishCall(session, turn, call, 'error', MALFORMED);
   else if (!server.plugins.has('pre_tool_call')) call.check = 'passed';
   else {
     call.check = 'running';
@@ -72,10 +65,8 @@ export function startCall(session: SessionState, turn: TurnState, call: Call): v
 export function awaitAnswer(session: SessionState, turn: TurnState, call: Call, answer: WaitingCall['for']): void {
   const { call_id, turn_id, reply } = call.row;
   const seconds = session.settings.wait_timeout_seconds;
-  updateCall(session, turn, call, {
-    state: answer === 'approval' ? 'waiting' : 'running',
-    deadline: inSeconds(seconds),
-  });
+  const state = answer === 'approval' ? 'waiting' : 'running';
+  updateCall(session, turn, call, { state, deadline: inSeconds(seconds) });
   emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(call) }, reply);
   const report = { type: 'deadline_passed', call_id } as const;
   setEffect(session, turn, `deadline:${call_id}`, { type: 'timer', ms: seconds * 1000, report });
@@ -99,13 +90,7 @@ export function expireCall(session: SessionState, turn: TurnState, call: Call): 
 }
 
 export function skipCall(session: SessionState, turn: TurnState, call: Call): void {
-  finishCall(
-    session,
-    turn,
-    call,
-    'skipped',
-    'Skipped: the user sent a message before this call started. Read it first.',
-  );
+  finishCall(session, turn, call, 'skipped', SKIPPED);
 }
 
 /** Answers every call that its turn's end leaves open, since a call with no result would break the session. */
@@ -137,11 +122,8 @@ export function finishCall(
     emit(session, turn_id, { type: 'marker.defanged', source: name });
   emit(session, turn_id, { type: 'tool.finished', call_id, name, outcome });
   if (turn.calls.some(({ row }) => !row.outcome)) return;
-  appendMessage(session, {
-    role: 'user',
-    content: cutResults(turn.calls.flatMap(({ row }) => row.result ?? [])),
-    turn_id,
-  });
+  const results = cutResults(turn.calls.flatMap(({ row }) => row.result ?? []));
+  appendMessage(session, { role: 'user', content: results, turn_id });
   for (const finished of turn.calls) updateCall(session, turn, finished, { result: null });
   turn.calls = [];
 }
@@ -154,10 +136,8 @@ function updateCall(session: SessionState, turn: TurnState, call: Call, fields: 
   if (call.row.deadline === deadline) return;
   if (deadline) setEffect(session, turn, `deadline:${call_id}`, null);
   const waiting_for = turn.calls.filter(({ row }) => row.deadline).map(asWaiting);
-  updateTurn(session, turn, {
-    waiting_for,
-    status: turn.row.status === 'paused' ? 'paused' : unpausedStatus(waiting_for),
-  });
+  const status = turn.row.status === 'paused' ? 'paused' : unpausedStatus(waiting_for);
+  updateTurn(session, turn, { waiting_for, status });
 }
 
 const asWaiting = ({ row: { call_id, name, state }, input }: Call): WaitingCall => ({

@@ -52,10 +52,8 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
   }
 }
 
-function updateSettings(
-  session: SessionState,
-  { title, metadata, persist_steers, approval }: Admitted<'update'>,
-): string {
+function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
+  const { title, metadata, persist_steers, approval } = changes;
   session.settings = {
     ...session.settings,
     ...(title !== undefined && { title }),

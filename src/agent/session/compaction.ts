@@ -6,7 +6,7 @@ import { canCompact, lastToSummarise } from '../turn/next.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { dropThinking } from './history.ts';
 import { retryOrFail } from './retries.ts';
-import { beginActivity, charge, emit, type SessionState, updateHistory, updateTurn } from './state.ts';
+import { beginActivity, emit, recordUsage, type SessionState, updateHistory, updateTurn } from './state.ts';
 
 /** A transcript that is refused at this length will be refused at any. */
 const SHORTEST_PIECE = 2000;
@@ -20,13 +20,7 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
   const { compaction } = turn;
   const piece = compaction.transcript.slice(0, wholeCharacters(compaction.transcript, compaction.pieceLength));
   const request = { ...summaryRequest(compaction.summary, piece), model: settings.model, effort: settings.effort };
-  const draft: SummaryDraft = {
-    type: 'summarising',
-    prompt,
-    compaction,
-    reader: new ReplyReader(),
-    length: piece.length,
-  };
+  const draft = { type: 'summarising', prompt, compaction, reader: new ReplyReader(), length: piece.length } as const;
   beginActivity(session, turn, draft, { type: 'ask_model', request });
 }
 
@@ -41,22 +35,17 @@ export function finishPiece(session: SessionState, turn: TurnState, draft: Summa
   const { compaction, reader, length } = draft;
   const answer = summaryOf(reader);
   turn.activity = undefined;
-  charge(session, turn, reader.usage);
+  recordUsage(session, turn, reader.usage);
   if (typeof answer === 'string') {
     Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length), failed: 0 });
     if (!compaction.transcript) applySummary(session, turn, draft, answer);
   } else if (answer.kind === 'overflow' && length > SHORTEST_PIECE) compaction.pieceLength = length >> 1;
-  else
-    retryOrFail(session, turn, answer, ++compaction.failed, 'The history could not be summarised, and is unchanged: ');
+  else retryOrFail(session, turn, answer, ++compaction.failed);
 }
 
 /** Lets the summary replace the older messages, in requests alone. They stay in the store. */
-function applySummary(
-  session: SessionState,
-  turn: TurnState,
-  { prompt, compaction }: SummaryDraft,
-  text: string,
-): void {
+function applySummary(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): void {
+  const { prompt, compaction } = draft;
   const { window } = prompt;
   const { position: through = 0, id: through_message_id = '' } = compaction.covered.at(-1) ?? {};
   const task = [window.task, ...compaction.covered].find((message) => message?.position === turn.row.prompt);
@@ -72,4 +61,5 @@ function applySummary(
   dropThinking(session);
   session.outputs.changes.push({ type: 'summary', row: window.summary });
   emit(session, turn.row.id, { type: 'history.compacted', through_message_id });
+  if (turn.row.kind === 'compaction') updateTurn(session, turn, { progress: 'answered' });
 }

@@ -21,15 +21,12 @@ import { internalError, takeReport } from './reports.ts';
 import { noOutputs, type SessionState, updateCounters } from './state.ts';
 import type { Unstored } from './unstored.ts';
 
-const UNSTORABLE = internalError(
-  'storage_failed',
-  "The turn's progress could not be stored. The disk may have been full.",
-);
+const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full.";
 
 /** A session in memory. It applies each input to its state, and then carries out that input's outputs: all or none. */
 export class LiveSession {
   readonly id: string;
-  readonly journal: Pick<Journal, 'committed' | 'settled' | 'isClean'>;
+  readonly journal: Pick<Journal, 'committed' | 'tryCommitted' | 'isClean'>;
   readonly events: EventLog;
   /** False until it has taken up the store's open work. Until then it can only be read. */
   isOwned = false;
@@ -55,7 +52,7 @@ export class LiveSession {
     this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs: noOutputs() };
     this.#saved = rows;
     this.#onBroken = onBroken;
-    this.journal = this.#journal = new Journal(runtime.store, () => this.#break(UNSTORABLE));
+    this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
     this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
     const committed = () => this.#journal.committed();
     this.#effects = new EffectRunner(runtime, { report: (report) => this.#report(report), committed });
@@ -70,7 +67,7 @@ export class LiveSession {
   }
 
   /** Whether the store has all that there is to know about the session. */
-  get isAtRest(): boolean {
+  get isEvictable(): boolean {
     return !this.isActive && this.#state.queue.length === 0 && this.#journal.isClean;
   }
 
@@ -145,7 +142,7 @@ export class LiveSession {
     } catch (error) {
       if (error instanceof Refusal) throw error;
       this.#runtime.log.error({ err: error, session_id: this.id }, 'a session failed');
-      this.#break(internalError('internal_error', messageOf(error)));
+      this.#break('internal_error', messageOf(error));
       throw error;
     }
   }
@@ -154,50 +151,52 @@ export class LiveSession {
     const { changes, events, effects } = this.#state.outputs;
     this.#state.outputs = noOutputs();
     for (const change of changes) this.#journal.add(change);
+
+    const status = (this.#state.turn?.row.status ?? 'idle') as SessionStatus;
+
+    // Viewers hear that a session is running or paused before the events that follow, and that it has stopped after.
+    if (status !== this.#saved.counters.status && ['running', 'paused'].includes(status))
+      this.#announce('session.updated');
     for (const input of events) {
       this.events.take(input);
       if (input.type === 'stored')
-        this.#journal.afterCommit(() => this.#state.unstored.release(input.data, this.#runtime.settings));
+        this.#journal.afterCommit(() => this.#state.unstored.drop(input.data, this.#runtime.settings));
     }
-    this.#saveRows();
+    this.#saveRows(status);
     for (const [key, effect] of effects) this.#effects.set(key, effect);
   }
 
   /** Saves the settings and the counters, each only if it has changed. */
-  #saveRows(): void {
-    const [state, was] = [this.#state, this.#saved];
+  #saveRows(status: SessionStatus): void {
+    const [state, { settings, counters }] = [this.#state, this.#saved];
     const { last: last_event, quiet: quiet_event } = this.events;
-    const status = (state.turn?.row.status ?? 'idle') as SessionStatus;
     const active_turn_id = state.turn?.row.id ?? null;
-    const isNews =
-      state.settings !== was.settings ||
-      status !== was.counters.status ||
-      active_turn_id !== was.counters.active_turn_id;
-    if (!isNews && state.counters === was.counters && last_event === was.counters.last_event) return;
+    const isOtherTurn = active_turn_id !== counters.active_turn_id;
+    const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
+    if (!isUpdated && state.counters === counters && last_event === counters.last_event) return;
     updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at: now() });
     this.#saved = { settings: state.settings, counters: state.counters };
-    if (state.settings !== was.settings) this.#journal.add({ type: 'settings', row: state.settings });
+    if (state.settings !== settings) this.#journal.add({ type: 'settings', row: state.settings });
     this.#journal.add({ type: 'counters', row: state.counters });
+    if (isUpdated) this.#announce('session.updated');
     if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.#saved;
-    else if (isNews) this.#announce('session.updated');
   }
 
   /** Tells viewers, once for each commit, how that commit left the session. */
   #announce(type: 'session.created' | 'session.updated'): void {
-    const announcement = { commit: this.#journal.committed(), rows: this.#saved };
-    this.#announcement = announcement;
-    this.#journal.afterCommit(() =>
-      this.events.announce({ type, session: sessionView(announcement.rows, this.#runtime) }),
-    );
+    if (this.#announcement?.commit === this.#journal.committed()) return;
+    const latest = { commit: this.#journal.committed(), rows: this.#saved };
+    this.#announcement = latest;
+    this.#journal.afterCommit(() => this.events.announce({ type, session: sessionView(latest.rows, this.#runtime) }));
   }
 
   /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */
-  #break(end: TurnEnd): void {
+  #break(code: string, message: string): void {
     if (this.events.closed) return;
     this.isBroken = true;
     this.#refusal = new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
     this.#effects.stopAll();
     this.events.close();
-    this.#onBroken(end);
+    this.#onBroken(internalError(code, message));
   }
 }

@@ -1,5 +1,6 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import { digest } from '../../ids.ts';
+import type { Gathered } from '../../plugins/host.ts';
 import { isBlank, textOf } from '../../protocol/text.ts';
 import { workdirOf } from '../../tools/workspace.ts';
 import type { Report } from '../effects/effect.ts';
@@ -26,12 +27,8 @@ export function takeHistory(session: SessionState, turn: TurnState, loaded: Repo
   session.cache = { window, persistedSteers };
 
   // Stored thinking is signed over all of this, and is refused if any of it has changed.
-  const signed = [
-    settings.model,
-    systemPrompt(settings),
-    server.toolbox.definitionsFor(settings),
-    counters.forget_count,
-  ];
+  const tools = server.toolbox.definitionsFor(settings);
+  const signed = [settings.model, systemPrompt(settings), tools, counters.forget_count];
   const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
   if (system || fingerprint !== counters.history.fingerprint) {
     updateHistory(session, { fingerprint });
@@ -70,11 +67,7 @@ function askPlugins(session: SessionState, turn: TurnState, window: Window, prom
 }
 
 /** Adds the caller's context and then the plugins'. */
-export function takeContext(
-  session: SessionState,
-  turn: TurnState,
-  { context, failures }: Omit<Report & { type: 'context_gathered' }, 'type'>,
-): void {
+export function takeContext(session: SessionState, turn: TurnState, { context, failures }: Gathered): void {
   const { id } = turn.row;
   const own = session.unstored.turns.get(id)?.context;
   turn.activity = undefined;

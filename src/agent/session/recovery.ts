@@ -15,16 +15,14 @@ export interface OpenWork {
   calls: CallRow[];
 }
 
-export async function readOpenWork(
-  read: Reads,
-  { session_id, active_turn_id, history }: CountersRow,
-): Promise<OpenWork> {
-  const turns = await read.openTurns(session_id);
+export async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
+  const { session_id: id, active_turn_id, history } = counters;
+  const turns = await read.openTurns(id);
   if (active_turn_id === null) return { turns, steers: [], calls: [] };
   return {
     turns,
-    steers: await read.openSteers(session_id),
-    calls: await read.callsOfReply(session_id, history.length),
+    steers: await read.openSteers(id),
+    calls: await read.callsOfReply(id, history.length),
   };
 }
 

@@ -50,7 +50,7 @@ export class Registry {
   add(rows: SessionRows, unstored = new Unstored()): LiveSession {
     const session: LiveSession = new LiveSession(this.#runtime, rows, unstored, (end) => {
       this.#live.delete(session.id);
-      this.#broken.set(session.id, { unstored, end, settled: session.journal.settled() });
+      this.#broken.set(session.id, { unstored, end, settled: session.journal.tryCommitted() });
       this.#runtime.hub.watchers.wake();
     });
     return this.#touch(session);
@@ -77,7 +77,7 @@ export class Registry {
     clearInterval(this.#sweeper);
     const sessions = live();
     for (const session of sessions) if (session.isActive) session.shutDown();
-    await Promise.all(sessions.map(({ journal }) => journal.settled()));
+    await Promise.all(sessions.map(({ journal }) => journal.tryCommitted()));
     for (const { events } of sessions) events.close();
     hub.close();
   }
@@ -120,11 +120,11 @@ export class Registry {
 
     const time = Date.now();
     for (const entry of this.#live.values()) if (entry.session.isActive) entry.usedAt = time;
-    const idle = [...this.#live.values()].filter(({ session }) => session.isAtRest);
+    const idle = [...this.#live.values()].filter(({ session }) => session.isEvictable);
     for (const [index, { session, usedAt }] of idle.entries()) {
       if (time - usedAt < this.#runtime.settings.idleEvictMs && index >= idle.length - MAX_IDLE) continue;
       if (session.events.watchers.any) session.dropCache();
-      else this.#live.delete(session.id);
+      else if (this.#live.delete(session.id)) session.events.close();
     }
   }
 }

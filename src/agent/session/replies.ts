@@ -11,7 +11,15 @@ import { appendMessage } from './history.ts';
 import { setPaused } from './queue.ts';
 import { handleFault } from './retries.ts';
 import { deliver, drain } from './slot.ts';
-import { beginActivity, charge, emit, endActivity, type SessionState, updateHistory, updateTurn } from './state.ts';
+import {
+  beginActivity,
+  emit,
+  endActivity,
+  recordUsage,
+  type SessionState,
+  updateHistory,
+  updateTurn,
+} from './state.ts';
 
 const MISMATCH = transient('schema_enforcement_failed', "The model's reply did not match a tool's schema.");
 
@@ -23,21 +31,15 @@ const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => (
 export function askModel(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
   const { settings, counters, server } = session;
   drain(session, turn, prompt.window);
-  const { request, ...marks } = render(
-    { ...settings, history: counters.history },
-    prompt.window,
-    additionsOf(turn, prompt),
-  );
+  const owner = { ...settings, history: counters.history };
+  const { request: rendered, ...marks } = render(owner, prompt.window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
   const draft: Draft = { type: 'writing', id: newId('msg'), prompt, reader: new ReplyReader(), isLast, ...marks };
   updateTurn(session, turn, { draft_id: draft.id, progress: 'working' });
   if (isLast) setPaused(session, turn, false);
   const { model, effort } = settings;
-  const tools = server.toolbox.definitionsFor(settings);
-  beginActivity(session, turn, draft, {
-    type: 'ask_model',
-    request: { ...request, model, effort, tools, forbidTools: isLast },
-  });
+  const request = { ...rendered, model, effort, tools: server.toolbox.definitionsFor(settings), forbidTools: isLast };
+  beginActivity(session, turn, draft, { type: 'ask_model', request });
 }
 
 export function takeModelEvent(session: SessionState, turn: TurnState, draft: Draft, event: ModelEvent): void {
@@ -50,8 +52,9 @@ export function takeModelEvent(session: SessionState, turn: TurnState, draft: Dr
   deliver(session, turn, draft.prompt.window);
   // The next request extends this one, and the next turn's shares all that comes before the first addition.
   draft.prompt.additions.cachedAt = draft.tail;
-  updateHistory(session, { cached_at: draft.lasting });
-  events.push({ type: 'reply', message_id: draft.id, turn_id, position: session.counters.history.length + 1 });
+  updateHistory(session, { cached_at: draft.lastStable });
+  const position = session.counters.history.length + 1;
+  events.push({ type: 'reply', reply: { message_id: draft.id, turn_id, position } });
 }
 
 /** The model's stream has ended, with a reply or with a fault. */
@@ -67,10 +70,8 @@ export function finishReply(session: SessionState, turn: TurnState, draft: Draft
 export function keepReply(session: SessionState, turn: TurnState, draft: Draft): void {
   const { complete, stopReason } = draft.reader;
   // The API refuses a request in which two calls share an id.
-  const isTaken = (id: string) =>
-    draft.prompt.window.messages.some(({ content }) =>
-      content.some((block) => block.type === 'tool_use' && block.id === id),
-    );
+  const isCall = (id: string) => (block: Block) => block.type === 'tool_use' && block.id === id;
+  const isTaken = (id: string) => draft.prompt.window.messages.some(({ content }) => content.some(isCall(id)));
   const reply = draft.reader.reply(isTaken, !draft.isLast);
   const isEmpty = reply.content.length === 0;
   closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);
@@ -103,7 +104,7 @@ function storeReply(session: SessionState, turn: TurnState, { id, isEphemeral, p
 function closeDraft(session: SessionState, turn: TurnState, { id, reader }: Draft, discardReason?: string): void {
   endActivity(session, turn);
   updateTurn(session, turn, { draft_id: null });
-  charge(session, turn, reader.usage);
+  recordUsage(session, turn, reader.usage);
   if (discardReason && reader.hasText)
     emit(session, turn.row.id, { type: 'message.discarded', message_id: id, reason: discardReason });
 }

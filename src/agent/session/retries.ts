@@ -6,6 +6,7 @@ import { beginActivity, emit, type SessionState } from './state.ts';
 
 const MAX_ATTEMPTS = 5;
 const MAX_DELAY_MS = 60_000;
+const NOT_SUMMARISED = 'The history could not be summarised, and is unchanged: ';
 const TOO_LARGE = 'Compaction cannot make this request fit. Shorten the prompt, or forget persisted steers: ';
 
 /** Readies a turn to ask for its reply again, or fails it. A request that must change gets one more try. */
@@ -17,19 +18,14 @@ export function handleFault(session: SessionState, turn: TurnState, fault: Fault
     attempts.droppedThinking = true;
     dropThinking(session);
     emit(session, turn.row.id, { type: 'model.retrying', attempt: ++attempts.failed, delay_ms: 0, error: fault.error });
-  } else retryOrFail(session, turn, fault, ++attempts.failed, fault.kind === 'overflow' ? TOO_LARGE : '');
+  } else retryOrFail(session, turn, fault, ++attempts.failed);
 }
 
-/** Backs off after a fault that may pass. Any other fails the turn, with `preface` before the provider's message. */
-export function retryOrFail(
-  session: SessionState,
-  turn: TurnState,
-  fault: Fault,
-  attempt: number,
-  preface: string,
-): void {
+/** Backs off after a fault that may pass. Any other fails the turn. */
+export function retryOrFail(session: SessionState, turn: TurnState, fault: Fault, attempt: number): void {
   const { kind, error, retryAfterMs } = fault;
   if (kind !== 'transient' || attempt >= MAX_ATTEMPTS) {
+    const preface = turn.compaction ? NOT_SUMMARISED : kind === 'overflow' ? TOO_LARGE : '';
     turn.error = { ...error, message: preface + error.message };
     return;
   }

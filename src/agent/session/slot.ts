@@ -12,14 +12,10 @@ import { emit, type SessionState } from './state.ts';
 // A turn's slot is its unsettled steers. They move one way: pending, sending, settled.
 
 type Settlement = Partial<SteerRow> & { status: 'delivered' | 'promoted' | 'dropped' | 'retracted' };
+type SteerChange = Settlement['status'] | 'pending' | 'edited';
 
 /** Saves a steer's receipt and, given a `change`, sends it to viewers. */
-export function saveSteer(
-  session: SessionState,
-  turn: TurnState,
-  row: SteerRow,
-  change?: Settlement['status'] | 'pending' | 'edited',
-): void {
+export function saveSteer(session: SessionState, turn: TurnState, row: SteerRow, change?: SteerChange): void {
   turn.steers.set(row.id, row);
   session.outputs.changes.push({ type: 'steer', row });
   if (!change) return;
@@ -33,10 +29,8 @@ export function settleSteer(session: SessionState, turn: TurnState, row: SteerRo
 
 /** Gives each pending steer its place in the next request. */
 export function drain(session: SessionState, turn: TurnState, { last }: Window): void {
-  const inMarker = hasTools(session.settings) && last?.role === 'user';
-  const place = inMarker
-    ? ({ via: 'marker', anchor: last.position } as const)
-    : ({ via: 'message', anchor: null } as const);
+  const anchor = hasTools(session.settings) && last?.role === 'user' ? last.position : null;
+  const place = { via: anchor ? 'marker' : 'message', anchor } as const;
   for (const row of unsettledSteers(turn).filter(({ status }) => status === 'pending')) {
     const { position, intent, persist } = row;
     turn.placed.set(row.id, { position, intent, persist, content: session.unstored.wordsOf(row) ?? [], ...place });
@@ -67,12 +61,8 @@ export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd):
   const rest = unsettledSteers(turn);
   if (!rest[0]) return;
   const content = rest.flatMap((row) => session.unstored.wordsOf(row) ?? []);
-  const promoted = addTurn(session, {
-    content,
-    client_id: rest[0].client_id,
-    sender_id: rest[0].sender_id,
-    promoted: true,
-  });
+  const { client_id, sender_id } = rest[0];
+  const promoted = addTurn(session, { content, client_id, sender_id, promoted: true });
   for (const row of rest) settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: promoted.row.id });
 }
 

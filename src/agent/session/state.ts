@@ -6,7 +6,7 @@ import { addUsage, type Usage } from '../../protocol/usage.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
-import type { TurnState } from '../turn/state.ts';
+import type { Activity, TurnState } from '../turn/state.ts';
 import { turnView } from '../views.ts';
 import type { Unstored } from './unstored.ts';
 
@@ -47,12 +47,12 @@ export function updateTurn({ outputs }: SessionState, turn: TurnState, fields: P
   outputs.changes.push({ type: 'turn', row: turn.row });
 }
 
-export function charge(session: SessionState, turn: TurnState, usage: Usage): void {
+export function recordUsage(session: SessionState, turn: TurnState, usage: Usage): void {
   updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
   updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
 }
 
-/** Adds a stored event. `message` is the position of a message that has its bulk. */
+/** Adds a stored event. `message` is the position of a message that has its content. */
 export function emit(session: SessionState, turn_id: string | null, data: EventData, message?: number | null): void {
   session.outputs.events.push({ type: 'stored', data, turn_id, message: message ?? null });
 }
@@ -69,12 +69,7 @@ export function setEffect(session: SessionState, turn: TurnState, key: string, e
 }
 
 /** Makes the turn wait for one effect. */
-export function beginActivity(
-  session: SessionState,
-  turn: TurnState,
-  activity: TurnState['activity'],
-  effect: Effect,
-): void {
+export function beginActivity(session: SessionState, turn: TurnState, activity: Activity, effect: Effect): void {
   turn.activity = activity;
   setEffect(session, turn, 'activity', effect);
 }

@@ -53,10 +53,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
 }
 
 /** Edits or retracts a steer, if it is pending. */
-export function changeSteer(
-  session: SessionState,
-  command: Admitted<'edit_steer' | 'retract_steer'>,
-): string | undefined {
+export function changeSteer(session: SessionState, command: Admitted<'edit_steer' | 'retract_steer'>) {
   const { turn } = session;
   const row = turn?.steers.get(command.steer_id);
   if (!turn || row?.status !== 'pending') return undefined;
@@ -91,9 +88,6 @@ function withWords(session: SessionState, turn: TurnState, content: InputBlock[]
 }
 
 function refuseIfSlotIsFull(session: SessionState, turn: TurnState, content: InputBlock[], replaced?: SteerRow): void {
-  const others = unsettledSteers(turn).filter((row) => row !== replaced);
-  refuseIfSlotOverflows(
-    [...others.map((row) => session.unstored.wordsOf(row) ?? []), content],
-    session.server.settings,
-  );
+  const others = unsettledSteers(turn).map((row) => (row === replaced ? undefined : session.unstored.wordsOf(row)));
+  refuseIfSlotOverflows([...others.filter((words) => words !== undefined), content], session.server.settings);
 }

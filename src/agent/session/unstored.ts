@@ -28,7 +28,7 @@ export class Unstored {
   }
 
   /** Drops the text that a committed event has made needless. Until then, a failed commit would need it again. */
-  release(event: EventData, limits: Settings): void {
+  drop(event: EventData, limits: Settings): void {
     if (event.type === 'turn.ended') this.turns.delete(event.turn.id);
     const text = event.type === 'steer.retracted' && this.turns.get(event.steer.turn_id ?? '');
     if (!text) return;

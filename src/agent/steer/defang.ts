@@ -11,14 +11,14 @@ let phrases: { of: string; key: Phrase; label: Phrase } | undefined;
 
 /**
  * Replaces the marker's label and the session's key, in any spelling, with a visible stand-in. The texts are
- * consecutive blocks, read as one stream. If they hold neither, the very same array comes back.
+ * consecutive blocks, read as one stream. If they contain neither, the very same array comes back.
  */
 export function defang(texts: readonly string[], key: string): readonly string[] {
   if (phrases?.of !== key) phrases = { of: key, key: new Phrase(key), label: phrases?.label ?? new Phrase(LABEL) };
   return withhold(withhold(texts, phrases.key, KEY_STAND_IN), phrases.label, LABEL_STAND_IN);
 }
 
-/** Each block that holds a part of an occurrence gets a stand-in of its own, so none is left blank. */
+/** Each block that contains a part of an occurrence gets a stand-in of its own, so none is left blank. */
 function withhold(texts: readonly string[], phrase: Phrase, standIn: string): readonly string[] {
   const stream = texts.join('');
   const spans = phrase.findAll(stream);

@@ -8,7 +8,7 @@ export interface Span {
 const ASCII = 128;
 const PLAIN_ASCII = Array.from({ length: ASCII }, (_, code) => plain(String.fromCharCode(code)));
 
-/** All ones for an ASCII character that may lie between letters, since it leaves every partial match standing. */
+/** All ones for an ASCII character that may lie between letters, since it leaves every partial match as it is. */
 const KEEPS = Int32Array.from(PLAIN_ASCII, (character) => (/[a-z\d]/.test(character) ? 0 : -1));
 
 /**
@@ -55,7 +55,7 @@ export class Phrase {
     return -1;
   }
 
-  /** The same search from right to left. It stops inside the stretch that `#nextEnd` has just read. */
+  /** The same search from right to left. It stops inside the range that `#nextEnd` has just read. */
   #startOf(text: string, end: number): number {
     let start = end;
     for (let state = 0; !(state & 1) && start > 0; ) {
@@ -67,7 +67,7 @@ export class Phrase {
     return start;
   }
 
-  // A match may be complete in the middle of a long reading, so both directions hold on to their final bit.
+  // A match may be complete in the middle of a long reading, so both directions keep their final bit.
 
   #forwards(state: number, readings: readonly string[]): number {
     let any = 0;

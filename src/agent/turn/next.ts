@@ -1,13 +1,6 @@
 import type { HistoryState, SettingsRow } from '../../db/schema.ts';
-import {
-  type Call,
-  type Draft,
-  hasPending,
-  hasPlacedStop,
-  type TurnEnd,
-  type TurnPrompt,
-  type TurnState,
-} from './state.ts';
+import type { Call, Draft, TurnEnd, TurnPrompt, TurnState } from './state.ts';
+import { hasPending, hasPlacedStop } from './state.ts';
 
 export type Action =
   | { type: 'load_history' }
@@ -17,25 +10,25 @@ export type Action =
   | { type: 'end'; end: TurnEnd };
 
 /** What the decision takes from the turn's session and server. */
-export interface Surroundings extends Pick<SettingsRow, 'approval' | 'max_steps'> {
+export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
   history: HistoryState;
   contextTokens: number | undefined;
 }
 
 /** What a turn does next, or undefined if it has to wait for an input. It is pure. */
-export function next(turn: TurnState, around: Surroundings): Action | undefined {
+export function next(turn: TurnState, context: TurnContext): Action | undefined {
   const { activity, prompt } = turn;
   // The last reply after a `stop` takes no more steers, so there is nothing to cut it for.
   if (activity?.type === 'writing' && !activity.isLast && hasPending(turn, 'cancelsReply'))
     return { type: 'cut_reply', draft: activity };
   if (activity) return undefined;
   if (!prompt) return { type: 'load_history' };
-  if (turn.calls.length > 0) return nextForCalls(turn, around.approval);
+  if (turn.calls.length > 0) return nextForCalls(turn, context.approval);
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
-  const end = endOf(turn, around.max_steps);
+  const end = endOf(turn, context.max_steps);
   if (end) return { type: 'end', end };
   if (isPaused(turn)) return undefined;
-  return { type: needsCompaction(turn, prompt, around) ? 'compact' : 'ask_model', prompt };
+  return { type: needsCompaction(turn, prompt, context) ? 'compact' : 'ask_model', prompt };
 }
 
 /** A `stop` overrides a pause. */
@@ -61,18 +54,17 @@ function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
     if (state === 'finished') continue;
     if (!isFirst && !call.readOnly) break;
     if (state === 'waiting' && skips) return { type: 'skip_call', call };
-    if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused) {
-      if (skips) return { type: 'skip_call', call };
-      if (call.check === 'due') return { type: 'check_call', call };
-      return { type: state === 'planned' && approval.includes(name) ? 'ask_approval' : 'start_call', call };
-    }
+    const needsApproval = state === 'planned' && call.check === 'passed' && approval.includes(name);
+    if (needsApproval && !skips) return { type: 'ask_approval', call };
+    if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused)
+      return { type: skips ? 'skip_call' : call.check === 'due' ? 'check_call' : 'start_call', call };
     if (!call.readOnly) break;
     isFirst = false;
   }
   return undefined;
 }
 
-function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: Surroundings): boolean {
+function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: TurnContext): boolean {
   if (turn.row.kind === 'compaction') return true;
   const isFull = turn.attempts.overflowed || history.tokens >= (contextTokens ?? 0.8 * limits.window);
   return isFull && canCompact(turn, history);

@@ -21,7 +21,7 @@ export interface TurnState {
   /** The steers that are in its requests, by id. Each stays there, byte for byte, for the rest of the turn. */
   readonly placed: Map<string, PlacedSteer>;
   /** What the turn is waiting for, apart from calls. */
-  activity?: Draft | SummaryDraft | { type: 'preparing' | 'backing_off' } | undefined;
+  activity?: Activity | undefined;
   /** What has gone wrong so far in asking for the next reply. */
   attempts: { failed: number; overflowed?: boolean; droppedThinking?: boolean };
   compaction?: Compaction | undefined;
@@ -31,7 +31,9 @@ export interface TurnState {
   readonly effects: Set<string>;
 }
 
-/** What a turn's requests are made from, apart from its own steers. */
+export type Activity = Draft | SummaryDraft | { type: 'preparing' | 'backing_off' };
+
+/** What a turn's requests are made from, apart from its own steers. `window` is the session's cached one. */
 export interface TurnPrompt {
   readonly window: Window;
   readonly additions: Omit<Additions, 'steers'>;

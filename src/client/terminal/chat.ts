@@ -32,7 +32,7 @@ export async function chat({ url, token, sessionId }: Options, host: Host = proc
     const midturn = new Midturn({ url, token });
     await new Chat(midturn, session, await recentPast(midturn, session.id), host).run();
   } catch (error) {
-    // The caller prints the message, which may hold a server's words.
+    // The caller prints the message, which may contain a server's words.
     if (error instanceof Error && harmless(error.message) !== error.message) error.message = harmless(error.message);
     throw error;
   }
@@ -147,7 +147,7 @@ class Chat implements Attached {
     };
     const lines = createInterface({ input: this.#host.stdin, terminal: false, crlfDelay: Number.POSITIVE_INFINITY })
       .on('line', (text) => this.#sender.submit(text))
-      .once('close', () => this.#seeThrough().then(leave, leave));
+      .once('close', () => this.#waitForOutcomes().then(leave, leave));
     this.#host.once('SIGINT', interrupt);
     return () => {
       this.#host.off('SIGINT', interrupt);
@@ -156,7 +156,7 @@ class Chat implements Attached {
   }
 
   /** After the last piped line: waits until all that was sent has been shown, and throws if any of it failed. */
-  async #seeThrough(): Promise<void> {
+  async #waitForOutcomes(): Promise<void> {
     const { signal } = this.leaving;
     await this.#sender.done;
     const outcomes = () => this.#sender.sent.map((id) => this.activity.outcomeOf(id));

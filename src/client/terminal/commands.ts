@@ -47,14 +47,7 @@ const COMMANDS = new Map<string, Entry>([
   ['pause', bare({ do: 'pause' }, 'start nothing more until /resume')],
   ['resume', bare({ do: 'resume' }, 'go on after /pause')],
   ['approve', bare(answer(true), 'allow the call that is waiting (or y)')],
-  [
-    'deny',
-    {
-      takes: '[REASON]',
-      about: 'refuse it (or n)',
-      read: (rest) => answer(false, rest || undefined),
-    },
-  ],
+  ['deny', { takes: '[REASON]', about: 'refuse it (or n)', read: (rest) => answer(false, rest || undefined) }],
   ['help', bare({ do: 'help' }, 'show this')],
   ['quit', bare({ do: 'quit' }, 'leave (or Ctrl-D); the session goes on')],
 ]);

@@ -12,7 +12,7 @@ interface Handlers {
   end(): void;
 }
 
-/** Readline would send the draft at a newline, so it holds this in its place: a code point that is never text. */
+/** Readline would send the draft at a newline, so it has this in its place: a code point that is never text. */
 const NEWLINE = '\ufdd0';
 const withNewlines = (line: string) => line.replaceAll(NEWLINE, '\n');
 

@@ -1,7 +1,7 @@
 import type { Steer } from '../client.ts';
 import { WHY_DROPPED } from '../steers.ts';
 
-/** Where a steer stands, in words. */
+/** A steer's status, in words. */
 export function receiptOf({ status, step, reason, promoted_turn_id }: Steer): string {
   if (status === 'delivered') return `delivered at step ${step}`;
   if (status === 'promoted') return `promoted to ${promoted_turn_id}`;

@@ -20,7 +20,7 @@ export interface Voice {
 const ERASE_DOWN = '\x1b[J';
 const up = (rows: number) => (rows > 0 ? `\x1b[${rows}A` : '');
 const toColumn = (column: number) => `\x1b[${column + 1}G`;
-/** A terminal may count a character wider than we do. With its wrapping off, our count of rows still holds. */
+/** A terminal may count a character wider than we do. With its wrapping off, our count of rows is still right. */
 const unwrapped = (text: string) => `\x1b[?7l${text}\x1b[?7h`;
 
 /**
@@ -94,7 +94,7 @@ export class Screen {
     this.#redraw();
   }
 
-  /** Writes all that is held, and leaves the cursor on an empty row for the shell. */
+  /** Writes all that is buffered, and leaves the cursor on an empty row for the shell. */
   release(): void {
     this.endStream();
     this.#draft = undefined;

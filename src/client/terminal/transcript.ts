@@ -13,7 +13,7 @@ interface OpenCall {
   streamed?: boolean;
 }
 
-/** Nobody can read more than this at once, and drawing it all would hold up the keyboard. */
+/** Nobody can read more than this at once, and drawing it all would block the keyboard. */
 const BURST_CHARACTERS = 4000;
 const RESULT_LINES = 3;
 const SUMMARY_COLUMNS = 160;
@@ -36,8 +36,8 @@ export class Transcript {
     for (const message of messages) {
       this.#message(message);
       this.#recalled.add(message.id);
-      const landed = steers.filter(({ via, after_message_id }) => via === 'marker' && after_message_id === message.id);
-      for (const steer of landed) this.#steer(steer);
+      const delivered = steers.filter(({ via, after_message_id }) => via === 'marker' && after_message_id === message.id);
+      for (const steer of delivered) this.#steer(steer);
     }
     for (const call of waiting) this.#ask(call);
     for (const callId of this.#calls.keys()) this.#announce(callId);

@@ -26,12 +26,8 @@ function blockOf(raw: Anthropic.RawContentBlockStartEvent['content_block']): Blo
   if (raw.type === 'thinking') return { type: raw.type, thinking: raw.thinking, signature: raw.signature ?? '' };
   if (raw.type === 'redacted_thinking') return { type: raw.type, data: raw.data };
   if (raw.type !== 'tool_use') return null;
-  return {
-    type: raw.type,
-    id: raw.id,
-    name: raw.name.toWellFormed(),
-    input: (raw.input ?? {}) as Record<string, unknown>,
-  };
+  const input = (raw.input ?? {}) as Record<string, unknown>;
+  return { type: raw.type, id: raw.id, name: raw.name.toWellFormed(), input };
 }
 
 function deltaOf({ index, delta }: Anthropic.RawContentBlockDeltaEvent): ModelEvent | undefined {

@@ -15,7 +15,7 @@ const STATUS_OF_TYPE: Record<string, number> = {
 
 /** Sorts what the SDK threw, keeping the provider's own words. */
 export function faultOf(thrown: unknown): Fault {
-  // A frame that does not parse is quoted in its error, and may hold text that must not be stored.
+  // A frame that does not parse is quoted in its error, and may contain text that must not be stored.
   if (thrown instanceof SyntaxError) return transient('invalid_stream', 'The model sent an event that is not JSON.');
   if (!(thrown instanceof APIError))
     return { kind: 'fatal', error: { code: 'client_error', message: messageOf(thrown) } };

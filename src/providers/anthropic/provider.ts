@@ -36,7 +36,7 @@ export class AnthropicProvider implements Provider {
   readonly #retrieved = new Map<string, Promise<ModelInfo>>();
 
   constructor(options: AnthropicOptions, timeoutMs: number) {
-    // Retries are ours, so that viewers see them and new steers join them. The SDK's log would hold whole requests.
+    // Retries are ours, so that viewers see them and new steers join them. The SDK's log would contain whole requests.
     const ours = { maxRetries: 0, timeout: timeoutMs, streamIdleTimeout: timeoutMs, logLevel: 'off' } as const;
     // Middleware expects a standard Response. The transport watches for silence by itself.
     const isCustom = options.fetch ?? options.middleware;

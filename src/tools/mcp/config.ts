@@ -1,4 +1,4 @@
-// Reads an `mcpServers` file. It often holds keys, so no message quotes a value from it.
+// Reads an `mcpServers` file. It often contains keys, so no message quotes a value from it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';

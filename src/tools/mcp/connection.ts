@@ -1,10 +1,5 @@
-import {
-  type CallToolResult,
-  Client,
-  type Progress,
-  SdkHttpError,
-  StreamableHTTPClientTransport,
-} from '@modelcontextprotocol/client';
+import type { CallToolResult, Progress } from '@modelcontextprotocol/client';
+import { Client, SdkHttpError, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import * as z from 'zod';
 import type { Logger } from '../../log.ts';
 import { version } from '../../package.ts';
@@ -94,8 +89,8 @@ export class Connection {
     } catch (error) {
       await transport.close();
       this.#current = undefined;
-      const lastWords = transport instanceof GroupTransport ? transport.lastWords.trim() : '';
-      throw lastWords ? new Error(`${messageOf(error)}: ${lastWords}`) : error;
+      const stderrTail = transport instanceof GroupTransport ? transport.stderrTail.trim() : '';
+      throw stderrTail ? new Error(`${messageOf(error)}: ${stderrTail}`) : error;
     }
     client.onclose = () => {
       if (this.#current?.client !== client) return;

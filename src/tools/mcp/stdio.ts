@@ -18,7 +18,7 @@ export class GroupTransport implements Transport {
   onerror?: (error: Error) => void;
   onmessage?: (message: JSONRPCMessage) => void;
   /** The end of the server's stderr, which usually says why it would not start. */
-  lastWords = '';
+  stderrTail = '';
   readonly #server: StdioServer;
   readonly #buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
   #group: ProcessGroup | undefined;
@@ -35,7 +35,7 @@ export class GroupTransport implements Transport {
     this.#group = group;
     group.stdout.on('data', (chunk: Buffer) => this.#receive(chunk));
     group.stderr.setEncoding('utf8').on('data', (text: string) => {
-      this.lastWords = (this.lastWords + text).slice(-STDERR_KEPT);
+      this.stderrTail = (this.stderrTail + text).slice(-STDERR_KEPT);
     });
     const closed = () => this.onclose?.();
     group.ended.then(closed, closed);

@@ -31,7 +31,7 @@ describe('the server-wide feed', () => {
   });
 
   test('ends for a viewer that has fallen too far behind, rather than skip events', () => {
-    const hub = new Hub();
+    const hub = new Hub(() => undefined);
     const [slow, quick] = [hub.follow(), hub.follow()];
     for (const feed of [slow, quick]) feed.watch(() => undefined);
     let read = 0;
