@@ -50,12 +50,14 @@ export class App {
     return new App(await FakeModel.start());
   }
 
-  /** Starts the server in this process. The options of `createServer` are added to those of earlier starts. */
+  /** Starts the server in this process. The options of `createServer`, and `wrapStore`, are added to earlier starts'. */
   async listen(options = {}): Promise<this> {
     for (const name of Object.keys(process.env)) if (/^(ANTHROPIC|MIDTURN)_/.test(name)) delete process.env[name];
     const { createServer } = await import('../../src/index.ts');
-    const { tools = [], ...given } = Object.assign(this.#options, options);
-    const server = await createServer({
+    const { startServer } = await import('../../src/server.ts');
+    const { tools = [], wrapStore, ...given } = Object.assign(this.#options, options);
+    const create = wrapStore ? (all) => startServer(all, { wrapStore }) : createServer;
+    const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
       anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
       tools: [this.hold.tool, ...tools],
