@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { start } from '../../support/harness.ts';
 import { assertExtends } from '../../support/prompt.ts';
+import { StoreSpy } from '../../support/store.ts';
 import { shownText } from '../../support/stream.ts';
 
 const inMemory = (app) => app.gauge('live_sessions');
@@ -63,4 +64,29 @@ describe('eviction', () => {
     await Promise.all([app.list('/sessions'), session.get(), session.list('/messages'), session.list('/turns')]);
     expect(await inMemory(app)).toBe(0);
   });
+});
+
+test("a second server on the same store can read and follow a session, and leaves its owner's turn alone", async () => {
+  const store = new StoreSpy();
+  const owner = await start({ wrapStore: store.wrap });
+  const shared = new StoreSpy();
+  // It starts first, because start-up takes ownership of every session that has an open turn.
+  const reader = await start({ wrapStore: () => shared.wrap(store.real) });
+  const session = await owner.session();
+  const { turn, finish } = await session.busy();
+  const steer = await session.steer('use pnpm');
+  await session.start('queued');
+
+  const seen = reader.wrap(session);
+  await (await seen.events()).next('turn.queued');
+  expect(await inMemory(reader)).toBe(1);
+  expect(await seen.get()).toMatchObject({ status: 'running', active_turn_id: turn.id });
+  expect(await seen.list('/turns')).toMatchObject([{ status: 'running' }, { status: 'queued' }]);
+  expect(await seen.get(`/steers/${steer.id}`)).toMatchObject({ status: 'pending' });
+  await reader.stop();
+  expect(shared.changes).toEqual([]);
+
+  await finish();
+  expect(await session.idle()).toMatchObject([{ reason: 'answered' }, { reason: 'answered' }]);
+  expect(await session.settled(steer)).toMatchObject({ status: 'delivered' });
 });
