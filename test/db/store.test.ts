@@ -4,6 +4,7 @@ import { resumed, story } from '../agent/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { textOf } from '../support/prompt.ts';
+import { StoreSpy } from '../support/store.ts';
 import { shownText } from '../support/stream.ts';
 import { canary } from '../support/tools.ts';
 import { databaseOf, withDatabase } from './connect.ts';
@@ -119,6 +120,24 @@ test('a reply is stored once, in as many rows whether it came in one delta or a 
   const [one, other] = withDatabase(app, (sqlite) => [few, many].map(({ id }) => sqlite.prepare(sizes).get(id)));
   expect(other.count).toBe(one.count);
   expect(other.bytes).toBeLessThan(2000);
+});
+
+test("a session's settings are written when they change, and not with its events", async () => {
+  const store = new StoreSpy();
+  const app = await start({ wrapStore: store.wrap });
+  const metadata = { notes: 'x'.repeat(1_000_000) };
+  const session = await app.session({ metadata });
+  store.changes.length = 0;
+  const { finish } = await session.busy();
+  await session.steer('use pnpm');
+  await session.pause();
+  await session.resume();
+  expect(await finish()).toMatchObject({ status: 'completed' });
+  expect(store.rows('settings').length).toBe(0);
+  expect(JSON.stringify(store.changes).length).toBeLessThan(metadata.notes.length);
+
+  await session.ok('PATCH', '', { title: 'new' });
+  expect(store.rows('settings').map(({ title }) => title)).toEqual(['new']);
 });
 
 test('words that are forgotten during a backup leave the files once it has finished', async () => {
