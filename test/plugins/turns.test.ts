@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { count, LABEL, resultsOf, textOf } from '../support/prompt.ts';
+import { StoreSpy } from '../support/store.ts';
 import { bash, canary } from '../support/tools.ts';
 
 const giving = (name: string, pre_llm_call) => ({ name, hooks: { pre_llm_call } });
@@ -39,6 +40,37 @@ it('a hook is told about its turn, and its history ends before the prompt even w
     signal: expect.any(AbortSignal),
   });
   expect(given[0]).toMatchObject({ is_first_turn: true, platform: null, sender_id: null, conversation_history: [] });
+});
+
+/** Runs a turn, a compaction and two more turns. Gives what each plugin's hook and the store saw of the last. */
+async function afterCompaction(...declarations: { history?: boolean }[]) {
+  const histories = [];
+  const plugins = declarations.map((declared, i) => ({
+    ...giving(`spy${i}`, ({ conversation_history }) => void histories.splice(i, 1, conversation_history)),
+    ...declared,
+  }));
+  const store = new StoreSpy();
+  const app = await start({ plugins, wrapStore: store.wrap });
+  const session = await app.session();
+  await session.run('summarised');
+  expect(await session.ok('POST', '/compact?wait=true')).toMatchObject({ status: 'completed' });
+  await session.run('recent');
+  store.reads.length = 0;
+  await session.run('last');
+  const messageReads = store.reads.filter((name) => name.startsWith('message'));
+  return { histories, messageReads, messages: await session.list('/messages') };
+}
+
+it('a plugin that declares `history: false` gets none, and no message is read from the store for it', async () => {
+  const { histories, messageReads } = await afterCompaction({ history: false });
+  expect({ histories, messageReads }).toEqual({ histories: [[]], messageReads: [] });
+});
+
+it('any other plugin gets the whole history as a plain array, summarised messages included', async () => {
+  const { histories, messageReads, messages } = await afterCompaction({ history: false }, {});
+  expect(histories).toStrictEqual([[], messages.slice(0, 4)]);
+  expect(histories[1].map(({ content }) => textOf(content))).toEqual(['summarised', 'ok', 'recent', 'ok']);
+  expect(messageReads).toHaveLength(1);
 });
 
 it('plugins that throw, hang or aim at the system prompt are reported and left out', async () => {
