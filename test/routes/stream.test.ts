@@ -17,6 +17,16 @@ async function stalledViewer(app, session): Promise<http.IncomingMessage> {
   return response.setEncoding('utf8');
 }
 
+/** Lets a stalled viewer read up to the message "the last", and gives its events. */
+async function catchUp(viewer: http.IncomingMessage) {
+  let raw = '';
+  for await (const text of viewer) {
+    raw += text;
+    if (/the last.*\n\n$/.test(text)) break;
+  }
+  return [...raw.matchAll(/^data: (.*)/gm)].map(([, data]) => JSON.parse(data));
+}
+
 /** A turn with far more events than the buffers of two sockets hold. */
 async function flood(app, session) {
   app.model.script({ text: Array(80).fill('x'.repeat(100_000)) });
@@ -138,14 +148,21 @@ describe('a viewer that reads nothing', () => {
     const viewer = await stalledViewer(app, session);
     await flood(app, session);
     await session.post('/messages', { text: 'the last' });
-    let raw = '';
-    for await (const text of viewer) {
-      raw += text;
-      if (/the last.*\n\n$/.test(text)) break;
-    }
-    const events = [...raw.matchAll(/^data: (.*)/gm)].map(([, data]) => JSON.parse(data));
+    const events = await catchUp(viewer);
     expect(shownText(events).length).toBe(8_000_000);
     expect(events.filter(({ type }) => type === 'turn.ended')).toHaveLength(1);
+  });
+
+  test('is kept only the latest `session.updated` when each is large', async () => {
+    const app = await start();
+    const session = await app.session({ metadata: { notes: 'x'.repeat(1_000_000) } });
+    const viewer = await stalledViewer(app, session);
+    await flood(app, session);
+    await session.ok('PATCH', '', { title: 'stalled' });
+    for (let turns = 0; turns < 5; turns++) await session.run();
+    await session.post('/messages', { text: 'the last' });
+    const updates = (await catchUp(viewer)).filter(({ session }) => session?.title === 'stalled');
+    expect(updates.map(({ type, session }) => [type, session.status])).toEqual([['session.updated', 'idle']]);
   });
 
   test('is cut off in the end, while one that merely has nothing to read is kept', async () => {
