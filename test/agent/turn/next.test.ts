@@ -1,0 +1,92 @@
+import { expect, test } from 'vitest';
+import { next } from '../../../src/agent/turn/next.ts';
+import { newTurnState } from '../../../src/agent/turn/state.ts';
+
+function deepFreeze<Value>(value: Value): Value {
+  if (value && typeof value === 'object') Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
+}
+
+/**
+ * What `next` says, in words, of a running turn that differs from a new one by `given`. A call is "name state check",
+ * and a steer is its intent. The tool `read` is read-only, and `deploy` needs an approval. All of it is frozen.
+ */
+function decide({ row = {}, calls = [], pending = [], placed = [], history = {}, contextTokens, ...given }): string {
+  const callOf = (text: string, place: number) => {
+    const [name, state = 'planned', check = 'passed'] = text.split(' ');
+    return { row: { name, state, place }, readOnly: name === 'read', check };
+  };
+  const steers = [...placed.map((intent) => [intent, 'sending']), ...pending.map((intent) => [intent, 'pending'])];
+  const turn = {
+    ...newTurnState({ kind: 'regular', status: 'running', progress: 'working', steps: 0, prompt: 3, ...row }),
+    prompt: { limits: { window: 1000 } },
+    calls: calls.map(callOf),
+    steers: new Map(steers.map(([intent, status], id) => [id, { intent, status }])),
+    placed: new Map(placed.map((intent, id) => [id, { intent }])),
+    ...given,
+  };
+  const around = { approval: ['deploy'], max_steps: 5, contextTokens };
+  const action = next(
+    deepFreeze(turn),
+    deepFreeze({ ...around, history: { length: 3, tokens: 0, summarised: 0, ...history } }),
+  );
+  if (action?.end) return `${action.end.status} ${action.end.reason}`;
+  return action?.call ? `${action.type} ${action.call.row.place}` : (action?.type ?? 'wait');
+}
+
+const writing = { type: 'writing', isLast: false };
+const paused = { status: 'paused' };
+const [answered, cut] = [{ progress: 'answered' }, { progress: 'cut' }];
+
+// biome-ignore format: one row a line
+test.each([
+  ['a new turn loads its history', { prompt: undefined }, 'load_history'],
+  ['a turn with its history asks the model', {}, 'ask_model'],
+  ['a turn waits for its activity', { activity: { type: 'backing_off' }, pending: ['stop'] }, 'wait'],
+
+  ['a note or a constraint lets the reply finish', { activity: writing, pending: ['note', 'constraint'] }, 'wait'],
+  ['a correction cuts the reply', { activity: writing, pending: ['correction'] }, 'cut_reply'],
+  ['a stop cuts the reply', { activity: writing, pending: ['stop'] }, 'cut_reply'],
+  ['a correction does not cut the reply to itself', { activity: writing, placed: ['correction'] }, 'wait'],
+  ['nothing cuts the last reply', { activity: { ...writing, isLast: true }, pending: ['correction'] }, 'wait'],
+
+  ['an answer ends the turn', { row: answered }, 'completed answered'],
+  ['an answer ends even a paused turn', { row: { ...answered, ...paused } }, 'completed answered'],
+  ['a pending steer keeps an answered turn going', { row: answered, pending: ['note'] }, 'ask_model'],
+  ['the reply to a stop ends the turn', { row: { progress: 'stopped' }, pending: ['note'] }, 'completed stopped'],
+  ['a cut reply is followed by its steer', { row: cut, pending: ['correction'] }, 'ask_model'],
+  ['a cut reply whose steer was retracted ends the turn', { row: cut }, 'interrupted user'],
+  ['a cut reply waits for another steer while paused', { row: { ...cut, ...paused } }, 'wait'],
+  ['the last step may be taken', { row: { steps: 4 } }, 'ask_model'],
+  ['no steer buys a step beyond the last', { row: { steps: 5 }, pending: ['note'] }, 'completed max_steps'],
+  ['the calls of the last step still run', { row: { steps: 5 }, calls: ['bash'] }, 'start_call 0'],
+  ["the model's error fails the turn", { error: { code: 'refused' }, pending: ['note'] }, 'failed model_error'],
+
+  ['a pause holds the model back', { row: paused, pending: ['correction'] }, 'wait'],
+  ['a pause holds calls back, and skips none yet', { row: paused, calls: ['bash'], pending: ['constraint'] }, 'wait'],
+  ['a stop overrides a pause', { row: paused, pending: ['stop'] }, 'ask_model'],
+  ['a stop overrides a pause in a retry too', { row: paused, placed: ['stop'] }, 'ask_model'],
+
+  ['plugins check a call before it is approved', { calls: ['deploy planned due'] }, 'check_call 0'],
+  ['a call waits for its check', { calls: ['bash planned running'] }, 'wait'],
+  ['a call asks for the approval that it needs', { calls: ['deploy'] }, 'ask_approval 0'],
+  ['a call that awaits approval holds back the next', { calls: ['deploy waiting', 'bash'] }, 'wait'],
+  ['an approved call starts', { calls: ['deploy approved'] }, 'start_call 0'],
+  ['calls run in order', { calls: ['bash finished', 'bash', 'bash'] }, 'start_call 1'],
+  ['neighbouring reads run together', { calls: ['read running', 'read'] }, 'start_call 1'],
+  ['a read waits for a write before it', { calls: ['bash running', 'read'] }, 'wait'],
+  ['a write waits for a read, and no read overtakes it', { calls: ['read running', 'bash', 'read'] }, 'wait'],
+  ['a note skips no call', { calls: ['bash'], pending: ['note'] }, 'start_call 0'],
+  ['a constraint skips a call that has not started', { calls: ['bash'], pending: ['constraint'] }, 'skip_call 0'],
+  ['a correction skips a call that awaits approval', { calls: ['deploy waiting'], pending: ['correction'] }, 'skip_call 0'],
+  ['no steer cuts a running call', { calls: ['bash running'], pending: ['stop'] }, 'wait'],
+
+  ['a window under four fifths full is left alone', { history: { tokens: 799 } }, 'ask_model'],
+  ['a window four fifths full is compacted', { history: { tokens: 800 } }, 'compact'],
+  ["the operator's limit replaces the window's", { history: { tokens: 100 }, contextTokens: 100 }, 'compact'],
+  ['a request that was too long is compacted', { attempts: { overflowed: true } }, 'compact'],
+  ['a prompt with no reply is not compacted', { history: { tokens: 900, summarised: 2 } }, 'ask_model'],
+  ['a compaction turn compacts however little there is', { row: { kind: 'compaction' } }, 'compact'],
+])('%s', (_, given, expected) => {
+  expect(decide(given)).toBe(expected);
+});
