@@ -1,0 +1,47 @@
+// Imports run one way, types included: routes → agent → the leaves and db, and everything → protocol.
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+
+const SRC = fileURLToPath(new URL('../src', import.meta.url));
+
+/** Static, dynamic and bare imports, and re-exports. It reads the text, because a bundler drops imports of types. */
+const RELATIVE_IMPORT = /\b(?:from|import)\s*\(?\s*['"](\.\.?\/[^'"]+)['"]/g;
+
+const IMPORTS = fs
+  .readdirSync(SRC, { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.ts'))
+  .flatMap((file) =>
+    [...fs.readFileSync(path.join(SRC, file), 'utf8').matchAll(RELATIVE_IMPORT)].map(([, target]) => ({
+      file,
+      target: path.join(path.dirname(file), target),
+    })),
+  );
+
+/** What the files that match import, of the targets that are `forbidden`. */
+function violations(files: RegExp, forbidden: RegExp): string[] {
+  const imports = IMPORTS.filter(({ file }) => files.test(file));
+  expect(imports, `imports in the files that match ${files}`).not.toEqual([]);
+  return imports.filter(({ target }) => forbidden.test(target)).map(({ file, target }) => `${file} → ${target}`);
+}
+
+test('protocol imports nothing of ours outside itself', () => {
+  expect(violations(/^protocol\//, /^(?!protocol\/)/)).toEqual([]);
+});
+
+test.each(['providers', 'tools', 'plugins', 'auth', 'content', 'db'])('%s knows neither agent nor routes', (leaf) => {
+  expect(violations(new RegExp(`^${leaf}/`), /^(agent|routes)\//)).toEqual([]);
+});
+
+test('agent knows no routes', () => {
+  expect(violations(/^agent\//, /^routes\//)).toEqual([]);
+});
+
+test('routes reach agent only through agent.ts', () => {
+  expect(violations(/^routes\//, /^agent\/(?!agent\.ts$)/)).toEqual([]);
+});
+
+test('agent/session is reached only through registry.ts and live.ts', () => {
+  expect(violations(/^(?!agent\/session\/)/, /^agent\/session\/(?!(registry|live)\.ts$)/)).toEqual([]);
+});
