@@ -2,10 +2,10 @@
 import fc from 'fast-check';
 
 /** One of these values, by weight. */
-const weighted = (...choices) =>
+export const weighted = (...choices) =>
   fc.oneof(...choices.map(([weight, value]) => ({ weight, arbitrary: fc.constant(value) })));
 
-const oneIn = (n: number) => weighted([n - 1, false], [1, true]);
+export const oneIn = (n: number) => weighted([n - 1, false], [1, true]);
 
 /** Which of the latest steers or turns, counting back. */
 const back = fc.nat(2);
