@@ -86,6 +86,22 @@ describe('while commits fail', () => {
     expect(app.hold.runs).toHaveLength(1);
   });
 
+  test.each([true, false])('an edit gets a 503, and a steer with persist: %s keeps its words', async (persist) => {
+    const app = await start();
+    const session = await app.session();
+    await session.busy();
+    const steer = await session.steer('first', { persist });
+    await session.ok('PATCH', `/steers/${steer.id}`, { text: 'acknowledged' });
+    const refused = canary('refused');
+    const makeRoom = fillDisk(app);
+    expectProblem(await session.call('PATCH', `/steers/${steer.id}`, { text: refused }), 503, 'unavailable');
+
+    makeRoom();
+    await session.wait((await session.settled(steer)).promoted_turn_id);
+    expect(textOf((await session.list('/messages')).at(-2).content)).toBe('acknowledged');
+    app.assertNotWritten(refused);
+  });
+
   test('a wait for work that was accepted is not told to send it again', async () => {
     const app = await start({ idleEvictMs: 20 });
     const session = await app.session();
@@ -108,6 +124,32 @@ describe('while commits fail', () => {
     const answers = await Promise.all([doomed, ...others].map((each) => each.post('/turns?wait=true', { text: 'go' })));
     expect(answers.map(({ body }) => body.status)).toEqual([503, ...others.map(() => 'completed')]);
   });
+});
+
+test('a replay does not show the words of an edit that has yet to be committed', async () => {
+  const [sent, mayCommit] = [gate(), gate()];
+  const store = new StoreSpy();
+  const app = await start({ wrapStore: store.wrap });
+  onTestFinished(() => mayCommit.open());
+  const session = await app.session();
+  // The reply has no text, since replaying text would wait for the commit.
+  app.model.script({ tools: [app.hold.call()] });
+  await session.start();
+  await app.hold.started(1);
+  const steer = await session.steer('acknowledged');
+  // A new viewer waits for the commits before it, so this one is held in its first read until the edit is under way.
+  store.beforeRead = (name) => name === 'eventsBetween' && sent;
+  store.beforeCommit = (changes) => {
+    if (!changes.some(({ row }) => row?.type === 'steer.edited')) return undefined;
+    sent.open();
+    return mayCommit;
+  };
+  const viewer = await session.events();
+  const edit = session.ok('PATCH', `/steers/${steer.id}`, { text: 'uncommitted' });
+  const shown = await viewer.next('steer.pending');
+  mayCommit.open();
+  await edit;
+  expect(shown.steer.text).toBe('acknowledged');
 });
 
 test('a reply is stored once, in as many rows whether it came in one delta or a thousand', async () => {

@@ -11,6 +11,9 @@ export class StoreSpy {
   readonly changes: Change[] = [];
   /** The name of each read. */
   readonly reads: string[] = [];
+  /** A read or a commit waits for what these give, such as a gate. */
+  beforeRead?: (name: string) => unknown;
+  beforeCommit?: (changes: readonly Change[]) => unknown;
 
   readonly wrap = (real: Store): Store => {
     this.real = real;
@@ -29,12 +32,14 @@ export class StoreSpy {
     return this.changes.filter((change) => change.type === type).map(({ row }) => row);
   }
 
-  protected read(name: string, perform: () => Promise<unknown>): Promise<unknown> {
+  protected async read(name: string, perform: () => Promise<unknown>): Promise<unknown> {
     this.reads.push(name);
+    await this.beforeRead?.(name);
     return perform();
   }
 
   protected async commit(changes: readonly Change[]): Promise<void> {
+    await this.beforeCommit?.(changes);
     await this.real.commit(changes);
     this.changes.push(...changes);
   }
