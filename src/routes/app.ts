@@ -32,8 +32,9 @@ export function createApp(services: Services): Hono<Env> {
       return route.handle(await admit(c, route, services));
     });
   }
-  app.notFound(({ req }) => {
-    throw new Refusal('not_found', `There is no route ${req.method} ${req.path.slice(0, 200)}. /docs lists them.`);
+  app.notFound((c) => {
+    const detail = `There is no route ${c.req.method} ${c.req.path.slice(0, 200)}. /docs lists them.`;
+    return problem(c, new Refusal('not_found', detail));
   });
   app.onError((error, c) => {
     if (error instanceof Refusal) return problem(c, error);

@@ -66,7 +66,7 @@ test('a journal is clean only once the store has every change', async () => {
   const second = await sent(2);
   expect(journal.isClean).toBe(false);
   second.succeed();
-  expect([await journal.settled(), journal.isClean]).toEqual([true, true]);
+  expect([await journal.tryCommitted(), journal.isClean]).toEqual([true, true]);
 });
 
 test('after a commit fails, no batch is sent, whether it was waiting or came later', async () => {
@@ -83,7 +83,7 @@ test('after a commit fails, no batch is sent, whether it was waiting or came lat
 
   expect(commits).toHaveLength(1);
   await expect(journal.committed()).rejects.toThrow('disk is full');
-  expect([await journal.settled(), journal.isClean]).toEqual([false, false]);
+  expect([await journal.tryCommitted(), journal.isClean]).toEqual([false, false]);
   expect(onFailure).toHaveBeenCalledOnce();
   expect(act).not.toHaveBeenCalled();
 });

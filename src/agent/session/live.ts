@@ -160,7 +160,7 @@ export class LiveSession {
     for (const input of events) {
       this.events.take(input);
       if (input.type === 'stored')
-        this.#journal.afterCommit(() => this.#state.unstored.drop(input.data, this.#runtime.settings));
+        this.#journal.afterCommit(() => this.#state.unstored.follow(input.data, this.#runtime.settings));
     }
     this.#saveRows(status);
     for (const [key, effect] of effects) this.#effects.set(key, effect);

@@ -43,6 +43,7 @@ export function recover(session: SessionState, work: OpenWork, end: TurnEnd): vo
     if (turn.row.input?.has_additions && !unstored.has(turn.row.id)) endTurn(session, turn, RESTARTED);
   if (!active) return;
   for (const row of work.steers) active.steers.set(row.id, row);
+  for (const [id, words] of session.unstored.of(active.row.id).steerWords) active.words.set(id, words);
   active.calls = work.calls.map((row) => newCall(session, row, {}));
   endTurn(session, active, end);
 }

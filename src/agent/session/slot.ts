@@ -3,7 +3,7 @@ import { now } from '../../time.ts';
 import type { Window } from '../prompt/render.ts';
 import { hasTools } from '../prompt/system.ts';
 import { INTENTS } from '../steer/intents.ts';
-import { type TurnEnd, type TurnState, unsettledSteers } from '../turn/state.ts';
+import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { steerView } from '../views.ts';
 import { appendMessage, persistedSteersChanged } from './history.ts';
 import { addTurn } from './queue.ts';
@@ -19,7 +19,7 @@ export function saveSteer(session: SessionState, turn: TurnState, row: SteerRow,
   turn.steers.set(row.id, row);
   session.outputs.changes.push({ type: 'steer', row });
   if (!change) return;
-  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerView(row, session.unstored.wordsOf(row)) });
+  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerView(row, wordsOf(turn, row)) });
 }
 
 export function settleSteer(session: SessionState, turn: TurnState, row: SteerRow, settlement: Settlement): void {
@@ -33,7 +33,7 @@ export function drain(session: SessionState, turn: TurnState, { last }: Window):
   const place = { via: anchor ? 'marker' : 'message', anchor } as const;
   for (const row of unsettledSteers(turn).filter(({ status }) => status === 'pending')) {
     const { position, intent, persist } = row;
-    turn.placed.set(row.id, { position, intent, persist, content: session.unstored.wordsOf(row) ?? [], ...place });
+    turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
     saveSteer(session, turn, { ...row, status: 'sending' });
   }
 }
@@ -55,12 +55,12 @@ export function deliver(session: SessionState, turn: TurnState, window: Window):
 /** Settles the steers that an ending turn did not deliver. Those that are not dropped become the next turn's prompt. */
 export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
   for (const row of unsettledSteers(turn)) {
-    const reason = whyDropped(row, session.unstored.wordsOf(row) !== undefined, end);
+    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, end);
     if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
   }
   const rest = unsettledSteers(turn);
   if (!rest[0]) return;
-  const content = rest.flatMap((row) => session.unstored.wordsOf(row) ?? []);
+  const content = rest.flatMap((row) => wordsOf(turn, row) ?? []);
   const { client_id, sender_id } = rest[0];
   const promoted = addTurn(session, { content, client_id, sender_id, promoted: true });
   for (const row of rest) settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: promoted.row.id });

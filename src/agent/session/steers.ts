@@ -7,7 +7,7 @@ import type { Admitted } from '../command.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { INTENTS } from '../steer/intents.ts';
 import { refuseIfSlotOverflows } from '../steer/limits.ts';
-import { type TurnState, unsettledSteers } from '../turn/state.ts';
+import { type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { persistedSteersChanged } from './history.ts';
 import { addTurn } from './queue.ts';
 import { saveSteer, settleSteer } from './slot.ts';
@@ -25,7 +25,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
 
   updateCounters(session, { steer_count: session.counters.steer_count + 1 });
   const turn = active ?? addTurn(session, { content, client_id, sender_id, promoted: true });
-  const row = withWords(session, turn, content, {
+  const row = withWords(turn, content, {
     id: newId('steer'),
     session_id: session.settings.id,
     position: session.counters.steer_count,
@@ -59,10 +59,11 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
   if (!turn || row?.status !== 'pending') return undefined;
   if (command.type === 'edit_steer') {
     refuseIfSlotIsFull(session, turn, command.content, row);
-    saveSteer(session, turn, withWords(session, turn, command.content, row), 'edited');
+    saveSteer(session, turn, withWords(turn, command.content, row), 'edited');
   } else {
     settleSteer(session, turn, row, { status: 'retracted' });
     turn.steers.delete(row.id);
+    turn.words.delete(row.id);
   }
   return row.id;
 }
@@ -72,8 +73,9 @@ export function forgetSteer(session: SessionState, id: string): void {
   const { turn } = session;
   const row = turn?.steers.get(id);
   if (turn && row?.content) {
+    if (!row.settled_at) session.unstored.of(turn.row.id).steerWords.set(id, row.content);
     const erased = { ...row, persist: false, content: null };
-    saveSteer(session, turn, row.settled_at ? erased : withWords(session, turn, row.content, erased));
+    saveSteer(session, turn, row.settled_at ? erased : withWords(turn, row.content, erased));
   } else session.outputs.changes.push({ type: 'forget_steer', id });
   // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
   updateCounters(session, { forget_count: session.counters.forget_count + 1 });
@@ -81,13 +83,13 @@ export function forgetSteer(session: SessionState, id: string): void {
 }
 
 /** The one place that decides whether a steer's words may reach the store. */
-function withWords(session: SessionState, turn: TurnState, content: InputBlock[], row: SteerRow): SteerRow {
+function withWords(turn: TurnState, content: InputBlock[], row: SteerRow): SteerRow {
   if (row.persist) return { ...row, content };
-  session.unstored.of(turn.row.id).steerWords.set(row.id, content);
+  turn.words.set(row.id, content);
   return row;
 }
 
 function refuseIfSlotIsFull(session: SessionState, turn: TurnState, content: InputBlock[], replaced?: SteerRow): void {
-  const others = unsettledSteers(turn).map((row) => (row === replaced ? undefined : session.unstored.wordsOf(row)));
+  const others = unsettledSteers(turn).map((row) => (row === replaced ? undefined : wordsOf(turn, row)));
   refuseIfSlotOverflows([...others.filter((words) => words !== undefined), content], session.server.settings);
 }

@@ -27,15 +27,17 @@ export class Unstored {
     return content ?? this.turns.get(turn_id ?? promoted_turn_id ?? '')?.steerWords.get(id);
   }
 
-  /** Drops the text that a committed event has made needless. Until then, a failed commit would need it again. */
-  drop(event: EventData, limits: Settings): void {
+  /** Follows committed events, so that an edit whose commit fails is never shown or recovered. */
+  follow(event: EventData, limits: Settings): void {
     if (event.type === 'turn.ended') this.turns.delete(event.turn.id);
-    const text = event.type === 'steer.retracted' && this.turns.get(event.steer.turn_id ?? '');
-    if (!text) return;
+    if (!('steer' in event) || event.steer.persist || !event.steer.content) return;
+    const { id, turn_id, promoted_turn_id, content } = event.steer;
+    const { retracted, steerWords } = this.of(turn_id ?? promoted_turn_id ?? '');
+    steerWords.set(id, content);
+    if (event.type !== 'steer.retracted') return;
     // A slot's worth is kept, since sending and retracting could otherwise fill the heap.
-    const { retracted, steerWords } = text;
     const kept = () => retracted.map((id) => steerWords.get(id) ?? []);
-    retracted.push(event.steer.id);
+    retracted.push(id);
     while (!fitsInSlot(kept(), limits)) steerWords.delete(retracted.shift() ?? '');
   }
 }

@@ -1,5 +1,5 @@
 import type { CallRow, MessageRow, SteerRow, TurnInput, TurnRow } from '../../db/schema.ts';
-import type { ToolUseBlock } from '../../protocol/content.ts';
+import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { TurnError } from '../../protocol/turns.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
@@ -15,6 +15,8 @@ export interface TurnState {
   /** The calls of the last reply, until their results become a message. */
   calls: Call[];
 
+  /** The words of its unpersisted steers, by id. */
+  readonly words: Map<string, InputBlock[]>;
   readonly sender: Pick<TurnInput, 'platform' | 'sender_id'>;
   /** Undefined until the history is loaded. */
   prompt?: TurnPrompt;
@@ -89,10 +91,13 @@ export const newTurnState = (row: TurnRow): TurnState => ({
   steers: new Map(),
   calls: [],
   sender: { platform: row.input?.platform ?? null, sender_id: row.input?.sender_id ?? null },
+  words: new Map(),
   placed: new Map(),
   attempts: { failed: 0 },
   effects: new Set(),
 });
+
+export const wordsOf = (turn: TurnState, steer: SteerRow) => steer.content ?? turn.words.get(steer.id);
 
 export const unsettledSteers = (turn: TurnState): SteerRow[] =>
   [...turn.steers.values()].filter((steer) => steer.settled_at === null);

@@ -36,7 +36,9 @@ export class Transcript {
     for (const message of messages) {
       this.#message(message);
       this.#recalled.add(message.id);
-      const delivered = steers.filter(({ via, after_message_id }) => via === 'marker' && after_message_id === message.id);
+      const delivered = steers.filter(
+        ({ via, after_message_id }) => via === 'marker' && after_message_id === message.id,
+      );
       for (const steer of delivered) this.#steer(steer);
     }
     for (const call of waiting) this.#ask(call);
