@@ -9,24 +9,33 @@ import { Turn } from '../protocol/turns.ts';
 import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
 
-/** A row as clients see it: only the fields of its wire type, so that nothing private, such as the marker key, slips out. */
-function view<Wire>({ shape }: z.ZodType<Wire> & z.ZodObject, row: NoInfer<Wire>): Wire {
-  const fields: Partial<Wire> = {};
-  for (const name in shape) fields[name as keyof Wire] = row[name as keyof Wire];
+/**
+ * Rows as clients see them: only the fields of the wire type, so that nothing private, such as the marker key, slips
+ * out. A field of `second` wins. The two are not spread into one, which would cost more than all the rest.
+ */
+function view<Wire extends object, First extends object, Second extends object>(
+  { shape }: z.ZodType<Wire> & z.ZodObject,
+  first: First,
+  second: Second & NoInfer<Omit<Wire, keyof First>>,
+): Wire {
+  const fields: Record<string, unknown> = {};
+  for (const name in shape) fields[name] = Reflect.get(name in second ? second : first, name);
   return fields as Wire;
 }
 
 export function sessionView({ settings, counters }: SessionRows, server: Runtime): Session {
+  const { status, active_turn_id, usage, updated_at, last_event } = counters;
   const [workdir, { sandboxed }] = [workdirOf(settings, server.settings.dataDir), server.toolbox];
-  return view(Session, { ...settings, ...counters, workdir, sandboxed, last_event_id: String(counters.last_event) });
+  const last_event_id = String(last_event);
+  return view(Session, settings, { status, active_turn_id, usage, updated_at, workdir, sandboxed, last_event_id });
 }
 
 export const wordsView = (content: InputBlock[] | null | undefined): Pick<Steer, 'text' | 'content'> =>
   content ? { text: textOf(content, '\n'), content } : { text: null, content: null };
 
 export const steerView = (row: SteerRow, words: InputBlock[] | undefined): Steer =>
-  view(Steer, { ...row, ...wordsView(row.content ?? words) });
+  view(Steer, row, wordsView(row.content ?? words));
 
-export const turnView = (row: TurnRow): Turn => view(Turn, row);
-export const messageView = (row: MessageRow): Message => view(Message, row);
-export const callView = (row: CallRow): ToolCall => view(ToolCall, row);
+export const turnView = (row: TurnRow): Turn => view(Turn, row, {});
+export const messageView = (row: MessageRow): Message => view(Message, row, {});
+export const callView = (row: CallRow): ToolCall => view(ToolCall, row, {});

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { tokensInText } from '../content/size.ts';
 import type { Block, TextBlock } from '../protocol/content.ts';
 import { textBlock, textOf, textsIn } from '../protocol/text.ts';
-import type { ModelEvent, ModelRequest, Provider } from './provider.ts';
+import type { ModelRequest, Provider } from './provider.ts';
 
 export const DEMO_MODEL = 'demo';
 
@@ -16,19 +16,20 @@ const requests = channel('midturn:demo-request');
 /** A scripted model, so that everything but a model's judgement can be tried with no key. */
 export const demoProvider = (seconds: number): Provider => ({
   limits: async () => ({ window: 1_000_000, output: 128_000 }),
-  async *stream(request): AsyncGenerator<ModelEvent> {
+  async stream(request, signal, emit) {
     requests.publish(request);
     const { text, call } = script(request, seconds);
-    yield { type: 'begin', usage: { input_tokens: tokensInText(JSON.stringify(request)) } };
-    yield { type: 'block_start', index: 0, block: textBlock('') };
+    await emit({ type: 'begin', usage: { input_tokens: tokensInText(JSON.stringify(request)) } });
+    await emit({ type: 'block_start', index: 0, block: textBlock('') });
     for (const words of text.match(/(?:\S+\s*){1,4}/g) ?? []) {
-      yield { type: 'delta', index: 0, text: words };
+      await emit({ type: 'delta', index: 0, text: words });
       await sleep(25);
+      if (signal.aborted) return;
     }
     const id = `toolu_demo_${randomUUID().slice(-12)}`;
-    if (call) yield { type: 'block_start', index: 1, block: { type: 'tool_use', id, ...call } };
-    yield { type: 'stop', reason: call ? 'tool_use' : 'end_turn', usage: { output_tokens: tokensInText(text) } };
-    yield { type: 'end' };
+    if (call) await emit({ type: 'block_start', index: 1, block: { type: 'tool_use', id, ...call } });
+    await emit({ type: 'stop', reason: call ? 'tool_use' : 'end_turn', usage: { output_tokens: tokensInText(text) } });
+    await emit({ type: 'end' });
   },
 });
 

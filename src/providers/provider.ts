@@ -6,9 +6,12 @@ import type { Usage } from '../protocol/usage.ts';
 
 export interface Provider {
   limits(model: string): Promise<ModelLimits>;
-  /** Makes one attempt, and never throws. Unless it is aborted, its events include an `end` or a `fault`. */
-  stream(request: ModelRequest, signal: AbortSignal): AsyncIterable<ModelEvent>;
+  /** Makes one attempt, and never rejects. Unless it is aborted, its events include an `end` or a `fault`. */
+  stream(request: ModelRequest, signal: AbortSignal, emit: Emit): Promise<void>;
 }
+
+/** Takes an event. If it gives a promise, the next event has to wait for that. */
+export type Emit = (event: ModelEvent) => Promise<unknown> | undefined;
 
 /** In tokens. */
 export interface ModelLimits {

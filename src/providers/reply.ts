@@ -40,6 +40,7 @@ export class ReplyReader {
   usage: Usage = NO_USAGE;
   stopReason: string | null = null;
   complete = false;
+  hasBegun = false;
   hasText = false;
   fault: Fault | undefined;
 
@@ -53,6 +54,7 @@ export class ReplyReader {
       case 'block_end':
         return this.#addText(this.#blocks.get(event.index), '', true);
       case 'begin':
+        this.hasBegun = true;
         this.#count(event.usage);
         break;
       case 'stop':

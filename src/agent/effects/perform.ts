@@ -66,12 +66,11 @@ const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, r
 };
 
 const askModel: Performer<'ask_model'> = async ({ request }, { runtime, signal, report, committed }) => {
-  for await (const event of runtime.providerFor(request.model).stream(request, signal)) {
-    if (signal.aborted) break;
+  await runtime.providerFor(request.model).stream(request, signal, (event) => {
     report({ type: 'model_event', event });
     // No text goes out before the draft's id is committed, or a crash could leave viewers with text to keep.
-    if (event.type === 'begin') await committed();
-  }
+    return event.type === 'begin' ? committed() : undefined;
+  });
   return { type: 'model_done' };
 };
 

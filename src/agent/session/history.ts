@@ -8,18 +8,19 @@ import { emit, type SessionState, updateHistory } from './state.ts';
 type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & { id?: string };
 
 /** The one way into a history, which is append-only. */
-export function appendMessage(session: SessionState, { id = newId('msg'), ...message }: NewMessage): MessageRow {
+export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
+  const { id = newId('msg'), role, content, turn_id } = message;
   const { length, tokens, cut_short } = session.counters.history;
   const position = length + 1;
-  const row = { ...message, session_id: session.settings.id, position, id, cut_short, created_at: now() };
-  updateHistory(session, { length: position, tokens: tokens + tokensIn(row.content), cut_short: null });
+  const row = { session_id: session.settings.id, position, id, turn_id, role, cut_short, created_at: now(), content };
+  updateHistory(session, { length: position, tokens: tokens + tokensIn(content), cut_short: null });
   const { window } = session.cache;
   if (window) {
     window.messages.push(row);
     window.last = row;
   }
   session.outputs.changes.push({ type: 'message', row });
-  emit(session, row.turn_id, { type: 'message.completed', message: messageView(row) }, position);
+  emit(session, turn_id, { type: 'message.completed', message: messageView(row) }, position);
   return row;
 }
 

@@ -18,7 +18,7 @@ import { clearQueue, endTurn } from './end.ts';
 import { advance } from './loop.ts';
 import { type OpenWork, recover } from './recovery.ts';
 import { internalError, takeReport } from './reports.ts';
-import { noOutputs, type SessionState, updateCounters } from './state.ts';
+import { type SessionState, updateCounters } from './state.ts';
 import type { Unstored } from './unstored.ts';
 
 const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full.";
@@ -47,9 +47,10 @@ export class LiveSession {
   constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, onBroken: (end: TurnEnd) => void) {
     const isEmpty = rows.counters.history.length === 0;
     const cache = isEmpty ? { window: { messages: [] }, persistedSteers: [] } : {};
+    const outputs = { changes: [], events: [], effects: new Map() };
     this.id = rows.settings.id;
     this.#runtime = runtime;
-    this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs: noOutputs() };
+    this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs };
     this.#saved = rows;
     this.#onBroken = onBroken;
     this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
@@ -149,7 +150,7 @@ export class LiveSession {
 
   #flush(): void {
     const { changes, events, effects } = this.#state.outputs;
-    this.#state.outputs = noOutputs();
+
     for (const change of changes) this.#journal.add(change);
 
     const status = (this.#state.turn?.row.status ?? 'idle') as SessionStatus;
@@ -164,6 +165,9 @@ export class LiveSession {
     }
     this.#saveRows(status);
     for (const [key, effect] of effects) this.#effects.set(key, effect);
+    // Most inputs are deltas of text, so the same lists are used again.
+    changes.length = events.length = 0;
+    if (effects.size > 0) effects.clear();
   }
 
   /** Saves the settings and the counters, each only if it has changed. */

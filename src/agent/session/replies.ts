@@ -50,9 +50,7 @@ export function takeModelEvent(session: SessionState, turn: TurnState, draft: Dr
   else if (delta) events.push({ type: 'live', data: { type: 'thinking.delta', text: delta.text }, turn_id });
   if (event.type !== 'begin') return;
   deliver(session, turn, draft.prompt.window);
-  // The next request extends this one, and the next turn's shares all that comes before the first addition.
-  draft.prompt.additions.cachedAt = draft.tail;
-  updateHistory(session, { cached_at: draft.lastStable });
+
   const position = session.counters.history.length + 1;
   events.push({ type: 'reply', reply: { message_id: draft.id, turn_id, position } });
 }
@@ -101,8 +99,14 @@ function storeReply(session: SessionState, turn: TurnState, { id, isEphemeral, p
 }
 
 /** With a `discardReason`, viewers are told to drop the text that they have been sent. */
-function closeDraft(session: SessionState, turn: TurnState, { id, reader }: Draft, discardReason?: string): void {
+function closeDraft(session: SessionState, turn: TurnState, draft: Draft, discardReason?: string): void {
+  const { id, reader } = draft;
   endActivity(session, turn);
+  if (reader.hasBegun) {
+    // The next request extends this one, and the next turn's shares all that comes before the first addition.
+    draft.prompt.additions.cachedAt = draft.tail;
+    updateHistory(session, { cached_at: draft.lastStable });
+  }
   updateTurn(session, turn, { draft_id: null });
   recordUsage(session, turn, reader.usage);
   if (discardReason && reader.hasText)

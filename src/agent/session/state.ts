@@ -21,7 +21,7 @@ export interface SessionState {
   /** A copy of what the store has, which is loaded when a turn needs it. */
   cache: Partial<LoadedHistory>;
   readonly unstored: Unstored;
-  outputs: Outputs;
+  readonly outputs: Outputs;
 }
 
 /** What one input gives rise to. None of it takes effect until the input has been handled whole. */
@@ -31,8 +31,6 @@ export interface Outputs {
   /** Null stops the effect that has the key. */
   readonly effects: Map<string, Effect | null>;
 }
-
-export const noOutputs = (): Outputs => ({ changes: [], events: [], effects: new Map() });
 
 export function updateCounters(session: SessionState, fields: Partial<CountersRow>): void {
   session.counters = { ...session.counters, ...fields };

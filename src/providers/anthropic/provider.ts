@@ -1,5 +1,5 @@
 import Anthropic, { type ClientOptions } from '@anthropic-ai/sdk';
-import { type ModelEvent, type ModelLimits, type ModelRequest, type Provider, transient } from '../provider.ts';
+import { type Emit, type ModelLimits, type ModelRequest, type Provider, transient } from '../provider.ts';
 import { eventOf } from './events.ts';
 import { faultOf } from './faults.ts';
 import { httpTransport } from './transport.ts';
@@ -64,7 +64,7 @@ export class AnthropicProvider implements Provider {
     return asked;
   }
 
-  async *stream(request: ModelRequest, signal: AbortSignal): AsyncGenerator<ModelEvent> {
+  async stream(request: ModelRequest, signal: AbortSignal, emit: Emit): Promise<void> {
     let fault = transient('incomplete_stream', "The model's stream ended before the reply did.");
     /** Set once the reply is whole. */
     let linger: NodeJS.Timeout | undefined;
@@ -72,7 +72,8 @@ export class AnthropicProvider implements Provider {
       const stream = await this.#client.messages.create(bodyOf(request, await this.limits(request.model)), { signal });
       for await (const raw of stream) {
         const event = eventOf(raw);
-        if (event) yield event;
+        const wait = event && emit(event);
+        if (wait) await wait;
         if (event?.type === 'end') linger ??= setTimeout(() => stream.controller.abort(), LINGER_MS);
       }
     } catch (thrown) {
@@ -80,7 +81,7 @@ export class AnthropicProvider implements Provider {
     } finally {
       clearTimeout(linger);
     }
-    if (!linger && !signal.aborted) yield { type: 'fault', fault };
+    if (!linger && !signal.aborted) await emit({ type: 'fault', fault });
   }
 }
 
