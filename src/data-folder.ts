@@ -25,10 +25,8 @@ export function prepareDataFolder(dataDir: string): string {
 function isShared(dataDir: string): boolean {
   if (!((fs.statSync(dataDir, { throwIfNoEntry: false })?.mode ?? 0) & 0o077)) return false;
   const names = fs.readdirSync(dataDir);
-  return (
-    !names.includes('midturn.db') &&
-    names.some((name) => !/^(\..*|lost\+found|token|workspaces|midturn\..*)$/.test(name))
-  );
+  const isOurs = (name: string) => /^(\..*|lost\+found|token|workspaces|midturn\..*)$/.test(name);
+  return !names.includes('midturn.db') && !names.every(isOurs);
 }
 
 /** The token that was set, or else the one that the data folder keeps, which is made when it is first needed. */

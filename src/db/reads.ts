@@ -1,5 +1,5 @@
 import { and, asc, between, desc, eq, gt, inArray, isNotNull, isNull, lt, type SQL, sql } from 'drizzle-orm';
-import type { SQLiteColumn, SQLiteSelect } from 'drizzle-orm/sqlite-core';
+import type { SQLiteColumn, SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Block } from '../protocol/content.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
@@ -60,130 +60,80 @@ function pageOf<Row>(rows: Row[], { limit }: ListQuery, keyOf: (row: Row) => num
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
-type MessageRows = Page<schema.MessageRow> & { quiet_event: number };
+export type Reads = ReturnType<typeof createReads>;
 
 /** Reads of committed rows. */
-export class Reads {
-  readonly #db: Database;
-  readonly #prepared: ReturnType<typeof prepareReads>;
+export function createReads(db: Database) {
+  const prepared = prepareReads(db);
+  const rows = <Table extends SQLiteTable>(table: Table, ...filters: SQL[]) =>
+    db
+      .select()
+      .from(table)
+      .where(and(...filters));
+  return {
+    session: async (id: string): Promise<schema.SessionRows | undefined> => prepared.session.get({ id }),
+    async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<schema.SessionRows>> {
+      const page = paged(selectSessions(db).$dynamic(), counters.seq, status && eq(counters.status, status), list);
+      return pageOf(page.all(), list, (row) => row.counters.seq);
+    },
+    async sessionsWithOpenTurns() {
+      const found = db.selectDistinct({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at)).all();
+      return found.map((row) => row.id);
+    },
 
-  constructor(db: Database) {
-    this.#db = db;
-    this.#prepared = prepareReads(db);
-  }
+    turn: async (session: string, id: string) => prepared.turn.all({ session, id }).map(withOutput)[0],
+    async turns(session: string, list: ListQuery) {
+      const page = paged(selectTurns(db).$dynamic(), turns.position, eq(turns.session_id, session), list);
+      return pageOf(page.all().map(withOutput), list, positionOf);
+    },
+    openTurns: async (session: string) => prepared.openTurns.all({ session }).map(withOutput).sort(byPosition),
+    /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
+    lastEndedTurn: async (session: string) =>
+      rows(turns, eq(turns.session_id, session), isNotNull(turns.ended_at), isNotNull(turns.history))
+        .orderBy(sql`${turns.history} ->> 'length' desc`, desc(turns.ended_at))
+        .limit(1)
+        .get(),
 
-  async session(id: string): Promise<schema.SessionRows | undefined> {
-    return this.#prepared.session.get({ id });
-  }
+    steer: async (session: string, id: string) => prepared.steer.get({ session, id }),
+    async steers(session: string, list: ListQuery) {
+      const page = paged(db.select().from(steers).$dynamic(), steers.position, eq(steers.session_id, session), list);
+      return pageOf(page.all(), list, positionOf);
+    },
+    openSteers: async (session: string) =>
+      rows(steers, eq(steers.session_id, session), isNull(steers.settled_at)).all().sort(byPosition),
+    /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
+    async persistedSteers(session: string): Promise<schema.SteerRow[]> {
+      const reached = inArray(steers.status, ['delivered', 'promoted']);
+      return db
+        .select({ steer: steers, prompt: turns.prompt })
+        .from(steers)
+        .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
+        .where(and(eq(steers.session_id, session), isNotNull(steers.content), reached))
+        .orderBy(steers.position)
+        .all()
+        .map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }))
+        .filter((steer) => steer.anchor !== null);
+    },
 
-  async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<schema.SessionRows>> {
-    const filter = status && eq(counters.status, status);
-    const rows = paged(selectSessions(this.#db).$dynamic(), counters.seq, filter, list).all();
-    return pageOf(rows, list, (row) => row.counters.seq);
-  }
+    message: async (session: string, at: number) => prepared.messages.get({ session, from: at, to: at }),
+    messagesBetween: async (session: string, from: number, to: number) => prepared.messages.all({ session, from, to }),
+    /** A page of messages with the event to follow on from, both of one commit. */
+    async messages(id: string, list: ListQuery) {
+      const owner = prepared.counters.get({ id });
+      const page = paged(db.select().from(messages).$dynamic(), messages.position, eq(messages.session_id, id), list);
+      return owner && { ...pageOf(page.all(), list, positionOf), quiet_event: owner.quiet_event };
+    },
+    summary: async (session: string, through: number) =>
+      rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through)).get(),
 
-  async sessionsWithOpenTurns(): Promise<string[]> {
-    const rows = this.#db.selectDistinct({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at)).all();
-    return rows.map((row) => row.id);
-  }
+    call: async (session: string, id: string) =>
+      rows(calls, eq(calls.session_id, session), eq(calls.call_id, id)).get(),
+    callsOfReply: async (session: string, reply: number) =>
+      rows(calls, eq(calls.session_id, session), eq(calls.reply, reply)).orderBy(calls.place).all(),
+    eventsBetween: async (session: string, from: number, to: number) => prepared.events.all({ session, from, to }),
 
-  async turn(session: string, id: string): Promise<schema.TurnRow | undefined> {
-    const found = this.#prepared.turn.get({ session, id });
-    return found && withOutput(found);
-  }
-
-  async turns(session: string, list: ListQuery): Promise<Page<schema.TurnRow>> {
-    const rows = paged(selectTurns(this.#db).$dynamic(), turns.position, eq(turns.session_id, session), list).all();
-    return pageOf(rows.map(withOutput), list, positionOf);
-  }
-
-  async openTurns(session: string): Promise<schema.TurnRow[]> {
-    return this.#prepared.openTurns.all({ session }).map(withOutput).sort(byPosition);
-  }
-
-  /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
-  async lastEndedTurn(session: string): Promise<schema.TurnRow | undefined> {
-    const found = selectTurns(this.#db)
-      .where(and(eq(turns.session_id, session), isNotNull(turns.ended_at), isNotNull(turns.history)))
-      .orderBy(sql`${turns.history} ->> 'length' desc`, desc(turns.ended_at))
-      .limit(1)
-      .get();
-    return found && withOutput(found);
-  }
-
-  async steer(session: string, id: string): Promise<schema.SteerRow | undefined> {
-    return this.#prepared.steer.get({ session, id });
-  }
-
-  async steers(session: string, list: ListQuery): Promise<Page<schema.SteerRow>> {
-    const query = this.#db.select().from(steers).$dynamic();
-    return pageOf(paged(query, steers.position, eq(steers.session_id, session), list).all(), list, positionOf);
-  }
-
-  async openSteers(session: string): Promise<schema.SteerRow[]> {
-    const open = and(eq(steers.session_id, session), isNull(steers.settled_at));
-    return this.#db.select().from(steers).where(open).all().sort(byPosition);
-  }
-
-  /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
-  async persistedSteers(session: string): Promise<schema.SteerRow[]> {
-    const reached = inArray(steers.status, ['delivered', 'promoted']);
-    return this.#db
-      .select({ steer: steers, prompt: turns.prompt })
-      .from(steers)
-      .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
-      .where(and(eq(steers.session_id, session), isNotNull(steers.content), reached))
-      .orderBy(steers.position)
-      .all()
-      .map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }))
-      .filter((steer) => steer.anchor !== null);
-  }
-
-  async messagesBetween(session: string, from: number, to: number): Promise<schema.MessageRow[]> {
-    return this.#prepared.messages.all({ session, from, to });
-  }
-
-  async message(session: string, position: number): Promise<schema.MessageRow | undefined> {
-    return this.#prepared.messages.get({ session, from: position, to: position });
-  }
-
-  /** A page of messages with the event to follow on from, both of one commit. */
-  async messages(id: string, list: ListQuery): Promise<MessageRows | undefined> {
-    const owner = this.#prepared.counters.get({ id });
-    if (!owner) return undefined;
-    const query = this.#db.select().from(messages).$dynamic();
-    const rows = paged(query, messages.position, eq(messages.session_id, id), list).all();
-    return { ...pageOf(rows, list, positionOf), quiet_event: owner.quiet_event };
-  }
-
-  async summary(session: string, through: number): Promise<schema.SummaryRow | undefined> {
-    const wanted = and(eq(summaries.session_id, session), eq(summaries.through, through));
-    return this.#db.select().from(summaries).where(wanted).get();
-  }
-
-  async call(session: string, id: string): Promise<schema.CallRow | undefined> {
-    const wanted = and(eq(calls.session_id, session), eq(calls.call_id, id));
-    return this.#db.select().from(calls).where(wanted).get();
-  }
-
-  async callsOfReply(session: string, reply: number): Promise<schema.CallRow[]> {
-    const wanted = and(eq(calls.session_id, session), eq(calls.reply, reply));
-    return this.#db.select().from(calls).where(wanted).orderBy(calls.place).all();
-  }
-
-  async eventsBetween(session: string, from: number, to: number): Promise<schema.EventRow[]> {
-    return this.#prepared.events.all({ session, from, to });
-  }
-
-  async token(hash: string): Promise<schema.TokenRow | undefined> {
-    return this.#prepared.token.get({ id: hash });
-  }
-
-  async tokenById(id: string): Promise<schema.TokenRow | undefined> {
-    return this.#db.select().from(tokens).where(eq(tokens.id, id)).get();
-  }
-
-  async idempotencyKey(key: string): Promise<schema.IdempotencyRow | undefined> {
-    return this.#prepared.idempotencyKey.get({ id: key });
-  }
+    token: async (hash: string) => prepared.token.get({ id: hash }),
+    tokenById: async (id: string) => rows(tokens, eq(tokens.id, id)).get(),
+    idempotencyKey: async (key: string) => prepared.idempotencyKey.get({ id: key }),
+  };
 }

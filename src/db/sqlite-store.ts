@@ -3,7 +3,7 @@ import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { finishErasures } from './erasures.ts';
 import type { Database } from './open.ts';
-import { Reads } from './reads.ts';
+import { createReads, type Reads } from './reads.ts';
 import type { Store } from './store.ts';
 import { type Change, prepareWrites } from './writes.ts';
 
@@ -26,7 +26,7 @@ export class SqliteStore implements Store {
   #nextScrub: NodeJS.Timeout | undefined;
 
   constructor(db: Database, log: Logger, onFailure: () => void) {
-    this.read = new Reads(db);
+    this.read = createReads(db);
     this.#db = db;
     this.#log = log;
     this.#onFailure = onFailure;

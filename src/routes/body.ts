@@ -39,12 +39,10 @@ function readBytes(incoming: IncomingMessage, limit: number): Promise<Buffer> {
     let size = 0;
     const take = (chunk: Buffer) => {
       size += chunk.length;
-      if (size <= limit) chunks.push(chunk);
-      else {
-        chunks.length = 0;
-        incoming.off('data', take);
-        reject(tooLarge());
-      }
+      if (size <= limit) return void chunks.push(chunk);
+      chunks.length = 0;
+      incoming.off('data', take);
+      reject(tooLarge());
     };
     incoming.on('data', take);
     incoming.on('end', () => resolve(Buffer.concat(chunks.splice(0))));

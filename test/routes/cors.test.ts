@@ -58,3 +58,8 @@ test('* allows any origin, but never cookies', async () => {
   const answer = await preflight(await start({ corsOrigins: '*' }), origin);
   expect([allowed(answer), answer.headers.get('access-control-allow-credentials')]).toEqual([origin, null]);
 });
+
+test('a missing asset may not be cached', async () => {
+  const answer = await (await start({ corsOrigins: '*' })).call('GET', '/assets/gone.js');
+  expect([answer.status, answer.headers.get('cache-control')]).toEqual([404, null]);
+});

@@ -28,6 +28,8 @@ export class LiveSession {
   readonly id: string;
   readonly journal: Pick<Journal, 'committed' | 'tryCommitted' | 'isClean'>;
   readonly events: EventLog;
+  /** As the journal has them. */
+  rows: SessionRows;
   /** False until it has taken up the store's open work. Until then it can only be read. */
   isOwned = false;
   /** Set once its memory cannot be trusted. Another object takes its place. */
@@ -37,8 +39,7 @@ export class LiveSession {
   readonly #journal: Journal;
   readonly #effects: EffectRunner;
   readonly #onBroken: (end: TurnEnd) => void;
-  /** The rows as the journal has them. */
-  #saved: SessionRows;
+
   #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
   /** Why it takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
@@ -51,16 +52,12 @@ export class LiveSession {
     this.id = rows.settings.id;
     this.#runtime = runtime;
     this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs };
-    this.#saved = rows;
+    this.rows = rows;
     this.#onBroken = onBroken;
     this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
     this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
     const committed = () => this.#journal.committed();
     this.#effects = new EffectRunner(runtime, { report: (report) => this.#report(report), committed });
-  }
-
-  get rows(): SessionRows {
-    return this.#saved;
   }
 
   get isActive(): boolean {
@@ -88,7 +85,7 @@ export class LiveSession {
 
   /** Stores a session that has just been made, with the `changes` that give it its history. */
   create(changes: Change[], key: RequestKey | undefined): void {
-    const { settings, counters } = this.#saved;
+    const { settings, counters } = this.rows;
     this.isOwned = true;
     this.#journal.add({ type: 'settings', row: settings });
     this.#journal.add({ type: 'counters', row: counters });
@@ -156,7 +153,7 @@ export class LiveSession {
     const status = (this.#state.turn?.row.status ?? 'idle') as SessionStatus;
 
     // Viewers hear that a session is running or paused before the events that follow, and that it has stopped after.
-    if (status !== this.#saved.counters.status && ['running', 'paused'].includes(status))
+    if (status !== this.rows.counters.status && ['running', 'paused'].includes(status))
       this.#announce('session.updated');
     for (const input of events) {
       this.events.take(input);
@@ -172,24 +169,24 @@ export class LiveSession {
 
   /** Saves the settings and the counters, each only if it has changed. */
   #saveRows(status: SessionStatus): void {
-    const [state, { settings, counters }] = [this.#state, this.#saved];
+    const [state, { settings, counters }] = [this.#state, this.rows];
     const { last: last_event, quiet: quiet_event } = this.events;
     const active_turn_id = state.turn?.row.id ?? null;
     const isOtherTurn = active_turn_id !== counters.active_turn_id;
     const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
     if (!isUpdated && state.counters === counters && last_event === counters.last_event) return;
     updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at: now() });
-    this.#saved = { settings: state.settings, counters: state.counters };
+    this.rows = { settings: state.settings, counters: state.counters };
     if (state.settings !== settings) this.#journal.add({ type: 'settings', row: state.settings });
     this.#journal.add({ type: 'counters', row: state.counters });
     if (isUpdated) this.#announce('session.updated');
-    if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.#saved;
+    if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.rows;
   }
 
   /** Tells viewers, once for each commit, how that commit left the session. */
   #announce(type: 'session.created' | 'session.updated'): void {
     if (this.#announcement?.commit === this.#journal.committed()) return;
-    const latest = { commit: this.#journal.committed(), rows: this.#saved };
+    const latest = { commit: this.#journal.committed(), rows: this.rows };
     this.#announcement = latest;
     this.#journal.afterCommit(() => this.events.announce({ type, session: sessionView(latest.rows, this.#runtime) }));
   }

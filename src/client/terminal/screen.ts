@@ -153,10 +153,8 @@ export class Screen {
     if (open?.text) rows.push({ text: open.voice.gutter + open.text, colour: open.voice.colour });
     let cursor = { row: 0, column: stringWidth(rows[0]?.text ?? '') };
     if (this.#draft) {
-      rows.push(
-        { text: '', colour: 'plain' },
-        { ...this.#status, text: clip(harmless(this.#status.text), this.#columns) },
-      );
+      const status = clip(harmless(this.#status.text), this.#columns);
+      rows.push({ text: '', colour: 'plain' }, { ...this.#status, text: status });
       // The foot must fit the window: a row that has scrolled off cannot be erased.
       const draft = layOut(this.#draft, this.#columns, Math.max(Math.floor((this.#out.rows || 24) / 3), 1));
       cursor = { row: rows.length + draft.row, column: draft.column };

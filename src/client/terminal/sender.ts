@@ -60,11 +60,8 @@ export class Sender {
       if (!leaving.signal.aborted && !(error instanceof MidturnError)) return leaving.abort(error);
       this.refusals++;
       screen.say(clip(line, ECHO_COLUMNS), 'red', '✗ ');
-      screen.say(
-        error instanceof MidturnError ? error.message : 'The chat ended before this was confirmed.',
-        'red',
-        '  ',
-      );
+      const why = error instanceof MidturnError ? error.message : 'The chat ended before this was confirmed.';
+      screen.say(why, 'red', '  ');
     }
   }
 

@@ -179,8 +179,6 @@ function noticeOf(event: MidturnEvent): Notice | undefined {
 function endingOf({ status, reason, error }: Turn): Notice | undefined {
   if (status === 'failed') return [`The turn failed: ${error?.message ?? reason}`, 'red'];
   if (reason === 'answered') return undefined;
-  return [
-    `The turn ${status === 'completed' ? 'ended' : `was ${status}`}${reason === 'user' ? '' : ` (${reason})`}.`,
-    'yellow',
-  ];
+  const why = reason === 'user' ? '' : ` (${reason})`;
+  return [`The turn ${status === 'completed' ? 'ended' : `was ${status}`}${why}.`, 'yellow'];
 }

@@ -11,12 +11,8 @@ import { APIConnectionTimeoutError } from '@anthropic-ai/sdk';
 export function httpTransport(silenceMs: number): typeof fetch {
   return async (address, { method, headers, body, signal } = {}) => {
     const url = new URL(String(address));
-    const options = {
-      method,
-      headers: Object.fromEntries(new Headers(headers)),
-      signal: signal ?? undefined,
-      timeout: silenceMs,
-    };
+    const fields = Object.fromEntries(new Headers(headers));
+    const options = { method, headers: fields, signal: signal ?? undefined, timeout: silenceMs };
     const request = (url.protocol === 'https:' ? https : http).request(url, options);
     let incoming: http.IncomingMessage | undefined;
     request.on('timeout', () => {
@@ -35,16 +31,9 @@ function responseOf(incoming: http.IncomingMessage, url: string): Response {
   const headers = new Headers(
     Object.entries(headersDistinct).map(([name, values]) => [name, String(values?.join(', '))] as [string, string]),
   );
+  const ok = status >= 200 && status < 300;
   const read = () => text(incoming);
+  const json = () => read().then(JSON.parse);
   // All that the SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
-  const response = {
-    ok: status >= 200 && status < 300,
-    status,
-    url,
-    headers,
-    body: incoming,
-    text: read,
-    json: () => read().then(JSON.parse),
-  };
-  return response as unknown as Response;
+  return { ok, status, url, headers, body: incoming, text: read, json } as unknown as Response;
 }

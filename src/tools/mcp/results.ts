@@ -33,8 +33,6 @@ function toBlock(block: ContentBlock): InputBlock {
 function binaryBlock(data: string, mimeType = 'binary data'): InputBlock {
   const media_type = mimeType.toLowerCase().replace('image/jpg', 'image/jpeg');
   const image = ImageBlock.safeParse({ type: 'image', source: { type: 'base64', media_type, data } });
-  return (
-    image.data ??
-    textBlock(`[${Buffer.byteLength(data, 'base64')} bytes of ${mimeType} left out: not text or a supported image]`)
-  );
+  const size = Buffer.byteLength(data, 'base64');
+  return image.data ?? textBlock(`[${size} bytes of ${mimeType} left out: not text or a supported image]`);
 }

@@ -49,11 +49,9 @@ export class GroupTransport implements Transport {
     const group = this.#group;
     if (!group) return;
     group.stdin.end();
-    const timers = [
-      setTimeout(() => group.signal('SIGTERM'), EXIT_GRACE_MS),
-      setTimeout(() => group.signal('SIGKILL'), 2 * EXIT_GRACE_MS),
-    ];
-    await group.ended.finally(() => timers.forEach(clearTimeout));
+    const term = setTimeout(() => group.signal('SIGTERM'), EXIT_GRACE_MS);
+    const kill = setTimeout(() => group.signal('SIGKILL'), 2 * EXIT_GRACE_MS);
+    await group.ended.finally(() => [term, kill].forEach(clearTimeout));
   }
 
   #receive(chunk: Buffer): void {

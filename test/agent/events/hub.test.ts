@@ -43,3 +43,15 @@ describe('the server-wide feed', () => {
     expect({ frames: slow.read(), done: slow.done }).toEqual({ frames: [], done: true });
   });
 });
+
+test('a session is announced as running before its turn starts, and as idle after that ends', async () => {
+  const app = await start();
+  const session = await app.session();
+  const events = await session.events();
+  await session.run();
+  await events.next('session.updated', 2);
+  const outline = events.events.flatMap(
+    ({ type, session }) => session?.status ?? (type.startsWith('turn.') ? type : []),
+  );
+  expect(outline).toEqual(['running', 'turn.started', 'turn.ended', 'idle']);
+});

@@ -184,3 +184,35 @@ describe('a paused turn', () => {
     expect(await session.run()).toMatchObject({ status: 'completed' });
   });
 });
+
+test('a pause during a compaction lets the compaction turn end', async () => {
+  const { app, session } = await setUp();
+  await session.run();
+  const rest = gate();
+  app.model.script({ text: ['A summary', rest] });
+  const turn = await session.ok('POST', '/compact', {}, 202);
+  await app.model.request(2);
+  await session.pause();
+  rest.open();
+  expect((await session.wait(turn)).status).toBe('completed');
+});
+
+test('a pause while a plugin checks a call still shows its approval', async () => {
+  const [asked, verdict] = [gate(), gate()];
+  const pre_tool_call = () => {
+    asked.open();
+    return verdict.then(() => undefined);
+  };
+  const app = await start({ plugins: [{ name: 'slow', hooks: { pre_tool_call } }] });
+  const session = await app.session({ approval: ['hold'] });
+  app.model.script({ tools: [app.hold.call()] });
+  const turn = await session.start();
+  await asked;
+  await session.pause();
+  verdict.open();
+  await session.event('tool.waiting');
+  expect(await session.get(`/turns/${turn.id}`)).toMatchObject({
+    status: 'paused',
+    waiting_for: [{ for: 'approval' }],
+  });
+});
