@@ -19,22 +19,25 @@ export class EffectRunner {
     this.#owner = owner;
   }
 
-  /** Stops the effect that has this key, and starts the given one in its place. */
+  /**
+   * Stops the effect that has this key, and starts the given one in its place. The work itself starts or is aborted
+   * a moment later, so that nothing can report while the session is in the middle of an input.
+   */
   set(key: string, effect: Effect | null): void {
     const stopped = this.#controllers.get(key);
     this.#controllers.delete(key);
-    // An abort runs a tool's listeners, which must not get to report while the session is in the middle of an input.
     if (stopped) queueMicrotask(() => stopped.abort(STOPPED));
-    if (effect) void this.#run(key, effect);
+    if (!effect) return;
+    const controller = new AbortController();
+    this.#controllers.set(key, controller);
+    queueMicrotask(() => void this.#run(key, effect, controller));
   }
 
   stopAll(): void {
     for (const key of this.#controllers.keys()) this.set(key, null);
   }
 
-  async #run(key: string, effect: Effect): Promise<void> {
-    const controller = new AbortController();
-    this.#controllers.set(key, controller);
+  async #run(key: string, effect: Effect, controller: AbortController): Promise<void> {
     let isDone = false;
     const isWanted = () => !isDone && this.#controllers.get(key) === controller;
     const report = (report: Report) => isWanted() && this.#owner.report(report);
