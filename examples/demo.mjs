@@ -15,7 +15,7 @@ let lastRequest;
 subscribe('midturn:demo-request', (request) => {
   lastRequest = request;
 });
-const server = await createServer({ port: 0, dataDir, model: 'demo', demoSeconds: 2, logLevel: 'error' });
+const server = await createServer({ port: 0, dataDir, model: 'demo', demoSeconds: 4, logLevel: 'error' });
 
 try {
   const client = new Midturn(server);
@@ -42,17 +42,17 @@ async function watchAndSteer(client, sessionId) {
   for await (const event of client.events(sessionId)) {
     if (event.type === 'text.delta' || event.type === 'session.updated') continue;
     console.log(`  ${event.type.padEnd(18)} ${detailOf(event)}`);
-    if (event.type === 'tool.started') {
-      console.log(`> POST /sessions/${sessionId}/steer {"text":"${STEER}"}`);
-      await client.steer(sessionId, { text: STEER });
+    if (event.type === 'tool.output' && event.text.includes('working: 1 ')) {
+      console.log(`> POST /sessions/${sessionId}/steer {"text":"${STEER}","max_wait_ms":0}`);
+      await client.steer(sessionId, { text: STEER, max_wait_ms: 0 });
     }
     if (event.type === 'turn.ended') return;
   }
 }
 
-function detailOf({ type, turn, steer, message, name, outcome, text, source }) {
+function detailOf({ type, turn, steer, job, message, name, outcome, text, source }) {
   if (type === 'steer.delivered') return `"${steer.text}" via ${steer.via}, at step ${steer.step}`;
-  return turn?.status ?? steer?.text ?? message?.role ?? outcome ?? name ?? source ?? text?.trim() ?? '';
+  return turn?.status ?? steer?.text ?? job?.status ?? message?.role ?? outcome ?? name ?? source ?? text?.trim() ?? '';
 }
 
 function show(title, messages) {

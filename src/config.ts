@@ -33,7 +33,9 @@ const Settings = z.strictObject({
   model: CreateSession.shape.model.describe('Model of new sessions (claude-opus-5-6); "demo" is scripted and offline'),
   host: z.string().default('127.0.0.1').describe('Address to listen on'),
   port: whole(0, 65_535).default(8787).describe('Port to listen on; 0 takes any free one'),
-  dataDir: file.default(() => envPaths('midturn', { suffix: '' }).data).describe('Holds midturn.db and workspaces/'),
+  dataDir: file
+    .default(() => envPaths('midturn', { suffix: '' }).data)
+    .describe('Holds midturn.db, workspaces/ and homes/'),
   token: z
     .string()
     .regex(/^[!-~]+$/, 'use printable ASCII with no spaces')
@@ -47,6 +49,9 @@ const Settings = z.strictObject({
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),
+  steerMaxWaitMs: whole(0)
+    .optional()
+    .describe('Time that steers of new sessions wait for a call; by default, no limit'),
   shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
   synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
   logLevel: z
@@ -73,6 +78,7 @@ const Settings = z.strictObject({
     .default(64 * 2 ** 20)
     .describe('Bytes of steers that may wait in one session'),
   maxQueuedTurns: whole(0).default(100).describe('Turns that may wait in one session'),
+  maxJobs: whole(0).default(16).describe('Jobs that may run in one session'),
   demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
 });
 

@@ -9,11 +9,12 @@ export function prepareDataFolder(dataDir: string): string {
   try {
     if (isShared(dataDir))
       throw new Error('other users can enter it, and it holds other files. Name a folder of its own.');
-    const workspaces = path.join(dataDir, 'workspaces');
-    fs.mkdirSync(workspaces, { recursive: true, mode: 0o700 });
-    // The sandbox hides the data folder, and would not know to hide the place that a link leads to.
-    if (fs.lstatSync(workspaces).isSymbolicLink())
-      throw new Error('workspaces is a link. Mount the disk there instead.');
+    for (const name of ['workspaces', 'homes']) {
+      fs.mkdirSync(path.join(dataDir, name), { recursive: true, mode: 0o700 });
+      // The sandbox hides the data folder, and would not know to hide the place that a link leads to.
+      if (fs.lstatSync(path.join(dataDir, name)).isSymbolicLink())
+        throw new Error(`${name} is a link. Mount the disk there instead.`);
+    }
     if (fs.statSync(dataDir).mode & 0o077) fs.chmodSync(dataDir, 0o700);
     return fs.realpathSync(dataDir);
   } catch (error) {
@@ -25,7 +26,7 @@ export function prepareDataFolder(dataDir: string): string {
 function isShared(dataDir: string): boolean {
   if (!((fs.statSync(dataDir, { throwIfNoEntry: false })?.mode ?? 0) & 0o077)) return false;
   const names = fs.readdirSync(dataDir);
-  const isOurs = (name: string) => /^(\..*|lost\+found|token|workspaces|midturn\..*)$/.test(name);
+  const isOurs = (name: string) => /^(\..*|lost\+found|token|workspaces|homes|midturn\..*)$/.test(name);
   return !names.includes('midturn.db') && !names.every(isOurs);
 }
 

@@ -100,6 +100,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const agent = new Agent({ settings, log, store, hub, providerFor, toolbox, plugins, draining: false });
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
+  metrics.gauge('midturn_running_jobs', 'Jobs running', () => agent.runningJobs);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
   const [tokens, idempotency] = [new AccessTokens(store, token), new Idempotency(store.read)];
   return { agent, tokens, idempotency, metrics, settings, log, store, token };

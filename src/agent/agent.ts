@@ -28,9 +28,13 @@ export class Agent {
     return this.#registry.size;
   }
 
+  get runningJobs(): number {
+    return this.#registry.runningJobs;
+  }
+
   /** Takes ownership of the sessions in which the last server left work. */
   async start(): Promise<void> {
-    const ids = await this.#runtime.store.read.sessionsWithOpenTurns();
+    const ids = await this.#runtime.store.read.sessionsWithOpenWork();
     await Promise.all(ids.map(async (id) => (await this.#registry.own(id)).journal.tryCommitted()));
   }
 
@@ -106,10 +110,15 @@ export class Agent {
       const detail = `The steer is ${steer.status}, so it cannot change. Send another.`;
       return new Refusal('steer_not_pending', detail, { steer });
     }
+    if ('job_id' in command) {
+      const { status } = await this.read.job(id, command.job_id);
+      return new Refusal('job_not_running', `The job has ended (${status}), so there is nothing to kill.`);
+    }
     if ('call_id' in command) {
       const { outcome } = await this.read.call(id, command.call_id);
       const answer = command.type === 'approve' ? 'approval' : 'result';
-      const state = outcome ? `has finished (${outcome})` : `is not waiting for its ${answer}`;
+      const state =
+        outcome && outcome !== 'background' ? `has finished (${outcome})` : `is not waiting for its ${answer}`;
       const detail = `The call ${state}. The turn's waiting_for lists those that wait.`;
       return new Refusal('tool_call_not_waiting', detail, outcome ? { outcome } : {});
     }

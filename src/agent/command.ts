@@ -1,7 +1,7 @@
 import type { IdempotencyRow } from '../db/schema.ts';
 import type { Input, InputBlock } from '../protocol/content.ts';
 import type { UpdateSession } from '../protocol/sessions.ts';
-import type { SendSteer } from '../protocol/steers.ts';
+import type { EditSteer, SendSteer } from '../protocol/steers.ts';
 import type { Approval } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, TurnTarget } from '../protocol/turns.ts';
 
@@ -17,10 +17,11 @@ export type Command<Words = Input> =
   | ({ type: 'interrupt' } & Interrupt)
   | ({ type: 'pause' | 'resume' } & TurnTarget)
   | ({ type: 'steer' } & Fields<SendSteer> & Words)
-  | ({ type: 'edit_steer'; steer_id: string } & Words)
+  | ({ type: 'edit_steer'; steer_id: string } & Pick<EditSteer, 'max_wait_ms'> & Words)
   | { type: 'retract_steer'; steer_id: string }
   /** Admission looks up `is_persisted`, since the steer may be of any earlier turn. */
   | { type: 'forget_steer'; steer_id: string; is_persisted?: boolean }
+  | { type: 'kill_job'; job_id: string }
   | ({ type: 'approve'; call_id: string } & Approval)
   | ({ type: 'post_result'; call_id: string; is_error?: boolean | undefined } & Words);
 

@@ -4,6 +4,7 @@ import type { SessionRows, SettingsRow } from '../db/schema.ts';
 import type { Message } from '../protocol/content.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
+import type { Job, JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { Session, SessionStatus } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
@@ -13,7 +14,7 @@ import { Cursor } from './events/cursor.ts';
 import type { Runtime } from './runtime.ts';
 import type { LiveSession } from './session/live.ts';
 import type { Registry } from './session/registry.ts';
-import { callView, messageView, sessionView, steerView, turnView } from './views.ts';
+import { callView, jobView, messageView, sessionView, steerView, turnView } from './views.ts';
 
 const RETRY_MS = 500;
 
@@ -84,6 +85,18 @@ export class Queries {
 
   async call(id: string, callId: string): Promise<ToolCall> {
     return callView((await this.#read.call(id, callId)) ?? (await this.#missing(id, 'tool call', callId)));
+  }
+
+  async job(id: string, jobId: string): Promise<JobWithOutput> {
+    // Taken first, because a job that ends meanwhile leaves memory. A running job's output is only there.
+    const live = this.#registry.peek(id)?.runningJobs.find(({ row }) => row.id === jobId);
+    const row = (await this.#read.job(id, jobId)) ?? (await this.#missing(id, 'job', jobId));
+    return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
+  }
+
+  async jobs(id: string, list: ListQuery): Promise<Page<Job>> {
+    await this.settings(id);
+    return mapPage(await this.#read.jobs(id, list), jobView);
   }
 
   /** A session's events after the one with this id, or after `now`. */

@@ -1,6 +1,7 @@
 import type * as z from 'zod';
 import type { CallRow, MessageRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
 import { type InputBlock, Message } from '../protocol/content.ts';
+import { Job } from '../protocol/jobs.ts';
 import { Session } from '../protocol/sessions.ts';
 import { Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
@@ -38,4 +39,5 @@ export const steerView = (row: SteerRow, words: InputBlock[] | undefined): Steer
 
 export const turnView = (row: TurnRow): Turn => view(Turn, row, {});
 export const messageView = (row: MessageRow): Message => view(Message, row, {});
+export const jobView = (row: Job): Job => view(Job, row, {});
 export const callView = (row: CallRow): ToolCall => view(ToolCall, row, {});

@@ -12,7 +12,7 @@ Commands:
 
 For chat and steer:
   --url URL                       The server (MIDTURN_URL); by default, from --host and --port
-  --intent INTENT                 note, constraint, correction or stop
+  --intent INTENT                 note, constraint, correction, redirect or stop
   --persist                       Keep the steer for later turns
 
 Settings. Each is also a variable: --data-dir is MIDTURN_DATA_DIR.

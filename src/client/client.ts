@@ -1,8 +1,9 @@
 // This runs in browsers too. It takes only types from the protocol, so it loads no server code and no zod.
 import type { Input, Message } from '../protocol/content.ts';
+import type { Job, JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
-import type { SendSteer, Steer } from '../protocol/steers.ts';
+import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
 import type { CreateServerToken, CreateSessionToken, Identity, Token } from '../protocol/tokens.ts';
 import type { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
@@ -14,6 +15,7 @@ import { UNSETTLED } from './steers.ts';
 
 export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
+export type { Job, JobWithOutput } from '../protocol/jobs.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 export type { Intent, SendSteer, Steer } from '../protocol/steers.ts';
@@ -159,7 +161,8 @@ export class Midturn {
     return this.#wait(['sessions', sessionId, 'steers', steerId], UNSETTLED, options);
   }
 
-  editSteer(sessionId: string, steerId: string, input: Input, options?: RequestOptions): Promise<Steer> {
+  /** Gives a pending steer new words, or hurries it with a new `max_wait_ms`. */
+  editSteer(sessionId: string, steerId: string, input: EditSteer, options?: RequestOptions): Promise<Steer> {
     return this.#retry({ method: 'PATCH', path: ['sessions', sessionId, 'steers', steerId], body: input, ...options });
   }
 
@@ -170,6 +173,18 @@ export class Midturn {
   /** Erases a persisted steer's words. */
   forgetSteer(sessionId: string, steerId: string, options?: PostOptions): Promise<Steer> {
     return this.#post(['sessions', sessionId, 'steers', steerId, 'forget'], {}, options);
+  }
+
+  listJobs(sessionId: string, options?: ListOptions): Promise<Page<Job>> {
+    return this.#get(['sessions', sessionId, 'jobs'], options);
+  }
+
+  getJob(sessionId: string, jobId: string, options?: RequestOptions): Promise<JobWithOutput> {
+    return this.#get(['sessions', sessionId, 'jobs', jobId], options);
+  }
+
+  killJob(sessionId: string, jobId: string, options?: RequestOptions): Promise<JobWithOutput> {
+    return this.#withdraw<JobWithOutput>(['sessions', sessionId, 'jobs', jobId], 'killed', options);
   }
 
   createSessionToken(sessionId: string, grant: CreateSessionToken, options?: RequestOptions): Promise<Token> {
@@ -253,7 +268,7 @@ export class Midturn {
   }
 
   /** A DELETE that leaves its resource in place, with this status. */
-  #withdraw<T extends Turn | Steer>(path: string[], status: T['status'], options?: RequestOptions): Promise<T> {
+  #withdraw<T extends { status: string }>(path: string[], status: T['status'], options?: RequestOptions): Promise<T> {
     return this.#retry({ method: 'DELETE', path, ...options }, async (refusal) => {
       const resource = refusal.status === 409 ? await this.#get<T>(path, options) : undefined;
       if (resource?.status !== status) throw refusal;

@@ -16,7 +16,7 @@ function timeToSend(): Promise<void> {
 function keyOf(change: Change): unknown {
   if (change.type === 'settings' || change.type === 'counters') return change.type;
   if (change.type === 'call') return `call ${change.row.call_id}`;
-  return change.type === 'turn' || change.type === 'steer' ? change.row.id : change;
+  return change.type === 'turn' || change.type === 'steer' || change.type === 'job' ? change.row.id : change;
 }
 
 /**

@@ -1,4 +1,19 @@
-import { and, asc, between, desc, eq, gt, inArray, isNotNull, isNull, lt, type SQL, sql } from 'drizzle-orm';
+import type { SQL } from 'drizzle-orm';
+import {
+  and,
+  asc,
+  between,
+  desc,
+  eq,
+  getTableColumns,
+  gt,
+  gte,
+  inArray,
+  isNotNull,
+  isNull,
+  lt,
+  sql,
+} from 'drizzle-orm';
 import type { SQLiteColumn, SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Block } from '../protocol/content.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
@@ -7,12 +22,13 @@ import { textOf } from '../protocol/text.ts';
 import type { Database } from './open.ts';
 import * as schema from './schema.ts';
 
-const { calls, counters, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
+const { calls, counters, events, idempotencyKeys, jobs, messages, sessions, steers, summaries, tokens, turns } = schema;
 
 const [id, session] = [sql.placeholder('id'), sql.placeholder('session')];
 
 const byId = (table: typeof turns | typeof steers) => and(eq(table.id, id), eq(table.session_id, session));
 const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
+const isUntold = isNull(jobs.told_at);
 const inRange = ({ session_id, position }: typeof messages | typeof events) =>
   and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
 
@@ -76,9 +92,13 @@ export function createReads(db: Database) {
       const page = paged(selectSessions(db).$dynamic(), counters.seq, status && eq(counters.status, status), list);
       return pageOf(page.all(), list, (row) => row.counters.seq);
     },
-    async sessionsWithOpenTurns() {
-      const found = db.selectDistinct({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at)).all();
-      return found.map((row) => row.id);
+    async sessionsWithOpenWork() {
+      const withJobs = db
+        .select({ id: jobs.session_id })
+        .from(jobs)
+        .where(and(isUntold, eq(jobs.status, 'running')));
+      const withTurns = db.select({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at));
+      return [...new Set([...withTurns.all(), ...withJobs.all()].map((row) => row.id))];
     },
 
     turn: async (session: string, id: string) => prepared.turn.all({ session, id }).map(withOutput)[0],
@@ -130,6 +150,21 @@ export function createReads(db: Database) {
       rows(calls, eq(calls.session_id, session), eq(calls.call_id, id)).get(),
     callsOfReply: async (session: string, reply: number) =>
       rows(calls, eq(calls.session_id, session), eq(calls.reply, reply)).orderBy(calls.place).all(),
+
+    job: async (session: string, id: string) => rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id)).get(),
+    async jobs(session: string, list: ListQuery) {
+      const { output: _output, unread: _unread, ...rest } = getTableColumns(jobs);
+      const page = paged(db.select(rest).from(jobs).$dynamic(), jobs.position, eq(jobs.session_id, session), list);
+      return pageOf(page.all(), list, positionOf);
+    },
+    /** Those that are running, and those whose end the model has yet to hear of. */
+    untoldJobs: async (session: string) => rows(jobs, eq(jobs.session_id, session), isUntold).all().sort(byPosition),
+    async notices(session: string, from: number) {
+      const wanted = and(eq(jobs.session_id, session), eq(jobs.has_notice, true), gte(jobs.told_at, from));
+      const notice = { id: jobs.id, status: jobs.status, told_at: jobs.told_at };
+      return db.select(notice).from(jobs).where(wanted).orderBy(jobs.position).all();
+    },
+
     eventsBetween: async (session: string, from: number, to: number) => prepared.events.all({ session, from, to }),
 
     token: async (hash: string) => prepared.token.get({ id: hash }),

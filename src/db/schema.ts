@@ -2,6 +2,7 @@ import { sql } from 'drizzle-orm';
 import { customType, index, integer, primaryKey, real, sqliteTable, text, uniqueIndex } from 'drizzle-orm/sqlite-core';
 import type { Block, InputBlock, Message, ToolResultBlock } from '../protocol/content.ts';
 import type { Event } from '../protocol/events.ts';
+import type { Job } from '../protocol/jobs.ts';
 import type { Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
 import type { Scope } from '../protocol/tokens.ts';
@@ -41,6 +42,8 @@ export interface HistoryState {
   cached_at: BlockRef | null;
   /** Set when a turn is cut short, and passed on to the next user message. */
   cut_short: CutShort | null;
+  /** Once requests have the `job` tool they keep it, since each change of tools costs the cache. */
+  has_job_tool?: true;
 }
 
 export type CutShort = 'user' | 'server' | 'failure';
@@ -66,6 +69,8 @@ export const sessions = sqliteTable('sessions', {
   tools: json().$type<string[]>().notNull(),
   client_tools: json().$type<Session['client_tools']>().notNull(),
   instructions: text(),
+  steer_max_wait_ms: integer(),
+  background_jobs: flag().default(false),
 });
 
 /** The small part of a session that changes at every event. */
@@ -82,6 +87,7 @@ export const counters = sqliteTable(
     turn_count: integer().notNull(),
     steer_count: integer().notNull(),
     forget_count: integer().notNull(),
+    job_count: integer().notNull().default(0),
     last_event: integer().notNull(),
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
@@ -165,6 +171,8 @@ export const summaries = sqliteTable(
     task: integer(),
     /** Steers up to this position had been delivered when it was written. */
     last_steer: integer().notNull(),
+    /** The ids of the jobs whose end the model had not been told of. */
+    jobs: json().$type<string[]>(),
     text: text().notNull(),
   },
   (table) => [primaryKey({ columns: [table.session_id, table.through] })],
@@ -182,6 +190,7 @@ export const steers = sqliteTable(
     persist: flag(),
     /** It came with `expected_turn_id`. */
     pinned: flag(),
+    max_wait_ms: integer(),
     status: text().$type<Steer['status']>().notNull(),
     via: text().$type<NonNullable<Steer['via']>>(),
     step: integer(),
@@ -224,6 +233,38 @@ export const calls = sqliteTable(
     result: json().$type<ToolResultBlock>(),
   },
   (table) => [primaryKey({ columns: [table.session_id, table.call_id] })],
+);
+
+export const jobs = sqliteTable(
+  'jobs',
+  {
+    session_id: text().notNull(),
+    id: text().notNull(),
+    position: integer().notNull(),
+    turn_id: text().notNull(),
+    call_id: text().notNull(),
+    /** The position of the reply that made the call. */
+    reply: integer().notNull(),
+    name: text().notNull(),
+    detached: flag(),
+    status: text().$type<Job['status']>().notNull(),
+    /** When the wait for a client's result ends. Null unless the job is waiting for one. */
+    deadline: text(),
+    /** The position of the message that its notice follows, or that has the `job` tool's result about its end. */
+    told_at: integer(),
+    has_notice: flag(),
+    started_at: text().notNull(),
+    ended_at: text(),
+    input: json().$type<Job['input']>().notNull(),
+    /** These two are written when the job starts and ends, and not as it prints. */
+    output: text().notNull(),
+    unread: json().$type<InputBlock[]>().notNull(),
+  },
+  (table) => [
+    primaryKey({ columns: [table.session_id, table.id] }),
+    uniqueIndex('jobs_in_order').on(table.session_id, table.position),
+    index('jobs_untold').on(table.session_id, table.status).where(sql`told_at is null`),
+  ],
 );
 
 /** The range of a reply's text that was streamed between an event and the one before it. */
@@ -289,6 +330,7 @@ export type MessageRow = Row<typeof messages>;
 export type SummaryRow = Row<typeof summaries>;
 export type SteerRow = Row<typeof steers>;
 export type CallRow = Row<typeof calls>;
+export type JobRow = Row<typeof jobs>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
 export type IdempotencyRow = Row<typeof idempotencyKeys>;

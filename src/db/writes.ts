@@ -1,9 +1,10 @@
 import { eq, getTableColumns, lt, sql } from 'drizzle-orm';
 import type { SQLiteColumn, SQLiteTable } from 'drizzle-orm/sqlite-core';
+import { now } from '../time.ts';
 import type { Database } from './open.ts';
 import * as schema from './schema.ts';
 
-const { calls, counters, events, idempotencyKeys, messages, sessions, steers, summaries, tokens, turns } = schema;
+const { calls, counters, events, idempotencyKeys, jobs, messages, sessions, steers, summaries, tokens, turns } = schema;
 
 interface Rows {
   settings: schema.SettingsRow;
@@ -13,6 +14,7 @@ interface Rows {
   summary: schema.SummaryRow;
   steer: schema.SteerRow;
   call: schema.CallRow;
+  job: schema.JobRow;
   event: schema.EventRow;
   token: schema.TokenRow;
   idempotency_key: schema.IdempotencyRow;
@@ -48,6 +50,7 @@ export function prepareWrites(db: Database): (change: Change) => void {
     turn: prepareSave(db, turns, [turns.id], [turns.session_id, turns.position]),
     steer: prepareSave(db, steers, [steers.id], [steers.session_id, steers.position]),
     call: prepareSave(db, calls, [calls.session_id, calls.call_id]),
+    job: prepareSave(db, jobs, [jobs.session_id, jobs.id], [jobs.position]),
     idempotency_key: prepareSave(db, idempotencyKeys, [idempotencyKeys.key]),
     message: prepareSave(db, messages),
     summary: prepareSave(db, summaries),
@@ -60,7 +63,7 @@ export function prepareWrites(db: Database): (change: Change) => void {
 function perform(db: Database, operation: Operation): unknown {
   switch (operation.type) {
     case 'delete_session':
-      for (const table of [counters, turns, messages, summaries, steers, calls, events, tokens]) {
+      for (const table of [counters, turns, messages, summaries, steers, calls, jobs, events, tokens]) {
         db.delete(table).where(eq(table.session_id, operation.id)).run();
       }
       return db.delete(sessions).where(eq(sessions.id, operation.id)).run();
@@ -88,7 +91,15 @@ function copyHistory(db: Database, from: string, to: string, { length, summarise
     select session_id, position, 'message.completed', turn_id, created_at, position, '{}'
     from messages where session_id = ${to}`);
   db.run(sql`
-    insert into summaries (session_id, through, task, last_steer, text)
-    select ${to}, through, task, last_steer, text
+    insert into summaries (session_id, through, task, last_steer, jobs, text)
+    select ${to}, through, task, last_steer, jobs, text
     from summaries where session_id = ${from} and through = ${summarised}`);
+  // A job's process stays with its own session, so to the fork a running job is lost.
+  db.run(sql`
+    insert into jobs (session_id, id, position, turn_id, call_id, reply, name, detached, started_at, input, output, unread,
+      status, ended_at, told_at, has_notice)
+    select ${to}, id, position, turn_id, call_id, reply, name, detached, started_at, input, output, unread,
+      iif(status = 'running', 'lost', status), coalesce(ended_at, ${now()}),
+      iif(told_at <= ${length}, told_at, null), has_notice and told_at <= ${length}
+    from jobs where session_id = ${from} and reply <= ${length}`);
 }

@@ -8,6 +8,7 @@ export const STATUS_OF = {
   forbidden: 403,
   not_found: 404,
   idempotency_conflict: 409,
+  job_not_running: 409,
   no_active_turn: 409,
   sandbox_required: 409,
   session_busy: 409,

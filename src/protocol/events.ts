@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Message } from './content.ts';
+import { Job } from './jobs.ts';
 import { Session } from './sessions.ts';
 import { Steer } from './steers.ts';
 import { Outcome, WaitingCall } from './tools.ts';
@@ -38,8 +39,10 @@ export const Event = z
       ...call,
       outcome: Outcome,
     }),
+    event('job.started', 'A call goes on in the background.', { job: Job }),
+    event('job.ended', "A job's last event. It has no `turn_id` if the job has outlived its turn.", { job: Job }),
     event('steer.pending', 'A steer is in the slot.', steer),
-    event('steer.edited', 'A pending steer has new words.', steer),
+    event('steer.edited', 'A pending steer has new words, or a new `max_wait_ms`.', steer),
     event('steer.delivered', 'The model began to answer a request that contains the steer.', steer),
     event('steer.promoted', 'No turn could take the steer, so it became the prompt of a new one.', steer),
     event('steer.dropped', 'The steer will never reach the model.', steer),
@@ -67,7 +70,10 @@ export const Event = z
     }),
     // The rest have no id, and are in no replay.
     delta('thinking.delta', "Live only. More of the model's summary of its thinking.", { text: z.string() }),
-    event('tool.output', "Live only. More of a running call's output.", { call_id: z.string(), text: z.string() }),
+    event('tool.output', "Live only. More of a running call's or job's output.", {
+      call_id: z.string(),
+      text: z.string(),
+    }),
     event('session.created', 'Live only. A session was made or forked.', session),
     event('session.updated', "Live only. A session's status or settings changed.", session),
     event('session.deleted', "Live only. The session's streams end after this.", session),

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
 import { Usage } from './usage.ts';
 
@@ -22,6 +23,8 @@ const settings = {
   steer_placement: z.enum(['after_tool_results', 'in_tool_result']),
   persist_steers: z.boolean().describe("The default of a steer's `persist`"),
   network: z.boolean().describe('Whether `bash` can reach the network. Turning it off needs the sandbox'),
+  steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`"),
+  background_jobs: z.boolean().describe('Whether `bash` takes `background: true`. Fixed for the session'),
 };
 
 export const CreateSession = z.strictObject(settings).partial().meta({ id: 'CreateSession' });
@@ -33,6 +36,7 @@ export const UpdateSession = z
     metadata: settings.metadata.nullable(),
     persist_steers: settings.persist_steers.nullable(),
     approval: settings.approval.nullable(),
+    steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
   })
   .partial()
   .meta({ id: 'UpdateSession' });
@@ -52,6 +56,7 @@ export const Session = z
     title: settings.title.nullable(),
     effort: Effort.nullable(),
     instructions: settings.instructions.nullable(),
+    steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     sandboxed: z.boolean().describe('Whether `bash` runs in the sandbox'),
     usage: Usage,
     last_event_id: z.string(),

@@ -2,8 +2,12 @@ import * as z from 'zod';
 import { InputBlock, inputFields } from './content.ts';
 import { Label, TurnTarget } from './turns.ts';
 
-export const Intent = z.enum(['note', 'constraint', 'correction', 'stop']);
+export const Intent = z.enum(['note', 'constraint', 'correction', 'stop', 'redirect']);
 export type Intent = z.infer<typeof Intent>;
+
+export const MaxWait = z.int().min(0);
+
+const max_wait_ms = MaxWait.optional().describe('The longest that it waits for calls, which then become jobs');
 
 export const SendSteer = z
   .strictObject({
@@ -12,9 +16,13 @@ export const SendSteer = z
     ...TurnTarget.shape,
     client_id: Label.optional(),
     persist: z.boolean().optional().describe('Store the words, and show them to the model in later turns too'),
+    max_wait_ms,
   })
   .meta({ id: 'SendSteer' });
 export type SendSteer = z.infer<typeof SendSteer>;
+
+export const EditSteer = z.strictObject({ ...inputFields, max_wait_ms }).meta({ id: 'EditSteer' });
+export type EditSteer = z.infer<typeof EditSteer>;
 
 export const Steer = z
   .object({
@@ -24,6 +32,7 @@ export const Steer = z
     client_id: z.string().nullable(),
     intent: Intent,
     persist: z.boolean(),
+    max_wait_ms: MaxWait.nullable().describe('Null if it waits for calls however long they take'),
     status: z.enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted']),
     text: z.string().nullable().describe("Null once an unpersisted steer's turn has ended"),
     content: z.array(InputBlock).nullable(),

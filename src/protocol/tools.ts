@@ -20,7 +20,7 @@ export const ToolDefinition = z
   .meta({ id: 'ToolDefinition' });
 export type ToolDefinition = z.infer<typeof ToolDefinition>;
 
-export const Outcome = z.enum(['ok', 'error', 'skipped', 'denied', 'interrupted']);
+export const Outcome = z.enum(['ok', 'error', 'skipped', 'denied', 'interrupted', 'background']);
 export type Outcome = z.infer<typeof Outcome>;
 
 export const WaitingCall = z

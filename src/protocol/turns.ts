@@ -25,7 +25,11 @@ export const TurnTarget = z
 export type TurnTarget = z.infer<typeof TurnTarget>;
 
 export const Interrupt = z
-  .strictObject({ ...TurnTarget.shape, clear_queue: z.boolean().optional() })
+  .strictObject({
+    ...TurnTarget.shape,
+    clear_queue: z.boolean().optional(),
+    kill_jobs: z.boolean().optional().describe('Kill detached jobs too'),
+  })
   .meta({ id: 'Interrupt' });
 export type Interrupt = z.infer<typeof Interrupt>;
 

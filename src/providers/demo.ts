@@ -43,12 +43,16 @@ function script(request: ModelRequest, seconds: number): Line {
   );
   const found = quotes.join('');
 
-  if (newest.some((block) => block.type === 'tool_result')) {
-    const rest = found
-      ? 'A real model would act on it now.'
-      : 'No steer reached me. Start another turn, and send one while the command runs.';
-    return { text: `${found}The command has ended. ${rest}` };
+  const ended = /^The job (\w+) has ended/m.exec(textOf(newest))?.[1];
+  const results = textsIn(newest.filter((block) => block.type === 'tool_result'));
+  const isPrompt = newest[0]?.type === 'text' && !newest[0].text.startsWith('<background source="server"');
+  if (ended && !isPrompt && !request.forbidTools) {
+    return {
+      text: `${found}The job has ended, so I read its result.`,
+      call: { name: 'job', input: { action: 'read', id: ended } },
+    };
   }
+  if (results.length > 0) return { text: found + afterResults(results, found !== '') };
   const words = newest.find((block) => block.type === 'text' && !block.text.startsWith('[Notice from the server'));
   const heard = `${INTRODUCTION} You said:\n\n${quote(textOf(words ? [words] : []))}\n\n${found}`;
   if (request.forbidTools || !request.tools.some(({ name }) => name === 'bash'))
@@ -58,6 +62,14 @@ function script(request: ModelRequest, seconds: number): Line {
     text: `${heard}Whatever you ask, I run a real command for ${seconds} seconds. Steer me while it runs.`,
     call: { name: 'bash', input: { command, timeout_ms: 3_600_000 } },
   };
+}
+
+function afterResults([first = '', ...rest]: string[], isSteered: boolean): string {
+  if (first.startsWith('The job ')) return `${first}\n\n${quote(rest.join('').trim().slice(-500))}`;
+  if (first.includes('moved to the background'))
+    return 'A real model would act on it now. The command goes on as a job, and I wait for it.';
+  if (isSteered) return 'The command has ended. A real model would act on it now.';
+  return 'The command has ended. No steer reached me. Start another turn, and send one while the command runs.';
 }
 
 /** Like a real model, it trusts only markers that have the key in its system prompt. */

@@ -20,7 +20,7 @@ export const eventRoutes = [
   }),
   route('GET', '/events', {
     id: 'followServer',
-    summary: "Follow every session's session, turn, steer and tool.waiting events, live",
+    summary: "Follow every session's session, turn, steer, job and tool.waiting events, live",
     access: 'overview',
     query: FeedQuery,
     takesUrlToken: true,

@@ -41,7 +41,12 @@ function fieldsOf(pairs: [string, string][]): Record<string, unknown> {
   for (const [name, given] of pairs) {
     if (fields.has(name)) throw invalid(`The form gives ${JSON.stringify(name)} twice. Give each field once.`);
     const value = plainLines(given).trim();
-    if (value) fields.set(name, name === 'persist' && Object.hasOwn(BOOLEANS, value) ? BOOLEANS[value] : value);
+    if (value) fields.set(name, typed(name, value));
   }
   return Object.fromEntries(fields);
+}
+
+function typed(name: string, value: string): unknown {
+  if (name === 'persist' && Object.hasOwn(BOOLEANS, value)) return BOOLEANS[value];
+  return name === 'max_wait_ms' && /^\d+$/.test(value) ? Number(value) : value;
 }

@@ -20,6 +20,7 @@ const TAGS: Record<string, string> = {
   Turns: "A turn is the agent's work on one prompt. A session's turns run one at a time, in order.",
   Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
   'Tool calls': 'A call that needs an approval, or that the client runs, waits for one of these.',
+  Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
   Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
   Operations: 'For load balancers, Prometheus and code generators.',

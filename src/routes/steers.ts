@@ -1,7 +1,7 @@
 import type { Command } from '../agent/agent.ts';
-import { Input, NoFields } from '../protocol/content.ts';
+import { NoFields } from '../protocol/content.ts';
 import { ListQuery, pageOf, WaitQuery } from '../protocol/queries.ts';
-import { SendSteer, Steer } from '../protocol/steers.ts';
+import { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
 import { senderOf } from './auth.ts';
 import { type Call, json, route } from './route.ts';
 import { waitIfAsked } from './wait.ts';
@@ -48,9 +48,9 @@ export const steerRoutes = [
   }),
   route('PATCH', '/sessions/:id/steers/:steer_id', {
     id: 'editSteer',
-    summary: 'Give a pending steer new words; it keeps its place',
+    summary: 'Give a pending steer new words or a new max_wait_ms; it keeps its place',
     access: 'steer',
-    body: Input,
+    body: EditSteer,
     takesText: true,
     responses: { 200: Steer },
     refusals: ['steer_not_pending', 'too_many_pending'],

@@ -1,5 +1,6 @@
 import { callRoutes } from './calls.ts';
 import { eventRoutes } from './events.ts';
+import { jobRoutes } from './jobs.ts';
 import { operationRoutes } from './operations.ts';
 import { pageRoutes } from './pages.ts';
 import type { Route } from './route.ts';
@@ -14,6 +15,7 @@ export const ROUTES: Record<string, Route[]> = {
   Turns: turnRoutes,
   Steers: steerRoutes,
   'Tool calls': callRoutes,
+  Jobs: jobRoutes,
   Events: eventRoutes,
   Tokens: tokenRoutes,
   Operations: operationRoutes(() => ROUTES),

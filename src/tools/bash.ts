@@ -1,3 +1,4 @@
+import type { ToolDefinition } from '../protocol/tools.ts';
 import { HeadAndTail, RESULT_BUDGET } from './budget.ts';
 import { toolEnvironment } from './environment.ts';
 import { type ProcessGroup, startGroup } from './group.ts';
@@ -15,14 +16,33 @@ interface BashInput {
   timeout_ms?: number;
 }
 
+const FOREGROUND_ONLY = 'start a server and use it in the same call.';
+
 const DESCRIPTION =
   'Run a bash command in the workdir, and get its stdout and stderr. Each call is a new shell with no stdin, so ' +
-  'variables and `cd` do not carry over. Background processes are killed when the call ends: start a server and ' +
-  'use it in the same call. Long output loses its middle.';
+  `variables and \`cd\` do not carry over. Background processes are killed when the call ends: ${FOREGROUND_ONLY} ` +
+  'Long output loses its middle.';
 
 const SANDBOX_DESCRIPTION =
-  ' It runs in a sandbox, where only files in the workdir are kept. /tmp and the home folder start afresh for each ' +
+  ' It runs in a sandbox, where only files in the workdir and the home folder are kept. /tmp starts afresh for each ' +
   'call, and everything else is read-only or hidden.';
+
+const BACKGROUND = {
+  type: 'boolean',
+  description: `Run it as a job, which outlives this turn, and get its id at once. timeout_ms is ${MAX_TIMEOUT_MS} by default`,
+};
+
+/** The definition of bash in a session with `background_jobs`. */
+export const withBackground = ({ name, description, input_schema }: ToolDefinition): ToolDefinition => ({
+  name,
+  description: description?.replace(FOREGROUND_ONLY, 'to keep a server running, set `background` and use no `&`.'),
+  input_schema: { ...input_schema, properties: { ...input_schema.properties, background: BACKGROUND } },
+});
+
+export const backgroundInput = (input: Record<string, unknown>) => ({
+  ...input,
+  timeout_ms: input.timeout_ms ?? MAX_TIMEOUT_MS,
+});
 
 /** Nobody is there to answer a prompt or to page. */
 const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
@@ -93,8 +113,9 @@ async function collect(group: ProcessGroup, timeoutMs: number, context: ToolCont
   clearTimeout(timer);
   context.signal.removeEventListener('abort', interrupt);
 
-  if (code === 0) return kept.text;
+  if (code === 0) return { content: kept.text, unstreamed: '' };
   const status = code === null ? (whyStopped ?? `killed by ${signal}`) : `exit status ${code}`;
-  kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
-  return { content: kept.text, is_error: true };
+  const unstreamed = `${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`;
+  kept.add(unstreamed);
+  return { content: kept.text, is_error: true, unstreamed };
 }

@@ -3,12 +3,13 @@ import fs from 'node:fs';
 import os from 'node:os';
 import { promisify } from 'node:util';
 import { isObject, messageOf } from '../protocol/text.ts';
+import { privateHome } from './home.ts';
 import { findProgram, systemProgram } from './programs.ts';
 import { isStillReal, isWithin, type Location, locate, privatePaths, systemPaths, toolchainPaths } from './visible.ts';
 
 export interface Sandbox {
   /** The command line that runs `argv` inside. */
-  wrap(argv: string[], session: { workdir: string; network: boolean }): string[];
+  wrap(argv: string[], session: { workdir: string; network: boolean; home?: string }): string[];
 }
 
 interface SandboxOptions {
@@ -20,6 +21,8 @@ interface SandboxOptions {
 /** The host as it was at start-up, in real paths. Later, a command may have changed where a symlink leads. */
 interface Host {
   dataDir: string;
+  /** The OS user's home folder, unless the operator has chosen to show all of it. */
+  home: string | undefined;
   /** Empty, writable folders that last for one command. */
   scratch: string[];
   readOnly: string[];
@@ -66,11 +69,18 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   /** What is closed to other users in /etc. */
   let closed: string[] | undefined;
   return {
-    wrap(argv, { workdir, network }) {
+    wrap(argv, { workdir, network, home }) {
       // The search takes some milliseconds, which start-up can do without.
       closed ??= privatePaths('/etc', 2).filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
       const mounts = layOut(host, closed, [workdir]);
-      return [bwrap, ...ISOLATION, ...(network ? ['--share-net'] : []), ...mounts, '--chdir', workdir, '--', ...argv];
+      const shown = [
+        ...host.readOnly,
+        ...host.links.map(([at]) => at),
+        ...(isWithin(host.dataDir, workdir) ? [] : [workdir]),
+      ];
+      const own = home && host.home && !isWithin(workdir, host.home) ? privateHome(home, host.home, shown) : undefined;
+      const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...(own?.options ?? []), ...mounts];
+      return [bwrap, ...flags, '--chdir', workdir, '--', ...(own?.prelude ?? []), ...argv];
     },
   };
 }
@@ -83,6 +93,7 @@ function surveyHost({ dataDir: givenDataDir, readable }: SandboxOptions): Host {
   const isListed = (folder: string) => readable.some((file) => isWithin(locate(file).real, folder));
   return {
     dataDir,
+    home: isListed(home.real) ? undefined : home.real,
     scratch: home.real === '/' || isListed(home.real) ? ['/tmp'] : ['/tmp', home.real],
     readOnly: [...new Set(shown.map(({ real }) => real))],
     links: [home, ...shown].flatMap(({ links }) => links),

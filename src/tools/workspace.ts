@@ -10,6 +10,9 @@ type Owner = { id: string; workdir: string | null };
 export const workdirOf = ({ id, workdir }: Owner, dataDir: string): string =>
   workdir ?? path.join(dataDir, 'workspaces', id);
 
+/** What a sandboxed command has as its home folder. It is made when first needed. */
+export const homeOf = ({ id }: Owner, dataDir: string): string => path.join(dataDir, 'homes', id);
+
 /** Checks a caller's workdir and gives its real path. Tools must not reach the data folder through it. */
 export async function admitWorkdir(given: string, dataDir: string): Promise<string> {
   const refuse = (why: string) => new Refusal('invalid_request', `workdir: ${JSON.stringify(given)} ${why}.`);
@@ -37,13 +40,16 @@ export async function copyWorkspace(from: string, to: string): Promise<void> {
   await fs.cp(from, to, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, mode, filter });
 }
 
-/** Removes a workspace that the server made. A caller's folder is never touched. */
+/** Removes the folders that the server made for a session. A caller's folder is never touched. */
 export async function removeWorkspace(owner: Owner, dataDir: string): Promise<void> {
-  if (owner.workdir !== null) return;
-  const workdir = workdirOf(owner, dataDir);
+  const folders = [homeOf(owner, dataDir), ...(owner.workdir === null ? [workdirOf(owner, dataDir)] : [])];
+  await Promise.all(folders.map(removeFolder));
+}
+
+async function removeFolder(folder: string): Promise<void> {
   // Retries outlast a command that has been killed and is not quite dead.
-  const remove = () => fs.rm(workdir, { recursive: true, force: true, maxRetries: 5 });
-  await remove().catch(() => makeWritable(workdir).then(remove));
+  const remove = () => fs.rm(folder, { recursive: true, force: true, maxRetries: 5 });
+  await remove().catch(() => makeWritable(folder).then(remove));
 }
 
 /** Some tools leave read-only folders behind, as Go does with its module cache. Links are not followed. */

@@ -19,11 +19,13 @@ const PHASES: Record<Call['phase'] | 'open', string> = {
   skipped: 'Skipped',
   denied: 'Denied',
   interrupted: 'Interrupted',
+  background: 'In the background',
 };
 
 function phaseOf({ call, result }: RowOf<'call'>): keyof typeof PHASES {
   if (!result) return call?.phase ?? 'open';
-  if (!result.is_error) return 'ok';
+  // A job's call has a result from the start, so only events tell how it is doing.
+  if (!result.is_error) return call?.isJob ? call.phase : 'ok';
   // The history says only that a call failed. How it failed is known if its event was seen.
   return call && ['skipped', 'denied', 'interrupted'].includes(call.phase) ? call.phase : 'error';
 }
@@ -85,7 +87,7 @@ export function CallStop({ row, sessionId }: { row: RowOf<'call'>; sessionId: st
   const { can } = useAccess();
   const { use, call, result } = row;
   const phase = phaseOf(row);
-  const output = result ? textOf(result.content, '\n') : (call?.output ?? '');
+  const output = result && !(call?.isJob && call.output) ? textOf(result.content, '\n') : (call?.output ?? '');
   // Until the reader chooses, a call is open if its output was watched live. Its input shows when asked for, or to be approved.
   const [chosen, setChosen] = useState<boolean>();
   const isWaiting = phase === 'approval' || phase === 'result';

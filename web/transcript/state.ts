@@ -9,9 +9,18 @@ import { type Notice, noticeOf } from './notices.ts';
 /** How much of a running command's output is kept: the end is what people watch. */
 const OUTPUT_TAIL = 20_000;
 
+const JOB_PHASES = {
+  running: 'background',
+  ok: 'ok',
+  error: 'error',
+  killed: 'interrupted',
+  lost: 'interrupted',
+} as const;
+
 export interface Call {
   phase: 'approval' | 'result' | 'running' | Outcome;
   output: string;
+  isJob?: boolean;
 }
 
 /** What is known of one session. Every change makes a new value. */
@@ -69,8 +78,12 @@ export function withSteers(state: Transcript, incoming: readonly Steer[]): Trans
 }
 
 function withCall(state: Transcript, id: string, phase: Call['phase'], more = ''): Transcript {
-  const output = ((state.calls.get(id)?.output ?? '') + more).slice(-OUTPUT_TAIL);
-  return { ...state, calls: new Map(state.calls).set(id, { phase, output }) };
+  const known = state.calls.get(id);
+  const output = ((known?.output ?? '') + more).slice(-OUTPUT_TAIL);
+  return {
+    ...state,
+    calls: new Map(state.calls).set(id, { phase, output, isJob: known?.isJob || phase === 'background' }),
+  };
 }
 
 function withMessage(state: Transcript, message: Message): Transcript {
@@ -98,7 +111,10 @@ export function apply(state: Transcript, event: Event): Transcript {
     case 'tool.output':
       return withCall(state, event.call_id, state.calls.get(event.call_id)?.phase ?? 'running', event.text);
     case 'tool.finished':
-      return withCall(state, event.call_id, event.outcome);
+      return state.calls.get(event.call_id)?.isJob ? state : withCall(state, event.call_id, event.outcome);
+    case 'job.started':
+    case 'job.ended':
+      return withCall(state, event.job.call_id, JOB_PHASES[event.job.status]);
     case 'turn.ended':
       // A cancelled turn never ran, so the draft belongs to another.
       return withTurns(event.turn.started_at ? { ...state, draft: null, thinking: '' } : state, [event.turn]);

@@ -41,6 +41,8 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
       return { ...command, content };
     }
     case 'edit_steer': {
+      const hasWords = command.text !== undefined || command.content !== undefined;
+      if (!hasWords && command.max_wait_ms !== undefined) return { ...command, content: [] };
       const content = await fitting(await admitSteerInput(runtime, command));
       if (await session.isPersisted(command.steer_id))
         await checkPersistedSize(runtime, session, content, command.steer_id);

@@ -9,7 +9,8 @@ import type { CreateSession } from '../../protocol/sessions.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { now } from '../../time.ts';
-import { admitWorkdir, copyWorkspace, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
+import { hasTool } from '../../tools/toolbox.ts';
+import { admitWorkdir, copyWorkspace, homeOf, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
 import type { Runtime } from '../runtime.ts';
 import { newMarkerKey } from '../steer/marker.ts';
 
@@ -37,6 +38,7 @@ const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, sou
   turn_count: 0,
   steer_count: source?.steer_count ?? 0,
   forget_count: source?.forget_count ?? 0,
+  job_count: source?.job_count ?? 0,
   last_event: history.length,
   quiet_event: history.length,
   updated_at: created_at,
@@ -62,6 +64,8 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     max_steps: fields.max_steps ?? 200,
     steer_placement: fields.steer_placement ?? 'after_tool_results',
     persist_steers: fields.persist_steers ?? false,
+    steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
+    background_jobs: fields.background_jobs ?? false,
   };
   checkTools(runtime, row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
@@ -104,6 +108,7 @@ async function makeWorkspace({ settings, store }: Runtime, row: SettingsRow, sou
   try {
     if (row.workdir === null) mkdirSync(workdirOf(row, dataDir), { recursive: true });
     if (source?.workdir === null) await copyWorkspace(workdirOf(source, dataDir), workdirOf(row, dataDir));
+    if (source) await copyWorkspace(homeOf(source, dataDir), homeOf(row, dataDir));
   } catch (error) {
     await removeWorkspace(row, dataDir).catch(() => undefined);
     if (source && !(await store.read.session(source.id))) notFound('session', source.id);
@@ -141,8 +146,8 @@ async function checkFixedSize({ providerFor, settings }: Runtime, row: SettingsR
 }
 
 /** A misspelt name would leave the tool that was meant unguarded. */
-export function checkApproval({ tools, client_tools }: SettingsRow, approval: string[]): void {
-  const unknown = approval.find((name) => !tools.includes(name) && !client_tools.some((tool) => tool.name === name));
+export function checkApproval(session: SettingsRow, approval: string[]): void {
+  const unknown = approval.find((name) => !hasTool(session, name));
   if (unknown === undefined) return;
   throw new Refusal('invalid_request', `approval: the session has no tool ${JSON.stringify(unknown)}. Check the name.`);
 }

@@ -1,7 +1,8 @@
-import type { HistoryState, MessageRow, SteerRow } from '../../db/schema.ts';
+import type { HistoryState, JobRow, MessageRow, SteerRow } from '../../db/schema.ts';
 import type { CallFacts, Failure, Gathered, TurnFacts } from '../../plugins/host.ts';
-import type { InputBlock } from '../../protocol/content.ts';
+
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
+import type { Output } from '../../tools/output.ts';
 import type { Tool, ToolContext } from '../../tools/tool.ts';
 
 import type { Window } from '../prompt/render.ts';
@@ -19,10 +20,11 @@ export type Effect =
   | { type: 'ask_model'; request: ModelRequest }
   | { type: 'check_call'; facts: CallFacts }
   | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Workplace)
+  | { type: 'load_job'; session_id: string; call_id: string; id: string }
   | { type: 'timer'; ms: number; report: Report };
 
 /** `isManaged` means that the server made the workdir. */
-type Workplace = Pick<ToolContext, 'workdir' | 'network'> & { isManaged: boolean };
+type Workplace = Pick<Required<ToolContext>, 'workdir' | 'home' | 'network'> & { isManaged: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
@@ -30,9 +32,11 @@ export type Report =
   | { type: 'model_event'; event: ModelEvent }
   | { type: 'model_done' }
   | { type: 'backed_off' }
+  | { type: 'steer_due' }
   | { type: 'call_checked'; call_id: string; blocked?: string; failure?: Failure }
   | { type: 'tool_output'; call_id: string; text: string }
-  | { type: 'tool_done'; call_id: string; content: string | InputBlock[]; isError: boolean }
+  | ({ type: 'tool_done'; call_id: string } & Output)
+  | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }
   /** The effect itself threw, which is a bug or a failed read. */
   | { type: 'effect_failed'; message: string };

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../../db/reads.ts';
 import type { HistoryState } from '../../db/schema.ts';
-import { messageOf } from '../../protocol/text.ts';
+import { messageOf, textBlock } from '../../protocol/text.ts';
 import { admitOutput } from '../../tools/output.ts';
 import type { Window } from '../prompt/render.ts';
 import type { Runtime } from '../runtime.ts';
@@ -35,6 +35,11 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
     }
     case 'run_tool':
       return runTool(effect, context);
+    case 'load_job': {
+      await context.committed();
+      const row = await context.runtime.store.read.job(effect.session_id, effect.id);
+      return { type: 'job_loaded', call_id: effect.call_id, row };
+    }
     case 'timer':
       return sleep(effect.ms, effect.report, { signal: context.signal });
   }
@@ -49,11 +54,13 @@ const loadHistory: Performer<'load_history'> = async ({ session_id, model, histo
   return { type: 'history_loaded', limits, window, persistedSteers };
 };
 
-async function readWindow(read: Reads, id: string, { summarised, length }: HistoryState): Promise<Window> {
+async function readWindow(read: Reads, id: string, history: HistoryState): Promise<Window> {
+  const { summarised, length } = history;
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length);
-  return { summary, task, messages, last: messages.at(-1) ?? (await read.message(id, length)) };
+  const notices = history.has_job_tool ? await read.notices(id, summarised) : [];
+  return { summary, task, messages, notices, last: messages.at(-1) ?? (await read.message(id, length)) };
 }
 
 const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, recent }, context) => {
@@ -74,7 +81,8 @@ const askModel: Performer<'ask_model'> = async ({ request }, { runtime, signal, 
   return { type: 'model_done' };
 };
 
-const runTool: Performer<'run_tool'> = async ({ call_id, tool, input, workdir, network, isManaged }, context) => {
+const runTool: Performer<'run_tool'> = async (effect, context) => {
+  const { call_id, tool, input, workdir, home, network, isManaged } = effect;
   const { signal } = context;
   const output = (text: string) => context.report({ type: 'tool_output', call_id, text: String(text) });
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
@@ -84,9 +92,9 @@ const runTool: Performer<'run_tool'> = async ({ call_id, tool, input, workdir, n
     if (isManaged) await fs.mkdir(workdir, { recursive: true });
     signal.throwIfAborted();
     // The input is part of a stored message, so the tool gets a copy.
-    const returned = await tool.run(structuredClone(input), { signal, workdir, network, output });
+    const returned = await tool.run(structuredClone(input), { signal, workdir, home, network, output });
     return { type: 'tool_done', call_id, ...(await admitOutput(returned)) };
   } catch (error) {
-    return { type: 'tool_done', call_id, content: messageOf(error), isError: true };
+    return { type: 'tool_done', call_id, content: [textBlock(messageOf(error))], isError: true };
   }
 };

@@ -6,7 +6,7 @@ import { Watchers } from './watchers.ts';
 /** A viewer of the server-wide feed that falls this many characters behind is cut off. */
 const FEED_CAPACITY = 32 * 2 ** 20;
 
-const isServerWide = ({ type }: Event) => /^(session|turn|steer)\./.test(type) || type === 'tool.waiting';
+const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(type) || type === 'tool.waiting';
 
 /** Where every session's committed events meet: for plugins, metrics, logs and the server-wide feed. */
 export class Hub {

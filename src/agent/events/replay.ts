@@ -39,9 +39,10 @@ export class Replay {
     const message = position === null ? undefined : await this.#messageAt(position);
     if (event.type === 'message.completed' && message) event.message = messageView(message);
     if ('turn' in event && event.turn.steps > 0) event.turn.output = textOf(message?.content ?? []);
-    if ('input' in event) {
+    const call = 'job' in event ? event.job : event;
+    if ('input' in call) {
       const calls = message?.content.filter((block) => block.type === 'tool_use');
-      event.input = calls?.find(({ id }) => id === event.call_id)?.input ?? {};
+      call.input = calls?.find(({ id }) => id === call.call_id)?.input ?? {};
     }
     if ('steer' in event) {
       const row = await this.#read.steer(session_id, event.steer.id);

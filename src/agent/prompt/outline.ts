@@ -8,24 +8,21 @@ export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
 });
 
 /**
- * A request's messages as they are being put together, one for each position from `first` on. It copies content
+ * A request's messages as they are being put together, each with its position in the history. It copies content
  * before changing it, and notes where the first ephemeral block went.
  */
 export class Outline {
   readonly messages: RequestMessage[] = [];
   /** The last block that the next turn will still send unchanged. Undefined while nothing is ephemeral. */
   lastStable: BlockRef | undefined;
-  readonly #first: number;
-
-  constructor(first: number) {
-    this.#first = first;
-  }
+  readonly #positions: number[] = [];
 
   get tail(): BlockRef {
     return this.#before(0);
   }
 
-  open(role: Message['role'], content: readonly Block[]): void {
+  open(position: number, role: Message['role'], content: readonly Block[]): void {
+    this.#positions.push(position);
     this.messages.push({ role, content });
   }
 
@@ -52,17 +49,17 @@ export class Outline {
 
   /** Sets a cache breakpoint, if the request still has that block. */
   mark(ref: BlockRef | null | undefined): void {
-    const message = ref && this.messages[ref.position - this.#first];
+    const message = ref && this.messages[this.#positions.lastIndexOf(ref.position)];
     const block = ref && message?.content.at(ref.block);
     if (message && block) message.content = message.content.with(ref.block, withBreakpoint(block));
   }
 
   /** The block before the last `count` of the newest message. A reply's is counted from its end, past any thinking. */
   #before(count: number): BlockRef {
-    const position = this.#first + this.messages.length - 1;
+    const position = this.#positions.at(-1) ?? 0;
     const message = this.messages.at(-1);
     if (message?.role !== 'user') return { position, block: -1 };
     const block = message.content.length - count - 1;
-    return block >= 0 ? { position, block } : { position: position - 1, block: -1 };
+    return block >= 0 ? { position, block } : { position: this.#positions.at(-2) ?? 0, block: -1 };
   }
 }

@@ -1,4 +1,4 @@
-import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
+import type { BlockRef, CutShort, HistoryState, JobRow, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../../protocol/content.ts';
 import type { Intent } from '../../protocol/steers.ts';
 import { isThinking, textBlock, textOf } from '../../protocol/text.ts';
@@ -17,6 +17,8 @@ export interface Window {
   task?: MessageRow | undefined;
   /** Those after the summary. */
   messages: MessageRow[];
+  /** The ends of jobs, each to be shown after the message at `told_at`. */
+  notices: Pick<JobRow, 'id' | 'status' | 'told_at'>[];
   /** The history's last message, which the summary may cover. */
   last?: MessageRow | undefined;
 }
@@ -67,24 +69,28 @@ const CUT_SHORT: Record<CutShort, string> = {
 export function render(session: Owner, window: Window, additions: Additions): Rendered {
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];
-  const markers = groupByAnchor(steers.filter((steer) => steer.via === 'marker'));
-  const outline = new Outline(summary?.through ?? 1);
+  const markers = groupBy(steers, ({ via, anchor }) => (via === 'marker' ? anchor : null));
+  const notices = groupBy(window.notices, ({ told_at }) => told_at);
+  const outline = new Outline();
+  const add = (blocks: InputBlock[], ephemeral: boolean) =>
+    session.steer_placement === 'in_tool_result'
+      ? outline.addToResult(blocks, ephemeral)
+      : outline.add(blocks, ephemeral);
 
-  if (summary) renderSummary(outline, session, { summary, task: window.task, steers }, additions);
+  if (summary) renderSummary(outline, session, { ...window, summary }, steers, additions);
   for (const message of window.messages) {
     // Thinking that was not stored is an addition too.
     if (additions.replies.has(message.position)) outline.lastStable ??= outline.tail;
-    outline.open(message.role, contentOf(session, message, additions));
+    outline.open(message.position, message.role, contentOf(session, message, additions));
+    const ended = notices.get(message.position);
+    // After a reply, a notice needs a message of its own, which lies between two positions.
+    if (ended && message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
+    if (ended) add(renderNotices(session, ended), false);
     if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
-    for (const steer of markers.get(message.position) ?? []) {
-      const blocks = renderSteer(session, steer);
-      if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, !steer.persist);
-      else outline.add(blocks, !steer.persist);
-    }
+    for (const steer of markers.get(message.position) ?? []) add(renderSteer(session, steer), !steer.persist);
   }
-  for (const { anchor, content } of additions.steers) {
-    if (anchor === null) outline.open('user', defanged(content, session.marker_key));
-  }
+  for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
+    outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
   const { tail, lastStable, messages } = outline;
@@ -113,7 +119,8 @@ function contentOf(session: Owner, message: MessageRow, { replies }: Additions):
 function renderSummary(
   outline: Outline,
   session: Owner,
-  { summary, task, steers }: { summary: SummaryRow; task: MessageRow | undefined; steers: PlacedSteer[] },
+  { summary, task, notices }: Window & { summary: SummaryRow },
+  steers: PlacedSteer[],
   additions: Additions,
 ): void {
   const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
@@ -124,7 +131,14 @@ function renderSummary(
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
   const isTask = ({ anchor, via }: PlacedSteer) => via === 'message' && anchor === task?.position;
 
-  outline.open('user', [fence(session, 'summary', 'A summary of the conversation so far', summary.text)]);
+  const unanswered = notices.filter(({ told_at }) => told_at === summary.through);
+  outline.open(summary.through, 'user', [
+    fence(session, 'summary', 'A summary of the conversation so far', summary.text),
+    ...(summary.jobs
+      ? [notice(session, `These jobs had not been reported as ended: ${summary.jobs.join(', ')}.`)]
+      : []),
+    ...renderNotices(session, unanswered),
+  ]);
   addSteers(covered.filter(isBeforeTask));
   if (!task) return;
   const heading = textBlock("[The user's request, which the summary's last part is work on:]");
@@ -143,6 +157,14 @@ function renderSteer(session: Owner, steer: PlacedSteer, repeated = false): Inpu
   return [textBlock(text), ...content.filter((block) => block.type === 'image')];
 }
 
+const notice = (session: Owner, text: string) => fence(session, 'server', 'A notice from the server', text);
+
+/** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
+const renderNotices = (session: Owner, notices: Window['notices']): TextBlock[] =>
+  notices.map(({ id, status }) =>
+    notice(session, `The job ${id} has ended, with the status "${status}". Its output can still be read.`),
+  );
+
 const renderContext = (session: Owner, { context }: Additions): TextBlock[] =>
   context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));
 
@@ -155,12 +177,12 @@ function fence(session: Owner, source: string, what: string, text: string): Text
   );
 }
 
-function groupByAnchor(steers: PlacedSteer[]): Map<number | null, PlacedSteer[]> {
-  const groups = new Map<number | null, PlacedSteer[]>();
-  for (const steer of steers) {
-    const group = groups.get(steer.anchor);
-    if (group) group.push(steer);
-    else groups.set(steer.anchor, [steer]);
+function groupBy<Item>(items: Item[], keyOf: (item: Item) => number | null): Map<number | null, Item[]> {
+  const groups = new Map<number | null, Item[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
   }
   return groups;
 }

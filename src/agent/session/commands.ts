@@ -1,14 +1,16 @@
 import type { Admitted } from '../command.ts';
-import { answerCall } from './calls.ts';
+import { isRunning } from '../turn/state.ts';
+import { answerCall } from './dispatch.ts';
 import { clearQueue, endTurn } from './end.ts';
 import { appendMessage } from './history.ts';
+import { killJobs } from './jobs.ts';
 import { refuseIfBusy, setPaused, submitTurn } from './queue.ts';
 import { activeTurn, type SessionState } from './state.ts';
 import { changeSteer, forgetSteer, sendSteer } from './steers.ts';
 
 /**
  * Carries out a command, and gives the id of what it made or changed: for a message, its position. It gives undefined
- * if the steer, call or turn is not one that can still change. A refusal is thrown before anything has changed.
+ * if the steer, call, job or turn is not one that can still change. A refusal is thrown before anything has changed.
  */
 export function takeCommand(session: SessionState, command: Admitted): string | undefined {
   switch (command.type) {
@@ -29,6 +31,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
     case 'interrupt': {
       const turn = activeTurn(session, command.expected_turn_id);
       if (command.clear_queue) clearQueue(session);
+      if (command.kill_jobs) killJobs(session, session.jobs.values());
       endTurn(session, turn, { status: 'interrupted', reason: 'user' });
       return turn.row.id;
     }
@@ -46,6 +49,12 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
     case 'forget_steer':
       if (command.is_persisted) forgetSteer(session, command.steer_id);
       return command.steer_id;
+    case 'kill_job': {
+      const job = session.jobs.get(command.job_id);
+      if (!job || !isRunning(job)) return undefined;
+      killJobs(session, [job]);
+      return job.row.id;
+    }
     case 'approve':
     case 'post_result':
       return answerCall(session, command);
@@ -53,13 +62,14 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, persist_steers, approval } = changes;
+  const { title, metadata, persist_steers, approval, steer_max_wait_ms } = changes;
   session.settings = {
     ...session.settings,
     ...(title !== undefined && { title }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(approval !== undefined && { approval: approval ?? [] }),
+    ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms }),
   };
   return session.settings.id;
 }

@@ -50,9 +50,11 @@ function applySummary(session: SessionState, turn: TurnState, draft: SummaryDraf
   const { position: through = 0, id: through_message_id = '' } = compaction.covered.at(-1) ?? {};
   const task = [window.task, ...compaction.covered].find((message) => message?.position === turn.row.prompt);
   const last_steer = (unsettledSteers(turn)[0]?.position ?? session.counters.steer_count + 1) - 1;
-  window.summary = { session_id: session.settings.id, through, task: task?.position ?? null, last_steer, text };
+  const jobs = session.jobs.size > 0 ? [...session.jobs.keys()] : null;
+  window.summary = { session_id: session.settings.id, through, task: task?.position ?? null, last_steer, jobs, text };
   window.task = task;
   window.messages = window.messages.filter(({ position }) => position > through);
+  window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= through);
   prompt.additions.cachedAt = null;
   turn.compaction = undefined;
 

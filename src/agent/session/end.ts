@@ -1,19 +1,21 @@
 import type { CutShort } from '../../db/schema.ts';
 import { now } from '../../time.ts';
-import type { TurnEnd, TurnState } from '../turn/state.ts';
+import { movedJobs, type TurnEnd, type TurnState } from '../turn/state.ts';
 import { abandonCalls } from './calls.ts';
+import { killJobs } from './jobs.ts';
 import { keepReply } from './replies.ts';
 import { emptySlot } from './slot.ts';
 import { emitTurn, type SessionState, setEffect, updateHistory, updateTurn } from './state.ts';
 
 /**
  * The one way that a turn ends, active or queued, whatever the cause. It waits for no tool and no model, and leaves
- * every call with a result and every steer settled.
+ * every call with a result, every moved call ended and every steer settled.
  */
 export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): void {
   if (turn.activity?.type === 'writing') keepReply(session, turn, turn.activity);
   for (const key of turn.effects) setEffect(session, turn, key, null);
   abandonCalls(session, turn, end);
+  killJobs(session, movedJobs(turn, session.jobs));
   emptySlot(session, turn, end);
 
   if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
@@ -22,6 +24,12 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
   emitTurn(session, turn, 'turn.ended');
   if (session.turn === turn) session.turn = undefined;
   else session.queue = session.queue.filter((other) => other !== turn);
+}
+
+/** Ends the active turn and every job. */
+export function endAll(session: SessionState, reason: 'user' | 'shutdown'): void {
+  killJobs(session, session.jobs.values());
+  if (session.turn) endTurn(session, session.turn, { status: 'interrupted', reason });
 }
 
 export function clearQueue(session: SessionState): void {

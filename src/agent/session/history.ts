@@ -1,7 +1,8 @@
 import { tokensIn } from '../../content/size.ts';
 import type { MessageRow } from '../../db/schema.ts';
-import { newId } from '../../ids.ts';
+import { digest, newId } from '../../ids.ts';
 import { now } from '../../time.ts';
+import { systemPrompt } from '../prompt/system.ts';
 import { messageView } from '../views.ts';
 import { emit, type SessionState, updateHistory } from './state.ts';
 
@@ -27,6 +28,23 @@ export function appendMessage(session: SessionState, message: NewMessage): Messa
 /** Leaves all thinking so far out of every later request. */
 export function dropThinking(session: SessionState): void {
   updateHistory(session, { thinking_from: session.counters.history.length + 1 });
+}
+
+/** Stored thinking is signed over the system prompt and the tools, and is refused if they have changed. */
+export function checkFingerprint(session: SessionState): void {
+  const { settings, counters, server } = session;
+  const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
+  const signed = [settings.model, systemPrompt(settings), tools, counters.forget_count];
+  const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
+  if (fingerprint === counters.history.fingerprint) return;
+  updateHistory(session, { fingerprint });
+  dropThinking(session);
+}
+
+export function giveJobTool(session: SessionState): void {
+  if (session.counters.history.has_job_tool) return;
+  updateHistory(session, { has_job_tool: true });
+  checkFingerprint(session);
 }
 
 /** Drops the cached copy. A load that is under way may have read the old ones, so it starts again. */

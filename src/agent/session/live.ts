@@ -11,10 +11,10 @@ import type { Report } from '../effects/effect.ts';
 import { EffectRunner } from '../effects/runner.ts';
 import { EventLog } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
-import type { TurnEnd } from '../turn/state.ts';
+import { isRunning, type Job, type TurnEnd } from '../turn/state.ts';
 import { sessionView } from '../views.ts';
 import { takeCommand } from './commands.ts';
-import { clearQueue, endTurn } from './end.ts';
+import { clearQueue, endAll } from './end.ts';
 import { advance } from './loop.ts';
 import { type OpenWork, recover } from './recovery.ts';
 import { internalError, takeReport } from './reports.ts';
@@ -47,11 +47,16 @@ export class LiveSession {
   /** `onBroken` is called if memory can no longer be trusted, with the way that the active turn is to end. */
   constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, onBroken: (end: TurnEnd) => void) {
     const isEmpty = rows.counters.history.length === 0;
-    const cache = isEmpty ? { window: { messages: [] }, persistedSteers: [] } : {};
-    const outputs = { changes: [], events: [], effects: new Map() };
+    const cache = isEmpty ? { window: { messages: [], notices: [] }, persistedSteers: [] } : {};
+    const empty = {
+      turn: undefined,
+      queue: [],
+      jobs: new Map(),
+      outputs: { changes: [], events: [], effects: new Map() },
+    };
     this.id = rows.settings.id;
     this.#runtime = runtime;
-    this.#state = { server: runtime, ...rows, turn: undefined, queue: [], cache, unstored, outputs };
+    this.#state = { server: runtime, ...rows, ...empty, cache, unstored };
     this.rows = rows;
     this.#onBroken = onBroken;
     this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
@@ -64,9 +69,13 @@ export class LiveSession {
     return this.#state.turn !== undefined;
   }
 
-  /** Whether the store has all that there is to know about the session. */
-  get isEvictable(): boolean {
+  /** Whether it has no turn to run, and nothing to commit. */
+  get isIdle(): boolean {
     return !this.isActive && this.#state.queue.length === 0 && this.#journal.isClean;
+  }
+
+  get runningJobs(): Job[] {
+    return [...this.#state.jobs.values()].filter(isRunning);
   }
 
   /** The active turn's steers. */
@@ -106,19 +115,19 @@ export class LiveSession {
   }
 
   shutDown(): void {
-    this.#apply((state) => state.turn && endTurn(state, state.turn, { status: 'interrupted', reason: 'shutdown' }));
+    this.#apply((state) => endAll(state, 'shutdown'));
   }
 
   delete(refusal: Refusal): void {
     this.#apply((state) => {
       clearQueue(state);
-      if (state.turn) endTurn(state, state.turn, { status: 'interrupted', reason: 'user' });
+      endAll(state, 'user');
     });
     this.#journal.add({ type: 'delete_session', id: this.id });
     this.#refusal = refusal;
   }
 
-  /** Frees the history of a session that is at rest. */
+  /** Frees the history of an idle session. */
   dropCache(): void {
     this.#state.cache = {};
   }

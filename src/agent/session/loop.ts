@@ -1,28 +1,39 @@
-import { type Action, next } from '../turn/next.ts';
+import { type Action, next, type TurnContext } from '../turn/next.ts';
 import type { TurnState } from '../turn/state.ts';
-import { awaitAnswer, checkCall, skipCall, startCall } from './calls.ts';
+import { skipCall } from './calls.ts';
 import { compact } from './compaction.ts';
+import { awaitAnswer, checkCall, startCall } from './dispatch.ts';
 import { endTurn } from './end.ts';
+import { moveCalls, updateClock } from './hurry.ts';
+import { endWait } from './job-tool.ts';
 import { loadHistory } from './prepare.ts';
 import { startNextTurn } from './queue.ts';
 import { askModel, keepReply } from './replies.ts';
 import { emitTurn, type SessionState } from './state.ts';
+import { updateWaiting } from './waiting.ts';
 
 /** Applies one input to a session, and then does all that can be done without waiting. */
 export function advance<Result>(session: SessionState, input: (session: SessionState) => Result): Result {
   const known = session.counters.turn_count;
   const result = input(session);
+  const now = performance.now();
   for (;;) {
     const turn = session.turn ?? startNextTurn(session);
-    const { approval, max_steps } = session.settings;
-    const { contextTokens } = session.server.settings;
-    const action = turn && next(turn, { approval, max_steps, contextTokens, history: session.counters.history });
+    const action = turn && next(turn, contextOf(session, now));
     if (!action) break;
     act(session, turn, action);
   }
+  const { turn } = session;
+  if (turn) updateClock(session, turn, now);
+  if (turn?.row.waiting_for.length) updateWaiting(session, turn);
   // A new turn is announced as queued only if it has to wait.
   for (const turn of session.queue) if (turn.row.position > known) emitTurn(session, turn, 'turn.queued');
   return result;
+}
+
+function contextOf({ settings, counters, jobs, server }: SessionState, now: number): TurnContext {
+  const [{ approval, max_steps }, { contextTokens, maxJobs }] = [settings, server.settings];
+  return { approval, max_steps, history: counters.history, jobs, contextTokens, maxJobs, now };
 }
 
 function act(session: SessionState, turn: TurnState, action: Action): void {
@@ -43,6 +54,10 @@ function act(session: SessionState, turn: TurnState, action: Action): void {
       return startCall(session, turn, action.call);
     case 'skip_call':
       return skipCall(session, turn, action.call);
+    case 'move_calls':
+      return moveCalls(session, turn);
+    case 'end_wait':
+      return endWait(session, turn, action.call);
     case 'end':
       return endTurn(session, turn, action.end);
   }

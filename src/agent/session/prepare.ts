@@ -1,16 +1,16 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
-import { digest } from '../../ids.ts';
+
 import type { Gathered } from '../../plugins/host.ts';
 import { isBlank, textOf } from '../../protocol/text.ts';
 import { workdirOf } from '../../tools/workspace.ts';
 import type { Report } from '../effects/effect.ts';
 import { cutContext } from '../prompt/context.ts';
 import type { PlacedSteer, Window } from '../prompt/render.ts';
-import { systemPrompt } from '../prompt/system.ts';
+import { hasTools } from '../prompt/system.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
-import { dropThinking } from './history.ts';
-import { beginActivity, emit, type SessionState, updateHistory } from './state.ts';
+import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
+import { beginActivity, emit, type SessionState } from './state.ts';
 
 // Before its first request, a turn loads its history and then gathers its context.
 
@@ -26,14 +26,9 @@ export function takeHistory(session: SessionState, turn: TurnState, loaded: Repo
   const system = session.unstored.turns.get(turn.row.id)?.system;
   session.cache = { window, persistedSteers };
 
-  // Stored thinking is signed over all of this, and is refused if any of it has changed.
-  const tools = server.toolbox.definitionsFor(settings);
-  const signed = [settings.model, systemPrompt(settings), tools, counters.forget_count];
-  const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
-  if (system || fingerprint !== counters.history.fingerprint) {
-    updateHistory(session, { fingerprint });
-    dropThinking(session);
-  }
+  if (hasTools(settings) && (settings.background_jobs || settings.steer_max_wait_ms !== null)) giveJobTool(session);
+  checkFingerprint(session);
+  if (system) dropThinking(session);
 
   const additions = {
     system,

@@ -8,6 +8,8 @@ import { newTurnState, type TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';
 import { emitTurn, type SessionState, updateCounters, updateTurn } from './state.ts';
 
+import { updateWaiting } from './waiting.ts';
+
 type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id'>>;
 
 export function refuseIfBusy({ turn }: SessionState): void {
@@ -80,8 +82,7 @@ export function startNextTurn(session: SessionState): TurnState | undefined {
 
 export function setPaused(session: SessionState, turn: TurnState, paused: boolean): void {
   if (paused === (turn.row.status === 'paused')) return;
-  updateTurn(session, turn, { status: paused ? 'paused' : unpausedStatus(turn.row.waiting_for) });
+  updateTurn(session, turn, { status: paused ? 'paused' : 'running' });
+  updateWaiting(session, turn);
   emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
 }
-
-export const unpausedStatus = (waitingFor: TurnRow['waiting_for']) => (waitingFor.length > 0 ? 'waiting' : 'running');

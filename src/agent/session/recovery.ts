@@ -1,8 +1,9 @@
 import type { Reads } from '../../db/reads.ts';
-import type { CallRow, CountersRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { CallRow, CountersRow, JobRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import { newTurnState, type TurnEnd } from '../turn/state.ts';
 import { newCall } from './calls.ts';
 import { endTurn } from './end.ts';
+import { killJobs, newJob } from './jobs.ts';
 import { enqueue } from './queue.ts';
 import { emit, type SessionState, updateTurn } from './state.ts';
 
@@ -13,20 +14,18 @@ export interface OpenWork {
   turns: TurnRow[];
   steers: SteerRow[];
   calls: CallRow[];
+  jobs: JobRow[];
 }
 
 export async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
-  const { session_id: id, active_turn_id, history } = counters;
+  const { session_id: id, active_turn_id, history, job_count } = counters;
   const turns = await read.openTurns(id);
-  if (active_turn_id === null) return { turns, steers: [], calls: [] };
-  return {
-    turns,
-    steers: await read.openSteers(id),
-    calls: await read.callsOfReply(id, history.length),
-  };
+  const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
+  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [] };
+  return { turns, jobs, steers: await read.openSteers(id), calls: await read.callsOfReply(id, history.length) };
 }
 
-/** Puts a session's turns back as the store has them. The one that was active is then ended like any other. */
+/** Puts a session's turns and jobs back as the store has them. Whatever was running is then ended in the usual way. */
 export function recover(session: SessionState, work: OpenWork, end: TurnEnd): void {
   const unstored = session.unstored.turns;
   for (const id of unstored.keys()) if (!work.turns.some((row) => row.id === id)) unstored.delete(id);
@@ -34,6 +33,8 @@ export function recover(session: SessionState, work: OpenWork, end: TurnEnd): vo
     if (turn.row.started_at === null) enqueue(session, turn);
     else session.turn = turn;
   }
+  for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
+  killJobs(session, session.jobs.values(), 'lost');
   const active = session.turn;
   if (active?.row.draft_id) {
     emit(session, active.row.id, { type: 'message.discarded', message_id: active.row.draft_id, reason: end.reason });

@@ -33,6 +33,10 @@ export class Registry {
     return this.#live.size;
   }
 
+  get runningJobs(): number {
+    return [...this.#live.values()].reduce((sum, { session }) => sum + session.runningJobs.length, 0);
+  }
+
   peek(id: string): LiveSession | undefined {
     return this.#live.get(id)?.session;
   }
@@ -67,7 +71,7 @@ export class Registry {
     return session.rows;
   }
 
-  /** Lets running turns go on until they end or `grace` aborts, and then interrupts the rest and ends all streams. */
+  /** Lets running turns go on until they end or `grace` aborts, and then ends the rest, all jobs and all streams. */
   async close(grace: AbortSignal): Promise<void> {
     const { hub } = this.#runtime;
     const live = () => [...this.#live.values()].map(({ session }) => session);
@@ -76,7 +80,7 @@ export class Registry {
     this.closed = true;
     clearInterval(this.#sweeper);
     const sessions = live();
-    for (const session of sessions) if (session.isActive) session.shutDown();
+    for (const session of sessions) if (session.isActive || session.runningJobs.length > 0) session.shutDown();
     await Promise.all(sessions.map(({ journal }) => journal.tryCommitted()));
     for (const { events } of sessions) events.close();
     hub.close();
@@ -120,10 +124,10 @@ export class Registry {
 
     const time = Date.now();
     for (const entry of this.#live.values()) if (entry.session.isActive) entry.usedAt = time;
-    const idle = [...this.#live.values()].filter(({ session }) => session.isEvictable);
+    const idle = [...this.#live.values()].filter(({ session }) => session.isIdle);
     for (const [index, { session, usedAt }] of idle.entries()) {
       if (time - usedAt < this.#runtime.settings.idleEvictMs && index >= idle.length - MAX_IDLE) continue;
-      if (session.events.watchers.any) session.dropCache();
+      if (session.events.watchers.any || session.runningJobs.length > 0) session.dropCache();
       else if (this.#live.delete(session.id)) session.events.close();
     }
   }

@@ -8,6 +8,7 @@ import { type Additions, render } from '../prompt/render.ts';
 import { type Draft, hasPlacedStop, type TurnPrompt, type TurnState } from '../turn/state.ts';
 import { planCalls } from './calls.ts';
 import { appendMessage } from './history.ts';
+import { jobOfCall, placeNotices } from './jobs.ts';
 import { setPaused } from './queue.ts';
 import { handleFault } from './retries.ts';
 import { deliver, drain } from './slot.ts';
@@ -30,6 +31,9 @@ const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => (
 
 export function askModel(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
   const { settings, counters, server } = session;
+  // Notices come before a message's additions, so one placed in a retry would not extend the request before it.
+  if (!turn.attempts.hasAsked) placeNotices(session, prompt.window);
+  turn.attempts.hasAsked = true;
   drain(session, turn, prompt.window);
   const owner = { ...settings, history: counters.history };
   const { request: rendered, ...marks } = render(owner, prompt.window, additionsOf(turn, prompt));
@@ -38,7 +42,8 @@ export function askModel(session: SessionState, turn: TurnState, prompt: TurnPro
   updateTurn(session, turn, { draft_id: draft.id, progress: 'working' });
   if (isLast) setPaused(session, turn, false);
   const { model, effort } = settings;
-  const request = { ...rendered, model, effort, tools: server.toolbox.definitionsFor(settings), forbidTools: isLast };
+  const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
+  const request = { ...rendered, model, effort, tools, forbidTools: isLast };
   beginActivity(session, turn, draft, { type: 'ask_model', request });
 }
 
@@ -67,9 +72,10 @@ export function finishReply(session: SessionState, turn: TurnState, draft: Draft
 /** Keeps a reply, or as much of it as there is. One that is cut before it has any text leaves no trace. */
 export function keepReply(session: SessionState, turn: TurnState, draft: Draft): void {
   const { complete, stopReason } = draft.reader;
-  // The API refuses a request in which two calls share an id.
+  // The API refuses a request in which two calls share an id, and a job's reports are known by its call's.
   const isCall = (id: string) => (block: Block) => block.type === 'tool_use' && block.id === id;
-  const isTaken = (id: string) => draft.prompt.window.messages.some(({ content }) => content.some(isCall(id)));
+  const isTaken = (id: string) =>
+    draft.prompt.window.messages.some(({ content }) => content.some(isCall(id))) || !!jobOfCall(session, id);
   const reply = draft.reader.reply(isTaken, !draft.isLast);
   const isEmpty = reply.content.length === 0;
   closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);

@@ -1,11 +1,17 @@
+import { textBlock } from '../../protocol/text.ts';
 import type { Report } from '../effects/effect.ts';
-import type { TurnEnd, TurnState } from '../turn/state.ts';
-import { expireCall, finishCall } from './calls.ts';
+import type { Job, TurnEnd, TurnState } from '../turn/state.ts';
+import { finishCall } from './calls.ts';
 import { finishPiece } from './compaction.ts';
 import { endTurn } from './end.ts';
+import { answerJobCall, endWait } from './job-tool.ts';
+import { activeTurnId, addOutput, endJob, jobOfCall, newJob } from './jobs.ts';
 import { takeContext, takeHistory } from './prepare.ts';
 import { finishReply, takeModelEvent } from './replies.ts';
 import { emit, type SessionState } from './state.ts';
+import { asWaiting } from './waiting.ts';
+
+type CallReport = Extract<Report, { call_id: string }>;
 
 export const internalError = (code: string, message: string): TurnEnd => ({
   status: 'failed',
@@ -13,8 +19,10 @@ export const internalError = (code: string, message: string): TurnEnd => ({
   error: { code, message },
 });
 
-/** Takes a report from one of the active turn's effects. The runner has already dropped those that are stale. */
+/** Takes a report from an effect of a job or of the active turn. The runner has already dropped those that are stale. */
 export function takeReport(session: SessionState, report: Report): void {
+  const job = 'call_id' in report && jobOfCall(session, report.call_id);
+  if (job) return takeJobReport(session, job, report);
   const { turn } = session;
   if (!turn) throw new Error(`A session with no turn was sent the report ${report.type}.`);
   const { activity } = turn;
@@ -34,6 +42,9 @@ export function takeReport(session: SessionState, report: Report): void {
     case 'backed_off':
       turn.activity = undefined;
       return;
+    case 'steer_due':
+      turn.clock.alarm = undefined;
+      return;
     case 'effect_failed':
       return endTurn(session, turn, internalError('internal_error', report.message));
     default:
@@ -41,7 +52,7 @@ export function takeReport(session: SessionState, report: Report): void {
   }
 }
 
-function takeCallReport(session: SessionState, turn: TurnState, report: Extract<Report, { call_id: string }>): void {
+function takeCallReport(session: SessionState, turn: TurnState, report: CallReport): void {
   const { call_id } = report;
   const turn_id = turn.row.id;
   const call = turn.calls.find(({ row }) => row.call_id === call_id);
@@ -54,11 +65,33 @@ function takeCallReport(session: SessionState, turn: TurnState, report: Extract<
       return;
     case 'tool_output':
       call.output.add(report.text);
-      session.outputs.events.push({ type: 'live', data: { type: 'tool.output', call_id, text: report.text }, turn_id });
-      return;
+      return showOutput(session, turn_id, report);
     case 'tool_done':
       return finishCall(session, turn, call, report.isError ? 'error' : 'ok', report.content);
+    case 'job_loaded':
+      return answerJobCall(session, turn, call, report.row && newJob(report.row));
     case 'deadline_passed':
-      return expireCall(session, turn, call);
+      if (call.job) return endWait(session, turn, call);
+      return finishCall(session, turn, call, 'denied', `Denied: no ${asWaiting(call).for} ${inTime(session)}`);
   }
 }
+
+function takeJobReport(session: SessionState, job: Job, report: CallReport): void {
+  if (report.type === 'tool_output') {
+    addOutput(job, report.text);
+    showOutput(session, activeTurnId(session, job), report);
+  } else if (report.type === 'tool_done') {
+    const { isError, unstreamed, content } = report;
+    endJob(session, job, isError ? 'error' : 'ok', unstreamed === undefined ? content : [textBlock(unstreamed)]);
+  } else endJob(session, job, 'error', [textBlock(`No result ${inTime(session)} The outcome is unknown.`)]);
+}
+
+function showOutput(
+  session: SessionState,
+  turn_id: string | null,
+  { call_id, text }: { call_id: string; text: string },
+): void {
+  session.outputs.events.push({ type: 'live', data: { type: 'tool.output', call_id, text }, turn_id });
+}
+
+const inTime = ({ settings }: SessionState) => `came within ${settings.wait_timeout_seconds} seconds.`;

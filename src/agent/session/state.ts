@@ -6,7 +6,7 @@ import { addUsage, type Usage } from '../../protocol/usage.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
-import type { Activity, TurnState } from '../turn/state.ts';
+import type { Activity, Job, TurnState } from '../turn/state.ts';
 import { turnView } from '../views.ts';
 import type { Unstored } from './unstored.ts';
 
@@ -18,6 +18,8 @@ export interface SessionState {
   /** The active turn. */
   turn: TurnState | undefined;
   queue: TurnState[];
+  /** Those that are running, and those whose end the model has yet to hear of. */
+  readonly jobs: Map<string, Job>;
   /** A copy of what the store has, which is loaded when a turn needs it. */
   cache: Partial<LoadedHistory>;
   readonly unstored: Unstored;

@@ -7,8 +7,10 @@ import type { Admitted } from '../command.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { INTENTS } from '../steer/intents.ts';
 import { refuseIfSlotOverflows } from '../steer/limits.ts';
+import { readClock } from '../turn/clock.ts';
 import { type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { persistedSteersChanged } from './history.ts';
+import { killCalls } from './hurry.ts';
 import { addTurn } from './queue.ts';
 import { saveSteer, settleSteer } from './slot.ts';
 import { activeTurn, type SessionState, updateCounters } from './state.ts';
@@ -34,6 +36,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     intent,
     persist: command.persist ?? session.settings.persist_steers,
     pinned: expected_turn_id !== undefined,
+    max_wait_ms: command.max_wait_ms ?? session.settings.steer_max_wait_ms,
     status: 'pending',
     via: null,
     step: null,
@@ -47,23 +50,27 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     settled_at: null,
     content: null,
   });
+  turn.clock.acceptedAt.set(row.id, readClock(turn.clock, performance.now()));
   if (active) saveSteer(session, turn, row, 'pending');
   else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
+  if (INTENTS[intent].killsCalls) killCalls(session, turn);
   return row.id;
 }
 
-/** Edits or retracts a steer, if it is pending. */
+/** Edits or retracts a steer, if it is pending. An edit with no content leaves its words alone. */
 export function changeSteer(session: SessionState, command: Admitted<'edit_steer' | 'retract_steer'>) {
   const { turn } = session;
   const row = turn?.steers.get(command.steer_id);
   if (!turn || row?.status !== 'pending') return undefined;
   if (command.type === 'edit_steer') {
-    refuseIfSlotIsFull(session, turn, command.content, row);
-    saveSteer(session, turn, withWords(turn, command.content, row), 'edited');
+    const { content, max_wait_ms = row.max_wait_ms } = command;
+    if (content.length > 0) refuseIfSlotIsFull(session, turn, content, row);
+    saveSteer(session, turn, { ...(content.length > 0 ? withWords(turn, content, row) : row), max_wait_ms }, 'edited');
   } else {
     settleSteer(session, turn, row, { status: 'retracted' });
     turn.steers.delete(row.id);
     turn.words.delete(row.id);
+    turn.clock.acceptedAt.delete(row.id);
   }
   return row.id;
 }

@@ -3,8 +3,10 @@ import type { Intent } from '../../protocol/steers.ts';
 export interface IntentRules {
   /** The model call in flight is cancelled, and its text so far is kept. */
   cancelsReply?: true;
-  /** Calls that have not started are skipped. No intent cuts a running one. */
+  /** Calls that have not started are skipped. */
   skipsCalls?: true;
+  /** The turn's running and moved calls are killed, as soon as the steer is taken. */
+  killsCalls?: true;
   /** The next reply is the turn's last, and has no tools. */
   isLast?: true;
 }
@@ -27,5 +29,11 @@ export const INTENTS: Record<Intent, IntentRules & { meaning: string }> = {
     skipsCalls: true,
     isLast: true,
     meaning: 'stop working. Call no more tools, and reply once with what is done and what is not.',
+  },
+  redirect: {
+    cancelsReply: true,
+    skipsCalls: true,
+    killsCalls: true,
+    meaning: 'a correction for which your running calls were killed. Do not start them again unless it says so.',
   },
 };

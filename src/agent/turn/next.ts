@@ -1,18 +1,24 @@
 import type { HistoryState, SettingsRow } from '../../db/schema.ts';
-import type { Call, Draft, TurnEnd, TurnPrompt, TurnState } from './state.ts';
-import { hasPending, hasPlacedStop } from './state.ts';
+import { clockShouldRun, dueAt, readClock } from './clock.ts';
+import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
+import { hasPending, isPaused, isRunning, isWaitForJob, movedJobs, runningCalls } from './state.ts';
 
 export type Action =
   | { type: 'load_history' }
   | { type: 'ask_model' | 'compact'; prompt: TurnPrompt }
   | { type: 'cut_reply'; draft: Draft }
-  | { type: 'check_call' | 'ask_approval' | 'start_call' | 'skip_call'; call: Call }
+  | { type: 'check_call' | 'ask_approval' | 'start_call' | 'skip_call' | 'end_wait'; call: Call }
+  | { type: 'move_calls' }
   | { type: 'end'; end: TurnEnd };
 
 /** What the decision takes from the turn's session and server. */
 export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
   history: HistoryState;
+  jobs: ReadonlyMap<string, Job>;
   contextTokens: number | undefined;
+  maxJobs: number;
+  /** In milliseconds, from any fixed moment. */
+  now: number;
 }
 
 /** What a turn does next, or undefined if it has to wait for an input. It is pure. */
@@ -23,23 +29,21 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
     return { type: 'cut_reply', draft: activity };
   if (activity) return undefined;
   if (!prompt) return { type: 'load_history' };
-  if (turn.calls.length > 0) return nextForCalls(turn, context.approval);
+  if (turn.calls.length > 0) return nextForCalls(turn, context.approval) ?? nextForWaiting(turn, context);
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
-  const end = endOf(turn, context.max_steps);
+  const moved = movedJobs(turn, context.jobs);
+  const end = endOf(turn, context.max_steps, moved.length > 0);
   if (end) return { type: 'end', end };
-  if (isPaused(turn)) return undefined;
+  const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
+  if (hasNothingToRead || isPaused(turn)) return undefined;
   return { type: needsCompaction(turn, prompt, context) ? 'compact' : 'ask_model', prompt };
 }
 
-/** A `stop` overrides a pause. */
-const isPaused = (turn: TurnState): boolean =>
-  turn.row.status === 'paused' && !hasPending(turn, 'isLast') && !hasPlacedStop(turn);
-
-function endOf(turn: TurnState, maxSteps: number): TurnEnd | undefined {
+function endOf(turn: TurnState, maxSteps: number, awaitsJobs: boolean): TurnEnd | undefined {
   const { progress, steps } = turn.row;
   if (turn.error) return { status: 'failed', reason: 'model_error', error: turn.error };
   if (progress === 'stopped') return { status: 'completed', reason: 'stopped' };
-  if (progress === 'answered' && !hasPending(turn)) return { status: 'completed', reason: 'answered' };
+  if (progress === 'answered' && !hasPending(turn) && !awaitsJobs) return { status: 'completed', reason: 'answered' };
   // The steer that cut the reply was retracted, and the model cannot go on from its own half sentence.
   if (progress === 'cut' && !hasPending(turn) && !isPaused(turn)) return { status: 'interrupted', reason: 'user' };
   return steps >= maxSteps ? { status: 'completed', reason: 'max_steps' } : undefined;
@@ -62,6 +66,15 @@ function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
     isFirst = false;
   }
   return undefined;
+}
+
+/** No call can start. A steer may yet end the wait for those that are running. */
+function nextForWaiting(turn: TurnState, { jobs, maxJobs, now }: TurnContext): Action | undefined {
+  const call = turn.calls.find(isWaitForJob);
+  if (call?.job && (hasPending(turn) || !isRunning(jobs.get(call.job.id)))) return { type: 'end_wait', call };
+  if (!clockShouldRun(turn) || readClock(turn.clock, now) < dueAt(turn)) return undefined;
+  const fits = [...jobs.values()].filter(isRunning).length + runningCalls(turn).length <= maxJobs;
+  return fits ? { type: 'move_calls' } : undefined;
 }
 
 function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: TurnContext): boolean {

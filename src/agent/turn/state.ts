@@ -1,9 +1,10 @@
-import type { CallRow, MessageRow, SteerRow, TurnInput, TurnRow } from '../../db/schema.ts';
+import type { CallRow, JobRow, MessageRow, SteerRow, TurnInput, TurnRow } from '../../db/schema.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { TurnError } from '../../protocol/turns.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
 import type { HeadAndTail } from '../../tools/budget.ts';
+import type { JobInput } from '../../tools/job.ts';
 import type { Additions, PlacedSteer, Rendered, Window } from '../prompt/render.ts';
 import { INTENTS, type IntentRules } from '../steer/intents.ts';
 
@@ -24,8 +25,9 @@ export interface TurnState {
   readonly placed: Map<string, PlacedSteer>;
   /** What the turn is waiting for, apart from calls. */
   activity?: Activity | undefined;
-  /** What has gone wrong so far in asking for the next reply. */
-  attempts: { failed: number; overflowed?: boolean; droppedThinking?: boolean };
+  /** How asking for the next reply has gone so far. */
+  attempts: { failed: number; hasAsked?: boolean; overflowed?: boolean; droppedThinking?: boolean };
+  readonly clock: Clock;
   compaction?: Compaction | undefined;
   /** Set when the model has failed for good. */
   error?: TurnError;
@@ -78,6 +80,27 @@ export interface Call {
   check: 'due' | 'running' | 'passed';
   /** What it has printed so far, which is its result if it is interrupted. */
   readonly output: HeadAndTail;
+  /** Set for a call of the `job` tool, which the session answers itself. */
+  job?: JobInput;
+}
+
+/** A call that goes on in the background. It belongs to the session, and is in memory until the model knows of its end. */
+export interface Job {
+  row: JobRow;
+  readonly output: HeadAndTail;
+  /** What it has printed since the model last read it. */
+  unread: HeadAndTail;
+}
+
+/** Measures how long steers have waited, in milliseconds. It runs only while a call does, and not during a pause. */
+export interface Clock {
+  /** Its reading when it was last stopped. */
+  total: number;
+  startedAt?: number | undefined;
+  /** Its reading when each steer was accepted, by id. */
+  readonly acceptedAt: Map<string, number>;
+  /** The reading that a timer is set for. */
+  alarm?: number | undefined;
 }
 
 export type TurnEnd =
@@ -94,6 +117,7 @@ export const newTurnState = (row: TurnRow): TurnState => ({
   words: new Map(),
   placed: new Map(),
   attempts: { failed: 0 },
+  clock: { total: 0, acceptedAt: new Map() },
   effects: new Set(),
 });
 
@@ -111,3 +135,19 @@ export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boo
 
 export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
+
+/** A `stop` overrides a pause. */
+export const isPaused = (turn: TurnState): boolean =>
+  turn.row.status === 'paused' && !hasPending(turn, 'isLast') && !hasPlacedStop(turn);
+
+/** The calls that could become jobs: a server's tool that is running, or a client's. */
+export const runningCalls = ({ calls }: TurnState): Call[] =>
+  calls.filter(({ row, job }) => row.state === 'running' && !job);
+
+export const isWaitForJob = ({ row, job }: Call): boolean => row.state === 'running' && job?.action === 'wait';
+
+export const isRunning = (job: Job | undefined): boolean => job?.row.status === 'running';
+
+/** The jobs that a turn's steers made of its calls. */
+export const movedJobs = (turn: TurnState, jobs: ReadonlyMap<string, Job>): Job[] =>
+  [...jobs.values()].filter(({ row }) => row.turn_id === turn.row.id && !row.detached);

@@ -1,5 +1,5 @@
 import { textOf, wholeCharacters } from '../../protocol/text.ts';
-import type { Block, Message, MidturnEvent, Outcome, Steer, Turn, WaitingCall } from '../client.ts';
+import type { Block, Job, Message, MidturnEvent, Outcome, Steer, Turn, WaitingCall } from '../client.ts';
 import { isSettled } from '../steers.ts';
 import { receiptOf } from './receipt.ts';
 import { clip } from './rows.ts';
@@ -59,6 +59,7 @@ export class Transcript {
     else if (event.type === 'tool.waiting') this.#ask(event);
     else if (event.type === 'tool.output') this.#output(event.call_id, event.text);
     else if (event.type === 'tool.finished') this.#finished(event.call_id, event.outcome);
+    else if (event.type === 'job.ended') this.#jobEnded(event.job);
     else {
       if (event.type === 'message.discarded' || event.type === 'turn.ended') this.#screen.endStream();
       const notice = noticeOf(event);
@@ -120,6 +121,11 @@ export class Transcript {
     this.#screen.endStream();
     const name = this.#calls.get(callId)?.name ?? 'call';
     if (outcome !== 'ok') this.#screen.say(`${name}: ${outcome}`, outcome === 'error' ? 'red' : 'yellow', '  └ ');
+  }
+
+  #jobEnded({ name, status }: Job): void {
+    this.#screen.endStream();
+    this.#screen.say(`${name}, in the background, has ended: ${status}`, status === 'error' ? 'red' : 'yellow', '· ');
   }
 
   /** The start of a result, unless it was seen as it came. */

@@ -1,0 +1,22 @@
+import type { WaitingCall } from '../../protocol/tools.ts';
+import { type Call, isWaitForJob, type Job, movedJobs, type TurnState } from '../turn/state.ts';
+import { type SessionState, updateTurn } from './state.ts';
+
+export function asWaiting(waiter: Call | Job): WaitingCall {
+  const { call_id, name } = waiter.row;
+  if (!('input' in waiter)) return { call_id, name, input: waiter.row.input, for: 'result' };
+  return { call_id, name, input: waiter.input, for: waiter.row.state === 'waiting' ? 'approval' : 'result' };
+}
+
+/** Keeps a turn's `waiting_for` and status in step with its calls and jobs. */
+export function updateWaiting(session: SessionState, turn: TurnState): void {
+  const hasDeadline = ({ row }: Call | Job) => row.deadline !== null;
+  const waiting_for = [...movedJobs(turn, session.jobs), ...turn.calls].filter(hasDeadline).map(asWaiting);
+  // A client's call that was moved makes the turn `waiting` only while it has nothing else to do.
+  const isIdle = turn.row.progress === 'answered' ? !turn.activity : turn.calls.some(isWaitForJob);
+  const isWaiting = turn.calls.some(hasDeadline) || (isIdle && waiting_for.length > 0);
+  const status = turn.row.status === 'paused' ? 'paused' : isWaiting ? 'waiting' : 'running';
+  const keyOf = (calls: WaitingCall[]) => calls.map((call) => `${call.for} ${call.call_id}`).join();
+  if (status !== turn.row.status || keyOf(waiting_for) !== keyOf(turn.row.waiting_for))
+    updateTurn(session, turn, { waiting_for, status });
+}
