@@ -161,7 +161,7 @@ export function createReads(db: Database) {
     untoldJobs: async (session: string) => rows(jobs, eq(jobs.session_id, session), isUntold).all().sort(byPosition),
     async notices(session: string, from: number) {
       const wanted = and(eq(jobs.session_id, session), eq(jobs.has_notice, true), gte(jobs.told_at, from));
-      const notice = { id: jobs.id, status: jobs.status, told_at: jobs.told_at };
+      const notice = { id: jobs.id, name: jobs.name, status: jobs.status, told_at: jobs.told_at };
       return db.select(notice).from(jobs).where(wanted).orderBy(jobs.position).all();
     },
 

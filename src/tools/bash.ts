@@ -113,9 +113,12 @@ async function collect(group: ProcessGroup, timeoutMs: number, context: ToolCont
   clearTimeout(timer);
   context.signal.removeEventListener('abort', interrupt);
 
-  if (code === 0) return { content: kept.text, unstreamed: '' };
+  if (code === 0) return kept.text;
   const status = code === null ? (whyStopped ?? `killed by ${signal}`) : `exit status ${code}`;
-  const unstreamed = `${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`;
-  kept.add(unstreamed);
-  return { content: kept.text, is_error: true, unstreamed };
+  kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
+  return { content: kept.text, is_error: true };
 }
+
+/** A command's result repeats what it streamed. All that is new is the last line of an error, which is its status. */
+export const unstreamedPart = (result: string, isError: boolean): string =>
+  isError ? result.slice(result.lastIndexOf('\n') + 1) : '';

@@ -5,14 +5,8 @@ import { cutContent, RESULT_BUDGET } from './budget.ts';
 
 const MAX_IMAGES = 20;
 
-export interface Output {
-  content: InputBlock[];
-  isError: boolean;
-  unstreamed?: string | undefined;
-}
-
 /** Makes blocks of whatever a tool returned. Plugins are plain JavaScript, so their types are not taken on trust. */
-export async function admitOutput(returned: unknown): Promise<Output> {
+export async function admitOutput(returned: unknown): Promise<{ content: InputBlock[]; isError: boolean }> {
   const isWrapped = isObject(returned) && (typeof returned.content === 'string' || isBlockList(returned.content));
   const given = isWrapped ? returned.content : returned;
   const content: InputBlock[] = [];
@@ -21,8 +15,7 @@ export async function admitOutput(returned: unknown): Promise<Output> {
     if (!isObject(item) || item.type !== 'image') content.push(textBlock(asText(item)));
     else content.push(++images > MAX_IMAGES ? leftOut(`a result holds at most ${MAX_IMAGES}`) : await asImage(item));
   }
-  const unstreamed = isWrapped && typeof returned.unstreamed === 'string' ? returned.unstreamed : undefined;
-  return { content, isError: isWrapped && returned.is_error === true, unstreamed };
+  return { content, isError: isWrapped && returned.is_error === true };
 }
 
 const isBlockList = (value: unknown): value is unknown[] =>

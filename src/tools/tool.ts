@@ -13,14 +13,7 @@ export interface ToolContext {
   output(text: string): void;
 }
 
-interface ToolResult {
-  content: string | InputBlock[];
-  is_error?: boolean;
-  /** @internal If `content` repeats what was given to `output`, the rest of it. A job's reader has had the first part. */
-  unstreamed?: string;
-}
-
-export type ToolOutput = string | InputBlock[] | ToolResult;
+export type ToolOutput = string | InputBlock[] | { content: string | InputBlock[]; is_error?: boolean };
 
 /** One shape for every tool that the server runs, whatever its source. What `run` throws becomes an error result. */
 export interface Tool<Input = Record<string, unknown>> extends ToolDefinition {

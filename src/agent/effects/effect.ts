@@ -1,8 +1,7 @@
 import type { HistoryState, JobRow, MessageRow, SteerRow } from '../../db/schema.ts';
 import type { CallFacts, Failure, Gathered, TurnFacts } from '../../plugins/host.ts';
-
+import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
-import type { Output } from '../../tools/output.ts';
 import type { Tool, ToolContext } from '../../tools/tool.ts';
 
 import type { Window } from '../prompt/render.ts';
@@ -35,7 +34,7 @@ export type Report =
   | { type: 'steer_due' }
   | { type: 'call_checked'; call_id: string; blocked?: string; failure?: Failure }
   | { type: 'tool_output'; call_id: string; text: string }
-  | ({ type: 'tool_done'; call_id: string } & Output)
+  | { type: 'tool_done'; call_id: string; content: InputBlock[]; isError: boolean }
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }
   /** The effect itself threw, which is a bug or a failed read. */

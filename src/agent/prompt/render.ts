@@ -18,7 +18,7 @@ export interface Window {
   /** Those after the summary. */
   messages: MessageRow[];
   /** The ends of jobs, each to be shown after the message at `told_at`. */
-  notices: Pick<JobRow, 'id' | 'status' | 'told_at'>[];
+  notices: Pick<JobRow, 'id' | 'name' | 'status' | 'told_at'>[];
   /** The history's last message, which the summary may cover. */
   last?: MessageRow | undefined;
 }
@@ -161,9 +161,12 @@ const notice = (session: Owner, text: string) => fence(session, 'server', 'A not
 
 /** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
 const renderNotices = (session: Owner, notices: Window['notices']): TextBlock[] =>
-  notices.map(({ id, status }) =>
-    notice(session, `The job ${id} has ended, with the status "${status}". Its output can still be read.`),
-  );
+  notices.map(({ id, name, status }) => {
+    const isUnknown =
+      status === 'lost' || (status === 'killed' && session.client_tools.some((tool) => tool.name === name));
+    const more = isUnknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
+    return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
+  });
 
 const renderContext = (session: Owner, { context }: Additions): TextBlock[] =>
   context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));

@@ -94,7 +94,8 @@ export function placeNotices(session: SessionState, window: Window): void {
   const told_at = session.counters.history.length;
   for (const job of [...session.jobs.values()].filter((job) => !isRunning(job))) {
     updateJob(session, job, { told_at, has_notice: true });
-    window.notices.push({ id: job.row.id, status: job.row.status, told_at });
+    const { id, name, status } = job.row;
+    window.notices.push({ id, name, status, told_at });
   }
 }
 

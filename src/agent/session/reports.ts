@@ -1,4 +1,5 @@
-import { textBlock } from '../../protocol/text.ts';
+import { textBlock, textOf } from '../../protocol/text.ts';
+import { unstreamedPart } from '../../tools/bash.ts';
 import type { Report } from '../effects/effect.ts';
 import type { Job, TurnEnd, TurnState } from '../turn/state.ts';
 import { finishCall } from './calls.ts';
@@ -81,8 +82,14 @@ function takeJobReport(session: SessionState, job: Job, report: CallReport): voi
     addOutput(job, report.text);
     showOutput(session, activeTurnId(session, job), report);
   } else if (report.type === 'tool_done') {
-    const { isError, unstreamed, content } = report;
-    endJob(session, job, isError ? 'error' : 'ok', unstreamed === undefined ? content : [textBlock(unstreamed)]);
+    const { isError, content } = report;
+    const repeats = job.row.name === 'bash' && job.output.text !== '';
+    endJob(
+      session,
+      job,
+      isError ? 'error' : 'ok',
+      repeats ? [textBlock(unstreamedPart(textOf(content), isError))] : content,
+    );
   } else endJob(session, job, 'error', [textBlock(`No result ${inTime(session)} The outcome is unknown.`)]);
 }
 
