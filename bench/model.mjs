@@ -8,14 +8,15 @@ const frame = (type, data) => `event: ${type}\ndata: ${JSON.stringify({ type, ..
 
 export async function startModel() {
   const model = {
-    /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`. `arrived` is given each request. */
+    /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`, then call bash with `command`.
+     * `arrived` is given each request. */
     plan: { deltas: 20 },
     close: () => server.close().closeAllConnections(),
   };
   const server = http.createServer(async (request, response) => {
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
-    const { deltas, text = 'word ', gapMs, hold, arrived } = model.plan;
+    const { deltas, text = 'word ', gapMs, hold, command, arrived } = model.plan;
     arrived?.(body);
     const usage = { input_tokens: body.length >> 2, output_tokens: 1 };
     response.writeHead(200, { 'content-type': 'text/event-stream' });
@@ -27,8 +28,13 @@ export async function startModel() {
       if (gapMs) await sleep(gapMs);
     }
     await hold;
-    const stop = frame('message_delta', { delta: { stop_reason: 'end_turn' }, usage: { output_tokens: deltas } });
-    response.end(frame('content_block_stop', { index: 0 }) + stop + frame('message_stop'));
+    const content_block = { type: 'tool_use', id: 'toolu_1', name: 'bash', input: { command } };
+    const call = command
+      ? frame('content_block_start', { index: 1, content_block }) + frame('content_block_stop', { index: 1 })
+      : '';
+    const stop_reason = command ? 'tool_use' : 'end_turn';
+    const stop = frame('message_delta', { delta: { stop_reason }, usage: { output_tokens: deltas } });
+    response.end(frame('content_block_stop', { index: 0 }) + call + stop + frame('message_stop'));
   });
   await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   return Object.assign(model, { url: `http://127.0.0.1:${server.address().port}` });

@@ -69,10 +69,11 @@ export class Server {
   session = async () => (await this.call('/sessions', {})).id;
 
   /** Streams a turn to its end, and gives the milliseconds to its first text and to its end. */
-  async turn(session, { text = 'hello', onText } = {}) {
+  async turn(session, { text = 'hello', onText, onOutput } = {}) {
     const began = performance.now();
     let firstText;
     const events = await read(await this.open(`/sessions/${session}/turns?stream=true`, { text }), (chunk) => {
+      if (onOutput && chunk.includes('tool.output')) onOutput();
       if (firstText !== undefined || !chunk.includes('text.delta')) return;
       firstText = performance.now() - began;
       onText?.();

@@ -1,5 +1,7 @@
 // What Midturn adds to a bare relay. Each figure is the median of three fresh starts of each server.
-import { duringReply, gate, median, repeat, timed } from '../measure.mjs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { compare, duringReply, gate, median, repeat, timed } from '../measure.mjs';
 
 async function measure(server) {
   const { model } = server;
@@ -15,24 +17,39 @@ async function measure(server) {
   const turns = await repeat(120, async () => server.turn(await server.session()));
   const firstText = median(turns.slice(40).map((turn) => turn.firstText));
   const burst = median(await repeat(3, async () => (await together(50)).ms));
-  const correction = server.program === 'midturn' ? median(await repeat(21, () => correct(server))) : undefined;
+  const steers = [() => correct(server), () => steerPastCommand(server)];
+  const [correction, pastCommand] = server.program === 'midturn' ? await compare(30, ...steers) : [];
   model.plan = { deltas: 150, gapMs: 20 };
   const { cpuMs, rssMb } = await together(200);
   await server.remove();
-  return { start, firstText, burst, correction, cpuMs, rssMb };
+  return { start, firstText, burst, correction, pastCommand, cpuMs, rssMb };
+}
+
+/** The time from sending a steer until the model has the next request. */
+function timeSteer(server, session, steer) {
+  const arrival = gate();
+  server.model.plan = { deltas: 5, arrived: arrival.open };
+  return timed(() => {
+    void server.call(`/sessions/${session}/steer`, { text: 'the other way', ...steer });
+    return arrival;
+  });
 }
 
 async function correct(server) {
   const session = await server.session();
-  return duringReply(server, session, () => {
-    const arrival = gate();
-    server.model.plan.arrived = arrival.open;
-    const steer = { text: 'the other way', intent: 'correction' };
-    return timed(() => {
-      void server.call(`/sessions/${session}/steer`, steer);
-      return arrival;
-    });
-  });
+  return duringReply(server, session, () => timeSteer(server, session, { intent: 'correction' }));
+}
+
+async function steerPastCommand(server) {
+  const { id, workdir } = await server.call('/sessions', {});
+  const running = gate();
+  server.model.plan = { deltas: 5, command: 'mkfifo go; echo running; cat go' };
+  const turn = server.turn(id, { onOutput: running.open });
+  await Promise.race([running, turn]);
+  const ms = await timeSteer(server, id, { max_wait_ms: 0 });
+  await fs.writeFile(path.join(workdir, 'go'), '');
+  await turn;
+  return ms;
 }
 
 export default async function* ({ make }) {
@@ -58,5 +75,10 @@ export default async function* ({ make }) {
     ...row('A correction reaches the model', 'correction', 'ms', 2),
     base: figure('midturn', 'firstText'),
     of: 'first text',
+  };
+  yield {
+    ...row('A steer with max_wait_ms: 0 gets past a command', 'pastCommand', 'ms', 2),
+    base: figure('midturn', 'correction'),
+    of: 'a correction',
   };
 }

@@ -32,6 +32,18 @@ function whenOpen() {
 }
 
 describe('routes', () => {
+  test('a steer is hurried, and the job that it makes is listed, read and killed', async () => {
+    const { midturn, session, id } = await connect();
+    const { run } = await session.busy();
+    run.context.output('so far');
+    const steer = await midturn.steer(id, { text: 'now' });
+    expect(await midturn.editSteer(id, steer.id, { max_wait_ms: 0 })).toMatchObject({ text: 'now', max_wait_ms: 0 });
+    const [job] = (await midturn.listJobs(id)).data;
+    expect(await midturn.getJob(id, job.id)).toEqual({ ...job, status: 'running', output: 'so far' });
+    expect((await midturn.killJob(id, job.id)).status).toBe('killed');
+    await expect(midturn.killJob(id, job.id)).rejects.toMatchObject({ code: 'job_not_running' });
+  });
+
   test('a session is made, changed, listed, forked, compacted and deleted', async () => {
     const { midturn } = await connect();
     const { id } = await midturn.createSession({ title: 'first' });

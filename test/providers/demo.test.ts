@@ -19,6 +19,17 @@ describe('the demo model', () => {
     expect([app.model.requests, session.has('injected')]).toEqual([[], false]);
   });
 
+  test('reads the result of a command that a steer has moved to the background', async () => {
+    const session = await (await start({ model: 'demo', demoSeconds: 1 })).session();
+    const stream = await session.events();
+    const turn = await session.start();
+    await stream.next('tool.started');
+    await session.steer('Look at the linker', { max_wait_ms: 0 });
+    expect((await session.wait(turn)).output).toMatch(/^The job \w+ has ended, with the status "ok"/);
+    await stream.next('turn.ended');
+    expect(shownText(stream.events)).toMatch(/> Look at the linker.*goes on as a job/s);
+  });
+
   test('answers in a session without tools, and can be compacted', async () => {
     const session = await (await start({ model: 'demo' })).session({ tools: [] });
     expect((await session.run('Hello')).output).toMatch(/> Hello.*no command to run/s);

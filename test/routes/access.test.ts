@@ -52,6 +52,9 @@ const RULES = {
   'PATCH /sessions/:id/steers/:steer_id': scope('steer'),
   'DELETE /sessions/:id/steers/:steer_id': scope('steer'),
   'POST /sessions/:id/steers/:steer_id/forget': OPERATOR,
+  'GET /sessions/:id/jobs': READERS,
+  'GET /sessions/:id/jobs/:job_id': READERS,
+  'DELETE /sessions/:id/jobs/:job_id': scope('steer'),
   'POST /sessions/:id/tool_calls/:call_id/approval': scope('approve'),
   'POST /sessions/:id/tool_calls/:call_id/result': scope('approve'),
 };

@@ -61,6 +61,15 @@ async function answerCalls(app, session) {
   await session.ended(turn);
 }
 
+async function moveACall(_app, session) {
+  const { turn } = await session.busy();
+  await session.settled(await session.steer('now', { max_wait_ms: 0 }));
+  const [{ id }] = await session.list('/jobs');
+  await session.get(`/jobs/${id}`);
+  for (const _ of ['kills', 'is refused']) await session.call('DELETE', `/jobs/${id}`);
+  await session.ended(turn);
+}
+
 async function endTurnsOtherwise(app, session) {
   await session.busy();
   await session.steer('dropped');
@@ -116,7 +125,7 @@ describe('the OpenAPI document', () => {
     const session = await app.session({ client_tools: [LOOKUP], approval: ['read'], effort: 'low' });
     const live = await session.events();
     lines.push(await app.fetch('GET', `${session.path}/events?format=ndjson`));
-    for (const tour of [steerATurn, answerCalls, endTurnsOtherwise, useTheRest]) await tour(app, session);
+    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise, useTheRest]) await tour(app, session);
     lines.push(await app.fetch('POST', `${session.path}/turns?format=ndjson`, { text: 'go' }));
     const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
     await ofTurn.ended;
@@ -145,7 +154,7 @@ describe('the OpenAPI document', () => {
   test('agrees with events that are replayed from the store', async () => {
     const { app, contract } = await checked();
     const session = await app.session({ client_tools: [LOOKUP], approval: ['read'] });
-    for (const tour of [steerATurn, answerCalls, endTurnsOtherwise]) await tour(app, session);
+    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise]) await tour(app, session);
     await app.restart();
     const { last_event_id } = await session.get();
     const replay = await session.events();

@@ -52,17 +52,18 @@ async function machine({ files = {}, links = {}, data = 'home/.local/share/midtu
   const sandbox = await findSandbox({ mode: 'required', dataDir: at(data), readable: readable.map(at) });
   const tool = bashTool({ sandbox, secrets: [] });
   const workdir = at(`${data}/workspaces/mine`);
-  const run = (command, more = {}) => tool.run({ command }, contextIn(workdir, more));
+  const run = (command, more = {}) =>
+    tool.run({ command }, contextIn(workdir, { home: at(`${data}/homes/mine`), ...more }));
   const visibleText = () => run(`find ${root} -type f -exec grep -hv '^#!' {} + | sort`);
   return { at, workdir, run, visibleText };
 }
 
 describe.skipIf(!hasBubblewrap)('inside the sandbox', () => {
-  test('only the workdir keeps what is written, and /tmp and the home last for one command', async () => {
+  test('only the workdir and the private home keep what is written, and /tmp lasts for one command', async () => {
     const { run, at, workdir } = await machine({ files: { 'docs/a': '' }, readable: ['docs'] });
     const writable = `for d in . /tmp ~ / /usr /etc ${at('docs')}; do touch $d/new 2>/dev/null && echo $d; done; true`;
-    expect(await run(writable)).toBe(`.\n/tmp\n${at('home')}\n`);
-    expect(await run('for d in . /tmp ~; do [ -e $d/new ] && echo $d; done; true')).toBe('.\n');
+    expect(await run(writable)).toBe('.\n/tmp\n/session-home\n');
+    expect(await run('for d in . /tmp ~; do [ -e $d/new ] && echo $d; done; true')).toBe('.\n/session-home\n');
     expect([workdir, at('home')].map((where) => fs.existsSync(`${where}/new`))).toEqual([true, false]);
   });
 
@@ -96,6 +97,24 @@ describe.skipIf(!hasBubblewrap)('inside the sandbox', () => {
     const { run, visibleText } = await machine({ files, bins, links: { 'home/current': 'home/.nvm/v1' } });
     expect(await run('one; two; three; four')).toBe('1234');
     expect(await visibleText()).not.toContain('SECRET');
+  });
+
+  test("what is shown of the user's home is found under ~ too, beside what the session keeps there", async () => {
+    const files = { 'home/.cargo/bin/tool': '#!/bin/sh\nprintf ran', 'home/my notes/a': 'listed' };
+    const { run, at } = await machine({ files, bins: ['home/.cargo/bin'], readable: ['home/my notes'] });
+    await run('echo kept > ~/.cargo/cache');
+    expect(await run('~/.cargo/bin/tool; cat ~/my\\ notes/a ~/.cargo/cache')).toBe('ranlistedkept\n');
+    expect(fs.existsSync(at('home/.cargo/cache'))).toBe(false);
+  });
+
+  test('a link that a command leaves in its home leads no later command out of the sandbox', async () => {
+    const { run, at } = await machine({
+      files: { 'home/.cargo/bin/tool': '', 'other/a': '' },
+      bins: ['home/.cargo/bin'],
+    });
+    await run(`rm -r ~/.cargo; ln -s ${at('other')} ~/.cargo`);
+    expect(await run('cat ~/.cargo/a 2>/dev/null; echo ran')).toBe('ran\n');
+    expect(fs.readdirSync(at('other'))).toEqual(['a']);
   });
 
   test('a folder on PATH that is later swapped for a symlink shows nothing', async () => {

@@ -63,13 +63,14 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
   const { title, metadata, persist_steers, approval, steer_max_wait_ms } = changes;
+  const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
     ...session.settings,
     ...(title !== undefined && { title }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(approval !== undefined && { approval: approval ?? [] }),
-    ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms }),
+    ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
   };
   return session.settings.id;
 }

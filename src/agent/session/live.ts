@@ -95,7 +95,8 @@ export class LiveSession {
   /** Stores a session that has just been made, with the `changes` that give it its history. */
   create(changes: Change[], key: RequestKey | undefined): void {
     const { settings, counters } = this.rows;
-    this.isOwned = true;
+    // A fork's jobs are copied inside the store, so they have yet to be read from it.
+    this.isOwned = counters.job_count === 0;
     this.#journal.add({ type: 'settings', row: settings });
     this.#journal.add({ type: 'counters', row: counters });
     for (const change of changes) this.#journal.add(change);

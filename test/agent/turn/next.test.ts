@@ -9,9 +9,11 @@ function deepFreeze<Value>(value: Value): Value {
 
 /**
  * What `next` says, in words, of a running turn that differs from a new one by `given`. A call is "name state check",
+ * a job is its status and perhaps "detached",
  * and a steer is its intent. The tool `read` is read-only, and `deploy` needs an approval. All of it is frozen.
  */
-function decide({ row = {}, calls = [], pending = [], placed = [], history = {}, contextTokens, ...given }): string {
+function decide({ row = {}, calls = [], pending = [], placed = [], history = {}, ...given }): string {
+  const { jobs = [], contextTokens, maxJobs = 16, now = 0, max_wait_ms = null, ...state } = given;
   const callOf = (text: string, place: number) => {
     const [name, state = 'planned', check = 'passed'] = text.split(' ');
     return { row: { name, state, place }, readOnly: name === 'read', check };
@@ -21,11 +23,13 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
     ...newTurnState({ kind: 'regular', status: 'running', progress: 'working', steps: 0, prompt: 3, ...row }),
     prompt: { limits: { window: 1000 } },
     calls: calls.map(callOf),
-    steers: new Map(steers.map(([intent, status], id) => [id, { intent, status }])),
+    steers: new Map(steers.map(([intent, status], id) => [id, { id, intent, status, max_wait_ms }])),
     placed: new Map(placed.map((intent, id) => [id, { intent }])),
-    ...given,
+    ...state,
   };
-  const around = { approval: ['deploy'], max_steps: 5, contextTokens };
+  const jobOf = (text: string) => ({ row: { status: text.split(' ')[0], detached: text.endsWith('detached') } });
+  const byId = new Map(jobs.map((text, id) => [id, jobOf(text)]));
+  const around = { approval: ['deploy'], max_steps: 5, contextTokens, maxJobs, now, jobs: byId };
   const action = next(
     deepFreeze(turn),
     deepFreeze({ ...around, history: { length: 3, tokens: 0, summarised: 0, ...history } }),
@@ -35,6 +39,8 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
 }
 
 const writing = { type: 'writing', isLast: false };
+const clock = { total: 0, startedAt: 0, acceptedAt: new Map() };
+const hurried = { calls: ['bash running'], pending: ['note'], max_wait_ms: 100, clock };
 const paused = { status: 'paused' };
 const [answered, cut] = [{ progress: 'answered' }, { progress: 'cut' }];
 
@@ -79,7 +85,17 @@ test.each([
   ['a note skips no call', { calls: ['bash'], pending: ['note'] }, 'start_call 0'],
   ['a constraint skips a call that has not started', { calls: ['bash'], pending: ['constraint'] }, 'skip_call 0'],
   ['a correction skips a call that awaits approval', { calls: ['deploy waiting'], pending: ['correction'] }, 'skip_call 0'],
-  ['no steer cuts a running call', { calls: ['bash running'], pending: ['stop'] }, 'wait'],
+  ['a stop waits for a running call', { calls: ['bash running'], pending: ['stop'] }, 'wait'],
+
+  ['a steer waits for a call until its time is up', { ...hurried, now: 99 }, 'wait'],
+  ['and then moves it', { ...hurried, now: 100 }, 'move_calls'],
+  ['but not during a pause', { ...hurried, now: 100, row: paused }, 'wait'],
+  ['nor past the limit on jobs', { ...hurried, now: 100, jobs: ['running detached'], maxJobs: 1 }, 'wait'],
+  ['nor past an approval', { ...hurried, now: 100, calls: ['deploy waiting'] }, 'wait'],
+  ['an answered turn waits for a call that it moved', { row: answered, jobs: ['running'] }, 'wait'],
+  ['and asks again once one has ended', { row: answered, jobs: ['running', 'ok'] }, 'ask_model'],
+  ['but not after its last step', { row: { ...answered, steps: 5 }, jobs: ['running'] }, 'completed max_steps'],
+  ['no turn waits for a detached job', { row: answered, jobs: ['running detached', 'ok detached'] }, 'completed answered'],
 
   ['a window under four fifths full is left alone', { history: { tokens: 799 } }, 'ask_model'],
   ['a window four fifths full is compacted', { history: { tokens: 800 } }, 'compact'],
