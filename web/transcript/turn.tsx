@@ -45,6 +45,9 @@ export function AheadStop({ turn, transcript }: { turn: Turn; transcript: Transc
   if (phases.includes('approval')) return <p class="blocked">Waiting for an approval</p>;
   if (phases.includes('result')) return <p class="blocked">Waiting for a client's result</p>;
   if (uses.length) return <p>Next step. A steer sent now is read here.</p>;
+  const hasJob = [...transcript.calls.values()].some(({ phase }) => phase === 'background');
+  if (hasJob && !transcript.draft && transcript.messages.at(-1)?.role === 'assistant')
+    return <p>Waiting for a call in the background. A steer is read at once.</p>;
   return <p>{transcript.draft ? 'Writing' : 'Waiting for the model'}</p>;
 }
 
