@@ -160,9 +160,10 @@ export function createReads(db: Database) {
     /** Those that are running, and those whose end the model has yet to hear of. */
     untoldJobs: async (session: string) => rows(jobs, eq(jobs.session_id, session), isUntold).all().sort(byPosition),
     async notices(session: string, from: number) {
-      const wanted = and(eq(jobs.session_id, session), eq(jobs.has_notice, true), gte(jobs.told_at, from));
-      const notice = { id: jobs.id, name: jobs.name, status: jobs.status, told_at: jobs.told_at };
-      return db.select(notice).from(jobs).where(wanted).orderBy(jobs.position).all();
+      const wanted = and(eq(jobs.session_id, session), isNotNull(jobs.after_steer), gte(jobs.told_at, from));
+      const { id, status, is_unknown, told_at, after_steer } = jobs;
+      const found = db.select({ id, status, is_unknown, told_at, after_steer }).from(jobs).where(wanted);
+      return found.orderBy(jobs.ended_at, jobs.position).all();
     },
 
     eventsBetween: async (session: string, from: number, to: number) => prepared.events.all({ session, from, to }),

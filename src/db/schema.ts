@@ -252,7 +252,10 @@ export const jobs = sqliteTable(
     deadline: text(),
     /** The position of the message that its notice follows, or that has the `job` tool's result about its end. */
     told_at: integer(),
-    has_notice: flag(),
+    /** If it has a notice: the position of the last steer that comes before that. */
+    after_steer: integer(),
+    /** Nobody knows what the call did, as after a crash or when a client never answered. */
+    is_unknown: flag(),
     started_at: text().notNull(),
     ended_at: text(),
     input: json().$type<Job['input']>().notNull(),

@@ -68,7 +68,8 @@ function perform(db: Database, operation: Operation): unknown {
       }
       return db.delete(sessions).where(eq(sessions.id, operation.id)).run();
     case 'copy_history':
-      return copyHistory(db, operation.from, operation.to, operation.state);
+      copyHistory(db, operation.from, operation.to, operation.state);
+      return copyJobs(db, operation.from, operation.to, operation.state);
     case 'forget_steer':
       return db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id)).run();
     case 'delete_token':
@@ -94,12 +95,16 @@ function copyHistory(db: Database, from: string, to: string, { length, summarise
     insert into summaries (session_id, through, task, last_steer, jobs, text)
     select ${to}, through, task, last_steer, jobs, text
     from summaries where session_id = ${from} and through = ${summarised}`);
-  // A job's process stays with its own session, so to the fork a running job is lost.
+}
+
+/** A job's process stays with its own session, so to a fork a running job is lost. What was read later is unread again. */
+function copyJobs(db: Database, from: string, to: string, { length }: schema.HistoryState): void {
   db.run(sql`
-    insert into jobs (session_id, id, position, turn_id, call_id, reply, name, detached, started_at, input, output, unread,
-      status, ended_at, told_at, has_notice)
-    select ${to}, id, position, turn_id, call_id, reply, name, detached, started_at, input, output, unread,
-      iif(status = 'running', 'lost', status), coalesce(ended_at, ${now()}),
-      iif(told_at <= ${length}, told_at, null), has_notice and told_at <= ${length}
+    insert into jobs (session_id, id, position, turn_id, call_id, reply, name, detached, started_at, input, output,
+      status, is_unknown, ended_at, told_at, after_steer, unread)
+    select ${to}, id, position, turn_id, call_id, reply, name, detached, started_at, input, output,
+      iif(status = 'running', 'lost', status), is_unknown or status = 'running', coalesce(ended_at, ${now()}),
+      iif(told_at <= ${length}, told_at, null), iif(told_at <= ${length}, after_steer, null),
+      iif(told_at > ${length}, json_array(json_object('type', 'text', 'text', output)), unread)
     from jobs where session_id = ${from} and reply <= ${length}`);
 }

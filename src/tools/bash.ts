@@ -39,6 +39,14 @@ export const withBackground = ({ name, description, input_schema }: ToolDefiniti
   input_schema: { ...input_schema, properties: { ...input_schema.properties, background: BACKGROUND } },
 });
 
+/** A call whose input does not fit is left in the foreground, where it gets its error at once. */
+export function isBackground({ background, command, timeout_ms }: Record<string, unknown>): boolean {
+  const ms = timeout_ms ?? MAX_TIMEOUT_MS;
+  return (
+    background === true && typeof command === 'string' && typeof ms === 'number' && ms >= 1 && ms <= MAX_TIMEOUT_MS
+  );
+}
+
 export const backgroundInput = (input: Record<string, unknown>) => ({
   ...input,
   timeout_ms: input.timeout_ms ?? MAX_TIMEOUT_MS,

@@ -39,6 +39,9 @@ export class HeadAndTail {
   }
 }
 
+/** Collects a call's output. It leaves space for a line of the server's, since a second cut would hide the first. */
+export const newOutput = (): HeadAndTail => new HeadAndTail(RESULT_BUDGET - 500);
+
 const lengthOf = (content: InputBlock[]): number =>
   content.reduce((sum, block) => sum + (block.type === 'text' ? block.text.length : 0), 0);
 

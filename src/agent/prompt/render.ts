@@ -18,7 +18,7 @@ export interface Window {
   /** Those after the summary. */
   messages: MessageRow[];
   /** The ends of jobs, each to be shown after the message at `told_at`. */
-  notices: Pick<JobRow, 'id' | 'name' | 'status' | 'told_at'>[];
+  notices: Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'>[];
   /** The history's last message, which the summary may cover. */
   last?: MessageRow | undefined;
 }
@@ -72,22 +72,21 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   const markers = groupBy(steers, ({ via, anchor }) => (via === 'marker' ? anchor : null));
   const notices = groupBy(window.notices, ({ told_at }) => told_at);
   const outline = new Outline();
-  const add = (blocks: InputBlock[], ephemeral: boolean) =>
-    session.steer_placement === 'in_tool_result'
-      ? outline.addToResult(blocks, ephemeral)
-      : outline.add(blocks, ephemeral);
 
   if (summary) renderSummary(outline, session, { ...window, summary }, steers, additions);
   for (const message of window.messages) {
     // Thinking that was not stored is an addition too.
     if (additions.replies.has(message.position)) outline.lastStable ??= outline.tail;
     outline.open(message.position, message.role, contentOf(session, message, additions));
-    const ended = notices.get(message.position);
-    // After a reply, a notice needs a message of its own, which lies between two positions.
-    if (ended && message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
-    if (ended) add(renderNotices(session, ended), false);
     if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
-    for (const steer of markers.get(message.position) ?? []) add(renderSteer(session, steer), !steer.persist);
+    const [ended, marked] = [notices.get(message.position), markers.get(message.position)];
+    if (!ended && !marked) continue;
+    // After a reply, a notice needs a message of its own, which lies between two positions.
+    if (message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
+    for (const { blocks, isEphemeral } of inOrder(session, marked ?? [], ended ?? [])) {
+      if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, isEphemeral);
+      else outline.add(blocks, isEphemeral);
+    }
   }
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
     outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
@@ -124,30 +123,45 @@ function renderSummary(
   additions: Additions,
 ): void {
   const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
-  const addSteers = (chosen: PlacedSteer[]) => {
-    for (const steer of chosen)
-      outline.add(renderSteer(session, steer, steer.position <= summary.last_steer), !steer.persist);
+  const add = (chosen: PlacedSteer[], ended: Window['notices']) => {
+    for (const { blocks, isEphemeral } of inOrder(session, chosen, ended, summary.last_steer))
+      outline.add(blocks, isEphemeral);
   };
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
   const isTask = ({ anchor, via }: PlacedSteer) => via === 'message' && anchor === task?.position;
 
   const unanswered = notices.filter(({ told_at }) => told_at === summary.through);
+
   outline.open(summary.through, 'user', [
     fence(session, 'summary', 'A summary of the conversation so far', summary.text),
-    ...(summary.jobs
-      ? [notice(session, `These jobs had not been reported as ended: ${summary.jobs.join(', ')}.`)]
-      : []),
-    ...renderNotices(session, unanswered),
   ]);
-  addSteers(covered.filter(isBeforeTask));
+  if (summary.jobs)
+    outline.add([notice(session, `Running jobs: ${summary.jobs.join(', ') || 'none'}. All others have ended.`)], false);
+  add(covered.filter(isBeforeTask), task ? [] : unanswered);
   if (!task) return;
   const heading = textBlock("[The user's request, which the summary's last part is work on:]");
   outline.add([heading, ...defanged(task.content, session.marker_key)], false);
   if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
-  addSteers(covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer)));
+  const rest = covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer));
+  add(rest, unanswered);
 }
 
-function renderSteer(session: Owner, steer: PlacedSteer, repeated = false): InputBlock[] {
+/** Steers and notices in the order that they were placed. Steers up to `repeatedTo` were delivered before a summary. */
+function inOrder(session: Owner, steers: PlacedSteer[], notices: Window['notices'], repeatedTo = 0) {
+  const ofSteers = steers.map((steer) => {
+    return {
+      order: steer.position,
+      blocks: renderSteer(session, steer, steer.position <= repeatedTo),
+      isEphemeral: !steer.persist,
+    };
+  });
+  const ofNotices = notices.map((ended) => {
+    return { order: (ended.after_steer ?? 0) + 0.5, blocks: [renderNotice(session, ended)], isEphemeral: false };
+  });
+  return [...ofSteers, ...ofNotices].sort((a, b) => a.order - b.order);
+}
+
+function renderSteer(session: Owner, steer: PlacedSteer, repeated: boolean): InputBlock[] {
   const content = defanged(steer.content, session.marker_key);
   const words = textOf(content, '\n') || '(no words: see the image that follows)';
   // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
@@ -160,13 +174,10 @@ function renderSteer(session: Owner, steer: PlacedSteer, repeated = false): Inpu
 const notice = (session: Owner, text: string) => fence(session, 'server', 'A notice from the server', text);
 
 /** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
-const renderNotices = (session: Owner, notices: Window['notices']): TextBlock[] =>
-  notices.map(({ id, name, status }) => {
-    const isUnknown =
-      status === 'lost' || (status === 'killed' && session.client_tools.some((tool) => tool.name === name));
-    const more = isUnknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
-    return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
-  });
+function renderNotice(session: Owner, { id, status, is_unknown }: Window['notices'][number]): TextBlock {
+  const more = is_unknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
+  return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
+}
 
 const renderContext = (session: Owner, { context }: Additions): TextBlock[] =>
   context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));

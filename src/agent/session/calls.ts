@@ -3,7 +3,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textsIn } from '../../protocol/text.ts';
 import type { Outcome } from '../../protocol/tools.ts';
 import type { Reply } from '../../providers/reply.ts';
-import { cutResults, HeadAndTail, RESULT_BUDGET } from '../../tools/budget.ts';
+import { cutResults, newOutput } from '../../tools/budget.ts';
 import { resultOf } from '../../tools/output.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { Call, TurnEnd, TurnState } from '../turn/state.ts';
@@ -20,7 +20,7 @@ const SKIPPED = 'Skipped: the user stepped in before this call started, so it di
 
 export function newCall({ server, settings }: SessionState, row: CallRow, input: Call['input']): Call {
   const readOnly = server.toolbox.find(settings, row.name)?.read_only ?? false;
-  return { row, input, readOnly, check: 'due', output: new HeadAndTail(RESULT_BUDGET) };
+  return { row, input, readOnly, check: 'due', output: newOutput() };
 }
 
 export function planCalls(session: SessionState, turn: TurnState, reply: number, { content, malformed }: Reply): void {

@@ -50,7 +50,7 @@ function applySummary(session: SessionState, turn: TurnState, draft: SummaryDraf
   const { position: through = 0, id: through_message_id = '' } = compaction.covered.at(-1) ?? {};
   const task = [window.task, ...compaction.covered].find((message) => message?.position === turn.row.prompt);
   const last_steer = (unsettledSteers(turn)[0]?.position ?? session.counters.steer_count + 1) - 1;
-  const jobs = session.jobs.size > 0 ? [...session.jobs.keys()] : null;
+  const jobs = session.counters.job_count > 0 ? [...session.jobs.keys()] : null;
   window.summary = { session_id: session.settings.id, through, task: task?.position ?? null, last_steer, jobs, text };
   window.task = task;
   window.messages = window.messages.filter(({ position }) => position > through);

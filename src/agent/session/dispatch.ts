@@ -1,6 +1,6 @@
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { inSeconds } from '../../time.ts';
-import { backgroundInput } from '../../tools/bash.ts';
+import { backgroundInput, isBackground } from '../../tools/bash.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { jobToolName } from '../../tools/toolbox.ts';
 import { homeOf, workdirOf } from '../../tools/workspace.ts';
@@ -42,7 +42,7 @@ export function startCall(session: SessionState, turn: TurnState, call: Call): v
   emit(session, row.turn_id, { type: 'tool.started', call_id, name, input }, row.reply);
   if (isJobTool(session, name)) startJobCall(session, turn, call);
   else if (!tool) awaitAnswer(session, turn, call, 'result');
-  else if (name === 'bash' && settings.background_jobs && input.background === true) detach(session, turn, call, tool);
+  else if (name === 'bash' && settings.background_jobs && isBackground(input)) detach(session, turn, call, tool);
   else runTool(session, turn, call, tool, input);
 }
 
@@ -83,7 +83,7 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
   const { turn } = session;
   const job = jobOfCall(session, answer.call_id);
   if (job?.row.deadline && answer.type === 'post_result') {
-    endJob(session, job, answer.is_error ? 'error' : 'ok', answer.content);
+    endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
     return answer.call_id;
   }
   const call = turn?.calls.find(({ row }) => row.call_id === answer.call_id);

@@ -8,6 +8,8 @@ import { type SessionState, setEffect } from './state.ts';
 
 // How a steer gets past running calls: they are moved to the background when its time is up, or a redirect kills them.
 
+const GOES_ON = 'It goes on until it finishes or this turn ends.';
+
 /** Starts or stops the turn's clock, and sets a timer for the first steer that will be due. */
 export function updateClock(session: SessionState, turn: TurnState, now: number): void {
   const { clock } = turn;
@@ -26,7 +28,7 @@ export function updateClock(session: SessionState, turn: TurnState, now: number)
 export function moveCalls(session: SessionState, turn: TurnState): void {
   for (const call of runningCalls(turn)) {
     const { id, output } = startJob(session, turn, call, false).row;
-    const moved = `The user stepped in, so this call was moved to the background, where it goes on as the job ${id}.`;
+    const moved = `The user stepped in, so this call was moved to the background as the job ${id}. ${GOES_ON}`;
     const texts = isBlank(output) ? [moved] : [`${moved} Its output so far:`, output];
     finishCall(session, turn, call, 'background', texts.map(textBlock));
   }

@@ -1,7 +1,7 @@
 import { describeIssues } from '../../protocol/errors.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isBlank, textBlock } from '../../protocol/text.ts';
-import { HeadAndTail, RESULT_BUDGET } from '../../tools/budget.ts';
+import { newOutput } from '../../tools/budget.ts';
 import { JobInput } from '../../tools/job.ts';
 import { type Call, isRunning, type Job, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
@@ -36,7 +36,7 @@ export function answerJobCall(session: SessionState, turn: TurnState, call: Call
   if (!job) return finishCall(session, turn, call, 'error', 'This session has no job with that id.');
   const { id, status, told_at, unread } = job.row;
   const blocks = isRunning(job) ? [textBlock(job.unread.text)] : unread;
-  if (isRunning(job)) job.unread = new HeadAndTail(RESULT_BUDGET);
+  if (isRunning(job)) job.unread = newOutput();
   else updateJob(session, job, { unread: [], told_at: told_at ?? call.row.reply + 1 });
   const state = isRunning(job) ? 'is still running' : `has ended, with the status "${status}"`;
   const isEmpty = blocks.every((block) => block.type === 'text' && isBlank(block.text));

@@ -3,9 +3,9 @@ import { newId } from '../../ids.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
-import { HeadAndTail, RESULT_BUDGET } from '../../tools/budget.ts';
+import { newOutput } from '../../tools/budget.ts';
 import type { Window } from '../prompt/render.ts';
-import { type Call, isRunning, type Job, type TurnState } from '../turn/state.ts';
+import { type Call, isRunning, type Job, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { jobView } from '../views.ts';
 import { giveJobTool } from './history.ts';
 import { emit, type SessionState, updateCounters } from './state.ts';
@@ -16,8 +16,10 @@ export const CLIENT_UNKNOWN =
   'The server stopped waiting for the client: outcome unknown. Check before running it again.';
 const LOST = 'The server lost track of this job: outcome unknown. Check before running it again.';
 
+type JobEnd = { status: JobRow['status']; is_unknown?: boolean };
+
 export function newJob(row: JobRow): Job {
-  const job = { row, output: new HeadAndTail(RESULT_BUDGET), unread: new HeadAndTail(RESULT_BUDGET) };
+  const job = { row, output: newOutput(), unread: newOutput() };
   job.output.add(row.output);
   return job;
 }
@@ -39,7 +41,8 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
     deadline,
     status: 'running',
     told_at: null,
-    has_notice: false,
+    after_steer: null,
+    is_unknown: false,
     started_at: now(),
     ended_at: null,
     output: call.output.text.toWellFormed(),
@@ -71,31 +74,35 @@ export function addOutput({ output, unread }: Job, text: string): void {
 }
 
 /** The one way that a job ends. `result` is what comes after the output so far. */
-export function endJob(session: SessionState, job: Job, status: JobRow['status'], result: InputBlock[]): void {
-  const { call_id, reply } = job.row;
+export function endJob(session: SessionState, job: Job, end: JobEnd, result: InputBlock[]): void {
   const text = textOf(result, '\n');
   addOutput(job, /^[^\n]/.test(text) && /[^\n]$/.test(job.output.text) ? `\n${text}` : text);
   const unread = [textBlock(job.unread.text.toWellFormed()), ...result.filter(({ type }) => type === 'image')];
-  updateJob(session, job, { status, deadline: null, ended_at: now(), output: job.output.text.toWellFormed(), unread });
-  session.outputs.effects.set(`call:${call_id}`, null);
-  emit(session, activeTurnId(session, job), { type: 'job.ended', job: jobView(job.row) }, reply);
+  updateJob(session, job, { ...end, deadline: null, ended_at: now(), output: job.output.text.toWellFormed(), unread });
+  session.outputs.effects.set(`call:${job.row.call_id}`, null);
+  emit(session, activeTurnId(session, job), { type: 'job.ended', job: jobView(job.row) }, job.row.reply);
 }
 
-/** Ends those of the jobs that are running. Only a client's goes on, out of the server's reach. */
+/** Ends those of the jobs that are running. A client's call cannot be stopped, so its outcome is unknown. */
 export function killJobs(session: SessionState, jobs: Iterable<Job>, status: 'killed' | 'lost' = 'killed'): void {
   for (const job of [...jobs].filter(isRunning)) {
     const why = status === 'lost' ? LOST : job.row.deadline && CLIENT_UNKNOWN;
-    endJob(session, job, status, why ? [textBlock(why)] : []);
+    endJob(session, job, { status, is_unknown: why !== null }, why ? [textBlock(why)] : []);
   }
 }
 
-/** Gives each job that has ended its notice, after the last message. */
-export function placeNotices(session: SessionState, window: Window): void {
-  const told_at = session.counters.history.length;
-  for (const job of [...session.jobs.values()].filter((job) => !isRunning(job))) {
-    updateJob(session, job, { told_at, has_notice: true });
-    const { id, name, status } = job.row;
-    window.notices.push({ id, name, status, told_at });
+/** Gives each job that has ended its notice, after all that the turn's requests have had so far. */
+export function placeNotices(session: SessionState, turn: TurnState, window: Window): void {
+  const ended = [...session.jobs.values()].filter((job) => !isRunning(job));
+  // A steer that is being sent as a message has no position yet, so nothing can be placed after it.
+  if (ended.length === 0 || [...turn.placed.values()].some(({ anchor }) => anchor === null)) return;
+  const { history, steer_count } = session.counters;
+  const after_steer =
+    (unsettledSteers(turn).find(({ status }) => status === 'pending')?.position ?? steer_count + 1) - 1;
+  for (const job of ended.sort((a, b) => Date.parse(a.row.ended_at ?? '') - Date.parse(b.row.ended_at ?? ''))) {
+    const { id, status, is_unknown } = job.row;
+    updateJob(session, job, { told_at: history.length, after_steer });
+    window.notices.push({ id, status, is_unknown, told_at: history.length, after_steer });
   }
 }
 

@@ -31,9 +31,7 @@ const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => (
 
 export function askModel(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
   const { settings, counters, server } = session;
-  // Notices come before a message's additions, so one placed in a retry would not extend the request before it.
-  if (!turn.attempts.hasAsked) placeNotices(session, prompt.window);
-  turn.attempts.hasAsked = true;
+  placeNotices(session, turn, prompt.window);
   drain(session, turn, prompt.window);
   const owner = { ...settings, history: counters.history };
   const { request: rendered, ...marks } = render(owner, prompt.window, additionsOf(turn, prompt));

@@ -78,19 +78,19 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
 }
 
 function takeJobReport(session: SessionState, job: Job, report: CallReport): void {
-  if (report.type === 'tool_output') {
-    addOutput(job, report.text);
-    showOutput(session, activeTurnId(session, job), report);
-  } else if (report.type === 'tool_done') {
-    const { isError, content } = report;
-    const repeats = job.row.name === 'bash' && job.output.text !== '';
-    endJob(
-      session,
-      job,
-      isError ? 'error' : 'ok',
-      repeats ? [textBlock(unstreamedPart(textOf(content), isError))] : content,
-    );
-  } else endJob(session, job, 'error', [textBlock(`No result ${inTime(session)} The outcome is unknown.`)]);
+  switch (report.type) {
+    case 'tool_output':
+      addOutput(job, report.text);
+      return showOutput(session, activeTurnId(session, job), report);
+    case 'tool_done': {
+      const { isError, content } = report;
+      const repeats = job.row.name === 'bash' && job.output.text !== '';
+      const rest = repeats ? [textBlock(unstreamedPart(textOf(content), isError))] : content;
+      return endJob(session, job, { status: isError ? 'error' : 'ok' }, rest);
+    }
+    case 'deadline_passed':
+      return endJob(session, job, { status: 'error', is_unknown: true }, [textBlock(`No result ${inTime(session)}`)]);
+  }
 }
 
 function showOutput(

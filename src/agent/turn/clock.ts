@@ -1,6 +1,6 @@
 import { type Clock, isPaused, runningCalls, type TurnState } from './state.ts';
 
-export const readClock = ({ total, startedAt }: Clock, now: number): number => total + now - (startedAt ?? now);
+export const readClock = ({ total, startedAt }: Clock, now: number): number => total + (now - (startedAt ?? now));
 
 export const clockShouldRun = (turn: TurnState): boolean => runningCalls(turn).length > 0 && !isPaused(turn);
 

@@ -57,7 +57,8 @@ function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
     const { state, name } = call.row;
     if (state === 'finished') continue;
     if (!isFirst && !call.readOnly) break;
-    if (state === 'waiting' && skips) return { type: 'skip_call', call };
+    const isCutShort = call.check === 'running' && hasPending(turn, 'killsCalls');
+    if ((state === 'waiting' && skips) || isCutShort) return { type: 'skip_call', call };
     const needsApproval = state === 'planned' && call.check === 'passed' && approval.includes(name);
     if (needsApproval && !skips) return { type: 'ask_approval', call };
     if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused)
@@ -69,12 +70,13 @@ function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
 }
 
 /** No call can start. A steer may yet end the wait for those that are running. */
-function nextForWaiting(turn: TurnState, { jobs, maxJobs, now }: TurnContext): Action | undefined {
+function nextForWaiting(turn: TurnState, { jobs, maxJobs, max_steps, now }: TurnContext): Action | undefined {
   const call = turn.calls.find(isWaitForJob);
   if (call?.job && (hasPending(turn) || !isRunning(jobs.get(call.job.id)))) return { type: 'end_wait', call };
   if (!clockShouldRun(turn) || readClock(turn.clock, now) < dueAt(turn)) return undefined;
   const fits = [...jobs.values()].filter(isRunning).length + runningCalls(turn).length <= maxJobs;
-  return fits ? { type: 'move_calls' } : undefined;
+  // After the last step, a move would only get the calls killed.
+  return fits && turn.row.steps < max_steps ? { type: 'move_calls' } : undefined;
 }
 
 function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: TurnContext): boolean {

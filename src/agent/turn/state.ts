@@ -25,8 +25,8 @@ export interface TurnState {
   readonly placed: Map<string, PlacedSteer>;
   /** What the turn is waiting for, apart from calls. */
   activity?: Activity | undefined;
-  /** How asking for the next reply has gone so far. */
-  attempts: { failed: number; hasAsked?: boolean; overflowed?: boolean; droppedThinking?: boolean };
+  /** What has gone wrong so far in asking for the next reply. */
+  attempts: { failed: number; overflowed?: boolean; droppedThinking?: boolean };
   readonly clock: Clock;
   compaction?: Compaction | undefined;
   /** Set when the model has failed for good. */
@@ -94,7 +94,7 @@ export interface Job {
 
 /** Measures how long steers have waited, in milliseconds. It runs only while a call does, and not during a pause. */
 export interface Clock {
-  /** Its reading when it was last stopped. */
+  /** Its reading at `startedAt`, which is undefined while it is stopped. */
   total: number;
   startedAt?: number | undefined;
   /** Its reading when each steer was accepted, by id. */
@@ -126,7 +126,7 @@ export const wordsOf = (turn: TurnState, steer: SteerRow) => steer.content ?? tu
 export const unsettledSteers = (turn: TurnState): SteerRow[] =>
   [...turn.steers.values()].filter((steer) => steer.settled_at === null);
 
-/** Whether a steer is pending, with this rule if one is given. So a retraction takes a steer's effect back. */
+/** Whether a steer is pending, with this rule if one is given.  */
 export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boolean {
   for (const { status, intent } of steers.values())
     if (status === 'pending' && (!rule || INTENTS[intent][rule])) return true;

@@ -91,6 +91,31 @@ describe('a command started in the background', () => {
     expect(await session.list('/jobs')).toMatchObject([{ status: 'running' }]);
   });
 
+  test('can be read in a fork from before the source read it', async () => {
+    const app = await start();
+    const { session, events, turn, job } = await setUp(app);
+    session.write('go', '');
+    await events.next('job.ended');
+    const read = async (who) => {
+      app.model.script({ tools: [jobCall('read', job.id)] });
+      await who.run();
+      return firstResultOf(app.model.last);
+    };
+    const inSource = await read(session);
+    expect(await read(app.wrap(await session.ok('POST', '/fork', { turn_id: turn.id }, 201)))).toBe(inSource);
+  });
+
+  test('with bad input gets its error at once, and makes no job', async () => {
+    const app = await start();
+    const session = await app.session({ background_jobs: true });
+    app.model.script({ tools: [background('true', { timeout_ms: 1e12 })] });
+    await session.run();
+    expect([firstResultOf(app.model.last), await session.list('/jobs')]).toEqual([
+      expect.stringContaining('timeout_ms'),
+      [],
+    ]);
+  });
+
   test('gets a clear error past the limit', async () => {
     const app = await start({ maxJobs: 1 });
     const { session, job } = await setUp(app);

@@ -58,7 +58,7 @@ describe('a turn that has moved a call', () => {
     expect(noticesOf(app.model.last)).toEqual([`${job.id} error`]);
   });
 
-  test('keeps a notice out of a retry, which must extend the attempt before it', async () => {
+  test('puts a notice after the marker in a retry, which must extend the attempt before it', async () => {
     const { app, session, turn, run, job, events } = await setUp();
     const before = gate();
     app.model.script({ tools: [app.hold.call()] }, { before, status: 529 });
@@ -71,9 +71,9 @@ describe('a turn that has moved a call', () => {
     await events.next('job.ended');
     before.open();
     await session.wait(turn);
-    const [failed, retry, last] = app.model.requests.slice(3);
+    const [failed, retry] = app.model.requests.slice(3);
     assertExtends(failed, retry);
-    expect(noticesOf(last)).toEqual([`${job.id} ok`]);
+    expect(noticesOf(retry)).toEqual([`${job.id} ok`]);
   });
 
   test.for([
@@ -113,6 +113,22 @@ describe('a turn that has moved a call', () => {
     run.finish();
     await session.wait(turn);
     expect(noticesOf(app.model.last)).toEqual([`${job.id} ok`]);
+  });
+
+  test('says after a summary that a job has ended', async () => {
+    const { app, session, finish } = await setUp();
+    await finish();
+    await session.ok('POST', '/compact?wait=true');
+    await session.run();
+    expect(textOf(app.model.last.messages[0].content)).toContain('Running jobs: none. All others have ended.');
+  });
+
+  test('tells the model how much of a flood was cut', async () => {
+    const { app, run, job, finish } = await setUp();
+    run.context.output('x'.repeat(1_000_000));
+    app.model.script({ tools: [jobCall('read', job.id)] });
+    await finish();
+    expect(firstResultOf(app.model.last)).toMatch(/of 10000\d\d characters cut/);
   });
 
   test("replays its job's events with their input", async () => {
@@ -234,12 +250,13 @@ describe("a client's call that is moved", () => {
   });
 
   test('keeps its deadline', async () => {
-    const { session, turn, rest, job } = await setUpClient({ wait_timeout_seconds: 1 });
+    const { app, session, turn, rest, job } = await setUpClient({ wait_timeout_seconds: 1 });
     rest.open();
     expect((await session.ended(turn)).reason).toBe('answered');
     expect(await session.get(`/jobs/${job.id}`)).toMatchObject({
       status: 'error',
       output: expect.stringContaining('No result came'),
     });
+    expect(textOf(app.model.last.last)).toContain('outcome is unknown');
   });
 });

@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { firstResultOf, noticesOf, withMovedCall } from '../../support/jobs.ts';
-import { markersOf, resultsOf, textOf } from '../../support/prompt.ts';
+import { assertExtends, markersOf, resultsOf, textOf } from '../../support/prompt.ts';
 import { canary, HeldTool } from '../../support/tools.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
@@ -177,6 +177,38 @@ describe('a redirect', () => {
     await session.steer('wrong branch', { intent: 'redirect' });
     expect((await session.wait(turn)).reason).toBe('answered');
     expect([run.context.signal.aborted, noticesOf(app.model.last)]).toEqual([true, [`${job.id} killed`]]);
+  });
+
+  test('brings the notice of what it killed, although it cut a reply that had not begun', async () => {
+    const { app, session } = await setUp();
+    const { turn, run } = await session.busy();
+    app.model.script({ before: gate() });
+    await session.steer('first', { max_wait_ms: 0 });
+    await app.model.request(2);
+    await session.steer('wrong branch', { intent: 'redirect' });
+    await session.wait(turn);
+    expect([run.context.signal.aborted, app.model.requests.length, noticesOf(app.model.last).length]).toEqual([
+      true,
+      3,
+      1,
+    ]);
+    assertExtends(app.model.requests[1], app.model.last);
+  });
+
+  test("does not wait for a plugin's check of a call", async () => {
+    const asked = gate();
+    const pre_tool_call = () => {
+      asked.open();
+      return gate();
+    };
+    const { app, session } = await setUp(
+      {},
+      { hookTimeoutMs: HOUR, plugins: [{ name: 'slow', hooks: { pre_tool_call } }] },
+    );
+    app.model.script({ tools: [app.hold.call()] });
+    await session.start();
+    await asked;
+    expect((await session.settled(await session.steer('no', { intent: 'redirect' }))).status).toBe('delivered');
   });
 
   test('kills at once in a paused turn, which stays paused', async () => {

@@ -91,6 +91,7 @@ test.each([
   ['and then moves it', { ...hurried, now: 100 }, 'move_calls'],
   ['but not during a pause', { ...hurried, now: 100, row: paused }, 'wait'],
   ['nor past the limit on jobs', { ...hurried, now: 100, jobs: ['running detached'], maxJobs: 1 }, 'wait'],
+  ['nor at the last step', { ...hurried, now: 100, row: { steps: 5 } }, 'wait'],
   ['nor past an approval', { ...hurried, now: 100, calls: ['deploy waiting'] }, 'wait'],
   ['an answered turn waits for a call that it moved', { row: answered, jobs: ['running'] }, 'wait'],
   ['and asks again once one has ended', { row: answered, jobs: ['running', 'ok'] }, 'ask_model'],
