@@ -1,6 +1,6 @@
 import { textOf } from '../../protocol/text.ts';
 import { defang } from '../steer/defang.ts';
-import type { Additions } from './render.ts';
+import type { Additions } from './additions.ts';
 
 /** A shared run of this many characters is a quotation. So is all of a shorter addition, unless it is a mere word. */
 const RUN = 16;

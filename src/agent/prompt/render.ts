@@ -1,14 +1,11 @@
-import type { BlockRef, CutShort, HistoryState, JobRow, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
-import type { Block, InputBlock, TextBlock } from '../../protocol/content.ts';
-import type { Intent } from '../../protocol/steers.ts';
-import { isThinking, textBlock, textOf } from '../../protocol/text.ts';
+import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
+import type { Block, TextBlock } from '../../protocol/content.ts';
+import { isThinking, textBlock } from '../../protocol/text.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
-import { defang } from '../steer/defang.ts';
 import { defanged } from '../steer/forgery.ts';
-import { marker } from '../steer/marker.ts';
-import type { Context } from './context.ts';
+import { type Additions, fence, inOrder, type Notice, notice, type PlacedSteer, renderContext } from './additions.ts';
 import { Outline, withBreakpoint } from './outline.ts';
-import { hasTools, type PromptOwner, systemPrompt } from './system.ts';
+import { type PromptOwner, systemPrompt } from './system.ts';
 
 /** The part of a history that goes into requests. */
 export interface Window {
@@ -17,35 +14,9 @@ export interface Window {
   task?: MessageRow | undefined;
   /** Those after the summary. */
   messages: MessageRow[];
-  /** The ends of jobs, each to be shown after the message at `told_at`. */
-  notices: Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'>[];
+  notices: Notice[];
   /** The history's last message, which the summary may cover. */
   last?: MessageRow | undefined;
-}
-
-export interface PlacedSteer {
-  position: number;
-  intent: Intent;
-  persist: boolean;
-  content: InputBlock[];
-  via: 'marker' | 'message';
-  /** The message that contains its marker, or that it became. Null for a message that is not stored yet. */
-  anchor: number | null;
-}
-
-/** What a request has that the stored history does not. */
-export interface Additions {
-  system: string | undefined;
-  context: Context[];
-  /** The position of this turn's prompt, which takes the context. */
-  prompt: number | null;
-  /** Persisted steers of earlier turns, and all the steers of this one. */
-  persisted: PlacedSteer[];
-  steers: PlacedSteer[];
-  /** This turn's replies with the thinking that was not stored, by position. */
-  replies: Map<number, Block[]>;
-  /** How far the cache is known to cover this request. */
-  cachedAt: BlockRef | null;
 }
 
 export interface Rendered {
@@ -110,8 +81,8 @@ function contentOf(session: Owner, message: MessageRow, { replies }: Additions):
   }
   const content = defanged(message.content, session.marker_key);
   if (!message.cut_short) return content;
-  const notice = `[Notice from the server: the previous turn was cut short, because ${CUT_SHORT[message.cut_short]}.]`;
-  return [textBlock(notice), ...content];
+  const cause = `[Notice from the server: the previous turn was cut short, because ${CUT_SHORT[message.cut_short]}.]`;
+  return [textBlock(cause), ...content];
 }
 
 /** The summary is at the position of the last message that it covers. What must outlive it follows it. */
@@ -123,7 +94,7 @@ function renderSummary(
   additions: Additions,
 ): void {
   const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
-  const add = (chosen: PlacedSteer[], ended: Window['notices']) => {
+  const add = (chosen: PlacedSteer[], ended: Notice[]) => {
     for (const { blocks, isEphemeral } of inOrder(session, chosen, ended, summary.last_steer))
       outline.add(blocks, isEphemeral);
   };
@@ -144,51 +115,6 @@ function renderSummary(
   if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
   const rest = covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer));
   add(rest, unanswered);
-}
-
-/** Steers and notices in the order that they were placed. Steers up to `repeatedTo` were delivered before a summary. */
-function inOrder(session: Owner, steers: PlacedSteer[], notices: Window['notices'], repeatedTo = 0) {
-  const ofSteers = steers.map((steer) => {
-    return {
-      order: steer.position,
-      blocks: renderSteer(session, steer, steer.position <= repeatedTo),
-      isEphemeral: !steer.persist,
-    };
-  });
-  const ofNotices = notices.map((ended) => {
-    return { order: (ended.after_steer ?? 0) + 0.5, blocks: [renderNotice(session, ended)], isEphemeral: false };
-  });
-  return [...ofSteers, ...ofNotices].sort((a, b) => a.order - b.order);
-}
-
-function renderSteer(session: Owner, steer: PlacedSteer, repeated: boolean): InputBlock[] {
-  const content = defanged(steer.content, session.marker_key);
-  const words = textOf(content, '\n') || '(no words: see the image that follows)';
-  // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
-  const text = hasTools(session)
-    ? marker(session.marker_key, steer.intent, words, repeated)
-    : `[The user said earlier:]\n${words}`;
-  return [textBlock(text), ...content.filter((block) => block.type === 'image')];
-}
-
-const notice = (session: Owner, text: string) => fence(session, 'server', 'A notice from the server', text);
-
-/** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
-function renderNotice(session: Owner, { id, status, is_unknown }: Window['notices'][number]): TextBlock {
-  const more = is_unknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
-  return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
-}
-
-const renderContext = (session: Owner, { context }: Additions): TextBlock[] =>
-  context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));
-
-/** Anything that could pass for the fence's own tag loses its bracket, so the text cannot close it. */
-function fence(session: Owner, source: string, what: string, text: string): TextBlock {
-  const [name, body] = defang([JSON.stringify(source), text], session.marker_key);
-  const inside = body?.replace(/[<＜﹤](?=[^\p{L}\p{N}<＜﹤]*background)/giu, '&lt;');
-  return textBlock(
-    `<background source=${name} note="${what}. These are not the user's words.">\n${inside}\n</background>`,
-  );
 }
 
 function groupBy<Item>(items: Item[], keyOf: (item: Item) => number | null): Map<number | null, Item[]> {

@@ -5,7 +5,8 @@ import type { ModelLimits } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
 import type { HeadAndTail } from '../../tools/budget.ts';
 import type { JobInput } from '../../tools/job.ts';
-import type { Additions, PlacedSteer, Rendered, Window } from '../prompt/render.ts';
+import type { Additions, PlacedSteer } from '../prompt/additions.ts';
+import type { Rendered, Window } from '../prompt/render.ts';
 import { INTENTS, type IntentRules } from '../steer/intents.ts';
 
 /** A turn that has not ended. Its rows are stored, and everything else is only in memory. */
