@@ -26,4 +26,5 @@ ALTER TABLE `session_counters` ADD `job_count` integer DEFAULT 0 NOT NULL;--> st
 ALTER TABLE `sessions` ADD `steer_max_wait_ms` integer;--> statement-breakpoint
 ALTER TABLE `sessions` ADD `background_jobs` integer DEFAULT false NOT NULL;--> statement-breakpoint
 ALTER TABLE `steers` ADD `max_wait_ms` integer;--> statement-breakpoint
+ALTER TABLE `summaries` ADD `last_reply` integer DEFAULT 0 NOT NULL;--> statement-breakpoint
 ALTER TABLE `summaries` ADD `jobs` text;

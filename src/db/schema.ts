@@ -171,6 +171,8 @@ export const summaries = sqliteTable(
     task: integer(),
     /** Steers up to this position had been delivered when it was written. */
     last_steer: integer().notNull(),
+    /** The position of the last reply that it covers. Notices that come after that are still shown. */
+    last_reply: integer().notNull().default(0),
     /** The ids of the jobs whose end the model had not been told of. */
     jobs: json().$type<string[]>(),
     text: text().notNull(),

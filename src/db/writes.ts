@@ -92,8 +92,8 @@ function copyHistory(db: Database, from: string, to: string, { length, summarise
     select session_id, position, 'message.completed', turn_id, created_at, position, '{}'
     from messages where session_id = ${to}`);
   db.run(sql`
-    insert into summaries (session_id, through, task, last_steer, jobs, text)
-    select ${to}, through, task, last_steer, jobs, text
+    insert into summaries (session_id, through, task, last_steer, last_reply, jobs, text)
+    select ${to}, through, task, last_steer, last_reply, jobs, text
     from summaries where session_id = ${from} and through = ${summarised}`);
 }
 

@@ -12,6 +12,8 @@ export function checkingInput<Input>(tool: Tool<Input>, { nullIsAbsent = false }
     async run(given, context) {
       compiled ??= compileSchema<Input>(tool);
       const fits = await compiled;
+      // The call may have been killed meanwhile. A plugin's own tests may call it with no signal.
+      if (context.signal?.aborted) return { content: '[interrupted]', is_error: true };
       // Defaults are filled in, and `run` may change what it is given, while the original is history.
       const input = structuredClone(nullIsAbsent ? withoutNulls(given) : given);
       if (fits(input)) return tool.run(input, context);

@@ -30,6 +30,15 @@ test('a file can be written, edited, found and read', async () => {
   expect(await call('read', { file_path: 'src/a.txt', view_range: [2, 2] })).toBe('二');
 });
 
+test('a call that is killed while its input is being checked does not run', async () => {
+  const [{ workdir }, kill] = [workspace(), new AbortController()];
+  const write = tools.find(({ name }) => name === 'write');
+  const written = write.run({ file_path: 'a.txt', content: 'a' }, { ...contextIn(workdir), signal: kill.signal });
+  kill.abort();
+  expect(await written).toEqual({ content: '[interrupted]', is_error: true });
+  expect(fs.readdirSync(workdir)).toEqual([]);
+});
+
 test('an image is read as an image block', async () => {
   const { call } = workspace({ 'dot.png': Buffer.from(PNG, 'base64') });
   expect(await call('read', { file_path: 'dot.png' })).toEqual([IMAGE]);

@@ -59,7 +59,7 @@ async function readWindow(read: Reads, id: string, history: HistoryState): Promi
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length);
-  const notices = history.has_job_tool ? await read.notices(id, summarised) : [];
+  const notices = history.has_job_tool ? await read.notices(id, summary?.last_reply ?? 0) : [];
   return { summary, task, messages, notices, last: messages.at(-1) ?? (await read.message(id, length)) };
 }
 

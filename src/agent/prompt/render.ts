@@ -101,7 +101,7 @@ function renderSummary(
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
   const isTask = ({ anchor, via }: PlacedSteer) => via === 'message' && anchor === task?.position;
 
-  const unanswered = notices.filter(({ told_at }) => told_at === summary.through);
+  const unanswered = notices.filter(({ told_at }) => (told_at ?? 0) <= summary.through);
 
   outline.open(summary.through, 'user', [
     fence(session, 'summary', 'A summary of the conversation so far', summary.text),

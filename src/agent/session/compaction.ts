@@ -51,10 +51,13 @@ function applySummary(session: SessionState, turn: TurnState, draft: SummaryDraf
   const task = [window.task, ...compaction.covered].find((message) => message?.position === turn.row.prompt);
   const last_steer = (unsettledSteers(turn)[0]?.position ?? session.counters.steer_count + 1) - 1;
   const jobs = session.counters.job_count > 0 ? [...session.jobs.keys()] : null;
-  window.summary = { session_id: session.settings.id, through, task: task?.position ?? null, last_steer, jobs, text };
+  const reply = compaction.covered.findLast(({ role }) => role === 'assistant');
+  const last_reply = reply?.position ?? window.summary?.last_reply ?? 0;
+  const session_id = session.settings.id;
+  window.summary = { session_id, through, task: task?.position ?? null, last_steer, last_reply, jobs, text };
   window.task = task;
   window.messages = window.messages.filter(({ position }) => position > through);
-  window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= through);
+  window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= last_reply);
   prompt.additions.cachedAt = null;
   turn.compaction = undefined;
 

@@ -33,13 +33,14 @@ export function recover(session: SessionState, work: OpenWork, end: TurnEnd): vo
     if (turn.row.started_at === null) enqueue(session, turn);
     else session.turn = turn;
   }
-  for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
-  killJobs(session, session.jobs.values(), 'lost');
   const active = session.turn;
+  // The discard is the first new event, since the id of a lost delta is only valid just before one.
   if (active?.row.draft_id) {
     emit(session, active.row.id, { type: 'message.discarded', message_id: active.row.draft_id, reason: end.reason });
     updateTurn(session, active, { draft_id: null });
   }
+  for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
+  killJobs(session, session.jobs.values(), 'lost');
   for (const turn of session.queue)
     if (turn.row.input?.has_additions && !unstored.has(turn.row.id)) endTurn(session, turn, RESTARTED);
   if (!active) return;

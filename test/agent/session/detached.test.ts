@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { gate } from '../../support/gate.ts';
 import { start, startProcess } from '../../support/harness.ts';
 import { background, firstResultOf, jobCall, noticesOf } from '../../support/jobs.ts';
 import { assertExtends, textOf } from '../../support/prompt.ts';
@@ -78,6 +79,18 @@ describe('a command started in the background', () => {
     expect(await session.list('/jobs')).toMatchObject([{ status }]);
     await session.run();
     expect(noticesOf(app.model.last)).toEqual([`${job.id} ${status}`]);
+  });
+
+  test("lets a viewer resume from a delta's id after a crash that loses both the reply and the job", async () => {
+    const app = await startProcess();
+    const { session, events } = await setUp(app);
+    app.model.script({ text: ['Half', gate()] });
+    await session.ok('POST', '/turns', { text: 'Go on' }, 202);
+    const { $id } = await events.next('text.delta', ({ text }) => text === 'Half');
+    await app.crash();
+    const resumed = await session.events('', { headers: { 'last-event-id': $id } });
+    await resumed.next('turn.ended');
+    expect(resumed.types).toEqual(['message.discarded', 'job.ended', 'turn.ended']);
   });
 
   test('is lost to a fork, which shares the cache, and runs on in its own session', async () => {

@@ -123,6 +123,26 @@ describe('a turn that has moved a call', () => {
     expect(textOf(app.model.last.messages[0].content)).toContain('Running jobs: none. All others have ended.');
   });
 
+  test('keeps a notice that no reply has followed through summaries, a restart and a fork', async () => {
+    const { app, session, turn, run, job } = await setUp();
+    app.model.script({ status: 401 });
+    run.finish();
+    await session.wait(turn);
+    for (let round = 0; round < 2; round++) {
+      app.model.script({ status: 401 });
+      await session.run();
+      await session.ok('POST', '/compact?wait=true');
+    }
+    await app.restart();
+    for (const who of [app.wrap(await session.ok('POST', '/fork', {}, 201)), session]) {
+      await who.run();
+      expect(noticesOf(app.model.last)).toEqual([`${job.id} ok`]);
+    }
+    await session.ok('POST', '/compact?wait=true');
+    await session.run();
+    expect(noticesOf(app.model.last)).toEqual([]);
+  });
+
   test('tells the model how much of a flood was cut', async () => {
     const { app, run, job, finish } = await setUp();
     run.context.output('x'.repeat(1_000_000));

@@ -1,75 +1,33 @@
-// Random commands against the real server, over a store that delays reads and commits, and fails commits, at random.
-// It scales like property.test.ts. A seed fixes the commands and the store's dice, but not the timing of sockets, so a
-// failure may take a few runs to come again.
-import assert from 'node:assert/strict';
+// Random commands, jobs and restarts against the real server, over a store that delays reads and commits and fails some.
+// A seed fixes the commands and the store's dice, but not the timing of sockets, so a failure may take a few runs to recur.
 import fs from 'node:fs';
-import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { databaseOf } from '../../db/connect.ts';
+import { numRuns, playSequences } from './property/run.ts';
 import { INVARIANTS } from './unreliable-store/invariants.ts';
-import { Play, Rig, wordsIn } from './unreliable-store/play.ts';
+import { JOB_INVARIANTS } from './unreliable-store/job-invariants.ts';
+import { Play } from './unreliable-store/play.ts';
+import { LONG_RUN_MUST_REACH, MUST_REACH, statesOf } from './unreliable-store/reach.ts';
+import { REQUEST_INVARIANTS } from './unreliable-store/request-invariants.ts';
+import { Rig } from './unreliable-store/rig.ts';
 import { SEQUENCES } from './unreliable-store/sequences.ts';
-
-const numRuns = Number(process.env.PROPERTY_RUNS || 20);
-const seed = Number(process.env.PROPERTY_SEED || 1);
-
-/** Every sequence searches the whole database, so it is replaced before it grows large. */
-const SEQUENCES_PER_RIG = 10;
+import { wordsIn } from './unreliable-store/words.ts';
 
 /** From this many sequences on, a run is long. */
 const LONG_RUN = 200;
 
-/** A run that never came to one of these would prove too little. */
-const MUST_REACH = ['turn storage_failed', 'turn answered', 'steer marker', 'steer promoted', '503 steer', 'tool run'];
-const LONG_RUN_MUST_REACH = [
-  ...['turn', 'edit', 'retract', 'pause', 'interrupt', 'approval'].map((does) => `503 ${does}`),
-  ...['steer message', 'steer retracted', 'steer interrupted', 'turn stopped', 'turn user'],
-  ...['steer.edited', 'turn.resumed', 'message.discarded', 'model.retrying', 'history.compacted'],
-];
-
-function check(played): void {
-  for (const [title, invariant] of Object.entries(INVARIANTS)) {
-    try {
-      invariant(played);
-    } catch (cause) {
-      throw new Error(`It does not hold that ${title}`, { cause });
-    }
-  }
-}
-
 const wordsOnDisk = (app) =>
   new Set(['', '-wal'].flatMap((end) => wordsIn(fs.readFileSync(databaseOf(app) + end, 'latin1'))));
 
-const statesOf = ({ play, receipts, turns, replay }): string[] => [
-  ...receipts.map(({ via, reason, status }) => `steer ${via ?? reason ?? status}`),
-  ...turns.map(({ reason, error }) => `turn ${error?.code ?? reason}`),
-  ...replay.map(({ type }) => type),
-  ...play.refused.map(({ status, does }) => `${status} ${does}`),
-  ...play.runs.map(() => 'tool run'),
-];
+async function play(rig, sequence) {
+  const game = new Play(rig);
+  return { play: game, ...(await game.run(sequence)), onDisk: wordsOnDisk(rig.app) };
+}
 
-test('steering keeps its promises while the store is slow and commits fail', { timeout: 0 }, async () => {
-  const reached: Record<string, number> = {};
-  let rig: Rig | undefined;
-  let uses = 0;
-  onTestFinished(() => rig?.app.dispose());
-
-  const property = fc.asyncProperty(SEQUENCES, async (sequence) => {
-    if (uses === 0) {
-      await rig?.app.dispose();
-      rig = await Rig.start();
-    }
-    const play = new Play(rig);
-    const played = { play, ...(await play.run(sequence)), onDisk: wordsOnDisk(rig.app) };
-    assert.deepEqual(rig.app.model.refusals, []);
-    check(played);
-    for (const state of statesOf(played)) reached[state] = (reached[state] ?? 0) + 1;
-    uses = (uses + 1) % SEQUENCES_PER_RIG;
-  });
+test('steering and jobs keep their promises while the store is slow and commits fail', { timeout: 0 }, async () => {
+  const invariants = { ...INVARIANTS, ...JOB_INVARIANTS, ...REQUEST_INVARIANTS };
   // A shorter sequence gives each commit other dice, so shrinking would lose the failure more often than explain it.
-  await fc.assert(property, { numRuns, seed, endOnFailure: true });
-
-  const isLong = numRuns >= LONG_RUN;
-  if (isLong) console.info(`${numRuns} sequences from seed ${seed} reached`, reached);
-  expect([...MUST_REACH, ...(isLong ? LONG_RUN_MUST_REACH : [])].filter((state) => !reached[state])).toEqual([]);
+  const reached = await playSequences({ sequences: SEQUENCES, Rig, play, invariants, statesOf, shrink: false });
+  const wanted = [...MUST_REACH, ...(numRuns >= LONG_RUN ? LONG_RUN_MUST_REACH : [])];
+  expect(wanted.filter((state) => !reached[state])).toEqual([]);
 });

@@ -25,7 +25,7 @@ function fatesOf(steer, turnReason: string | undefined): string[] {
 }
 
 /** With `in_tool_result`, a request that got no reply is extended inside its last result. */
-function assertGrows(earlier, later): void {
+export function assertGrows(earlier, later): void {
   const opened = ({ number, parts }) => ({
     number,
     parts: parts.flatMap(({ role, block, identity }) => {

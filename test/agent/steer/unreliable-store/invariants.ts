@@ -3,9 +3,9 @@
 import assert from 'node:assert/strict';
 import { textOf } from '../../../support/prompt.ts';
 import { story } from '../../events/story.ts';
-import { wordsIn } from './play.ts';
+import { wordsIn } from './words.ts';
 
-const SETTLING = ['steer.delivered', 'steer.promoted', 'steer.dropped', 'steer.retracted'];
+export const SETTLING = ['steer.delivered', 'steer.promoted', 'steer.dropped', 'steer.retracted'];
 
 const idsOf = (items) => items.map(({ id }) => id).sort();
 const byId = (items, id) => items.find((item) => item.id === id);
@@ -22,9 +22,12 @@ export const INVARIANTS = {
     assert.deepEqual([session.status, turns.at(-1).reason], ['idle', 'answered']);
   },
 
-  'a turn fails only for a failed commit or the model, and none is taken for the victim of a restart'({ turns }) {
+  'a turn fails only for a failed commit or the model, and none is wrongly taken for the victim of a restart'({
+    play,
+    turns,
+  }) {
     for (const { reason, error } of turns) {
-      assert.notEqual(reason, 'server_restart');
+      if (!play.restarts) assert.notEqual(reason, 'server_restart');
       if (reason === 'internal_error') assert.equal(error.code, 'storage_failed', error.message);
     }
   },
@@ -38,7 +41,7 @@ export const INVARIANTS = {
         [`steer.${status}`],
       );
       assert.equal(status === 'retracted', Boolean(byId(play.steers, id).retracted));
-      assert.notEqual(reason, 'server_restart', "A failed commit lost a steer's words");
+      if (!play.restarts) assert.notEqual(reason, 'server_restart', "A failed commit lost a steer's words");
     }
   },
 
@@ -93,7 +96,7 @@ export const INVARIANTS = {
     for (const { id, wasCommitted } of play.runs) {
       assert.ok(wasCommitted, `${id} ran before its commit`);
       const finished = replay.filter(({ type, call_id }) => type === 'tool.finished' && call_id === id);
-      assert.match(finished.map(({ outcome }) => outcome).join(), /^(ok|interrupted)$/);
+      assert.match(finished.map(({ outcome }) => outcome).join(), /^(ok|interrupted|background)$/);
     }
   },
 

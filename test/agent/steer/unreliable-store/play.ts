@@ -1,124 +1,134 @@
 // Plays one sequence over HTTP against a server whose store is slow and fails. Any commit may end the active turn, so
 // unlike ../property/play.ts this predicts nothing: it only notes what was acknowledged, refused, run and seen.
 import assert from 'node:assert/strict';
-import { App } from '../../../support/app.ts';
+import type { ToolContext } from '../../../../src/tools/tool.ts';
 import { gate, Watch } from '../../../support/gate.ts';
 import type { ModelRequest } from '../../../support/model.ts';
 import type { Reply } from '../../../support/reply.ts';
 import type { TestSession } from '../../../support/session.ts';
-import { UnreliableStore } from '../../../support/store.ts';
-import { EventStream } from '../../../support/stream.ts';
 import { resumed, seeded } from '../../events/story.ts';
+import { BULKY } from '../property/rig.ts';
+import { callOf, TOOLS } from './calls.ts';
+import type { Rig } from './rig.ts';
+import { Viewer } from './viewer.ts';
+import { newWord, wordsIn } from './words.ts';
 
-const TOOL_OF = { held: 'work', quick: 'work', approval: 'risky', client: 'scan' };
-const SESSION = {
-  tools: ['work', 'risky'],
-  approval: ['risky'],
-  client_tools: [{ name: 'scan', input_schema: { type: 'object' } }],
-};
-
-/** Everything that a person says is one unique word, such as `<steer-7>`. */
-export const wordsIn = (text: string): string[] => text.match(/<(?:prompt|context|steer)-\d+>/g) ?? [];
-let wordCount = 0;
-const newWord = (kind: string) => `<${kind}-${++wordCount}>`;
-
-/** Starting a server costs more than a sequence does, so one rig serves many, each in a session of its own. */
-export class Rig {
-  readonly store = new UnreliableStore();
-  app: App;
-  play: Play;
-
-  static async start(): Promise<Rig> {
-    const rig = new Rig();
-    rig.app = await App.create();
-    rig.app.model.fallback = (request) => rig.play.modelAsked(request);
-    const run = (input, { signal }) => rig.play.toolStarted(input, signal);
-    const tools = SESSION.tools.map((name) => ({ name, input_schema: { type: 'object' }, run }));
-    await rig.app.listen({ tools, sandbox: 'off', idleEvictMs: 5, wrapStore: rig.store.wrap });
-    return rig;
-  }
+interface Run {
+  id: string;
+  wasCommitted: boolean;
+  /** How many events the viewer had seen when the run's signal was aborted. */
+  abortedAt?: number;
 }
+
+/** The key in `#held` of a model call, where a tool run has its call's id. */
+const MODEL = 'model';
 
 export class Play {
   /** Those that were acknowledged. A steer's `words` are its first and those of each acknowledged edit. */
   readonly turns: { id: string; prompt?: string }[] = [];
-  readonly steers: { id: string; persist: boolean; words: string[]; retracted?: boolean }[] = [];
+  readonly steers: { id: string; persist: boolean; words: string[]; max_wait_ms?: number; retracted?: boolean }[] = [];
   readonly contexts: string[] = [];
   /** Requests that got a 503 or a 409, with the words that they held. */
   readonly refused: { does: string; status: number; words: string[] }[] = [];
+  /** In the order that they were made, each with the rig's `turnId`, `start` and `order`. */
   readonly requests: ModelRequest[] = [];
-  readonly runs: { id: string; wasCommitted: boolean }[] = [];
+  readonly runs: Run[] = [];
+  /** By call id, what a held tool printed and gave as its result. */
+  readonly outputs = new Map<string, string[]>();
+  readonly viewer = new Viewer();
+  /** A job of an earlier session on the same server, if there was one. */
+  readonly foreignJobId: string;
+  /** The jobs that a DELETE killed, and the turns that an interrupt with `kill_jobs` ended. */
+  readonly deletedJobs: string[] = [];
+  readonly killedAllIn: string[] = [];
+  restarts = 0;
   readonly #rig: Rig;
   readonly #watch = new Watch();
   /** What ends each model call and tool run that is waiting for the test. */
-  readonly #held = new Set<(action) => void>();
-  /** One viewer's connections, each resumed from the last id of those before. */
-  readonly #streams: EventStream[] = [];
+  readonly #held = new Set<{ key: string; end(action): void }>();
+  readonly #answers: Promise<void>[] = [];
   #session: TestSession;
-  #isOver = false;
+  #following: Promise<void>;
+  /** Whether the model's last reply called no tool, so that its turn may be waiting for a job. */
+  #hasAnswered = false;
+  /** A server that is killed in this process takes a moment to stop, and nothing that it does then counts. */
+  #isKilled = false;
   #failure: unknown;
 
   constructor(rig: Rig) {
     this.#rig = rig;
+    this.foreignJobId = rig.play?.viewer.jobs[0]?.id ?? rig.play?.foreignJobId ?? 'job_unknown';
     rig.play = this;
   }
 
   get events() {
-    return this.#streams.flatMap(({ events }) => events);
+    return this.viewer.events;
   }
 
   /** Plays the actions, stops the failures, lets all work finish, runs one more turn, and gives what is then stored. */
-  async run({ storeSeed, failurePercent, actions }) {
+  async run({ storeSeed, failurePercent, fields, actions }) {
     const { app, store } = this.#rig;
-    this.#session = await app.session(SESSION);
+    this.#session = await app.session({ ...TOOLS, ...fields });
     Object.assign(store, { random: seeded(storeSeed), failurePercent });
-    const viewer = this.#inBackground(this.#follow());
+    this.#follow();
     try {
-      const answers = [];
       for (const action of [{ does: 'turn' }, ...actions]) {
-        answers.push(this.#inBackground(this[action.does](action)));
+        this.#answers.push(this.#inBackground(this[action.does](action)));
         if (action.hasty) continue;
-        await answers.at(-1);
+        await this.#answers.at(-1);
         await this.#rest();
       }
-      await Promise.all(answers);
+      await Promise.all(this.#answers);
       store.failurePercent = 0;
       await this.#finishWork();
       await this.turn({});
       await this.#finishWork();
       return await this.#readBack();
     } finally {
-      this.#isOver = true;
-      this.reconnect();
-      await viewer;
+      this.viewer.leave();
+      await this.#following;
     }
   }
 
-  /** The model's thinking quotes all that it is told, so storing that when it should not shows on the disk. */
+  /**
+   * The model's thinking quotes all that it is told, so storing that when it should not shows on the disk. Its text
+   * opens with the request's number, by which a stored reply is traced to its request.
+   */
   modelAsked(request: ModelRequest): Promise<Reply> {
     this.requests.push(request);
+    this.requests.sort((a, b) => a.order - b.order);
     const [reply, rest] = [gate<Reply>(), gate()];
-    const callOf = (kind: string, i: number) => {
-      const id = `toolu_${request.number}_${i}`;
-      return { id, name: TOOL_OF[kind], input: { id, kind } };
-    };
-    this.#hold(request.closed, (action) => {
+    this.#hold(MODEL, request.closed, (action) => {
       if (action.reply === 'overloaded') return reply.open({ status: 529 });
-      const tools = action.reply === 'calls' ? action.calls.map(callOf) : [];
-      reply.open({ thinking: `Told ${wordsIn(request.raw)}`, text: ['Half ', rest, 'whole.'], tools });
-      if (action.stallsMidway) this.#hold(request.closed, () => rest.open());
-      else rest.open();
+      const calls = action.reply === 'calls' ? action.calls : [];
+      const tools = calls.map((call, i) => callOf(`toolu_${request.number}_${i}`, call, request, this.foreignJobId));
+      const text = action.reply === 'empty' ? undefined : [`Reply ${request.number}: half `, rest, 'whole.'];
+      reply.open({ thinking: `Told ${wordsIn(request.raw)}`, text, tools });
+      const finish = () => {
+        this.#hasAnswered = tools.length === 0;
+        rest.open();
+      };
+      if (text && action.stallsMidway) this.#hold(MODEL, request.closed, finish);
+      else finish();
     });
     return reply;
   }
 
-  toolStarted({ id, kind }, signal: AbortSignal): Promise<string> | string {
+  toolStarted({ id, kind }, { signal, output }: ToolContext): Promise<string> | string {
     const isStart = ({ type, data }) => type === 'tool.started' && data.call_id === id;
-    this.runs.push({ id, wasCommitted: this.#rig.store.rows('event').some(isStart) });
-    if (kind !== 'held') return 'done';
+    const run: Run = { id, wasCommitted: this.#rig.store.rows('event').some(isStart) };
     const [result, aborted] = [gate<string>(), gate()];
-    signal.addEventListener('abort', () => aborted.open());
-    this.#hold(aborted, () => result.open('done'));
+    if (!this.#isKilled) this.runs.push(run);
+    signal.addEventListener('abort', () => {
+      run.abortedAt = this.events.length;
+      aborted.open();
+    });
+    if (kind !== 'held') return kind === 'bulky' ? BULKY : 'done';
+    output(this.#newOutput(id));
+    this.#hold(id, aborted, () => {
+      output(this.#newOutput(id));
+      result.open(this.#newOutput(id));
+    });
     return result;
   }
 
@@ -136,16 +146,21 @@ export class Play {
     if (turn) this.turns.push({ id: turn.id, prompt: body.text });
   }
 
-  async steer({ intent, persist }) {
+  async steer({ intent, persist, max_wait_ms }) {
     const text = newWord('steer');
-    const receipt = await this.#send('steer', 'POST', '/steer', { text, intent, persist });
-    if (receipt) this.steers.push({ id: receipt.id, persist, words: [text] });
+    const receipt = await this.#send('steer', 'POST', '/steer', { text, intent, persist, max_wait_ms });
+    if (receipt) this.steers.push({ id: receipt.id, persist, words: [text], max_wait_ms });
     if (receipt?.promoted_turn_id) this.turns.push({ id: receipt.promoted_turn_id });
   }
 
   async edit({ back }) {
     const [steer, text] = [this.steers.at(-1 - back), newWord('steer')];
     if (steer && (await this.#send('edit', 'PATCH', `/steers/${steer.id}`, { text }))) steer.words.push(text);
+  }
+
+  async hurry({ back }) {
+    const steer = this.steers.at(-1 - back);
+    if (steer && (await this.#send('hurry', 'PATCH', `/steers/${steer.id}`, { max_wait_ms: 0 }))) steer.max_wait_ms = 0;
   }
 
   async retract({ back }) {
@@ -163,10 +178,48 @@ export class Play {
     if (turn) this.turns.push({ id: turn.id });
   }
 
+  async finishJob({ back }) {
+    const job = this.viewer.runningJobs.at(-1 - back);
+    if (job) await this.#finishJob(job);
+  }
+
+  async killJob({ back }) {
+    const job = this.viewer.jobs.at(-1 - back);
+    if (job) await this.#deleteJob(job.id);
+  }
+
+  async interrupt({ clear_queue, kill_jobs }) {
+    const turn = await this.#send('interrupt', 'POST', '/interrupt', { clear_queue, kill_jobs });
+    if (turn && kill_jobs) this.killedAllIn.push(turn.id);
+  }
+
   pause = () => this.#send('pause', 'POST', '/pause');
   resume = () => this.#send('resume', 'POST', '/resume');
-  interrupt = ({ clear_queue }) => this.#send('interrupt', 'POST', '/interrupt', { clear_queue });
-  reconnect = () => this.#streams.at(-1)?.close();
+  reconnect = () => this.viewer.reconnect();
+  shutdown = () => this.#restart('stop');
+  crash = () => this.#restart('kill');
+
+  /** Requests under way are answered first, so that it is known which of them were acknowledged. */
+  async #restart(how: 'stop' | 'kill'): Promise<void> {
+    const { app, store } = this.#rig;
+    const { failurePercent } = store;
+    await Promise.all(this.#answers);
+    this.viewer.leave();
+    await this.#following;
+    this.restarts++;
+    this.#isKilled = how === 'kill';
+    await app[how]();
+    this.#isKilled = false;
+    store.failurePercent = 0;
+    await app.listen();
+    store.failurePercent = failurePercent;
+    this.#follow();
+  }
+
+  #follow(): void {
+    const following = this.viewer.follow(this.#rig.app, this.#session.path, () => this.#watch.changed());
+    this.#following = this.#inBackground(following);
+  }
 
   /** Gives the body of a success, or undefined for a conflict or a failed commit. */
   async #send(does: string, method: string, route: string, body?: object) {
@@ -194,86 +247,89 @@ export class Play {
     });
   }
 
-  /** Follows the session as a client does. A failed commit ends the stream, and may refuse the next. */
-  async #follow(): Promise<void> {
-    while (!this.#isOver) {
-      const abort = new AbortController();
-      const headers = { 'last-event-id': this.events.findLast(({ $id }) => $id)?.$id ?? '0' };
-      const route = `${this.#session.path}/events`;
-      const response = await this.#rig.app.fetch('GET', route, undefined, { headers, signal: abort.signal });
-      if (response.status !== 200) {
-        assert.equal(response.status, 503, await response.text());
-        continue;
-      }
-      const stream = new EventStream(response, abort);
-      stream.onChange = () => this.#watch.changed();
-      this.#streams.push(stream);
-      if (this.#isOver) stream.close();
-      await stream.ended;
-    }
-  }
-
-  #hold(abandoned: Promise<unknown>, end: (action) => void): void {
-    this.#held.add(end);
-    void abandoned.then(() => this.#held.delete(end));
+  #hold(key: string, abandoned: Promise<unknown>, end: (action) => void): void {
+    const held = {
+      key,
+      end: (action) => {
+        this.#held.delete(held);
+        end(action);
+      },
+    };
+    if (key === MODEL) this.#hasAnswered = false;
+    this.#held.add(held);
+    void abandoned.then(() => this.#held.delete(held));
     this.#watch.changed();
   }
 
-  #of(type: string) {
-    return this.events.filter((event) => event.type === type);
+  #newOutput(callId: string): string {
+    const word = newWord('output');
+    this.outputs.set(callId, [...(this.outputs.get(callId) ?? []), word]);
+    return word;
   }
 
   get #hasOpenTurn(): boolean {
-    const ended = this.#of('turn.ended').map(({ turn }) => turn.id);
+    const ended = this.viewer.of('turn.ended').map(({ turn }) => turn.id);
     const seen = this.events.flatMap(({ turn, steer }) => turn?.id ?? steer?.promoted_turn_id ?? []);
     return [...this.turns.map(({ id }) => id), ...seen].some((id) => !ended.includes(id));
   }
 
-  get #isPaused(): boolean {
-    const last = this.events.findLast(({ turn }) => turn?.started_at);
-    return last?.type === 'turn.paused';
+  /** What ends the thing that the turn is waiting for. The viewer lags, so it may come too late. */
+  get #unblocker(): ((action) => unknown) | undefined {
+    const { jobs, runningJobs, awaitedJob, openCall: call, isPaused } = this.viewer;
+    const held = [...this.#held].find(({ key }) => !jobs.some(({ call_id }) => call_id === key));
+    if (held) return held.end;
+    if (isPaused) return this.resume;
+    if (call?.for === 'result') return () => this.#postResult(call.call_id);
+    if (call?.for === 'approval')
+      return ({ approved }) => this.#send('approval', 'POST', `/tool_calls/${call.call_id}/approval`, { approved });
+    const job = awaitedJob ?? runningJobs.find(({ detached }) => this.#hasAnswered && !detached);
+    return job && (() => this.#finishJob(job));
   }
 
-  get #waitingCall() {
-    const last = this.events.findLast(({ type }) => type.startsWith('tool.'));
-    return last?.type === 'tool.waiting' ? last : undefined;
-  }
-
-  /** Gives whether the turn was waiting for the test. The viewer lags, so the answer may come too late. */
+  /** Gives whether the turn was waiting for the test. */
   async #unblock(action): Promise<boolean> {
-    const [[end], call] = [this.#held, this.#waitingCall];
-    if (end) {
-      this.#held.delete(end);
-      end(action);
-    } else if (this.#isPaused) await this.resume();
-    else if (call) {
-      const body = call.for === 'approval' ? { approved: action.approved } : { text: 'scanned' };
-      await this.#send(call.for, 'POST', `/tool_calls/${call.call_id}/${call.for}`, body);
-    } else return false;
-    return true;
+    const unblocker = this.#unblocker;
+    await unblocker?.(action);
+    return Boolean(unblocker);
+  }
+
+  #postResult(callId: string): Promise<unknown> {
+    return this.#send('result', 'POST', `/tool_calls/${callId}/result`, { text: newWord('output') });
+  }
+
+  /** A command has no gate, so it is killed. So is a tool that was moved before it could start. */
+  async #finishJob({ id, name, call_id }): Promise<void> {
+    const held = [...this.#held].find(({ key }) => key === call_id);
+    if (held) held.end({});
+    else if (name === 'scan') await this.#postResult(call_id);
+    else await this.#deleteJob(id);
+  }
+
+  async #deleteJob(id: string): Promise<void> {
+    if (await this.#send('killJob', 'DELETE', `/jobs/${id}`)) this.deletedJobs.push(id);
   }
 
   /** Waits until the server can do no more by itself. If it never gets there, a turn is stuck. */
   #rest(): Promise<unknown> {
-    return this.#until(
-      'the server to come to rest',
-      () => this.#held.size > 0 || this.#waitingCall || this.#isPaused || !this.#hasOpenTurn,
-    );
+    return this.#until('the server to come to rest', () => this.#unblocker || !this.#hasOpenTurn);
   }
 
   async #finishWork(): Promise<void> {
-    for (let steps = 0; this.#hasOpenTurn; steps++) {
+    for (let steps = 0; this.#hasOpenTurn || this.viewer.runningJobs.length > 0; steps++) {
       assert.ok(steps < 1000, 'The work never ends');
-      await this.#unblock({ reply: 'answer', approved: true });
+      if (this.#hasOpenTurn) await this.#unblock({ reply: 'answer', approved: true });
+      else await this.finishJob({ back: 0 });
       await this.#rest();
     }
   }
 
   async #readBack() {
     const session = await this.#session.get();
-    const [receipts, turns, messages] = await Promise.all(['/steers', '/turns', '/messages'].map(this.#session.list));
+    const lists = ['/steers', '/turns', '/messages', '/jobs'].map(this.#session.list);
+    const [receipts, turns, messages, listed] = await Promise.all(lists);
+    const jobs = await Promise.all(listed.map(({ id }) => this.#session.get(`/jobs/${id}`)));
     const replay = await resumed(this.#session, '0', session.last_event_id);
     await this.#until('the last event', () => this.events.some(({ $id }) => $id === session.last_event_id));
-    return { session, receipts, turns, messages, replay };
+    return { session, receipts, turns, messages, jobs, replay };
   }
 }

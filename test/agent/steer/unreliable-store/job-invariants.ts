@@ -1,0 +1,135 @@
+// What must be true of the lives of jobs. Each check gets what those of invariants.ts get.
+import assert from 'node:assert/strict';
+import { textOf } from '../../../support/prompt.ts';
+import { SETTLING } from './invariants.ts';
+import { MAX_JOBS } from './rig.ts';
+import { outputsIn } from './words.ts';
+
+/** Each event, with the jobs that were running just before it, and whether a steer was due. A stop overrides a pause. */
+function* withState(replay) {
+  const [running, pending] = [new Map(), new Map()];
+  let isPaused = false;
+  for (const event of replay) {
+    const steers = [...pending.values()];
+    const isHeld = isPaused && !steers.some(({ intent }) => intent === 'stop');
+    const isHurried = !isHeld && steers.some(({ max_wait_ms }) => max_wait_ms === 0);
+    yield { event, running: [...running.values()], isHurried };
+    const { type, job, steer, turn } = event;
+    if (type === 'job.started') running.set(job.id, job);
+    if (type === 'job.ended') running.delete(job.id);
+    if (SETTLING.includes(type)) pending.delete(steer.id);
+    else if (steer) pending.set(steer.id, steer);
+    if (turn?.started_at) isPaused = type === 'turn.paused';
+  }
+}
+
+export const callsOf = (messages) =>
+  messages.flatMap(({ content }) => content).filter(({ type }) => type === 'tool_use');
+
+export const JOB_INVARIANTS = {
+  'every job starts once and ends once, and stays as it ended'({ jobs, replay }) {
+    const events = replay.filter(({ job }) => job);
+    assert.equal(events.length, 2 * jobs.length);
+    for (const { output: _, ...job } of jobs) {
+      assert.deepEqual(
+        events.filter((event) => event.job.id === job.id).map((event) => [event.type, event.job]),
+        [
+          ['job.started', { ...job, status: 'running', ended_at: null }],
+          ['job.ended', job],
+        ],
+      );
+    }
+  },
+
+  'no moved call runs after its turn'({ replay }) {
+    for (const { event, running } of withState(replay)) {
+      if (event.type !== 'turn.ended') continue;
+      assert.deepEqual(
+        running.filter(({ turn_id, detached }) => turn_id === event.turn.id && !detached),
+        [],
+      );
+    }
+  },
+
+  'no more jobs run at once than the limit'({ replay }) {
+    for (const { running } of withState(replay)) assert.ok(running.length <= MAX_JOBS, `${running.length} ran`);
+  },
+
+  'a call is moved only for a steer that is due, which waits for none while there is room for a job'({ replay }) {
+    const slow = replay.filter(({ type, input }) => type === 'tool.started' && ['held', 'client'].includes(input.kind));
+    for (const { event, running, isHurried } of withState(replay)) {
+      if (event.outcome === 'background') assert.ok(isHurried, `${event.call_id} was moved`);
+      if (event.outcome === 'ok' && slow.some(({ call_id }) => call_id === event.call_id))
+        assert.ok(!isHurried || running.length === MAX_JOBS, `A steer waited for ${event.call_id}`);
+    }
+  },
+
+  'a receipt has the `max_wait_ms` that was last acknowledged'({ play, receipts }) {
+    for (const { id, max_wait_ms = null } of play.steers)
+      assert.equal(receipts.find((receipt) => receipt.id === id).max_wait_ms, max_wait_ms);
+  },
+
+  "a redirect kills its turn's running and moved calls"({ replay }) {
+    const [open, doomed] = [new Set(), new Set()];
+    for (const { event, running } of withState(replay)) {
+      const { type, call_id, name, job, steer, outcome } = event;
+      if (type === 'tool.started' && name !== 'job') open.add(call_id);
+      if (type === 'tool.finished') open.delete(call_id);
+      if (type === 'steer.pending' && steer.intent === 'redirect')
+        for (const id of [...open, ...running.flatMap((each) => (each.detached ? [] : each.id))]) doomed.add(id);
+      else if (type === 'tool.finished' && doomed.delete(call_id)) assert.equal(outcome, 'interrupted');
+      else if (type === 'job.ended' && doomed.delete(job.id)) assert.equal(job.status, 'killed');
+      else if (type === 'message.completed') assert.deepEqual([...doomed], []);
+    }
+  },
+
+  'an interrupt kills a detached job if it says `kill_jobs`, and nothing else does unasked'({
+    play,
+    jobs,
+    messages,
+    replay,
+  }) {
+    const asked = callsOf(messages).flatMap(({ input }) => (input.action === 'kill' ? input.id : []));
+    for (const { id } of jobs.filter(({ detached, status }) => detached && status === 'killed'))
+      assert.ok(
+        [...asked, ...play.deletedJobs].includes(id) || play.killedAllIn.length || play.restarts,
+        `${id} was killed`,
+      );
+    for (const { event, running } of withState(replay))
+      if (event.type === 'turn.ended' && play.killedAllIn.includes(event.turn.id)) assert.deepEqual(running, []);
+  },
+
+  "no event has a turn's id after that turn has ended"({ play }) {
+    const ended = new Set();
+    for (const { type, turn_id } of play.events) {
+      assert.ok(!ended.has(turn_id), `${type} came after the end of its turn`);
+      if (type === 'turn.ended') ended.add(turn_id);
+    }
+  },
+
+  "a killed tool's signal is aborted before anyone is told that it was killed"({ play }) {
+    for (const { id, abortedAt } of play.runs) {
+      const told = play.events.findIndex(({ job, call_id, outcome }) =>
+        job
+          ? job.call_id === id && ['killed', 'lost'].includes(job.status)
+          : call_id === id && outcome === 'interrupted',
+      );
+      assert.ok(told < 0 || abortedAt <= told, `${id} went on`);
+    }
+  },
+
+  'a job that ends well has all its output, and the model is given no part of it twice'({ play, jobs, messages }) {
+    for (const { call_id, name, output } of jobs.filter(({ status }) => status === 'ok')) {
+      if (name === 'work' && play.outputs.has(call_id)) assert.deepEqual(outputsIn(output), play.outputs.get(call_id));
+      if (name === 'scan' || name === 'bash') assert.equal(outputsIn(output).length, 1, output);
+    }
+    const given = outputsIn(messages.map(({ content }) => textOf(content)).join());
+    assert.deepEqual(given, [...new Set(given)]);
+  },
+
+  "the job tool does not know another session's job"({ play, messages }) {
+    const blocks = messages.flatMap(({ content }) => content);
+    for (const { id } of callsOf(messages).filter(({ input }) => input.id === play.foreignJobId))
+      assert.ok(blocks.find(({ tool_use_id }) => tool_use_id === id).is_error, `${id} was answered`);
+  },
+};
