@@ -55,8 +55,12 @@ export const JOB_INVARIANTS = {
     for (const { running } of withState(replay)) assert.ok(running.length <= MAX_JOBS, `${running.length} ran`);
   },
 
-  'a call is moved only for a steer that is due, which waits for none while there is room for a job'({ replay }) {
-    const slow = replay.filter(({ type, input }) => type === 'tool.started' && ['held', 'client'].includes(input.kind));
+  'a call is moved only for a steer that is due, which waits for none while there is room for a job'(played) {
+    const { replay, turns, session } = played;
+    // The calls of a turn's last step are not moved.
+    const spent = turns.filter(({ steps }) => steps >= session.max_steps).map(({ id }) => id);
+    const started = replay.filter(({ type, turn_id }) => type === 'tool.started' && !spent.includes(turn_id));
+    const slow = started.filter(({ input }) => ['held', 'client'].includes(input.kind));
     for (const { event, running, isHurried } of withState(replay)) {
       if (event.outcome === 'background') assert.ok(isHurried, `${event.call_id} was moved`);
       if (event.outcome === 'ok' && slow.some(({ call_id }) => call_id === event.call_id))
