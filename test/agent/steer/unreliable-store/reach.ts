@@ -8,7 +8,7 @@ export const MUST_REACH = [
 ];
 
 export const LONG_RUN_MUST_REACH = [
-  ...['turn', 'edit', 'retract', 'pause', 'interrupt', 'killJob'].map((does) => `503 ${does}`),
+  ...['turn', 'pause', 'interrupt', 'change'].map((does) => `503 ${does}`),
   ...['steer message', 'steer retracted', 'steer interrupted', 'turn stopped', 'turn user'],
   ...['steer.edited', 'turn.resumed', 'message.discarded', 'model.retrying', 'history.compacted'],
   ...['turn shutdown', 'turn server_restart', '409 killJob'],
@@ -16,6 +16,9 @@ export const LONG_RUN_MUST_REACH = [
   ...['read', 'wait', 'kill', 'told of an end', 'wrong id'].map((use) => `job tool ${use}`),
   ...['job ended after its turn', 'notice after a reply', 'summary lists jobs'],
 ];
+
+/** A failed commit of any one of these is too rare to count on, so they are counted together. */
+const CHANGES = ['edit', 'hurry', 'retract', 'killJob'];
 
 function statesOfJobs({ play, jobs, messages, replay }): string[] {
   const steps = play.requests.filter((request) => !isSummary(request));
@@ -42,6 +45,7 @@ export function statesOf(played): string[] {
     ...turns.map(({ reason, error }) => `turn ${error?.code ?? reason}`),
     ...replay.map(({ type }) => type),
     ...play.refused.map(({ status, does }) => `${status} ${does}`),
+    ...play.refused.filter(({ does }) => CHANGES.includes(does)).map(({ status }) => `${status} change`),
     ...play.runs.map(() => 'tool run'),
     ...statesOfJobs(played),
   ];
