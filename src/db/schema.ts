@@ -71,6 +71,8 @@ export const sessions = sqliteTable('sessions', {
   instructions: text(),
   steer_max_wait_ms: integer(),
   background_jobs: flag().default(false),
+  /** If the workdir was a git worktree when the session was made: its folder inside its repository. */
+  git_dir: text(),
 });
 
 /** The small part of a session that changes at every event. */

@@ -7,6 +7,8 @@ export interface ToolContext {
   readonly workdir: string;
   /** @internal The session's private home, for the sandbox. It may not exist yet. */
   readonly home?: string;
+  /** @internal If the workdir is a git worktree, its folder inside its repository, for the sandbox. */
+  readonly gitDir?: string | null;
   /** False if the session has turned its network off. */
   readonly network: boolean;
   /** Shows progress to whoever is watching, as `tool.output`. An interrupted call keeps it as its result. */

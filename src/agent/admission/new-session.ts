@@ -9,8 +9,10 @@ import type { CreateSession } from '../../protocol/sessions.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { now } from '../../time.ts';
+import { schemaFault } from '../../tools/schema.ts';
 import { hasTool } from '../../tools/toolbox.ts';
 import { admitWorkdir, copyWorkspace, homeOf, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
+import { findGitDir } from '../../tools/worktree.ts';
 import type { Runtime } from '../runtime.ts';
 import { newMarkerKey } from '../steer/marker.ts';
 
@@ -46,6 +48,7 @@ const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, sou
 
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<NewSession> {
   const { settings, toolbox } = runtime;
+  const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings.dataDir);
   const row: SettingsRow = {
     id: newId('ses'),
     created_at: now(),
@@ -55,7 +58,8 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     model: fields.model ?? settings.model,
     effort: fields.effort ?? null,
     instructions: fields.instructions ?? null,
-    workdir: fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings.dataDir),
+    workdir,
+    git_dir: workdir && (await findGitDir(workdir, settings.dataDir)),
     network: fields.network ?? true,
     tools: [...new Set(fields.tools ?? toolbox.names)],
     client_tools: fields.client_tools ?? [],
@@ -68,6 +72,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     background_jobs: fields.background_jobs ?? false,
   };
   checkTools(runtime, row);
+  await checkSchemas(row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
   await makeWorkspace(runtime, row);
   return { settings: row, counters: newCounters(row, EMPTY_HISTORY), changes: [] };
@@ -132,6 +137,13 @@ function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
   if (row.network || !toolbox.givesBareShell(row)) return;
   const advice = 'Install bubblewrap, or leave out bash.';
   throw new Refusal('sandbox_required', `network: only the sandbox can turn it off. ${advice}`);
+}
+
+async function checkSchemas({ client_tools }: SettingsRow): Promise<void> {
+  for (const tool of client_tools) {
+    const fault = await schemaFault(tool);
+    if (fault) throw new Refusal('invalid_request', `client_tools: ${fault}`);
+  }
 }
 
 /** These are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */

@@ -23,7 +23,7 @@ export type Effect =
   | { type: 'timer'; ms: number; report: Report };
 
 /** `isManaged` means that the server made the workdir. */
-type Workplace = Pick<Required<ToolContext>, 'workdir' | 'home' | 'network'> & { isManaged: boolean };
+type Workplace = { place: Omit<Required<ToolContext>, 'signal' | 'output'>; isManaged: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)

@@ -82,17 +82,17 @@ const askModel: Performer<'ask_model'> = async ({ request }, { runtime, signal, 
 };
 
 const runTool: Performer<'run_tool'> = async (effect, context) => {
-  const { call_id, tool, input, workdir, home, network, isManaged } = effect;
+  const { call_id, tool, input, place, isManaged } = effect;
   const { signal } = context;
   const output = (text: string) => context.report({ type: 'tool_output', call_id, text: String(text) });
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
   try {
     // A restored backup has sessions and no workspaces.
-    if (isManaged) await fs.mkdir(workdir, { recursive: true });
+    if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
     signal.throwIfAborted();
     // The input is part of a stored message, so the tool gets a copy.
-    const returned = await tool.run(structuredClone(input), { signal, workdir, home, network, output });
+    const returned = await tool.run(structuredClone(input), { ...place, signal, output });
     return { type: 'tool_done', call_id, ...(await admitOutput(returned)) };
   } catch (error) {
     return { type: 'tool_done', call_id, content: [textBlock(messageOf(error))], isError: true };

@@ -50,9 +50,10 @@ function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool,
   const { settings, server } = session;
   const { call_id } = call.row;
   const [workdir, home] = [workdirOf(settings, server.settings.dataDir), homeOf(settings, server.settings.dataDir)];
-  const workplace = { workdir, home, network: settings.network, isManaged: settings.workdir === null };
+  const place = { workdir, home, gitDir: settings.git_dir, network: settings.network };
+  const isManaged = settings.workdir === null;
   updateCall(session, turn, call, { state: 'running' });
-  setEffect(session, turn, `call:${call_id}`, { type: 'run_tool', call_id, tool, input, ...workplace });
+  setEffect(session, turn, `call:${call_id}`, { type: 'run_tool', call_id, tool, input, place, isManaged });
 }
 
 function detach(session: SessionState, turn: TurnState, call: Call, bash: Tool): void {

@@ -1,0 +1,1 @@
+ALTER TABLE `sessions` ADD `git_dir` text;

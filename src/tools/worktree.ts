@@ -1,0 +1,1 @@
+export const findGitDir = async (_workdir: string, _dataDir: string): Promise<string | null> => null;
