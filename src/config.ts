@@ -44,6 +44,8 @@ const Settings = z.strictObject({
   plugins: list(z.string()).describe('Bundled names, module paths or package names, in order'),
   hookTimeoutMs: whole(1, MAX_DELAY_MS).default(5000).describe('Time allowed for each call of a plugin hook'),
   contextTokens: whole(1).optional().describe("Input size at which to compact; by default 80% of the model's window"),
+  contextWindow: whole(512).optional().describe("The models' window in tokens, if the provider does not say"),
+  maxOutputTokens: whole(1).optional().describe("Longest reply in tokens; by default the model's limit"),
   sandbox: z.enum(['auto', 'required', 'off']).default('auto').describe('auto, required or off'),
   sandboxPaths: list(file).describe('More folders that a sandboxed command may read'),
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),

@@ -1,6 +1,7 @@
 import { type Logger, pino } from 'pino';
 import type { Settings } from './config.ts';
 import type { Event } from './protocol/events.ts';
+import type { ModelEvent } from './providers/provider.ts';
 
 export type { Logger };
 
@@ -21,5 +22,14 @@ export function logEvent(log: Logger, event: Event): void {
     log[error ? 'warn' : 'info'](fields, 'turn ended');
   } else if (event.type === 'model.retrying') {
     log.warn({ session_id, turn_id, attempt: event.attempt, code: event.error.code }, 'retrying the model');
+  } else if (event.type === 'history.omitted') {
+    log.warn({ session_id, turn_id, what: event.what }, 'left out what the provider rejects');
   } else if (event.type === 'marker.defanged') log.warn({ session_id, turn_id }, 'defanged a look-alike marker');
+}
+
+/** A provider's support asks for the id of the request. */
+export function logModelEvent(log: Logger, ids: object, event: ModelEvent): void {
+  if (event.type === 'begin') log.debug({ ...ids, provider_request_id: event.requestId }, 'the model began to answer');
+  if (event.type !== 'fault') return;
+  log.warn({ ...ids, provider_request_id: event.fault.requestId, code: event.fault.error.code }, 'a model call failed');
 }

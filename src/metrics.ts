@@ -1,18 +1,36 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Event } from './protocol/events.ts';
-import type { Steer } from './protocol/steers.ts';
-import type { Turn } from './protocol/turns.ts';
+import { type Event, PluginFailure } from './protocol/events.ts';
+import { Intent, type Steer } from './protocol/steers.ts';
+import { Outcome } from './protocol/tools.ts';
+import { ENDINGS, type Turn } from './protocol/turns.ts';
+import { NO_USAGE } from './protocol/usage.ts';
 
-/** What the server counts. Every label comes from a fixed set: none is an id, or a user's or a model's text. */
+type Labels = Record<string, string>;
+
+const SETTLED = ['delivered', 'promoted', 'dropped', 'retracted'];
+
+const kindOf = (field: string) => field.replace('_tokens', '');
+
+const SERIES = {
+  steers: SETTLED.flatMap((status) => Intent.options.map((intent) => ({ status, intent }))),
+  turns: Object.entries(ENDINGS).flatMap(([status, reasons]) => reasons.map((reason) => ({ status, reason }))),
+  tokens: Object.keys(NO_USAGE).map((field) => ({ kind: kindOf(field) })),
+  calls: Outcome.options.map((outcome) => ({ outcome })),
+};
+
+/**
+ * What the server counts. Every label comes from a fixed set: none is an id, or a user's or a model's text. Every
+ * series starts at 0, since an alert on its increase would miss a first value of 1.
+ */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #steers = this.#counter('steers_total', 'Steers settled', ['status', 'intent']);
-  readonly #turns = this.#counter('turns_total', 'Turns ended', ['status', 'reason']);
-  readonly #tokens = this.#counter('tokens_total', 'Tokens used by turns that have ended', ['kind']);
-  readonly #calls = this.#counter('tool_calls_total', 'Tool calls finished', ['outcome']);
-  readonly #retries = this.#counter('model_retries_total', 'Model calls that failed and were tried again', []);
-  readonly hookFailures = this.#counter('plugin_failures_total', 'Failed hook calls', ['plugin', 'hook', 'reason']);
-  readonly commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk', []);
+  readonly #steers = this.#counter('steers_total', 'Steers settled', SERIES.steers);
+  readonly #turns = this.#counter('turns_total', 'Turns ended', SERIES.turns);
+  readonly #tokens = this.#counter('tokens_total', 'Tokens used by turns that have ended', SERIES.tokens);
+  readonly #calls = this.#counter('tool_calls_total', 'Tool calls finished', SERIES.calls);
+  readonly #retries = this.#counter('model_retries_total', 'Model calls that failed and were tried again');
+  readonly hookFailures = this.#counter('plugin_failures_total', 'Failed hook calls', [], ['plugin', 'hook', 'reason']);
+  readonly commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk');
 
   readonly #delivery = new Histogram({
     name: 'midturn_steer_delivery_seconds',
@@ -23,6 +41,15 @@ export class Metrics {
   });
 
   openStreams = 0;
+
+  constructor() {
+    for (const intent of Intent.options) this.#delivery.zero({ intent });
+  }
+
+  addPlugin(plugin: string, hooks: string[]): void {
+    for (const hook of hooks)
+      for (const reason of PluginFailure.options) this.hookFailures.inc({ plugin, hook, reason }, 0);
+  }
 
   text(): Promise<string> {
     return this.#registry.metrics();
@@ -48,11 +75,12 @@ export class Metrics {
 
   #observeTurn({ status, reason, usage }: Turn): void {
     this.#turns.inc({ status, reason: reason ?? '' });
-    for (const [field, count] of Object.entries(usage))
-      this.#tokens.inc({ kind: field.replace('_tokens', '') }, Math.max(0, count));
+    for (const [field, count] of Object.entries(usage)) this.#tokens.inc({ kind: kindOf(field) }, Math.max(0, count));
   }
 
-  #counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({ name: `midturn_${name}`, help, labelNames, registers: [this.#registry] });
+  #counter(name: string, help: string, series: Labels[] = [], labelNames = Object.keys(series[0] ?? {})): Counter {
+    const counter = new Counter({ name: `midturn_${name}`, help, labelNames, registers: [this.#registry] });
+    for (const labels of series) counter.inc(labels, 0);
+    return counter;
   }
 }

@@ -80,11 +80,12 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const store = wrapStore?.(sqlite) ?? sqlite;
 
   const token = operatorToken(settings);
-  const anthropic = new AnthropicProvider(client, settings.modelTimeoutMs);
+  const anthropic = new AnthropicProvider(client, settings);
   const demo = demoProvider(settings.demoSeconds);
   const providerFor = (model: string) => (model === DEMO_MODEL ? demo : anthropic);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
   const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { db });
+  for (const { name, hooks } of loaded) metrics.addPlugin(name, Object.keys(hooks ?? {}));
   const onFailure = (failure: object) => metrics.hookFailures.inc({ ...failure });
   const plugins = new PluginHost(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);

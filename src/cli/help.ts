@@ -18,4 +18,4 @@ For chat and steer:
 Settings. Each is also a variable: --data-dir is MIDTURN_DATA_DIR.
 ${SETTINGS.map(({ flag, description }) => `  --${flag.padEnd(30)}${description}`).join('\n')}
 
-The model's client reads ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN and ANTHROPIC_BASE_URL.`;
+The model's client reads ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, HTTPS_PROXY and NO_PROXY.`;

@@ -3,24 +3,52 @@ import type { Block } from '../protocol/content.ts';
 /** About what a picture of 2000 px a side costs. */
 const IMAGE_TOKENS = 4000;
 
-export const tokensInText = (text: string): number => Math.ceil(Buffer.byteLength(text) / 4);
+/** Bytes in a token: as the limits on input count them, and as current models do. */
+const FOR_LIMITS = 4;
+export const TYPICAL_BYTES_PER_TOKEN = 2.5;
 
-function tokensInBlock(block: Block): number {
-  switch (block.type) {
-    case 'text':
-      return tokensInText(block.text);
-    case 'image':
-      return IMAGE_TOKENS;
-    case 'tool_use':
-      return tokensInText(JSON.stringify(block.input));
-    case 'tool_result':
-      return tokensIn(block.content);
-    case 'thinking':
-    case 'redacted_thinking':
-      return 0;
-  }
+export interface Size {
+  bytes: number;
+  images: number;
+  thinking: number;
 }
 
-/** A rough count, for content that the model has not yet counted. */
-export const tokensIn = (content: readonly Block[]): number =>
-  content.reduce((sum, block) => sum + tokensInBlock(block), 0);
+export function sizeOf(content: readonly Block[], size: Size = { bytes: 0, images: 0, thinking: 0 }): Size {
+  for (const block of content) {
+    if (block.type === 'text') size.bytes += Buffer.byteLength(block.text);
+    else if (block.type === 'image') size.images++;
+    else if (block.type === 'tool_use') size.bytes += Buffer.byteLength(JSON.stringify(block.input));
+    else if (block.type === 'tool_result') sizeOf(block.content, size);
+    else {
+      // The model reads all of its thinking, which a signature has in encrypted form.
+      size.bytes +=
+        block.type === 'thinking' ? Math.max(block.thinking.length, block.signature.length) : block.data.length;
+      size.thinking++;
+    }
+  }
+  return size;
+}
+
+export const tokensFor = ({ bytes, images }: Size, bytesPerToken: number): number =>
+  Math.ceil(bytes / bytesPerToken) + images * IMAGE_TOKENS;
+
+/** A rough count, for content that the model has not counted. */
+export const tokensIn = (content: readonly Block[], bytesPerToken = FOR_LIMITS): number =>
+  tokensFor(sizeOf(content), bytesPerToken);
+
+export const tokensInText = (text: string, bytesPerToken = FOR_LIMITS): number =>
+  Math.ceil(Buffer.byteLength(text) / bytesPerToken);
+
+/** No tokenizer is outside this range on ordinary text, so a count that is has been reported wrongly. */
+const [FEWEST_BYTES, MOST_BYTES] = [1, 8];
+
+/** A request's size in tokens, and what that says of a token's size. The provider's count is used if it can be true. */
+export function measure(size: Size, counted: number, bytesPerToken: number): { tokens: number; bytesPerToken: number } {
+  const isPossible = counted >= size.bytes / MOST_BYTES && counted <= tokensFor(size, FEWEST_BYTES);
+  if (!isPossible) return { tokens: tokensFor(size, bytesPerToken), bytesPerToken };
+  // Nothing says which part of the count is for the images.
+  return {
+    tokens: counted,
+    bytesPerToken: size.images > 0 ? bytesPerToken : Number((size.bytes / counted).toFixed(2)),
+  };
+}

@@ -148,6 +148,10 @@ export function createReads(db: Database) {
 
     call: async (session: string, id: string) =>
       rows(calls, eq(calls.session_id, session), eq(calls.call_id, id)).get(),
+    async callIds(session: string) {
+      const found = db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
+      return found.all().map(({ id }) => id);
+    },
     callsOfReply: async (session: string, reply: number) =>
       rows(calls, eq(calls.session_id, session), eq(calls.reply, reply)).orderBy(calls.place).all(),
 

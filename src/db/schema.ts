@@ -34,6 +34,8 @@ export interface HistoryState {
   summarised: number;
   /** An estimate of the next request's size. */
   tokens: number;
+  /** As the provider last counted. */
+  bytes_per_token?: number;
   /** A digest of what the stored thinking is signed over, apart from the messages. */
   fingerprint: string | null;
   /** Messages before this one are sent without their thinking. */
@@ -44,6 +46,14 @@ export interface HistoryState {
   cut_short: CutShort | null;
   /** Once requests have the `job` tool they keep it, since each change of tools costs the cache. */
   has_job_tool?: true;
+  /** What this model's provider has rejected: all thinking, and the images of messages before a position. */
+  omitted?: { model: string; thinking: boolean; images_from: number };
+  /** The first and last positions of each run of user messages that the provider refused. */
+  refused?: [number, number][] | undefined;
+  /** The last message that the model answered with nothing. Any other that it answered has a reply after it. */
+  answered?: number;
+  /** A digest of the error that the last request got, if it named no cause. */
+  rejection?: string | undefined;
 }
 
 export type CutShort = 'user' | 'server' | 'failure';
@@ -119,6 +129,7 @@ export const turns = sqliteTable(
     status: text().$type<Turn['status']>().notNull(),
     reason: text().$type<NonNullable<Turn['reason']>>(),
     stop_reason: text(),
+    stop_details: json().$type<NonNullable<Turn['stop_details']>>(),
     error: json().$type<NonNullable<Turn['error']>>(),
     waiting_for: json().$type<Turn['waiting_for']>().notNull(),
     steps: integer().notNull(),
@@ -173,7 +184,7 @@ export const summaries = sqliteTable(
     task: integer(),
     /** Steers up to this position had been delivered when it was written. */
     last_steer: integer().notNull(),
-    /** The position of the last reply that it covers. Notices that come after that are still shown. */
+    /** The position of the last reply that it covers, or that follows it directly. Notices that come after that are still shown. */
     last_reply: integer().notNull().default(0),
     /** The ids of the jobs whose end the model had not been told of. */
     jobs: json().$type<string[]>(),

@@ -17,6 +17,8 @@ const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, mea
 const [turn, steer, session] = [{ turn: Turn }, { steer: Steer }, { session: Session }];
 const call = { call_id: z.string(), name: z.string() };
 
+export const PluginFailure = z.enum(['threw', 'timeout', 'invalid_result']);
+
 export const Event = z
   .discriminatedUnion('type', [
     event('turn.queued', 'The turn has to wait for another.', turn),
@@ -55,7 +57,7 @@ export const Event = z
     event('plugin.failed', 'A hook threw, took too long, or returned what it may not.', {
       plugin: z.string(),
       hook: z.enum(['pre_llm_call', 'pre_tool_call']),
-      reason: z.enum(['threw', 'timeout', 'invalid_result']),
+      reason: PluginFailure,
     }),
     event('marker.defanged', "A tool's or a plugin's text contained a look-alike of the steer marker.", {
       source: z.string(),
@@ -67,6 +69,9 @@ export const Event = z
     }),
     event('history.compacted', 'In requests, a summary now stands in for the messages through this one.', {
       through_message_id: z.string(),
+    }),
+    event('history.omitted', 'Requests now leave out something that the provider rejects. It is still stored.', {
+      what: z.enum(['thinking', 'images', 'refused_messages']),
     }),
     // The rest have no id, and are in no replay.
     delta('thinking.delta', "Live only. More of the model's summary of its thinking.", { text: z.string() }),

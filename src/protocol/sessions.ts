@@ -6,7 +6,8 @@ import { Usage } from './usage.ts';
 export const SessionStatus = z.enum(['idle', 'running', 'paused', 'waiting']);
 export type SessionStatus = z.infer<typeof SessionStatus>;
 
-const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
+export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
+export type Effort = z.infer<typeof Effort>;
 
 const settings = {
   title: z.string().max(1000),
@@ -18,7 +19,11 @@ const settings = {
   tools: z.array(z.string()).describe('Names of server tools, fixed for the session. By default, all'),
   client_tools: z.array(ToolDefinition).describe('Tools that the caller runs'),
   approval: z.array(z.string()).describe('Names of the tools that need an approval'),
-  wait_timeout_seconds: z.number().positive().max(2_000_000).describe('After this, a waiting call is denied'),
+  wait_timeout_seconds: z
+    .number()
+    .positive()
+    .max(2_000_000)
+    .describe('How long a call waits for an approval or a result'),
   max_steps: z.int().positive().describe('Model replies per turn'),
   steer_placement: z.enum(['after_tool_results', 'in_tool_result']),
   persist_steers: z.boolean().describe("The default of a steer's `persist`"),

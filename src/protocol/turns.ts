@@ -33,6 +33,14 @@ export const Interrupt = z
   .meta({ id: 'Interrupt' });
 export type Interrupt = z.infer<typeof Interrupt>;
 
+/** Each final status, with the reasons that it can have. */
+export const ENDINGS = {
+  completed: ['answered', 'stopped', 'max_steps'],
+  interrupted: ['user', 'server_restart', 'shutdown'],
+  failed: ['model_error', 'internal_error'],
+  cancelled: ['user'],
+} as const;
+
 export const Turn = z
   .object({
     id: z.string(),
@@ -40,10 +48,12 @@ export const Turn = z
     client_id: z.string().nullable(),
     kind: z.enum(['regular', 'compaction']),
     status: z.enum(['queued', 'running', 'waiting', 'paused', 'completed', 'interrupted', 'failed', 'cancelled']),
-    reason: z
-      .enum(['answered', 'stopped', 'max_steps', 'user', 'server_restart', 'shutdown', 'model_error', 'internal_error'])
-      .nullable(),
+    reason: z.enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed]).nullable(),
     stop_reason: z.string().nullable().describe("The model's last"),
+    stop_details: z
+      .object({ category: z.string().nullable(), explanation: z.string().nullable() })
+      .nullable()
+      .describe('What the provider said of a `stop_reason` of `refusal`'),
     output: z.string().nullable().describe("The last reply's text"),
     error: z.object({ code: z.string(), message: z.string() }).nullable(),
     waiting_for: z.array(WaitingCall),
@@ -56,3 +66,4 @@ export const Turn = z
   .meta({ id: 'Turn' });
 export type Turn = z.infer<typeof Turn>;
 export type TurnError = NonNullable<Turn['error']>;
+export type StopDetails = NonNullable<Turn['stop_details']>;

@@ -15,7 +15,7 @@ const requests = channel('midturn:demo-request');
 
 /** A scripted model, so that everything but a model's judgement can be tried with no key. */
 export const demoProvider = (seconds: number): Provider => ({
-  limits: async () => ({ window: 1_000_000, output: 128_000 }),
+  limits: async () => ({ window: 1_000_000, output: 128_000, images: true }),
   async stream(request, signal, emit) {
     requests.publish(request);
     const { text, call } = script(request, seconds);

@@ -1,7 +1,8 @@
+import { type Size, sizeOf } from '../content/size.ts';
 import type { Block, Message, TextBlock } from '../protocol/content.ts';
 import type { Session } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
-import type { TurnError } from '../protocol/turns.ts';
+import type { StopDetails, TurnError } from '../protocol/turns.ts';
 import type { Usage } from '../protocol/usage.ts';
 
 export interface Provider {
@@ -13,11 +14,16 @@ export interface Provider {
 /** Takes an event. If it gives a promise, the next event has to wait for that. */
 export type Emit = (event: ModelEvent) => Promise<unknown> | undefined;
 
-/** In tokens. */
+/** Sizes are in tokens. */
 export interface ModelLimits {
   window: number;
+  /** The window that the provider named when it refused a request. */
+  learnedWindow?: number | undefined;
   output: number;
+  images: boolean;
 }
+
+export const windowOf = ({ window, learnedWindow = window }: ModelLimits): number => Math.min(window, learnedWindow);
 
 export interface RequestMessage {
   role: Message['role'];
@@ -31,25 +37,38 @@ export interface ModelRequest extends Pick<Session, 'model' | 'effort'> {
   forbidTools?: boolean;
 }
 
+export function sizeOfRequest({ system, messages, tools }: ModelRequest): Size {
+  const size = sizeOf(system);
+  size.bytes += JSON.stringify(tools).length;
+  for (const { content } of messages) sizeOf(content, size);
+  return size;
+}
+
 /** Counts so far, of which any may be missing. */
 export type Counts = { [Kind in keyof Usage]?: number | null } | undefined;
 
 export type ModelEvent =
-  | { type: 'begin'; usage: Counts }
+  | { type: 'begin'; usage: Counts; requestId?: string | undefined }
   /** The block is null if it is of a kind that history does not keep. */
   | { type: 'block_start'; index: number; block: Block | null }
   /** More of a block's text, thinking or input JSON, or of its signature. */
   | { type: 'delta' | 'signature'; index: number; text: string }
   | { type: 'block_end'; index: number }
-  | { type: 'stop'; reason: string | null; usage: Counts }
+  | { type: 'stop'; reason: string | null; details?: StopDetails | null; usage: Counts }
   | { type: 'end' }
   | { type: 'fault'; fault: Fault };
 
+/** What a provider found wrong with a request's content. The same content would be rejected again. */
+export type Rejection = 'overflow' | 'stale_thinking' | 'thinking' | 'text_only' | 'bad_image' | 'unexplained';
+
 export interface Fault {
-  /** `overflow` and `stale_thinking` pass only if the request changes. */
-  kind: 'transient' | 'fatal' | 'overflow' | 'stale_thinking';
+  kind: 'transient' | 'fatal' | Rejection;
   error: TurnError;
   retryAfterMs?: number | undefined;
+  requestId?: string | undefined;
 }
+
+export const isRejection = (fault: Fault): fault is Fault & { kind: Rejection } =>
+  fault.kind !== 'transient' && fault.kind !== 'fatal';
 
 export const transient = (code: string, message: string): Fault => ({ kind: 'transient', error: { code, message } });

@@ -2,19 +2,24 @@ import { randomUUID } from 'node:crypto';
 import type { Block, ToolUseBlock } from '../protocol/content.ts';
 import { measureJson } from '../protocol/json.ts';
 import { isBlank, isObject, isThinking, textBlock, wellFormed, wholeCharacters } from '../protocol/text.ts';
+import type { StopDetails } from '../protocol/turns.ts';
 import { NO_USAGE, type Usage } from '../protocol/usage.ts';
 import type { Counts, Fault, ModelEvent } from './provider.ts';
 
 /** Deeper input would overflow the stack of whatever copies or stores it. */
 const MAX_INPUT_DEPTH = 200;
 
+/** Some gateways keep a signature in a call's id. It still has to fit in a URL. */
+const MAX_ID_LENGTH = 4000;
+
+/** Gateways send the other three with whole calls. After any other stop reason, the reply may lack part of its plan. */
+const STOPS_FOR_CALLS = ['tool_use', 'end_turn', 'stop_sequence', null];
+
 export interface Reply {
   /** Fit to be stored and sent back, and perhaps empty. */
   content: Block[];
   /** Ids of calls whose input did not parse. They are answered with an error, and not run. */
   malformed: Set<string>;
-  /** The size of the request and the reply together, as the model counted it. */
-  tokens: number;
 }
 
 /** What an event adds to the reply as viewers see it. */
@@ -39,6 +44,7 @@ export class ReplyReader {
   readonly #blocks = new Map<number, OpenBlock>();
   usage: Usage = NO_USAGE;
   stopReason: string | null = null;
+  stopDetails: StopDetails | null = null;
   complete = false;
   hasBegun = false;
   hasText = false;
@@ -58,7 +64,8 @@ export class ReplyReader {
         this.#count(event.usage);
         break;
       case 'stop':
-        this.stopReason = event.reason;
+        this.stopReason = event.reason ?? null;
+        this.stopDetails = event.details ?? null;
         this.#count(event.usage);
         break;
       case 'end':
@@ -70,26 +77,29 @@ export class ReplyReader {
     return undefined;
   }
 
-  /** The reply so far. Calls are kept only if the model stopped in order to make them. */
+  /** The reply so far. Calls are kept only if it is whole. */
   reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
-    const keepsCalls = allowsCalls && this.complete && this.stopReason === 'tool_use';
-    const tokens = Object.values(this.usage).reduce((a, b) => a + b);
-    const reply: Reply = { content: [], malformed: new Set(), tokens };
-    if (this.stopReason === 'refusal') return { ...reply, tokens: 0 };
+    const keepsCalls = allowsCalls && this.complete && STOPS_FOR_CALLS.includes(this.stopReason);
+    const reply: Reply = { content: [], malformed: new Set() };
+    if (this.stopReason === 'refusal') return reply;
     // Thinking is signed over all that came before it, so none survives a block that was changed or left out.
-    let intact = true;
+    let [intact, keepsThinking] = [true, true];
     for (const { start, parts, signature, altered } of this.#blocks.values()) {
       const body = parts.join('');
       if (start?.type === 'text' && body) {
         reply.content.push(textBlock(body));
         intact &&= !altered;
       } else if (start?.type === 'tool_use' && keepsCalls) intact = addCall(reply, start, body, isTaken) && intact;
-      else if (start?.type === 'thinking' && intact && signature && body.isWellFormed()) {
-        reply.content.push({ type: 'thinking', thinking: body, signature });
-      } else if (start?.type === 'redacted_thinking' && intact) reply.content.push(start);
-      else intact = false;
+      else if (start && isThinking(start)) {
+        reply.content.push(start.type === 'thinking' ? { ...start, thinking: body, signature } : start);
+        // Some servers sign nothing, and still want their thinking back.
+        keepsThinking &&= intact && body.isWellFormed() && (start.type !== 'thinking' || !!signature || !isBlank(body));
+      } else intact = false;
     }
-    reply.content.length = reply.content.findLastIndex((block) => !isThinking(block)) + 1;
+    // The API takes all of a reply's thinking or none, and no reply that ends in thinking.
+    const last = reply.content.at(-1);
+    if (!keepsThinking || (last && isThinking(last)))
+      reply.content = reply.content.filter((block) => !isThinking(block));
     return reply;
   }
 
@@ -127,12 +137,13 @@ export class ReplyReader {
   }
 
   #count(counts: Counts): void {
-    this.usage = {
-      input_tokens: counts?.input_tokens ?? this.usage.input_tokens,
-      output_tokens: counts?.output_tokens ?? this.usage.output_tokens,
-      cache_creation_input_tokens: counts?.cache_creation_input_tokens ?? this.usage.cache_creation_input_tokens,
-      cache_read_input_tokens: counts?.cache_read_input_tokens ?? this.usage.cache_read_input_tokens,
-    };
+    const usage = { ...this.usage };
+    for (const kind of Object.keys(usage) as (keyof Usage)[]) {
+      // Counts only grow, and some gateways send zeros at the end.
+      const count = counts?.[kind];
+      if (count && Number.isSafeInteger(count) && count > 0) usage[kind] = count;
+    }
+    this.usage = usage;
   }
 }
 
@@ -140,13 +151,18 @@ export class ReplyReader {
 function addCall(reply: Reply, start: ToolUseBlock, json: string, isTaken: (callId: string) => boolean): boolean {
   const repeats =
     isTaken(start.id) || reply.content.some((block) => block.type === 'tool_use' && block.id === start.id);
-  const id = repeats ? `${start.id}_${randomUUID().slice(-8)}` : start.id;
+  const isUsable = /\w/.test(start.id) && start.id.length <= MAX_ID_LENGTH && start.id.isWellFormed();
+  const id = isUsable && !repeats ? start.id : `${legal(start.id, 30) || 'call'}_${randomUUID().slice(-8)}`;
+  // No tool has an illegal name. The prefix keeps what is left of one from being taken for a tool's.
+  const name = /^[\w-]{1,128}$/.test(start.name) ? start.name : `invalid_${legal(start.name, 56)}`;
   const parsed = parseObject(json || JSON.stringify(start.input));
-  const call: ToolUseBlock = { type: 'tool_use', id, name: start.name, input: wellFormed(parsed ?? {}) };
+  const call: ToolUseBlock = { type: 'tool_use', id, name, input: wellFormed(parsed ?? {}) };
   reply.content.push(call);
   if (!parsed) reply.malformed.add(id);
-  return !repeats && JSON.stringify(call.input) === JSON.stringify(parsed);
+  return id === start.id && name === start.name && JSON.stringify(call.input) === JSON.stringify(parsed);
 }
+
+const legal = (text: string, length: number): string => text.slice(0, length).replace(/[^\w-]/g, '_');
 
 function parseObject(json: string): Record<string, unknown> | undefined {
   if (measureJson(json).depth > MAX_INPUT_DEPTH) return undefined;

@@ -36,8 +36,8 @@ async function asImage({ type, source }: Record<string, unknown>): Promise<Input
 }
 
 /** A result that the API takes: within its budget, with no blank text, and only text if it is an error. */
-export function resultOf(tool_use_id: string, given: string | InputBlock[], is_error: boolean): ToolResultBlock {
-  const blocks = (typeof given === 'string' ? [textBlock(given)] : given).flatMap((block): InputBlock[] => {
+export function resultOf(tool_use_id: string, given: InputBlock[], is_error: boolean): ToolResultBlock {
+  const blocks = given.flatMap((block): InputBlock[] => {
     if (block.type === 'image') return [is_error ? textBlock('[an image, which an error result cannot hold]') : block];
     return isBlank(block.text) ? [] : [textBlock(block.text.toWellFormed())];
   });

@@ -125,6 +125,7 @@ describe('a fault that will not pass', () => {
     ['404', { status: 404 }, 'not_found_error'],
     ['413 with nothing to compact', { status: 413 }, 'request_too_large'],
     ['a spend limit', { status: 429, code: 'enforced_spend_limit_reached' }, 'enforced_spend_limit_reached'],
+    ["a contract's", { status: 429, code: 'contract_spend_limit_reached' }, 'contract_spend_limit_reached'],
     ['x-should-retry: false', { status: 500, headers: { 'x-should-retry': 'false' } }, 'api_error'],
     ['an error event', { text: 'Half a', cut: 'error', errorType: 'billing_error' }, 'billing_error'],
   ])("fails the turn at once, in the provider's words: %s", async ([, reply, code]) => {
@@ -170,8 +171,8 @@ describe('a fault that will not pass', () => {
     ['in escapes that were escaped again', (text) => JSON.stringify(escaped(text)).slice(1, -1)],
   ])('keeps no words that the provider quotes %s', async ([, spell]) => {
     const app = await start();
-    const session = await app.session();
     for (const context of ['请不要改动生产数据库 😀', 'see /a/b/c/<d>/é', 'write \\u00e9 in a file']) {
+      const session = await app.session();
       app.model.script({ status: 422, message: `Bad \\u00e9: ${spell(context)}.` });
       expect((await session.run('go', { context })).error.message).toBe('Bad \\u00e9: […].');
     }
@@ -181,7 +182,12 @@ describe('a fault that will not pass', () => {
 describe('a stop reason', () => {
   const call = { name: 'hold', input: { output: 'ran' } };
 
-  test.for(['end_turn', 'stop_sequence', 'max_tokens', 'model_context_window_exceeded', 'from_the_future'])(
+  test.for(['end_turn', 'stop_sequence', null])('of %s with a whole call runs it', async (stop) => {
+    const { turn, stored } = await play([{ text: 'So far', tools: [call], stop }]);
+    expect([turn.steps, stored]).toEqual([2, ['go', 'So far', 'ran', 'ok']]);
+  });
+
+  test.for(['max_tokens', 'model_context_window_exceeded', 'from_the_future'])(
     'of %s ends the turn, keeps the text and runs no call',
     async (stop) => {
       const { app, session, turn, stored } = await play([{ text: 'So far', tools: [call], stop }]);
@@ -229,6 +235,9 @@ describe('an odd reply leaves the session usable', () => {
     ['two calls with one id', { tools: [call({ id: 'same' }), call({ id: 'same' })] }, ['go', '', 'ran\nran', 'ok']],
     ['input that is not JSON', { tools: [call({ json: '{"a":' })] }, ['go', '', expect.stringMatching(/JSON/), 'ok']],
     ['input that is no object', { tools: [call({ json: '[1]' })] }, ['go', '', expect.stringMatching(/JSON/), 'ok']],
+    ['a long name', { tools: [call({ name: 'hold'.repeat(60) })] }, ['go', '', expect.stringMatching(/no tool/), 'ok']],
+    ['an illegal name', { tools: [call({ name: 'hold ' })] }, ['go', '', expect.stringMatching(/no tool/), 'ok']],
+    ['a call with no id', { tools: [call({ id: '' })] }, ['go', '', 'ran', 'ok']],
     ['an unknown tool', { tools: [call({ name: 'nope' })] }, ['go', '', expect.stringContaining('nope'), 'ok']],
   ])('%s', async ([, reply, expected]) => {
     const { app, session, stream, turn, stored } = await play([reply]);
@@ -238,14 +247,22 @@ describe('an odd reply leaves the session usable', () => {
     expect(await session.run()).toMatchObject({ status: 'completed' });
   });
 
-  test('a call id that an earlier turn used, even before a compaction', async () => {
-    const { app, session } = await play([{ tools: [call({ id: 'call_0' })] }]);
-    for (const route of ['', '/compact?wait=true']) {
-      if (route) await session.ok('POST', route);
+  test('a call id that an earlier turn used, even before a compaction, takes no answer meant for that call', async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['hold'] });
+    const approve = (id) => session.post(`/tool_calls/${id}/approval`, { approved: true });
+    const ids = [];
+    for (const before of ['', '', 'compact', 'compact and restart']) {
+      if (before) await session.ok('POST', '/compact?wait=true');
+      if (before.endsWith('restart')) await app.restart();
       app.model.script({ tools: [call({ id: 'call_0' })] });
-      expect(await session.run()).toMatchObject({ status: 'completed', steps: 2 });
+      const turn = await session.run();
+      for (const id of ids) expect((await approve(id)).status).toBe(409);
+      ids.push(turn.waiting_for[0].call_id);
+      await approve(ids.at(-1));
+      expect(await session.ended(turn)).toMatchObject({ status: 'completed', steps: 2 });
     }
-    expect(app.hold.runs).toHaveLength(3);
+    expect([ids[0], app.hold.runs.length]).toEqual(['call_0', 4]);
   });
 
   test('when a call is nested too deep to store', async () => {

@@ -3,9 +3,11 @@ import { start } from '../support/harness.ts';
 import { canary } from '../support/tools.ts';
 
 /** The samples of the metrics whose names match, by name and labels. */
-async function scrape(app, names: RegExp): Promise<Record<string, number>> {
+async function scrape(app, names: RegExp, withZeros = true): Promise<Record<string, number>> {
   const { text } = await app.call('GET', '/metrics');
-  const samples = [...text.matchAll(/^(?:midturn_)?([^#\s].*) (\S+)$/gm)].filter(([, name]) => names.test(name));
+  const samples = [...text.matchAll(/^(?:midturn_)?([^#\s].*) (\S+)$/gm)].filter(
+    ([, name, value]) => names.test(name) && (withZeros || value !== '0'),
+  );
   return Object.fromEntries(samples.map(([, name, value]) => [name.replaceAll('"', ''), Number(value)]));
 }
 
@@ -27,6 +29,18 @@ describe('/metrics', () => {
     );
   });
 
+  test('starts every series at 0, so that an alert sees its first failure', async () => {
+    const app = await start({ plugins: [{ name: 'audit', hooks: { on_event() {} } }] });
+    expect(await scrape(app, /_total|_count/)).toMatchObject({
+      'turns_total{status=failed,reason=model_error}': 0,
+      'steers_total{status=dropped,intent=stop}': 0,
+      'steer_delivery_seconds_count{intent=note}': 0,
+      'tokens_total{kind=output}': 0,
+      'tool_calls_total{outcome=error}': 0,
+      'plugin_failures_total{plugin=audit,hook=on_event,reason=timeout}': 0,
+    });
+  });
+
   test('counts each steer and turn once, by how it ended, however often it is replayed', async () => {
     const app = await start();
     const session = await app.session();
@@ -45,7 +59,7 @@ describe('/metrics', () => {
     await session.event('turn.ended', 4);
 
     const { created_at, settled_at } = await session.settled(delivered);
-    expect(await scrape(app, /^(steers|turns|tool_calls)_total|^steer_delivery_seconds_(sum|count)/)).toEqual({
+    expect(await scrape(app, /^(steers|turns|tool_calls)_total|^steer_delivery_seconds_(sum|count)/, false)).toEqual({
       'steers_total{status=delivered,intent=constraint}': 1,
       'steers_total{status=retracted,intent=note}': 1,
       'steers_total{status=dropped,intent=note}': 1,
@@ -100,7 +114,7 @@ describe('/metrics', () => {
     await session.steer(word, { client_id: word });
     await session.idle();
     await app.call('GET', `/${word}`);
-    expect(await scrape(app, /^plugin_failures/)).toEqual({
+    expect(await scrape(app, /^plugin_failures/, false)).toEqual({
       'plugin_failures_total{plugin=broken,hook=pre_llm_call,reason=threw}': 1,
       'plugin_failures_total{plugin=broken,hook=pre_tool_call,reason=threw}': 1,
     });

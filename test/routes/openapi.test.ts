@@ -85,6 +85,8 @@ async function endTurnsOtherwise(app, session) {
 }
 
 async function useTheRest(app, session) {
+  app.model.script({ stop: 'refusal', explanation: 'No.' });
+  await session.run();
   for (const text of ['a note', 'a note', 'another']) {
     await session.post('/messages', { text }, { headers: { 'idempotency-key': 'k' } });
   }

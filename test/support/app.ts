@@ -52,7 +52,8 @@ export class App {
 
   /** Starts the server in this process. The options of `createServer`, and `wrapStore`, are added to earlier starts'. */
   async listen(options = {}): Promise<this> {
-    for (const name of Object.keys(process.env)) if (/^(ANTHROPIC|MIDTURN)_/.test(name)) delete process.env[name];
+    for (const name of Object.keys(process.env))
+      if (/^(ANTHROPIC|MIDTURN)_|_proxy$/i.test(name)) delete process.env[name];
     const { createServer } = await import('../../src/index.ts');
     const { startServer } = await import('../../src/server.ts');
     const { tools = [], wrapStore, ...given } = Object.assign(this.#options, options);

@@ -57,6 +57,9 @@ export class FakeModel {
   /** A request with more tokens gets `prompt is too long`. That is counted in `overflows`, and is no refusal. */
   window = 1_000_000;
   overflows = 0;
+  /** A server's own rule. It gives the message of a 400, or a whole error reply, and is counted in `rejections`. */
+  rejects: (request: ModelRequest) => string | Reply | false | undefined = () => undefined;
+  rejections = 0;
   /** What `GET /v1/models/:id` says. Null gives a 404, as a gateway may. */
   limits: { max_input_tokens: number; max_tokens: number } | null = { max_input_tokens: 1e6, max_tokens: 128_000 };
   readonly #script: Script[] = [];
@@ -110,6 +113,11 @@ export class FakeModel {
     if (id && this.limits) return sendJson(response, 200, { type: 'model', id, ...this.limits });
     if (pathname !== '/v1/messages') return sendError(response, { status: 404 });
     const request = describe(await text(incoming), incoming, response);
+    const rejection = this.rejects(request);
+    if (rejection) {
+      this.rejections++;
+      return sendError(response, typeof rejection === 'string' ? { status: 400, message: rejection } : rejection);
+    }
     const fault = await firstFault(request, this.limits ?? { max_tokens: 128_000 }, this.#afterPause);
     if (fault || !request.body.stream) {
       this.#refuse(fault ?? 'the fake model only streams');

@@ -22,6 +22,14 @@ export interface Reply {
   thinking?: false | Piece | Piece[];
   /** By default `tool_use` or `end_turn`. */
   stop?: string;
+  /** The `stop_details` of a refusal. */
+  explanation?: string;
+  /** Reported in place of the true usage. Null reports none. */
+  usage?: object | null;
+  /** Sends its thinking with no signature. */
+  unsigned?: boolean;
+  /** A second thinking block, after the text. */
+  thinksAgain?: boolean;
   /** Holds the headers back until it resolves. */
   before?: Promise<unknown>;
   /** Answers with this error status instead, with `message`, `code` and `headers`. */
@@ -71,9 +79,9 @@ export class ReplyWriter {
   }
 
   async write(request, reply: Reply, signature: string): Promise<void> {
-    this.#response.writeHead(200, { 'content-type': 'text/event-stream' });
+    this.#response.writeHead(200, { 'content-type': 'text/event-stream', ...reply.headers });
     if (reply.early) return this.#breakOff(reply);
-    const usage = { ...request.usage, output_tokens: 1 };
+    const usage = reply.usage === null ? undefined : { ...(reply.usage ?? request.usage), output_tokens: 1 };
     const message = { id: `msg_fake_${request.number}`, type: 'message', role: 'assistant', model: request.body.model };
     this.#send('message_start', {
       message: { ...message, content: [], stop_reason: null, stop_sequence: null, usage },
@@ -82,7 +90,7 @@ export class ReplyWriter {
     if (reply.thinking !== false) {
       this.#open({ type: 'thinking', thinking: '', signature: '' });
       await this.#pieces(reply.thinking ?? [], (thinking) => ({ type: 'thinking_delta', thinking }));
-      this.#delta({ type: 'signature_delta', signature });
+      if (!reply.unsigned) this.#delta({ type: 'signature_delta', signature });
       this.#close();
     }
     if (reply.text !== undefined) {
@@ -91,10 +99,13 @@ export class ReplyWriter {
       if (!reply.cut) this.#close();
     }
     if (reply.cut) return this.#breakOff(reply);
+    if (reply.thinksAgain) this.#open({ type: 'thinking', thinking: '', signature });
     const calls = request.mayCallTools ? (reply.tools ?? []) : [];
     for (const [i, call] of calls.entries()) this.#call({ id: `toolu_${request.number}_${i + 1}`, ...call });
-    const delta = { stop_reason: reply.stop ?? (calls.length ? 'tool_use' : 'end_turn'), stop_sequence: null };
-    this.#send('message_delta', { delta, usage: { output_tokens: OUTPUT_TOKENS } });
+    const stop_reason = reply.stop === undefined ? (calls.length ? 'tool_use' : 'end_turn') : reply.stop;
+    const stop_details = reply.explanation && { type: 'refusal', category: 'cyber', explanation: reply.explanation };
+    const delta = { stop_reason, stop_details, stop_sequence: null };
+    this.#send('message_delta', { delta, usage: usage && { output_tokens: OUTPUT_TOKENS } });
     this.#send('message_stop');
     if (!reply.staysOpen) this.#response.end();
   }

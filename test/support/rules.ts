@@ -1,4 +1,5 @@
 // Why the Messages API would answer 400. `FakeModel` applies these to every request; tests need not import them.
+import { Ajv2020 } from 'ajv/dist/2020.js';
 import { blocksOf, digest, isThinking, mergeRoles } from './prompt.ts';
 
 const REQUEST_FIELDS = [
@@ -40,7 +41,20 @@ function* settingFaults(body, limits) {
   if (body.thinking && (body.thinking.type !== 'adaptive' || /-4-5\b/.test(body.model))) {
     yield `thinking: ${body.model} does not take ${body.thinking.type}`;
   }
+  if (body.output_config?.effort && /haiku-4-5/.test(body.model))
+    yield 'This model does not support the effort parameter.';
   if (body.tool_choice && !['auto', 'none'].includes(body.tool_choice.type)) yield 'tool_choice cannot be forced';
+}
+
+const ajv = new Ajv2020();
+
+function* propertyNames(schema) {
+  if (typeof schema !== 'object' || schema === null) return;
+  for (const [key, inner] of Object.entries(schema)) {
+    if (['default', 'const', 'enum', 'examples'].includes(key)) continue;
+    if (key === 'properties' && isObject(inner)) yield* Object.keys(inner);
+    for (const each of key === 'properties' ? Object.values(inner ?? {}) : [inner]) yield* propertyNames(each);
+  }
 }
 
 function* toolFaults(tools) {
@@ -52,6 +66,10 @@ function* toolFaults(tools) {
     if (schema?.type !== 'object' || ['oneOf', 'anyOf', 'allOf'].some((key) => key in schema)) {
       yield `tools.${name}: the schema's root must be a plain object`;
     }
+    if (!ajv.validate('https://json-schema.org/draft/2020-12/schema', schema))
+      yield `tools.${name}: not JSON Schema 2020-12`;
+    for (const key of propertyNames(schema))
+      if (!/^[\w.-]{1,64}$/.test(key)) yield `tools.${name}: illegal property ${key}`;
   }
 }
 
@@ -61,6 +79,7 @@ function* blockFaults(block) {
   if (block.type === 'text' && !block.text?.trim()) yield 'a text block is blank';
   if (isThinking(block) && block.cache_control) yield 'thinking cannot have cache_control';
   if (block.type === 'tool_use' && !isObject(block.input)) yield 'tool_use.input must be an object';
+  if (block.type === 'tool_use' && block.name.length > 200) yield 'tool_use.name has over 200 characters';
   if (block.type !== 'tool_result') return;
   const inner = block.content ? blocksOf(block.content) : [];
   if (block.is_error && !inner.length) yield 'an is_error result is empty';
@@ -105,6 +124,8 @@ function readSignatures(parts): { fault?: string; next: string } {
       continue;
     }
     const signature = String(block.signature ?? block.data);
+    // Stands for a server that signs nothing.
+    if (signature === '') continue;
     const [tag, signedBefore, signedPrevious] = signature.split('.');
     const invalid = 'Invalid `signature` in `thinking` block.';
     if (tag !== 'sig') return { fault: invalid, next: '' };

@@ -8,6 +8,12 @@ export interface Notice {
 
 const PLUGIN_FAULTS = { threw: 'threw an error', timeout: 'timed out', invalid_result: 'gave an invalid result' };
 
+const OMITTED = {
+  thinking: 'the thinking that its provider rejected',
+  images: 'the images that it could not take',
+  refused_messages: 'what its provider refused',
+};
+
 export function noticeOf(event: Event): Notice | undefined {
   switch (event.type) {
     case 'context.added': {
@@ -16,6 +22,8 @@ export function noticeOf(event: Event): Notice | undefined {
     }
     case 'history.compacted':
       return { text: 'Earlier messages were summarised for the model', warning: false };
+    case 'history.omitted':
+      return { text: `The model is no longer sent ${OMITTED[event.what]}`, warning: true };
     case 'plugin.failed':
       return { text: `The plugin ${event.plugin} ${PLUGIN_FAULTS[event.reason]} in ${event.hook}`, warning: true };
     case 'marker.defanged':

@@ -31,6 +31,7 @@ export function EndStop({ turn }: { turn: Turn }) {
         <b>{ENDINGS[turn.reason ?? 'answered'] ?? turn.status}</b> {facts.filter(Boolean).join(' · ')}
       </p>
       {turn.error && <p class="warning verbatim">{turn.error.message}</p>}
+      {turn.stop_details?.explanation && <p class="warning verbatim">{turn.stop_details.explanation}</p>}
     </>
   );
 }

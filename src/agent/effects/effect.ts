@@ -4,7 +4,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
 import type { Tool, ToolContext } from '../../tools/tool.ts';
 
-import type { Window } from '../prompt/render.ts';
+import type { Window } from '../prompt/window.ts';
 
 export interface LoadedHistory {
   window: Window;
@@ -16,7 +16,7 @@ export interface LoadedHistory {
 export type Effect =
   | { type: 'load_history'; session_id: string; model: string; history: HistoryState; cached: Partial<LoadedHistory> }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
-  | { type: 'ask_model'; request: ModelRequest }
+  | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_call'; facts: CallFacts }
   | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
@@ -29,7 +29,7 @@ export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
   | ({ type: 'context_gathered' } & Gathered)
   | { type: 'model_event'; event: ModelEvent }
-  | { type: 'model_done' }
+  | { type: 'model_done'; limits: ModelLimits }
   | { type: 'backed_off' }
   | { type: 'steer_due' }
   | { type: 'call_checked'; call_id: string; blocked?: string; failure?: Failure }

@@ -2,15 +2,16 @@ import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../../db/reads.ts';
 import type { HistoryState } from '../../db/schema.ts';
+import { logModelEvent } from '../../log.ts';
 import { messageOf, textBlock } from '../../protocol/text.ts';
 import { admitOutput } from '../../tools/output.ts';
-import type { Window } from '../prompt/render.ts';
+import { callIdsIn, type Window } from '../prompt/window.ts';
 import type { Runtime } from '../runtime.ts';
 import { messageView } from '../views.ts';
 import type { Effect, Report } from './effect.ts';
 
 export interface EffectContext {
-  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor'>;
+  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor' | 'log'>;
   signal: AbortSignal;
   /** Sends a report before the last. */
   report(report: Report): void;
@@ -60,7 +61,8 @@ async function readWindow(read: Reads, id: string, history: HistoryState): Promi
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length);
   const notices = history.has_job_tool ? await read.notices(id, summary?.last_reply ?? 0) : [];
-  return { summary, task, messages, notices, last: messages.at(-1) ?? (await read.message(id, length)) };
+  const callIds = new Set([...(summary ? await read.callIds(id) : []), ...callIdsIn(messages)]);
+  return { summary, task, messages, notices, callIds, last: messages.at(-1) ?? (await read.message(id, length)) };
 }
 
 const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, recent }, context) => {
@@ -72,13 +74,15 @@ const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, r
   return { type: 'context_gathered', ...(await plugins.gatherContext({ ...facts, history }, context.signal)) };
 };
 
-const askModel: Performer<'ask_model'> = async ({ request }, { runtime, signal, report, committed }) => {
-  await runtime.providerFor(request.model).stream(request, signal, (event) => {
+const askModel: Performer<'ask_model'> = async ({ request, ids }, { runtime, signal, report, committed }) => {
+  const provider = runtime.providerFor(request.model);
+  await provider.stream(request, signal, (event) => {
     report({ type: 'model_event', event });
+    logModelEvent(runtime.log, ids, event);
     // No text goes out before the draft's id is committed, or a crash could leave viewers with text to keep.
     return event.type === 'begin' ? committed() : undefined;
   });
-  return { type: 'model_done' };
+  return { type: 'model_done', limits: await provider.limits(request.model) };
 };
 
 const runTool: Performer<'run_tool'> = async (effect, context) => {

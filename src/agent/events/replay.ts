@@ -38,6 +38,8 @@ export class Replay {
     const event = { type, session_id, ...(turn_id && { turn_id }), created_at, ...data } as Event;
     const message = position === null ? undefined : await this.#messageAt(position);
     if (event.type === 'message.completed' && message) event.message = messageView(message);
+    // Earlier releases stored no such field.
+    if ('turn' in event) event.turn.stop_details ??= null;
     if ('turn' in event && event.turn.steps > 0) event.turn.output = textOf(message?.content ?? []);
     const call = 'job' in event ? event.job : event;
     if ('input' in call) {

@@ -1,6 +1,7 @@
 import type { BlockRef } from '../../db/schema.ts';
 import type { Block, InputBlock, Message } from '../../protocol/content.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
+import { withoutImages } from './omissions.ts';
 
 export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
   ...block,
@@ -45,6 +46,13 @@ export class Outline {
     message.content = message.content.with(index, { ...result, content: [...result.content, ...blocks.filter(fits)] });
     const rest = blocks.filter((block) => !fits(block));
     this.add(rest, ephemeral);
+  }
+
+  omitImagesBefore(position: number): void {
+    for (const [i, message] of this.messages.entries()) {
+      if ((this.#positions[i] ?? 0) >= position) return;
+      message.content = withoutImages(message.content);
+    }
   }
 
   /** Sets a cache breakpoint, if the request still has that block. */

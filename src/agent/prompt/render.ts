@@ -4,20 +4,10 @@ import { isThinking, textBlock } from '../../protocol/text.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
 import { defanged } from '../steer/forgery.ts';
 import { type Additions, fence, inOrder, type Notice, notice, type PlacedSteer, renderContext } from './additions.ts';
+import { asRefused, isRefused, keptFrom } from './omissions.ts';
 import { Outline, withBreakpoint } from './outline.ts';
 import { type PromptOwner, systemPrompt } from './system.ts';
-
-/** The part of a history that goes into requests. */
-export interface Window {
-  summary?: SummaryRow | undefined;
-  /** The prompt that the summary repeats word for word. */
-  task?: MessageRow | undefined;
-  /** Those after the summary. */
-  messages: MessageRow[];
-  notices: Notice[];
-  /** The history's last message, which the summary may cover. */
-  last?: MessageRow | undefined;
-}
+import type { Window } from './window.ts';
 
 export interface Rendered {
   request: { system: TextBlock[]; messages: RequestMessage[] };
@@ -28,7 +18,7 @@ export interface Rendered {
   lastStable: BlockRef;
 }
 
-type Owner = PromptOwner & Pick<SettingsRow, 'steer_placement'> & { history: HistoryState };
+type Owner = PromptOwner & Pick<SettingsRow, 'steer_placement' | 'model'> & { history: HistoryState };
 
 const CUT_SHORT: Record<CutShort, string> = {
   user: 'the user interrupted it',
@@ -40,7 +30,7 @@ const CUT_SHORT: Record<CutShort, string> = {
 export function render(session: Owner, window: Window, additions: Additions): Rendered {
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];
-  const markers = groupBy(steers, ({ via, anchor }) => (via === 'marker' ? anchor : null));
+  const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
   const notices = groupBy(window.notices, ({ told_at }) => told_at);
   const outline = new Outline();
 
@@ -62,6 +52,8 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
     outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
+  outline.omitImagesBefore(keptFrom(session.history, session.model).images);
+
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
   const { tail, lastStable, messages } = outline;
   const system = systemPrompt(session)
@@ -73,13 +65,21 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   return { request: { system, messages }, isEphemeral, tail, lastStable: lastStable ?? tail };
 }
 
+/** A steer that became a message needs one too, if a note has taken that message's place. */
+const needsMarker = ({ history }: Owner, { via, anchor }: PlacedSteer): boolean =>
+  via === 'marker' || isRefused(history, anchor);
+
+const userContent = ({ history, marker_key }: Owner, { position, content }: MessageRow): readonly Block[] =>
+  isRefused(history, position) ? asRefused(content) : defanged(content, marker_key);
+
 function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
   if (message.role === 'assistant') {
     const content = replies.get(message.position) ?? message.content;
-    const keepsThinking = message.position >= session.history.thinking_from || !content.some(isThinking);
+    const keepsThinking =
+      message.position >= keptFrom(session.history, session.model).thinking || !content.some(isThinking);
     return keepsThinking ? content : content.filter((block) => !isThinking(block));
   }
-  const content = defanged(message.content, session.marker_key);
+  const content = userContent(session, message);
   if (!message.cut_short) return content;
   const cause = `[Notice from the server: the previous turn was cut short, because ${CUT_SHORT[message.cut_short]}.]`;
   return [textBlock(cause), ...content];
@@ -99,9 +99,11 @@ function renderSummary(
       outline.add(blocks, isEphemeral);
   };
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
-  const isTask = ({ anchor, via }: PlacedSteer) => via === 'message' && anchor === task?.position;
+  const isTask = (steer: PlacedSteer) => !needsMarker(session, steer) && steer.anchor === task?.position;
 
-  const unanswered = notices.filter(({ told_at }) => (told_at ?? 0) <= summary.through);
+  const unanswered = notices.filter(
+    ({ told_at }) => (told_at ?? 0) >= summary.last_reply && (told_at ?? 0) <= summary.through,
+  );
 
   outline.open(summary.through, 'user', [
     fence(session, 'summary', 'A summary of the conversation so far', summary.text),
@@ -111,7 +113,7 @@ function renderSummary(
   add(covered.filter(isBeforeTask), task ? [] : unanswered);
   if (!task) return;
   const heading = textBlock("[The user's request, which the summary's last part is work on:]");
-  outline.add([heading, ...defanged(task.content, session.marker_key)], false);
+  outline.add([heading, ...userContent(session, task)], false);
   if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
   const rest = covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer));
   add(rest, unanswered);

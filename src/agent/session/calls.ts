@@ -8,6 +8,7 @@ import { resultOf } from '../../tools/output.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { Call, TurnEnd, TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';
+import { noteRepeat } from './repeats.ts';
 import { emit, type SessionState, setEffect } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 
@@ -60,7 +61,13 @@ export function finishCall(
   content: string | InputBlock[],
 ): void {
   const { call_id, turn_id, name } = call.row;
-  const result = resultOf(call_id, content, outcome !== 'ok' && outcome !== 'background');
+  const blocks = typeof content === 'string' ? [textBlock(content)] : content;
+  const repeat = noteRepeat(turn, call, outcome);
+  const result = resultOf(
+    call_id,
+    repeat ? [...blocks, textBlock(repeat)] : blocks,
+    outcome !== 'ok' && outcome !== 'background',
+  );
   updateCall(session, turn, call, { state: 'finished', deadline: null, outcome, result });
   if (hasForgery(textsIn(result.content), session.settings.marker_key))
     emit(session, turn_id, { type: 'marker.defanged', source: name });

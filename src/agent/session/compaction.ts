@@ -1,70 +1,85 @@
-import { tokensIn, tokensInText } from '../../content/size.ts';
+import type { SummaryRow } from '../../db/schema.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
+import { type ModelLimits, windowOf } from '../../providers/provider.ts';
 import { ReplyReader } from '../../providers/reply.ts';
-import { summaryOf, summaryRequest, transcriptOf } from '../prompt/summary.ts';
-import { canCompact, lastToSummarise } from '../turn/next.ts';
+import { CUT_OFF, summaryOf, summaryRequest, transcriptOf } from '../prompt/summary.ts';
+import { lastReply, type Window } from '../prompt/window.ts';
+import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
-import { dropThinking } from './history.ts';
-import { retryOrFail } from './retries.ts';
-import { beginActivity, emit, recordUsage, type SessionState, updateHistory, updateTurn } from './state.ts';
+import { applySummary, historyFor, keepTrial } from './omit.ts';
+import { handleFault } from './retries.ts';
+import { beginActivity, recordUsage, type SessionState } from './state.ts';
 
 /** A transcript that is refused at this length will be refused at any. */
 const SHORTEST_PIECE = 2000;
+/** A summary that is cut off is asked for again at half the length, this many times. */
+const MAX_SHORTENINGS = 2;
 
 /** Asks the model to fold the next piece of the transcript into the summary. */
-export function compact(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
-  const { settings, counters } = session;
-  // Only a compaction turn comes here with nothing to summarise, and then it is done.
-  if (!canCompact(turn, counters.history)) return updateTurn(session, turn, { progress: 'answered' });
-  turn.compaction ??= newCompaction(prompt, lastToSummarise(turn, counters.history), settings.marker_key);
+export function compact(session: SessionState, turn: TurnState, prompt: TurnPrompt, through: number): void {
+  const { id: session_id, model, effort } = session.settings;
+  const { limits } = prompt;
+  turn.compaction ??= newCompaction(session, turn, prompt.window, through);
   const { compaction } = turn;
-  const piece = compaction.transcript.slice(0, wholeCharacters(compaction.transcript, compaction.pieceLength));
-  const request = { ...summaryRequest(compaction.summary, piece), model: settings.model, effort: settings.effort };
+  const { transcript, summary, pieceLength, shortenings } = compaction;
+  const room = inputRoom(limits) * bytesPerToken(session.counters.history) - (summary?.length ?? 0);
+  const length = wholeCharacters(transcript, Math.min(pieceLength, Math.max(Math.floor(room), SHORTEST_PIECE)));
+  const piece = transcript.slice(0, length);
+  const tokens = Math.min(
+    limits.output / 2,
+    compactionLimit(limits, session.server.settings.contextTokens) / 10,
+    16_000,
+  );
+  const request = { ...summaryRequest(summary, piece, tokens / 2 ** shortenings), model, effort };
   const draft = { type: 'summarising', prompt, compaction, reader: new ReplyReader(), length: piece.length } as const;
-  beginActivity(session, turn, draft, { type: 'ask_model', request });
+  beginActivity(session, turn, draft, { type: 'ask_model', request, ids: { session_id, turn_id: turn.row.id } });
 }
 
-function newCompaction({ window, limits }: TurnPrompt, through: number, markerKey: string): Compaction {
+const inputRoom = (limits: ModelLimits): number => windowOf(limits) - Math.min(limits.output, windowOf(limits) / 4);
+
+function newCompaction(session: SessionState, turn: TurnState, window: Window, through: number): Compaction {
   const covered = window.messages.filter(({ position }) => position <= through);
-  const transcript = transcriptOf(covered, markerKey);
-  return { covered, transcript, summary: window.summary?.text, pieceLength: limits.window * 3, failed: 0 };
+  const transcript = transcriptOf(covered, historyFor(session, turn), session.settings.marker_key);
+  return { through, transcript, summary: window.summary?.text, pieceLength: transcript.length, shortenings: 0 };
 }
 
 /** The model's stream has ended. If it cannot summarise, the turn fails and the history is as it was. */
 export function finishPiece(session: SessionState, turn: TurnState, draft: SummaryDraft): void {
-  const { compaction, reader, length } = draft;
+  const { compaction, reader, length, prompt } = draft;
   const answer = summaryOf(reader);
   turn.activity = undefined;
   recordUsage(session, turn, reader.usage);
   if (typeof answer === 'string') {
-    Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length), failed: 0 });
-    if (!compaction.transcript) applySummary(session, turn, draft, answer);
+    Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length) });
+    turn.attempts.failed = 0;
+    if (!compaction.transcript) finishSummary(session, turn, prompt, summaryRow(session, turn, draft, answer));
   } else if (answer.kind === 'overflow' && length > SHORTEST_PIECE) compaction.pieceLength = length >> 1;
-  else retryOrFail(session, turn, answer, ++compaction.failed);
+  else if (answer === CUT_OFF && compaction.shortenings < MAX_SHORTENINGS) compaction.shortenings++;
+  else handleFault(session, turn, answer);
 }
 
-/** Lets the summary replace the older messages, in requests alone. They stay in the store. */
-function applySummary(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): void {
-  const { prompt, compaction } = draft;
-  const { window } = prompt;
-  const { position: through = 0, id: through_message_id = '' } = compaction.covered.at(-1) ?? {};
-  const task = [window.task, ...compaction.covered].find((message) => message?.position === turn.row.prompt);
-  const last_steer = (unsettledSteers(turn)[0]?.position ?? session.counters.steer_count + 1) - 1;
-  const jobs = session.counters.job_count > 0 ? [...session.jobs.keys()] : null;
-  const reply = compaction.covered.findLast(({ role }) => role === 'assistant');
-  const last_reply = reply?.position ?? window.summary?.last_reply ?? 0;
-  const session_id = session.settings.id;
-  window.summary = { session_id, through, task: task?.position ?? null, last_steer, last_reply, jobs, text };
-  window.task = task;
-  window.messages = window.messages.filter(({ position }) => position > through);
-  window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= last_reply);
-  prompt.additions.cachedAt = null;
-  turn.compaction = undefined;
+function summaryRow(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): SummaryRow {
+  const { steer_count, job_count } = session.counters;
+  const { through } = draft.compaction;
+  const { prompt } = turn.row;
+  return {
+    session_id: session.settings.id,
+    through,
+    task: prompt !== null && prompt <= through ? prompt : null,
+    last_steer: (unsettledSteers(turn)[0]?.position ?? steer_count + 1) - 1,
+    last_reply: lastReply(draft.prompt.window, through + 1),
+    jobs: job_count > 0 ? [...session.jobs.keys()] : null,
+    text,
+  };
+}
 
-  const kept = [task, ...window.messages].flatMap((message) => message?.content ?? []);
-  updateHistory(session, { summarised: through, tokens: tokensInText(text) + tokensIn(kept), cached_at: null });
-  dropThinking(session);
-  session.outputs.changes.push({ type: 'summary', row: window.summary });
-  emit(session, turn.row.id, { type: 'history.compacted', through_message_id });
-  if (turn.row.kind === 'compaction') updateTurn(session, turn, { progress: 'answered' });
+function finishSummary(session: SessionState, turn: TurnState, prompt: TurnPrompt, summary: SummaryRow): void {
+  const { attempts } = turn;
+  const isTrial = attempts.summarise?.isTrial;
+  turn.compaction = attempts.summarise = undefined;
+  if (isTrial) attempts.trial = { summary, history: { thinking_from: session.counters.history.length + 1 } };
+  else {
+    keepTrial(session, turn);
+    applySummary(session, turn, prompt, summary);
+  }
 }

@@ -3,8 +3,13 @@ import type { MessageRow } from '../../db/schema.ts';
 import { digest, newId } from '../../ids.ts';
 import { now } from '../../time.ts';
 import { systemPrompt } from '../prompt/system.ts';
+import { callIdsIn } from '../prompt/window.ts';
+import { bytesPerToken } from '../turn/compaction.ts';
 import { messageView } from '../views.ts';
 import { emit, type SessionState, updateHistory } from './state.ts';
+
+/** Raise it when a provider comes to send the same tools or system prompt in another form. */
+const REQUEST_FORMAT = 2;
 
 type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & { id?: string };
 
@@ -14,11 +19,16 @@ export function appendMessage(session: SessionState, message: NewMessage): Messa
   const { length, tokens, cut_short } = session.counters.history;
   const position = length + 1;
   const row = { session_id: session.settings.id, position, id, turn_id, role, cut_short, created_at: now(), content };
-  updateHistory(session, { length: position, tokens: tokens + tokensIn(content), cut_short: null });
+  updateHistory(session, {
+    length: position,
+    tokens: tokens + tokensIn(content, bytesPerToken(session.counters.history)),
+    cut_short: null,
+  });
   const { window } = session.cache;
   if (window) {
     window.messages.push(row);
     window.last = row;
+    for (const id of callIdsIn([row])) window.callIds.add(id);
   }
   session.outputs.changes.push({ type: 'message', row });
   emit(session, turn_id, { type: 'message.completed', message: messageView(row) }, position);
@@ -34,7 +44,7 @@ export function dropThinking(session: SessionState): void {
 export function checkFingerprint(session: SessionState): void {
   const { settings, counters, server } = session;
   const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
-  const signed = [settings.model, systemPrompt(settings), tools, counters.forget_count];
+  const signed = [REQUEST_FORMAT, settings.model, systemPrompt(settings), tools, counters.forget_count];
   const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
   if (fingerprint === counters.history.fingerprint) return;
   updateHistory(session, { fingerprint });

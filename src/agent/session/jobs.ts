@@ -4,7 +4,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { newOutput } from '../../tools/budget.ts';
-import type { Window } from '../prompt/render.ts';
+import type { Window } from '../prompt/window.ts';
 import { type Call, isRunning, type Job, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { jobView } from '../views.ts';
 import { giveJobTool } from './history.ts';

@@ -47,7 +47,9 @@ export class LiveSession {
   /** `onBroken` is called if memory can no longer be trusted, with the way that the active turn is to end. */
   constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, onBroken: (end: TurnEnd) => void) {
     const isEmpty = rows.counters.history.length === 0;
-    const cache = isEmpty ? { window: { messages: [], notices: [] }, persistedSteers: [] } : {};
+    const cache = isEmpty
+      ? { window: { messages: [], notices: [], callIds: new Set<string>() }, persistedSteers: [] }
+      : {};
     const empty = {
       turn: undefined,
       queue: [],

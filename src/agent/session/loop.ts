@@ -41,7 +41,7 @@ function act(session: SessionState, turn: TurnState, action: Action): void {
     case 'load_history':
       return loadHistory(session, turn);
     case 'compact':
-      return compact(session, turn, action.prompt);
+      return compact(session, turn, action.prompt, action.through);
     case 'ask_model':
       return askModel(session, turn, action.prompt);
     case 'cut_reply':

@@ -39,6 +39,7 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     status: 'queued',
     reason: null,
     stop_reason: null,
+    stop_details: null,
     output: null,
     error: null,
     waiting_for: [],

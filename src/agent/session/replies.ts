@@ -1,15 +1,20 @@
+import { measure } from '../../content/size.ts';
 import { newId } from '../../ids.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
-import { type ModelEvent, transient } from '../../providers/provider.ts';
+import { type ModelEvent, sizeOfRequest, transient } from '../../providers/provider.ts';
 import { type Reply, ReplyReader } from '../../providers/reply.ts';
 import type { Additions } from '../prompt/additions.ts';
 import { withoutAdditions } from '../prompt/redact.ts';
 import { render } from '../prompt/render.ts';
-import { type Draft, hasPlacedStop, type TurnPrompt, type TurnState } from '../turn/state.ts';
+import { withSummary } from '../prompt/window.ts';
+import { bytesPerToken } from '../turn/compaction.ts';
+import { type Draft, hasPlacedStop, noAttempts, type TurnPrompt, type TurnState } from '../turn/state.ts';
 import { planCalls } from './calls.ts';
 import { appendMessage } from './history.ts';
-import { jobOfCall, placeNotices } from './jobs.ts';
+import { placeNotices } from './jobs.ts';
+import { omitImages } from './ladder.ts';
+import { historyFor, keepTrial, omitRefused } from './omit.ts';
 import { setPaused } from './queue.ts';
 import { handleFault } from './retries.ts';
 import { deliver, drain } from './slot.ts';
@@ -31,19 +36,28 @@ const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => (
 });
 
 export function askModel(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
-  const { settings, counters, server } = session;
   placeNotices(session, turn, prompt.window);
   drain(session, turn, prompt.window);
-  const owner = { ...settings, history: counters.history };
-  const { request: rendered, ...marks } = render(owner, prompt.window, additionsOf(turn, prompt));
-  const isLast = hasPlacedStop(turn);
-  const draft: Draft = { type: 'writing', id: newId('msg'), prompt, reader: new ReplyReader(), isLast, ...marks };
+  let draft = newDraft(session, turn, prompt);
+  if (!prompt.limits.images && sizeOfRequest(draft.request).images > 0) {
+    omitImages(session, turn);
+    draft = newDraft(session, turn, prompt);
+  }
   updateTurn(session, turn, { draft_id: draft.id, progress: 'working' });
-  if (isLast) setPaused(session, turn, false);
-  const { model, effort } = settings;
-  const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
-  const request = { ...rendered, model, effort, tools, forbidTools: isLast };
-  beginActivity(session, turn, draft, { type: 'ask_model', request });
+  if (draft.isLast) setPaused(session, turn, false);
+  const ids = { session_id: session.settings.id, turn_id: turn.row.id };
+  beginActivity(session, turn, draft, { type: 'ask_model', request: draft.request, ids });
+}
+
+function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): Draft {
+  const { settings, server } = session;
+  const [history, summary] = [historyFor(session, turn), turn.attempts.trial?.summary];
+  const window = summary ? withSummary(prompt.window, summary) : prompt.window;
+  const { request: rendered, ...marks } = render({ ...settings, history }, window, additionsOf(turn, prompt));
+  const isLast = hasPlacedStop(turn);
+  const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
+  const request = { ...rendered, model: settings.model, effort: settings.effort, tools, forbidTools: isLast };
+  return { type: 'writing', id: newId('msg'), request, prompt, reader: new ReplyReader(), isLast, ...marks };
 }
 
 export function takeModelEvent(session: SessionState, turn: TurnState, draft: Draft, event: ModelEvent): void {
@@ -64,34 +78,47 @@ export function finishReply(session: SessionState, turn: TurnState, draft: Draft
   const fault = draft.reader.stopReason === MISMATCH.error.code ? MISMATCH : draft.reader.fault;
   if (!fault) return keepReply(session, turn, draft);
   closeDraft(session, turn, draft, fault.error.code);
-  const message = withoutAdditions(fault.error.message, session.settings.marker_key, additionsOf(turn, draft.prompt));
-  handleFault(session, turn, { ...fault, error: { ...fault.error, message } });
+  const error = { ...fault.error, message: storable(session, turn, draft, fault.error.message) };
+  handleFault(session, turn, { ...fault, error }, sizeOfRequest(draft.request));
 }
+
+/** A provider's words may quote the request. */
+const storable = (session: SessionState, turn: TurnState, { prompt }: Draft, words: string): string =>
+  withoutAdditions(words, session.settings.marker_key, additionsOf(turn, prompt));
 
 /** Keeps a reply, or as much of it as there is. One that is cut before it has any text leaves no trace. */
 export function keepReply(session: SessionState, turn: TurnState, draft: Draft): void {
-  const { complete, stopReason } = draft.reader;
-  // The API refuses a request in which two calls share an id, and a job's reports are known by its call's.
-  const isCall = (id: string) => (block: Block) => block.type === 'tool_use' && block.id === id;
-  const isTaken = (id: string) =>
-    draft.prompt.window.messages.some(({ content }) => content.some(isCall(id))) || !!jobOfCall(session, id);
-  const reply = draft.reader.reply(isTaken, !draft.isLast);
+  const { complete, stopReason, stopDetails } = draft.reader;
+  // Approvals, results and jobs find a call by its id, so no two of a session's may share one.
+  const reply = draft.reader.reply((id) => draft.prompt.window.callIds.has(id), !draft.isLast);
   const isEmpty = reply.content.length === 0;
+  if (complete || !isEmpty) keepTrial(session, turn);
   closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);
   if (isEmpty && !complete) return;
 
+  const explanation = stopDetails?.explanation ? storable(session, turn, draft, stopDetails.explanation) : null;
+  countRequest(session, draft);
+  if (stopReason === 'refusal') omitRefused(session, turn, draft.prompt);
+  else if (isEmpty) updateHistory(session, { answered: session.counters.history.length });
   const position = isEmpty ? null : storeReply(session, turn, draft, reply);
-  if (reply.tokens > 0) updateHistory(session, { tokens: reply.tokens });
   const goesOn = turn.calls.length > 0 || stopReason === 'pause_turn';
   const whenWhole = draft.isLast ? 'stopped' : 'answered';
-  turn.attempts = { failed: 0 };
+  turn.attempts = noAttempts();
   updateTurn(session, turn, {
     steps: turn.row.steps + 1,
     reply: position,
     output: textOf(reply.content),
     stop_reason: stopReason,
+    stop_details: stopDetails && { ...stopDetails, explanation },
     progress: complete ? (goesOn ? 'working' : whenWhole) : 'cut',
   });
+}
+
+/** Notes the size of a request that the provider has taken. */
+function countRequest(session: SessionState, { request, reader: { usage } }: Draft): void {
+  const counted = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens;
+  const size = measure(sizeOfRequest(request), counted, bytesPerToken(session.counters.history));
+  updateHistory(session, { tokens: size.tokens, bytes_per_token: size.bytesPerToken, rejection: undefined });
 }
 
 /** Thinking that is signed over an ephemeral addition is as ephemeral as the addition. */

@@ -1,4 +1,5 @@
 import { textBlock, textOf } from '../../protocol/text.ts';
+import type { WaitingCall } from '../../protocol/tools.ts';
 import { unstreamedPart } from '../../tools/bash.ts';
 import type { Report } from '../effects/effect.ts';
 import type { Job, TurnEnd, TurnState } from '../turn/state.ts';
@@ -6,7 +7,7 @@ import { finishCall } from './calls.ts';
 import { finishPiece } from './compaction.ts';
 import { endTurn } from './end.ts';
 import { answerJobCall, endWait } from './job-tool.ts';
-import { activeTurnId, addOutput, endJob, jobOfCall, newJob } from './jobs.ts';
+import { activeTurnId, addOutput, CLIENT_UNKNOWN, endJob, jobOfCall, newJob } from './jobs.ts';
 import { takeContext, takeHistory } from './prepare.ts';
 import { finishReply, takeModelEvent } from './replies.ts';
 import { emit, type SessionState } from './state.ts';
@@ -37,6 +38,7 @@ export function takeReport(session: SessionState, report: Report): void {
       if (activity?.type === 'summarising') activity.reader.take(report.event);
       return;
     case 'model_done':
+      if (turn.prompt) turn.prompt.limits = report.limits;
       if (activity?.type === 'writing') finishReply(session, turn, activity);
       if (activity?.type === 'summarising') finishPiece(session, turn, activity);
       return;
@@ -73,7 +75,7 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
       return answerJobCall(session, turn, call, report.row && newJob(report.row));
     case 'deadline_passed':
       if (call.job) return endWait(session, turn, call);
-      return finishCall(session, turn, call, 'denied', `Denied: no ${asWaiting(call).for} ${inTime(session)}`);
+      return finishCall(session, turn, call, 'denied', timedOut(session, asWaiting(call).for));
   }
 }
 
@@ -89,7 +91,7 @@ function takeJobReport(session: SessionState, job: Job, report: CallReport): voi
       return endJob(session, job, { status: isError ? 'error' : 'ok' }, rest);
     }
     case 'deadline_passed':
-      return endJob(session, job, { status: 'error', is_unknown: true }, [textBlock(`No result ${inTime(session)}`)]);
+      return endJob(session, job, { status: 'error', is_unknown: true }, [textBlock(timedOut(session, 'result'))]);
   }
 }
 
@@ -101,4 +103,8 @@ function showOutput(
   session.outputs.events.push({ type: 'live', data: { type: 'tool.output', call_id, text }, turn_id });
 }
 
-const inTime = ({ settings }: SessionState) => `came within ${settings.wait_timeout_seconds} seconds.`;
+/** A client that never answered may have run its call all the same. */
+function timedOut({ settings }: SessionState, wanted: WaitingCall['for']): string {
+  const inTime = `came within ${settings.wait_timeout_seconds} seconds.`;
+  return wanted === 'approval' ? `Denied: no approval ${inTime}` : `No result ${inTime} ${CLIENT_UNKNOWN}`;
+}

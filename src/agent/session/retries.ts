@@ -1,7 +1,7 @@
-import type { Fault } from '../../providers/provider.ts';
-import { canCompact } from '../turn/next.ts';
+import type { Size } from '../../content/size.ts';
+import { type Fault, isRejection } from '../../providers/provider.ts';
 import type { TurnState } from '../turn/state.ts';
-import { dropThinking } from './history.ts';
+import { climb, isRepeated, type Ladder } from './ladder.ts';
 import { beginActivity, emit, type SessionState } from './state.ts';
 
 const MAX_ATTEMPTS = 5;
@@ -9,28 +9,32 @@ const MAX_DELAY_MS = 60_000;
 const NOT_SUMMARISED = 'The history could not be summarised, and is unchanged: ';
 const TOO_LARGE = 'Compaction cannot make this request fit. Shorten the prompt, or forget persisted steers: ';
 
-/** Readies a turn to ask for its reply again, or fails it. A request that must change gets one more try. */
-export function handleFault(session: SessionState, turn: TurnState, fault: Fault): void {
+/** Readies a turn to ask again, or fails it. `size` is that of the request, unless it asked for a summary. */
+export function handleFault(session: SessionState, turn: TurnState, fault: Fault, size?: Size): void {
   const { attempts } = turn;
-  if (fault.kind === 'overflow' && !attempts.overflowed && canCompact(turn, session.counters.history)) {
-    attempts.overflowed = true;
-  } else if (fault.kind === 'stale_thinking' && !attempts.droppedThinking) {
-    attempts.droppedThinking = true;
-    dropThinking(session);
-    emit(session, turn.row.id, { type: 'model.retrying', attempt: ++attempts.failed, delay_ms: 0, error: fault.error });
-  } else retryOrFail(session, turn, fault, ++attempts.failed);
+  const { kind, error, retryAfterMs } = fault;
+  const ladder = ladderFor(session, turn, fault, size);
+  const retrying = (delay_ms: number) =>
+    emit(session, turn.row.id, { type: 'model.retrying', attempt: ++attempts.retries, delay_ms, error });
+  if (ladder && climb(session, turn, ladder, size)) {
+    if (attempts.trial) retrying(0);
+  } else if (kind === 'transient' && ++attempts.failed < MAX_ATTEMPTS) {
+    const backOff = session.server.settings.retryBaseMs * 2 ** (attempts.failed - 1) * (0.75 + Math.random() / 2);
+    const ms = Math.round(Math.min(retryAfterMs ?? backOff, MAX_DELAY_MS));
+    retrying(ms);
+    beginActivity(session, turn, { type: 'backing_off' }, { type: 'timer', ms, report: { type: 'backed_off' } });
+  } else {
+    const preface = !size ? NOT_SUMMARISED : kind === 'overflow' ? TOO_LARGE : '';
+    turn.error = { ...error, message: preface + error.message };
+  }
 }
 
-/** Backs off after a fault that may pass. Any other fails the turn. */
-export function retryOrFail(session: SessionState, turn: TurnState, fault: Fault, attempt: number): void {
-  const { kind, error, retryAfterMs } = fault;
-  if (kind !== 'transient' || attempt >= MAX_ATTEMPTS) {
-    const preface = turn.compaction ? NOT_SUMMARISED : kind === 'overflow' ? TOO_LARGE : '';
-    turn.error = { ...error, message: preface + error.message };
-    return;
-  }
-  const backOff = session.server.settings.retryBaseMs * 2 ** (attempt - 1) * (0.75 + Math.random() / 2);
-  const ms = Math.round(Math.min(retryAfterMs ?? backOff, MAX_DELAY_MS));
-  emit(session, turn.row.id, { type: 'model.retrying', attempt, delay_ms: ms, error });
-  beginActivity(session, turn, { type: 'backing_off' }, { type: 'timer', ms, report: { type: 'backed_off' } });
+function ladderFor(session: SessionState, { attempts }: TurnState, fault: Fault, size?: Size): Ladder | undefined {
+  if (!isRejection(fault)) return undefined;
+  const { kind } = fault;
+  if (!size && attempts.summarise?.isTrial) return attempts.ladder;
+  const namesImages = kind === 'bad_image' || kind === 'text_only';
+  if (size && kind !== 'unexplained' && (size.images > 0 || !namesImages)) return kind;
+  const ladder = size ? 'unexplained' : 'summary_rejected';
+  return attempts.ladder === ladder || isRepeated(session, fault) ? ladder : undefined;
 }

@@ -1,7 +1,7 @@
 import type { SteerRow } from '../../db/schema.ts';
 import { now } from '../../time.ts';
-import type { Window } from '../prompt/render.ts';
 import { hasTools } from '../prompt/system.ts';
+import type { Window } from '../prompt/window.ts';
 import { INTENTS } from '../steer/intents.ts';
 import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { steerView } from '../views.ts';

@@ -1,11 +1,13 @@
 import type { HistoryState, SettingsRow } from '../../db/schema.ts';
 import { clockShouldRun, dueAt, readClock } from './clock.ts';
+import { dueSummary } from './compaction.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
 import { hasPending, isPaused, isRunning, isWaitForJob, movedJobs, runningCalls } from './state.ts';
 
 export type Action =
   | { type: 'load_history' }
-  | { type: 'ask_model' | 'compact'; prompt: TurnPrompt }
+  | { type: 'ask_model'; prompt: TurnPrompt }
+  | { type: 'compact'; prompt: TurnPrompt; through: number }
   | { type: 'cut_reply'; draft: Draft }
   | { type: 'check_call' | 'ask_approval' | 'start_call' | 'skip_call' | 'end_wait'; call: Call }
   | { type: 'move_calls' }
@@ -21,6 +23,8 @@ export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'>
   now: number;
 }
 
+const ANSWERED: TurnEnd = { status: 'completed', reason: 'answered' };
+
 /** What a turn does next, or undefined if it has to wait for an input. It is pure. */
 export function next(turn: TurnState, context: TurnContext): Action | undefined {
   const { activity, prompt } = turn;
@@ -35,15 +39,18 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   const end = endOf(turn, context.max_steps, moved.length > 0);
   if (end) return { type: 'end', end };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
-  if (hasNothingToRead || isPaused(turn)) return undefined;
-  return { type: needsCompaction(turn, prompt, context) ? 'compact' : 'ask_model', prompt };
+  if (hasNothingToRead) return undefined;
+  const through = dueSummary(turn, prompt, context.history, context.contextTokens);
+  if (!through && turn.row.kind === 'compaction') return { type: 'end', end: ANSWERED };
+  if (isPaused(turn)) return undefined;
+  return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
 
 function endOf(turn: TurnState, maxSteps: number, awaitsJobs: boolean): TurnEnd | undefined {
   const { progress, steps } = turn.row;
   if (turn.error) return { status: 'failed', reason: 'model_error', error: turn.error };
   if (progress === 'stopped') return { status: 'completed', reason: 'stopped' };
-  if (progress === 'answered' && !hasPending(turn) && !awaitsJobs) return { status: 'completed', reason: 'answered' };
+  if (progress === 'answered' && !hasPending(turn) && !awaitsJobs) return ANSWERED;
   // The steer that cut the reply was retracted, and the model cannot go on from its own half sentence.
   if (progress === 'cut' && !hasPending(turn) && !isPaused(turn)) return { status: 'interrupted', reason: 'user' };
   return steps >= maxSteps ? { status: 'completed', reason: 'max_steps' } : undefined;
@@ -78,16 +85,3 @@ function nextForWaiting(turn: TurnState, { jobs, maxJobs, max_steps, now }: Turn
   // After the last step, a move would only get the calls killed.
   return fits && turn.row.steps < max_steps ? { type: 'move_calls' } : undefined;
 }
-
-function needsCompaction(turn: TurnState, { limits }: TurnPrompt, { history, contextTokens }: TurnContext): boolean {
-  if (turn.row.kind === 'compaction') return true;
-  const isFull = turn.attempts.overflowed || history.tokens >= (contextTokens ?? 0.8 * limits.window);
-  return isFull && canCompact(turn, history);
-}
-
-/** A prompt with no reply yet stays as it is. */
-export const lastToSummarise = ({ row }: TurnState, { length }: HistoryState): number =>
-  length === row.prompt ? length - 1 : length;
-
-export const canCompact = (turn: TurnState, history: HistoryState): boolean =>
-  lastToSummarise(turn, history) > history.summarised;

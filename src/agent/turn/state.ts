@@ -1,12 +1,14 @@
-import type { CallRow, JobRow, MessageRow, SteerRow, TurnInput, TurnRow } from '../../db/schema.ts';
+import type { CallRow, HistoryState, JobRow, SteerRow, SummaryRow, TurnInput, TurnRow } from '../../db/schema.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
-import type { TurnError } from '../../protocol/turns.ts';
-import type { ModelLimits } from '../../providers/provider.ts';
+import type { EventOf } from '../../protocol/events.ts';
+import type { ENDINGS, TurnError } from '../../protocol/turns.ts';
+import type { ModelLimits, ModelRequest, Rejection } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
 import type { HeadAndTail } from '../../tools/budget.ts';
 import type { JobInput } from '../../tools/job.ts';
 import type { Additions, PlacedSteer } from '../prompt/additions.ts';
-import type { Rendered, Window } from '../prompt/render.ts';
+import type { Rendered } from '../prompt/render.ts';
+import type { Window } from '../prompt/window.ts';
 import { INTENTS, type IntentRules } from '../steer/intents.ts';
 
 /** A turn that has not ended. Its rows are stored, and everything else is only in memory. */
@@ -26,8 +28,9 @@ export interface TurnState {
   readonly placed: Map<string, PlacedSteer>;
   /** What the turn is waiting for, apart from calls. */
   activity?: Activity | undefined;
-  /** What has gone wrong so far in asking for the next reply. */
-  attempts: { failed: number; overflowed?: boolean; droppedThinking?: boolean };
+  attempts: Attempts;
+  /** How often each call has failed, by a digest of its name and input. */
+  readonly failures: Map<string, number>;
   readonly clock: Clock;
   compaction?: Compaction | undefined;
   /** Set when the model has failed for good. */
@@ -36,19 +39,39 @@ export interface TurnState {
   readonly effects: Set<string>;
 }
 
+/** What has gone wrong so far in asking for the next reply, and what is being tried about it. */
+export interface Attempts {
+  /** Faults that may pass, and all that viewers have been told of. */
+  failed: number;
+  retries: number;
+  ladder?: Rejection | 'summary_rejected';
+  /** Those that have been tried. */
+  readonly rungs: Set<string>;
+  summarise?: { through: number; isTrial: boolean } | undefined;
+  trial?: Trial | undefined;
+}
+
+/** A change to what requests have, which is stored only if the provider then answers. */
+export interface Trial {
+  history: Partial<HistoryState>;
+  omits?: EventOf<'history.omitted'>['what'];
+  summary?: SummaryRow;
+}
+
 export type Activity = Draft | SummaryDraft | { type: 'preparing' | 'backing_off' };
 
 /** What a turn's requests are made from, apart from its own steers. `window` is the session's cached one. */
 export interface TurnPrompt {
   readonly window: Window;
   readonly additions: Omit<Additions, 'steers'>;
-  readonly limits: ModelLimits;
+  limits: ModelLimits;
 }
 
 /** A reply that the model has been asked for. */
 export interface Draft extends Omit<Rendered, 'request'> {
   readonly type: 'writing';
   readonly id: string;
+  readonly request: ModelRequest;
   readonly prompt: TurnPrompt;
   readonly reader: ReplyReader;
   /** It follows a `stop`, so it may make no calls. */
@@ -66,11 +89,12 @@ export interface SummaryDraft {
 
 /** A transcript that does not fit the window is folded into the summary piece by piece. */
 export interface Compaction {
-  readonly covered: MessageRow[];
+  /** The last message that it covers. */
+  readonly through: number;
   transcript: string;
   summary: string | undefined;
   pieceLength: number;
-  failed: number;
+  shortenings: number;
 }
 
 export interface Call {
@@ -104,11 +128,12 @@ export interface Clock {
   alarm?: number | undefined;
 }
 
+type Ending<Status extends keyof typeof ENDINGS> = { status: Status; reason: (typeof ENDINGS)[Status][number] };
+
 export type TurnEnd =
-  | { status: 'completed'; reason: 'answered' | 'stopped' | 'max_steps' }
-  | { status: 'interrupted'; reason: 'user' | 'server_restart' | 'shutdown' }
-  | { status: 'failed'; reason: 'model_error' | 'internal_error'; error: TurnError }
-  | { status: 'cancelled'; reason: 'user' };
+  Ending<'completed'> | Ending<'interrupted'> | (Ending<'failed'> & { error: TurnError }) | Ending<'cancelled'>;
+
+export const noAttempts = (): Attempts => ({ failed: 0, retries: 0, rungs: new Set() });
 
 export const newTurnState = (row: TurnRow): TurnState => ({
   row,
@@ -117,7 +142,8 @@ export const newTurnState = (row: TurnRow): TurnState => ({
   sender: { platform: row.input?.platform ?? null, sender_id: row.input?.sender_id ?? null },
   words: new Map(),
   placed: new Map(),
-  attempts: { failed: 0 },
+  attempts: noAttempts(),
+  failures: new Map(),
   clock: { total: 0, acceptedAt: new Map() },
   effects: new Set(),
 });

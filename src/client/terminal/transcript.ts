@@ -175,6 +175,8 @@ function noticeOf(event: MidturnEvent): Notice | undefined {
       return [`The plugin ${event.plugin} failed in ${event.hook} (${event.reason}).`, 'yellow'];
     case 'marker.defanged':
       return [`Text from ${event.source} imitated a steer, and was defanged.`, 'yellow'];
+    case 'history.omitted':
+      return [`Requests now leave out ${event.what.replace('_', ' ')}, which the provider would not take.`, 'yellow'];
     case 'history.compacted':
       return ['The history was compacted.', 'dim'];
     default:
@@ -182,8 +184,9 @@ function noticeOf(event: MidturnEvent): Notice | undefined {
   }
 }
 
-function endingOf({ status, reason, error }: Turn): Notice | undefined {
+function endingOf({ status, reason, error, stop_reason, stop_details }: Turn): Notice | undefined {
   if (status === 'failed') return [`The turn failed: ${error?.message ?? reason}`, 'red'];
+  if (stop_reason === 'refusal') return [`The model refused. ${stop_details?.explanation ?? ''}`.trim(), 'yellow'];
   if (reason === 'answered') return undefined;
   const why = reason === 'user' ? '' : ` (${reason})`;
   return [`The turn ${status === 'completed' ? 'ended' : `was ${status}`}${why}.`, 'yellow'];

@@ -1,13 +1,14 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Block } from '../../protocol/content.ts';
 import { textBlock } from '../../protocol/text.ts';
+import type { StopDetails } from '../../protocol/turns.ts';
 import type { ModelEvent } from '../provider.ts';
 
 /** The neutral form of a raw event, if it has one. */
-export function eventOf(raw: Anthropic.RawMessageStreamEvent): ModelEvent | undefined {
+export function eventOf(raw: Anthropic.RawMessageStreamEvent, requestId: string | undefined): ModelEvent | undefined {
   switch (raw.type) {
     case 'message_start':
-      return { type: 'begin', usage: raw.message.usage };
+      return { type: 'begin', usage: raw.message.usage, requestId };
     case 'content_block_start':
       return { type: 'block_start', index: raw.index, block: blockOf(raw.content_block) };
     case 'content_block_delta':
@@ -15,19 +16,25 @@ export function eventOf(raw: Anthropic.RawMessageStreamEvent): ModelEvent | unde
     case 'content_block_stop':
       return { type: 'block_end', index: raw.index };
     case 'message_delta':
-      return { type: 'stop', reason: raw.delta.stop_reason, usage: raw.usage };
+      return { type: 'stop', reason: raw.delta.stop_reason, details: detailsOf(raw.delta), usage: raw.usage };
     case 'message_stop':
       return { type: 'end' };
   }
 }
 
+function detailsOf({ stop_details: details }: Anthropic.RawMessageDeltaEvent['delta']): StopDetails | null {
+  if (details?.type !== 'refusal') return null;
+  const shortened = (text: unknown) => (typeof text === 'string' ? text.slice(0, 2000).toWellFormed() : null);
+  return { category: shortened(details.category), explanation: shortened(details.explanation) };
+}
+
 function blockOf(raw: Anthropic.RawContentBlockStartEvent['content_block']): Block | null {
   if (raw.type === 'text') return textBlock(raw.text ?? '');
-  if (raw.type === 'thinking') return { type: raw.type, thinking: raw.thinking, signature: raw.signature ?? '' };
+  if (raw.type === 'thinking') return { type: raw.type, thinking: raw.thinking ?? '', signature: raw.signature ?? '' };
   if (raw.type === 'redacted_thinking') return { type: raw.type, data: raw.data };
   if (raw.type !== 'tool_use') return null;
   const input = (raw.input ?? {}) as Record<string, unknown>;
-  return { type: raw.type, id: raw.id, name: raw.name.toWellFormed(), input };
+  return { type: raw.type, id: String(raw.id ?? ''), name: String(raw.name ?? ''), input };
 }
 
 function deltaOf({ index, delta }: Anthropic.RawContentBlockDeltaEvent): ModelEvent | undefined {

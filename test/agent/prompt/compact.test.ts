@@ -105,7 +105,7 @@ describe('automatic compaction', () => {
   test('leaves a new prompt out of the summary, and sends it whole with its context', async () => {
     const { app, summaries } = await summarising({ contextTokens: 6000 });
     const session = await app.session();
-    await session.run('small');
+    await session.run(`small ${'words '.repeat(500)}`);
     expect(summaries()).toEqual([]);
     const prompt = bulky('<prompt>');
     expect(await session.run(prompt, { context: '<context>' })).toMatchObject({ status: 'completed', steps: 1 });
@@ -133,7 +133,7 @@ describe('automatic compaction', () => {
     const { app, replies, summaries } = await summarising({ contextTokens: 6000 });
     const session = await app.session({ steer_placement: placement });
     const [context, system, early, late] = ['context', 'system', 'early', 'late'].map(canary);
-    replies.push(...[1, 2, 3].map(() => ({ tools: [app.hold.call()] })));
+    replies.push(...[1, 2, 3, 4].map(() => ({ tools: [app.hold.call()] })));
     const content = [{ type: 'text', text: '<task>' }, IMAGE];
     const turn = await session.ok('POST', '/turns', { content, context, ephemeral_system_prompt: system }, 202);
     const during = async (run: number, steer: string, output: string, persist = false) => {
@@ -143,17 +143,21 @@ describe('automatic compaction', () => {
     };
     await during(1, early, 'small');
     await during(2, 'standing', bulky('<second>'), true);
-    await during(3, late, bulky('<third>'));
-    expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 4 });
+    (await app.hold.started(3)).finish(bulky('<third>'));
+    await during(4, late, '<fourth>');
+    expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 5 });
 
     const { last } = app.model;
-    const order = new RegExp(`<summary \\d>|<task>|<second>|<third>|${context}|${early}|standing|${late}`, 'g');
-    expect(said(last).match(order)).toEqual(['<summary 2>', '<task>', context, early, 'standing', late]);
+    const order = new RegExp(
+      `<summary \\d>|<task>|<second>|<third>|<fourth>|${context}|${early}|standing|${late}`,
+      'g',
+    );
+    expect(said(last).match(order)).toEqual(['<summary 2>', '<task>', context, early, 'standing', '<fourth>', late]);
     expect(markersOf(last)).toHaveLength(3);
     expect(count(said(last), 'already delivered')).toBe(2);
     expect(last.system).toContain(system);
     expect(count(last.raw, PNG)).toBe(1);
-    expect((await session.list('/steers')).map(({ step }) => step)).toEqual([2, 3, 4]);
+    expect((await session.list('/steers')).map(({ step }) => step)).toEqual([2, 3, 5]);
 
     expect(summaries()).toHaveLength(2);
     for (const text of [context, system, early, late, 'standing', keyOf(last)]) {
@@ -161,20 +165,26 @@ describe('automatic compaction', () => {
     }
     app.assertNotWritten(context, system, early, late, LABEL);
     await app.restart();
-    expect(said((await work(app, session)).first).match(order)).toEqual(['<summary 2>', '<task>', 'standing']);
+    expect(said((await work(app, session)).first).match(order)).toEqual([
+      '<summary 2>',
+      '<task>',
+      'standing',
+      '<fourth>',
+    ]);
   });
 
   test('delivers a steer that comes while the summary is being written', async () => {
     const app = await start({ contextTokens: 6000 });
     const session = await app.session();
     const rest = gate();
-    app.model.script({ tools: [app.hold.returns(bulky('output'))] }, { text: ['The summary.', rest] });
+    const steps = [bulky('output'), 'more'].map((output) => ({ tools: [app.hold.returns(output)] }));
+    app.model.script(...steps, { text: ['The summary.', rest] });
     const turn = await session.start();
-    await app.model.request(2);
+    expect(isSummaryRequest(await app.model.request(3))).toBe(true);
     const steer = await session.steer('use pnpm', { intent: 'correction' });
     rest.open();
     await session.wait(turn);
-    expect(await session.settled(steer)).toMatchObject({ status: 'delivered', step: 2 });
+    expect(await session.settled(steer)).toMatchObject({ status: 'delivered', step: 3 });
     expect(markersOf(app.model.last)).toEqual([{ intent: 'correction', text: 'use pnpm' }]);
     expect(said(app.model.last)).not.toContain('already delivered');
   });
@@ -189,7 +199,7 @@ describe('"prompt is too long"', () => {
     const steer = await session.steer('use pnpm');
     run.finish(bulky('output'));
     expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 2 });
-    expect([app.model.overflows, summaries().length]).toEqual([1, 1]);
+    expect([app.model.overflows, said(summaries()[0]).includes('output')]).toEqual([1, true]);
     expect(await session.settled(steer)).toMatchObject({ status: 'delivered', step: 2 });
     expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
     expect(said(app.model.last)).not.toContain('already delivered');
@@ -259,10 +269,11 @@ describe('a summary call', () => {
   test('that fails in mid-turn has its pending steer promoted, and the next turn compacts', async () => {
     const { app } = await summarising({ contextTokens: 6000 });
     const session = await app.session();
-    const { run } = await session.busy();
+    app.model.script({ tools: [app.hold.returns(bulky('output'))] }, { tools: [app.hold.call()] }, { status: 403 });
+    await session.start();
+    const run = await app.hold.started(2);
     await session.steer('use pnpm');
-    app.model.script({ status: 403 });
-    run.finish(bulky('output'));
+    run.finish();
     expect((await session.idle()).map(({ status }) => status)).toEqual(['failed', 'completed']);
     expect(said(app.model.last)).toMatch(/<summary 2>.*use pnpm/s);
   });

@@ -90,14 +90,14 @@ describe('a refused signature', () => {
     expect(thinkingIn((await work(app, session)).first)).toBe(0);
   });
 
-  test("fails the turn in the provider's words if it comes again, and the next turn works", async () => {
+  test("fails the turn in the provider's words if it outlasts the ladder, and the next turn works", async () => {
     const app = await start();
     const session = await app.session();
     await session.run();
-    app.model.script(STALE, STALE);
+    app.model.script(STALE, STALE, { text: 'The summary.' }, STALE);
     const { turn, requests } = await work(app, session);
     expect(turn).toMatchObject({ status: 'failed', reason: 'model_error', error: { message: STALE.message } });
-    expect(requests).toHaveLength(2);
+    expect(requests).toHaveLength(4);
     expect(await session.run()).toMatchObject({ status: 'completed' });
   });
 });

@@ -165,3 +165,23 @@ describe('a batch that is cut short', () => {
     expect([look.runs.length, app.hold.runs.length]).toEqual([2, 0]);
   });
 });
+
+test('the model is told once the same call has failed three times with nothing changed in between', async () => {
+  const app = await start();
+  const session = await app.session();
+  const failing = (content: string) => app.hold.returns({ content, is_error: true });
+  const calls = [failing('a'), failing('b'), failing('a'), failing('a'), app.hold.returns('mended'), failing('a')];
+  app.model.script(...calls.map((call) => ({ tools: [call] })));
+  await session.run();
+  const told = app.model.requests.slice(1).map(({ last }) => JSON.stringify(last).includes('has now failed 3 times'));
+  expect(told).toEqual([false, false, false, true, false, false]);
+});
+
+test("a client's call that runs out of time has an unknown outcome", async () => {
+  const app = await start();
+  const client_tools = [{ name: 'pay', input_schema: { type: 'object' } }];
+  const session = await app.session({ client_tools, wait_timeout_seconds: 0.01 });
+  app.model.script({ tools: [{ name: 'pay', input: {} }] });
+  await session.ended(await session.start());
+  expect(app.model.last.last[0].content[0].text).toMatch(/^No result came .* outcome unknown/);
+});

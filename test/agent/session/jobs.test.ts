@@ -105,10 +105,11 @@ describe('a turn that has moved a call', () => {
     const { app, session, turn, run, job, events } = await setUp({}, { contextTokens: 20_000 });
     app.model.script(
       { tools: [app.hold.returns('x '.repeat(24_000)), app.hold.returns('y '.repeat(24_000))] },
+      { tools: [app.hold.returns('z')] },
       { text: 'A summary.' },
     );
     await session.steer('read a lot');
-    expect(textOf((await app.model.request(5)).messages[0].content)).toMatch(new RegExp(`A summary.*${job.id}`, 's'));
+    expect(textOf((await app.model.request(6)).messages[0].content)).toMatch(new RegExp(`A summary.*${job.id}`, 's'));
     await events.next('history.compacted');
     run.finish();
     await session.wait(turn);

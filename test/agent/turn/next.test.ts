@@ -10,10 +10,15 @@ function deepFreeze<Value>(value: Value): Value {
 /**
  * What `next` says, in words, of a running turn that differs from a new one by `given`. A call is "name state check",
  * a job is its status and perhaps "detached",
- * and a steer is its intent. The tool `read` is read-only, and `deploy` needs an approval. All of it is frozen.
+ * and a steer is its intent. `sizes` are those of the messages, in bytes. The tool `read` is read-only, and `deploy` needs an approval. All of it is frozen.
  */
 function decide({ row = {}, calls = [], pending = [], placed = [], history = {}, ...given }): string {
-  const { jobs = [], contextTokens, maxJobs = 16, now = 0, max_wait_ms = null, ...state } = given;
+  const { jobs = [], contextTokens, maxJobs = 16, now = 0, max_wait_ms = null, ...rest } = given;
+  const { learnedWindow, sizes = [200, 200, 200], summary, ...state } = rest;
+  const messageOf = (size: number, i: number) => {
+    return { position: i + 1, role: i % 2 ? 'assistant' : 'user', content: [{ type: 'text', text: 'x'.repeat(size) }] };
+  };
+  const messages = sizes.map(messageOf).slice(summary?.through);
   const callOf = (text: string, place: number) => {
     const [name, state = 'planned', check = 'passed'] = text.split(' ');
     return { row: { name, state, place }, readOnly: name === 'read', check };
@@ -21,7 +26,7 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
   const steers = [...placed.map((intent) => [intent, 'sending']), ...pending.map((intent) => [intent, 'pending'])];
   const turn = {
     ...newTurnState({ kind: 'regular', status: 'running', progress: 'working', steps: 0, prompt: 3, ...row }),
-    prompt: { limits: { window: 1000 } },
+    prompt: { limits: { window: 1000, learnedWindow }, window: { messages, last: messages.at(-1), summary } },
     calls: calls.map(callOf),
     steers: new Map(steers.map(([intent, status], id) => [id, { id, intent, status, max_wait_ms }])),
     placed: new Map(placed.map((intent, id) => [id, { intent }])),
@@ -35,6 +40,7 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
     deepFreeze({ ...around, history: { length: 3, tokens: 0, summarised: 0, ...history } }),
   );
   if (action?.end) return `${action.end.status} ${action.end.reason}`;
+  if (action?.through) return `compact ${action.through}`;
   return action?.call ? `${action.type} ${action.call.row.place}` : (action?.type ?? 'wait');
 }
 
@@ -99,11 +105,15 @@ test.each([
   ['no turn waits for a detached job', { row: answered, jobs: ['running detached', 'ok detached'] }, 'completed answered'],
 
   ['a window under four fifths full is left alone', { history: { tokens: 799 } }, 'ask_model'],
-  ['a window four fifths full is compacted', { history: { tokens: 800 } }, 'compact'],
-  ["the operator's limit replaces the window's", { history: { tokens: 100 }, contextTokens: 100 }, 'compact'],
-  ['a request that was too long is compacted', { attempts: { overflowed: true } }, 'compact'],
-  ['a prompt with no reply is not compacted', { history: { tokens: 900, summarised: 2 } }, 'ask_model'],
-  ['a compaction turn compacts however little there is', { row: { kind: 'compaction' } }, 'compact'],
+  ['a window four fifths full is compacted, but for the prompt', { history: { tokens: 800 } }, 'compact 2'],
+  ['and for the last reply and its results', { history: { tokens: 800 }, sizes: Array(7).fill(200) }, 'compact 5'],
+  ['unless that would free little', { history: { tokens: 800 }, sizes: [9, 9, 2000, 9, 9, 200, 200] }, 'ask_model'],
+  ["the operator's limit replaces the window's", { history: { tokens: 100 }, contextTokens: 100 }, 'compact 2'],
+  ['but not one that a refusal named', { history: { tokens: 480 }, contextTokens: 900, learnedWindow: 600 }, 'compact 2'],
+  ['a request that was too long is compacted', { attempts: { summarise: { through: 1 } } }, 'compact 1'],
+  ['a prompt with no reply is not compacted', { history: { tokens: 900 }, summary: { through: 2 } }, 'ask_model'],
+  ['a compaction turn compacts however little there is', { row: { kind: 'compaction', prompt: null } }, 'compact 3'],
+  ['and then ends, even if paused', { row: { kind: 'compaction', prompt: null, ...paused }, summary: { through: 3 } }, 'completed answered'],
 ])('%s', (_, given, expected) => {
   expect(decide(given)).toBe(expected);
 });

@@ -13,7 +13,7 @@ const FAULTS: Record<string, [Reply, Reply]> = {
   overloaded: [{ status: 529 }, { cut: 'error' }],
   reset: [{ cut: 'reset', early: true }, { cut: 'reset' }],
   eof: [{ notSse: true }, { cut: 'eof' }],
-  fatal: [{ status: 401 }, { cut: 'error', errorType: 'invalid_request_error' }],
+  fatal: [{ status: 401 }, { cut: 'error', errorType: 'billing_error' }],
   too_long: [{ status: 400, message: TOO_LONG }, { stop: 'model_context_window_exceeded' }],
 };
 
@@ -26,6 +26,8 @@ export class Exchange {
   request?: ModelRequest;
   readonly reply = gate<Reply>();
   stage: 'asked' | 'begun' | 'ended' = 'asked';
+  /** It was ended with the stop reason `refusal`. */
+  refused = false;
   readonly #signal: AbortSignal;
   readonly #plan: Reply = {};
   readonly #rest = gate();
@@ -78,6 +80,7 @@ export class Exchange {
       max_tokens: { tools: calls, stop: 'max_tokens' },
     };
     Object.assign(this.#plan, late ?? whole[ending]);
+    this.refused = ending === 'refusal' && !this.isSummary;
     this.stage = 'ended';
     this.#rest.open();
   }

@@ -134,7 +134,8 @@ export const INVARIANTS = {
         if (exchange.turnId !== steer.turnId || exchange.isSummary) continue;
         const earlier = ledger.exchanges.slice(0, steer.callsBefore).filter(({ turnId }) => turnId === steer.turnId);
         const tooLate = earlier.some((each) => !each.isSummary && ledger.isLastReply(each));
-        assert.ok(holds(exchange, steer) || tooLate, `Model call ${exchange.number} lacks ${steer.word}`);
+        const refused = !steer.persist && ledger.wasRefused(steer.word, exchange);
+        assert.ok(holds(exchange, steer) || tooLate || refused, `Model call ${exchange.number} lacks ${steer.word}`);
       }
     }
   },
@@ -155,14 +156,25 @@ export const INVARIANTS = {
     }
   },
 
-  'within a turn each request extends the one before, but for compaction and forgetting'({ ledger }) {
+  'within a turn each request extends the one before, but for compaction, refusals and forgetting'({ ledger }) {
     for (const [i, later] of ledger.exchanges.entries()) {
       const earlier = ledger.exchanges[i - 1];
       if (!earlier?.request || !later.request || earlier.turnId !== later.turnId) continue;
       // A crash can undo the start of a turn that has already called the model. It then starts again.
       if (ledger.crashes.includes(i)) continue;
       const forgot = ledger.steers.some(({ forgottenAt: at }) => at && at.from <= i && i <= at.by);
-      if (!earlier.isSummary && !later.isSummary && !forgot) assertGrows(earlier.request, later.request);
+      if (!earlier.isSummary && !later.isSummary && !forgot && !earlier.refused)
+        assertGrows(earlier.request, later.request);
+    }
+  },
+
+  'what was new in a refused request is in no later one, save for persisted steers'({ ledger }) {
+    const persisted = ledger.steers.filter(({ persist }) => persist).map(({ word }) => word);
+    for (const [i, { refused, cancelled, words }] of ledger.exchanges.entries()) {
+      if (!refused || cancelled || ledger.crashes.some((at) => at > i)) continue;
+      const isIn = (exchanges, word) => exchanges.some((each) => each.words.includes(word));
+      for (const word of words.filter((word) => !persisted.includes(word) && !word.startsWith('<system')))
+        assert.ok(isIn(ledger.exchanges.slice(0, i), word) || !isIn(ledger.exchanges.slice(i + 1), word), word);
     }
   },
 
@@ -186,8 +198,11 @@ export const INVARIANTS = {
     for (const { id, prompt, additions } of ledger.turns) {
       for (const { turnId, isSummary, words, number } of ledger.exchanges) {
         const own = turnId === id && !isSummary;
-        if (own && prompt) assert.ok(words.includes(prompt), `Model call ${number} lacks ${prompt}`);
-        for (const word of additions) assert.equal(words.includes(word), own, `${word} in model call ${number}`);
+        const refused = (word: string) => own && ledger.wasRefused(word, { number });
+        if (own && prompt && !refused(prompt))
+          assert.ok(words.includes(prompt), `Model call ${number} lacks ${prompt}`);
+        for (const word of additions)
+          if (!refused(word)) assert.equal(words.includes(word), own, `${word} in model call ${number}`);
       }
     }
   },

@@ -89,6 +89,11 @@ export class Ledger {
     return this.exchanges.some(({ words }) => words.includes(word));
   }
 
+  /** Whether a word was in a request that the model refused, before this call. */
+  wasRefused(word: string, { number }: Exchange): boolean {
+    return this.exchanges.some((each) => each.number < number && each.refused && each.words.includes(word));
+  }
+
   /** Whether the server is known to have seen the answer begin. */
   sawBegin({ tag }: Exchange): boolean {
     return this.of('thinking.delta').some(({ text }) => text.includes(tag));

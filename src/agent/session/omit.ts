@@ -1,0 +1,60 @@
+// The changes that make later requests leave something out for good.
+import { tokensIn, tokensInText } from '../../content/size.ts';
+import type { HistoryState, SummaryRow } from '../../db/schema.ts';
+import { lastReply, type Window, withSummary } from '../prompt/window.ts';
+import { bytesPerToken } from '../turn/compaction.ts';
+import type { TurnPrompt, TurnState } from '../turn/state.ts';
+import { dropThinking } from './history.ts';
+import { emit, type SessionState, updateHistory } from './state.ts';
+
+/** The history as the turn's next request has it. */
+export const historyFor = ({ counters }: SessionState, { attempts }: TurnState): HistoryState =>
+  attempts.trial ? { ...counters.history, ...attempts.trial.history } : counters.history;
+
+export function keepTrial(session: SessionState, turn: TurnState): void {
+  const { trial } = turn.attempts;
+  if (!trial) return;
+  turn.attempts.trial = undefined;
+  updateHistory(session, trial.history);
+  if (trial.omits) emit(session, turn.row.id, { type: 'history.omitted', what: trial.omits });
+  if (trial.summary && turn.prompt) applySummary(session, turn, turn.prompt, trial.summary);
+}
+
+/** Lets a summary replace the older messages, in requests alone. They stay in the store. */
+export function applySummary(session: SessionState, turn: TurnState, prompt: TurnPrompt, summary: SummaryRow): void {
+  const { window } = prompt;
+  const { history } = session.counters;
+  const through_message_id = window.messages.find(({ position }) => position === summary.through)?.id ?? '';
+  Object.assign(window, withSummary(window, summary));
+  window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= summary.last_reply);
+  prompt.additions.cachedAt = null;
+
+  const kept = [window.task, ...window.messages].flatMap((message) => message?.content ?? []);
+  const tokens = tokensInText(summary.text, bytesPerToken(history)) + tokensIn(kept, bytesPerToken(history));
+  const refused = history.refused?.filter(([, to]) => to >= (summary.task ?? summary.through + 1));
+  updateHistory(session, { summarised: summary.through, tokens, cached_at: null, refused });
+  dropThinking(session);
+  session.outputs.changes.push({ type: 'summary', row: summary });
+  emit(session, turn.row.id, { type: 'history.compacted', through_message_id });
+}
+
+/** The refused ranges, with the messages up to `to` that the model has never answered. Undefined if there are none. */
+export function withRefused(history: HistoryState, window: Window, to: number): HistoryState['refused'] {
+  const ranges = history.refused ?? [];
+  const last = ranges.at(-1);
+  const from = Math.max(lastReply(window), history.answered ?? 0, last?.[1] ?? 0) + 1;
+  if (from > to) return undefined;
+  return last?.[1] === from - 1 ? ranges.with(-1, [last[0], to]) : [...ranges, [from, to]];
+}
+
+/** After the stop reason `refusal`, leaves out what was new in the request, save for persisted steers. */
+export function omitRefused(session: SessionState, turn: TurnState, { window, additions }: TurnPrompt): void {
+  const { history } = session.counters;
+  for (const [id, { persist }] of turn.placed)
+    if (!persist && (turn.steers.get(id)?.step ?? 0) > turn.row.steps) turn.placed.delete(id);
+  if (turn.row.steps === 0) additions.context = [];
+  const refused = withRefused(history, window, history.length);
+  if (!refused) return;
+  updateHistory(session, { refused });
+  emit(session, turn.row.id, { type: 'history.omitted', what: 'refused_messages' });
+}

@@ -1,0 +1,65 @@
+// Servers that speak the same API word their errors differently, and few give a code. This is all that reads the words.
+import type { Rejection } from './provider.ts';
+
+const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) => source).join('|'), 'i');
+
+const OVERFLOW = anyOf(
+  /(prompt|(?<!image )input|request|conversation)( is)? too (long|large)/,
+  /exceed\w*\W(\w+\W+){0,4}context/,
+  /context[ _]?(length|size|window|limit)[\W_]*(\w+ ){0,2}exceed/,
+  /maximum (context|prompt|model|allowed) length/,
+  /(greater|longer|larger) than the (model's )?context/,
+  /too many (input )?tokens|input token count|max_model_len|reduce the length of/,
+);
+
+const TEXT_ONLY = anyOf(
+  /(not|n't) support (image|vision|multimodal)(?!\/| (format|type|size))/,
+  /image(s| inputs?| content|_url)? (is|are) (not supported|only supported|unsupported)/,
+  /not a (multimodal|vision)|support image input|unknown variant .image|at most 0 image/,
+);
+
+/** A word in double quotes is a key or a type in a quotation of the request, and says nothing of the cause. */
+const REJECTIONS: [Rejection, RegExp][] = [
+  ['stale_thinking', /bound to a different conversation/],
+  ['text_only', TEXT_ONLY],
+  ['overflow', OVERFLOW],
+  ['bad_image', /(?<!")\bimage(s|_url)?\b(?!\\*")|too much media/i],
+  ['thinking', /(?<!")\b(redacted_)?thinking\b(?!\\*")|reasoning_content|thought[_ ]signature/i],
+];
+
+const SPEND_LIMIT = /spend[ _]limit|usage limits|credit balance|insufficient_quota|budget[ _](has been )?exceeded/i;
+
+export const isSpendLimit = (words: string): boolean => SPEND_LIMIT.test(words);
+
+/** What an error says is wrong with the content of a request, if anything. */
+export function rejectionOf(status: number, words: string): Rejection | undefined {
+  if (status === 413) return 'overflow';
+  if (status === 400 || status === 422)
+    return REJECTIONS.find(([, pattern]) => pattern.test(words))?.[0] ?? 'unexplained';
+  // llama.cpp and some gateways give these two with a status that says nothing.
+  if (status !== 404 && status !== 500) return undefined;
+  return TEXT_ONLY.test(words) ? 'text_only' : OVERFLOW.test(words) ? 'overflow' : undefined;
+}
+
+const WINDOW = anyOf(
+  /\d+(?: tokens)? > (\d+)/,
+  /(?:context (?:length|size|window)|(?:prompt|model|allowed) length)\W+(?:(?:is|of) (?:only )?)?(\d+)/,
+  /(?:max_model_len|max input tokens|tokens allowed|n_ctx)\W+(?:max_total_tokens=)?(\d+)/,
+);
+
+/** The window that an overflow names. */
+export function windowIn(words: string): number | undefined {
+  const found = WINDOW.exec(words.replace(/(?<=\d),(?=\d{3}\b)/g, ''))?.slice(1);
+  const window = Number(found?.find(Boolean));
+  return window >= 512 ? window : undefined;
+}
+
+/** Whether an error may be about the room that was asked for the reply. */
+export const mentionsOutput = (words: string): boolean =>
+  /max_(\w+_)?tokens|maximum tokens|(completion|output) tokens|maximum context length/i.test(words);
+
+/** The output limit that an error names: its largest number below what was asked for. */
+export function outputLimitIn(words: string, asked: number): number | undefined {
+  const numbers = (words.match(/(?<![\w-])\d+(?![\w-])/g) ?? []).map(Number);
+  return numbers.filter((number) => number >= 1000 && number < asked).sort((a, b) => b - a)[0];
+}
