@@ -8,6 +8,7 @@ import { describeIssues } from '../protocol/errors.ts';
 import { isObject, messageOf } from '../protocol/text.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
 import { checkingInput, compileSchema } from '../tools/input.ts';
+import { schemaFault } from '../tools/schema.ts';
 import type { Plugin } from './plugin.ts';
 
 interface Dependencies {
@@ -93,7 +94,9 @@ async function check(candidate: unknown): Promise<Plugin> {
   if (error) throw new Error(describeIssues(error));
   // Not the parsed copy: a hook keeps the `this` that it was written with.
   const { name, history, hooks, tools = [] } = candidate as Plugin;
-  // So that a broken schema stops start-up, and not the tool's first call.
+  // So that a broken schema stops start-up, and not the tool's first call or every request to the model.
+  const fault = tools.map(schemaFault).find(Boolean);
+  if (fault) throw new Error(fault);
   await Promise.all(tools.map(compileSchema));
   return { name, history, hooks, tools: tools.map((tool) => checkingInput(tool)) };
 }

@@ -21,5 +21,7 @@ export type ToolOutput = string | InputBlock[] | { content: string | InputBlock[
 export interface Tool<Input = Record<string, unknown>> extends ToolDefinition {
   /** Neighbouring read-only calls run together. */
   read_only?: boolean;
+  /** @internal What its MCP server says about all its tools. The model reads it once, with the first that it has. */
+  instructions?: string;
   run(input: Input, context: ToolContext): ToolOutput | Promise<ToolOutput>;
 }

@@ -1,6 +1,7 @@
 import type { ToolDefinition } from '../protocol/tools.ts';
 import { withBackground } from './bash.ts';
 import { jobTool } from './job.ts';
+import { schemaFault } from './schema.ts';
 import type { Tool } from './tool.ts';
 
 /** The tools that a session was given. */
@@ -16,6 +17,36 @@ export const hasTool = ({ tools, client_tools }: Selection, name: string): boole
 /** A session's own tool keeps its name, even if that is `job`. */
 export const jobToolName = (session: Selection, name = 'job'): string =>
   hasTool(session, name) ? jobToolName(session, `midturn_${name}`) : name;
+
+const paragraphs = (...texts: (string | undefined)[]): string => texts.filter(Boolean).join('\n\n');
+
+/** Third-party text stays out of the system prompt. In a description it is as stable, and is cached with the tools. */
+function withInstructions(tools: Tool[]): ToolDefinition[] {
+  const given = new Set<string>();
+  return tools.map((tool) => {
+    if (!tool.instructions || given.has(tool.instructions)) return tool;
+    given.add(tool.instructions);
+    return { ...tool, description: paragraphs(tool.description, tool.instructions) };
+  });
+}
+
+const checked = new WeakMap<ToolDefinition, ToolDefinition>();
+
+/** A stored session may have a schema that the model API refuses. As text it is harmless, and keeps its names. */
+function acceptable(tool: ToolDefinition): ToolDefinition {
+  let definition = checked.get(tool);
+  if (!definition) {
+    definition = schemaFault(tool) ? withSchemaAsText(tool) : tool;
+    checked.set(tool, definition);
+  }
+  return definition;
+}
+
+const withSchemaAsText = ({ name, description, input_schema }: ToolDefinition): ToolDefinition => ({
+  name,
+  description: paragraphs(description, `The input must satisfy this JSON Schema: ${JSON.stringify(input_schema)}`),
+  input_schema: { type: 'object' },
+});
 
 /** The tools that the server can run, from every source. */
 export class Toolbox {
@@ -43,7 +74,8 @@ export class Toolbox {
   }
 
   definitionsFor(session: Selection, hasJobTool = false): ToolDefinition[] {
-    const all = [...session.tools.flatMap((name) => this.#tools.get(name) ?? []), ...session.client_tools];
+    const served = session.tools.flatMap((name) => this.#tools.get(name) ?? []);
+    const all = [...withInstructions(served), ...session.client_tools.map(acceptable)];
     const definitions = all.map(({ name, description, input_schema }) => {
       const definition = { name, description, input_schema };
       return name === 'bash' && session.background_jobs && this.find(session, name)
