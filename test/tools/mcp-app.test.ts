@@ -61,3 +61,17 @@ test('a busy MCP server does not outlive a kill -9 of Midturn', async () => {
 test('a bad config file stops start-up', async () => {
   await expect(start({ mcpConfig: configFile({ o: {} }) })).rejects.toThrow(/MIDTURN_MCP_CONFIG.*server "o"/);
 });
+
+test("a server's instructions are given once, capped, with the first of its tools that a session has", async () => {
+  const tools = ['a', 'b', 'c'].map((name) => ({ name, description: `Does ${name}` }));
+  const servers = { o: odd(tools, { instructions: 'Be brief.' }), p: odd(tools, { instructions: 'é'.repeat(50_000) }) };
+  const app = await start({ mcpConfig: configFile(servers) });
+  await (await app.session({ tools: ['mcp__o__b', 'mcp__p__a', 'mcp__o__c'] })).run();
+  const { tools: sent, system } = app.model.last.body;
+  expect(sent.map(({ description }) => description)).toEqual([
+    'Does b\n\nThe MCP server "o" gives these instructions for all its tools:\nBe brief.',
+    expect.stringMatching(/^Does a\n\n.*"p".*\né{4096}\n\[… the rest is cut …]$/),
+    'Does c',
+  ]);
+  expect(JSON.stringify(system)).not.toContain('Be brief.');
+});

@@ -2,31 +2,11 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { ToolDefinition } from '../../src/protocol/tools.ts';
-import { connectMcp } from '../../src/tools/mcp/servers.ts';
 import { PNG } from '../support/tools.ts';
-import { contextIn, lifeline, setVariables } from './fixtures/host.ts';
-import { configFile, everything, everythingOverHttp, odd, recordingLog } from './fixtures/mcp.ts';
+import { lifeline, setVariables } from './fixtures/host.ts';
+import { connect, everything, everythingOverHttp, odd, saying, text } from './fixtures/mcp.ts';
 
-const text = (words) => ({ type: 'text', text: words });
-const saying = (words) => ({ content: [text(words)], is_error: false });
 const LONG_OPERATION = ['mcp__e__trigger-long-running-operation', { duration: 1000, steps: 100_000 }] as const;
-
-async function connect(servers, taken = []) {
-  const { log, lines } = recordingLog();
-  const { tools, close } = await connectMcp(configFile(servers), { log, taken });
-  onTestFinished(close);
-  for (const { run, read_only, ...definition } of tools) ToolDefinition.parse(definition);
-  const call = (name, input = {}, context = contextIn('/')) => tools.find((t) => t.name === name).run(input, context);
-  /** Starts a call, and returns once it has reported progress. */
-  const begin = async (name, input) => {
-    const context = contextIn('/');
-    const failure = call(name, input, context).catch((error) => error.message);
-    await context.firstOutput;
-    return { ...context, failure };
-  };
-  return { tools, names: tools.map(({ name }) => name), call, begin, close, lines };
-}
 
 describe.for([
   ['stdio', async () => everything],
@@ -120,7 +100,7 @@ describe('a stdio server', () => {
 
   test('is stopped on close, even when busy and behind a launcher, and stays stopped', async () => {
     const { port, held, released } = await lifeline();
-    const launched = { command: 'sh', args: ['-c', '"$0" "$1"; true', odd().command, ...odd().args] };
+    const launched = { command: 'sh', args: ['-c', '"$0" "$@"; true', odd().command, ...odd().args] };
     const { begin, call, close } = await connect({ o: launched });
     await begin('mcp__o__act', { do: 'hang', port });
     await held;
@@ -187,4 +167,66 @@ test('content that is neither text nor an image is named, and the rest of the re
     { type: 'image', source: { data: PNG } },
   ]);
   expect(await returned({ content: [], structuredContent: { a: 1 } })).toEqual([text('{"a":1}')]);
+});
+
+test.for([
+  ['is added to a summary', 'Found 1', { orders: [7] }, ['{"orders":[7]}']],
+  ['is added to other JSON', '{"count":1}', { orders: [7] }, ['{"orders":[7]}']],
+  ['is added to the text of one of its fields', 'Done', { result: 'Done', id: 7 }, ['{"result":"Done","id":7}']],
+  ['is not repeated', '{\n  "b": 2,\n  "a": 1\n}', { a: 1, b: 2 }, []],
+  ['is not repeated when it wraps the text', 'A file', { content: 'A file' }, []],
+  ['is not repeated when it wraps the JSON', '[1, 2]', { result: [1, 2] }, []],
+  ['may be null', 'Done', null, []],
+])('structured content %s', async ([, words, structuredContent, added]) => {
+  const { call } = await connect({ o: odd() });
+  const { content } = await call('mcp__o__act', {
+    do: 'return',
+    result: { content: [text(words)], structuredContent },
+  });
+  expect(content).toEqual([words, ...added].map(text));
+});
+
+describe('a list of tools', () => {
+  const page = (name, nextCursor?) => ({ tools: [{ name }], nextCursor });
+
+  test.for([
+    ['goes on after an empty cursor', { first: page('a', ''), '': page('b', null) }],
+    ['ends if an empty cursor starts it again', { first: page('a', 'x'), x: page('b', ''), '': page('a', 'x') }],
+    ['ends if an empty cursor is refused', { first: page('a', 'x'), x: page('b', '') }],
+    ['ends if a cursor repeats its page', { first: page('a', 'x'), x: page('b', 'x') }],
+  ])('%s', async ([, pages]) => {
+    expect(await connect({ o: odd([], { pages }) })).toMatchObject({ names: ['mcp__o__a', 'mcp__o__b'], lines: [] });
+  });
+
+  test('has a limit in pages', async () => {
+    const { names, lines } = await connect({ o: odd(Array.from({ length: 101 }, (_, i) => ({ name: `t${i}` }))) });
+    expect(names).toEqual([]);
+    expect(lines).toMatchObject([{ cause: expect.stringContaining('more than 100 pages') }]);
+  });
+
+  test('has a limit in bytes', async () => {
+    const tools = Array(80).fill({ name: 'a', inputSchema: { description: 'x'.repeat(250_000) } });
+    const { lines } = await connect({ o: odd([], { pages: { first: { tools, nextCursor: 'first' } } }) });
+    expect(lines).toMatchObject([{ cause: expect.stringContaining('more than 33554432 bytes') }]);
+  });
+
+  test.for([false, true])('loses only its unusable tools, with a warning for each (modern: %s)', async (modern) => {
+    const deep = JSON.parse(`${'{"not":'.repeat(200)}{}${'}'.repeat(200)}`);
+    const tools = [
+      { name: 'wordy', description: '語'.repeat(100_000), inputSchema: null },
+      { name: 'deep', inputSchema: deep },
+      { name: 'large', inputSchema: { enum: Array(100_000).fill('abc') } },
+      { name: 7 },
+    ];
+    const { lines, ...kept } = await connect({ o: odd(tools, { modern }) });
+    expect(kept.tools).toMatchObject([{ description: `${'語'.repeat(10_922)}\n[… the rest is cut …]` }]);
+    expect(lines).toMatchObject(['deep', 'large', null].map((tool) => ({ server: 'o', tool, level: 40 })));
+  });
+});
+
+test('a stdio server that speaks only the 2026-07-28 protocol is used, and started again when it is lost', async () => {
+  const { call, tools } = await connect({ o: odd(undefined, { modern: true, instructions: 'Be brief.' }) });
+  expect(tools[0].instructions).toContain('Be brief.');
+  await expect(call('mcp__o__act', { do: 'exit' })).rejects.toThrow('failed');
+  expect(await call('mcp__o__act', { do: 'name' })).toEqual(saying('act'));
 });

@@ -1,126 +1,136 @@
-import type { CallToolResult, Progress } from '@modelcontextprotocol/client';
-import { Client, SdkHttpError, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import * as z from 'zod';
+import type { CallToolResult, Progress, Transport } from '@modelcontextprotocol/client';
+import { SdkError, SdkErrorCode, SdkHttpError } from '@modelcontextprotocol/client';
 import type { Logger } from '../../log.ts';
 import { version } from '../../package.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { ToolContext } from '../tool.ts';
+import { LenientClient, type Page } from './client.ts';
 import type { ServerConfig } from './config.ts';
-import { ListedTool } from './definitions.ts';
+import type { ListedTool } from './definitions.ts';
+import { HttpTransport } from './http.ts';
 import { GroupTransport } from './stdio.ts';
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const SILENCE_TIMEOUT_MS = 600_000;
-const MAX_PAGES = 100;
-
-/** Looser than the client's own schema, which refuses the whole list over one tool's input schema. */
-const ToolPage = z.looseObject({ tools: z.array(ListedTool), nextCursor: z.string().nullish() });
+/** With these, a server or its gateway says "not now", which is no reason to give up a session and its state. */
+const BUSY = [408, 429, 502, 503, 504];
 
 /** One MCP server, shared by all sessions. When it is lost, the next call connects again. */
 export class Connection {
   readonly #server: ServerConfig;
   readonly #log: Logger;
-  #current: { client: Client; ready: Promise<void>; check?: Promise<void> | undefined } | undefined;
+  readonly #transports = new Set<Transport>();
+  readonly #calls = new Set<Promise<unknown>>();
+  /** The clients that take no more calls. */
+  readonly #lost = new WeakSet<LenientClient>();
+  #current: Promise<LenientClient> | undefined;
   #closed = false;
 
   constructor(server: ServerConfig, log: Logger) {
     this.#server = server;
-    this.#log = log.child({ server: server.name });
+    this.#log = log;
   }
 
-  async listTools(): Promise<ListedTool[]> {
+  async greeting(): Promise<{ hasTools: boolean; instructions: string | undefined }> {
     const client = await this.#client();
-    if (!client.getServerCapabilities()?.tools) return [];
-    const tools: ListedTool[] = [];
-    let cursor: string | null | undefined;
-    for (let pages = 0; pages < MAX_PAGES; pages++) {
-      const page = await listPage(client, cursor);
-      tools.push(...page.tools);
-      cursor = page.nextCursor;
-      if (!cursor) return tools;
-    }
-    throw new Error(`its list of tools has more than ${MAX_PAGES} pages`);
+    return { hasTools: Boolean(client.getServerCapabilities()?.tools), instructions: client.getInstructions()?.trim() };
   }
 
-  async call(name: string, input: Record<string, unknown>, context: ToolContext): Promise<CallToolResult> {
+  async listPage(cursor?: string): Promise<Page> {
+    return (await this.#client()).listPage(cursor, CONNECT_TIMEOUT_MS);
+  }
+
+  async call(tool: ListedTool, input: Record<string, unknown>, context: ToolContext): Promise<CallToolResult> {
     const onprogress = (progress: Progress) => context.output(progressLine(progress));
     const options = { signal: context.signal, timeout: SILENCE_TIMEOUT_MS, resetTimeoutOnProgress: true, onprogress };
-    const callOn = (client: Client) => client.callTool({ name, arguments: input }, options);
+    // With the 2026-07-28 protocol, the schema says which arguments go in HTTP headers too.
+    const toolDefinition = { name: tool.name, inputSchema: { ...tool.inputSchema, type: 'object' as const } };
+    const callOn = (client: LenientClient) => {
+      const call = client.callTool({ name: tool.name, arguments: input }, { ...options, toolDefinition });
+      this.#calls.add(call);
+      return call.finally(() => this.#calls.delete(call));
+    };
     const client = await this.#client();
     try {
       return await callOn(client);
     } catch (error) {
+      // HTTP has no connection to see closing, and the fault may be this call's alone. So ask something else.
+      if (suggestsLoss(error) && (await client.listPage(undefined, CONNECT_TIMEOUT_MS).then(() => false, suggestsLoss)))
+        this.#giveUp(client);
       // A restarted HTTP server refuses the old session without running anything. No other call is safe to repeat.
-      if (!(error instanceof SdkHttpError && [400, 404].includes(error.status))) throw error;
-      await this.#check(client);
-      if (this.#current?.client === client) throw error;
-      return callOn(await this.#client());
+      const wasRefused = error instanceof SdkHttpError && [400, 404].includes(error.status);
+      if (wasRefused && this.#lost.has(client)) return callOn(await this.#client());
+      throw error;
     }
   }
 
   async close(): Promise<void> {
-    const client = this.#current?.client;
     this.#closed = true;
-    this.#current = undefined;
-    await client?.close();
+    await Promise.all([...this.#transports].map((transport) => transport.close()));
   }
 
-  async #client(): Promise<Client> {
+  async #client(): Promise<LenientClient> {
     if (this.#closed) throw new Error('Midturn is shutting down');
-    if (!this.#current) {
-      // Asking a stdio server which protocol it speaks would mean waiting out those that ignore the question.
-      const mode = 'url' in this.#server ? 'auto' : 'legacy';
-      const client = new Client({ name: 'midturn', version: version() }, { versionNegotiation: { mode } });
-      this.#current = { client, ready: this.#connect(client) };
+    this.#current ??= this.#connect().catch((error) => {
+      this.#current = undefined;
+      throw error;
+    });
+    return this.#current;
+  }
+
+  /**
+   * `auto` asks a server which protocol it speaks, and `legacy` greets it in the one before 2026-07-28. Older stdio
+   * servers may ignore the question or exit on it, so they are greeted first. A server that refuses one gets the other.
+   */
+  async #connect(): Promise<LenientClient> {
+    const [first, second] = 'url' in this.#server ? (['auto', 'legacy'] as const) : (['legacy', 'auto'] as const);
+    try {
+      return await this.#open(first);
+    } catch (error) {
+      if (this.#closed || isSilence(error)) throw error;
+      return this.#open(second).catch(() => Promise.reject(error));
     }
-    const { client, ready } = this.#current;
-    await ready;
+  }
+
+  async #open(mode: 'auto' | 'legacy'): Promise<LenientClient> {
+    const client = new LenientClient({ name: 'midturn', version: version() }, { versionNegotiation: { mode } });
+    const transport = 'url' in this.#server ? new HttpTransport(this.#server) : new GroupTransport(this.#server);
+    this.#transports.add(transport);
+    try {
+      await client.connect(transport, { timeout: CONNECT_TIMEOUT_MS });
+      if (this.#closed) throw new Error('Midturn is shutting down');
+    } catch (error) {
+      await transport.close();
+      this.#transports.delete(transport);
+      const stderrTail = transport instanceof GroupTransport ? transport.stderrTail.trim() : '';
+      throw stderrTail ? new Error(`${messageOf(error)}: ${stderrTail}`, { cause: error }) : error;
+    }
+    client.onclose = () => {
+      this.#transports.delete(transport);
+      this.#giveUp(client);
+    };
     return client;
   }
 
-  async #connect(client: Client): Promise<void> {
-    const server = this.#server;
-    const transport =
-      'url' in server
-        ? new StreamableHTTPClientTransport(new URL(server.url), { requestInit: { headers: server.headers } })
-        : new GroupTransport(server);
-    try {
-      await client.connect(transport, { timeout: CONNECT_TIMEOUT_MS });
-    } catch (error) {
-      await transport.close();
-      this.#current = undefined;
-      const stderrTail = transport instanceof GroupTransport ? transport.stderrTail.trim() : '';
-      throw stderrTail ? new Error(`${messageOf(error)}: ${stderrTail}`) : error;
-    }
-    client.onclose = () => {
-      if (this.#current?.client !== client) return;
-      this.#current = undefined;
-      this.#log.warn('an MCP server was lost; the next call connects again');
-    };
-    if ('url' in server) client.onerror = () => void this.#check(client);
-  }
-
-  /** HTTP has no connection to see closing. So after any fault, ask again: closing the client fails its calls. */
-  async #check(client: Client): Promise<void> {
-    const current = this.#current;
-    if (current?.client !== client) return;
-    current.check ??= isGone(client).then(async (gone) => {
-      if (gone) await client.close();
-      current.check = undefined;
-    });
-    await current.check;
+  /** Closing a client fails its calls, and other sessions' calls may yet be answered. So it waits for them. */
+  #giveUp(client: LenientClient): void {
+    if (this.#closed || this.#lost.has(client)) return;
+    this.#lost.add(client);
+    this.#current = undefined;
+    this.#log.warn('an MCP server was lost; the next call connects again');
+    void Promise.allSettled(this.#calls).then(() => client.close());
   }
 }
 
-const listPage = (client: Client, cursor?: string | null) =>
-  client.request({ method: 'tools/list', params: cursor ? { cursor } : {} }, ToolPage, { timeout: CONNECT_TIMEOUT_MS });
+/** `fetch` throws a TypeError when nobody is there. */
+const suggestsLoss = (error: unknown): boolean =>
+  error instanceof TypeError || (error instanceof SdkHttpError && !BUSY.includes(error.status));
 
-/** A server that is slow, or that limits its rate, is still there. `fetch` throws a TypeError when nobody is. */
-const isGone = (client: Client): Promise<boolean> =>
-  listPage(client).then(
-    () => false,
-    (error) => error instanceof TypeError || (error instanceof SdkHttpError && error.status !== 429),
-  );
+/** A server that timed out or exited has refused nothing. */
+const isSilence = (error: unknown): boolean =>
+  error instanceof SdkError
+    ? [SdkErrorCode.RequestTimeout, SdkErrorCode.ConnectionClosed].includes(error.code)
+    : error instanceof Error && isSilence(error.cause);
 
 const progressLine = ({ message, progress, total }: Progress): string =>
   `${message ?? (total === undefined ? progress : `${progress}/${total}`)}\n`;

@@ -1,15 +1,32 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import { ImageBlock, type InputBlock } from '../../protocol/content.ts';
 import { textBlock } from '../../protocol/text.ts';
+import { tableOf } from '../schema.ts';
 import type { ToolOutput } from '../tool.ts';
 
 /** Text and images pass through. Anything else is named, so that the rest of the result is not lost over it. */
 export function toOutput({ content, structuredContent, isError }: CallToolResult): ToolOutput {
   const blocks = content.map(toBlock);
-  if (structuredContent !== undefined && !content.some((block) => block.type === 'text')) {
+  if (structuredContent !== undefined && !content.some((block) => repeats(block, structuredContent))) {
     blocks.push(textBlock(JSON.stringify(structuredContent)));
   }
   return { content: blocks, is_error: isError === true };
+}
+
+/** The spec asks servers to repeat structured data as text, and the model need not read it twice. Many only sum it up. */
+function repeats(block: ContentBlock, data: unknown): boolean {
+  if (block.type !== 'text') return false;
+  // Servers wrap a value that is not an object in one of these.
+  const { result, content } = tableOf(data);
+  const forms = Object.keys(tableOf(data)).length === 1 ? [data, result ?? content ?? data] : [data];
+  if (forms.includes(block.text)) return true;
+  try {
+    const parsed: unknown = JSON.parse(block.text);
+    return forms.some((form) => isDeepStrictEqual(form, parsed));
+  } catch {
+    return false;
+  }
 }
 
 function toBlock(block: ContentBlock): InputBlock {

@@ -3,8 +3,18 @@ import { messageOf } from '../../protocol/text.ts';
 import type { Tool } from '../tool.ts';
 import { readMcpConfig, type ServerConfig } from './config.ts';
 import { Connection } from './connection.ts';
-import { define, type ListedTool } from './definitions.ts';
+import { define, firstBytes, type ListedTool } from './definitions.ts';
+import { listTools, warnLeftOut } from './listing.ts';
 import { toOutput } from './results.ts';
+
+const MAX_INSTRUCTION_BYTES = 8 * 1024;
+const MAX_LOGGED_BYTES = 2048;
+
+interface Server {
+  config: ServerConfig;
+  connection: Connection;
+  log: Logger;
+}
 
 /**
  * Connects to the servers of an `mcpServers` file. Their tools are listed once and sorted, because any change to a
@@ -15,17 +25,18 @@ export async function connectMcp(
   { log, taken }: { log: Logger; taken: string[] },
 ): Promise<{ tools: Tool[]; close(): Promise<void> }> {
   const configs = await readMcpConfig(configPath, log);
-  const servers = configs.map((config) => ({ config, connection: new Connection(config, log) }));
+  const servers = configs.map((config): Server => {
+    const named = log.child({ server: config.name });
+    return { config, connection: new Connection(config, named), log: named };
+  });
   const close = async () => {
     await Promise.all(servers.map(({ connection }) => connection.close()));
   };
   try {
-    const listings = await Promise.all(
-      servers.map(async (server) => ({ ...server, listed: await usableTools(server.config, server.connection, log) })),
-    );
+    const offers = await Promise.all(servers.map(async (server) => ({ server, ...(await offerOf(server)) })));
     const names = new Set(taken);
-    const tools = listings.flatMap(({ config, connection, listed }) =>
-      listed.map((tool) => toTool(config.name, connection, tool, names)),
+    const tools = offers.flatMap(({ server, listed, instructions }) =>
+      listed.flatMap((tool) => toTool(server, tool, instructions, names) ?? []),
     );
     return { tools, close };
   } catch (error) {
@@ -35,36 +46,40 @@ export async function connectMcp(
 }
 
 /** Someone else's outage should not keep Midturn from starting, unless the operator has said that it should. */
-async function usableTools(config: ServerConfig, connection: Connection, log: Logger): Promise<ListedTool[]> {
+async function offerOf({ config, connection, log }: Server): Promise<{ listed: ListedTool[]; instructions?: string }> {
   try {
+    const { hasTools, instructions } = await connection.greeting();
+    const all = hasTools ? await listTools((cursor) => connection.listPage(cursor), log) : [];
     // Calls are plain requests, which a tool that only runs as an MCP task refuses.
-    const listed = (await connection.listTools()).filter((tool) => tool.execution.taskSupport !== 'required');
-    const unique = [...new Map(listed.map((tool) => [tool.name, tool])).values()];
-    log.info({ server: config.name, tools: unique.length }, 'connected to an MCP server');
-    return unique.sort((a, b) => (a.name < b.name ? -1 : 1));
+    const listed = all.filter((tool) => tool.execution.taskSupport !== 'required');
+    log.info({ tools: listed.length }, 'connected to an MCP server');
+    listed.sort((a, b) => (a.name < b.name ? -1 : 1));
+    if (!instructions) return { listed };
+    const heading = `The MCP server "${config.name}" gives these instructions for all its tools:`;
+    return { listed, instructions: `${heading}\n${firstBytes(instructions, MAX_INSTRUCTION_BYTES)}`.toWellFormed() };
   } catch (error) {
     await connection.close();
-    if (config.required)
-      throw new Error(`The required MCP server "${config.name}" is not available: ${causeOf(error)}`);
-    log.error({ server: config.name, cause: causeOf(error) }, 'an MCP server is not available; starting without it');
-    return [];
+    const cause = firstBytes(causeOf(error), MAX_LOGGED_BYTES);
+    if (config.required) throw new Error(`The required MCP server "${config.name}" is not available: ${cause}`);
+    log.error({ cause }, 'an MCP server is not available; starting without it');
+    return { listed: [] };
   }
 }
 
-function toTool(server: string, connection: Connection, tool: ListedTool, names: Set<string>): Tool {
-  const definition = define(server, tool, names);
-  names.add(definition.name);
-  return {
-    ...definition,
-    read_only: tool.annotations.readOnlyHint,
-    async run(input, context) {
-      try {
-        return toOutput(await connection.call(tool.name, input, context));
-      } catch (error) {
-        throw new Error(`The call to MCP server "${server}" failed: ${causeOf(error)}`);
-      }
-    },
-  };
+function toTool(server: Server, tool: ListedTool, instructions: string | undefined, names: Set<string>) {
+  const { config, connection, log } = server;
+  try {
+    const { definition, toArguments } = define(config.name, tool, names);
+    names.add(definition.name);
+    const run: Tool['run'] = (input, context) =>
+      connection.call(tool, toArguments(input), context).then(toOutput, (error) => {
+        throw new Error(`The call to MCP server "${config.name}" failed: ${causeOf(error)}`);
+      });
+    return { ...definition, read_only: tool.annotations.readOnlyHint, instructions, run };
+  } catch (error) {
+    warnLeftOut(log, tool.name, messageOf(error));
+    return undefined;
+  }
 }
 
 /** `fetch` says only "fetch failed", and keeps the reason in its cause. */

@@ -5,7 +5,7 @@ import { toolEnvironment } from '../environment.ts';
 import { type ProcessGroup, startGroup } from '../group.ts';
 import type { StdioServer } from './config.ts';
 
-const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
+export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 const STDERR_KEPT = 1000;
 const EXIT_GRACE_MS = 1000;
 

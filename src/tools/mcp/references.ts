@@ -1,0 +1,65 @@
+// Keeps each `$ref` pointing at the same schema, while mending moves and renames what is on its path.
+import { unescape as percentDecode } from 'node:querystring';
+import { isObject } from '../../protocol/text.ts';
+import { type Schema, subschemas, tableOf } from '../schema.ts';
+
+/** Follows a reference such as `#/$defs/a`. */
+export function resolve(reference: unknown, root: unknown): Schema | undefined {
+  if (typeof reference !== 'string' || !/^#(\/|$)/.test(reference)) return undefined;
+  let node = root;
+  for (const step of reference.split('/').slice(1)) {
+    // Unlike `decodeURIComponent`, this leaves a stray "%" as it is.
+    const key = percentDecode(step).replaceAll('~1', '/').replaceAll('~0', '~');
+    if (typeof node !== 'object' || node === null || !Object.hasOwn(node, key)) return undefined;
+    node = Reflect.get(node, key);
+  }
+  return isObject(node) ? node : undefined;
+}
+
+/** Every schema in use, the inner ones first, and what those with a `$ref` point at. A useless `$ref` is removed. */
+export function findTargets(root: Schema): { schemas: Set<Schema>; targets: Map<Schema, Schema> } {
+  const schemas = subschemas(root);
+  const named = new Map<unknown, Schema>([['', root]]);
+  for (const schema of schemas) {
+    const { $id, id, $anchor } = schema;
+    for (const name of [$id, id, $anchor && `#${$anchor}`]) if (name) named.set(`${name}`.replace(/#$/, ''), schema);
+  }
+  const targets = new Map<Schema, Schema>();
+  for (const schema of schemas) {
+    const reference = schema.$ref;
+    if (typeof reference !== 'string') continue;
+    const [base, pointer = ''] = reference.split('#');
+    const target = named.get(reference) ?? resolve(`#${pointer}`, named.get(base));
+    if (target && !leadsTo(target, schema, targets)) targets.set(schema, target);
+    else delete schema.$ref;
+    // A target may lie under an unknown keyword, such as OpenAPI's `components`. This loop goes on to what is added.
+    subschemas(target, schemas);
+  }
+  return { schemas, targets };
+}
+
+/** A circle of nothing but references describes no value, and overflows a validator's stack. */
+function leadsTo(start: Schema, end: Schema, targets: Map<Schema, Schema>): boolean {
+  for (let at: Schema | undefined = start; at; at = targets.get(at)) if (at === end) return true;
+  return false;
+}
+
+/** A target that its reference no longer reaches is added to `$defs`. */
+export function repoint(root: Schema, targets: Map<Schema, Schema>): void {
+  const inPlace = subschemas(root);
+  const $defs = tableOf(root.$defs);
+  const added = new Map<Schema, string>([[root, '#']]);
+  let count = 0;
+  for (const [schema, target] of targets) {
+    if (inPlace.has(target) && resolve(schema.$ref, root) === target && isUri(schema.$ref)) continue;
+    while (!added.has(target)) {
+      const name = `moved${++count}`;
+      if (name in $defs) continue;
+      root.$defs = Object.assign($defs, { [name]: target });
+      added.set(target, `#/$defs/${name}`);
+    }
+    schema.$ref = added.get(target);
+  }
+}
+
+const isUri = (reference: unknown): boolean => /^#([\w$/~.:@-]|%[\da-f]{2})*$/i.test(`${reference}`);
