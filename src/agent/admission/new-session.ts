@@ -72,8 +72,8 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     background_jobs: fields.background_jobs ?? false,
   };
   checkTools(runtime, row);
-  await checkSchemas(row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
+  checkSchemas(row);
   await makeWorkspace(runtime, row);
   return { settings: row, counters: newCounters(row, EMPTY_HISTORY), changes: [] };
 }
@@ -139,9 +139,9 @@ function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
   throw new Refusal('sandbox_required', `network: only the sandbox can turn it off. ${advice}`);
 }
 
-async function checkSchemas({ client_tools }: SettingsRow): Promise<void> {
+function checkSchemas({ client_tools }: SettingsRow): void {
   for (const tool of client_tools) {
-    const fault = await schemaFault(tool);
+    const fault = schemaFault(tool);
     if (fault) throw new Refusal('invalid_request', `client_tools: ${fault}`);
   }
 }
