@@ -63,7 +63,11 @@ export class Server {
   }
 
   async call(route, body) {
-    return JSON.parse(await read(await this.open(route, body)));
+    return JSON.parse(await this.text(route, body));
+  }
+
+  async text(route, body) {
+    return read(await this.open(route, body));
   }
 
   session = async () => (await this.call('/sessions', {})).id;

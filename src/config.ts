@@ -54,6 +54,10 @@ const Settings = z.strictObject({
   steerMaxWaitMs: whole(0)
     .optional()
     .describe('Time that steers of new sessions wait for a call; by default, no limit'),
+  onRestart: z
+    .enum(['interrupt', 'resume'])
+    .default('interrupt')
+    .describe("New sessions' on_restart: interrupt or resume"),
   shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
   synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
   logLevel: z

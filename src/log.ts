@@ -20,6 +20,9 @@ export function logEvent(log: Logger, event: Event): void {
     const { status, reason, steps, usage, error } = event.turn;
     const fields = { session_id, turn_id, status, reason, steps, usage, code: error?.code };
     log[error ? 'warn' : 'info'](fields, 'turn ended');
+  } else if (event.type === 'turn.recovered') {
+    const lost_steers = event.lost_steers.length;
+    log[lost_steers > 0 ? 'warn' : 'debug']({ session_id, turn_id, lost_steers }, 'turn recovered');
   } else if (event.type === 'model.retrying') {
     log.warn({ session_id, turn_id, attempt: event.attempt, code: event.error.code }, 'retrying the model');
   } else if (event.type === 'history.omitted') {

@@ -25,22 +25,26 @@ export class Agent {
   }
 
   get liveSessions(): number {
-    return this.#registry.size;
+    return this.#registry.sessions.length;
   }
 
   get runningJobs(): number {
-    return this.#registry.runningJobs;
+    return this.#registry.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
   }
 
-  /** Takes ownership of the sessions in which the last server left work. */
+  /** Takes ownership of the sessions in which the last server left work. Those that only wait do not delay the start. */
   async start(): Promise<void> {
-    const ids = await this.#runtime.store.read.sessionsWithOpenWork();
-    await Promise.all(ids.map(async (id) => (await this.#registry.own(id)).journal.tryCommitted()));
+    const { read } = this.#runtime.store;
+    const waiting = new Set(await read.sessionsThatOnlyWait());
+    const others = (await read.sessionsWithOpenWork()).filter((id) => !waiting.has(id));
+    await Promise.all(others.map(async (id) => (await this.#registry.own(id)).journal.tryCommitted()));
+    void this.#registry.ownInTurn([...waiting]);
   }
 
-  /** Lets running turns go on until they end or `grace` aborts. */
-  close(grace: AbortSignal): Promise<void> {
-    return this.#registry.close(grace);
+  /** Lets running turns go on until they end or `grace` aborts, and then lets plugins hear of it. */
+  async close(grace: AbortSignal): Promise<void> {
+    await this.#registry.close(grace);
+    await this.#runtime.plugins.notified();
   }
 
   async create(fields: CreateSession, key?: RequestKey): Promise<string> {

@@ -73,14 +73,13 @@ export class Queries {
     // With nothing more to commit, a live session has just what the store would give.
     const inMemory = isStored && live?.journal.isClean ? live.steers?.get(steerId) : undefined;
     const row = inMemory ?? (await this.#read.steer(id, steerId)) ?? (await this.#missing(id, 'steer', steerId));
-    return steerView(row, live?.wordsOf(row));
+    return steerView(row, this.#registry.wordsOf(row));
   }
 
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
     await this.settings(id);
-    const live = this.#registry.peek(id);
-    await live?.journal.tryCommitted();
-    return mapPage(await this.#read.steers(id, list), (row) => steerView(row, live?.wordsOf(row)));
+    await this.#registry.peek(id)?.journal.tryCommitted();
+    return mapPage(await this.#read.steers(id, list), (row) => steerView(row, this.#registry.wordsOf(row)));
   }
 
   async call(id: string, callId: string): Promise<ToolCall> {

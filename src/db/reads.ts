@@ -12,6 +12,7 @@ import {
   isNotNull,
   isNull,
   lt,
+  ne,
   sql,
 } from 'drizzle-orm';
 import type { SQLiteColumn, SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
@@ -54,6 +55,12 @@ const prepareReads = (db: Database) => ({
   steer: db.select().from(steers).where(byId(steers)).prepare(),
   messages: db.select().from(messages).where(inRange(messages)).orderBy(messages.position).prepare(),
   events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
+  callsOfReply: db
+    .select()
+    .from(calls)
+    .where(and(eq(calls.session_id, session), eq(calls.reply, id)))
+    .orderBy(calls.place)
+    .prepare(),
   token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
   idempotencyKey: db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id)).prepare(),
 });
@@ -100,6 +107,17 @@ export function createReads(db: Database) {
       const withTurns = db.select({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at));
       return [...new Set([...withTurns.all(), ...withJobs.all()].map((row) => row.id))];
     },
+    /** Those whose turn waits or is paused, and will look just the same once it has been recovered. */
+    async sessionsThatOnlyWait() {
+      const found = db.all<{ id: string }>(sql`
+        select s.id from session_counters c join sessions s on s.id = c.session_id
+        where c.status in ('waiting', 'paused') and s.on_restart = 'resume'
+          and not exists (select 1 from steers where session_id = s.id and turn_id = c.active_turn_id and not persist)
+          and not exists (select 1 from jobs where session_id = s.id and told_at is null and deadline is null)
+          and not exists (select 1 from turns where session_id = s.id and ended_at is null
+            and (draft_id is not null or input ->> 'has_additions'))`);
+      return found.map(({ id }) => id);
+    },
 
     turn: async (session: string, id: string) => prepared.turn.all({ session, id }).map(withOutput)[0],
     async turns(session: string, list: ListQuery) {
@@ -119,8 +137,10 @@ export function createReads(db: Database) {
       const page = paged(db.select().from(steers).$dynamic(), steers.position, eq(steers.session_id, session), list);
       return pageOf(page.all(), list, positionOf);
     },
-    openSteers: async (session: string) =>
-      rows(steers, eq(steers.session_id, session), isNull(steers.settled_at)).all().sort(byPosition),
+    steersOfTurn: async (session: string, turn: string) =>
+      rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted'))
+        .orderBy(steers.position)
+        .all(),
     /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
     async persistedSteers(session: string): Promise<schema.SteerRow[]> {
       const reached = inArray(steers.status, ['delivered', 'promoted']);
@@ -152,8 +172,7 @@ export function createReads(db: Database) {
       const found = db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
       return found.all().map(({ id }) => id);
     },
-    callsOfReply: async (session: string, reply: number) =>
-      rows(calls, eq(calls.session_id, session), eq(calls.reply, reply)).orderBy(calls.place).all(),
+    callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.all({ session, id: reply }),
 
     job: async (session: string, id: string) => rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id)).get(),
     async jobs(session: string, list: ListQuery) {

@@ -83,6 +83,7 @@ export const sessions = sqliteTable('sessions', {
   background_jobs: flag().default(false),
   /** If the workdir was a git worktree when the session was made: its folder inside its repository. */
   git_dir: text(),
+  on_restart: text().$type<Session['on_restart']>().notNull().default('interrupt'),
 });
 
 /** The small part of a session that changes at every event. */
@@ -108,7 +109,20 @@ export const counters = sqliteTable(
   (table) => [index('sessions_by_status').on(table.status)],
 );
 
-/** What a turn needs in order to start. */
+/** What a resumable turn has been through. */
+export interface Recovery {
+  /** How often it was cut off at work since its last step, by each cause. */
+  crashes?: number;
+  failed_commits?: number;
+  /** A shutdown left it for the next server. */
+  was_put_aside?: boolean;
+  /** Those whose loss has been reported. */
+  lost_steers?: string[];
+  /** It lost a steer, and does not even end until a person has resumed it. */
+  awaits_resume?: boolean;
+}
+
+/** What a turn needs in order to start, and to resume. */
 export interface TurnInput {
   content: InputBlock[];
   platform: string | null;
@@ -148,8 +162,9 @@ export const turns = sqliteTable(
     created_at: text().notNull(),
     started_at: text(),
     ended_at: text(),
-    /** Null unless the turn is queued. */
+    /** Null once the turn has ended. Its content moves to the history when the turn starts. */
     input: json().$type<TurnInput>(),
+    recovery: json().$type<Recovery>(),
   },
   (table) => [
     uniqueIndex('turns_in_order').on(table.session_id, table.position),

@@ -37,6 +37,7 @@ const HOW_IT_FAILED: Record<Reason, string> = {
 export class PluginHost {
   readonly #plugins: readonly Plugin[];
   readonly #options: HostOptions;
+  readonly #notifying = new Set<Promise<unknown>>();
 
   constructor(plugins: readonly Plugin[], options: HostOptions) {
     this.#plugins = plugins;
@@ -106,10 +107,16 @@ export class PluginHost {
     if (event.type === 'text.delta' || event.type === 'thinking.delta' || event.type === 'tool.output') return;
     const copy: OnEvent['event'] = frozenCopy(event);
     for (const { name, hooks } of this.#having('on_event')) {
-      void this.#call(name, 'on_event', undefined, async (signal) => {
+      const call: Promise<unknown> = this.#call(name, 'on_event', undefined, async (signal) => {
         await hooks?.on_event?.(Object.freeze({ event: copy, signal }));
-      });
+      }).then(() => this.#notifying.delete(call));
+      this.#notifying.add(call);
     }
+  }
+
+  /** Waits until each `on_event` hook in flight has finished or timed out. */
+  async notified(): Promise<void> {
+    await Promise.all(this.#notifying);
   }
 
   #having(hook: Hook): Plugin[] {

@@ -20,6 +20,8 @@ export interface PreLlmCall extends HookArgument {
   /** The stored messages before the prompt. Empty if the plugin declares `history: false`. */
   readonly conversation_history: Frozen<Message[]>;
   readonly is_first_turn: boolean;
+  /** True if the turn goes on after a restart or a failed commit, which lost its earlier context. */
+  readonly resumed: boolean;
   readonly model: string;
   readonly platform: string | null;
   readonly sender_id: string | null;
@@ -44,11 +46,11 @@ export interface OnEvent extends HookArgument {
 type Answer<T> = T | null | void | Promise<T | null | void>;
 
 export interface Hooks {
-  /** Once per turn, before the model is called. Gives background for this turn alone. */
+  /** Before a turn first calls the model, and again if it resumes. Gives background for this turn alone. */
   pre_llm_call?(turn: PreLlmCall): Answer<string | { context?: string | null }>;
   /** Before each tool call, and before any approval. A failure blocks the call too. */
   pre_tool_call?(call: PreToolCall): Answer<{ block?: string | null }>;
-  /** Watches every session. Nothing waits for it. */
+  /** Watches every session. Only a shutdown waits for it. */
   on_event?(argument: OnEvent): unknown;
 }
 

@@ -25,6 +25,12 @@ export const Event = z
     event('turn.started', 'The turn became the active one.', turn),
     event('turn.paused', 'No tool or model call will start until the turn is resumed.', turn),
     event('turn.resumed', 'The pause is over.', turn),
+    event('turn.recovered', 'The turn goes on after a crash, a shutdown or a failed commit.', {
+      ...turn,
+      lost_steers: z
+        .array(z.string())
+        .describe('Steers whose words were only in memory. If there are any, it is paused'),
+    }),
     event('turn.ended', "A turn's last event, sent exactly once whatever the cause.", turn),
     delta('text.delta', "More of a reply's text. A replay may join neighbours.", {
       message_id: z.string(),

@@ -30,6 +30,7 @@ const settings = {
   network: z.boolean().describe('Whether `bash` can reach the network. Turning it off needs the sandbox'),
   steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`"),
   background_jobs: z.boolean().describe('Whether `bash` takes `background: true`. Fixed for the session'),
+  on_restart: z.enum(['interrupt', 'resume']).describe('What becomes of the active turn after a crash or a shutdown'),
 };
 
 export const CreateSession = z.strictObject(settings).partial().meta({ id: 'CreateSession' });
@@ -42,6 +43,7 @@ export const UpdateSession = z
     persist_steers: settings.persist_steers.nullable(),
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
+    on_restart: settings.on_restart.nullable(),
   })
   .partial()
   .meta({ id: 'UpdateSession' });

@@ -132,6 +132,10 @@ describe('the OpenAPI document', () => {
     const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
     await ofTurn.ended;
     await app.ok('DELETE', session.path, undefined, 204);
+    const resumable = await app.session({ on_restart: 'resume' });
+    await resumable.busy();
+    await app.restart();
+    contract.checkEvent(await resumable.event('turn.recovered'));
     await app.stop();
 
     for (const { ended, events } of [feed, live, ofTurn]) {

@@ -22,6 +22,13 @@ export function noticeOf(event: Event): Notice | undefined {
     }
     case 'history.compacted':
       return { text: 'Earlier messages were summarised for the model', warning: false };
+    case 'turn.recovered':
+      if (event.lost_steers.length === 0)
+        return { text: 'The server was interrupted, and the turn went on', warning: false };
+      return {
+        text: 'A restart lost steers that were not kept, and paused the turn. Send them again, and resume',
+        warning: true,
+      };
     case 'history.omitted':
       return { text: `The model is no longer sent ${OMITTED[event.what]}`, warning: true };
     case 'plugin.failed':

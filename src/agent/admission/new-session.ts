@@ -70,6 +70,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     persist_steers: fields.persist_steers ?? false,
     steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
     background_jobs: fields.background_jobs ?? false,
+    on_restart: fields.on_restart ?? settings.onRestart,
   };
   checkTools(runtime, row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);

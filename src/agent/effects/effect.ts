@@ -39,3 +39,9 @@ export type Report =
   | { type: 'deadline_passed'; call_id: string }
   /** The effect itself threw, which is a bug or a failed read. */
   | { type: 'effect_failed'; message: string };
+
+export function deadlineTimer({ call_id, deadline }: Pick<JobRow, 'call_id' | 'deadline'>): Effect | null {
+  if (!deadline) return null;
+  const ms = Math.max(0, Date.parse(deadline) - Date.now());
+  return { type: 'timer', ms, report: { type: 'deadline_passed', call_id } };
+}

@@ -31,6 +31,8 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
     case 'ask_model':
       return askModel(effect, context);
     case 'check_call': {
+      // If a hook kills the server, the count of a turn's crashes has to be in the store.
+      await context.committed();
       const verdict = await context.runtime.plugins.checkCall(effect.facts, context.signal);
       return { type: 'call_checked', call_id: effect.facts.call_id, ...verdict };
     }

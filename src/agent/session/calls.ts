@@ -19,6 +19,8 @@ const PLANNED = { state: 'planned', deadline: null, outcome: null, result: null 
 /** Results are stored and steers are not, so this has to make sense once the steer is forgotten. */
 const SKIPPED = 'Skipped: the user stepped in before this call started, so it did not run.';
 
+export const LOST_CALL = 'The server lost track of this call: outcome unknown. Check before running it again.';
+
 export function newCall({ server, settings }: SessionState, row: CallRow, input: Call['input']): Call {
   const readOnly = server.toolbox.find(settings, row.name)?.read_only ?? false;
   return { row, input, readOnly, check: 'due', output: newOutput() };
@@ -41,9 +43,7 @@ export function skipCall(session: SessionState, turn: TurnState, call: Call): vo
 /** Answers every call that its turn's end leaves open, since a call with no result would break the session. */
 export function abandonCalls(session: SessionState, turn: TurnState, { status, reason }: TurnEnd): void {
   const wasLost = reason === 'server_restart' || status === 'failed';
-  const why = wasLost
-    ? 'The server lost track of this call: outcome unknown. Check before running it again.'
-    : 'Interrupted before it finished.';
+  const why = wasLost ? LOST_CALL : 'Interrupted before it finished.';
   for (const call of turn.calls.filter(({ row }) => !row.outcome)) {
     const { state } = call.row;
     const outcome = state === 'running' || (state === 'waiting' && !wasLost) ? 'interrupted' : 'skipped';

@@ -62,7 +62,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, persist_steers, approval, steer_max_wait_ms } = changes;
+  const { title, metadata, persist_steers, approval, steer_max_wait_ms, on_restart } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
     ...session.settings,
@@ -71,6 +71,7 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(approval !== undefined && { approval: approval ?? [] }),
     ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
+    ...(on_restart !== undefined && { on_restart: on_restart ?? session.server.settings.onRestart }),
   };
   return session.settings.id;
 }

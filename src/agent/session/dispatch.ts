@@ -5,6 +5,7 @@ import type { Tool } from '../../tools/tool.ts';
 import { jobToolName } from '../../tools/toolbox.ts';
 import { homeOf, workdirOf } from '../../tools/workspace.ts';
 import type { Admitted } from '../command.ts';
+import { deadlineTimer } from '../effects/effect.ts';
 import { type Call, isRunning, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
 import { startJobCall } from './job-tool.ts';
@@ -16,7 +17,7 @@ import { asWaiting } from './waiting.ts';
 
 const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 
-const isJobTool = ({ settings, counters }: SessionState, name: string) =>
+export const isJobTool = ({ settings, counters }: SessionState, name: string) =>
   counters.history.has_job_tool && name === jobToolName(settings);
 
 export function checkCall(session: SessionState, turn: TurnState, call: Call): void {
@@ -70,25 +71,32 @@ function detach(session: SessionState, turn: TurnState, call: Call, bash: Tool):
 
 /** Makes a call wait, until its deadline, for an approval or for the client's result. */
 export function awaitAnswer(session: SessionState, turn: TurnState, call: Call, answer: WaitingCall['for']): void {
-  const { call_id, turn_id, reply } = call.row;
+  const { turn_id, reply } = call.row;
   const seconds = session.settings.wait_timeout_seconds;
   const state = answer === 'approval' ? 'waiting' : 'running';
   updateCall(session, turn, call, { state, deadline: inSeconds(seconds) });
   emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(call) }, reply);
-  const report = { type: 'deadline_passed', call_id } as const;
-  setEffect(session, turn, `deadline:${call_id}`, { type: 'timer', ms: seconds * 1000, report });
+  startDeadline(session, turn, call);
 }
+
+export function startDeadline(session: SessionState, turn: TurnState, { row }: Call): void {
+  setEffect(session, turn, `deadline:${row.call_id}`, deadlineTimer(row));
+}
+
+/** A deadline may have passed while no server ran, and its timer have yet to fire. */
+const isInTime = ({ deadline }: { deadline: string | null }) => deadline !== null && Date.parse(deadline) > Date.now();
 
 /** Takes an answer if the call is waiting for it, so of two answers only the first counts. */
 export function answerCall(session: SessionState, answer: Admitted<'approve' | 'post_result'>): string | undefined {
   const { turn } = session;
   const job = jobOfCall(session, answer.call_id);
-  if (job?.row.deadline && answer.type === 'post_result') {
+  if (job && isInTime(job.row) && answer.type === 'post_result') {
     endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
     return answer.call_id;
   }
   const call = turn?.calls.find(({ row }) => row.call_id === answer.call_id);
-  if (!turn || !call?.row.deadline || (call.row.state === 'waiting') !== (answer.type === 'approve')) return undefined;
+  if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
+    return undefined;
   if (answer.type === 'post_result') finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
   else if (answer.approved) updateCall(session, turn, call, { state: 'approved', deadline: null });
   else

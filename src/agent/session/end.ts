@@ -20,7 +20,7 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
 
   if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
   const history = turn.row.started_at === null ? null : session.counters.history;
-  updateTurn(session, turn, { ...end, ended_at: now(), input: null, waiting_for: [], history });
+  updateTurn(session, turn, { ...end, ended_at: now(), input: null, recovery: null, waiting_for: [], history });
   emitTurn(session, turn, 'turn.ended');
   if (session.turn === turn) session.turn = undefined;
   else session.queue = session.queue.filter((other) => other !== turn);

@@ -6,7 +6,7 @@ import { systemPrompt } from '../prompt/system.ts';
 import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { messageView } from '../views.ts';
-import { emit, type SessionState, updateHistory } from './state.ts';
+import { emit, endActivity, type SessionState, updateHistory } from './state.ts';
 
 /** Raise it when a provider comes to send the same tools or system prompt in another form. */
 const REQUEST_FORMAT = 2;
@@ -58,7 +58,7 @@ export function giveJobTool(session: SessionState): void {
 }
 
 /** Drops the cached copy. A load that is under way may have read the old ones, so it starts again. */
-export function persistedSteersChanged({ cache, turn }: SessionState): void {
-  cache.persistedSteers = undefined;
-  if (turn && !turn.prompt) turn.activity = undefined;
+export function persistedSteersChanged(session: SessionState): void {
+  session.cache.persistedSteers = undefined;
+  if (session.turn && !session.turn.prompt) endActivity(session, session.turn);
 }

@@ -4,6 +4,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { newOutput } from '../../tools/budget.ts';
+import { deadlineTimer } from '../effects/effect.ts';
 import type { Window } from '../prompt/window.ts';
 import { type Call, isRunning, type Job, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { jobView } from '../views.ts';
@@ -49,16 +50,18 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
     unread: [],
   });
   turn.effects.delete(`call:${call_id}`);
-  if (deadline) {
-    const ms = Math.max(0, Date.parse(deadline) - Date.now());
-    session.outputs.effects.set(`call:${call_id}`, { type: 'timer', ms, report: { type: 'deadline_passed', call_id } });
-  }
+  startJobDeadline(session, job);
   updateCounters(session, { job_count: position });
   giveJobTool(session);
   session.jobs.set(job.row.id, job);
   updateJob(session, job, {});
   emit(session, turn_id, { type: 'job.started', job: jobView(job.row) }, reply);
   return job;
+}
+
+/** Only a client's call has one. */
+export function startJobDeadline(session: SessionState, { row }: Job): void {
+  if (row.deadline) session.outputs.effects.set(`call:${row.call_id}`, deadlineTimer(row));
 }
 
 export const jobOfCall = ({ jobs }: SessionState, callId: string): Job | undefined =>

@@ -11,8 +11,9 @@ import type { Report } from '../effects/effect.ts';
 import { EffectRunner } from '../effects/runner.ts';
 import { EventLog } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
-import { isRunning, type Job, type TurnEnd } from '../turn/state.ts';
+import { isPutAside, isRunning, type Job, type TurnEnd } from '../turn/state.ts';
 import { sessionView } from '../views.ts';
+import { shutDown, unloadHistory, wakeTime } from './aside.ts';
 import { takeCommand } from './commands.ts';
 import { clearQueue, endAll } from './end.ts';
 import { advance } from './loop.ts';
@@ -64,16 +65,28 @@ export class LiveSession {
     this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
     this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
     const committed = () => this.#journal.committed();
-    this.#effects = new EffectRunner(runtime, { report: (report) => this.#report(report), committed });
+    const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
+    this.#effects = new EffectRunner(runtime, { report, committed });
   }
 
-  get isActive(): boolean {
-    return this.#state.turn !== undefined;
+  /** Whether it has a turn that a shutdown waits for. */
+  get isAtWork(): boolean {
+    const { turn } = this.#state;
+    return turn !== undefined && !isPutAside(turn);
   }
 
-  /** Whether it has no turn to run, and nothing to commit. */
-  get isIdle(): boolean {
-    return !this.isActive && this.#state.queue.length === 0 && this.#journal.isClean;
+  /** Whether it has nothing to commit, and either no turn or one that can wait out of memory. */
+  get isResting(): boolean {
+    const { turn, queue } = this.#state;
+    return this.#journal.isClean && (turn ? !isPutAside(turn) && this.wakeTime !== undefined : queue.length === 0);
+  }
+
+  get wakeTime(): number | undefined {
+    return wakeTime(this.#state);
+  }
+
+  get unstored(): Unstored {
+    return this.#state.unstored;
   }
 
   get runningJobs(): Job[] {
@@ -106,7 +119,7 @@ export class LiveSession {
     this.#announce('session.created');
   }
 
-  recover(work: OpenWork, end: TurnEnd): void {
+  recover(work: OpenWork, end: TurnEnd | undefined): void {
     this.isOwned = true;
     this.#apply((state) => recover(state, work, end));
   }
@@ -117,8 +130,13 @@ export class LiveSession {
     return resource_id;
   }
 
+  /** The server has begun to shut down, and a turn that only waits need not hold it up. */
+  drain(): void {
+    if (this.#state.turn) this.#tryApply(() => undefined);
+  }
+
   shutDown(): void {
-    this.#apply((state) => endAll(state, 'shutdown'));
+    if (this.#state.turn || this.runningJobs.length > 0) this.#tryApply(shutDown);
   }
 
   delete(refusal: Refusal): void {
@@ -130,16 +148,22 @@ export class LiveSession {
     this.#refusal = refusal;
   }
 
-  /** Frees the history of an idle session. */
-  dropCache(): void {
-    this.#state.cache = {};
+  unloadHistory(): void {
+    unloadHistory(this.#state);
   }
 
-  #report(report: Report): void {
+  /** It leaves memory. */
+  close(): void {
+    this.#refusal = new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
+    this.#effects.stopAll();
+    this.events.close();
+  }
+
+  #tryApply(input: (state: SessionState) => void): void {
     try {
-      this.#apply((state) => takeReport(state, report));
+      this.#apply(input);
     } catch {
-      // `#apply` has dealt with it, and an effect can do nothing about it.
+      // `#apply` has dealt with it, and the caller can do nothing about it.
     }
   }
 
@@ -174,6 +198,7 @@ export class LiveSession {
     }
     this.#saveRows(status);
     for (const [key, effect] of effects) this.#effects.set(key, effect);
+    if (this.#runtime.draining) this.#runtime.hub.watchers.wake();
     // Most inputs are deltas of text, so the same lists are used again.
     changes.length = events.length = 0;
     if (effects.size > 0) effects.clear();
@@ -207,9 +232,7 @@ export class LiveSession {
   #break(code: string, message: string): void {
     if (this.events.closed) return;
     this.isBroken = true;
-    this.#refusal = new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
-    this.#effects.stopAll();
-    this.events.close();
+    this.close();
     this.#onBroken(internalError(code, message));
   }
 }

@@ -1,5 +1,6 @@
 import { type Action, next, type TurnContext } from '../turn/next.ts';
 import type { TurnState } from '../turn/state.ts';
+import { putAsideIfWaiting } from './aside.ts';
 import { skipCall } from './calls.ts';
 import { compact } from './compaction.ts';
 import { awaitAnswer, checkCall, startCall } from './dispatch.ts';
@@ -24,6 +25,7 @@ export function advance<Result>(session: SessionState, input: (session: SessionS
     act(session, turn, action);
   }
   const { turn } = session;
+  if (turn && session.server.draining) putAsideIfWaiting(session, turn);
   if (turn) updateClock(session, turn, now);
   if (turn?.row.waiting_for.length) updateWaiting(session, turn);
   // A new turn is announced as queued only if it has to wait.

@@ -1,7 +1,6 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
-
 import type { Gathered } from '../../plugins/host.ts';
-import { isBlank, textOf } from '../../protocol/text.ts';
+import { isBlank, isThinking, textOf } from '../../protocol/text.ts';
 import { workdirOf } from '../../tools/workspace.ts';
 import type { Report } from '../effects/effect.ts';
 import type { PlacedSteer } from '../prompt/additions.ts';
@@ -13,7 +12,7 @@ import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
 import { beginActivity, emit, type SessionState } from './state.ts';
 
-// Before its first request, a turn loads its history and then gathers its context.
+// Before its first request in a process, a turn loads its history and then gathers its context.
 
 export function loadHistory(session: SessionState, turn: TurnState): void {
   const { settings, counters, cache } = session;
@@ -24,24 +23,25 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
 export function takeHistory(session: SessionState, turn: TurnState, loaded: Report & { type: 'history_loaded' }): void {
   const { settings, counters, server } = session;
   const { window, persistedSteers, limits } = loaded;
-  const system = session.unstored.turns.get(turn.row.id)?.system;
+  const unstored = session.unstored.turns.get(turn.row.id);
+  const kept = unstored?.unloaded?.additions;
   session.cache = { window, persistedSteers };
 
   if (hasTools(settings) && (settings.background_jobs || settings.steer_max_wait_ms !== null)) giveJobTool(session);
   checkFingerprint(session);
-  if (system) dropThinking(session);
+  if (unstored?.system && !kept) dropThinking(session);
 
   const additions = {
-    system,
-    context: [],
+    system: unstored?.system,
     prompt: turn.row.prompt,
-    persisted: persistedSteers.map(asPlaced),
-    replies: new Map(),
-    cachedAt: counters.history.cached_at,
+    persisted: persistedSteers.filter(({ id }) => !turn.placed.has(id)).map(asPlaced),
+    ...(kept ?? { context: [], replies: new Map(), cachedAt: counters.history.cached_at }),
   };
   turn.prompt = { window, additions, limits };
-  const message = turn.row.prompt === null ? undefined : window.last;
-  if (message && server.plugins.has('pre_llm_call')) askPlugins(session, turn, window, message);
+  if (unstored) unstored.unloaded = undefined;
+  const message = [window.task, ...window.messages].findLast((message) => message?.position === turn.row.prompt);
+  if (kept) turn.activity = undefined;
+  else if (message && server.plugins.has('pre_llm_call')) askPlugins(session, turn, window, message);
   else takeContext(session, turn, { context: [], failures: [] });
 }
 
@@ -52,13 +52,15 @@ function askPlugins(session: SessionState, turn: TurnState, window: Window, prom
     session_id: settings.id,
     turn_id: turn.row.id,
     user_message: textOf(prompt.content, '\n'),
-    is_first_turn: !window.summary && recent.every(({ turn_id }) => turn_id === null),
+    is_first_turn: prompt.position === 1 || (!window.summary && recent.every(({ turn_id }) => turn_id === null)),
     model: settings.model,
     workdir: workdirOf(settings, server.settings.dataDir),
     metadata: settings.metadata,
-    ...turn.sender,
+    platform: turn.row.input?.platform ?? null,
+    sender_id: turn.row.input?.sender_id ?? null,
+    resumed: turn.isResumed ?? false,
   };
-  const { summarised } = counters.history;
+  const summarised = Math.min(counters.history.summarised, prompt.position - 1);
   beginActivity(session, turn, { type: 'preparing' }, { type: 'gather_context', facts, summarised, recent });
 }
 
@@ -73,6 +75,10 @@ export function takeContext(session: SessionState, turn: TurnState, { context, f
     if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });
     if (!isBlank(text)) turn.prompt?.additions.context.push({ source, text });
   }
+  // A resumed turn may have stored thinking that was signed over a prompt with no context.
+  const { window, additions } = turn.prompt ?? {};
+  const isSigned = ({ turn_id, content }: MessageRow) => turn_id === id && content.some(isThinking);
+  if (turn.isResumed && additions?.context.length && window?.messages.some(isSigned)) dropThinking(session);
 }
 
 function asPlaced({ position, intent, content, via, anchor }: SteerRow): PlacedSteer {

@@ -6,8 +6,7 @@ import { now } from '../../time.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { newTurnState, type TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';
-import { emitTurn, type SessionState, updateCounters, updateTurn } from './state.ts';
-
+import { emitTurn, type SessionState, updateCounters, updateRecovery, updateTurn } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 
 type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id'>>;
@@ -54,6 +53,7 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     created_at: now(),
     started_at: null,
     ended_at: null,
+    recovery: null,
     input: { content, platform, sender_id, promoted, has_additions },
   });
   updateTurn(session, turn, {});
@@ -75,7 +75,13 @@ export function startNextTurn(session: SessionState): TurnState | undefined {
   const { history } = session.counters;
   const prompt = kind === 'regular' ? history.length + 1 : null;
   session.turn = turn;
-  updateTurn(session, turn, { status: 'running', started_at: now(), input: null, history, prompt });
+  updateTurn(session, turn, {
+    status: 'running',
+    started_at: now(),
+    input: input && { ...input, content: [] },
+    history,
+    prompt,
+  });
   emitTurn(session, turn, 'turn.started');
   if (prompt) appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
   return turn;
@@ -84,6 +90,7 @@ export function startNextTurn(session: SessionState): TurnState | undefined {
 export function setPaused(session: SessionState, turn: TurnState, paused: boolean): void {
   if (paused === (turn.row.status === 'paused')) return;
   updateTurn(session, turn, { status: paused ? 'paused' : 'running' });
+  if (!paused && turn.row.recovery?.awaits_resume) updateRecovery(session, turn, { awaits_resume: false });
   updateWaiting(session, turn);
   emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
 }

@@ -1,10 +1,12 @@
 import type { Reads } from '../../db/reads.ts';
-import type { CallRow, CountersRow, JobRow, SteerRow, TurnRow } from '../../db/schema.ts';
-import { newTurnState, type TurnEnd } from '../turn/state.ts';
+import type { CallRow, CountersRow, JobRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { Block } from '../../protocol/content.ts';
+import { newTurnState, type TurnEnd, type TurnState } from '../turn/state.ts';
 import { newCall } from './calls.ts';
 import { endTurn } from './end.ts';
 import { killJobs, newJob } from './jobs.ts';
 import { enqueue } from './queue.ts';
+import { restartTimers, resumeOrEnd } from './resume.ts';
 import { emit, type SessionState, updateTurn } from './state.ts';
 
 export const RESTARTED: TurnEnd = { status: 'interrupted', reason: 'server_restart' };
@@ -12,40 +14,69 @@ export const RESTARTED: TurnEnd = { status: 'interrupted', reason: 'server_resta
 /** What a session had not finished at its last commit. */
 export interface OpenWork {
   turns: TurnRow[];
+  jobs: JobRow[];
+  /** The rest is of the active turn. */
   steers: SteerRow[];
   calls: CallRow[];
-  jobs: JobRow[];
+  /** The history's last message, and those that steers became, by position. */
+  messages: Map<number | null, MessageRow | undefined>;
+  /** Whether the notice of a job's end follows the last message. */
+  hasNotice: boolean;
 }
 
 export async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
-  const { session_id: id, active_turn_id, history, job_count } = counters;
+  const { session_id: id, active_turn_id, history, job_count, steer_count } = counters;
   const turns = await read.openTurns(id);
   const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
-  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [] };
-  return { turns, jobs, steers: await read.openSteers(id), calls: await read.callsOfReply(id, history.length) };
+  const messages: OpenWork['messages'] = new Map();
+  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [], messages, hasNotice: false };
+  const steers = steer_count > 0 ? await read.steersOfTurn(id, active_turn_id) : [];
+  const positions = [history.length, ...steers.map(({ via, anchor }) => via === 'message' && anchor)];
+  for (const position of positions) if (position) messages.set(position, await read.message(id, position));
+  const hasNotice = job_count > 0 && (await read.notices(id, history.length)).length > 0;
+  return { turns, jobs, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
 }
 
-/** Puts a session's turns and jobs back as the store has them. Whatever was running is then ended in the usual way. */
-export function recover(session: SessionState, work: OpenWork, end: TurnEnd): void {
+/**
+ * Puts a session's turns and jobs back as the store has them. `end` is how the active turn ends unless it can resume.
+ * Without one, the session had only been moved out of memory while it waited, and nothing has happened to it.
+ */
+export function recover(session: SessionState, work: OpenWork, end: TurnEnd | undefined): void {
   const unstored = session.unstored.turns;
   for (const id of unstored.keys()) if (!work.turns.some((row) => row.id === id)) unstored.delete(id);
+  for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
   for (const turn of work.turns.map(newTurnState)) {
     if (turn.row.started_at === null) enqueue(session, turn);
-    else session.turn = turn;
+    else session.turn = restore(session, turn, work);
   }
   const active = session.turn;
+  if (!end) return active && restartTimers(session, active);
   // The discard is the first new event, since the id of a lost delta is only valid just before one.
   if (active?.row.draft_id) {
     emit(session, active.row.id, { type: 'message.discarded', message_id: active.row.draft_id, reason: end.reason });
     updateTurn(session, active, { draft_id: null });
   }
-  for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
-  killJobs(session, session.jobs.values(), 'lost');
-  for (const turn of session.queue)
-    if (turn.row.input?.has_additions && !unstored.has(turn.row.id)) endTurn(session, turn, RESTARTED);
-  if (!active) return;
-  for (const row of work.steers) active.steers.set(row.id, row);
-  for (const [id, words] of session.unstored.of(active.row.id).steerWords) active.words.set(id, words);
-  active.calls = work.calls.map((row) => newCall(session, row, {}));
-  endTurn(session, active, end);
+  for (const turn of session.queue) if (session.unstored.hasLostAdditions(turn.row)) endTurn(session, turn, RESTARTED);
+  if (active) resumeOrEnd(session, active, work, end);
+  else killJobs(session, session.jobs.values(), 'lost');
 }
+
+function restore(session: SessionState, turn: TurnState, { steers, calls, messages }: OpenWork): TurnState {
+  const { steerWords, unloaded } = session.unstored.turns.get(turn.row.id) ?? {};
+  for (const [id, words] of steerWords ?? []) turn.words.set(id, words);
+  for (const row of steers) {
+    const { id, position, intent, persist, via, anchor } = row;
+    turn.steers.set(id, row);
+    const content = row.content ?? turn.words.get(id) ?? (via === 'message' && inputIn(messages.get(anchor)?.content));
+    const placed = unloaded
+      ? unloaded.placed.get(id)
+      : via && content && { position, intent, persist, content, via, anchor };
+    if (placed) turn.placed.set(id, placed);
+  }
+  const uses = messages.get(session.counters.history.length)?.content.filter((block) => block.type === 'tool_use');
+  turn.calls = calls.map((row) => newCall(session, row, uses?.[row.place]?.input ?? {}));
+  turn.isResumed = true;
+  return turn;
+}
+
+const inputIn = (content: Block[] = []) => content.filter((block) => block.type === 'text' || block.type === 'image');

@@ -1,4 +1,5 @@
-import type { SessionRows } from '../../db/schema.ts';
+import type { SessionRows, SteerRow } from '../../db/schema.ts';
+import type { InputBlock } from '../../protocol/content.ts';
 import { missing, notFound, Refusal } from '../../protocol/errors.ts';
 import type { Runtime } from '../runtime.ts';
 import type { TurnEnd } from '../turn/state.ts';
@@ -7,11 +8,18 @@ import { LiveSession } from './live.ts';
 import { RESTARTED, readOpenWork } from './recovery.ts';
 import { Unstored } from './unstored.ts';
 
-/** At most this many idle sessions keep their place in memory, however recently they were used. */
+/** At most this many idle or waiting sessions keep their place in memory, however recently they were used. */
 const MAX_IDLE = 500;
 
-/** What is left of a session whose memory could not be trusted. `settled` resolves when its last commit is over. */
-type Broken = { unstored: Unstored; end: TurnEnd; settled: Promise<unknown> };
+/** What is left of a session that has open work and is not in memory: it waits, or its memory could not be trusted. */
+interface Parked {
+  unstored?: Unstored;
+  /** How its active turn ends unless it resumes. There is none if nothing has happened to it. */
+  end?: TurnEnd;
+  /** Resolves when its last commit is over. */
+  settled?: Promise<unknown>;
+  timer?: NodeJS.Timeout;
+}
 
 /** The sessions in memory: there is never more than one live object for an id. */
 export class Registry {
@@ -19,26 +27,28 @@ export class Registry {
   /** In the order of their last use. */
   readonly #live = new Map<string, { session: LiveSession; usedAt: number }>();
   readonly #reading = new Map<string, Promise<void>>();
-  readonly #broken = new Map<string, Broken>();
+  readonly #parked = new Map<string, Parked>();
   readonly #deleting = new Set<string>();
+  readonly #sweepMs: number;
   readonly #sweeper: NodeJS.Timeout;
   closed = false;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
-    this.#sweeper = setInterval(() => this.#sweep(), Math.min(1000, runtime.settings.idleEvictMs)).unref();
+    this.#sweepMs = Math.min(1000, runtime.settings.idleEvictMs);
+    this.#sweeper = setInterval(() => this.#sweep(), this.#sweepMs).unref();
   }
 
-  get size(): number {
-    return this.#live.size;
-  }
-
-  get runningJobs(): number {
-    return [...this.#live.values()].reduce((sum, { session }) => sum + session.runningJobs.length, 0);
+  get sessions(): LiveSession[] {
+    return [...this.#live.values()].map(({ session }) => session);
   }
 
   peek(id: string): LiveSession | undefined {
     return this.#live.get(id)?.session;
+  }
+
+  wordsOf(steer: SteerRow): InputBlock[] | undefined {
+    return (this.peek(steer.session_id) ?? this.#parked.get(steer.session_id)?.unstored)?.wordsOf(steer);
   }
 
   /** Gives a session to be read. Its turns are left as they are. Use it at once: an idle one leaves memory. */
@@ -46,15 +56,28 @@ export class Registry {
     return this.#open(id, false);
   }
 
-  /** Gives a session that takes commands. Taking ownership ends the turn that its last owner left active. */
+  /** Gives a session that takes commands. Taking ownership recovers the turn that its last owner left active. */
   own(id: string): Promise<LiveSession> {
     return this.#open(id, true);
   }
 
+  /** Owns sessions one after another. One that is asked for meanwhile goes first. */
+  async ownInTurn(ids: string[]): Promise<void> {
+    for (const id of ids)
+      if (!this.peek(id)?.isOwned && !this.#parked.has(id)) this.#parked.set(id, { end: RESTARTED });
+    for (const id of ids) {
+      if (this.#runtime.draining) return;
+      if (!this.#parked.get(id)?.end) continue;
+      await this.#wake(id);
+      const entry = this.#live.get(id);
+      if (entry) entry.usedAt = 0;
+      await entry?.session.journal.tryCommitted();
+    }
+  }
+
   add(rows: SessionRows, unstored = new Unstored()): LiveSession {
     const session: LiveSession = new LiveSession(this.#runtime, rows, unstored, (end) => {
-      this.#live.delete(session.id);
-      this.#broken.set(session.id, { unstored, end, settled: session.journal.tryCommitted() });
+      this.#park(session.id, { unstored, end, settled: session.journal.tryCommitted() }, this.#sweepMs);
       this.#runtime.hub.watchers.wake();
     });
     return this.#touch(session);
@@ -71,18 +94,19 @@ export class Registry {
     return session.rows;
   }
 
-  /** Lets running turns go on until they end or `grace` aborts, and then ends the rest, all jobs and all streams. */
+  /** Lets turns work on until they end or `grace` aborts. Then it stops the rest, all jobs and all streams. */
   async close(grace: AbortSignal): Promise<void> {
     const { hub } = this.#runtime;
-    const live = () => [...this.#live.values()].map(({ session }) => session);
     this.#runtime.draining = true;
-    await hub.watchers.until(() => !live().some(({ isActive }) => isActive), grace);
+    for (const session of this.sessions) session.drain();
+    await hub.watchers.until(() => !this.sessions.some(({ isAtWork }) => isAtWork), grace);
     this.closed = true;
     clearInterval(this.#sweeper);
-    const sessions = live();
-    for (const session of sessions) if (session.isActive || session.runningJobs.length > 0) session.shutDown();
+    for (const { timer } of this.#parked.values()) clearTimeout(timer);
+    const { sessions } = this;
+    for (const session of sessions) session.shutDown();
     await Promise.all(sessions.map(({ journal }) => journal.tryCommitted()));
-    for (const { events } of sessions) events.close();
+    for (const session of sessions) session.close();
     hub.close();
   }
 
@@ -91,25 +115,28 @@ export class Registry {
       if (this.closed) throw new Refusal('unavailable', 'The server has shut down. Try again shortly.');
       if (this.#deleting.has(id)) notFound('session', id);
       const session = this.peek(id);
-      if (session && (session.isOwned || !toOwn)) return this.#touch(session);
+      if (session && (session.isOwned || !(toOwn || this.#parked.has(id)))) return this.#touch(session);
       const reading = this.#reading.get(id) ?? this.#read(id, toOwn).finally(() => this.#reading.delete(id));
       this.#reading.set(id, reading);
       await reading;
     }
   }
 
-  /** A broken session is still this server's, so even a reader brings about its recovery. */
+  /** A parked session is still this server's, so even a reader brings about its recovery. */
   async #read(id: string, toOwn: boolean): Promise<void> {
     const { read } = this.#runtime.store;
-    const broken = this.#broken.get(id);
-    await broken?.settled;
+    const parked = this.#parked.get(id);
+    await parked?.settled;
     const rows = this.peek(id)?.rows ?? (await read.session(id));
-    const work = rows && (toOwn || broken) && (await readOpenWork(read, rows.counters));
-    this.#broken.delete(id);
+    const work = rows && (toOwn || parked) && (await readOpenWork(read, rows.counters));
+    if (work || !rows) {
+      clearTimeout(this.#parked.get(id)?.timer);
+      this.#parked.delete(id);
+    }
     if (!rows) notFound('session', id);
     if (this.closed) return;
-    const session = this.peek(id) ?? this.add(rows, broken?.unstored);
-    if (work) session.recover(work, broken?.end ?? RESTARTED);
+    const session = this.peek(id) ?? this.add(rows, parked?.unstored);
+    if (work) session.recover(work, parked ? parked.end : RESTARTED);
   }
 
   #touch(session: LiveSession): LiveSession {
@@ -118,17 +145,37 @@ export class Registry {
     return session;
   }
 
-  #sweep(): void {
-    // While the disk is still full this fails again, and the next sweep tries once more.
-    for (const id of this.#broken.keys()) this.own(id).catch(() => undefined);
+  #park(id: string, parked: Parked, ms: number): void {
+    this.#live.delete(id);
+    this.#parked.set(id, parked);
+    clearTimeout(parked.timer);
+    if (Number.isFinite(ms) && !this.closed)
+      parked.timer = setTimeout(() => void this.#wake(id), Math.max(0, ms)).unref();
+  }
 
+  /** While the store is away this fails, and is tried again. */
+  async #wake(id: string): Promise<void> {
+    await this.own(id).catch(() => {
+      const parked = this.#parked.get(id);
+      if (parked) this.#park(id, parked, this.#sweepMs);
+    });
+  }
+
+  #sweep(): void {
     const time = Date.now();
-    for (const entry of this.#live.values()) if (entry.session.isActive) entry.usedAt = time;
-    const idle = [...this.#live.values()].filter(({ session }) => session.isIdle);
-    for (const [index, { session, usedAt }] of idle.entries()) {
-      if (time - usedAt < this.#runtime.settings.idleEvictMs && index >= idle.length - MAX_IDLE) continue;
-      if (session.events.watchers.any || session.runningJobs.length > 0) session.dropCache();
-      else if (this.#live.delete(session.id)) session.events.close();
+    const resting = [...this.#live.values()].filter((entry) => {
+      if (entry.session.isResting) return true;
+      if (entry.session.isAtWork) entry.usedAt = time;
+      return false;
+    });
+    for (const [index, { session, usedAt }] of resting.entries()) {
+      if (time - usedAt < this.#runtime.settings.idleEvictMs && index >= resting.length - MAX_IDLE) continue;
+      session.unloadHistory();
+      if (session.events.watchers.any || (session.wakeTime === undefined && session.runningJobs.length > 0)) continue;
+      const { id, wakeTime, unstored } = session;
+      if (wakeTime === undefined) this.#live.delete(id);
+      else this.#park(id, { unstored }, wakeTime - time);
+      session.close();
     }
   }
 }

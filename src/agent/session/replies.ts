@@ -25,6 +25,7 @@ import {
   recordUsage,
   type SessionState,
   updateHistory,
+  updateRecovery,
   updateTurn,
 } from './state.ts';
 
@@ -104,6 +105,7 @@ export function keepReply(session: SessionState, turn: TurnState, draft: Draft):
   const goesOn = turn.calls.length > 0 || stopReason === 'pause_turn';
   const whenWhole = draft.isLast ? 'stopped' : 'answered';
   turn.attempts = noAttempts();
+  if (turn.row.recovery) updateRecovery(session, turn, { crashes: 0, failed_commits: 0 });
   updateTurn(session, turn, {
     steps: turn.row.steps + 1,
     reply: position,
@@ -131,7 +133,7 @@ function storeReply(session: SessionState, turn: TurnState, { id, isEphemeral, p
 }
 
 /** With a `discardReason`, viewers are told to drop the text that they have been sent. */
-function closeDraft(session: SessionState, turn: TurnState, draft: Draft, discardReason?: string): void {
+export function closeDraft(session: SessionState, turn: TurnState, draft: Draft, discardReason?: string): void {
   const { id, reader } = draft;
   endActivity(session, turn);
   if (reader.hasBegun) {

@@ -1,4 +1,4 @@
-import type { CountersRow, HistoryState, SettingsRow, TurnRow } from '../../db/schema.ts';
+import type { CountersRow, HistoryState, Recovery, SettingsRow, TurnRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { EventData } from '../../protocol/events.ts';
@@ -47,6 +47,10 @@ export function updateTurn({ outputs }: SessionState, turn: TurnState, fields: P
   outputs.changes.push({ type: 'turn', row: turn.row });
 }
 
+export function updateRecovery(session: SessionState, turn: TurnState, fields: Recovery): void {
+  updateTurn(session, turn, { recovery: { ...turn.row.recovery, ...fields } });
+}
+
 export function recordUsage(session: SessionState, turn: TurnState, usage: Usage): void {
   updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
   updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
@@ -57,7 +61,9 @@ export function emit(session: SessionState, turn_id: string | null, data: EventD
   session.outputs.events.push({ type: 'stored', data, turn_id, message: message ?? null });
 }
 
-export function emitTurn(session: SessionState, { row }: TurnState, type: `turn.${string}` & EventData['type']): void {
+type TurnChange = 'queued' | 'started' | 'paused' | 'resumed' | 'ended';
+
+export function emitTurn(session: SessionState, { row }: TurnState, type: `turn.${TurnChange}`): void {
   emit(session, row.id, { type, turn: turnView(row) }, row.reply);
 }
 

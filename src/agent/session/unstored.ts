@@ -1,7 +1,8 @@
 import type { Settings } from '../../config.ts';
-import type { SteerRow } from '../../db/schema.ts';
+import type { SteerRow, TurnRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { EventData } from '../../protocol/events.ts';
+import type { Additions, PlacedSteer } from '../prompt/additions.ts';
 import { fitsInSlot } from '../steer/limits.ts';
 
 interface TurnText {
@@ -10,6 +11,10 @@ interface TurnText {
   readonly steerWords: Map<string, InputBlock[]>;
   /** The ids of the retracted steers that still have words, oldest first. */
   readonly retracted: string[];
+  /** Set while the turn waits with its history out of memory. */
+  unloaded?:
+    | { placed: ReadonlyMap<string, PlacedSteer>; additions: Pick<Additions, 'context' | 'replies' | 'cachedAt'> }
+    | undefined;
 }
 
 /** The text that must never reach the store, by turn. It outlives a failed commit, which the rest of memory does not. */
@@ -20,6 +25,12 @@ export class Unstored {
     const text = this.turns.get(turnId) ?? { steerWords: new Map(), retracted: [] };
     this.turns.set(turnId, text);
     return text;
+  }
+
+  /** Whether the caller gave a turn context or a system prompt that is no longer here. */
+  hasLostAdditions({ id, input }: TurnRow): boolean {
+    const text = this.turns.get(id);
+    return !!input?.has_additions && !text?.context && !text?.system;
   }
 
   /** A steer's words, stored or not. A steer that was sent to an idle session belongs to the turn that it became. */

@@ -2,7 +2,7 @@ import type { HistoryState, SettingsRow } from '../../db/schema.ts';
 import { clockShouldRun, dueAt, readClock } from './clock.ts';
 import { dueSummary } from './compaction.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
-import { hasPending, isPaused, isRunning, isWaitForJob, movedJobs, runningCalls } from './state.ts';
+import { hasPending, isPaused, isPutAside, isRunning, isWaitForJob, movedJobs, runningCalls } from './state.ts';
 
 export type Action =
   | { type: 'load_history' }
@@ -31,15 +31,16 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   // The last reply after a `stop` takes no more steers, so there is nothing to cut it for.
   if (activity?.type === 'writing' && !activity.isLast && hasPending(turn, 'cancelsReply'))
     return { type: 'cut_reply', draft: activity };
-  if (activity) return undefined;
-  if (!prompt) return { type: 'load_history' };
+  if (activity || isPutAside(turn)) return undefined;
   if (turn.calls.length > 0) return nextForCalls(turn, context.approval) ?? nextForWaiting(turn, context);
+  if (turn.row.recovery?.awaits_resume && isPaused(turn)) return undefined;
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context.max_steps, moved.length > 0);
   if (end) return { type: 'end', end };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
+  if (!prompt) return isPaused(turn) ? undefined : { type: 'load_history' };
   const through = dueSummary(turn, prompt, context.history, context.contextTokens);
   if (!through && turn.row.kind === 'compaction') return { type: 'end', end: ANSWERED };
   if (isPaused(turn)) return undefined;

@@ -1,4 +1,4 @@
-import type { CallRow, HistoryState, JobRow, SteerRow, SummaryRow, TurnInput, TurnRow } from '../../db/schema.ts';
+import type { CallRow, HistoryState, JobRow, SteerRow, SummaryRow, TurnRow } from '../../db/schema.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { EventOf } from '../../protocol/events.ts';
 import type { ENDINGS, TurnError } from '../../protocol/turns.ts';
@@ -21,9 +21,10 @@ export interface TurnState {
 
   /** The words of its unpersisted steers, by id. */
   readonly words: Map<string, InputBlock[]>;
-  readonly sender: Pick<TurnInput, 'platform' | 'sender_id'>;
-  /** Undefined until the history is loaded. */
-  prompt?: TurnPrompt;
+  /** It was put back together from the store. */
+  isResumed?: boolean;
+  /** Undefined until the history is loaded, which is when a request first needs it. */
+  prompt?: TurnPrompt | undefined;
   /** The steers that are in its requests, by id. Each stays there, byte for byte, for the rest of the turn. */
   readonly placed: Map<string, PlacedSteer>;
   /** What the turn is waiting for, apart from calls. */
@@ -139,7 +140,6 @@ export const newTurnState = (row: TurnRow): TurnState => ({
   row,
   steers: new Map(),
   calls: [],
-  sender: { platform: row.input?.platform ?? null, sender_id: row.input?.sender_id ?? null },
   words: new Map(),
   placed: new Map(),
   attempts: noAttempts(),
@@ -162,6 +162,9 @@ export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boo
 
 export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
+
+/** A shutdown has left it for the next server. */
+export const isPutAside = ({ row }: TurnState): boolean => !!row.recovery?.was_put_aside;
 
 /** A `stop` overrides a pause. */
 export const isPaused = (turn: TurnState): boolean =>

@@ -175,6 +175,12 @@ function noticeOf(event: MidturnEvent): Notice | undefined {
       return [`The plugin ${event.plugin} failed in ${event.hook} (${event.reason}).`, 'yellow'];
     case 'marker.defanged':
       return [`Text from ${event.source} imitated a steer, and was defanged.`, 'yellow'];
+    case 'turn.recovered':
+      if (event.lost_steers.length === 0) return ['The server was interrupted, and the turn goes on.', 'dim'];
+      return [
+        'A restart lost steers that were not persisted, so the turn is paused. Send them again, and /resume.',
+        'yellow',
+      ];
     case 'history.omitted':
       return [`Requests now leave out ${event.what.replace('_', ' ')}, which the provider would not take.`, 'yellow'];
     case 'history.compacted':

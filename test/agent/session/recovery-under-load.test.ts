@@ -1,16 +1,20 @@
-// `npm run test:long` kills more often, and KILL_ROUNDS=50 KILL_SEED=7 before it kills at other moments.
+// `npm run test:long` kills more often, and `npm run test:kill` 1,000 times. KILL_SEED=7 kills at other moments.
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
+import { databaseOf } from '../../db/connect.ts';
 import { gate } from '../../support/gate.ts';
-import { startProcess } from '../../support/harness.ts';
+import { prepare } from '../../support/harness.ts';
 import { resultsOf, textOf } from '../../support/prompt.ts';
 import { shownText } from '../../support/stream.ts';
-import { bash } from '../../support/tools.ts';
+import { bash, canary } from '../../support/tools.ts';
 import { resumed, seeded, story } from '../events/story.ts';
 
 const ROUNDS = Number(process.env.KILL_ROUNDS ?? 2);
 const SEED = Number(process.env.KILL_SEED ?? 2026);
+
+/** The audit reads all that has happened, so a long run is split over many data folders. */
+const ROUNDS_PER_FOLDER = 20;
 
 /** One client: it keeps its session busy, watches it, and remembers all that it was told. */
 class Client {
@@ -18,10 +22,12 @@ class Client {
   readonly turns = [];
   readonly steers = [];
   readonly events = [];
+  /** Words that must reach no file, unless their steer becomes a message. */
+  readonly ephemeral = new Map<string, string | undefined>();
   #sent = 0;
 
-  constructor(session) {
-    this.session = session;
+  constructor(session, on_restart) {
+    Object.assign(this, { session, on_restart });
   }
 
   get lastId(): string {
@@ -33,6 +39,7 @@ class Client {
     const stream = await this.session.events(`?after=${this.lastId}`);
     stream.onChange = tick;
     try {
+      await this.finishTurns();
       for (;;) await this.#send(random, tick);
     } catch (error) {
       // That is how fetch reports a dead connection.
@@ -42,55 +49,93 @@ class Client {
     this.events.push(...stream.events);
   }
 
+  /** Approves, answers and resumes until no turn is open. Any of those may come too late. */
+  async finishTurns(): Promise<void> {
+    const { session } = this;
+    for (let id = (await session.get()).active_turn_id; id; id = (await session.get()).active_turn_id) {
+      await session.post('/resume');
+      for (const { call_id, for: answer } of (await session.wait(id)).waiting_for)
+        await session.post(
+          `/tool_calls/${call_id}/${answer}`,
+          answer === 'approval' ? { approved: true } : { text: 'ok' },
+        );
+    }
+  }
+
   async #send(random, tick: () => void): Promise<void> {
-    const turns = [];
     for (let n = random(2); n >= 0; n--) {
-      const text = `<turn ${++this.#sent}>`;
-      turns.push(await this.session.start(text));
-      this.turns.push({ ...turns.at(-1), text });
+      const [text, context] = [`<turn ${++this.#sent}>`, random(6) === 0 ? canary('context') : undefined];
+      if (context) this.ephemeral.set(context, undefined);
+      this.turns.push({ ...(await this.session.start(text, { context })), text, context });
       tick();
     }
-    const intent = ['note', 'constraint', 'correction'][random(3)];
-    this.steers.push(await this.session.steer(`<steer ${++this.#sent}>`, { intent, persist: random(2) === 0 }));
+    const [intent, persist, words] = [
+      ['note', 'constraint', 'correction'][random(3)],
+      random(2) === 0,
+      canary('steer'),
+    ];
+    const client_id = `steer ${++this.#sent}`;
+    if (!persist) this.ephemeral.set(words, client_id);
+    this.steers.push(
+      await this.session.steer(words, { intent, persist, client_id, max_wait_ms: random(3) ? undefined : 0 }),
+    );
     tick();
-    await this.session.wait(turns.at(-1));
+    await this.finishTurns();
   }
 }
 
-test(
-  'kill -9 under load loses nothing that was acknowledged, and runs no command twice',
-  async () => {
-    const app = await startProcess();
-    const pause = () => new Promise(setImmediate);
-    app.model.fallback = (request) => ({
-      text: ['One, ', pause, 'two, ', pause, 'three.'],
-      tools: resultsOf(request).length ? [] : [1, 2].map((n) => bash(`echo toolu_${request.number}_${n} >> ran`)),
-    });
-    const clients = await Promise.all(Array.from({ length: 6 }, async () => new Client(await app.session())));
+async function killRepeatedly(rounds: number, random) {
+  const [app, context] = [await prepare(), canary('plugin')];
+  fs.writeFileSync(
+    `${app.dir}/notes.mjs`,
+    `export default { name: 'notes', hooks: { pre_llm_call: () => '${context}' } };`,
+  );
+  await app.spawn({ MIDTURN_PLUGINS: `${app.dir}/notes.mjs` });
+  const pause = () => new Promise(setImmediate);
+  app.model.fallback = (request) => {
+    const commands = [1, 2].map((n) => bash(`echo toolu_${request.number}_${n} >> ran`));
+    const hasWorked = resultsOf(request).length > 0 || textOf(request.last).includes('has ended');
+    const tools = hasWorked ? [] : [...commands, ...(request.number % 3 ? [] : [{ name: 'ask' }])];
+    return { text: ['One, ', pause, 'two, ', pause, 'three.'], tools };
+  };
+  const newClient = async (_, i: number) => {
+    const on_restart = i < 2 ? 'interrupt' : 'resume';
+    const client_tools = [{ name: 'ask', input_schema: { type: 'object' } }];
+    return new Client(await app.session({ on_restart, client_tools, approval: i % 2 ? ['bash'] : [] }), on_restart);
+  };
+  const clients = await Promise.all(Array.from({ length: 6 }, newClient));
 
-    const random = seeded(SEED);
-    for (let round = 0; round < ROUNDS; round++) {
-      const moment = gate();
-      let ticks = 60 + random(150);
-      const working = clients.map((client) =>
-        client.work(seeded(1 + random(1e6)), () => --ticks === 0 && moment.open()),
-      );
-      await Promise.race([moment, ...working]);
-      await Promise.all([app.kill(), ...working]);
-      await app.restart();
-    }
+  for (let round = 0; round < rounds; round++) {
+    const moment = gate();
+    let ticks = (round === 0 ? 60 : 1) + random(200);
+    const working = clients.map((client) => client.work(seeded(1 + random(1e6)), () => --ticks === 0 && moment.open()));
+    await Promise.race([moment, ...working]);
+    await Promise.all([app.kill(), ...working]);
+    await app.restart();
+  }
 
-    const turns = (await Promise.all(clients.map(audit))).flat();
-    expect(turns.filter(({ reason }) => reason === 'server_restart').length).toBeGreaterThanOrEqual(ROUNDS);
-    expect(app.log).not.toMatch(/"level":[56]0/);
-  },
-  30_000 * ROUNDS,
+  const audits = await Promise.all(clients.map(audit));
+  const disk = ['', '-wal'].map((end) => fs.readFileSync(databaseOf(app) + end, 'latin1')).join() + app.log;
+  expect([context, ...audits.flatMap(({ secrets }) => secrets)].filter((words) => disk.includes(words))).toEqual([]);
+  expect(app.log).not.toMatch(/"level":[56]0/);
+  expect(audits.flatMap(({ cutOff }) => cutOff).length).toBeGreaterThanOrEqual(rounds);
+  await app.stop();
+}
+
+const folders = Array.from({ length: Math.ceil(ROUNDS / ROUNDS_PER_FOLDER) }, (_, i) => i);
+
+test.for(folders)(
+  'kill -9 under load loses nothing that was acknowledged, and runs no command twice (%i)',
+  { timeout: 30_000 * ROUNDS_PER_FOLDER },
+  (i) => killRepeatedly(Math.min(ROUNDS - i * ROUNDS_PER_FOLDER, ROUNDS_PER_FOLDER), seeded(SEED + i)),
 );
 
 async function audit(client: Client) {
   const { session } = client;
-  await session.idle();
-  expect(await session.run('and now?')).toMatchObject({ status: 'completed', output: 'One, two, three.' });
+  await client.finishTurns();
+  const final = await session.start('and now?');
+  await client.finishTurns();
+  expect(await session.wait(final)).toMatchObject({ status: 'completed', output: 'One, two, three.' });
   const [turns, steers, messages] = await Promise.all(['/turns', '/steers', '/messages'].map(session.list));
   const last = (await session.get()).last_event_id;
   const events = [...client.events, ...(await resumed(session, client.lastId, last))];
@@ -102,9 +147,18 @@ async function audit(client: Client) {
   expect(shownText(events)).toBe(replies.map(({ content }) => textOf(content)).join(''));
 
   expect(ids(of('turn.ended').map(({ turn }) => turn))).toEqual(ids(turns));
-  expect(turns.filter(({ reason }) => reason !== 'answered' && reason !== 'server_restart')).toEqual([]);
-  for (const { id, text } of client.turns) {
-    expect(messages.filter(({ content }) => textOf(content) === text)).toMatchObject([{ turn_id: id }]);
+  expect(ids(of('turn.started').map(({ turn }) => turn))).toEqual(ids(turns.filter(({ started_at }) => started_at)));
+  for (const { id, text, context } of client.turns) {
+    const { reason, error, started_at } = turns.find((turn) => turn.id === id);
+    const mayBeCut = client.on_restart === 'interrupt' || context;
+    // A reply that a correction cut cannot go on once the correction is lost.
+    const lostSteer = of('turn.recovered').some(({ turn, lost_steers }) => turn.id === id && lost_steers.length > 0);
+    expect(error?.code ?? reason).toBeOneOf(
+      mayBeCut ? ['answered', 'server_restart'] : ['answered', 'crash_loop', lostSteer && 'user'],
+    );
+    expect(messages.filter(({ content }) => textOf(content) === text)).toMatchObject(
+      started_at ? [{ turn_id: id }] : [],
+    );
   }
 
   expect(ids(events.filter(({ steer }) => steer?.settled_at).map(({ steer }) => steer))).toEqual(ids(steers));
@@ -112,9 +166,13 @@ async function audit(client: Client) {
   expect(steers.filter(({ persist, status }) => persist && status === 'dropped')).toEqual([]);
 
   const ran = fs.readFileSync(path.join(session.workdir, 'ran'), 'utf8').trim().split('\n');
-  const succeeded = of('tool.finished').filter(({ outcome }) => outcome === 'ok');
+  const succeeded = of('tool.finished').filter(({ name, outcome }) => name === 'bash' && outcome === 'ok');
   expect(new Set(ran).size).toBe(ran.length);
   expect(of('tool.started').map(({ call_id }) => call_id)).toEqual(expect.arrayContaining(ran));
   expect(ran).toEqual(expect.arrayContaining(succeeded.map(({ call_id }) => call_id)));
-  return turns;
+  const stored = steers
+    .filter(({ via, status }) => via === 'message' || status === 'promoted')
+    .map(({ client_id }) => client_id);
+  const secrets = [...client.ephemeral].filter(([, steer]) => !stored.includes(steer)).map(([words]) => words);
+  return { secrets, cutOff: [...of('turn.recovered'), ...turns.filter(({ reason }) => reason === 'server_restart')] };
 }

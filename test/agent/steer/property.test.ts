@@ -15,7 +15,7 @@ const MUST_REACH = [
   ...['answered', 'stopped', 'max_steps', 'user', 'model_error', 'server_restart', 'shutdown'].map(
     (end) => `turn ${end}`,
   ),
-  ...['steer.edited', 'turn.paused', 'tool.waiting', 'model.retrying', 'history.compacted'],
+  ...['steer.edited', 'turn.paused', 'tool.waiting', 'model.retrying', 'history.compacted', 'turn.recovered'],
 ];
 
 const statesOf = ({ ledger, receipts, turns }): string[] => [

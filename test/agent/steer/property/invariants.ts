@@ -78,6 +78,22 @@ export const INVARIANTS = {
     }
   },
 
+  'a turn resumes paused if it has lost a steer, and loses just those whose words were only in memory'({ ledger }) {
+    const held = new Map();
+    for (const { type, steer, turn, lost_steers } of ledger.events) {
+      if (type === 'steer.pending' && !steer.persist) held.set(steer.id, steer.turn_id);
+      if (SETTLING.includes(type) && (steer.via === 'message' || steer.status === 'retracted')) held.delete(steer.id);
+      if (type !== 'turn.recovered') continue;
+      const expected = [...held].filter(([, turnId]) => turnId === turn.id).map(([id]) => id);
+      assert.deepEqual(
+        lost_steers.filter((id) => !byId(ledger.steers, id).forgottenAt),
+        expected,
+      );
+      if (lost_steers.length > 0) assert.equal(turn.status, 'paused');
+      held.clear();
+    }
+  },
+
   'every steer settles exactly once, and stays as it settled'({ ledger, receipts }) {
     assert.deepEqual(idsOf(receipts), idsOf(ledger.steers));
     for (const receipt of receipts) {
@@ -115,7 +131,8 @@ export const INVARIANTS = {
       if (receipt.status === 'delivered' || steer.retracted) continue;
       const { reason } = byId(turns, steer.turnId) ?? {};
       const fate = receipt.reason ?? receipt.status;
-      assert.ok(fatesOf(steer, reason).includes(fate), `${steer.word} is ${fate} after ${reason}`);
+      const fates = ledger.isLost(steer) ? ['server_restart', 'shutdown'] : fatesOf(steer, reason);
+      assert.ok(fates.includes(fate), `${steer.word} is ${fate} after ${reason}`);
       if (fate !== 'promoted' || !byId(turns, receipt.promoted_turn_id).started_at) continue;
       const prompt = ledger.of('message.completed').find(({ turn_id }) => turn_id === receipt.promoted_turn_id);
       assert.ok(textOf(prompt.message.content).includes(steer.word), `${steer.word} is not its turn's prompt`);
@@ -135,7 +152,14 @@ export const INVARIANTS = {
         const earlier = ledger.exchanges.slice(0, steer.callsBefore).filter(({ turnId }) => turnId === steer.turnId);
         const tooLate = earlier.some((each) => !each.isSummary && ledger.isLastReply(each));
         const refused = !steer.persist && ledger.wasRefused(steer.word, exchange);
-        assert.ok(holds(exchange, steer) || tooLate || refused, `Model call ${exchange.number} lacks ${steer.word}`);
+        assert.ok(
+          holds(exchange, steer) ||
+            tooLate ||
+            refused ||
+            (ledger.isLost(steer) &&
+              ledger.restarts.some((at) => at >= steer.callsBefore && at <= ledger.exchanges.indexOf(exchange))),
+          `Model call ${exchange.number} lacks ${steer.word}`,
+        );
       }
     }
   },
@@ -160,8 +184,8 @@ export const INVARIANTS = {
     for (const [i, later] of ledger.exchanges.entries()) {
       const earlier = ledger.exchanges[i - 1];
       if (!earlier?.request || !later.request || earlier.turnId !== later.turnId) continue;
-      // A crash can undo the start of a turn that has already called the model. It then starts again.
-      if (ledger.crashes.includes(i)) continue;
+      // A turn that resumes has lost its additions, and a crash can undo the start of one that has called the model.
+      if (ledger.restarts.includes(i)) continue;
       const forgot = ledger.steers.some(({ forgottenAt: at }) => at && at.from <= i && i <= at.by);
       if (!earlier.isSummary && !later.isSummary && !forgot && !earlier.refused)
         assertGrows(earlier.request, later.request);

@@ -36,6 +36,8 @@ export class Ledger {
   readonly wordsOnDisk = new Set<string>();
   /** How many model calls had been made at each crash. */
   readonly crashes: number[] = [];
+  /** The same for each crash or shutdown. */
+  readonly restarts: number[] = [];
   readonly callsWhilePaused: number[] = [];
   /** Turns that may have been sent a stop, which a pause does not hold. */
   readonly toldToStop = new Set<string>();
@@ -64,7 +66,9 @@ export class Ledger {
 
   /** The steers of the present turn that still stand. */
   get standing(): SteerEntry[] {
-    return this.steers.filter((steer) => steer.turnId === this.turnId && !steer.retracted && !steer.changing);
+    return this.steers.filter(
+      (steer) => steer.turnId === this.turnId && !steer.retracted && !steer.changing && !this.isLost(steer),
+    );
   }
 
   /** Whether the model has yet to be sent a stop. */
@@ -83,6 +87,10 @@ export class Ledger {
   /** Whether the model has yet to be sent a steer that holds tool calls back. */
   get holdingBack(): boolean {
     return this.standing.some((steer) => steer.intent !== 'note' && !this.wasSent(steer));
+  }
+
+  isLost({ id }: SteerEntry): boolean {
+    return this.of('turn.recovered').some(({ lost_steers }) => lost_steers.includes(id));
   }
 
   wasSent({ word }: SteerEntry): boolean {

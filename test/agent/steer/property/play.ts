@@ -24,6 +24,7 @@ export class Play {
   readonly #watch = new Watch();
   readonly #answered = new Set<string>();
   #session: TestSession;
+  #resumes = false;
   #words = 0;
   #ending = false;
   /** A server that is killed in this process takes a moment to stop, and nothing that it does then counts. */
@@ -37,6 +38,7 @@ export class Play {
   /** Plays the actions, lets all work finish, runs one more turn, and gives the receipts and turns as they then stand. */
   async run({ tools, actions, ...fields }) {
     this.#session = await this.#rig.app.session({ ...fields, ...(tools ? WITH_TOOLS : { tools: [] }) });
+    this.#resumes = fields.on_restart === 'resume';
     await this.#follow();
     for (const action of [{ does: 'turn' }, ...actions]) {
       await this[action.does](action);
@@ -206,8 +208,8 @@ export class Play {
 
   async #restart(how: 'stop' | 'kill') {
     this.#readDisk();
-    this.ledger.pausedTurnId = undefined;
-    for (const { $id } of this.ledger.of('tool.waiting')) this.#answered.add($id);
+    if (!this.#resumes) this.ledger.pausedTurnId = undefined;
+    this.ledger.restarts.push(this.ledger.exchanges.length);
     this.#killed = how === 'kill';
     if (this.#killed) this.ledger.crashes.push(this.ledger.exchanges.length);
     await this.#rig.app[how]();
@@ -215,6 +217,9 @@ export class Play {
     await this.#rig.app.listen();
     await this.ledger.streams.at(-1).ended;
     await this.#follow();
+    const { status, active_turn_id, last_event_id } = await this.#session.get();
+    await this.#watch.until('the recovery', () => this.ledger.events.some(({ $id }) => $id === last_event_id));
+    if (status === 'paused') this.ledger.pausedTurnId = active_turn_id;
   }
 
   async #change(back: number, method: string, body, apply) {
@@ -222,7 +227,7 @@ export class Play {
     if (!steer) return;
     const { exchange, run } = this.#held();
     const stillHeld = (exchange || run) && steer.turnId === this.ledger.turnId && !exchange?.isSummary;
-    const pending = stillHeld && !steer.retracted && !this.ledger.wasSent(steer);
+    const pending = stillHeld && !steer.retracted && !this.ledger.isLost(steer) && !this.ledger.wasSent(steer);
     steer.changing = true;
     if (await this.#send(method, `/steers/${steer.id}`, body, pending ? [] : ['steer_not_pending'])) apply(steer);
     steer.changing = false;

@@ -52,14 +52,15 @@ const ACTION = fc.oneof(
   action(3, 'interrupt', { clear_queue: oneIn(3) }),
   action(1, 'cancel', { back }),
   action(1, 'compact'),
-  action(1, 'shutdown'),
-  action(1, 'crash'),
+  action(2, 'shutdown'),
+  action(2, 'crash'),
 );
 
 export const SEQUENCES = fc.record(
   {
     tools: weighted([5, true], [1, false]),
     steer_placement: fc.constantFrom('after_tool_results', 'in_tool_result'),
+    on_restart: fc.constantFrom('interrupt', 'resume'),
     max_steps: weighted([4, 200], [1, 2]),
     actions: fc.array(ACTION, { maxLength: 24, size: 'max' }),
   },

@@ -19,7 +19,7 @@ function* withState(replay) {
     if (type === 'job.ended') running.delete(job.id);
     if (SETTLING.includes(type)) pending.delete(steer.id);
     else if (steer) pending.set(steer.id, steer);
-    if (turn?.started_at) isPaused = type === 'turn.paused';
+    if (turn?.started_at) isPaused = turn.status === 'paused';
   }
 }
 

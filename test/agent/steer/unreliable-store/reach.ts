@@ -11,7 +11,7 @@ export const LONG_RUN_MUST_REACH = [
   ...['turn', 'pause', 'interrupt', 'change'].map((does) => `503 ${does}`),
   ...['steer message', 'steer retracted', 'steer interrupted', 'turn stopped', 'turn user'],
   ...['steer.edited', 'turn.resumed', 'message.discarded', 'model.retrying', 'history.compacted'],
-  ...['turn shutdown', 'turn server_restart', '409 killJob'],
+  ...['turn shutdown', 'turn server_restart', 'turn.recovered', '409 killJob'],
   ...['work lost', 'scan ok', 'scan killed', 'bash ok', 'bash killed'].map((fate) => `job ${fate}`),
   ...['read', 'wait', 'kill', 'told of an end', 'wrong id'].map((use) => `job tool ${use}`),
   ...['job ended after its turn', 'notice after a reply', 'summary lists jobs'],

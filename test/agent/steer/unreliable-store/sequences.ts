@@ -57,8 +57,8 @@ const ACTION = fc.oneof(
   action(1, 'cancel', { back }),
   action(2, 'compact'),
   action(3, 'reconnect'),
-  action(1, 'shutdown', RESTART),
-  action(1, 'crash', RESTART),
+  action(2, 'shutdown', RESTART),
+  action(2, 'crash', RESTART),
 );
 
 export const SEQUENCES = record({
@@ -67,6 +67,7 @@ export const SEQUENCES = record({
   failurePercent: weighted([3, 0], [2, 3], [2, 8], [2, 25]),
   fields: record({
     background_jobs: oneIn(3),
+    on_restart: fc.constantFrom('interrupt', 'resume'),
     steer_placement: fc.constantFrom('after_tool_results', 'in_tool_result'),
     max_steps: weighted([7, 200], [1, 3]),
   }),

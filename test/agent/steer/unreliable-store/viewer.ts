@@ -45,7 +45,7 @@ export class Viewer {
   }
 
   get isPaused(): boolean {
-    return this.events.findLast(({ turn }) => turn?.started_at)?.type === 'turn.paused';
+    return this.events.findLast(({ turn }) => turn?.started_at)?.turn.status === 'paused';
   }
 
   get jobs() {

@@ -1,0 +1,2 @@
+ALTER TABLE `sessions` ADD `on_restart` text DEFAULT 'interrupt' NOT NULL;--> statement-breakpoint
+ALTER TABLE `turns` ADD `recovery` text;

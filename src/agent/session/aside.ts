@@ -1,0 +1,87 @@
+// How a resumable turn is left for later: at a shutdown, or to free memory while it waits.
+import { textBlock } from '../../protocol/text.ts';
+import { type Call, isPutAside, isRunning, type Job, movedJobs, type TurnState } from '../turn/state.ts';
+import { finishCall, LOST_CALL } from './calls.ts';
+import { isJobTool } from './dispatch.ts';
+import { endAll } from './end.ts';
+import { killJobs } from './jobs.ts';
+import { closeDraft } from './replies.ts';
+import { type SessionState, setEffect, updateRecovery } from './state.ts';
+
+const SKIPPED = 'Skipped: the server stopped during an earlier call, so this one did not run.';
+
+/** A client's call has a deadline, and needs no process. */
+const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
+
+/** A turn must not go on without the additions that its caller gave, which only a failed commit leaves in memory. */
+export const isResumable = ({ settings, unstored }: SessionState, { row }: TurnState): boolean =>
+  settings.on_restart === 'resume' && !unstored.hasLostAdditions(row);
+
+const outlivesProcess = ({ settings }: SessionState, { row }: TurnState): boolean =>
+  settings.on_restart === 'resume' && !row.input?.has_additions;
+
+/** Whether nothing is left for the turn to do until a person or a client acts. */
+function onlyWaits(session: SessionState, turn: TurnState): boolean {
+  const isAtWork = (call: Call) => call.check === 'running' || isRunningHere(session, call);
+  return !turn.activity && !turn.calls.some(isAtWork) && !movedJobs(turn, session.jobs).some(runsHere);
+}
+
+/** The `job` tool's wait for a client's call only waits too. */
+function isRunningHere(session: SessionState, { row, input }: Call): boolean {
+  const awaited = isJobTool(session, row.name) ? session.jobs.get(String(input.id)) : undefined;
+  return row.state === 'running' && row.deadline === null && !awaited?.row.deadline;
+}
+
+export function putAsideIfWaiting(session: SessionState, turn: TurnState): void {
+  if (!isPutAside(turn) && outlivesProcess(session, turn) && onlyWaits(session, turn)) putAside(session, turn);
+}
+
+/** The grace period is over. */
+export function shutDown(session: SessionState): void {
+  const { turn } = session;
+  if (!turn || !outlivesProcess(session, turn)) return endAll(session, 'shutdown');
+  putAside(session, turn);
+  loseRunningWork(session, turn);
+}
+
+/** The turn still takes commands, and starts nothing more in this process. */
+function putAside(session: SessionState, turn: TurnState): void {
+  if (turn.activity?.type === 'writing') closeDraft(session, turn, turn.activity, 'shutdown');
+  for (const key of turn.effects) setEffect(session, turn, key, null);
+  turn.activity = undefined;
+  updateRecovery(session, turn, { was_put_aside: true });
+}
+
+/** Ends the tools and jobs that cannot outlive the process. The calls after one were planned on its success. */
+export function loseRunningWork(session: SessionState, turn: TurnState): void {
+  const jobs = [...session.jobs.values()].filter(runsHere);
+  const running = turn.calls.filter((call) => isRunningHere(session, call));
+  const isCutShort = running.length > 0 || jobs.some(({ row }) => row.reply === turn.calls[0]?.row.reply);
+  killJobs(session, jobs, 'lost');
+  for (const call of turn.calls.filter(({ row }) => isCutShort && !row.outcome)) {
+    if (running.includes(call))
+      finishCall(session, turn, call, 'interrupted', [call.output.text, LOST_CALL].map(textBlock));
+    else if (call.row.state !== 'running') finishCall(session, turn, call, 'skipped', SKIPPED);
+  }
+}
+
+/** When a session whose turn only waits must next be in memory: never, if infinite. Undefined if it must stay there. */
+export function wakeTime(session: SessionState): number | undefined {
+  const { turn, jobs, settings } = session;
+  if (!turn || settings.on_restart !== 'resume' || !onlyWaits(session, turn)) return undefined;
+  const hasOtherTimer = turn.clock.alarm !== undefined || turn.calls.some(({ job, row }) => job && !row.outcome);
+  if (hasOtherTimer || [...jobs.values()].some(runsHere)) return undefined;
+  return Math.min(
+    ...[...turn.calls, ...jobs.values()].flatMap(({ row }) => (row.deadline ? Date.parse(row.deadline) : [])),
+  );
+}
+
+/** Frees the history of a session that is idle or only waits. A turn's additions are kept for its next request. */
+export function unloadHistory(session: SessionState): void {
+  const { turn, unstored } = session;
+  session.cache = {};
+  if (!turn?.prompt) return;
+  const { context, replies, cachedAt } = turn.prompt.additions;
+  unstored.of(turn.row.id).unloaded = { placed: turn.placed, additions: { context, replies, cachedAt } };
+  turn.prompt = undefined;
+}
