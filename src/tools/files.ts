@@ -4,6 +4,7 @@ import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableT
 import * as z from 'zod';
 import { InputBlock } from '../protocol/content.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
+import { applyEdit, type Edit, isLiteral, MAX_EDIT_BYTES } from './edit.ts';
 import { checkingInput } from './input.ts';
 import type { Tool } from './tool.ts';
 import { checkWorkdir } from './workspace.ts';
@@ -18,7 +19,7 @@ export async function fileTools(): Promise<Tool[]> {
   return [
     { ...adapt(sdk.betaReadTool), read_only: true, description: READ_DESCRIPTION },
     adapt(sdk.betaWriteTool),
-    adapt(sdk.betaEditTool),
+    adapt((at) => keepingLineEnds(sdk.betaEditTool(at), sdk.betaReadTool({ ...at, maxFileBytes: MAX_EDIT_BYTES }))),
     { ...adapt(sdk.betaGlobTool), read_only: true },
     { ...withoutFifos(adapt(sdk.betaGrepTool)), read_only: true },
   ];
@@ -42,6 +43,22 @@ function adapt(make: MakeTool): Tool {
   };
   // The SDK trusts its input: a `write` with no content would empty the file.
   return checkingInput(tool, { nullIsAbsent: true });
+}
+
+/** The SDK matches byte for byte. It still does the reading and writing, and so the checks on paths and encodings. */
+function keepingLineEnds(edit: BetaRunnableTool, read: BetaRunnableTool): BetaRunnableTool {
+  return {
+    ...edit,
+    async run(input: Edit, context) {
+      const { file_path } = input;
+      const text = await Promise.resolve(read.run({ file_path }, context)).catch(() => undefined);
+      // If the file is no text, or there is nothing to look for, the SDK says why.
+      if (typeof text !== 'string' || !input.old_string || isLiteral(input)) return edit.run(input, context);
+      const { edited, count } = applyEdit(text, input);
+      await edit.run({ file_path, old_string: text, new_string: edited }, context);
+      return `edited ${file_path} (${count} replacement(s))`;
+    },
+  };
 }
 
 /** The SDK hands `path` to ripgrep where that is installed, which would wait on a FIFO until it timed out. */

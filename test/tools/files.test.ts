@@ -30,6 +30,59 @@ test('a file can be written, edited, found and read', async () => {
   expect(await call('read', { file_path: 'src/a.txt', view_range: [2, 2] })).toBe('二');
 });
 
+test.for([
+  ['several lines of a CRLF file', 'a\r\nb\r\nc\r\n', 'a\nb', 'a\nB', 'a\r\nB\r\nc\r\n'],
+  ['a line added to a CRLF file', 'a\r\nb\r\n', 'a', 'a\nx', 'a\r\nx\r\nb\r\n'],
+  ['a line added after a last line with no end', 'a\r\nb', 'b', 'b\nc', 'a\r\nb\r\nc'],
+  ['a line removed with the end before it', 'a\r\nb\r\nc', '\nb', '', 'a\r\nc'],
+  ['CRLF in both strings and the file', 'a\r\nb\r\n', 'a\r\nb', 'a\r\nx\r\nb', 'a\r\nx\r\nb\r\n'],
+  ['CRLF in old_string alone', 'a\r\nb\r\n', 'a\r\nb', 'a\nB', 'a\r\nB\r\n'],
+  ['CRLF in both strings, but not the file', 'a\nb\n', 'a\r\nb', 'a\r\nB', 'a\nB\n'],
+  ['a file of one line', 'a', 'a', 'a\r\nb', 'a\r\nb'],
+  ['a change among mixed ends', 'a\nb\r\nc\nd\r\n', 'a\nb\nc\n', 'a\nB\nc\n', 'a\nB\r\nc\nd\r\n'],
+  ['an addition among mixed ends', 'a\nb\r\nc\nd\r\n', 'a\nb\nc\n', 'x\na\nb\nc\ny\n', 'x\na\nb\r\nc\ny\nd\r\n'],
+  ['a removal among mixed ends', 'a\nb\r\nc\nd\r\n', 'a\nb\nc\nd', 'a\nc\nd', 'a\nc\nd\r\n'],
+  ['a lone CR', 'a\rb\r\nc\r\r\n', 'b\nc', 'B\nc', 'a\rB\r\nc\r\r\n'],
+  ['a line copied with its CR', 'a\r\nb\r\n', 'a\r', 'A\r', 'A\r\nb\r\n'],
+  ['a BOM', '\ufeffa\r\nb', 'a\nb', 'A\nb', '\ufeffA\r\nb'],
+  ['a BOM in old_string', '\ufeffa\r\n', '\ufeffa', 'A', '\ufeffA\r\n'],
+  ['signs that mean something in a pattern', '(a.*\r\nb', '(a.*\n', "$& $' $$\n", "$& $' $$\r\nb"],
+  ['nothing but a line end to change', 'a\r\nb\r\n', 'a\r\n', 'a\n', 'a\nb\r\n'],
+  ['nothing but the BOM to remove', '\ufeffa', '\ufeff', '', 'a'],
+])('an edit is right with %s', async ([, before, old_string, new_string, after]) => {
+  const { call, workdir } = workspace({ a: before });
+  expect(await call('edit', { file_path: 'a', old_string, new_string })).toBe('edited a (1 replacement(s))');
+  expect(fs.readFileSync(`${workdir}/a`, 'utf8')).toBe(after);
+});
+
+test('matches that differ only in their line ends are not unique, and replace_all takes them all', async () => {
+  const { call } = workspace({ a: 'x\r\ny\r\nx\ny\n' });
+  const edit = { file_path: 'a', old_string: 'x\ny', new_string: 'x\nz\ny' };
+  await expect(call('edit', edit)).rejects.toThrow('appears 2 times');
+  expect(await call('edit', { ...edit, replace_all: true })).toContain('2 replacement(s)');
+  expect(await call('read', { file_path: 'a' })).toBe('x\r\nz\r\ny\r\nx\nz\ny\n');
+});
+
+test('an edit keeps the mode of a file, and the link that led to it, at a size too large to read', async () => {
+  const { call, shell } = workspace({ run: `#!/bin/sh\r\na\r\n${'#\r\n'.repeat(80_000)}` });
+  shell('chmod 750 run; ln -s run link');
+  await call('edit', { file_path: 'link', old_string: 'sh\na', new_string: 'sh\nb' });
+  expect(String(shell('stat -c %a run; readlink link; head -2 run'))).toBe('750\nrun\n#!/bin/sh\r\nb\r\n');
+});
+
+test.for([
+  ['not valid UTF-8', Buffer.from('a\r\né', 'latin1'), {}],
+  ['not valid UTF-8', Buffer.from('\ufeffa\r\n', 'utf16le'), {}],
+  ['old_string not found', 'b\r\n', {}],
+  ['old_string is required', 'a\r\n', { old_string: '' }],
+  ['exceeds 262144-byte limit', 'a'.padEnd(300_000), {}],
+  ['over the limit', 'a\r\n'.repeat(1000), { new_string: 'b'.repeat(1000), replace_all: true }],
+])('a refused edit leaves the file as it was: %s', async ([cause, data, more]) => {
+  const { call, workdir } = workspace({ a: data });
+  await expect(call('edit', { file_path: 'a', old_string: 'a', new_string: 'b\n', ...more })).rejects.toThrow(cause);
+  expect(fs.readFileSync(`${workdir}/a`).equals(Buffer.from(data))).toBe(true);
+});
+
 test('a call that is killed while its input is being checked does not run', async () => {
   const [{ workdir }, kill] = [workspace(), new AbortController()];
   const write = tools.find(({ name }) => name === 'write');
