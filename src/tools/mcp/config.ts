@@ -1,103 +1,109 @@
-// Reads an `mcpServers` file. It often contains keys, so no message quotes a value from it.
-import fs from 'node:fs/promises';
+// Reads the servers of an MCP file. It often contains keys, so no message quotes a value from it.
+import fs from 'node:fs';
 import path from 'node:path';
-import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
-import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
+import { parseEnv } from 'node:util';
 import * as z from 'zod';
 import type { Logger } from '../../log.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isObject, messageOf } from '../../protocol/text.ts';
 import { isServerVariable } from '../environment.ts';
+import { type ConfigFile, readConfigFile } from './config-file.ts';
+import { expand, readNamedFile, seemsUnexpanded, withHome } from './variables.ts';
 
-/** `${NAME}`, `${NAME:-default}` and VS Code's `${env:NAME}`. */
-const REFERENCE = /\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}/g;
+export interface StdioServer {
+  required: boolean;
+  command: string;
+  args: string[];
+  env: Record<string, string>;
+  cwd: string;
+}
 
-const Text = z.union([z.string(), z.number(), z.boolean()], 'use a string').transform((given, context) =>
-  String(given).replace(REFERENCE, (_, name: string, fallback?: string) => {
-    const value = process.env[name] || (fallback ?? process.env[name]);
-    if (isServerVariable(name)) context.addIssue(`${name} is Midturn's own; give the server a variable of its own`);
-    else if (value === undefined) context.addIssue(`the variable ${name} is not set`);
-    return value ?? '';
-  }),
-);
+interface HttpServer {
+  required: boolean;
+  url: string;
+  headers: Record<string, string>;
+}
 
-const Argument = Text.refine((text) => !text.includes('\0'), 'it cannot hold a NUL');
-const Header = Text.refine((text) => /^[\t -~\xa0-\xff]*$/.test(text.trim()), 'a header is one line of Latin-1 text');
-const Url = Text.pipe(z.url({ protocol: /^https?$/, error: 'use an http or https URL', abort: true })).refine(
-  (url) => !new URL(url).username && !new URL(url).password,
-  'put credentials in "headers", not in the URL',
-);
+export type ServerConfig = { name: string } & (StdioServer | HttpServer);
 
-const table = (value: z.ZodType<string>) =>
-  z.preprocess((given) => withoutNulls(given), z.record(z.string(), value)).default({});
+type Warn = (details: object, message: string) => void;
 
-const common = { required: z.boolean().default(false), disabled: z.boolean().optional() };
+const UNEXPANDED = `an MCP server is given what looks like a variable, as it is written; to put in its value, write \${NAME}`;
 
-const StdioServer = z.object({
-  ...common,
-  type: z.literal('stdio', 'use "stdio" with "command"').optional(),
-  command: Argument.refine((command) => command.trim(), 'name a program'),
-  args: z.array(Argument, 'use a list of strings').default([]),
-  env: table(Argument),
-  cwd: Argument.default('.'),
-});
-export type StdioServer = z.infer<typeof StdioServer>;
+/** The schemas depend on the file, because its variables do. */
+function schemasFor(config: ConfigFile, warn: Warn) {
+  const Text = z.union([z.string(), z.number(), z.boolean()], 'use a string').transform((given, context) => {
+    if (seemsUnexpanded(String(given), config)) warn({}, UNEXPANDED);
+    try {
+      return expand(String(given), config);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+      return z.NEVER;
+    }
+  });
+  const Argument = Text.refine((text) => !text.includes('\0'), 'it cannot hold a NUL');
+  const Path = Argument.transform(withHome);
+  const Header = Text.refine((text) => /^[\t -~\xa0-\xff]*$/.test(text.trim()), 'a header is one line of Latin-1 text');
+  const Url = Text.pipe(z.url({ protocol: /^https?$/, error: 'use an http or https URL', abort: true })).refine(
+    (url) => !new URL(url).username && !new URL(url).password,
+    'put credentials in "headers", not in the URL',
+  );
+  const table = (value: z.ZodType<string>) =>
+    z.preprocess((given) => withoutNulls(given), z.record(z.string(), value)).default({});
+  const Switch = z.boolean('use true or false');
+  const common = { required: Switch.default(false), disabled: Switch.optional(), enabled: Switch.optional() };
+  return {
+    stdio: z.object({
+      ...common,
+      type: z.enum(['stdio', 'local'], 'use "stdio" with "command"').optional(),
+      command: Path.refine((command) => command.trim(), 'name a program'),
+      // Only VS Code takes ~ in an argument for the home folder.
+      args: z.array(config.key === 'servers' ? Path : Argument, 'use a list of strings').default([]),
+      env: table(Argument),
+      environment: table(Argument),
+      envFile: Path.optional(),
+      cwd: Path.default('.'),
+    }),
+    http: z.object({
+      ...common,
+      type: z
+        .string()
+        .regex(
+          /^((streamable[-_]?)?http|remote)$/i,
+          'use "http" with "url"; the older "sse" transport is not supported',
+        )
+        .optional(),
+      url: Url,
+      headers: table(Header),
+    }),
+  };
+}
 
-const HttpServer = z.object({
-  ...common,
-  type: z
-    .string()
-    .regex(/^(streamable[-_]?)?http$/i, 'use "http" with "url"; the older "sse" transport is not supported')
-    .optional(),
-  url: Url,
-  headers: table(Header),
-});
-
-export type ServerConfig = { name: string } & (StdioServer | z.infer<typeof HttpServer>);
-
-/** The servers that are not disabled, by name. */
+/** The servers that are not turned off, by name. */
 export async function readMcpConfig(file: string, log: Logger): Promise<ServerConfig[]> {
   try {
-    const document = parseJson(decode(await fs.readFile(file)));
-    const servers = isObject(document) && (document.mcpServers ?? document.servers);
-    if (!isObject(servers)) throw new Error('it needs an "mcpServers" object, with an entry for each server');
-    return Object.keys(servers)
-      .sort()
-      .flatMap((name) => parseServer(name, servers[name], log) ?? [])
-      .map((server) => ('cwd' in server ? { ...server, cwd: path.resolve(path.dirname(file), server.cwd) } : server));
+    const config = readConfigFile(file);
+    return config.servers.map(([name, entry]) => {
+      const warn: Warn = (details, message) => log.warn({ server: name, ...details }, message);
+      return { name, ...parseServer(name, withCommandSplit(withoutNulls(entry)), config, warn) };
+    });
   } catch (error) {
     throw new Error(`Bad MIDTURN_MCP_CONFIG (--mcp-config) ${file}: ${messageOf(error)}`);
   }
 }
 
-function decode(bytes: Buffer): string {
-  // JSON opens with an ASCII character, so UTF-16 shows even without a BOM.
-  const unmarked = ['utf-16be', 'utf-16le'][bytes.indexOf(0)];
-  try {
-    return new TextDecoder(getBOMEncoding(bytes) ?? unmarked ?? 'utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw new Error('it is neither UTF-8 nor UTF-16; save it as UTF-8');
-  }
+/** opencode has the program and its arguments in one list. */
+function withCommandSplit(entry: unknown): unknown {
+  if (!isObject(entry) || !Array.isArray(entry.command)) return entry;
+  const [command = '', ...args] = entry.command;
+  return { ...entry, command, args: args.concat(entry.args ?? []) };
 }
 
-/** Editors allow comments and trailing commas in this file. */
-function parseJson(text: string): unknown {
-  const errors: ParseError[] = [];
-  const document: unknown = parse(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return document;
-  const lines = text.slice(0, first.offset).split(/\r\n?|\n/);
-  const place = `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
-  throw new Error(`it is not valid JSON (${printParseErrorCode(first.error)} at ${place})`);
-}
-
-function parseServer(name: string, entry: unknown, log: Logger): ServerConfig | undefined {
-  const given = withoutNulls(entry);
-  if (isObject(given) && given.disabled === true) return undefined;
+function parseServer(name: string, given: unknown, config: ConfigFile, warn: Warn): StdioServer | HttpServer {
   if (!isObject(given) || ['command', 'url'].filter((key) => key in given).length !== 1) {
     throw new Error(`server "${name}" needs either "command" or "url"`);
   }
-  const schema = 'command' in given ? StdioServer : HttpServer;
+  const schema = schemasFor(config, warn)['command' in given ? 'stdio' : 'http'];
   const result = schema.safeParse(given);
   if (!result.success) {
     const faults = result.error.issues.map((issue) => `server "${name}", ${issue.path.join('.')}: ${issue.message}`);
@@ -105,6 +111,38 @@ function parseServer(name: string, entry: unknown, log: Logger): ServerConfig | 
   }
   // Other programs keep their own settings in the same file.
   const fields = Object.keys(given).filter((key) => !(key in schema.shape));
-  if (fields.length > 0) log.warn({ server: name, fields }, 'unknown fields of an MCP server are ignored');
-  return { name, ...result.data };
+  if (fields.length > 0) warn({ fields }, 'unknown fields of an MCP server are ignored');
+  const server = result.data;
+  if ('url' in server) return { required: server.required, url: server.url, headers: server.headers };
+  const { required, command, args, envFile } = server;
+  try {
+    const loaded = envFile ? readEnvFile(path.resolve(config.project ?? config.folder, envFile), warn) : {};
+    return {
+      required,
+      command,
+      args,
+      env: { ...loaded, ...server.environment, ...server.env },
+      cwd: cwdOf(server, config),
+    };
+  } catch (error) {
+    throw new Error(`server "${name}", envFile: ${messageOf(error)}`);
+  }
+}
+
+/** A project's .env may well be Midturn's too. */
+function readEnvFile(file: string, warn: Warn): Record<string, string> {
+  const all = Object.entries(parseEnv(readNamedFile(file))).map(([name, value = '']) => [name, value] as const);
+  const own = all.map(([name]) => name).filter(isServerVariable);
+  if (own.length > 0) warn({ variables: own }, "Midturn's own variables in an MCP server's envFile are left out");
+  const literal = all.filter(([, value]) => value.includes('${')).map(([name]) => name);
+  if (literal.length > 0)
+    warn({ variables: literal }, "values in an MCP server's envFile are passed as they are written");
+  return Object.fromEntries(all.filter(([name]) => !isServerVariable(name)));
+}
+
+/** A server runs in the project, as in an editor, unless its paths were written from the file's folder inside that. */
+function cwdOf({ cwd, command, args }: Omit<StdioServer, 'env'>, { folder, project = folder }: ConfigFile): string {
+  const found = (base: string) =>
+    ['.', command, ...args].filter((file) => fs.existsSync(path.resolve(base, cwd, file))).length;
+  return path.resolve(cwd === '..' || found(folder) > found(project) ? folder : project, cwd);
 }

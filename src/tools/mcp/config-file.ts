@@ -1,0 +1,81 @@
+// Finds the list of MCP servers in a file, wherever the program that it was written for keeps it.
+import fs from 'node:fs';
+import path from 'node:path';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
+import { isObject } from '../../protocol/text.ts';
+
+export interface ConfigFile {
+  /** Where the list is. `mcp` is opencode's, and that of VS Code's settings.json. */
+  key: 'mcpServers' | 'servers' | 'mcp';
+  /** The entries that are not turned off, sorted by name. */
+  servers: [name: string, entry: unknown][];
+  /** What VS Code would ask its user for. */
+  inputs: unknown[];
+  folder: string;
+  /** The folder that the file is for. A file in VS Code's user profile has none. */
+  project: string | undefined;
+}
+
+type Fields = Record<string, unknown>;
+
+const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : {});
+const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
+export function readConfigFile(file: string): ConfigFile {
+  const document = fieldsOf(parseJson(readText(file)));
+  const key = (['mcpServers', 'servers'] as const).find((name) => document[name]) ?? 'mcp';
+  const list = key === 'mcp' ? listUnderMcp(document) : document[key];
+  if (!isObject(list)) throw new Error('it needs an "mcpServers" object (or "servers", or "mcp") of servers by name');
+  const names = Object.keys(list).filter((name) => !isTurnedOff(name, fieldsOf(list[name]), document));
+  const folder = path.resolve(path.dirname(file));
+  return {
+    key,
+    servers: names.sort().map((name) => [name, list[name]]),
+    inputs: itemsOf(document.inputs ?? document['mcp.inputs'] ?? fieldsOf(document.mcp).inputs),
+    folder,
+    project: projectOf(folder),
+  };
+}
+
+function listUnderMcp(document: Fields): unknown {
+  const nested = document['mcp.servers'] ?? fieldsOf(document.mcp).servers;
+  // opencode 1 has its servers right under `mcp`, where one may be called "servers".
+  return nested && typeof fieldsOf(nested).type !== 'string' ? nested : document.mcp;
+}
+
+function projectOf(folder: string): string | undefined {
+  if (/\/(Code[^/]*|VSCodium)\/User(\/profiles\/[^/]+)?$/.test(folder)) return undefined;
+  return ['.vscode', '.cursor', '.opencode'].includes(path.basename(folder)) ? path.dirname(folder) : folder;
+}
+
+function isTurnedOff(name: string, entry: Fields, document: Fields): boolean {
+  const lists = [document.disabledMcpServers, document.disabledMcpjsonServers, fieldsOf(document.mcp).excluded];
+  // opencode names a server's tools SERVER_TOOL. Of its rules that match them all, the last wins.
+  const rules = [document.tools, document.permission].flatMap((table) => Object.entries(fieldsOf(table)));
+  const [, rule] = rules.findLast(([tools]) => tools.endsWith('*') && `${name}_`.startsWith(tools.slice(0, -1))) ?? [];
+  const isDenied = 'mcp' in document && (rule === false || rule === 'deny');
+  return entry.disabled === true || entry.enabled === false || isDenied || lists.flatMap(itemsOf).includes(name);
+}
+
+export function readText(file: string): string {
+  const bytes = fs.readFileSync(file);
+  // JSON opens with an ASCII character, so UTF-16 shows even without a BOM.
+  const unmarked = ['utf-16be', 'utf-16le'][bytes.indexOf(0)];
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? unmarked ?? 'utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error('it is neither UTF-8 nor UTF-16; save it as UTF-8');
+  }
+}
+
+/** Editors allow comments and trailing commas in this file. */
+function parseJson(text: string): unknown {
+  const errors: ParseError[] = [];
+  const document: unknown = parse(text, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  if (!first) return document;
+  const lines = text.slice(0, first.offset).split(/\r\n?|\n/);
+  const place = `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
+  throw new Error(`it is not valid JSON (${printParseErrorCode(first.error)} at ${place})`);
+}
