@@ -91,10 +91,14 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
         throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
       }
       checkWorkdir(context.workdir);
-      const argv = sandbox?.wrap(shell, context) ?? shell;
-      const group = await startGroup(argv, { cwd: context.workdir, env, joinOutput: true });
-      if (!context.signal.aborted) group.stdin.end(`${command}\0`);
-      return collect(group, timeout_ms, context);
+      const wrapped = sandbox?.wrap(shell, context);
+      try {
+        const group = await startGroup(wrapped?.argv ?? shell, { cwd: context.workdir, env, joinOutput: true });
+        if (!context.signal.aborted) group.stdin.end(`${command}\0`);
+        return await collect(group, timeout_ms, context);
+      } finally {
+        wrapped?.close();
+      }
     },
   };
   return checkingInput(bash, { nullIsAbsent: true });

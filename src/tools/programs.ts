@@ -13,11 +13,34 @@ export function findProgram(name: string, folders = pathFolders()): string | und
 export const systemProgram = (name: string): string =>
   findProgram(name, ['/bin', '/usr/bin', '/run/current-system/sw/bin']) ?? path.join('/bin', name);
 
-function isProgram(file: string): boolean {
+export function isProgram(file: string): boolean {
   try {
     fs.accessSync(file, fs.constants.X_OK);
     return fs.statSync(file).isFile();
   } catch {
     return false;
+  }
+}
+
+/** Nothing, if the folder cannot be listed. */
+export function namesIn(folder: string): string[] {
+  try {
+    return fs.readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+/** The start of a file. Nothing, if it cannot be read or is a link. A FIFO is not waited for. */
+export function readHead(file: string): string {
+  const head = Buffer.allocUnsafe(4096);
+  let descriptor: number | undefined;
+  try {
+    descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK | fs.constants.O_NOFOLLOW);
+    return head.toString('utf8', 0, fs.readSync(descriptor, head));
+  } catch {
+    return '';
+  } finally {
+    if (descriptor !== undefined) fs.closeSync(descriptor);
   }
 }

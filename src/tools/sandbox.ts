@@ -1,38 +1,25 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
-import os from 'node:os';
 import { promisify } from 'node:util';
 import { isObject, messageOf } from '../protocol/text.ts';
 import { privateHome } from './home.ts';
-import { findProgram, systemProgram } from './programs.ts';
-import { isStillReal, isWithin, type Location, locate, privatePaths, systemPaths, toolchainPaths } from './visible.ts';
+import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
+import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
+import { findProgram, pathFolders, systemProgram } from './programs.ts';
+import type { ToolContext } from './tool.ts';
+import { isStillReal, isWithin, locate, privatePaths, wayTo } from './visible.ts';
+import { readWorkdirs, recordWorkdir } from './workdirs.ts';
+import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
-  /** The command line that runs `argv` inside. */
-  wrap(argv: string[], session: { workdir: string; network: boolean; home?: string }): string[];
+  /** The command line that runs `argv` inside. Call `close` when it has ended. */
+  wrap(argv: string[], session: Omit<ToolContext, 'signal' | 'output'>): { argv: string[]; close(): void };
 }
 
 interface SandboxOptions {
   mode: 'auto' | 'required' | 'off';
   dataDir: string;
   readable: string[];
-}
-
-/** The host as it was at start-up, in real paths. Later, a command may have changed where a symlink leads. */
-interface Host {
-  dataDir: string;
-  /** The OS user's home folder, unless the operator has chosen to show all of it. */
-  home: string | undefined;
-  /** Empty, writable folders that last for one command. */
-  scratch: string[];
-  readOnly: string[];
-  links: Location['links'];
-}
-
-/** One step in building the sandbox's file system, with the options of bubblewrap that take it. */
-interface Mount {
-  at: string;
-  options: string[];
 }
 
 /**
@@ -60,74 +47,69 @@ export async function findSandbox(options: SandboxOptions): Promise<Sandbox | un
 }
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const bwrap = findProgram('bwrap');
+  const surveyed = surveyHost(options.dataDir, options.readable);
+  const isWritable = readWorkdirs(surveyed.dataDir);
+  // One that a command has left on PATH would be a sandbox of the command's own making.
+  const folders = pathFolders().filter((folder) => !wayTo(locate(`${folder}/bwrap`)).some(isWritable));
+  const bwrap = findProgram('bwrap', folders);
   if (!bwrap) throw new Error('there is no bwrap on PATH');
-  const host = surveyHost(options);
-  const probe = [...ISOLATION, '--share-net', ...layOut(host, [], []), '--', systemProgram('bash'), '--norc', '-c', ''];
+  const bare = optionsOf(layOut(surveyed, [], []));
+  const probe = [...ISOLATION, '--share-net', ...bare, '--', systemProgram('bash'), '--norc', '-c', ''];
   await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS });
 
+  const hostFor = completing(surveyed);
   /** What is closed to other users in /etc. */
   let closed: string[] | undefined;
   return {
-    wrap(argv, { workdir, network, home }) {
+    wrap(argv, { workdir, network, home, gitDir }) {
       // The search takes some milliseconds, which start-up can do without.
       closed ??= privatePaths('/etc', 2).filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
-      const mounts = layOut(host, closed, [workdir]);
-      const shown = [
-        ...host.readOnly,
-        ...host.links.map(([at]) => at),
-        ...(isWithin(host.dataDir, workdir) ? [] : [workdir]),
-      ];
-      const own = home && host.home && !isWithin(workdir, host.home) ? privateHome(home, host.home, shown) : undefined;
-      const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...(own?.options ?? []), ...mounts];
-      return [bwrap, ...flags, '--chdir', workdir, '--', ...(own?.prelude ?? []), ...argv];
+      const mounts = layOut(hostFor(workdir), closed, [workdir]);
+      const shown = [...pathsOf(surveyed), ...(isWithin(surveyed.dataDir, workdir) ? [] : [workdir])];
+      const userHome = surveyed.home;
+      const own = home && userHome && !isWithin(workdir, userHome) ? privateHome(home, userHome, shown) : undefined;
+      const repository = gitDir ? openRepository(gitDir) : undefined;
+      const layout = [...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
+      const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
+      return { argv: [bwrap, ...flags, '--', ...(own?.prelude ?? []), ...argv], close: () => repository?.close() };
     },
   };
 }
 
-function surveyHost({ dataDir: givenDataDir, readable }: SandboxOptions): Host {
-  const [dataDir, home] = [locate(givenDataDir).real, locate(os.homedir())];
-  const shown = [...systemPaths(), ...toolchainPaths(home.real), ...readable]
-    .map(locate)
-    .filter(({ real }) => !isWithin(dataDir, real));
-  const isListed = (folder: string) => readable.some((file) => isWithin(locate(file).real, folder));
-  return {
-    dataDir,
-    home: isListed(home.real) ? undefined : home.real,
-    scratch: home.real === '/' || isListed(home.real) ? ['/tmp'] : ['/tmp', home.real],
-    readOnly: [...new Set(shown.map(({ real }) => real))],
-    links: [home, ...shown].flatMap(({ links }) => links),
+const pathsOf = (host: Host): string[] => [...host.readOnly, ...host.links.map(([at]) => at)];
+
+/** Follows the programs on PATH at the first command, and again when a new workdir holds some of them. */
+function completing(surveyed: Host): (workdir: string) => Host {
+  const seen = new Set<string>();
+  let host: Host | undefined;
+  return (workdir) => {
+    if (!isWithin(surveyed.dataDir, workdir) && !seen.has(workdir)) {
+      // A session may be older than the record.
+      recordWorkdir(workdir, surveyed.dataDir);
+      seen.add(workdir);
+      if (host && pathsOf(host).some((file) => isWithin(workdir, file))) host = undefined;
+    }
+    host ??= withInstallations(surveyed);
+    return host;
   };
 }
 
-/** The options that build the file system. A deeper mount covers a shallower one, and at one depth the later wins. */
-function layOut(host: Host, closed: string[], writable: string[]): string[] {
+function layOut(host: Host, closed: string[], writable: string[]): Mount[] {
   const isFree = (file: string) => !writable.some((workdir) => isWithin(workdir, file));
-  const readOnly = host.readOnly.filter((file) => isFree(file) && isStillReal(file));
-  const bound = [...readOnly, ...writable];
+  const readable = host.readOnly.filter((file) => isFree(file) && isStillReal(file));
+  const bound = new Set([...readable, ...writable]);
   const scratch = host.scratch.filter(isFree);
-  // The nearest mount above a path decides whether the host's file is there.
-  const isShown = (file: string) => {
-    const above = [...scratch, ...bound].filter((folder) => folder !== file && isWithin(folder, file));
-    return bound.includes(above.sort((a, b) => b.length - a.length)[0] ?? '');
-  };
+  const isShown = (file: string) => isCovered(file, bound, scratch);
   const hidden = [host.dataDir, ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
-  const links = new Map(host.links.filter(([at]) => !isShown(at)));
-
-  const mounts: Mount[] = [
-    ...readOnly.filter((at) => !isShown(at)).map((at) => ({ at, options: ['--ro-bind', at, at] })),
+  const hide = (at: string): Mount =>
+    fs.statSync(at).isDirectory() ? { ...tmpfs(at), sealed: !scratch.includes(at) } : readOnly(at, '/dev/null');
+  return [
+    ...readable.filter((at) => !isShown(at)).map((at) => readOnly(at)),
     { at: '/proc', options: ['--proc', '/proc'] },
     { at: '/dev', options: ['--dev', '/dev'] },
-    ...scratch.map((at) => ({ at, options: ['--tmpfs', at] })),
-    ...hidden.map((at) => ({ at, options: isFolder(at) ? ['--tmpfs', at] : ['--ro-bind', '/dev/null', at] })),
-    ...[...links].map(([at, target]) => ({ at, options: ['--symlink', target, at] })),
-    ...writable.map((at) => ({ at, options: ['--bind', at, at] })),
-  ];
-  const sealed = ['/', ...hidden.filter((at) => isFolder(at) && !scratch.includes(at))];
-  return [
-    ...mounts.sort((a, b) => a.at.length - b.at.length).flatMap(({ options }) => options),
-    ...sealed.flatMap((at) => ['--remount-ro', at]),
+    ...scratch.map(tmpfs),
+    ...hidden.map(hide),
+    ...[...new Map(host.links)].filter(([at]) => !isShown(at)).map(symlink),
+    ...writable.map(bind),
   ];
 }
-
-const isFolder = (file: string): boolean => fs.statSync(file).isDirectory();

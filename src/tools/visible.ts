@@ -11,7 +11,7 @@ const SYSTEM = [
 ];
 
 /** What the programs in a bin folder load from beside it. Never the whole parent: ~/.cargo contains a token too. */
-const LIBRARIES = ['lib', 'lib64', 'libexec'];
+export const LIBRARIES = ['lib', 'lib64', 'libexec'];
 const TOOLCHAIN_PARTS = [...LIBRARIES, 'bin', 'include', 'share', 'version', 'versions', 'installs', 'pyvenv.cfg'];
 
 export const isWithin = (folder: string, file: string): boolean =>
@@ -24,24 +24,29 @@ export const systemPaths = (): string[] => [
   ...CERTIFICATE_VARIABLES.map((name) => process.env[name] ?? '').filter((file) => path.isAbsolute(file)),
 ];
 
-/** The folders on PATH, with what their programs need. `home` is a real path. */
-export function toolchainPaths(home: string): string[] {
-  // `npm start` and npx put the server's own node_modules/.bin on PATH, and that is no toolchain.
-  const folders = pathFolders().filter((folder) => !folder.endsWith('/node_modules/.bin'));
+/** `npm start` and npx put the server's own node_modules/.bin on PATH, and that is no toolchain. */
+export const toolchainFolders = (): string[] =>
+  [...new Set(pathFolders())].filter((folder) => !folder.endsWith('/node_modules/.bin') && fs.existsSync(folder));
+
+/** Whether showing a folder would show one that mixes everything of the user's. `home` is a real path. */
+export function isPersonal(file: string, home: string): boolean {
+  const { real } = locate(file);
   const personal = [home, `${home}/.local`, `${home}/.local/share`, `${home}/.config`, '/tmp'];
-  const exposesPersonal = (file: string) => personal.some((folder) => isWithin(locate(file).real, locate(folder).real));
-  return [...new Set(folders)]
-    .filter((folder) => fs.existsSync(folder))
-    .flatMap((folder) => [folder, ...partsBeside(locate(folder).real, home)])
-    .filter((file) => fs.existsSync(file) && !exposesPersonal(file));
+  return personal.some((folder) => isWithin(real, locate(folder).real));
 }
 
-function partsBeside(folder: string, home: string): string[] {
-  if (!['bin', 'sbin', 'shims'].includes(path.basename(folder))) return [];
+/** What the programs in a folder need. Not all of it exists. Both arguments are real paths. */
+export function partsBeside(folder: string, home: string): string[] {
+  if (!['bin', 'sbin', 'shims', 'libexec'].includes(path.basename(folder))) return [];
   const parent = path.dirname(folder);
-  const parts = (parent === home ? LIBRARIES : TOOLCHAIN_PARTS).map((part) => path.join(parent, part));
-  // The programs in cargo's folder only pass on to the toolchains that rustup keeps elsewhere.
-  return path.basename(parent) === '.cargo' ? [...parts, process.env.RUSTUP_HOME || `${home}/.rustup`] : parts;
+  // These managers' programs only pass on to toolchains that are kept elsewhere.
+  const managed = new Map([
+    ['.cargo', [process.env.RUSTUP_HOME || `${home}/.rustup`]],
+    ['.volta', ['tools']],
+    ['.asdf', ['plugins', `${home}/.tool-versions`]],
+  ]);
+  const parts = [...(parent === home ? LIBRARIES : TOOLCHAIN_PARTS), ...(managed.get(path.basename(parent)) ?? [])];
+  return parts.map((part) => path.resolve(parent, part));
 }
 
 /** What other users may not read in a folder and its subfolders, such as /etc/shadow or a service's key file. */
@@ -62,6 +67,9 @@ export interface Location {
   /** Each symlink on the way, and its target. The sandbox needs them for the path to work as it was spelled. */
   links: [link: string, target: string][];
 }
+
+/** Every file that has a say in where a path leads. */
+export const wayTo = ({ real, links }: Location): string[] => [...links.map(([at]) => at), real];
 
 export function locate(file: string): Location {
   if (!fs.existsSync(file)) return { real: path.resolve(file), links: [] };

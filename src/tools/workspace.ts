@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { Refusal } from '../protocol/errors.ts';
 import { isStillReal, isWithin } from './visible.ts';
+import { recordWorkdir } from './workdirs.ts';
 
 /** A session. Its `workdir` is null if the server made one for it. */
 type Owner = { id: string; workdir: string | null };
@@ -20,6 +21,7 @@ export async function admitWorkdir(given: string, dataDir: string): Promise<stri
   const real = await fs.realpath(given).catch(() => undefined);
   if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
   if (isWithin(real, dataDir) || isWithin(dataDir, real)) throw refuse("is inside or around the server's data folder");
+  recordWorkdir(real, dataDir);
   return real;
 }
 

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { bashTool } from '../../src/tools/bash.ts';
 import { findSandbox } from '../../src/tools/sandbox.ts';
 import { privatePaths } from '../../src/tools/visible.ts';
-import { contextIn, folder, hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
+import { folder, hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
+import { machine } from './fixtures/machine.ts';
 
 if (!hasBubblewrap) process.stderr.write('bubblewrap does not work here: skipping the tests that need the sandbox.\n');
 
@@ -35,28 +35,6 @@ describe('finding the sandbox', () => {
     expect(privatePaths(etc, 2).sort()).toEqual([`${etc}/app/env`, `${etc}/key`, `${etc}/vault`]);
   });
 });
-
-/** A machine with a home, a data folder and two workspaces. Paths are relative to it. */
-async function machine({ files = {}, links = {}, data = 'home/.local/share/midturn', bins = [], readable = [] } = {}) {
-  const root = folder({
-    'home/.ssh/id': 'SECRET',
-    'home/.local/share/other/keys': 'SECRET',
-    [`${data}/midturn.db`]: 'SECRET',
-    [`${data}/workspaces/theirs/notes`]: 'SECRET',
-    [`${data}/workspaces/mine/notes`]: 'my notes',
-    ...files,
-  });
-  const at = (name) => `${root}/${name}`;
-  for (const [link, target] of Object.entries(links)) fs.symlinkSync(at(target), at(link));
-  setVariables({ HOME: at('home'), PATH: [...bins.map(at), process.env.PATH].join(':') });
-  const sandbox = await findSandbox({ mode: 'required', dataDir: at(data), readable: readable.map(at) });
-  const tool = bashTool({ sandbox, secrets: [] });
-  const workdir = at(`${data}/workspaces/mine`);
-  const run = (command, more = {}) =>
-    tool.run({ command }, contextIn(workdir, { home: at(`${data}/homes/mine`), ...more }));
-  const visibleText = () => run(`find ${root} -type f -exec grep -hv '^#!' {} + | sort`);
-  return { at, workdir, run, visibleText };
-}
 
 describe.skipIf(!hasBubblewrap)('inside the sandbox', () => {
   test('only the workdir and the private home keep what is written, and /tmp lasts for one command', async () => {

@@ -1,0 +1,18 @@
+/** One step in building the sandbox's file system, with the options of bubblewrap that take it. */
+export interface Mount {
+  at: string;
+  options: string[];
+  /** Made read-only once the mounts inside it are in place. */
+  sealed?: boolean;
+}
+
+export const bind = (at: string): Mount => ({ at, options: ['--bind', at, at] });
+export const readOnly = (at: string, source = at): Mount => ({ at, options: ['--ro-bind', source, at] });
+export const tmpfs = (at: string): Mount => ({ at, options: ['--tmpfs', at] });
+export const symlink = ([at, target]: [string, string]): Mount => ({ at, options: ['--symlink', target, at] });
+
+/** A deeper mount covers a shallower one, and at one depth the later wins. */
+export const optionsOf = (mounts: Mount[]): string[] => [
+  ...mounts.toSorted((a, b) => a.at.length - b.at.length).flatMap(({ options }) => options),
+  ...['/', ...mounts.filter(({ sealed }) => sealed).map(({ at }) => at)].flatMap((at) => ['--remount-ro', at]),
+];
