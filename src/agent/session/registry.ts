@@ -1,3 +1,4 @@
+import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import type { SessionRows, SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { missing, notFound, Refusal } from '../../protocol/errors.ts';
@@ -69,9 +70,11 @@ export class Registry {
       if (this.#runtime.draining) return;
       if (!this.#parked.get(id)?.end) continue;
       await this.#wake(id);
-      const entry = this.#live.get(id);
-      if (entry) entry.usedAt = 0;
-      await entry?.session.journal.tryCommitted();
+      const session = this.peek(id);
+      await session?.journal.tryCommitted();
+      // As in a sweep, no request is now between getting the session and using it.
+      await nextTurnOfLoop();
+      if (session && this.peek(id) === session && session.isResting) this.#evict(session);
     }
   }
 
@@ -169,13 +172,18 @@ export class Registry {
       return false;
     });
     for (const [index, { session, usedAt }] of resting.entries()) {
-      if (time - usedAt < this.#runtime.settings.idleEvictMs && index >= resting.length - MAX_IDLE) continue;
-      session.unloadHistory();
-      if (session.events.watchers.any || (session.wakeTime === undefined && session.runningJobs.length > 0)) continue;
-      const { id, wakeTime, unstored } = session;
-      if (wakeTime === undefined) this.#live.delete(id);
-      else this.#park(id, { unstored }, wakeTime - time);
-      session.close();
+      if (time - usedAt >= this.#runtime.settings.idleEvictMs || index < resting.length - MAX_IDLE)
+        this.#evict(session);
     }
+  }
+
+  /** A session with a viewer, or with a job and no turn, gives up only its history. */
+  #evict(session: LiveSession): void {
+    const { id, wakeTime, unstored } = session;
+    session.unloadHistory();
+    if (session.events.watchers.any || (wakeTime === undefined && session.runningJobs.length > 0)) return;
+    if (wakeTime === undefined) this.#live.delete(id);
+    else this.#park(id, unstored.turns.size > 0 ? { unstored } : {}, wakeTime - Date.now());
+    session.close();
   }
 }
