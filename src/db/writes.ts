@@ -42,7 +42,7 @@ function prepareSave(db: Database, table: SQLiteTable, key?: SQLiteColumn[], fix
     statement.run(columns.map((column) => column.mapToDriverValue(row[column.name])));
 }
 
-/** Gives the function that applies a change. Messages, summaries and events can only be appended. */
+/** Gives the function that applies a change. Messages and events can only be appended. */
 export function prepareWrites(db: Database): (change: Change) => void {
   const save = {
     settings: prepareSave(db, sessions, [sessions.id]),
@@ -53,7 +53,7 @@ export function prepareWrites(db: Database): (change: Change) => void {
     job: prepareSave(db, jobs, [jobs.session_id, jobs.id], [jobs.position]),
     idempotency_key: prepareSave(db, idempotencyKeys, [idempotencyKeys.key]),
     message: prepareSave(db, messages),
-    summary: prepareSave(db, summaries),
+    summary: prepareSave(db, summaries, [summaries.session_id, summaries.through]),
     event: prepareSave(db, events),
     token: prepareSave(db, tokens),
   };

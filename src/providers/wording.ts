@@ -7,23 +7,25 @@ const OVERFLOW = anyOf(
   /(prompt|(?<!image )input|request|conversation)( is)? too (long|large)/,
   /exceed\w*\W(\w+\W+){0,4}context/,
   /context[ _]?(length|size|window|limit)[\W_]*(\w+ ){0,2}exceed/,
-  /maximum (context|prompt|model|allowed) length/,
+  /maximum (context|prompt|model) length|maximum allowed length\W+\d+ tokens|max_new_tokens. must be <=/,
   /(greater|longer|larger) than the (model's )?context/,
   /too many (input )?tokens|input token count|max_model_len|reduce the length of/,
 );
 
 const TEXT_ONLY = anyOf(
   /(not|n't) support (image|vision|multimodal)(?!\/| (format|type|size))/,
-  /image(s| inputs?| content|_url)? (is|are) (not supported|only supported|unsupported)/,
+  /(?<!animated |gif |webp )image(s| inputs?| content|_url)? (is|are) (not supported|only supported|unsupported)/,
   /not a (multimodal|vision)|support image input|unknown variant .image|at most 0 image/,
 );
 
 /** A word in double quotes is a key or a type in a quotation of the request, and says nothing of the cause. */
+const IMAGE = /(?<!")\bimage(s|_url)?\b(?!\\*")|too much media/i;
+
 const REJECTIONS: [Rejection, RegExp][] = [
   ['stale_thinking', /bound to a different conversation/],
   ['text_only', TEXT_ONLY],
   ['overflow', OVERFLOW],
-  ['bad_image', /(?<!")\bimage(s|_url)?\b(?!\\*")|too much media/i],
+  ['bad_image', IMAGE],
   ['thinking', /(?<!")\b(redacted_)?thinking\b(?!\\*")|reasoning_content|thought[_ ]signature/i],
 ];
 
@@ -31,10 +33,12 @@ const SPEND_LIMIT = /spend[ _]limit|usage limits|credit balance|insufficient_quo
 
 export const isSpendLimit = (words: string): boolean => SPEND_LIMIT.test(words);
 
+export const namesImages = (words: string): boolean => IMAGE.test(words);
+
 /** What an error says is wrong with the content of a request, if anything. */
 export function rejectionOf(status: number, words: string): Rejection | undefined {
-  if (status === 413) return 'overflow';
-  if (status === 400 || status === 422)
+  if (status === 413) return namesImages(words) ? 'bad_image' : 'overflow';
+  if ([400, 415, 422].includes(status))
     return REJECTIONS.find(([, pattern]) => pattern.test(words))?.[0] ?? 'unexplained';
   // llama.cpp and some gateways give these two with a status that says nothing.
   if (status !== 404 && status !== 500) return undefined;
@@ -42,7 +46,7 @@ export function rejectionOf(status: number, words: string): Rejection | undefine
 }
 
 const WINDOW = anyOf(
-  /\d+(?: tokens)? > (\d+)/,
+  /\d+(?: tokens)? > (\d+)|max_new_tokens. must be <= (\d+)/,
   /(?:context (?:length|size|window)|(?:prompt|model|allowed) length)\W+(?:(?:is|of) (?:only )?)?(\d+)/,
   /(?:max_model_len|max input tokens|tokens allowed|n_ctx)\W+(?:max_total_tokens=)?(\d+)/,
 );

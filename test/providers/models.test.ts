@@ -58,6 +58,14 @@ describe("a model's limits", () => {
   });
 });
 
+test('an error that repeats the whole request takes no option from other sessions', async () => {
+  const app = await start();
+  app.model.rejects = ({ raw }) => raw.includes('poison') && `Bad request: ${raw}`;
+  for (const text of ['fine', 'poison', 'fine']) await (await app.session({ effort: 'high' })).run(text);
+  const [before, after] = app.model.requests.map(({ body }) => [body.thinking, body.output_config, body.tools]);
+  expect(after).toEqual(before);
+});
+
 describe('a request has', () => {
   const levels = { supported: true, low: can(), medium: can(), high: can(), xhigh: null, max: can(false) };
 
@@ -126,9 +134,9 @@ describe('a proxy', () => {
     return { seen, url: `http://127.0.0.1:${server.address().port}` };
   }
 
-  test('in HTTPS_PROXY is asked for a tunnel', async () => {
+  test('in HTTPS_PROXY, even with no scheme, is asked for a tunnel', async () => {
     const [app, { seen, url }] = [await prepare(), await proxy()];
-    await app.spawn({ HTTPS_PROXY: url, ANTHROPIC_BASE_URL: app.model.url.replace('http', 'https') });
+    await app.spawn({ HTTPS_PROXY: new URL(url).host, ANTHROPIC_BASE_URL: app.model.url.replace('http', 'https') });
     expect((await (await app.session()).run()).error.code).toBe('connection_error');
     expect(new Set(seen)).toEqual(new Set([`CONNECT ${new URL(app.model.url).host}`]));
   });

@@ -17,6 +17,7 @@ test.each([
   [400, 'Input length (160062 tokens) exceeds the maximum allowed length (59862 tokens).', 59_862],
   [400, 'The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).', 1_048_576],
   [400, 'Your input exceeds the context window of this model.', undefined],
+  [422, '`inputs` tokens + `max_new_tokens` must be <= 16384. Given: 2230 `inputs` tokens', 16_384],
   [400, 'context_length_exceeded', undefined],
 ])('%i %s is an overflow', (status, words, window) => {
   expect([rejectionOf(status, words), windowIn(words)]).toEqual(['overflow', window]);
@@ -28,6 +29,7 @@ test.each([
   [500, 'rpc error: context deadline exceeded', undefined],
   [500, 'The upstream server was thinking about an image', undefined],
   [400, 'Bad block {"type":"thinking","thinking":""} and {\\"type\\":\\"image\\"}', 'unexplained'],
+  [400, 'Tool description exceeds the maximum allowed length of 1024 characters', 'unexplained'],
   [400, 'This model does not support image/gif', 'bad_image'],
   [400, 'messages.0.content.1.image.source.base64: image exceeds 5 MB maximum', 'bad_image'],
   [400, 'thinking is enabled but reasoning_content is missing in assistant tool call message', 'thinking'],

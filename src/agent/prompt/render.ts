@@ -4,7 +4,7 @@ import { isThinking, textBlock } from '../../protocol/text.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
 import { defanged } from '../steer/forgery.ts';
 import { type Additions, fence, inOrder, type Notice, notice, type PlacedSteer, renderContext } from './additions.ts';
-import { asRefused, isRefused, keptFrom } from './omissions.ts';
+import { ALWAYS, asRefused, isRefused, keptFrom } from './omissions.ts';
 import { Outline, withBreakpoint } from './outline.ts';
 import { type PromptOwner, systemPrompt } from './system.ts';
 import type { Window } from './window.ts';
@@ -18,7 +18,8 @@ export interface Rendered {
   lastStable: BlockRef;
 }
 
-type Owner = PromptOwner & Pick<SettingsRow, 'steer_placement' | 'model'> & { history: HistoryState };
+type Owner = PromptOwner &
+  Pick<SettingsRow, 'steer_placement' | 'model'> & { history: HistoryState; takesImages: boolean };
 
 const CUT_SHORT: Record<CutShort, string> = {
   user: 'the user interrupted it',
@@ -52,7 +53,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
     outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
-  outline.omitImagesBefore(keptFrom(session.history, session.model).images);
+  outline.omitImagesBefore(session.takesImages ? keptFrom(session.history, session.model).images : ALWAYS);
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
   const { tail, lastStable, messages } = outline;
@@ -75,9 +76,11 @@ const userContent = ({ history, marker_key }: Owner, { position, content }: Mess
 function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
   if (message.role === 'assistant') {
     const content = replies.get(message.position) ?? message.content;
-    const keepsThinking =
-      message.position >= keptFrom(session.history, session.model).thinking || !content.some(isThinking);
-    return keepsThinking ? content : content.filter((block) => !isThinking(block));
+    const from = keptFrom(session.history, session.model).thinking;
+    // Thinking with no signature cannot go stale, and the servers that send it may want it back.
+    const isKept = (block: Block) =>
+      !isThinking(block) || (from !== ALWAYS && block.type === 'thinking' && !block.signature);
+    return message.position >= from || content.every(isKept) ? content : content.filter(isKept);
   }
   const content = userContent(session, message);
   if (!message.cut_short) return content;

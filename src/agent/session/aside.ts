@@ -75,13 +75,3 @@ export function wakeTime(session: SessionState): number | undefined {
     ...[...turn.calls, ...jobs.values()].flatMap(({ row }) => (row.deadline ? Date.parse(row.deadline) : [])),
   );
 }
-
-/** Frees the history of a session that is idle or only waits. A turn's additions are kept for its next request. */
-export function unloadHistory(session: SessionState): void {
-  const { turn, unstored } = session;
-  session.cache = {};
-  if (!turn?.prompt) return;
-  const { context, replies, cachedAt } = turn.prompt.additions;
-  unstored.of(turn.row.id).unloaded = { placed: turn.placed, additions: { context, replies, cachedAt } };
-  turn.prompt = undefined;
-}

@@ -1,6 +1,6 @@
 import type { SummaryRow } from '../../db/schema.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
-import { type ModelLimits, windowOf } from '../../providers/provider.ts';
+import { type Fault, isRejection, type ModelLimits, windowOf } from '../../providers/provider.ts';
 import { ReplyReader } from '../../providers/reply.ts';
 import { CUT_OFF, summaryOf, summaryRequest, transcriptOf } from '../prompt/summary.ts';
 import { lastReply, type Window } from '../prompt/window.ts';
@@ -8,7 +8,7 @@ import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { applySummary, historyFor, keepTrial } from './omit.ts';
 import { handleFault } from './retries.ts';
-import { beginActivity, recordUsage, type SessionState } from './state.ts';
+import { beginActivity, emit, recordUsage, type SessionState } from './state.ts';
 
 /** A transcript that is refused at this length will be refused at any. */
 const SHORTEST_PIECE = 2000;
@@ -55,7 +55,20 @@ export function finishPiece(session: SessionState, turn: TurnState, draft: Summa
     if (!compaction.transcript) finishSummary(session, turn, prompt, summaryRow(session, turn, draft, answer));
   } else if (answer.kind === 'overflow' && length > SHORTEST_PIECE) compaction.pieceLength = length >> 1;
   else if (answer === CUT_OFF && compaction.shortenings < MAX_SHORTENINGS) compaction.shortenings++;
+  else if (mayGoOnWithout(turn, answer)) skipSummary(session, turn, answer);
   else handleFault(session, turn, answer);
+}
+
+/** A summary that was only due, and that this history may never get, must not stop a request that may still fit. */
+const mayGoOnWithout = ({ row, attempts }: TurnState, fault: Fault): boolean =>
+  row.kind === 'regular' &&
+  !attempts.summarise &&
+  (isRejection(fault) || fault === CUT_OFF || fault.error.code === 'no_summary');
+
+function skipSummary(session: SessionState, turn: TurnState, { error }: Fault): void {
+  turn.compaction = undefined;
+  turn.skipsDueSummary = true;
+  emit(session, turn.row.id, { type: 'model.retrying', attempt: ++turn.attempts.retries, delay_ms: 0, error });
 }
 
 function summaryRow(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): SummaryRow {
@@ -77,7 +90,10 @@ function finishSummary(session: SessionState, turn: TurnState, prompt: TurnPromp
   const { attempts } = turn;
   const isTrial = attempts.summarise?.isTrial;
   turn.compaction = attempts.summarise = undefined;
-  if (isTrial) attempts.trial = { summary, history: { thinking_from: session.counters.history.length + 1 } };
+  const { length, omitted } = session.counters.history;
+  // An error that names thinking, where there was none to leave out, is from a server that wants it back.
+  const restored = omitted && attempts.ladder === 'thinking' && { omitted: { ...omitted, thinking: false } };
+  if (isTrial) attempts.trial = { summary, history: { thinking_from: length + 1, ...restored } };
   else {
     keepTrial(session, turn);
     applySummary(session, turn, prompt, summary);

@@ -62,3 +62,13 @@ export function persistedSteersChanged(session: SessionState): void {
   session.cache.persistedSteers = undefined;
   if (session.turn && !session.turn.prompt) endActivity(session, session.turn);
 }
+
+/** Frees the history, until a request needs it. A turn's additions are kept for its next request. */
+export function unloadHistory(session: SessionState): void {
+  const { turn, unstored } = session;
+  session.cache = {};
+  if (!turn?.prompt) return;
+  const { context, replies, cachedAt } = turn.prompt.additions;
+  unstored.of(turn.row.id).unloaded = { placed: turn.placed, additions: { context, replies, cachedAt } };
+  turn.prompt = undefined;
+}

@@ -34,8 +34,9 @@ const LADDERS: Record<Ladder, Rung[]> = {
 /** Moves to the next rung that would change the request, which was of this `size`. It gives false if there is none. */
 export function climb(session: SessionState, turn: TurnState, ladder: Ladder, size?: Size): boolean {
   const { attempts, prompt } = turn;
-  // Another complaint means that the last rung has cured the one before.
-  if (attempts.ladder !== ladder) keepTrial(session, turn);
+  // A new complaint shows that leaving out images has cured the last. Any other rung may have caused it.
+  const wasForImages = attempts.ladder === 'bad_image' || attempts.ladder === 'text_only';
+  if (attempts.ladder !== ladder && wasForImages && attempts.trial?.omits === 'images') keepTrial(session, turn);
   attempts.ladder = ladder;
   attempts.trial = turn.compaction = undefined;
   if (attempts.summarise?.isTrial) attempts.summarise = undefined;
@@ -71,13 +72,6 @@ function omitting({ counters: { history }, settings: { model } }: SessionState, 
   // Thinking is signed over the images before it, so it goes with them.
   const fields: Partial<HistoryState> = { omitted, thinking_from: history.length + 1 };
   return { omits: rung.endsWith('images') ? 'images' : 'thinking', history: fields };
-}
-
-/** Leaves out images with no need for a request, if the model is known to take none. */
-export function omitImages(session: SessionState, turn: TurnState): void {
-  keepTrial(session, turn);
-  turn.attempts.trial = omitting(session, turn, 'all_images');
-  keepTrial(session, turn);
 }
 
 /**

@@ -1,10 +1,11 @@
 // The changes that make later requests leave something out for good.
-import { tokensIn, tokensInText } from '../../content/size.ts';
+import { sizeOf, tokensIn, tokensInText } from '../../content/size.ts';
 import type { HistoryState, SummaryRow } from '../../db/schema.ts';
+import { ALWAYS, isRefused, keptFrom } from '../prompt/omissions.ts';
 import { lastReply, type Window, withSummary } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
-import type { TurnPrompt, TurnState } from '../turn/state.ts';
-import { dropThinking } from './history.ts';
+import { type TurnPrompt, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
+import { dropThinking, unloadHistory } from './history.ts';
 import { emit, type SessionState, updateHistory } from './state.ts';
 
 /** The history as the turn's next request has it. */
@@ -31,8 +32,7 @@ export function applySummary(session: SessionState, turn: TurnState, prompt: Tur
 
   const kept = [window.task, ...window.messages].flatMap((message) => message?.content ?? []);
   const tokens = tokensInText(summary.text, bytesPerToken(history)) + tokensIn(kept, bytesPerToken(history));
-  const refused = history.refused?.filter(([, to]) => to >= (summary.task ?? summary.through + 1));
-  updateHistory(session, { summarised: summary.through, tokens, cached_at: null, refused });
+  updateHistory(session, { summarised: summary.through, tokens, cached_at: null });
   dropThinking(session);
   session.outputs.changes.push({ type: 'summary', row: summary });
   emit(session, turn.row.id, { type: 'history.compacted', through_message_id });
@@ -57,4 +57,18 @@ export function omitRefused(session: SessionState, turn: TurnState, { window, ad
   if (!refused) return;
   updateHistory(session, { refused });
   emit(session, turn.row.id, { type: 'history.omitted', what: 'refused_messages' });
+  if (!isRefused(session.counters.history, history.summarised) || isRefused(history, history.summarised)) return;
+  // The summary was written from what has been refused, so it is given up. The next is written without that.
+  updateHistory(session, { summarised: 0, cached_at: null });
+  dropThinking(session);
+  unloadHistory(session);
+}
+
+/** A model that is known to take no images is sent none. The session remembers nothing of it, since that may change. */
+export function tellOfImages(session: SessionState, turn: TurnState, { limits, window }: TurnPrompt): void {
+  if (limits.images || turn.attempts.retries > 0) return;
+  const isKnown = keptFrom(session.counters.history, session.settings.model).images === ALWAYS;
+  const steers = unsettledSteers(turn).flatMap((row) => wordsOf(turn, row) ?? []);
+  if (!isKnown && sizeOf([...(window.last?.content ?? []), ...steers]).images > 0)
+    emit(session, turn.row.id, { type: 'history.omitted', what: 'images' });
 }

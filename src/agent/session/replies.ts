@@ -13,8 +13,7 @@ import { type Draft, hasPlacedStop, noAttempts, type TurnPrompt, type TurnState 
 import { planCalls } from './calls.ts';
 import { appendMessage } from './history.ts';
 import { placeNotices } from './jobs.ts';
-import { omitImages } from './ladder.ts';
-import { historyFor, keepTrial, omitRefused } from './omit.ts';
+import { historyFor, keepTrial, omitRefused, tellOfImages } from './omit.ts';
 import { setPaused } from './queue.ts';
 import { handleFault } from './retries.ts';
 import { deliver, drain } from './slot.ts';
@@ -39,11 +38,8 @@ const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => (
 export function askModel(session: SessionState, turn: TurnState, prompt: TurnPrompt): void {
   placeNotices(session, turn, prompt.window);
   drain(session, turn, prompt.window);
-  let draft = newDraft(session, turn, prompt);
-  if (!prompt.limits.images && sizeOfRequest(draft.request).images > 0) {
-    omitImages(session, turn);
-    draft = newDraft(session, turn, prompt);
-  }
+  const draft = newDraft(session, turn, prompt);
+  tellOfImages(session, turn, prompt);
   updateTurn(session, turn, { draft_id: draft.id, progress: 'working' });
   if (draft.isLast) setPaused(session, turn, false);
   const ids = { session_id: session.settings.id, turn_id: turn.row.id };
@@ -53,8 +49,9 @@ export function askModel(session: SessionState, turn: TurnState, prompt: TurnPro
 function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): Draft {
   const { settings, server } = session;
   const [history, summary] = [historyFor(session, turn), turn.attempts.trial?.summary];
+  const owner = { ...settings, history, takesImages: prompt.limits.images };
   const window = summary ? withSummary(prompt.window, summary) : prompt.window;
-  const { request: rendered, ...marks } = render({ ...settings, history }, window, additionsOf(turn, prompt));
+  const { request: rendered, ...marks } = render(owner, window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
   const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
   const request = { ...rendered, model: settings.model, effort: settings.effort, tools, forbidTools: isLast };

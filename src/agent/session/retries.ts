@@ -1,5 +1,6 @@
 import type { Size } from '../../content/size.ts';
 import { type Fault, isRejection } from '../../providers/provider.ts';
+import { namesImages } from '../../providers/wording.ts';
 import type { TurnState } from '../turn/state.ts';
 import { climb, isRepeated, type Ladder } from './ladder.ts';
 import { beginActivity, emit, type SessionState } from './state.ts';
@@ -30,11 +31,14 @@ export function handleFault(session: SessionState, turn: TurnState, fault: Fault
 }
 
 function ladderFor(session: SessionState, { attempts }: TurnState, fault: Fault, size?: Size): Ladder | undefined {
+  // A server's own error about an image looks like one that may pass, until it has not.
+  const isLastAttempt = fault.kind === 'transient' && attempts.failed + 1 >= MAX_ATTEMPTS;
+  if (isLastAttempt && size?.images && namesImages(fault.error.message)) return 'bad_image';
   if (!isRejection(fault)) return undefined;
   const { kind } = fault;
   if (!size && attempts.summarise?.isTrial) return attempts.ladder;
-  const namesImages = kind === 'bad_image' || kind === 'text_only';
-  if (size && kind !== 'unexplained' && (size.images > 0 || !namesImages)) return kind;
+  const isForImages = kind === 'bad_image' || kind === 'text_only';
+  if (size && kind !== 'unexplained' && (size.images > 0 || !isForImages)) return kind;
   const ladder = size ? 'unexplained' : 'summary_rejected';
   return attempts.ladder === ladder || isRepeated(session, fault) ? ladder : undefined;
 }

@@ -26,8 +26,9 @@ export function dueSummary(turn: TurnState, prompt: TurnPrompt, history: History
   const { window, limits } = prompt;
   if (turn.attempts.summarise) return turn.attempts.summarise.through;
   if (turn.row.kind === 'compaction') return summaryEnd(turn, window, 'all');
+  if (turn.skipsDueSummary || turn.attempts.trial?.summary) return undefined;
   const limit = compactionLimit(limits, contextTokens);
-  const through = history.tokens >= limit && !turn.attempts.trial?.summary && summaryEnd(turn, window, 'older');
+  const through = history.tokens >= limit && summaryEnd(turn, window, 'older');
   if (!through) return undefined;
   // The prompt is repeated after a summary, and a new summary is seldom shorter than the last. Neither is freed.
   const freed = [window.task ?? [], window.messages]

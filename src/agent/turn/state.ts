@@ -34,6 +34,8 @@ export interface TurnState {
   readonly failures: Map<string, number>;
   readonly clock: Clock;
   compaction?: Compaction | undefined;
+  /** The model could not summarise, so the turn compacts only if a request is rejected. */
+  skipsDueSummary?: boolean;
   /** Set when the model has failed for good. */
   error?: TurnError;
   /** The keys of the effects to stop when it ends. */

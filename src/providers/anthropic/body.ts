@@ -37,43 +37,45 @@ function roomAfter(request: ModelRequest, model: Model): number {
   return Math.max(window - tokensFor(sizeOfRequest(request), TYPICAL_BYTES_PER_TOKEN), window >> 3);
 }
 
-/**
- * Writes into `model` what a refusal of `body` says of it. If the same content may pass in another body, it gives the
- * most output that that may ask for. Each such body asks for less than the one before, so the tries come to an end.
- */
-export function learn(model: Model, body: Body, { kind, error: { message } }: Fault): number | undefined {
+/** What a refusal says of a model. With `maxTokens`, the same content may pass in a body that asks for no more output. */
+export interface Lesson {
+  facts: Partial<Model>;
+  maxTokens?: number | undefined;
+}
+
+/** Each new body asks for less than the one before, so the tries come to an end. */
+export function lessonOf(model: Model, body: Body, { kind, error: { message } }: Fault): Lesson {
   const asked = body.max_tokens;
-  if (dropOption(model, body, message)) return asked;
-  if (kind === 'text_only') model.images = false;
-  if (kind === 'overflow') model.learnedWindow = windowIn(message) ?? model.learnedWindow;
-  if (!mentionsOutput(message)) return undefined;
+  const option = refusedOption(model, body, message);
+  if (option) return { facts: option, maxTokens: asked };
+  if (kind === 'text_only') return { facts: { images: false } };
   if (kind === 'overflow') {
-    model.sharesWindow = true;
-    return asked > Math.min(windowOf(model) >> 4, 4096) ? asked >> 1 : undefined;
+    const facts = { learnedWindow: windowIn(message) ?? model.learnedWindow };
+    const mayFit = mentionsOutput(message) && asked > Math.min(windowOf({ ...model, ...facts }) >> 4, 4096);
+    return mayFit ? { facts: { ...facts, sharesWindow: true }, maxTokens: asked >> 1 } : { facts };
   }
-  const limit = outputLimitIn(message, asked);
-  if (limit) model.output = limit;
-  return limit;
+  const output = mentionsOutput(message) ? outputLimitIn(message, asked) : undefined;
+  return output ? { facts: { output }, maxTokens: output } : { facts: {} };
 }
 
-function dropOption(model: Model, { tools, thinking, output_config }: Body, message: string): boolean {
-  const effort = output_config?.effort;
+function refusedOption(
+  model: Model,
+  { tools, thinking, output_config }: Body,
+  message: string,
+): Partial<Model> | undefined {
   const isEager = tools?.some((tool) => 'eager_input_streaming' in tool);
-  if (isEager && /eager_input_streaming|tools\W.*(extra inputs|unknown field)/i.test(message)) model.eagerInput = false;
-  else if (
-    thinking &&
-    /adaptive|thinking\W+(type|display|extra inputs|is not supported)|support thinking/i.test(message)
-  )
-    model.summaries = false;
-  else if (effort && /\beffort|output_config/i.test(message)) {
-    const namesLevel = new RegExp(`\\b${effort}\\b`).test(message);
-    model.efforts = model.efforts.filter((level) => namesLevel && rankOf(level) < rankOf(effort));
-  } else return false;
-  return true;
+  if (isEager && /eager_input_streaming|tools\W.*(extra inputs|unknown field)/i.test(message))
+    return { eagerInput: false };
+  if (thinking && /adaptive|thinking\W+(type|display|extra inputs|is not supported)|support thinking/i.test(message))
+    return { summaries: false };
+  const effort = output_config?.effort;
+  if (!effort || !/\beffort|output_config/i.test(message)) return undefined;
+  const namesLevel = new RegExp(`\\b${effort}\\b`).test(message);
+  return { efforts: model.efforts.filter((level) => namesLevel && rankOf(level) < rankOf(effort)) };
 }
 
-/** Whether an error repeats some of a request's messages. */
-export function quotes(message: string, { messages }: Body): boolean {
-  const sent = JSON.stringify(messages);
+/** Whether an error repeats some of what a session wrote. */
+export function quotes(message: string, { system, messages, tools }: Body): boolean {
+  const sent = JSON.stringify([system, messages, tools]);
   return (message.slice(0, 800).match(/.{16}/gs) ?? []).some((part) => sent.includes(part));
 }

@@ -9,7 +9,7 @@ import {
   transient,
 } from '../provider.ts';
 import { proxiedFetch } from '../proxy.ts';
-import { type Body, bodyOf, learn, quotes } from './body.ts';
+import { type Body, bodyOf, type Lesson, lessonOf, quotes } from './body.ts';
 import { eventOf } from './events.ts';
 import { faultOf, requestIdIn } from './faults.ts';
 import { type GivenLimits, Models } from './models.ts';
@@ -49,16 +49,23 @@ export class AnthropicProvider implements Provider {
     return this.#models.get(model);
   }
 
+  /** What is learned holds for every session, so it must have been shown to work, or be in the provider's own words. */
   async stream(request: ModelRequest, signal: AbortSignal, emit: Emit): Promise<void> {
-    let model = await this.#models.get(request.model);
-    for (let maxTokens: number | undefined = model.output; maxTokens; ) {
-      const body = bodyOf(request, model, maxTokens);
+    const model = await this.#models.get(request.model);
+    const learned: Lesson['facts'] = {};
+    for (let maxTokens = model.output; ; ) {
+      const assumed = { ...model, ...learned };
+      const body = bodyOf(request, assumed, maxTokens);
       const { fault, hasBegun } = await this.#send(body, signal, emit);
-      if (!fault || signal.aborted) return;
-      // What is learned holds for every session, so it must not come from one session's own words.
-      if (isRejection(fault) && quotes(fault.error.message, body)) model = { ...model };
-      maxTokens = isRejection(fault) ? learn(model, body, fault) : undefined;
-      if (!maxTokens || hasBegun) return void (await emit({ type: 'fault', fault }));
+      if (!fault) return void Object.assign(model, learned);
+      if (signal.aborted) return;
+      const lesson = isRejection(fault) ? lessonOf(assumed, body, fault) : undefined;
+      if (!lesson?.maxTokens || hasBegun) {
+        if (lesson && !lesson.maxTokens && !quotes(fault.error.message, body)) Object.assign(model, lesson.facts);
+        return void (await emit({ type: 'fault', fault }));
+      }
+      Object.assign(learned, lesson.facts);
+      maxTokens = lesson.maxTokens;
     }
   }
 

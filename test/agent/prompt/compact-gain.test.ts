@@ -106,3 +106,14 @@ test.for([
     true,
   ]);
 });
+
+test.for([{ stop: 'refusal' }, { text: 'Half', stop: 'max_tokens' }, { status: 400 }])(
+  'a summary that is due and always gets %j stops no request that fits',
+  async (reply) => {
+    const app = await start({ contextTokens: 4000 });
+    app.model.fallback = (request) => (isSummaryRequest(request) ? reply : { text: 'ok' });
+    const session = await app.session();
+    for (const prompt of [text(20_000), 'second', 'third']) expect((await session.run(prompt)).output).toBe('ok');
+    expect(app.model.requests.some(isSummaryRequest)).toBe(true);
+  },
+);

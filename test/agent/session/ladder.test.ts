@@ -79,6 +79,34 @@ describe('an error that names images', () => {
   });
 });
 
+test.for([
+  [413, 'image exceeds 5 MB maximum'],
+  [415, 'Unsupported image format'],
+  [500, 'image: unknown format'],
+  [400, 'Animated images are not supported'],
+])('%i %s costs that image, and no text and no later image', async ([status, message]) => {
+  const { model, session, told } = await setUp();
+  await session.run('<first>');
+  model.rejects = ({ raw }) => raw.includes(PNG) && { status, message };
+  const turn = await withImage(session);
+  expect([turn.status, await told(turn), model.last.raw.includes('<first>')]).toEqual(['completed', ['images'], true]);
+  model.rejects = () => undefined;
+  await withImage(session);
+  expect(model.last.raw).toContain(PNG);
+});
+
+test("what one session's error teaches about images is not stored in another", async () => {
+  const { app, model, session } = await setUp();
+  model.fallback = { text: 'ok', thinking: false };
+  await withImage(session);
+  model.script({ status: 404, message: 'No endpoints found that support image input' });
+  await withImage(await app.session());
+  await session.run();
+  await app.restart();
+  await session.run();
+  expect(model.last.raw).toContain(PNG);
+});
+
 describe('an error that names thinking', () => {
   test('stops all thinking being sent back in that session, across restarts and in forks', async () => {
     const { app, model, session, told } = await setUp();
@@ -105,11 +133,24 @@ describe('an error that names thinking', () => {
     expect(model.rejections).toBe(rejections);
   });
 
-  test('is not met from a server that signs nothing', async () => {
+  test('that a rung brought on does not get that rung remembered', async () => {
     const { app, model, session } = await setUp();
+    await work(app, session, { calls: 1 });
     model.rejects = wantsItBack;
-    model.script({ thinking: 'Let me see.', unsigned: true, tools: [app.hold.returns('done')] });
-    expect([(await session.run()).steps, model.rejections]).toEqual([2, 0]);
+    model.script(...Array(2).fill({ status: 400, message: 'Bad request' }));
+    for (const _ of [1, 2]) await session.run();
+    const { rejections } = model;
+    await work(app, session, { calls: 2 });
+    expect(model.rejections).toBe(rejections);
+  });
+
+  test('is not met from a server that signs nothing, even after a compaction', async () => {
+    const { app, model, session, told } = await setUp({}, { contextTokens: 4000 });
+    model.rejects = wantsItBack;
+    const step = { thinking: 'Let me see.', unsigned: true, tools: [app.hold.returns('word '.repeat(2000))] };
+    model.script(step, step);
+    const turn = await session.run();
+    expect([turn.steps, await told(turn), model.rejections]).toEqual([3, ['compacted'], 0]);
   });
 
   test("is not brought on by keeping part of a reply's thinking", async () => {
@@ -219,6 +260,20 @@ describe('the stop reason refusal', () => {
     await session.idle();
     expect((await session.run()).output).toBe('Gladly.');
     expect(markersOf(model.last).map(({ text }) => text)).toEqual(['<rule>']);
+  });
+
+  test('gives up a summary that was written from what is refused', async () => {
+    const { app, model, session, words } = await refusing();
+    const answer = model.fallback;
+    model.fallback = (request) =>
+      isSummaryRequest(request) ? { text: `Saw ${request.raw.includes(words) && words}` } : answer(request);
+    await session.run('<first>');
+    callReturning(app, words);
+    model.script({ status: 413 }, { text: 'Older.' }, { status: 413 });
+    expect((await session.run()).stop_reason).toBe('refusal');
+    expect([(await session.run()).output, model.last.raw.includes('<first>')]).toEqual(['Gladly.', true]);
+    model.script({ status: 413 });
+    expect((await session.run()).output).toBe('Gladly.');
   });
 
   test('spares results that the model had already answered with nothing', async () => {
