@@ -118,7 +118,7 @@ export interface Recovery {
   was_put_aside?: boolean;
   /** Those whose loss has been reported. */
   lost_steers?: string[];
-  /** It lost a steer, and does not even end until a person has resumed it. */
+  /** It lost a steer, and does not even end until a person has resumed or stopped it. */
   awaits_resume?: boolean;
 }
 

@@ -131,3 +131,17 @@ test("earlier messages come with their steers and their turns' ends, however far
   expect(await page.locator('.stop.end').count()).toBe(106);
   expect(await page.getByText('a steer that no turn could take').count()).toBe(105);
 });
+
+test('a turn that comes back paused says why, and goes on when it is resumed', async () => {
+  const app = await startProcess();
+  const session = await app.session({ on_restart: 'resume' });
+  const page = await open(app, session);
+  app.model.script({ text: ['Half a sent', gate()] }, { stop: 'refusal', explanation: 'Not <b>that</b>.' });
+  await say(page, 'go');
+  await shows(page.locator('.reply'), 'Half a sent');
+  await say(page, 'do not deploy');
+  await app.crash({ MIDTURN_PORT: new URL(app.url).port });
+  await shows(page.locator('.transcript'), 'A restart lost steers');
+  await button(page, 'Resume').click();
+  await shows(page.locator('.stop.end'), /the model refused\s+Not <b>that<\/b>/);
+});

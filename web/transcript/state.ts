@@ -119,11 +119,11 @@ export function apply(state: Transcript, event: Event): Transcript {
       // A cancelled turn never ran, so the draft belongs to another.
       return withTurns(event.turn.started_at ? { ...state, draft: null, thinking: '' } : state, [event.turn]);
     default: {
-      if ('turn' in event) return withTurns(state, [event.turn]);
       if ('steer' in event) return withSteers(state, [event.steer]);
+      const next = 'turn' in event ? withTurns(state, [event.turn]) : state;
       const notice = noticeOf(event);
-      if (!notice) return state;
-      return { ...state, notices: [...state.notices, { ...notice, afterMessageId: state.messages.at(-1)?.id }] };
+      if (!notice) return next;
+      return { ...next, notices: [...next.notices, { ...notice, afterMessageId: next.messages.at(-1)?.id }] };
     }
   }
 }

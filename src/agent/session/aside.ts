@@ -26,10 +26,10 @@ function onlyWaits(session: SessionState, turn: TurnState): boolean {
   return !turn.activity && !turn.calls.some(isAtWork) && !movedJobs(turn, session.jobs).some(runsHere);
 }
 
-/** The `job` tool's wait for a client's call only waits too. */
+/** The `job` tool's wait needs this process only if its job does. */
 function isRunningHere(session: SessionState, { row, input }: Call): boolean {
   const awaited = isJobTool(session, row.name) ? session.jobs.get(String(input.id)) : undefined;
-  return row.state === 'running' && row.deadline === null && !awaited?.row.deadline;
+  return row.state === 'running' && row.deadline === null && (!awaited || runsHere(awaited));
 }
 
 export function putAsideIfWaiting(session: SessionState, turn: TurnState): void {
@@ -54,11 +54,9 @@ function putAside(session: SessionState, turn: TurnState): void {
 
 /** Ends the tools and jobs that cannot outlive the process. The calls after one were planned on its success. */
 export function loseRunningWork(session: SessionState, turn: TurnState): void {
-  const jobs = [...session.jobs.values()].filter(runsHere);
   const running = turn.calls.filter((call) => isRunningHere(session, call));
-  const isCutShort = running.length > 0 || jobs.some(({ row }) => row.reply === turn.calls[0]?.row.reply);
-  killJobs(session, jobs, 'lost');
-  for (const call of turn.calls.filter(({ row }) => isCutShort && !row.outcome)) {
+  killJobs(session, [...session.jobs.values()].filter(runsHere), 'lost');
+  for (const call of turn.calls.filter(({ row }) => running.length > 0 && !row.outcome)) {
     if (running.includes(call))
       finishCall(session, turn, call, 'interrupted', [call.output.text, LOST_CALL].map(textBlock));
     else if (call.row.state !== 'running') finishCall(session, turn, call, 'skipped', SKIPPED);
@@ -67,8 +65,8 @@ export function loseRunningWork(session: SessionState, turn: TurnState): void {
 
 /** When a session whose turn only waits must next be in memory: never, if infinite. Undefined if it must stay there. */
 export function wakeTime(session: SessionState): number | undefined {
-  const { turn, jobs, settings } = session;
-  if (!turn || settings.on_restart !== 'resume' || !onlyWaits(session, turn)) return undefined;
+  const { turn, jobs } = session;
+  if (!turn || !outlivesProcess(session, turn) || !onlyWaits(session, turn)) return undefined;
   const hasOtherTimer = turn.clock.alarm !== undefined || turn.calls.some(({ job, row }) => job && !row.outcome);
   if (hasOtherTimer || [...jobs.values()].some(runsHere)) return undefined;
   return Math.min(

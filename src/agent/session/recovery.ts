@@ -44,6 +44,8 @@ export async function readOpenWork(read: Reads, counters: CountersRow): Promise<
 export function recover(session: SessionState, work: OpenWork, end: TurnEnd | undefined): void {
   const unstored = session.unstored.turns;
   for (const id of unstored.keys()) if (!work.turns.some((row) => row.id === id)) unstored.delete(id);
+  // After a failed commit, a turn's requests may have been ahead of the store.
+  if (end) for (const text of unstored.values()) text.unloaded = undefined;
   for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
   for (const turn of work.turns.map(newTurnState)) {
     if (turn.row.started_at === null) enqueue(session, turn);

@@ -1,6 +1,7 @@
 // How a turn goes on after a crash, a shutdown or a failed commit, in a session whose `on_restart` is `resume`.
 import type { SteerRow } from '../../db/schema.ts';
-import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
+import { nextForCalls } from '../turn/next.ts';
+import { isPaused, isPutAside, type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { turnView } from '../views.ts';
 import { isResumable, loseRunningWork } from './aside.ts';
 import { startDeadline } from './dispatch.ts';
@@ -31,9 +32,9 @@ interface Tail {
 }
 
 export function resumeOrEnd(session: SessionState, turn: TurnState, tail: Tail, end: TurnEnd): void {
-  const { status, recovery } = turn.row;
+  const { recovery } = turn.row;
   const cause = end.status === 'failed' ? 'failed_commits' : 'crashes';
-  const count = (recovery?.[cause] ?? 0) + (status === 'running' && !recovery?.was_put_aside ? 1 : 0);
+  const count = (recovery?.[cause] ?? 0) + (wasAtWork(session, turn) ? 1 : 0);
   // A fault in Midturn itself would only happen again.
   const mayResume = isResumable(session, turn) && (end.status !== 'failed' || end.error.code === 'storage_failed');
   if (!mayResume || count > MAX_RESUMES) {
@@ -42,7 +43,7 @@ export function resumeOrEnd(session: SessionState, turn: TurnState, tail: Tail, 
   }
   loseRunningWork(session, turn);
   restartTimers(session, turn);
-  const lost_steers = takeBackSteers(session, turn).map(({ id }) => id);
+  const lost_steers = takeBackSteers(session, turn, cause === 'crashes').map(({ id }) => id);
   takeBackRequest(session, turn, tail);
   updateRecovery(session, turn, { [cause]: count, was_put_aside: false });
   if (lost_steers.length > 0) {
@@ -56,6 +57,12 @@ export function resumeOrEnd(session: SessionState, turn: TurnState, tail: Tail, 
   emit(session, turn.row.id, { type: 'turn.recovered', turn: turnView(turn.row), lost_steers }, turn.row.reply);
 }
 
+/** A `stop` overrides a pause, and a read-only call is checked while its neighbour waits. */
+function wasAtWork({ settings }: SessionState, turn: TurnState): boolean {
+  if (isPutAside(turn) || isPaused(turn)) return false;
+  return turn.row.status !== 'waiting' || nextForCalls(turn, settings.approval)?.type === 'check_call';
+}
+
 /** Each wait keeps its first deadline. */
 export function restartTimers(session: SessionState, turn: TurnState): void {
   for (const job of session.jobs.values()) startJobDeadline(session, job);
@@ -67,10 +74,10 @@ export function restartTimers(session: SessionState, turn: TurnState): void {
 }
 
 /** Steers that were being sent are pending again. Gives those whose words are gone, unless an earlier recovery did. */
-function takeBackSteers(session: SessionState, turn: TurnState): SteerRow[] {
+function takeBackSteers(session: SessionState, turn: TurnState, lostMemory: boolean): SteerRow[] {
   const reported = turn.row.recovery?.lost_steers ?? [];
   const lost = [...turn.steers.values()].filter((row) => {
-    return !wordsOf(turn, row) && row.via !== 'message' && !reported.includes(row.id);
+    return lostMemory && !wordsOf(turn, row) && row.via !== 'message' && !reported.includes(row.id);
   });
   const reason = turn.row.recovery?.was_put_aside ? 'shutdown' : 'server_restart';
   for (const row of unsettledSteers(turn)) {

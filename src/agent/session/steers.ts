@@ -13,7 +13,7 @@ import { persistedSteersChanged } from './history.ts';
 import { killCalls } from './hurry.ts';
 import { addTurn } from './queue.ts';
 import { saveSteer, settleSteer } from './slot.ts';
-import { activeTurn, type SessionState, updateCounters } from './state.ts';
+import { activeTurn, type SessionState, updateCounters, updateRecovery } from './state.ts';
 
 /** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
 export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
@@ -53,6 +53,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
   turn.clock.acceptedAt.set(row.id, readClock(turn.clock, performance.now()));
   if (active) saveSteer(session, turn, row, 'pending');
   else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
+  if (INTENTS[intent].isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
   if (INTENTS[intent].killsCalls) killCalls(session, turn);
   return row.id;
 }

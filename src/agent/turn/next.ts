@@ -33,7 +33,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
     return { type: 'cut_reply', draft: activity };
   if (activity || isPutAside(turn)) return undefined;
   if (turn.calls.length > 0) return nextForCalls(turn, context.approval) ?? nextForWaiting(turn, context);
-  if (turn.row.recovery?.awaits_resume && isPaused(turn)) return undefined;
+  if (turn.row.recovery?.awaits_resume) return undefined;
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context.max_steps, moved.length > 0);
@@ -58,7 +58,7 @@ function endOf(turn: TurnState, maxSteps: number, awaitsJobs: boolean): TurnEnd 
 }
 
 /** Calls run in order, and neighbouring read-only calls run together. */
-function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
+export function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
   const [paused, skips] = [isPaused(turn), hasPending(turn, 'skipsCalls')];
   let isFirst = true;
   for (const call of turn.calls) {

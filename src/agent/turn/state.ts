@@ -168,9 +168,10 @@ export const hasPlacedStop = ({ placed }: TurnState): boolean =>
 /** A shutdown has left it for the next server. */
 export const isPutAside = ({ row }: TurnState): boolean => !!row.recovery?.was_put_aside;
 
-/** A `stop` overrides a pause. */
+/** A `stop` overrides a pause, unless it was sent before a restart lost other steers. */
 export const isPaused = (turn: TurnState): boolean =>
-  turn.row.status === 'paused' && !hasPending(turn, 'isLast') && !hasPlacedStop(turn);
+  turn.row.status === 'paused' &&
+  (!!turn.row.recovery?.awaits_resume || !(hasPending(turn, 'isLast') || hasPlacedStop(turn)));
 
 /** The calls that could become jobs: a server's tool that is running, or a client's. */
 export const runningCalls = ({ calls }: TurnState): Call[] =>

@@ -148,6 +148,29 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
     app.assertNotWritten(...words);
   });
 
+  test('lost a steer is not set going by a stop that it already had, but is by a new one', async () => {
+    const { app, model, session, now } = await setUp();
+    const { turn } = await session.busy();
+    await session.steer('do not name the customer');
+    await session.steer('wrap up', { intent: 'stop', persist: true });
+    await app[how]();
+    expect([(await now(turn)).status, model.requests.length]).toEqual(['paused', 1]);
+    await session.steer('wrap up, with no names', { intent: 'stop' });
+    expect((await session.ended(turn)).reason).toBe('stopped');
+  });
+
+  test('waited for an approval beside a detached job loses the job alone', async () => {
+    const { app, model, session, approve } = await setUp({ background_jobs: true, approval: ['hold'] });
+    model.script({
+      tools: [{ name: 'bash', input: { command: 'sleep 600', background: true } }, app.hold.returns('ran')],
+    });
+    const turn = await session.run();
+    await app[how]();
+    expect((await approve(turn)).status).toBe(200);
+    await session.ended(turn);
+    expect([app.hold.runs.length, (await session.list('/jobs'))[0].status]).toEqual([1, 'lost']);
+  });
+
   test('lost the only steer after its answer waits to be resumed, and then ends', async () => {
     const { app, model, session, now } = await setUp();
     model.script({ text: ['Done.', () => session.steer('one more thing')] }, { before: gate() });
@@ -203,6 +226,19 @@ describe('a turn that is cut off at work', () => {
     await cutOff(world, 'crash', 3);
     await app.crash();
     expect(await session.wait(turn)).toMatchObject({ status: 'failed', error: { code: 'crash_loop' } });
+  });
+
+  test('in the check of a call whose neighbour waits for an approval fails too', async () => {
+    const pre_tool_call = ({ name }) => (name === 'glob' ? gate() : undefined);
+    const plugins = [{ name: 'slow', hooks: { pre_tool_call } }];
+    const { app, model, session } = await setUp({ approval: ['read'] }, { plugins });
+    model.script({ tools: [{ name: 'read' }, { name: 'glob' }] });
+    const turn = await session.run();
+    for (let i = 1; i <= 4; i++) {
+      await app.crash();
+      if (i < 4) await session.event('turn.recovered', i);
+    }
+    expect((await session.ended(turn)).error.code).toBe('crash_loop');
   });
 
   test('by its own hook lets the server start in the end', async () => {
@@ -269,6 +305,23 @@ describe('a shutdown', () => {
     ]);
   });
 
+  test("keeps a client's result that comes meanwhile for the model that waits for its job", async () => {
+    const { app, model, session, answer } = await setUp({}, { shutdownGraceMs: 600_000 });
+    const wait = ({ raw }) => ({ tools: [{ name: 'job', input: { action: 'wait', id: /job_\w+/.exec(raw)[0] } }] });
+    model.script({ tools: [{ name: 'pay', id: 'call_1' }] }, wait);
+    const turn = await session.run();
+    await session.steer('meanwhile', { persist: true, max_wait_ms: 0 });
+    await session.event('tool.started', 2);
+    const other = await (await app.session()).busy();
+    const stopped = app.stop();
+    await answer('call_1', 'result', { text: 'paid in full' });
+    other.release();
+    await stopped;
+    await app.listen();
+    await session.ended(turn);
+    expect(resultTexts(model.last)).toEqual([expect.stringContaining('paid in full')]);
+  });
+
   test('waits for on_event hooks, but not beyond their time limit', async () => {
     const [heard, sent] = [gate(), []];
     const on_event = async ({ event }) => {
@@ -293,7 +346,7 @@ describe('a turn that only waits leaves memory', () => {
     const [context, steer, asked] = [canary(), canary(), []];
     const plugins = [{ name: 'notes', hooks: { pre_llm_call: ({ resumed }) => asked.push(resumed) && context } }];
     const { app, model, session, answer } = await setUp({}, { plugins, idleEvictMs: 5 });
-    const { turn, release } = await session.busy({ fields: { ephemeral_system_prompt: 'Be brief.' } });
+    const { turn, release } = await session.busy();
     const receipt = await session.steer(steer);
     model.script({ tools: [{ name: 'pay', id: 'call_1' }] });
     release();
