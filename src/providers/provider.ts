@@ -37,11 +37,23 @@ export interface ModelRequest extends Pick<Session, 'model' | 'effort'> {
   forbidTools?: boolean;
 }
 
+/** Most of a request's messages are stored ones, which never change and are sent again at every step. */
+const sizes = new WeakMap<readonly Block[], Size>();
+
 export function sizeOfRequest({ system, messages, tools }: ModelRequest): Size {
-  const size = sizeOf(system);
-  size.bytes += JSON.stringify(tools).length;
-  for (const { content } of messages) sizeOf(content, size);
-  return size;
+  const total = sizeOf(system);
+  total.bytes += JSON.stringify(tools).length;
+  for (const { content } of messages) {
+    let size = sizes.get(content);
+    if (!size) {
+      size = sizeOf(content);
+      sizes.set(content, size);
+    }
+    total.bytes += size.bytes;
+    total.images += size.images;
+    total.thinking += size.thinking;
+  }
+  return total;
 }
 
 /** Counts so far, of which any may be missing. */

@@ -15,10 +15,14 @@ export interface Window {
   readonly callIds: Set<string>;
 }
 
+export function promptIn({ task, messages }: Window, position: number | null): MessageRow | undefined {
+  return task?.position === position ? task : messages.findLast((message) => message.position === position);
+}
+
 export const withSummary = (window: Window, summary: SummaryRow): Window => ({
   ...window,
   summary,
-  task: [window.task, ...window.messages].find((message) => message?.position === summary.task),
+  task: promptIn(window, summary.task),
   messages: window.messages.filter(({ position }) => position > summary.through),
 });
 

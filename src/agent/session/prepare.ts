@@ -6,7 +6,7 @@ import type { Report } from '../effects/effect.ts';
 import type { PlacedSteer } from '../prompt/additions.ts';
 import { cutContext } from '../prompt/context.ts';
 import { hasTools } from '../prompt/system.ts';
-import type { Window } from '../prompt/window.ts';
+import { promptIn, type Window } from '../prompt/window.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
@@ -39,7 +39,7 @@ export function takeHistory(session: SessionState, turn: TurnState, loaded: Repo
   };
   turn.prompt = { window, additions, limits };
   if (unstored) unstored.unloaded = undefined;
-  const message = [window.task, ...window.messages].findLast((message) => message?.position === turn.row.prompt);
+  const message = promptIn(window, turn.row.prompt);
   if (kept) turn.activity = undefined;
   else if (message && server.plugins.has('pre_llm_call')) askPlugins(session, turn, window, message);
   else takeContext(session, turn, { context: [], failures: [] });
