@@ -35,8 +35,7 @@ class Client {
   }
 
   /** Works until the server dies, and calls `tick` at each sign of life from it. */
-  async work(random, tick: () => void): Promise<void> {
-    const stream = await this.session.events(`?after=${this.lastId}`);
+  async work(stream, random, tick: () => void): Promise<void> {
     stream.onChange = tick;
     try {
       await this.finishTurns();
@@ -108,9 +107,13 @@ async function killRepeatedly(rounds: number, random) {
   for (let round = 0; round < rounds; round++) {
     const moment = gate();
     let ticks = (round === 0 ? 60 : 1) + random(200);
-    const working = clients.map((client) => client.work(seeded(1 + random(1e6)), () => --ticks === 0 && moment.open()));
+    const streams = await Promise.all(clients.map(({ session, lastId }) => session.events(`?after=${lastId}`)));
+    const working = clients.map((client, i) =>
+      client.work(streams[i], seeded(1 + random(1e6)), () => --ticks === 0 && moment.open()),
+    );
     await Promise.race([moment, ...working]);
     await Promise.all([app.kill(), ...working]);
+    expect(await app.exited, 'the exit code of a server that only the signal ended').toBe(null);
     await app.restart();
   }
 

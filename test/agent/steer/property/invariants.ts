@@ -143,7 +143,7 @@ export const INVARIANTS = {
     for (const steer of ledger.steers) {
       const unsaid = [...steer.drafts, ...(steer.retracted ? [steer.word] : [])];
       assert.ok(
-        !ledger.exchanges.some(({ words }) => unsaid.some((word) => words.includes(word))),
+        !ledger.exchanges.slice(steer.changedAfter).some(({ words }) => unsaid.some((word) => words.includes(word))),
         `${unsaid} was sent`,
       );
       if (steer.retracted) continue;

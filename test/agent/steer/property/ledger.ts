@@ -15,6 +15,8 @@ export interface SteerEntry {
   callsBefore: number;
   forgottenAt?: { from: number; by: number; turnId: string };
   retracted: boolean;
+  /** The last restart before it was changed. That makes a steer pending again, if its request had no answer. */
+  changedAfter?: number;
   /** An edit or a retraction is on its way, and may have taken effect. */
   changing: boolean;
 }

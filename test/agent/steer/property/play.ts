@@ -229,6 +229,7 @@ export class Play {
     const stillHeld = (exchange || run) && steer.turnId === this.ledger.turnId && !exchange?.isSummary;
     const pending = stillHeld && !steer.retracted && !this.ledger.isLost(steer) && !this.ledger.wasSent(steer);
     steer.changing = true;
+    steer.changedAfter = this.ledger.restarts.at(-1) ?? 0;
     if (await this.#send(method, `/steers/${steer.id}`, body, pending ? [] : ['steer_not_pending'])) apply(steer);
     steer.changing = false;
   }
