@@ -38,7 +38,7 @@ export class Ledger {
   readonly wordsOnDisk = new Set<string>();
   /** How many model calls had been made at each crash. */
   readonly crashes: number[] = [];
-  /** The same for each crash or shutdown. */
+  /** How many had been made when each new server started, after a crash or a shutdown. */
   readonly restarts: number[] = [];
   readonly callsWhilePaused: number[] = [];
   /** Turns that may have been sent a stop, which a pause does not hold. */

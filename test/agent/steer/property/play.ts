@@ -209,11 +209,12 @@ export class Play {
   async #restart(how: 'stop' | 'kill') {
     this.#readDisk();
     if (!this.#resumes) this.ledger.pausedTurnId = undefined;
-    this.ledger.restarts.push(this.ledger.exchanges.length);
     this.#killed = how === 'kill';
     if (this.#killed) this.ledger.crashes.push(this.ledger.exchanges.length);
     await this.#rig.app[how]();
     this.#killed = false;
+    // Counted only now, since a server that is stopping can still call the model.
+    this.ledger.restarts.push(this.ledger.exchanges.length);
     await this.#rig.app.listen();
     await this.ledger.streams.at(-1).ended;
     await this.#follow();
