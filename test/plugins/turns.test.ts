@@ -37,6 +37,7 @@ it('a hook is told about its turn, and its history ends before the prompt even w
     ...{ session_id: session.id, turn_id: turn.id, user_message: 'two', is_first_turn: false, platform: 'ios' },
     ...{ sender_id: 'u7', model: 'claude-sonnet-5-6', workdir: session.workdir, metadata: { team: 'web' } },
     conversation_history: (await session.list('/messages')).slice(0, 2),
+    resumed: false,
     signal: expect.any(AbortSignal),
   });
   expect(given[0]).toMatchObject({ is_first_turn: true, platform: null, sender_id: null, conversation_history: [] });
@@ -165,7 +166,8 @@ it("a plugin's tool cannot take the name of a built-in one", async () => {
 
 it('on_event sees what a stream does, and no turn waits for it', async () => {
   const seen = [];
-  const on_event = ({ event }) => seen.push(event) && hang();
+  const answered = gate();
+  const on_event = ({ event }) => seen.push(event) && answered;
   const app = await start({ plugins: [{ name: 'watcher', hooks: { on_event } }], hookTimeoutMs: 600_000 });
   const session = await app.session();
   app.model.script({ text: 'Looking.', tools: [bash('echo out')] });
@@ -175,4 +177,5 @@ it('on_event sees what a stream does, and no turn waits for it', async () => {
   const stored = (type: string) => !/^session\.|delta$/.test(type);
   expect(seen.map(({ type }) => type).filter(stored)).toEqual(events.types.filter(stored));
   expect(seen[0].type).toBe('session.created');
+  answered.open();
 });
