@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
-import { CreateSession } from './protocol/sessions.ts';
+import { CreateSession, ProviderName } from './protocol/sessions.ts';
 import { MAX_DELAY_MS } from './time.ts';
 
 const whole = (min: number, max = Number.MAX_SAFE_INTEGER) => {
@@ -30,6 +30,7 @@ const origin = z
 
 /** Every setting, once. `dataDir` is `MIDTURN_DATA_DIR`, `--data-dir` and an option of `createServer`. */
 const Settings = z.strictObject({
+  provider: ProviderName.default('anthropic').describe('Provider of new sessions: anthropic or openai'),
   model: CreateSession.shape.model.describe('Model of new sessions (claude-opus-5-6); "demo" is scripted and offline'),
   host: z.string().default('127.0.0.1').describe('Address to listen on'),
   port: whole(0, 65_535).default(8787).describe('Port to listen on; 0 takes any free one'),

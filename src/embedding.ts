@@ -1,16 +1,14 @@
 import type { SettingsInput } from './config.ts';
 import type { Plugin } from './plugins/plugin.ts';
-import type { AnthropicOptions } from './providers/anthropic/provider.ts';
+import type { ClientOptions } from './providers/choose.ts';
 
 // These types are public, so they import nothing that reaches the store's.
 
-export interface ServerOptions extends Omit<SettingsInput, 'plugins'> {
+export interface ServerOptions extends Omit<SettingsInput, 'plugins'>, ClientOptions {
   /** Bundled names, module paths, package names or plugins, in order. */
   plugins?: string | (string | Plugin)[];
   /** Tools of your own, beside the built-in ones. */
   tools?: Plugin['tools'];
-  /** For the model's client. What is left out is read from the environment, as the SDK does. */
-  anthropic?: AnthropicOptions;
 }
 
 export interface Server {

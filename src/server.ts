@@ -2,7 +2,7 @@ import { getRequestListener } from '@hono/node-server';
 import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
-import { isLoopback, parseSettings, type Settings } from './config.ts';
+import { parseSettings } from './config.ts';
 import { operatorToken, prepareDataFolder } from './data-folder.ts';
 import { lockDataFolder, openDatabase } from './db/open.ts';
 import { SqliteStore } from './db/sqlite-store.ts';
@@ -12,8 +12,7 @@ import { createLogger, logEvent } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { PluginHost } from './plugins/host.ts';
 import { loadPlugins } from './plugins/load.ts';
-import { type AnthropicOptions, AnthropicProvider } from './providers/anthropic/provider.ts';
-import { DEMO_MODEL, demoProvider } from './providers/demo.ts';
+import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
 import { Idempotency } from './routes/idempotency.ts';
 import { listen } from './routes/listen.ts';
@@ -68,9 +67,10 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
 }
 
 async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers: Closers) {
-  const { plugins: wanted, tools = [], anthropic: client = {}, ...given } = options;
+  const { plugins: wanted, tools = [], anthropic, openai, ...given } = options;
+  const clients = { anthropic, openai };
   const parsed = parseSettings({ ...given, plugins: typeof wanted === 'string' ? wanted : [] });
-  const settings = { ...parsed, dataDir: prepareDataFolder(parsed.dataDir), model: defaultModel(parsed, client) };
+  const settings = { ...parsed, dataDir: prepareDataFolder(parsed.dataDir), model: defaultModel(parsed, clients) };
   const log = createLogger(settings.logLevel);
   const metrics = new Metrics();
   closers.push(lockDataFolder(settings.dataDir));
@@ -80,16 +80,14 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const store = wrapStore?.(sqlite) ?? sqlite;
 
   const token = operatorToken(settings);
-  const anthropic = new AnthropicProvider(client, settings);
-  const demo = demoProvider(settings.demoSeconds);
-  const providerFor = (model: string) => (model === DEMO_MODEL ? demo : anthropic);
+  const { providerFor, secrets } = createProviders(settings, clients);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
   const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { db });
   for (const { name, hooks } of loaded) metrics.addPlugin(name, Object.keys(hooks ?? {}));
   const onFailure = (failure: object) => metrics.hookFailures.inc({ ...failure });
   const plugins = new PluginHost(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
-  const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...anthropic.secrets], log });
+  const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...secrets], log });
   closers.push(close);
 
   const hub = new Hub((event) => {
@@ -105,11 +103,4 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
   const [tokens, idempotency] = [new AccessTokens(store, token), new Idempotency(store.read)];
   return { agent, tokens, idempotency, metrics, settings, log, store, token };
-}
-
-/** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */
-function defaultModel({ model, host }: Settings, provider: AnthropicOptions): string {
-  const variables = ['API_KEY', 'AUTH_TOKEN', 'BASE_URL'].map((name) => process.env[`ANTHROPIC_${name}`]?.trim());
-  const signs = [...variables, ...Object.values(provider)];
-  return model ?? (signs.some(Boolean) || !isLoopback(host) ? 'claude-opus-5-6' : DEMO_MODEL);
 }

@@ -1,6 +1,6 @@
 import type { SettingsRow } from '../db/schema.ts';
 import { Refusal } from '../protocol/errors.ts';
-import type { CreateSession } from '../protocol/sessions.ts';
+import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
 import { messageOf } from '../protocol/text.ts';
 import { removeWorkspace } from '../tools/workspace.ts';
 import { admitCommand, type Lookups } from './admission/commands.ts';
@@ -52,9 +52,9 @@ export class Agent {
     return this.#add(await prepareSession(this.#runtime, fields), key);
   }
 
-  async fork(id: string, turnId: string | undefined, key?: RequestKey): Promise<string> {
+  async fork(id: string, fields: ForkSession, key?: RequestKey): Promise<string> {
     this.refuseIfDraining();
-    return this.#add(await prepareFork(this.#runtime, id, turnId), key);
+    return this.#add(await prepareFork(this.#runtime, id, fields), key);
   }
 
   async send(id: string, command: Command, key?: RequestKey): Promise<string> {

@@ -3,6 +3,7 @@ import type { Store } from '../db/store.ts';
 import type { Logger } from '../log.ts';
 import type { PluginHost } from '../plugins/host.ts';
 import { Refusal } from '../protocol/errors.ts';
+import type { ModelChoice } from '../protocol/sessions.ts';
 import type { Provider } from '../providers/provider.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
 import type { Hub } from './events/hub.ts';
@@ -15,7 +16,7 @@ export interface Runtime {
   readonly hub: Hub;
   readonly toolbox: Toolbox;
   readonly plugins: PluginHost;
-  providerFor(model: string): Provider;
+  providerFor(choice: ModelChoice): Provider;
   /** Set at shutdown. Running turns go on, and no other starts. */
   draining: boolean;
 }

@@ -3,7 +3,7 @@ import { customType, index, integer, primaryKey, real, sqliteTable, text, unique
 import type { Block, InputBlock, Message, ToolResultBlock } from '../protocol/content.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
-import type { Session } from '../protocol/sessions.ts';
+import type { ModelChoice, Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
 import type { Scope } from '../protocol/tokens.ts';
 import type { Outcome } from '../protocol/tools.ts';
@@ -84,6 +84,7 @@ export const sessions = sqliteTable('sessions', {
   /** If the workdir was a git worktree when the session was made: its folder inside its repository. */
   git_dir: text(),
   on_restart: text().$type<Session['on_restart']>().notNull().default('interrupt'),
+  provider: text().$type<Session['provider']>().notNull().default('anthropic'),
 });
 
 /** The small part of a session that changes at every event. */
@@ -130,6 +131,8 @@ export interface TurnInput {
   promoted: boolean;
   /** The caller gave additions too. They are only in memory, and the turn must not run without them. */
   has_additions: boolean;
+  /** The session's when the turn started, so that a change waits for the next turn. */
+  choice?: ModelChoice;
 }
 
 export const turns = sqliteTable(

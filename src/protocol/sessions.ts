@@ -9,9 +9,12 @@ export type SessionStatus = z.infer<typeof SessionStatus>;
 export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
 export type Effort = z.infer<typeof Effort>;
 
+export const ProviderName = z.enum(['anthropic', 'openai']);
+
 const settings = {
   title: z.string().max(1000),
   metadata: z.record(z.string(), z.unknown()).describe('Yours. The `recall` plugin reads `memory_scope`'),
+  provider: ProviderName.describe("The model's API: Anthropic's Messages, or OpenAI's Chat Completions"),
   model: z.string().regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6'),
   effort: Effort,
   instructions: z.string().describe('Added to the system prompt, and fixed for the session'),
@@ -44,13 +47,22 @@ export const UpdateSession = z
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     on_restart: settings.on_restart.nullable(),
+    provider: settings.provider.nullable(),
+    model: settings.model.nullable(),
+    effort: settings.effort.nullable(),
   })
   .partial()
   .meta({ id: 'UpdateSession' });
 export type UpdateSession = z.infer<typeof UpdateSession>;
 
 export const ForkSession = z
-  .strictObject({ turn_id: z.string().optional().describe('An ended turn. By default, the last') })
+  .strictObject({
+    turn_id: z.string().describe('An ended turn. By default, the last'),
+    provider: settings.provider,
+    model: settings.model,
+    effort: settings.effort,
+  })
+  .partial()
   .meta({ id: 'ForkSession' });
 export type ForkSession = z.infer<typeof ForkSession>;
 
@@ -72,3 +84,5 @@ export const Session = z
   })
   .meta({ id: 'Session' });
 export type Session = z.infer<typeof Session>;
+
+export type ModelChoice = Pick<Session, 'provider' | 'model' | 'effort'>;

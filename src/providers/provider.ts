@@ -1,6 +1,6 @@
 import { type Size, sizeOf } from '../content/size.ts';
 import type { Block, Message, TextBlock } from '../protocol/content.ts';
-import type { Session } from '../protocol/sessions.ts';
+import type { ModelChoice } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { StopDetails, TurnError } from '../protocol/turns.ts';
 import type { Usage } from '../protocol/usage.ts';
@@ -10,6 +10,10 @@ export interface Provider {
   /** Makes one attempt, and never rejects. Unless it is aborted, its events include an `end` or a `fault`. */
   stream(request: ModelRequest, signal: AbortSignal, emit: Emit): Promise<void>;
 }
+
+/** Tells one model from another in what is stored. Releases that had one provider stored the bare id. */
+export const modelKey = ({ provider, model }: ModelChoice): string =>
+  provider === 'anthropic' ? model : `${provider} ${model}`;
 
 /** Takes an event. If it gives a promise, the next event has to wait for that. */
 export type Emit = (event: ModelEvent) => Promise<unknown> | undefined;
@@ -30,7 +34,7 @@ export interface RequestMessage {
   content: readonly (Block & { cache_control?: { type: 'ephemeral' } })[];
 }
 
-export interface ModelRequest extends Pick<Session, 'model' | 'effort'> {
+export interface ModelRequest extends ModelChoice {
   system: TextBlock[];
   messages: RequestMessage[];
   tools: ToolDefinition[];

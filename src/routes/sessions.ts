@@ -74,7 +74,7 @@ export const sessionRoutes = [
     responses: { 201: Session },
     refusals: ['session_busy'],
     async handle({ params, body, agent, once }) {
-      return json(await agent.read.session(await once((key) => agent.fork(params.id, body.turn_id, key))), 201);
+      return json(await agent.read.session(await once((key) => agent.fork(params.id, body, key))), 201);
     },
   }),
 ];

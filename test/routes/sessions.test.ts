@@ -51,7 +51,7 @@ describe('PATCH', () => {
     const before = await session.get();
     for (const [wrong, word] of [
       [{ instructions: 'x' }, 'instructions'],
-      [{ model: null }, 'model'],
+      [{ max_steps: null }, 'max_steps'],
       [{ approval: ['bsah'] }, 'bsah'],
     ]) {
       const answer = await session.call('PATCH', '', { title: 'New', ...wrong });

@@ -1,12 +1,13 @@
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { isBlank, textBlock } from '../../protocol/text.ts';
+import { withChoice } from '../choice.ts';
 import type { Admitted, Command } from '../command.ts';
 import { usablePart } from '../prompt/context.ts';
 import type { Runtime } from '../runtime.ts';
 import { refuseIfTooMuchIsPersisted } from '../steer/limits.ts';
 import { admitBlocks, admitInput, admitSteerInput, refuseIfTooLong } from './input.ts';
-import { checkApproval } from './new-session.ts';
+import { checkApproval, checkNewModel } from './new-session.ts';
 
 /** What the checks look up about a session. */
 export interface Lookups {
@@ -21,12 +22,13 @@ const unlessBlank = (text: string | undefined) => (text === undefined || isBlank
 export async function admitCommand(runtime: Runtime, session: Lookups, command: Command): Promise<Admitted> {
   const { settings } = session;
   const fitting = async (content: InputBlock[], system = '') => {
-    await refuseIfTooLong(runtime, settings.model, [...content, textBlock(system)]);
+    await refuseIfTooLong(runtime, settings, [...content, textBlock(system)]);
     return content;
   };
   switch (command.type) {
     case 'update':
       checkApproval(settings, command.approval ?? []);
+      await checkNewModel(runtime, settings, withChoice(settings, command, runtime.settings));
       return command;
     case 'inject':
       return { ...command, content: await fitting(await admitInput(command)) };
@@ -59,7 +61,7 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
 
 async function checkPersistedSize(runtime: Runtime, session: Lookups, content: InputBlock[], replacedId?: string) {
   const { id, model } = session.settings;
-  const { window } = await runtime.providerFor(model).limits(model);
+  const { window } = await runtime.providerFor(session.settings).limits(model);
   const stored = await runtime.store.read.persistedSteers(id);
   const others = new Map([...stored, ...session.activeSteers()].map((row) => [row.id, row.content]));
   others.delete(replacedId ?? '');

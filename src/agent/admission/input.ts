@@ -2,6 +2,7 @@ import { admitImage } from '../../content/images.ts';
 import { tokensIn } from '../../content/size.ts';
 import type { Input, InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import { isBlank, textBlock, textOf } from '../../protocol/text.ts';
 import type { Runtime } from '../runtime.ts';
 
@@ -42,8 +43,8 @@ export async function admitSteerInput({ settings }: Runtime, input: Input): Prom
   throw new Refusal('too_large', `${size}. Shorten it, or send it as a turn.`);
 }
 
-export async function refuseIfTooLong(runtime: Runtime, model: string, content: InputBlock[]): Promise<void> {
-  const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(model).limits(model)).window;
+export async function refuseIfTooLong(runtime: Runtime, choice: ModelChoice, content: InputBlock[]): Promise<void> {
+  const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(choice).limits(choice.model)).window;
   const tokens = tokensIn(content);
   if (tokens <= limit) return;
   const size = `The prompt is about ${tokens} tokens, and the limit is ${limit}`;

@@ -5,14 +5,17 @@ import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../
 import type { Change } from '../../db/writes.ts';
 import { newId } from '../../ids.ts';
 import { notFound, Refusal } from '../../protocol/errors.ts';
-import type { CreateSession } from '../../protocol/sessions.ts';
+import type { CreateSession, ForkSession, ModelChoice } from '../../protocol/sessions.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
+import { DEMO_MODEL } from '../../providers/demo.ts';
+import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
 import { schemaFault } from '../../tools/schema.ts';
 import { hasTool } from '../../tools/toolbox.ts';
 import { admitWorkdir, copyWorkspace, homeOf, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
 import { findGitDir } from '../../tools/worktree.ts';
+import { withChoice } from '../choice.ts';
 import type { Runtime } from '../runtime.ts';
 import { newMarkerKey } from '../steer/marker.ts';
 
@@ -55,6 +58,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     marker_key: newMarkerKey(),
     title: fields.title ?? null,
     metadata: fields.metadata ?? {},
+    provider: fields.provider ?? settings.provider,
     model: fields.model ?? settings.model,
     effort: fields.effort ?? null,
     instructions: fields.instructions ?? null,
@@ -73,6 +77,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     on_restart: fields.on_restart ?? settings.onRestart,
   };
   checkTools(runtime, row);
+  checkChoice(row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
   checkSchemas(row);
   await makeWorkspace(runtime, row);
@@ -80,11 +85,12 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
 }
 
 /** A fork keeps its source's key and settings, so that its first request extends the source's and shares its cache. */
-export async function prepareFork(runtime: Runtime, from: string, turnId: string | undefined): Promise<NewSession> {
+export async function prepareFork(runtime: Runtime, from: string, fields: ForkSession): Promise<NewSession> {
   const { read } = runtime.store;
   const source = (await read.session(from)) ?? notFound('session', from);
-  const state = await historyToFork(read, source.counters, turnId);
-  const settings = { ...source.settings, id: newId('ses'), created_at: now() };
+  const state = await historyToFork(read, source.counters, fields.turn_id);
+  const settings = { ...withChoice(source.settings, fields, runtime.settings), id: newId('ses'), created_at: now() };
+  await checkNewModel(runtime, source.settings, settings);
   const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
   for (const steer of await read.persistedSteers(from)) {
     const row = { ...steer, id: newId('steer'), session_id: settings.id };
@@ -147,10 +153,22 @@ function checkSchemas({ client_tools }: SettingsRow): void {
   }
 }
 
+/** Someone who asks for another provider must not be left talking to the script. */
+function checkChoice({ provider, model }: ModelChoice): void {
+  if (provider === 'anthropic' || model !== DEMO_MODEL) return;
+  throw new Refusal('invalid_request', `model: name one that the provider "${provider}" serves. The demo is not.`);
+}
+
+export async function checkNewModel(runtime: Runtime, before: SettingsRow, after: SettingsRow): Promise<void> {
+  if (modelKey(before) === modelKey(after)) return;
+  checkChoice(after);
+  await checkFixedSize(runtime, after);
+}
+
 /** These are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */
 async function checkFixedSize({ providerFor, settings }: Runtime, row: SettingsRow): Promise<void> {
   const { model, instructions, client_tools } = row;
-  const half = Math.floor((await providerFor(model).limits(model)).window / 2);
+  const half = Math.floor((await providerFor(row).limits(model)).window / 2);
   const limit = Math.min(half, settings.maxPromptTokens ?? half);
   const tokens = tokensInText((instructions ?? '') + JSON.stringify(client_tools));
   if (tokens <= limit) return;

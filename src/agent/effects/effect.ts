@@ -1,6 +1,7 @@
 import type { HistoryState, JobRow, MessageRow, SteerRow } from '../../db/schema.ts';
 import type { CallFacts, Failure, Gathered, TurnFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
 import type { Tool, ToolContext } from '../../tools/tool.ts';
 
@@ -14,7 +15,13 @@ export interface LoadedHistory {
 
 /** Work that takes time. It is given plain values, and tells its session of the result by reports. */
 export type Effect =
-  | { type: 'load_history'; session_id: string; model: string; history: HistoryState; cached: Partial<LoadedHistory> }
+  | {
+      type: 'load_history';
+      session_id: string;
+      choice: ModelChoice;
+      history: HistoryState;
+      cached: Partial<LoadedHistory>;
+    }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_call'; facts: CallFacts }

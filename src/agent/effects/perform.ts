@@ -48,9 +48,9 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
   }
 }
 
-const loadHistory: Performer<'load_history'> = async ({ session_id, model, history, cached }, context) => {
+const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, cached }, context) => {
   const { read } = context.runtime.store;
-  const limits = await context.runtime.providerFor(model).limits(model);
+  const limits = await context.runtime.providerFor(choice).limits(choice.model);
   if (!cached.window || !cached.persistedSteers) await context.committed();
   const window = cached.window ?? (await readWindow(read, session_id, history));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
@@ -77,7 +77,7 @@ const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, r
 };
 
 const askModel: Performer<'ask_model'> = async ({ request, ids }, { runtime, signal, report, committed }) => {
-  const provider = runtime.providerFor(request.model);
+  const provider = runtime.providerFor(request);
   await provider.stream(request, signal, (event) => {
     report({ type: 'model_event', event });
     logModelEvent(runtime.log, ids, event);

@@ -1,7 +1,9 @@
 // What requests leave out because the provider would not take it. The stored messages still have it.
 import type { HistoryState } from '../../db/schema.ts';
 import type { Block, InputBlock } from '../../protocol/content.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import { textBlock } from '../../protocol/text.ts';
+import { modelKey } from '../../providers/provider.ts';
 
 /** A position that no message reaches. */
 export const ALWAYS = Number.MAX_SAFE_INTEGER;
@@ -10,8 +12,8 @@ const NO_IMAGE = textBlock('[Notice from the server: an image is left out here, 
 const REFUSED = textBlock('[Notice from the server: the provider refused what was here, so it is left out.]');
 
 /** The first messages that keep their thinking and their images. What one model rejected, another may take. */
-export function keptFrom({ thinking_from, omitted }: HistoryState, model: string) {
-  const own = omitted?.model === model ? omitted : undefined;
+export function keptFrom({ thinking_from, omitted }: HistoryState, choice: ModelChoice) {
+  const own = omitted?.model === modelKey(choice) ? omitted : undefined;
   return { thinking: own?.thinking ? ALWAYS : thinking_from, images: own?.images_from ?? 1 };
 }
 

@@ -1,5 +1,6 @@
 import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../../db/schema.ts';
 import type { Block, TextBlock } from '../../protocol/content.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import { isThinking, textBlock } from '../../protocol/text.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
 import { defanged } from '../steer/forgery.ts';
@@ -19,7 +20,8 @@ export interface Rendered {
 }
 
 type Owner = PromptOwner &
-  Pick<SettingsRow, 'steer_placement' | 'model'> & { history: HistoryState; takesImages: boolean };
+  ModelChoice &
+  Pick<SettingsRow, 'steer_placement'> & { history: HistoryState; takesImages: boolean };
 
 const CUT_SHORT: Record<CutShort, string> = {
   user: 'the user interrupted it',
@@ -53,7 +55,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
     outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
-  outline.omitImagesBefore(session.takesImages ? keptFrom(session.history, session.model).images : ALWAYS);
+  outline.omitImagesBefore(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
   const { tail, lastStable, messages } = outline;
@@ -76,7 +78,7 @@ const userContent = ({ history, marker_key }: Owner, { position, content }: Mess
 function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
   if (message.role === 'assistant') {
     const content = replies.get(message.position) ?? message.content;
-    const from = keptFrom(session.history, session.model).thinking;
+    const from = keptFrom(session.history, session).thinking;
     // Thinking with no signature cannot go stale, and the servers that send it may want it back.
     const isKept = (block: Block) =>
       !isThinking(block) || (from !== ALWAYS && block.type === 'thinking' && !block.signature);

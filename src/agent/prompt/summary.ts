@@ -1,5 +1,6 @@
 import type { HistoryState, MessageRow } from '../../db/schema.ts';
 import type { Block } from '../../protocol/content.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import { isBlank, textBlock, textOf } from '../../protocol/text.ts';
 import type { Fault, ModelRequest } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
@@ -26,7 +27,7 @@ export function summaryRequest(
   earlier: string | undefined,
   piece: string,
   tokens: number,
-): Omit<ModelRequest, 'model' | 'effort'> {
+): Omit<ModelRequest, keyof ModelChoice> {
   const parts = [
     earlier && `<earlier_summary>\n${indent(earlier)}\n</earlier_summary>`,
     `<transcript>\n${piece}\n</transcript>`,

@@ -1,3 +1,4 @@
+import { withChoice } from '../choice.ts';
 import type { Admitted } from '../command.ts';
 import { isRunning } from '../turn/state.ts';
 import { answerCall } from './dispatch.ts';
@@ -65,7 +66,7 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
   const { title, metadata, persist_steers, approval, steer_max_wait_ms, on_restart } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
-    ...session.settings,
+    ...withChoice(session.settings, changes, session.server.settings),
     ...(title !== undefined && { title }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),

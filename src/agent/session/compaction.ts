@@ -8,7 +8,7 @@ import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { applySummary, historyFor, keepTrial } from './omit.ts';
 import { handleFault } from './retries.ts';
-import { beginActivity, emit, recordUsage, type SessionState } from './state.ts';
+import { beginActivity, choiceOf, emit, recordUsage, type SessionState } from './state.ts';
 
 /** A transcript that is refused at this length will be refused at any. */
 const SHORTEST_PIECE = 2000;
@@ -17,7 +17,7 @@ const MAX_SHORTENINGS = 2;
 
 /** Asks the model to fold the next piece of the transcript into the summary. */
 export function compact(session: SessionState, turn: TurnState, prompt: TurnPrompt, through: number): void {
-  const { id: session_id, model, effort } = session.settings;
+  const session_id = session.settings.id;
   const { limits } = prompt;
   turn.compaction ??= newCompaction(session, turn, prompt.window, through);
   const { compaction } = turn;
@@ -30,7 +30,7 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
     compactionLimit(limits, session.server.settings.contextTokens) / 10,
     16_000,
   );
-  const request = { ...summaryRequest(summary, piece, tokens / 2 ** shortenings), model, effort };
+  const request = { ...summaryRequest(summary, piece, tokens / 2 ** shortenings), ...choiceOf(session) };
   const draft = { type: 'summarising', prompt, compaction, reader: new ReplyReader(), length: piece.length } as const;
   beginActivity(session, turn, draft, { type: 'ask_model', request, ids: { session_id, turn_id: turn.row.id } });
 }

@@ -1,12 +1,13 @@
 import { tokensIn } from '../../content/size.ts';
 import type { MessageRow } from '../../db/schema.ts';
 import { digest, newId } from '../../ids.ts';
+import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
 import { systemPrompt } from '../prompt/system.ts';
 import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { messageView } from '../views.ts';
-import { emit, endActivity, type SessionState, updateHistory } from './state.ts';
+import { choiceOf, emit, endActivity, type SessionState, updateHistory } from './state.ts';
 
 /** Raise it when a provider comes to send the same tools or system prompt in another form. */
 const REQUEST_FORMAT = 2;
@@ -44,7 +45,7 @@ export function dropThinking(session: SessionState): void {
 export function checkFingerprint(session: SessionState): void {
   const { settings, counters, server } = session;
   const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
-  const signed = [REQUEST_FORMAT, settings.model, systemPrompt(settings), tools, counters.forget_count];
+  const signed = [REQUEST_FORMAT, modelKey(choiceOf(session)), systemPrompt(settings), tools, counters.forget_count];
   const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
   if (fingerprint === counters.history.fingerprint) return;
   updateHistory(session, { fingerprint });

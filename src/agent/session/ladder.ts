@@ -3,13 +3,13 @@
 import type { Size } from '../../content/size.ts';
 import type { HistoryState } from '../../db/schema.ts';
 import { digest } from '../../ids.ts';
-import type { Fault } from '../../providers/provider.ts';
+import { type Fault, modelKey } from '../../providers/provider.ts';
 import { ALWAYS, keptFrom } from '../prompt/omissions.ts';
 import type { Window } from '../prompt/window.ts';
 import { summaryEnd } from '../turn/compaction.ts';
 import type { Attempts, Trial, TurnState } from '../turn/state.ts';
 import { keepTrial, withRefused } from './omit.ts';
-import { type SessionState, updateHistory } from './state.ts';
+import { choiceOf, type SessionState, updateHistory } from './state.ts';
 
 type Rung =
   | `${'earlier' | 'all'}_${'thinking' | 'images'}`
@@ -63,9 +63,14 @@ function tryRung(session: SessionState, turn: TurnState, window: Window, rung: R
   return !!attempts.trial;
 }
 
-function omitting({ counters: { history }, settings: { model } }: SessionState, turn: TurnState, rung: Rung): Trial {
-  const { thinking, images } = keptFrom(history, model);
-  const omitted = { model, thinking: thinking === ALWAYS || rung === 'all_thinking', images_from: images };
+function omitting(session: SessionState, turn: TurnState, rung: Rung): Trial {
+  const [{ history }, choice] = [session.counters, choiceOf(session)];
+  const { thinking, images } = keptFrom(history, choice);
+  const omitted = {
+    model: modelKey(choice),
+    thinking: thinking === ALWAYS || rung === 'all_thinking',
+    images_from: images,
+  };
   // Steers that are being sent as messages have no position yet.
   const next = history.length + 1 + [...turn.placed.values()].filter(({ anchor }) => anchor === null).length;
   if (rung.endsWith('images')) omitted.images_from = rung === 'all_images' ? ALWAYS : Math.max(images, next);

@@ -6,7 +6,7 @@ import { lastReply, type Window, withSummary } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { type TurnPrompt, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { dropThinking, unloadHistory } from './history.ts';
-import { emit, type SessionState, updateHistory } from './state.ts';
+import { choiceOf, emit, type SessionState, updateHistory } from './state.ts';
 
 /** The history as the turn's next request has it. */
 export const historyFor = ({ counters }: SessionState, { attempts }: TurnState): HistoryState =>
@@ -67,7 +67,7 @@ export function omitRefused(session: SessionState, turn: TurnState, { window, ad
 /** A model that is known to take no images is sent none. The session remembers nothing of it, since that may change. */
 export function tellOfImages(session: SessionState, turn: TurnState, { limits, window }: TurnPrompt): void {
   if (limits.images || turn.attempts.retries > 0) return;
-  const isKnown = keptFrom(session.counters.history, session.settings.model).images === ALWAYS;
+  const isKnown = keptFrom(session.counters.history, choiceOf(session)).images === ALWAYS;
   const steers = unsettledSteers(turn).flatMap((row) => wordsOf(turn, row) ?? []);
   if (!isKnown && sizeOf([...(window.last?.content ?? []), ...steers]).images > 0)
     emit(session, turn.row.id, { type: 'history.omitted', what: 'images' });

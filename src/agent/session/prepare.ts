@@ -10,13 +10,18 @@ import { promptIn, type Window } from '../prompt/window.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
-import { beginActivity, emit, type SessionState } from './state.ts';
+import { beginActivity, choiceOf, emit, type SessionState } from './state.ts';
 
 // Before its first request in a process, a turn loads its history and then gathers its context.
 
 export function loadHistory(session: SessionState, turn: TurnState): void {
   const { settings, counters, cache } = session;
-  const wanted = { session_id: settings.id, model: settings.model, history: counters.history, cached: { ...cache } };
+  const wanted = {
+    session_id: settings.id,
+    choice: choiceOf(session),
+    history: counters.history,
+    cached: { ...cache },
+  };
   beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
 }
 
@@ -53,7 +58,7 @@ function askPlugins(session: SessionState, turn: TurnState, window: Window, prom
     turn_id: turn.row.id,
     user_message: textOf(prompt.content, '\n'),
     is_first_turn: prompt.position === 1 || (!window.summary && recent.every(({ turn_id }) => turn_id === null)),
-    model: settings.model,
+    model: choiceOf(session).model,
     workdir: workdirOf(settings, server.settings.dataDir),
     metadata: settings.metadata,
     platform: turn.row.input?.platform ?? null,

@@ -6,7 +6,7 @@ import { now } from '../../time.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { newTurnState, type TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';
-import { emitTurn, type SessionState, updateCounters, updateRecovery, updateTurn } from './state.ts';
+import { choiceOf, emitTurn, type SessionState, updateCounters, updateRecovery, updateTurn } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 
 type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id'>>;
@@ -78,7 +78,7 @@ export function startNextTurn(session: SessionState): TurnState | undefined {
   updateTurn(session, turn, {
     status: 'running',
     started_at: now(),
-    input: input && { ...input, content: [] },
+    input: input && { ...input, content: [], choice: choiceOf(session) },
     history,
     prompt,
   });

@@ -19,6 +19,7 @@ import { handleFault } from './retries.ts';
 import { deliver, drain } from './slot.ts';
 import {
   beginActivity,
+  choiceOf,
   emit,
   endActivity,
   recordUsage,
@@ -49,12 +50,13 @@ export function askModel(session: SessionState, turn: TurnState, prompt: TurnPro
 function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): Draft {
   const { settings, server } = session;
   const [history, summary] = [historyFor(session, turn), turn.attempts.trial?.summary];
-  const owner = { ...settings, history, takesImages: prompt.limits.images };
+  const choice = choiceOf(session);
+  const owner = { ...settings, ...choice, history, takesImages: prompt.limits.images };
   const window = summary ? withSummary(prompt.window, summary) : prompt.window;
   const { request: rendered, ...marks } = render(owner, window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
   const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
-  const request = { ...rendered, model: settings.model, effort: settings.effort, tools, forbidTools: isLast };
+  const request = { ...rendered, ...choice, tools, forbidTools: isLast };
   return { type: 'writing', id: newId('msg'), request, prompt, reader: new ReplyReader(), isLast, ...marks };
 }
 

@@ -2,6 +2,7 @@ import type { CountersRow, HistoryState, Recovery, SettingsRow, TurnRow } from '
 import type { Change } from '../../db/writes.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { EventData } from '../../protocol/events.ts';
+import type { ModelChoice } from '../../protocol/sessions.ts';
 import { addUsage, type Usage } from '../../protocol/usage.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
@@ -32,6 +33,12 @@ export interface Outputs {
   readonly events: LogInput[];
   /** Null stops the effect that has the key. */
   readonly effects: Map<string, Effect | null>;
+}
+
+/** The active turn keeps the model that it started with. */
+export function choiceOf({ turn, settings }: SessionState): ModelChoice {
+  const { provider, model, effort } = turn?.row.input?.choice ?? settings;
+  return { provider, model, effort };
 }
 
 export function updateCounters(session: SessionState, fields: Partial<CountersRow>): void {

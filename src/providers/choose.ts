@@ -1,0 +1,28 @@
+import { isLoopback, type Settings } from '../config.ts';
+import type { ModelChoice } from '../protocol/sessions.ts';
+import { type AnthropicOptions, AnthropicProvider } from './anthropic/provider.ts';
+import { DEMO_MODEL, demoProvider } from './demo.ts';
+import type { Provider } from './provider.ts';
+
+/** For the models' clients. What is left out is read from the environment, as the SDKs do. */
+export interface ClientOptions {
+  anthropic?: AnthropicOptions | undefined;
+  openai?: { apiKey?: string; baseURL?: string } | undefined;
+}
+
+/** `secrets` are the credentials that no tool may be given. */
+export function createProviders(settings: Settings, clients: ClientOptions) {
+  const anthropic = new AnthropicProvider(clients.anthropic ?? {}, settings);
+  const demo = demoProvider(settings.demoSeconds);
+  const providerFor = ({ model }: ModelChoice): Provider => (model === DEMO_MODEL ? demo : anthropic);
+  return { providerFor, secrets: anthropic.secrets };
+}
+
+/** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */
+export function defaultModel({ provider, model, host }: Settings, { anthropic = {} }: ClientOptions): string {
+  if (provider === 'openai' && (model ?? DEMO_MODEL) === DEMO_MODEL)
+    throw new Error('MIDTURN_PROVIDER is "openai", so set MIDTURN_MODEL (--model) to a model that it serves.');
+  const variables = ['API_KEY', 'AUTH_TOKEN', 'BASE_URL'].map((name) => process.env[`ANTHROPIC_${name}`]?.trim());
+  const signs = [...variables, ...Object.values(anthropic)];
+  return model ?? (signs.some(Boolean) || !isLoopback(host) ? 'claude-opus-5-6' : DEMO_MODEL);
+}
