@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: ['test/browser/**'],
+    exclude: ['test/browser/**', 'test/postgres/**'],
     globalSetup: 'test/support/bundle.ts',
     maxWorkers: '100%',
     // Loading and warming up the server anew for each file would cost more than most files' tests. So files share a

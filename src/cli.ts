@@ -41,8 +41,13 @@ async function main(): Promise<number> {
       return print(await token());
     case 'backup':
       expect('FILE', 1);
+      if (settings.databaseUrl)
+        throw new Error('MIDTURN_DATABASE_URL is set, so the data is in PostgreSQL. Use `pg_dump --schema midturn`.');
       (await import('./db/open.ts')).backUp(settings.dataDir, String(words[0]));
       return print(`Copied the database to ${words[0]}`);
+    case 'copy':
+      expect('DATABASE_URL', 1);
+      return print(await (await import('./cli/copy.ts')).copy(settings, String(words[0])));
     case 'chat':
       expect('[SESSION]', 0, 1);
       await (await import('./client/terminal/chat.ts')).chat({ ...(await server()), sessionId: words[0] });

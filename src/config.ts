@@ -28,6 +28,8 @@ const origin = z
     'use origins such as https://app.example.com, or *',
   );
 
+export const isDatabaseUrl = (given: string): boolean => /^postgres(ql)?:\/\//.test(given);
+
 /** Every setting, once. `dataDir` is `MIDTURN_DATA_DIR`, `--data-dir` and an option of `createServer`. */
 const Settings = z.strictObject({
   provider: ProviderName.default('anthropic').describe('Provider of new sessions: anthropic or openai'),
@@ -42,6 +44,22 @@ const Settings = z.strictObject({
     .regex(/^[!-~]+$/, 'use printable ASCII with no spaces')
     .optional()
     .describe("The operator's bearer token; by default, made at first start"),
+  databaseUrl: z
+    .string()
+    .refine(isDatabaseUrl, 'use a URL such as postgres://user:password@host/database')
+    .optional()
+    .describe('A PostgreSQL database that several nodes share, in place of midturn.db'),
+  workspacesDir: file.optional().describe('Holds the workspaces and homes/; all nodes must share it'),
+  nodeUrl: z
+    .string()
+    .transform((given) => given.replace(/\/$/, ''))
+    .refine(
+      (given) => /^https?:\/\/[^/\s@?#]+$/.test(given) && URL.canParse(given),
+      'use a URL with no path, such as http://10.0.0.5:8787',
+    )
+    .optional()
+    .describe('Where other nodes reach this one; by default, the listening address'),
+  leaseMs: whole(200, 3_600_000).default(10_000).describe('Time after which the sessions of a silent node are taken'),
   plugins: list(z.string()).describe('Bundled names, module paths or package names, in order'),
   hookTimeoutMs: whole(1, MAX_DELAY_MS).default(5000).describe('Time allowed for each call of a plugin hook'),
   contextTokens: whole(1).optional().describe("Input size at which to compact; by default 80% of the model's window"),
@@ -57,8 +75,8 @@ const Settings = z.strictObject({
     .describe('Time that steers of new sessions wait for a call; by default, no limit'),
   onRestart: z
     .enum(['interrupt', 'resume'])
-    .default('interrupt')
-    .describe("New sessions' on_restart: interrupt or resume"),
+    .optional()
+    .describe("New sessions' on_restart: interrupt, or resume, which is the default on PostgreSQL"),
   shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
   synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
   logLevel: z
@@ -89,7 +107,7 @@ const Settings = z.strictObject({
   demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
 });
 
-export type Settings = z.output<typeof Settings>;
+export type Settings = z.output<typeof Settings> & { onRestart: 'interrupt' | 'resume' };
 export type SettingsInput = z.input<typeof Settings>;
 
 const wordsOf = (key: string) => key.split(/(?=[A-Z])/);
@@ -111,7 +129,10 @@ export function gatherSettings(flags: Record<string, unknown>, env: NodeJS.Proce
 
 export function parseSettings(given: SettingsInput): Settings {
   const result = Settings.safeParse(given);
-  if (result.success) return result.data;
+  if (result.success) {
+    const { onRestart = result.data.databaseUrl ? 'resume' : 'interrupt' } = result.data;
+    return { ...result.data, onRestart };
+  }
   const faults = result.error.issues.map(({ path: [key], message }) =>
     typeof key === 'string' ? `Bad ${variableOf(key)} (--${flagOf(key)}): ${message}` : message,
   );

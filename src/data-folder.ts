@@ -9,17 +9,29 @@ export function prepareDataFolder(dataDir: string): string {
   try {
     if (isShared(dataDir))
       throw new Error('other users can enter it, and it holds other files. Name a folder of its own.');
-    for (const name of ['workspaces', 'homes']) {
-      fs.mkdirSync(path.join(dataDir, name), { recursive: true, mode: 0o700 });
-      // The sandbox hides the data folder, and would not know to hide the place that a link leads to.
-      if (fs.lstatSync(path.join(dataDir, name)).isSymbolicLink())
-        throw new Error(`${name} is a link. Mount the disk there instead.`);
-    }
+    for (const name of ['workspaces', 'homes']) makeInside(dataDir, name);
     if (fs.statSync(dataDir).mode & 0o077) fs.chmodSync(dataDir, 0o700);
     return fs.realpathSync(dataDir);
   } catch (error) {
     throw new Error(`Cannot use the data folder ${dataDir} (MIDTURN_DATA_DIR): ${messageOf(error)}`);
   }
+}
+
+/** Makes `MIDTURN_WORKSPACES_DIR` if need be, and gives its real path. */
+export function prepareWorkspacesFolder(folder: string): string {
+  try {
+    makeInside(folder, 'homes');
+    return fs.realpathSync(folder);
+  } catch (error) {
+    throw new Error(`Cannot use the folder ${folder} (MIDTURN_WORKSPACES_DIR): ${messageOf(error)}`);
+  }
+}
+
+function makeInside(folder: string, name: string): void {
+  fs.mkdirSync(path.join(folder, name), { recursive: true, mode: 0o700 });
+  // The sandbox hides the server's folders, and would not know to hide the place that a link leads to.
+  if (fs.lstatSync(path.join(folder, name)).isSymbolicLink())
+    throw new Error(`${name} is a link. Mount the disk there instead.`);
 }
 
 /** Closing a folder such as /tmp or /srv to other users would lock them out of their own files. */
@@ -31,8 +43,9 @@ function isShared(dataDir: string): boolean {
 }
 
 /** The token that was set, or else the one that the data folder keeps, which is made when it is first needed. */
-export function operatorToken({ token, dataDir }: Pick<Settings, 'token' | 'dataDir'>): string {
+export function operatorToken({ token, dataDir, databaseUrl }: Settings): string {
   if (token) return token;
+  if (databaseUrl) throw new Error('MIDTURN_DATABASE_URL is set, so set MIDTURN_TOKEN too, to the same on every node.');
   const file = path.join(prepareDataFolder(dataDir), 'token');
   if (!fs.existsSync(file)) fs.writeFileSync(file, `${newSecret()}\n`, { mode: 0o600, flag: 'wx' });
   const kept = fs.readFileSync(file, 'utf8').trim();

@@ -3,9 +3,7 @@ import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
 import { parseSettings } from './config.ts';
-import { operatorToken, prepareDataFolder } from './data-folder.ts';
-import { lockDataFolder, openDatabase } from './db/open.ts';
-import { SqliteStore } from './db/sqlite-store.ts';
+import { operatorToken, prepareDataFolder, prepareWorkspacesFolder } from './data-folder.ts';
 import type { Store } from './db/store.ts';
 import type { Server, ServerOptions } from './embedding.ts';
 import { createLogger, logEvent } from './log.ts';
@@ -14,8 +12,8 @@ import { PluginHost } from './plugins/host.ts';
 import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
-import { Idempotency } from './routes/idempotency.ts';
 import { listen } from './routes/listen.ts';
+import { openStorage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
 
@@ -36,18 +34,21 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
     for (const close of closers.splice(0).reverse()) await close();
   };
   try {
-    const { store, token, ...services } = await assemble(options, hosting, closers);
+    const { store, node, leftOpen, token, ...services } = await assemble(options, hosting, closers);
     const { agent, settings } = services;
     const listener = getRequestListener(createApp(services).fetch, { overrideGlobalObjects: !!hosting.ownsProcess });
-    const { url, stop } = await listen(listener, settings);
+    const { url, stop } = await listen(node?.listener(listener) ?? listener, settings);
     closers.push(stop);
 
     const grace = new AbortController();
     closers.push(async () => {
       const timer = setTimeout(() => grace.abort(), settings.shutdownGraceMs);
+      node?.stopTakingWork();
       await agent.close(grace.signal).finally(() => clearTimeout(timer));
+      await node?.leave();
     });
-    await agent.start();
+    await node?.join(url);
+    if (leftOpen) await agent.recover(leftOpen);
     const purge = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
     const purging = setInterval(purge, 600_000).unref();
     closers.push(() => clearInterval(purging));
@@ -70,24 +71,37 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const { plugins: wanted, tools = [], anthropic, openai, ...given } = options;
   const clients = { anthropic, openai };
   const parsed = parseSettings({ ...given, plugins: typeof wanted === 'string' ? wanted : [] });
-  const settings = { ...parsed, dataDir: prepareDataFolder(parsed.dataDir), model: defaultModel(parsed, clients) };
+  const workspacesDir = parsed.workspacesDir && prepareWorkspacesFolder(parsed.workspacesDir);
+  const settings = {
+    ...parsed,
+    dataDir: prepareDataFolder(parsed.dataDir),
+    workspacesDir,
+    model: defaultModel(parsed, clients),
+  };
   const log = createLogger(settings.logLevel);
   const metrics = new Metrics();
-  closers.push(lockDataFolder(settings.dataDir));
-  const db = openDatabase(settings.dataDir, settings.synchronous);
-  const sqlite = new SqliteStore(db, log, () => metrics.commitFailures.inc());
-  closers.push(() => sqlite.close());
-  const store = wrapStore?.(sqlite) ?? sqlite;
+  const storage = await openStorage({
+    settings,
+    log,
+    onCommitFailure: () => metrics.commitFailures.inc(),
+    onClose: (close) => closers.push(close),
+  });
+  const { node, leftOpen } = storage;
+  const store = wrapStore?.(storage.store) ?? storage.store;
 
   const token = operatorToken(settings);
   const { providerFor, secrets } = createProviders(settings, clients);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
-  const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], { db });
+  const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], storage);
   for (const { name, hooks } of loaded) metrics.addPlugin(name, Object.keys(hooks ?? {}));
   const onFailure = (failure: object) => metrics.hookFailures.inc({ ...failure });
   const plugins = new PluginHost(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
-  const { toolbox, close } = await gatherTools(settings, { own, secrets: [token, ...secrets], log });
+  const { toolbox, close } = await gatherTools(settings, {
+    own,
+    secrets: [token, ...secrets, ...storage.secrets],
+    log,
+  });
   closers.push(close);
 
   const hub = new Hub((event) => {
@@ -96,11 +110,14 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
     plugins.notify(event);
   });
 
-  const agent = new Agent({ settings, log, store, hub, providerFor, toolbox, plugins, draining: false });
+  const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
+  const agent = new Agent(
+    { settings, log, store, hub, providerFor, toolbox, plugins, cluster: node, draining: false },
+    node && ((sessions) => node.attach({ ...sessions, hub, tokens })),
+  );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => agent.runningJobs);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  const [tokens, idempotency] = [new AccessTokens(store, token), new Idempotency(store.read)];
-  return { agent, tokens, idempotency, metrics, settings, log, store, token };
+  return { agent, tokens, metrics, settings, log, store, node, leftOpen, token };
 }

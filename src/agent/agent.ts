@@ -1,27 +1,43 @@
-import type { SettingsRow } from '../db/schema.ts';
+import type { LeftOpen } from '../db/open-work.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
-import { messageOf } from '../protocol/text.ts';
-import { removeWorkspace } from '../tools/workspace.ts';
-import { admitCommand, type Lookups } from './admission/commands.ts';
-import { type NewSession, prepareFork, prepareSession } from './admission/new-session.ts';
-import type { Command, RequestKey } from './command.ts';
+import { discardWorkspace, type NewSession, prepareFork, prepareSession } from './admission/new-session.ts';
+import type { Changed, Command, RequestKey } from './command.ts';
+import { Idempotency } from './idempotency.ts';
+import { LocalOwner, type Owner } from './owner.ts';
 import { Queries } from './queries.ts';
-import { type Runtime, refuseIfDraining } from './runtime.ts';
+import { type Runtime, refuseIfDraining, shuttingDown } from './runtime.ts';
 import { Registry } from './session/registry.ts';
 
-export type { Command, RequestKey };
+export type { Changed, Command, RequestKey };
 
-/** The one door to the sessions. A change resolves once it is committed, with the id of what it made or changed. */
+/** This server's own sessions. */
+export interface Sessions {
+  local: Owner;
+  registry: Registry;
+  read: Queries;
+}
+
+/** The one door to the sessions. A change resolves once it is committed. */
 export class Agent {
   readonly read: Queries;
+  readonly owner: Owner;
   readonly #runtime: Runtime;
   readonly #registry: Registry;
+  readonly #keys: Idempotency;
 
-  constructor(runtime: Runtime) {
+  /** `share` lets other nodes reach this one's sessions, and gives an owner that reaches theirs too. */
+  constructor(runtime: Runtime, share?: (sessions: Sessions) => Owner) {
     this.#runtime = runtime;
     this.#registry = new Registry(runtime);
+    this.#keys = new Idempotency(runtime.store);
     this.read = new Queries(runtime, this.#registry);
+    const local = new LocalOwner(runtime, this.#registry, this.read, this.#keys);
+    this.owner = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
+  }
+
+  get node(): string | null {
+    return this.#runtime.cluster?.node ?? null;
   }
 
   get liveSessions(): number {
@@ -33,53 +49,31 @@ export class Agent {
   }
 
   /** Takes ownership of the sessions in which the last server left work. Those that only wait do not delay the start. */
-  async start(): Promise<void> {
-    const { read } = this.#runtime.store;
-    const waiting = new Set(await read.sessionsThatOnlyWait());
-    const others = (await read.sessionsWithOpenWork()).filter((id) => !waiting.has(id));
-    await Promise.all(others.map(async (id) => (await this.#registry.own(id)).journal.tryCommitted()));
-    void this.#registry.ownInTurn([...waiting]);
+  async recover({ waiting, others }: LeftOpen): Promise<void> {
+    const recover = (id: string) => this.#registry.use(id, async ({ own }) => (await own()).journal.tryCommitted());
+    await Promise.all(others.map(recover));
+    void this.#registry.ownInTurn(waiting);
   }
 
-  /** Lets running turns go on until they end or `grace` aborts, and then lets plugins hear of it. */
+  /** Lets running turns go on until they end, are handed over or `grace` aborts, and then lets plugins hear of it. */
   async close(grace: AbortSignal): Promise<void> {
     await this.#registry.close(grace);
     await this.#runtime.plugins.notified();
   }
 
-  async create(fields: CreateSession, key?: RequestKey): Promise<string> {
-    this.refuseIfDraining();
-    return this.#add(await prepareSession(this.#runtime, fields), key);
+  create(fields: CreateSession, key?: RequestKey): Promise<Changed> {
+    return this.#add(() => prepareSession(this.#runtime, fields), key);
   }
 
-  async fork(id: string, fields: ForkSession, key?: RequestKey): Promise<string> {
-    this.refuseIfDraining();
-    return this.#add(await prepareFork(this.#runtime, id, fields), key);
+  fork(id: string, fields: ForkSession, key?: RequestKey): Promise<Changed> {
+    return this.#add(() => prepareFork(this.#runtime, id, fields), key);
   }
 
-  async send(id: string, command: Command, key?: RequestKey): Promise<string> {
-    const lookups: Lookups = {
-      settings: await this.read.settings(id),
-      isPersisted: async (steerId) => (await this.read.steer(id, steerId)).persist,
-      activeSteers: () => this.#registry.peek(id)?.steers?.values() ?? [],
-    };
-    const admitted = await admitCommand(this.#runtime, lookups, command);
-    const session = await this.#registry.own(id);
-    const changed = session.send(admitted, key);
-    await session.journal.committed();
-    if (changed === undefined) throw await this.#refusalFor(id, command);
-    if (command.type === 'forget_steer') await this.#runtime.store.scrub();
-    return changed;
-  }
-
-  async delete(id: string): Promise<void> {
-    const { settings } = await this.#registry.delete(id);
-    await this.#runtime.store.scrub();
-    await this.#removeWorkspace(settings);
-  }
-
-  refuseIfDraining(): void {
-    refuseIfDraining(this.#runtime);
+  /** Tells a load balancer to send its requests elsewhere. */
+  refuseIfUnhealthy(): void {
+    const { draining, cluster } = this.#runtime;
+    if (draining) throw shuttingDown();
+    if (cluster?.isLeased === false) throw new Refusal('unavailable', 'This node cannot reach its database.');
   }
 
   /** Whoever can instruct a session that has bash and no sandbox has the server's OS user. */
@@ -93,41 +87,17 @@ export class Agent {
     );
   }
 
-  async #add({ changes, ...rows }: NewSession, key: RequestKey | undefined): Promise<string> {
-    const session = this.#registry.add(rows);
-    session.create(changes, key);
-    if (!(await session.journal.tryCommitted())) await this.#removeWorkspace(rows.settings);
-    await session.journal.committed();
-    return session.id;
-  }
-
-  async #removeWorkspace(session: SettingsRow): Promise<void> {
-    await removeWorkspace(session, this.#runtime.settings.dataDir).catch((error) => {
-      this.#runtime.log.warn({ session_id: session.id, error: messageOf(error) }, 'could not remove a workspace');
+  #add(prepare: () => Promise<NewSession>, key: RequestKey | undefined): Promise<Changed> {
+    return this.#keys.once(key, async () => {
+      refuseIfDraining(this.#runtime);
+      const { changes, ...rows } = await prepare();
+      const session = this.#registry.add(rows);
+      session.create(changes, key);
+      // A commit that fails on its way back has taken effect.
+      const mayExist = (await session.journal.tryCommitted()) || (await this.#runtime.store.read.session(session.id));
+      if (!mayExist) await discardWorkspace(this.#runtime, rows.settings);
+      await session.journal.committed();
+      return session.id;
     });
-  }
-
-  /** A session knows only what can still change. The store says what became of the rest, or that it never existed. */
-  async #refusalFor(id: string, command: Command): Promise<Refusal> {
-    if ('steer_id' in command) {
-      const steer = await this.read.steer(id, command.steer_id);
-      const detail = `The steer is ${steer.status}, so it cannot change. Send another.`;
-      return new Refusal('steer_not_pending', detail, { steer });
-    }
-    if ('job_id' in command) {
-      const { status } = await this.read.job(id, command.job_id);
-      return new Refusal('job_not_running', `The job has ended (${status}), so there is nothing to kill.`);
-    }
-    if ('call_id' in command) {
-      const { outcome } = await this.read.call(id, command.call_id);
-      const answer = command.type === 'approve' ? 'approval' : 'result';
-      const state =
-        outcome && outcome !== 'background' ? `has finished (${outcome})` : `is not waiting for its ${answer}`;
-      const detail = `The call ${state}. The turn's waiting_for lists those that wait.`;
-      return new Refusal('tool_call_not_waiting', detail, outcome ? { outcome } : {});
-    }
-    const { status } = await this.read.turn(id, 'turn_id' in command ? command.turn_id : '');
-    const detail = `The turn is ${status}. Only a queued one can be cancelled; interrupt an active one.`;
-    return new Refusal('turn_not_queued', detail);
   }
 }

@@ -29,3 +29,9 @@ export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[] }
 
 /** An idempotency key, to be stored in the same commit as the change that it stands for. */
 export type RequestKey = Omit<IdempotencyRow, 'resource_id'>;
+
+/** The id of what a request made or changed, and whether an earlier one with its key did so. */
+export interface Changed {
+  id: string;
+  replayed: boolean;
+}

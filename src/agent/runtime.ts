@@ -7,6 +7,7 @@ import type { ModelChoice } from '../protocol/sessions.ts';
 import type { Provider } from '../providers/provider.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
 import type { Hub } from './events/hub.ts';
+import type { Membership } from './membership.ts';
 
 /** What all the sessions of a server share. */
 export interface Runtime {
@@ -17,10 +18,22 @@ export interface Runtime {
   readonly toolbox: Toolbox;
   readonly plugins: PluginHost;
   providerFor(choice: ModelChoice): Provider;
-  /** Set at shutdown. Running turns go on, and no other starts. */
+  /** Undefined on SQLite, where every session is this server's. */
+  readonly cluster?: Membership | undefined;
+  /** Set at shutdown. Running turns go on or are handed over, and no other starts here. */
   draining: boolean;
 }
 
-export function refuseIfDraining({ draining }: Pick<Runtime, 'draining'>): void {
-  if (draining) throw new Refusal('unavailable', 'The server is shutting down. Try again shortly.');
+type Leaving = Pick<Runtime, 'draining' | 'cluster'>;
+
+/** The node that takes over, if this one is shutting down and there is one. */
+export const successorOf = ({ draining, cluster }: Leaving): string | undefined =>
+  draining ? cluster?.successor() : undefined;
+
+export const shuttingDown = (): Refusal =>
+  new Refusal('unavailable', 'The server is shutting down. Try again shortly.');
+
+/** Refuses new work that nobody would do. */
+export function refuseIfDraining(server: Leaving): void {
+  if (server.draining && !successorOf(server)) throw shuttingDown();
 }

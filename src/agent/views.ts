@@ -25,10 +25,19 @@ function view<Wire extends object, First extends object, Second extends object>(
 }
 
 export function sessionView({ settings, counters }: SessionRows, server: Runtime): Session {
-  const { status, active_turn_id, usage, updated_at, last_event } = counters;
-  const [workdir, { sandboxed }] = [workdirOf(settings, server.settings.dataDir), server.toolbox];
+  const { status, active_turn_id, usage, updated_at, last_event, node } = counters;
+  const [workdir, { sandboxed }] = [workdirOf(settings, server.settings), server.toolbox];
   const last_event_id = String(last_event);
-  return view(Session, settings, { status, active_turn_id, usage, updated_at, workdir, sandboxed, last_event_id });
+  return view(Session, settings, {
+    status,
+    active_turn_id,
+    usage,
+    updated_at,
+    workdir,
+    sandboxed,
+    last_event_id,
+    node,
+  });
 }
 
 export const wordsView = (content: InputBlock[] | null | undefined): Pick<Steer, 'text' | 'content'> =>

@@ -14,10 +14,12 @@ export type Bearer = 'operator' | TokenRow;
 export class AccessTokens {
   readonly #store: Store;
   readonly #operator: Buffer;
+  readonly #onRevoked: (() => Promise<void>) | undefined;
   /** How to end each stream or wait that is open on a scoped token. */
   readonly #connections = new Set<{ id: string; end(): void }>();
 
-  constructor(store: Store, operatorToken: string) {
+  constructor(store: Store, operatorToken: string, onRevoked?: () => Promise<void>) {
+    this.#onRevoked = onRevoked;
     this.#store = store;
     this.#operator = Buffer.from(digest(operatorToken));
   }
@@ -41,9 +43,20 @@ export class AccessTokens {
   }
 
   async revoke(sessionId: string | null, id: string): Promise<void> {
-    if ((await this.#store.read.tokenById(id))?.session_id !== sessionId) notFound('token', id);
+    if ((await this.#store.read.tokensById([id]))[0]?.session_id !== sessionId) notFound('token', id);
     await this.#store.commit([{ type: 'delete_token', id }]);
     for (const connection of this.#connections) if (connection.id === id) connection.end();
+    await this.#onRevoked?.();
+  }
+
+  /** Ends the streams and waits whose token another node has revoked. */
+  async recheck(): Promise<void> {
+    const connections = [...this.#connections];
+    if (connections.length === 0) return;
+    const rows = await this.#store.read.tokensById([...new Set(connections.map(({ id }) => id))]);
+    const valid = new Set(rows.map(({ id }) => id));
+    for (const connection of connections)
+      if (!valid.has(connection.id) && this.#connections.has(connection)) connection.end();
   }
 
   /** Calls `end` when the bearer's token is revoked or expires, unless the returned function is called first. */
@@ -58,7 +71,7 @@ export class AccessTokens {
     arm();
     this.#connections.add(connection);
     // It may have been revoked while its request was being read.
-    this.#store.read.tokenById(bearer.id).then((row) => row || !this.#connections.has(connection) || end(), end);
+    this.#store.read.tokensById([bearer.id]).then(([row]) => row || !this.#connections.has(connection) || end(), end);
     return () => {
       clearTimeout(timer);
       this.#connections.delete(connection);

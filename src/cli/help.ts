@@ -6,6 +6,7 @@ Commands:
   midturn serve                   Run the server
   midturn token                   Print the operator's token
   midturn backup FILE             Copy the database, even while a server is using it
+  midturn copy DATABASE_URL       Copy a stopped data folder into an empty PostgreSQL database
   midturn chat [SESSION]          Talk to a new or existing session
   midturn steer SESSION "text"    Steer a session, and print the receipt
   midturn --help, --version

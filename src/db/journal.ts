@@ -1,5 +1,5 @@
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
-import type { Store } from './store.ts';
+import type { Fence, Store } from './store.ts';
 import type { Change } from './writes.ts';
 
 let sharedWait: Promise<void> | undefined;
@@ -26,6 +26,8 @@ function keyOf(change: Change): unknown {
 export class Journal {
   readonly #store: Store;
   readonly #onFailure: () => void;
+  /** Set while the journal is clean, by the node that has claimed the session. */
+  fence: Fence | undefined;
   #batch: Map<unknown, Change> | undefined;
   #uncommittedBatches = 0;
   #committed = Promise.resolve();
@@ -74,7 +76,7 @@ export class Journal {
     await timeToSend();
     this.#batch = undefined;
     try {
-      await this.#store.commit([...batch.values()]);
+      await this.#store.commit([...batch.values()], this.fence);
     } catch (error) {
       this.#onFailure();
       throw error;

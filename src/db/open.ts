@@ -70,10 +70,16 @@ export function lockDataFolder(dataDir: string): () => void {
   return () => lock.close();
 }
 
-/** Copies one consistent state of the database, whether or not a server is writing to it. */
-export function backUp(dataDir: string, target: string): void {
+/** The file of a database that has to exist. */
+export function findDatabase(dataDir: string): string {
   const file = databaseIn(dataDir);
   if (!fs.existsSync(file)) throw new Error(`There is no database at ${file}. Check MIDTURN_DATA_DIR.`);
+  return file;
+}
+
+/** Copies one consistent state of the database, whether or not a server is writing to it. */
+export function backUp(dataDir: string, target: string): void {
+  const file = findDatabase(dataDir);
   if (fs.existsSync(target)) throw new Error(`${target} exists already. Name a new file.`);
   // A copy that fails halfway must not be mistaken for a backup.
   const partial = `${target}.${process.pid}.partial`;

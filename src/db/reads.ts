@@ -12,6 +12,7 @@ import {
   isNotNull,
   isNull,
   lt,
+  lte,
   ne,
   sql,
 } from 'drizzle-orm';
@@ -20,50 +21,47 @@ import type { Block } from '../protocol/content.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import { textOf } from '../protocol/text.ts';
-import type { Database } from './open.ts';
-import * as schema from './schema.ts';
+import type { Dialect } from './dialect.ts';
+import type { SessionRows, SteerRow, TurnRow } from './schema.ts';
 
-const { calls, counters, events, idempotencyKeys, jobs, messages, sessions, steers, summaries, tokens, turns } = schema;
-
-const [id, session] = [sql.placeholder('id'), sql.placeholder('session')];
-
-const byId = (table: typeof turns | typeof steers) => and(eq(table.id, id), eq(table.session_id, session));
-const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
-const isUntold = isNull(jobs.told_at);
-const inRange = ({ session_id, position }: typeof messages | typeof events) =>
-  and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
-
-const selectSessions = (db: Database) =>
+const selectSessions = ({ db, tables: { sessions, counters } }: Dialect) =>
   db.select({ settings: sessions, counters }).from(counters).innerJoin(sessions, eq(sessions.id, counters.session_id));
 
-const selectTurns = (db: Database) =>
+const selectTurns = ({ db, tables: { turns, messages } }: Dialect) =>
   db
     .select({ turn: turns, reply: messages.content })
     .from(turns)
     .leftJoin(messages, and(eq(messages.session_id, turns.session_id), eq(messages.position, turns.reply)));
 
-function withOutput({ turn, reply }: { turn: typeof turns.$inferSelect; reply: Block[] | null }): schema.TurnRow {
+function withOutput({ turn, reply }: { turn: Omit<TurnRow, 'output'>; reply: Block[] | null }): TurnRow {
   return { ...turn, output: turn.steps > 0 ? textOf(reply ?? []) : null };
 }
 
-/** The reads on the path of a request or a turn. */
-const prepareReads = (db: Database) => ({
-  session: selectSessions(db).where(eq(counters.session_id, id)).prepare(),
-  counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
-  turn: selectTurns(db).where(byId(turns)).prepare(),
-  openTurns: selectTurns(db).where(isOpen).prepare(),
-  steer: db.select().from(steers).where(byId(steers)).prepare(),
-  messages: db.select().from(messages).where(inRange(messages)).orderBy(messages.position).prepare(),
-  events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
-  callsOfReply: db
-    .select()
-    .from(calls)
-    .where(and(eq(calls.session_id, session), eq(calls.reply, id)))
-    .orderBy(calls.place)
-    .prepare(),
-  token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
-  idempotencyKey: db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id)).prepare(),
-});
+/** The reads on the path of a request or a turn. With no names, PostgreSQL keeps nothing on the connection. */
+function prepareReads(dialect: Dialect) {
+  const { db, tables } = dialect;
+  const { calls, counters, events, idempotencyKeys, messages, steers, tokens, turns } = tables;
+  // An id may be any text from a URL, so it is encoded as a column's text is.
+  const text = (name: string) => sql`${sql.param(sql.placeholder(name), turns.id)}`;
+  const [id, session] = [text('id'), text('session')];
+  const byId = (table: typeof turns | typeof steers) => and(eq(table.id, id), eq(table.session_id, session));
+  const inRange = ({ session_id, position }: typeof messages | typeof events) =>
+    and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
+  const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
+  const ofReply = and(eq(calls.session_id, session), eq(calls.reply, sql.placeholder('reply')));
+  return {
+    session: selectSessions(dialect).where(eq(counters.session_id, id)).prepare(),
+    counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
+    turn: selectTurns(dialect).where(byId(turns)).prepare(),
+    openTurns: selectTurns(dialect).where(isOpen).prepare(),
+    steer: db.select().from(steers).where(byId(steers)).prepare(),
+    messages: db.select().from(messages).where(inRange(messages)).orderBy(messages.position).prepare(),
+    events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
+    callsOfReply: db.select().from(calls).where(ofReply).orderBy(calls.place).prepare(),
+    token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
+    idempotencyKey: db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id)).prepare(),
+  };
+}
 
 /** Narrows a query to one page and one row more, which tells whether there is a next. */
 function paged<Query extends SQLiteSelect>(query: Query, key: SQLiteColumn, filter: SQL | undefined, list: ListQuery) {
@@ -80,119 +78,114 @@ function pageOf<Row>(rows: Row[], { limit }: ListQuery, keyOf: (row: Row) => num
   return { data: rows.slice(0, limit), next_cursor: last ? String(keyOf(last)) : null };
 }
 
+const first = async <Row>(rows: PromiseLike<Row[]>): Promise<Row | undefined> => (await rows)[0];
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
 export type Reads = ReturnType<typeof createReads>;
 
 /** Reads of committed rows. */
-export function createReads(db: Database) {
-  const prepared = prepareReads(db);
+export function createReads(dialect: Dialect) {
+  const { db, tables } = dialect;
+  const { calls, counters, events, jobs, messages, steers, summaries, tokens, turns } = tables;
+  const prepared = prepareReads(dialect);
   const rows = <Table extends SQLiteTable>(table: Table, ...filters: SQL[]) =>
     db
       .select()
       .from(table)
       .where(and(...filters));
   return {
-    session: async (id: string): Promise<schema.SessionRows | undefined> => prepared.session.get({ id }),
-    async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<schema.SessionRows>> {
-      const page = paged(selectSessions(db).$dynamic(), counters.seq, status && eq(counters.status, status), list);
-      return pageOf(page.all(), list, (row) => row.counters.seq);
-    },
-    async sessionsWithOpenWork() {
-      const withJobs = db
-        .select({ id: jobs.session_id })
-        .from(jobs)
-        .where(and(isUntold, eq(jobs.status, 'running')));
-      const withTurns = db.select({ id: turns.session_id }).from(turns).where(isNull(turns.ended_at));
-      return [...new Set([...withTurns.all(), ...withJobs.all()].map((row) => row.id))];
-    },
-    /** Those whose turn waits or is paused, and will look just the same once it has been recovered. */
-    async sessionsThatOnlyWait() {
-      const found = db.all<{ id: string }>(sql`
-        select s.id from session_counters c join sessions s on s.id = c.session_id
-        where c.status in ('waiting', 'paused') and s.on_restart = 'resume'
-          and not exists (select 1 from steers where session_id = s.id and turn_id = c.active_turn_id and not persist)
-          and not exists (select 1 from jobs where session_id = s.id and told_at is null and deadline is null)
-          and not exists (select 1 from turns where session_id = s.id and ended_at is null
-            and (draft_id is not null or input ->> 'has_additions'))`);
-      return found.map(({ id }) => id);
+    session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
+    async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<SessionRows>> {
+      const page = paged(selectSessions(dialect).$dynamic(), counters.seq, status && eq(counters.status, status), list);
+      return pageOf(await page, list, (row) => row.counters.seq);
     },
 
-    turn: async (session: string, id: string) => prepared.turn.all({ session, id }).map(withOutput)[0],
+    turn: async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0],
     async turns(session: string, list: ListQuery) {
-      const page = paged(selectTurns(db).$dynamic(), turns.position, eq(turns.session_id, session), list);
-      return pageOf(page.all().map(withOutput), list, positionOf);
+      const page = await paged(selectTurns(dialect).$dynamic(), turns.position, eq(turns.session_id, session), list);
+      return pageOf(page.map(withOutput), list, positionOf);
     },
-    openTurns: async (session: string) => prepared.openTurns.all({ session }).map(withOutput).sort(byPosition),
+    openTurns: async (session: string) =>
+      (await prepared.openTurns.execute({ session })).map(withOutput).sort(byPosition),
     /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
-    lastEndedTurn: async (session: string) =>
-      rows(turns, eq(turns.session_id, session), isNotNull(turns.ended_at), isNotNull(turns.history))
-        .orderBy(sql`${turns.history} ->> 'length' desc`, desc(turns.ended_at))
-        .limit(1)
-        .get(),
+    lastEndedTurn: (session: string) =>
+      first(
+        db
+          .select({ history: turns.history })
+          .from(events)
+          .innerJoin(turns, eq(turns.id, events.turn_id))
+          .where(and(eq(events.session_id, session), eq(events.type, 'turn.ended'), isNotNull(turns.history)))
+          .orderBy(desc(events.position))
+          .limit(1),
+      ),
 
-    steer: async (session: string, id: string) => prepared.steer.get({ session, id }),
+    steer: (session: string, id: string) => first(prepared.steer.execute({ session, id })),
     async steers(session: string, list: ListQuery) {
       const page = paged(db.select().from(steers).$dynamic(), steers.position, eq(steers.session_id, session), list);
-      return pageOf(page.all(), list, positionOf);
+      return pageOf(await page, list, positionOf);
     },
     steersOfTurn: async (session: string, turn: string) =>
-      rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted'))
-        .orderBy(steers.position)
-        .all(),
+      rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted')).orderBy(
+        steers.position,
+      ),
     /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
-    async persistedSteers(session: string): Promise<schema.SteerRow[]> {
+    async persistedSteers(session: string): Promise<SteerRow[]> {
       const reached = inArray(steers.status, ['delivered', 'promoted']);
-      return db
+      const found = await db
         .select({ steer: steers, prompt: turns.prompt })
         .from(steers)
         .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
         .where(and(eq(steers.session_id, session), isNotNull(steers.content), reached))
-        .orderBy(steers.position)
-        .all()
+        .orderBy(steers.position);
+      return found
         .map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }))
         .filter((steer) => steer.anchor !== null);
     },
 
-    message: async (session: string, at: number) => prepared.messages.get({ session, from: at, to: at }),
-    messagesBetween: async (session: string, from: number, to: number) => prepared.messages.all({ session, from, to }),
+    message: (session: string, at: number) => first(prepared.messages.execute({ session, from: at, to: at })),
+    messagesBetween: async (session: string, from: number, to: number) =>
+      prepared.messages.execute({ session, from, to }),
     /** A page of messages with the event to follow on from, both of one commit. */
     async messages(id: string, list: ListQuery) {
-      const owner = prepared.counters.get({ id });
-      const page = paged(db.select().from(messages).$dynamic(), messages.position, eq(messages.session_id, id), list);
-      return owner && { ...pageOf(page.all(), list, positionOf), quiet_event: owner.quiet_event };
+      const owner = await first(prepared.counters.execute({ id }));
+      if (!owner) return undefined;
+      const counted = and(eq(messages.session_id, id), lte(messages.position, owner.history.length));
+      const page = await paged(db.select().from(messages).$dynamic(), messages.position, counted, list);
+      return { ...pageOf(page, list, positionOf), quiet_event: owner.quiet_event };
     },
-    summary: async (session: string, through: number) =>
-      rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through)).get(),
+    summary: (session: string, through: number) =>
+      first(rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through))),
 
-    call: async (session: string, id: string) =>
-      rows(calls, eq(calls.session_id, session), eq(calls.call_id, id)).get(),
+    call: (session: string, id: string) => first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id))),
     async callIds(session: string) {
-      const found = db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
-      return found.all().map(({ id }) => id);
+      const found = await db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
+      return found.map(({ id }) => id);
     },
-    callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.all({ session, id: reply }),
+    callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.execute({ session, reply }),
 
-    job: async (session: string, id: string) => rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id)).get(),
+    job: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id))),
     async jobs(session: string, list: ListQuery) {
       const { output: _output, unread: _unread, ...rest } = getTableColumns(jobs);
       const page = paged(db.select(rest).from(jobs).$dynamic(), jobs.position, eq(jobs.session_id, session), list);
-      return pageOf(page.all(), list, positionOf);
+      return pageOf(await page, list, positionOf);
     },
+    jobsThrough: async (session: string, reply: number) =>
+      rows(jobs, eq(jobs.session_id, session), lte(jobs.reply, reply)),
     /** Those that are running, and those whose end the model has yet to hear of. */
-    untoldJobs: async (session: string) => rows(jobs, eq(jobs.session_id, session), isUntold).all().sort(byPosition),
+    untoldJobs: async (session: string) =>
+      (await rows(jobs, eq(jobs.session_id, session), isNull(jobs.told_at))).sort(byPosition),
     async notices(session: string, from: number) {
       const wanted = and(eq(jobs.session_id, session), isNotNull(jobs.after_steer), gte(jobs.told_at, from));
       const { id, status, is_unknown, told_at, after_steer } = jobs;
       const found = db.select({ id, status, is_unknown, told_at, after_steer }).from(jobs).where(wanted);
-      return found.orderBy(jobs.ended_at, jobs.position).all();
+      return found.orderBy(jobs.ended_at, jobs.position);
     },
 
-    eventsBetween: async (session: string, from: number, to: number) => prepared.events.all({ session, from, to }),
+    eventsBetween: async (session: string, from: number, to: number) => prepared.events.execute({ session, from, to }),
 
-    token: async (hash: string) => prepared.token.get({ id: hash }),
-    tokenById: async (id: string) => rows(tokens, eq(tokens.id, id)).get(),
-    idempotencyKey: async (key: string) => prepared.idempotencyKey.get({ id: key }),
+    token: (hash: string) => first(prepared.token.execute({ id: hash })),
+    tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
+    idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
   };
 }

@@ -106,6 +106,9 @@ export const counters = sqliteTable(
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
     updated_at: text().notNull(),
+    /** On PostgreSQL: the node that owns the session, and how often one has claimed it. */
+    node: text(),
+    epoch: integer().notNull().default(0),
   },
   (table) => [index('sessions_by_status').on(table.status)],
 );
@@ -353,6 +356,21 @@ export const idempotencyKeys = sqliteTable(
   },
   (table) => [index('idempotency_keys_by_expiry').on(table.expires_at)],
 );
+
+export const tables = {
+  sessions,
+  counters,
+  turns,
+  messages,
+  summaries,
+  steers,
+  calls,
+  jobs,
+  events,
+  tokens,
+  idempotencyKeys,
+};
+export type Tables = typeof tables;
 
 /** A row is never edited, so it can be shared with a commit in flight. A change makes a new one. */
 type Row<Table extends { $inferSelect: object }> = Readonly<Omit<Table['$inferSelect'], 'seq'>>;

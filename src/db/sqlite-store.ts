@@ -1,11 +1,14 @@
+import { getTableColumns, sql } from 'drizzle-orm';
+import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { finishErasures } from './erasures.ts';
 import type { Database } from './open.ts';
 import { createReads, type Reads } from './reads.ts';
+import { tables } from './schema.ts';
 import type { Store } from './store.ts';
-import { type Change, prepareWrites } from './writes.ts';
+import { type Change, SAVES, type Save, statementsOf } from './writes.ts';
 
 const SCRUB_RETRY_MS = 10_000;
 
@@ -15,7 +18,34 @@ interface Commit {
   reject(error: Refusal): void;
 }
 
-/** The store on SQLite. Commits that are asked for at the same moment share one transaction. */
+function prepareSave(db: Database, { table: name, key, fixed = [] }: Save) {
+  const table: SQLiteTable = tables[name];
+  const columns = Object.values(getTableColumns(table)).filter(({ name }) => name !== 'seq');
+  const insert = db.insert(table).values(Object.fromEntries(columns.map(({ name }) => [name, sql.placeholder(name)])));
+  const target = columns.filter(({ name }) => key?.includes(name));
+  const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
+  const set = Object.fromEntries(changing.map(({ name }) => [name, sql`excluded.${sql.identifier(name)}`]));
+  // drizzle writes the SQL and encodes the values. Its own binding of placeholders takes half as long as the write.
+  const statement = db.$client.prepare((key ? insert.onConflictDoUpdate({ target, set }) : insert).toSQL().sql);
+  return (row: Record<string, unknown>) =>
+    statement.run(columns.map((column) => column.mapToDriverValue(row[column.name])));
+}
+
+function prepareWrites(db: Database): (change: Change) => void {
+  const saves = new Map(Object.entries(SAVES).map(([type, save]) => [type, prepareSave(db, save)]));
+  return (change) => {
+    if ('row' in change) return void saves.get(change.type)?.(change.row);
+    for (const { query, check } of statementsOf(change, { db, tables })) {
+      const { changes } = db.run(query);
+      check?.(changes);
+    }
+  };
+}
+
+/**
+ * The store on SQLite. Commits that are asked for at the same moment share one transaction. They need no fence, since
+ * one server has the folder.
+ */
 export class SqliteStore implements Store {
   readonly read: Reads;
   readonly #db: Database;
@@ -26,7 +56,7 @@ export class SqliteStore implements Store {
   #nextScrub: NodeJS.Timeout | undefined;
 
   constructor(db: Database, log: Logger, onFailure: () => void) {
-    this.read = createReads(db);
+    this.read = createReads({ db, tables });
     this.#db = db;
     this.#log = log;
     this.#onFailure = onFailure;

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as z from 'zod';
-import type { Database } from '../db/open.ts';
+import type { Recall } from '../db/recall.ts';
 import { describeIssues } from '../protocol/errors.ts';
 import { isObject, messageOf } from '../protocol/text.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
@@ -12,14 +12,14 @@ import { schemaFault } from '../tools/schema.ts';
 import type { Plugin } from './plugin.ts';
 
 interface Dependencies {
-  db: Database;
+  openRecall(): Promise<Recall>;
 }
 
 /** Imported on demand, so that a plugin that is off costs nothing. */
 const BUNDLED = new Map<string, (deps: Dependencies) => Promise<Plugin>>([
   ['clock', async () => (await import('./bundled/clock.ts')).clock],
   ['project-notes', async () => (await import('./bundled/project-notes.ts')).projectNotes],
-  ['recall', async ({ db }) => (await import('./bundled/recall.ts')).recall(db)],
+  ['recall', async ({ openRecall }) => (await import('./bundled/recall.ts')).recall(await openRecall())],
 ]);
 
 const callable = z.custom((value) => typeof value === 'function', 'must be a function');

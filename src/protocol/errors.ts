@@ -54,6 +54,8 @@ export class Refusal extends Error {
   }
 }
 
+export const isUnavailable = (error: unknown): boolean => error instanceof Refusal && error.code === 'unavailable';
+
 export const missing = (what: string, id: string): Refusal =>
   new Refusal('not_found', `There is no ${what} ${JSON.stringify(id.slice(0, 200))}. Check the id.`);
 

@@ -5,21 +5,21 @@ export type Format = 'sse' | 'ndjson';
 /** An event on its way out. It is serialised when the first viewer needs it, and once for all of them. */
 export class Frame {
   readonly event: Event;
-  readonly #id: string | undefined;
+  readonly id: string | undefined;
   #sse: string | undefined;
   #ndjson: string | undefined;
 
   constructor(event: Event, id?: string) {
     this.event = event;
-    this.#id = id;
+    this.id = id;
   }
 
   as(format: Format): string {
     if (format === 'ndjson') {
-      this.#ndjson ??= `${JSON.stringify({ ...this.event, id: this.#id })}\n`;
+      this.#ndjson ??= `${JSON.stringify({ ...this.event, id: this.id })}\n`;
       return this.#ndjson;
     }
-    this.#sse ??= `${this.#id ? `id: ${this.#id}\n` : ''}event: ${this.event.type}\ndata: ${JSON.stringify(this.event)}\n\n`;
+    this.#sse ??= `${this.id ? `id: ${this.id}\n` : ''}event: ${this.event.type}\ndata: ${JSON.stringify(this.event)}\n\n`;
     return this.#sse;
   }
 }
@@ -32,4 +32,12 @@ export interface Feed {
   readonly done: boolean;
   /** Calls `wake` when there may be more to read, until the returned function is called. */
   watch(wake: () => void): () => void;
+}
+
+/** A feed of one session, which can be opened again where it stopped. */
+export interface SessionFeed extends Feed {
+  /** The id to go on from. */
+  readonly lastId: string;
+  /** Whether it is done for good, and not only because its session has left this memory. */
+  readonly isFinished: boolean;
 }

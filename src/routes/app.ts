@@ -6,6 +6,7 @@ import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise } from './auth.ts';
 import { readBody } from './body.ts';
+import { requestKey } from './request-key.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
 
@@ -64,11 +65,11 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
-    const { id, replayed } = await services.idempotency.once({ path: c.req.path, key, body }, act);
+    const { id, replayed } = await act(key ? requestKey(c.req.path, key, body) : undefined);
     if (replayed) outgoing.setHeader('idempotent-replayed', 'true');
     return id;
   };
-  const send: Call['send'] = (command) => once((key) => services.agent.send(String(params.id), command, key));
+  const send: Call['send'] = (command) => once((key) => services.agent.owner.send(String(params.id), command, key));
   return { ...services, params, query, body, bearer, incoming, outgoing, context: c, once, send };
 }
 

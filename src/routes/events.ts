@@ -15,7 +15,7 @@ export const eventRoutes = [
     responses: { 200: 'events' },
     async handle(call) {
       const { params, query, incoming, agent } = call;
-      return stream(call, await agent.read.events(params.id, lastEventId(incoming) || query.after || '0'));
+      return stream(call, await agent.owner.follow(params.id, { after: lastEventId(incoming) || query.after }));
     },
   }),
   route('GET', '/events', {

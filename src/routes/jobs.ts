@@ -16,7 +16,7 @@ export const jobRoutes = [
     summary: 'Get a job, with its output so far',
     access: 'read',
     responses: { 200: JobWithOutput },
-    handle: async ({ params, agent }) => json(await agent.read.job(params.id, params.job_id)),
+    handle: async ({ params, agent }) => json(await agent.owner.job(params.id, params.job_id)),
   }),
   route('DELETE', '/sessions/:id/jobs/:job_id', {
     id: 'killJob',
@@ -25,7 +25,7 @@ export const jobRoutes = [
     responses: { 200: JobWithOutput },
     refusals: ['job_not_running'],
     async handle({ params, agent, send }) {
-      return json(await agent.read.job(params.id, await send({ type: 'kill_job', job_id: params.job_id })));
+      return json(await agent.owner.job(params.id, await send({ type: 'kill_job', job_id: params.job_id })));
     },
   }),
 ];

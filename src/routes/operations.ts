@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { version } from '../package.ts';
+import { Session } from '../protocol/sessions.ts';
 import { json, type Route, route } from './route.ts';
 
 /** `routes` gives the table that these are part of. */
@@ -8,10 +9,16 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
     id: 'getHealth',
     summary: 'Say whether the server takes work',
     access: 'public',
-    responses: { 200: z.object({ status: z.literal('ok'), version: z.string() }) },
+    responses: {
+      200: z.object({
+        status: z.literal('ok'),
+        version: z.string(),
+        node: Session.shape.node.describe("This node's id, or null on SQLite"),
+      }),
+    },
     handle({ agent }) {
-      agent.refuseIfDraining();
-      return json({ status: 'ok', version: version() });
+      agent.refuseIfUnhealthy();
+      return json({ status: 'ok', version: version(), node: agent.node });
     },
   }),
   route('GET', '/metrics', {

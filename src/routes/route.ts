@@ -1,20 +1,18 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context } from 'hono';
 import type * as z from 'zod';
-import type { Agent, Command, RequestKey } from '../agent/agent.ts';
+import type { Agent, Changed, Command, RequestKey } from '../agent/agent.ts';
 import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
 import type { Logger } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';
-import type { Idempotency } from './idempotency.ts';
 
 /** What routes work with. */
 export interface Services {
   agent: Agent;
   tokens: AccessTokens;
-  idempotency: Idempotency;
   metrics: Metrics;
   settings: Settings;
   log: Logger;
@@ -43,7 +41,7 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
   outgoing: ServerResponse;
   context: Context;
   /** Makes a change, once for each `Idempotency-Key`, and gives the id of what it changed. */
-  once(change: (key: RequestKey | undefined) => Promise<string>): Promise<string>;
+  once(change: (key: RequestKey | undefined) => Promise<Changed>): Promise<string>;
   /** Sends a command in that way to the session in the path. */
   send(command: Command): Promise<string>;
 }

@@ -44,7 +44,7 @@ export const sessionRoutes = [
     summary: 'Interrupt a session and delete it, with the workspace that the server made for it',
     access: 'operator',
     responses: { 204: 'none' },
-    handle: ({ params, agent }) => agent.delete(params.id).then(noContent),
+    handle: ({ params, agent }) => agent.owner.delete(params.id).then(noContent),
   }),
   route('GET', '/sessions/:id/messages', {
     id: 'listMessages',

@@ -8,12 +8,12 @@ import { waitIfAsked } from './wait.ts';
 
 async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
   const { params, query, agent } = call;
-  await waitIfAsked(call, (signal) => agent.read.steerSettled(params.id, steerId, signal));
-  return json(await agent.read.steer(params.id, steerId), query.wait ? 200 : status);
+  await waitIfAsked(call, (signal) => agent.owner.steerSettled(params.id, steerId, signal));
+  return json(await agent.owner.steer(params.id, steerId), query.wait ? 200 : status);
 }
 
 const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
-  json(await agent.read.steer(params.id, await send(command)));
+  json(await agent.owner.steer(params.id, await send(command)));
 
 export const steerRoutes = [
   route('POST', '/sessions/:id/steer', {
@@ -36,7 +36,7 @@ export const steerRoutes = [
     access: 'read',
     query: ListQuery,
     responses: { 200: pageOf(Steer) },
-    handle: async ({ params, query, agent }) => json(await agent.read.steers(params.id, query)),
+    handle: async ({ params, query, agent }) => json(await agent.owner.steers(params.id, query)),
   }),
   route('GET', '/sessions/:id/steers/:steer_id', {
     id: 'getSteer',

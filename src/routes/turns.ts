@@ -11,7 +11,7 @@ import { waitIfAsked } from './wait.ts';
 
 async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
   const { params, query, agent } = call;
-  await waitIfAsked(call, (signal) => agent.read.turnEndedOrWaiting(params.id, turnId, signal));
+  await waitIfAsked(call, (signal) => agent.owner.turnEndedOrWaiting(params.id, turnId, signal));
   return json(await agent.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
@@ -49,7 +49,7 @@ export const turnRoutes = [
       if (!streams) return answerWithTurn(call, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
       const seen = incoming.headers['idempotency-key'] && lastEventId(incoming);
-      return stream(call, await agent.read.turnEvents(params.id, turnId, seen));
+      return stream(call, await agent.owner.follow(params.id, { turnId, after: seen || undefined }));
     },
   }),
   route('GET', '/sessions/:id/turns', {

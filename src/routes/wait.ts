@@ -5,7 +5,7 @@ import type { Call } from './route.ts';
 /** Delays an answer for `?wait=true`: until `settled` resolves, time is up, the client leaves or its token ends. */
 export async function waitIfAsked(
   { query, outgoing, tokens, bearer }: Call<never, WaitQuery>,
-  settled: (signal: AbortSignal) => Promise<void>,
+  settled: (signal: AbortSignal) => Promise<unknown>,
 ): Promise<void> {
   if (!query.wait) return;
   const waiting = new AbortController();

@@ -2,13 +2,13 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { type Folders, isInOwnFolder } from './folders.ts';
 import { installations } from './installations.ts';
 import { isPersonal, isWithin, type Location, locate, partsBeside, systemPaths, toolchainFolders } from './visible.ts';
 import { readWorkdirs } from './workdirs.ts';
 
 /** In real paths, since a command may later change where a symlink leads. */
-export interface Host {
-  dataDir: string;
+export interface Host extends Folders {
   /** The OS user's home folder, unless the operator has chosen to show all of it. */
   home: string | undefined;
   /** Empty, writable folders that last for one command. */
@@ -19,11 +19,12 @@ export interface Host {
   links: Location['links'];
 }
 
-export function surveyHost(givenDataDir: string, readable: string[]): Host {
-  const [dataDir, home] = [locate(givenDataDir).real, locate(os.homedir())];
-  const isWritable = readWorkdirs(dataDir);
+export function surveyHost({ dataDir, workspacesDir }: Folders, readable: string[]): Host {
+  const own = { dataDir: locate(dataDir).real, workspacesDir: workspacesDir && locate(workspacesDir).real };
+  const home = locate(os.homedir());
+  const isWritable = readWorkdirs(own);
   // A link in a workdir may be a command's, left there for this start to follow.
-  const isTrusted = ({ real, links }: Location) => !isWithin(dataDir, real) && !links.some(([at]) => isWritable(at));
+  const isTrusted = ({ real, links }: Location) => !isInOwnFolder(real, own) && !links.some(([at]) => isWritable(at));
   const trusted = (files: string[]) => files.map(locate).filter(isTrusted);
   const impersonal = (files: string[]) => files.filter((file) => fs.existsSync(file) && !isPersonal(file, home.real));
 
@@ -33,7 +34,7 @@ export function surveyHost(givenDataDir: string, readable: string[]): Host {
   const shown = [...trusted(systemPaths()), ...folders, ...parts, ...listed];
   const isHomeListed = listed.some(({ real }) => isWithin(real, home.real));
   return {
-    dataDir,
+    ...own,
     home: isHomeListed ? undefined : home.real,
     scratch: home.real === '/' || isHomeListed ? ['/tmp'] : ['/tmp', home.real],
     programFolders: realPaths(folders),
@@ -44,7 +45,7 @@ export function surveyHost(givenDataDir: string, readable: string[]): Host {
 
 /** Adds what the programs on PATH need from elsewhere. It looks at each of them, which start-up can do without. */
 export function withInstallations(host: Host): Host {
-  const found = installations(host.programFolders, locate(os.homedir()).real, readWorkdirs(host.dataDir));
+  const found = installations(host.programFolders, locate(os.homedir()).real, readWorkdirs(host));
   const bound = new Set([...host.readOnly, ...realPaths(found)]);
   // Most of it is inside a folder that is shown anyway, and would only slow each call.
   const isNew = (file: string) => !isCovered(file, bound, host.scratch);

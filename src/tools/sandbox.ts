@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import { promisify } from 'node:util';
 import { isObject, messageOf } from '../protocol/text.ts';
+import { type Folders, isInOwnFolder, ownFolders } from './folders.ts';
 import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
@@ -16,9 +17,8 @@ export interface Sandbox {
   wrap(argv: string[], session: Omit<ToolContext, 'signal' | 'output'>): { argv: string[]; close(): void };
 }
 
-interface SandboxOptions {
+interface SandboxOptions extends Folders {
   mode: 'auto' | 'required' | 'off';
-  dataDir: string;
   readable: string[];
 }
 
@@ -47,8 +47,8 @@ export async function findSandbox(options: SandboxOptions): Promise<Sandbox | un
 }
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const surveyed = surveyHost(options.dataDir, options.readable);
-  const isWritable = readWorkdirs(surveyed.dataDir);
+  const surveyed = surveyHost(options, options.readable);
+  const isWritable = readWorkdirs(surveyed);
   // One that a command has left on PATH would be a sandbox of the command's own making.
   const folders = pathFolders().filter((folder) => !wayTo(locate(`${folder}/bwrap`)).some(isWritable));
   const bwrap = findProgram('bwrap', folders);
@@ -65,7 +65,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       // The search takes some milliseconds, which start-up can do without.
       closed ??= privatePaths('/etc', 2).filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
       const mounts = layOut(hostFor(workdir), closed, [workdir]);
-      const shown = [...pathsOf(surveyed), ...(isWithin(surveyed.dataDir, workdir) ? [] : [workdir])];
+      const shown = [...pathsOf(surveyed), ...(isInOwnFolder(workdir, surveyed) ? [] : [workdir])];
       const userHome = surveyed.home;
       const own = home && userHome && !isWithin(workdir, userHome) ? privateHome(home, userHome, shown) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;
@@ -83,9 +83,9 @@ function completing(surveyed: Host): (workdir: string) => Host {
   const seen = new Set<string>();
   let host: Host | undefined;
   return (workdir) => {
-    if (!isWithin(surveyed.dataDir, workdir) && !seen.has(workdir)) {
+    if (!isInOwnFolder(workdir, surveyed) && !seen.has(workdir)) {
       // A session may be older than the record.
-      recordWorkdir(workdir, surveyed.dataDir);
+      recordWorkdir(workdir, surveyed);
       seen.add(workdir);
       if (host && pathsOf(host).some((file) => isWithin(workdir, file))) host = undefined;
     }
@@ -100,7 +100,7 @@ function layOut(host: Host, closed: string[], writable: string[]): Mount[] {
   const bound = new Set([...readable, ...writable]);
   const scratch = host.scratch.filter(isFree);
   const isShown = (file: string) => isCovered(file, bound, scratch);
-  const hidden = [host.dataDir, ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
+  const hidden = [...ownFolders(host), ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
   const hide = (at: string): Mount =>
     fs.statSync(at).isDirectory() ? { ...tmpfs(at), sealed: !scratch.includes(at) } : readOnly(at, '/dev/null');
   return [

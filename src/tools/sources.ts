@@ -11,8 +11,8 @@ export async function gatherTools(
   settings: Settings,
   { own, secrets, log }: { own: Tool[]; secrets: string[]; log: Logger },
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
-  const { sandbox: mode, dataDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
-  const [sandbox, files] = await Promise.all([findSandbox({ mode, dataDir, readable }), fileTools()]);
+  const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
+  const [sandbox, files] = await Promise.all([findSandbox({ mode, dataDir, workspacesDir, readable }), fileTools()]);
   if (!sandbox) {
     const advice = mode === 'off' ? 'MIDTURN_SANDBOX is off' : 'install bubblewrap to confine it';
     log.warn(`bash runs with no sandbox, and can do whatever this OS user can: ${advice}`);

@@ -2,26 +2,26 @@ import { constants, existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { Refusal } from '../protocol/errors.ts';
-import { isStillReal, isWithin } from './visible.ts';
+import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folders.ts';
+import { isStillReal } from './visible.ts';
 import { recordWorkdir } from './workdirs.ts';
 
 /** A session. Its `workdir` is null if the server made one for it. */
 type Owner = { id: string; workdir: string | null };
 
-export const workdirOf = ({ id, workdir }: Owner, dataDir: string): string =>
-  workdir ?? path.join(dataDir, 'workspaces', id);
+export const workdirOf = ({ id, workdir }: Owner, own: Folders): string => workdir ?? path.join(workspacesIn(own), id);
 
 /** What a sandboxed command has as its home folder. It is made when first needed. */
-export const homeOf = ({ id }: Owner, dataDir: string): string => path.join(dataDir, 'homes', id);
+export const homeOf = ({ id }: Owner, own: Folders): string => path.join(homesIn(own), id);
 
 /** Checks a caller's workdir and gives its real path. Tools must not reach the data folder through it. */
-export async function admitWorkdir(given: string, dataDir: string): Promise<string> {
+export async function admitWorkdir(given: string, own: Folders): Promise<string> {
   const refuse = (why: string) => new Refusal('invalid_request', `workdir: ${JSON.stringify(given)} ${why}.`);
   if (!path.isAbsolute(given)) throw refuse('is not an absolute path');
   const real = await fs.realpath(given).catch(() => undefined);
   if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
-  if (isWithin(real, dataDir) || isWithin(dataDir, real)) throw refuse("is inside or around the server's data folder");
-  recordWorkdir(real, dataDir);
+  if (overlapsOwnFolder(real, own)) throw refuse("is inside or around the server's data folder or its workspaces");
+  recordWorkdir(real, own);
   return real;
 }
 
@@ -43,8 +43,8 @@ export async function copyWorkspace(from: string, to: string): Promise<void> {
 }
 
 /** Removes the folders that the server made for a session. A caller's folder is never touched. */
-export async function removeWorkspace(owner: Owner, dataDir: string): Promise<void> {
-  const folders = [homeOf(owner, dataDir), ...(owner.workdir === null ? [workdirOf(owner, dataDir)] : [])];
+export async function removeWorkspace(owner: Owner, own: Folders): Promise<void> {
+  const folders = [homeOf(owner, own), ...(owner.workdir === null ? [workdirOf(owner, own)] : [])];
   await Promise.all(folders.map(removeFolder));
 }
 

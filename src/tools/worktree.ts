@@ -1,6 +1,7 @@
 // A git worktree keeps its history in a repository outside the workdir. This finds it, and lays it out in the sandbox.
 import fs from 'node:fs';
 import path from 'node:path';
+import { type Folders, overlapsOwnFolder } from './folders.ts';
 import { bind, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
 import { readHead } from './programs.ts';
 import { isStillReal, isWithin } from './visible.ts';
@@ -20,13 +21,13 @@ const repositoryOf = (gitDir: string): string => path.dirname(path.dirname(gitDi
  * A worktree's own folder in its repository, REPOSITORY/worktrees/NAME. An earlier session may have written the
  * workdir's .git file, so it counts only if a folder outside the workdir points back.
  */
-export async function findGitDir(workdir: string, dataDir: string): Promise<string | null> {
+export async function findGitDir(workdir: string, own: Folders): Promise<string | null> {
   const dotGit = path.join(workdir, '.git');
   const gitDir = pathIn(dotGit, 'gitdir: ');
   if (!gitDir || !isStillReal(gitDir) || path.basename(path.dirname(gitDir)) !== 'worktrees') return null;
   const repository = repositoryOf(gitDir);
   if (isWithin(workdir, gitDir) || isInWritablePart(repository)) return null;
-  if (isWithin(repository, dataDir) || isWithin(dataDir, repository)) return null;
+  if (overlapsOwnFolder(repository, own)) return null;
   const pointsBack = pathIn(`${gitDir}/gitdir`) === dotGit && pathIn(`${gitDir}/commondir`) === repository;
   return pointsBack && isStillReal(`${repository}/objects`) ? gitDir : null;
 }

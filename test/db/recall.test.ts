@@ -4,7 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { finishErasures } from '../../src/db/erasures.ts';
 import { openDatabase } from '../../src/db/open.ts';
 import { passagesOf } from '../../src/db/passages.ts';
-import { RecallIndex } from '../../src/db/recall.ts';
+import { SqliteRecall } from '../../src/db/sqlite-recall.ts';
 import { start } from '../support/harness.ts';
 
 const MESSAGES = 1500;
@@ -21,7 +21,7 @@ async function backlog() {
     insert into messages (session_id, position, id, role, created_at, content)
     select '${id}', i, i, 'user', '2027-01-01', json_array(json_object('type', 'text', 'text', 'note ' || i)) from n`);
   const count = (table: string) => db.$client.prepare(`select count(*) from ${table}`).pluck().get();
-  return { db, count, index: new RecallIndex(db) };
+  return { db, count, index: new SqliteRecall(db) };
 }
 
 const search = async (index, text: string) =>
@@ -29,7 +29,7 @@ const search = async (index, text: string) =>
 
 it('lets other work run while it catches up, and indexes each message once', async () => {
   const { index, count, db } = await backlog();
-  const runs = [index.catchUp(), new RecallIndex(db).catchUp()];
+  const runs = [index.catchUp(), new SqliteRecall(db).catchUp()];
   await nextTurnOfLoop();
   expect(count('recall_passages')).toBeLessThan(MESSAGES);
   await Promise.all(runs);

@@ -7,8 +7,10 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { Refusal } from '../../src/protocol/errors.ts';
 import { Watch } from './gate.ts';
 import { FakeModel } from './model.ts';
+import { createDatabase, dropDatabase, dump, query, SHARED_POSTGRES } from './postgres.ts';
 import { TestSession } from './session.ts';
 import { EventStream } from './stream.ts';
 import { canary, HeldTool } from './tools.ts';
@@ -37,6 +39,9 @@ export class App {
   child?: ChildProcess;
   exited?: Promise<number | null>;
   log = '';
+  /** Set when the tests run on PostgreSQL. */
+  databaseUrl?: string;
+  #isKilled = false;
   #options: Record<string, unknown> = {};
   #server?: { close(): Promise<void> };
   readonly #streams: EventStream[] = [];
@@ -47,7 +52,9 @@ export class App {
   }
 
   static async create(): Promise<App> {
-    return new App(await FakeModel.start());
+    const app = new App(await FakeModel.start());
+    app.databaseUrl = SHARED_POSTGRES && (await createDatabase(SHARED_POSTGRES));
+    return app;
   }
 
   /** Starts the server in this process. The options of `createServer`, and `wrapStore`, are added to earlier starts'. */
@@ -57,9 +64,13 @@ export class App {
     const { createServer } = await import('../../src/index.ts');
     const { startServer } = await import('../../src/server.ts');
     const { tools = [], wrapStore, ...given } = Object.assign(this.#options, options);
-    const create = wrapStore ? (all) => startServer(all, { wrapStore }) : createServer;
+    const { databaseUrl } = this;
+    const wrap = databaseUrl ? (real) => this.#killable(wrapStore?.(real) ?? real) : wrapStore;
+    const create = wrap ? (all) => startServer(all, { wrapStore: wrap }) : createServer;
+    this.#isKilled = false;
     const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
+      ...(databaseUrl && { databaseUrl, onRestart: 'interrupt' }),
       anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
       tools: [this.hold.tool, ...tools],
       ...given,
@@ -74,6 +85,7 @@ export class App {
     const env = {
       ...{ PATH: process.env.PATH, HOME: this.dir, ANTHROPIC_API_KEY: this.apiKey, ANTHROPIC_BASE_URL: this.model.url },
       ...{ MIDTURN_PORT: '0', MIDTURN_DATA_DIR: this.dataDir, MIDTURN_TOKEN: this.token, MIDTURN_RETRY_BASE_MS: '1' },
+      ...(this.databaseUrl && { MIDTURN_DATABASE_URL: this.databaseUrl, MIDTURN_ON_RESTART: 'interrupt' }),
       ...Object.assign(this.#options, variables),
     };
     const from = this.log.length;
@@ -109,6 +121,7 @@ export class App {
 
   /** Stops with no warning: `kill -9` for a child. In this process, the database goes back to its bytes of this moment. */
   async kill(): Promise<void> {
+    if (this.databaseUrl) return this.#killNode(this.databaseUrl);
     if (this.child) return void (await this.stop('SIGKILL'));
     const [database, wal, shm] = ['', '-wal', '-shm'].map((end) => path.join(this.dataDir, `midturn.db${end}`));
     const saved = [database, wal].filter(fs.existsSync).map((file) => [file, fs.readFileSync(file)] as const);
@@ -116,6 +129,20 @@ export class App {
     await this.stop();
     for (const file of [wal, shm]) fs.rmSync(file, { force: true });
     for (const [file, bytes] of saved) fs.writeFileSync(file, bytes);
+  }
+
+  /** In this process, it commits nothing more. Its lease is ended for it, to save the wait. */
+  async #killNode(databaseUrl: string): Promise<void> {
+    this.#isKilled = true;
+    if (!this.child) for (const stream of this.#streams) stream.freeze();
+    await this.stop('SIGKILL');
+    await query(databaseUrl, 'delete from midturn.nodes');
+  }
+
+  #killable(store) {
+    const refuse = () => Promise.reject(new Refusal('unavailable', 'The test killed this server.'));
+    const commit = (...values) => (this.#isKilled ? refuse() : store.commit(...values));
+    return { read: store.read, commit, scrub: () => store.scrub() };
   }
 
   /** `stop()`, then a start on the same data. The port is new unless one is given. */
@@ -143,6 +170,7 @@ export class App {
       for (const stream of this.#streams) stream.close();
       this.model.close();
       fs.rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
+      if (this.databaseUrl) await dropDatabase(this.databaseUrl);
     }
   }
 
@@ -206,8 +234,9 @@ export class App {
     const files = fs.readdirSync(this.dataDir, { recursive: true, encoding: 'utf8' }).filter((name) => {
       return !name.startsWith('workspaces') && fs.statSync(path.join(this.dataDir, name)).isFile();
     });
-    assert.ok(files.includes('midturn.db'), 'There is no database to search');
+    assert.ok(this.databaseUrl || files.includes('midturn.db'), 'There is no database to search');
     const found = files.filter((name) => fs.readFileSync(path.join(this.dataDir, name)).includes(text));
+    if (this.databaseUrl && dump(this.databaseUrl).includes(text)) found.push('the database');
     return this.log.includes(text) ? [...found, 'the log'] : found;
   }
 

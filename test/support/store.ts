@@ -22,7 +22,7 @@ export class StoreSpy {
     };
     return {
       read: new Proxy(real.read, { get }),
-      commit: (changes) => this.commit(changes),
+      commit: (changes, fence) => this.commit(changes, fence),
       scrub: () => real.scrub(),
     };
   };
@@ -38,9 +38,9 @@ export class StoreSpy {
     return perform();
   }
 
-  protected async commit(changes: readonly Change[]): Promise<void> {
+  protected async commit(changes: readonly Change[], fence?): Promise<void> {
     await this.beforeCommit?.(changes);
-    await this.real.commit(changes);
+    await this.real.commit(changes, fence);
     this.changes.push(...changes);
   }
 }
@@ -55,10 +55,10 @@ export class UnreliableStore extends StoreSpy {
     return this.#slowly(() => super.read(name, perform));
   }
 
-  protected override commit(changes: readonly Change[]): Promise<void> {
+  protected override commit(changes: readonly Change[], fence?): Promise<void> {
     return this.#slowly(async () => {
       if (this.random(100) < this.failurePercent) throw new Refusal('unavailable', 'The test failed this commit.');
-      await super.commit(changes);
+      await super.commit(changes, fence);
     });
   }
 

@@ -149,7 +149,7 @@ describe.skipIf(!hasBubblewrap)('a folder on PATH inside a workdir', () => {
 
   test('is not trusted even if only the file tools have written there', async () => {
     const { at, dataDir, run, visibleText } = await machine({ files, bins: ['project/bin'] });
-    await admitWorkdir(at('project'), dataDir);
+    await admitWorkdir(at('project'), { dataDir });
     fs.writeFileSync(at('project/bin/own'), `#!/bin/sh\nprintf own; exit; exec ${at('private/bin/x')}`);
     expect(await run('own')).toBe('own');
     expect(await visibleText()).not.toContain('SECRET');

@@ -27,7 +27,7 @@ async function worktree(setup = PLAIN, name = 'feature') {
   const { at, dataDir, run, visibleText } = await machine();
   const outside = shellIn(at(''));
   outside(setup);
-  const place = { workdir: at(name), gitDir: await findGitDir(at(name), dataDir) };
+  const place = { workdir: at(name), gitDir: await findGitDir(at(name), { dataDir }) };
   const inside = (command, more = {}) => run(`${GIT}; ${command}`, { ...place, ...more });
   return { at, outside, inside, visibleText: () => visibleText(place) };
 }

@@ -1,12 +1,12 @@
 import { mkdirSync } from 'node:fs';
 import { tokensInText } from '../../content/size.ts';
 import type { Reads } from '../../db/reads.ts';
-import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
+import type { CountersRow, HistoryState, JobRow, SessionRows, SettingsRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
 import { newId } from '../../ids.ts';
 import { notFound, Refusal } from '../../protocol/errors.ts';
 import type { CreateSession, ForkSession, ModelChoice } from '../../protocol/sessions.ts';
-import { messageOf } from '../../protocol/text.ts';
+import { messageOf, textBlock } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { DEMO_MODEL } from '../../providers/demo.ts';
 import { modelKey } from '../../providers/provider.ts';
@@ -47,11 +47,13 @@ const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, sou
   last_event: history.length,
   quiet_event: history.length,
   updated_at: created_at,
+  node: null,
+  epoch: 0,
 });
 
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<NewSession> {
   const { settings, toolbox } = runtime;
-  const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings.dataDir);
+  const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings);
   const row: SettingsRow = {
     id: newId('ses'),
     created_at: now(),
@@ -63,7 +65,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     effort: fields.effort ?? null,
     instructions: fields.instructions ?? null,
     workdir,
-    git_dir: workdir && (await findGitDir(workdir, settings.dataDir)),
+    git_dir: workdir && (await findGitDir(workdir, settings)),
     network: fields.network ?? true,
     tools: [...new Set(fields.tools ?? toolbox.names)],
     client_tools: fields.client_tools ?? [],
@@ -96,8 +98,17 @@ export async function prepareFork(runtime: Runtime, from: string, fields: ForkSe
     const row = { ...steer, id: newId('steer'), session_id: settings.id };
     if ((row.anchor ?? 0) <= state.length) changes.push({ type: 'steer', row });
   }
+  for (const job of await read.jobsThrough(from, state.length))
+    changes.push({ type: 'job', row: { ...jobInFork(job, state), session_id: settings.id } });
   await makeWorkspace(runtime, settings, source.settings);
   return { settings, counters: newCounters(settings, state, source.counters), changes };
+}
+
+/** A job's process stays with its own session, so to a fork a running job is lost. What was read later is unread again. */
+function jobInFork(job: JobRow, { length }: HistoryState): JobRow {
+  const lost = job.status === 'running' && ({ status: 'lost', is_unknown: true, ended_at: now() } as const);
+  const untold = (job.told_at ?? 0) > length && { told_at: null, after_steer: null, unread: [textBlock(job.output)] };
+  return { ...job, deadline: null, ...lost, ...untold };
 }
 
 async function historyToFork(read: Reads, source: CountersRow, turnId: string | undefined): Promise<HistoryState> {
@@ -116,16 +127,21 @@ async function historyToFork(read: Reads, source: CountersRow, turnId: string | 
 
 /** Makes a session's workspace, unless it has a caller's folder. */
 async function makeWorkspace({ settings, store }: Runtime, row: SettingsRow, source?: SettingsRow): Promise<void> {
-  const { dataDir } = settings;
   try {
-    if (row.workdir === null) mkdirSync(workdirOf(row, dataDir), { recursive: true });
-    if (source?.workdir === null) await copyWorkspace(workdirOf(source, dataDir), workdirOf(row, dataDir));
-    if (source) await copyWorkspace(homeOf(source, dataDir), homeOf(row, dataDir));
+    if (row.workdir === null) mkdirSync(workdirOf(row, settings), { recursive: true });
+    if (source?.workdir === null) await copyWorkspace(workdirOf(source, settings), workdirOf(row, settings));
+    if (source) await copyWorkspace(homeOf(source, settings), homeOf(row, settings));
   } catch (error) {
-    await removeWorkspace(row, dataDir).catch(() => undefined);
+    await removeWorkspace(row, settings).catch(() => undefined);
     if (source && !(await store.read.session(source.id))) notFound('session', source.id);
     throw new Refusal('unavailable', `The workspace could not be made (${messageOf(error)}). Try again shortly.`);
   }
+}
+
+export async function discardWorkspace({ settings, log }: Runtime, session: SettingsRow): Promise<void> {
+  await removeWorkspace(session, settings).catch((error) => {
+    log.warn({ session_id: session.id, error: messageOf(error) }, 'could not remove a workspace');
+  });
 }
 
 function checkTools({ toolbox }: Runtime, row: SettingsRow): void {

@@ -44,7 +44,7 @@ export type Report =
   | { type: 'tool_done'; call_id: string; content: InputBlock[]; isError: boolean }
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }
-  /** The effect itself threw, which is a bug or a failed read. */
+  /** The effect itself threw, which is a bug or a damaged database. */
   | { type: 'effect_failed'; message: string };
 
 export function deadlineTimer({ call_id, deadline }: Pick<JobRow, 'call_id' | 'deadline'>): Effect | null {

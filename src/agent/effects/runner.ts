@@ -1,3 +1,4 @@
+import { isUnavailable } from '../../protocol/errors.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { Runtime } from '../runtime.ts';
 import type { Effect, Report } from './effect.ts';
@@ -6,7 +7,7 @@ import { type EffectContext, perform } from './perform.ts';
 /** Shared, because making an error for each abort would capture a stack that nobody reads. */
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
 
-type Owner = Pick<EffectContext, 'report' | 'committed'>;
+type Owner = Pick<EffectContext, 'report' | 'committed'> & { onStoreAway(): void };
 
 /** Runs one session's effects, at most one for each key. This is the one place where a stale report is dropped. */
 export class EffectRunner {
@@ -43,6 +44,7 @@ export class EffectRunner {
     const report = (report: Report) => isWanted() && this.#owner.report(report);
     const context = { runtime: this.#runtime, signal: controller.signal, report, committed: this.#owner.committed };
     const last = await perform(effect, context).catch((error): Report => {
+      if (isWanted() && isUnavailable(error)) this.#owner.onStoreAway();
       if (isWanted()) this.#runtime.log.error({ err: error, effect: effect.type }, 'an effect failed');
       return { type: 'effect_failed', message: messageOf(error) };
     });

@@ -1,6 +1,6 @@
 import type { Reads } from '../../db/reads.ts';
 import { Refusal } from '../../protocol/errors.ts';
-import type { Feed, Frame } from '../../protocol/frame.ts';
+import type { Frame, SessionFeed } from '../../protocol/frame.ts';
 import type { EventLog } from './log.ts';
 import { type Followed, Replay } from './replay.ts';
 import type { Entry } from './stored.ts';
@@ -10,7 +10,7 @@ const PAGE_EVENTS = 32;
 const PAGE_CHARACTERS = 32 * 1024;
 
 /** A viewer's place in a session's events. Replay and live are one path: the cursor reads until it has caught up. */
-export class Cursor implements Feed {
+export class Cursor implements SessionFeed {
   readonly #session: Followed;
   readonly #read: Reads;
   readonly #log: EventLog;
@@ -54,11 +54,17 @@ export class Cursor implements Feed {
     return next?.type === 'message.discarded' ? Number.POSITIVE_INFINITY : 0;
   }
 
-  get done(): boolean {
-    if (this.#finished) return true;
+  get lastId(): string {
+    return this.#offset > 0 ? `${this.#position}.${this.#offset}` : String(this.#position);
+  }
+
+  get isFinished(): boolean {
     const isAtHead = this.#position === this.#log.last;
-    const turnIsOver = this.turnId !== undefined && isAtHead && !this.#session.openTurn(this.turnId);
-    return turnIsOver || (this.#log.closed && this.#position === this.#log.committed);
+    return this.#finished || (this.turnId !== undefined && isAtHead && !this.#session.openTurn(this.turnId));
+  }
+
+  get done(): boolean {
+    return this.isFinished || (this.#log.closed && this.#position === this.#log.committed);
   }
 
   watch(wake: () => void): () => void {

@@ -12,7 +12,7 @@ const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(typ
 export class Hub {
   readonly watchers = new Watchers();
   readonly #listener: (event: Event) => void;
-  readonly #frames = new Ring<Frame>(FEED_CAPACITY);
+  readonly #frames = new Ring<{ frame: Frame; isOwn: boolean }>(FEED_CAPACITY);
   /** The number of each viewer's next frame. The ring keeps nothing that all of them have read. */
   readonly #viewers = new Set<{ next: number }>();
   #closed = false;
@@ -23,16 +23,16 @@ export class Hub {
 
   publish(event: Event): void {
     this.#listener(event);
-    if (!isServerWide(event)) return;
-    if (this.#viewers.size > 0) {
-      const frame = new Frame(event);
-      // One huge event must not push out what viewers who keep up have yet to read.
-      this.#frames.push(frame, Math.min(frame.as('sse').length, FEED_CAPACITY / 8));
-    }
-    this.watchers.wake();
+    if (isServerWide(event)) this.#show(event, true);
   }
 
-  follow(): Feed {
+  /** Shows another node's event to viewers. That node's plugins, metrics and log have had it. */
+  relay(event: Event): void {
+    this.#show(event, false);
+  }
+
+  /** Another node follows only this one's own events. */
+  follow(ownOnly = false): Feed {
     const frames = this.#frames;
     const viewer = { next: frames.end };
     const isDone = () => viewer.next < frames.first || (this.#closed && viewer.next === frames.end);
@@ -41,10 +41,12 @@ export class Hub {
         return isDone();
       },
       read: () => {
-        const frame = frames.at(viewer.next);
-        if (frame) viewer.next++;
-        else this.#trim();
-        return frame ? [frame] : [];
+        for (let next = frames.at(viewer.next); next; next = frames.at(viewer.next)) {
+          viewer.next++;
+          if (next.isOwn || !ownOnly) return [next.frame];
+        }
+        this.#trim();
+        return [];
       },
       watch: (wake) => {
         this.#viewers.add(viewer);
@@ -60,6 +62,15 @@ export class Hub {
 
   close(): void {
     this.#closed = true;
+    this.watchers.wake();
+  }
+
+  #show(event: Event, isOwn: boolean): void {
+    if (this.#viewers.size > 0) {
+      const frame = new Frame(event);
+      // One huge event must not push out what viewers who keep up have yet to read.
+      this.#frames.push({ frame, isOwn }, Math.min(frame.as('sse').length, FEED_CAPACITY / 8));
+    }
     this.watchers.wake();
   }
 

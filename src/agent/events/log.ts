@@ -73,8 +73,13 @@ export class EventLog {
   /** Shows a committed change to the session itself. */
   announce(data: EventData & { type: `session.${string}` }): void {
     const event = this.#complete(data, null, now());
-    if (this.watchers.any) this.#show(event, this.committed);
+    this.tell(event);
     this.#hub.publish(event);
+  }
+
+  /** Shows an event to this session's viewers alone. */
+  tell(event: Event): void {
+    if (this.watchers.any) this.#show(event, this.committed);
   }
 
   /** The text at the head, from an offset on. Viewers who keep up all ask for the same, and share one frame. */

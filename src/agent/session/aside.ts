@@ -1,5 +1,7 @@
-// How a resumable turn is left for later: at a shutdown, or to free memory while it waits.
+// How a turn is left for later: at a shutdown, for another node, or to free memory while it waits.
 import { textBlock } from '../../protocol/text.ts';
+import { successorOf } from '../runtime.ts';
+import type { Action } from '../turn/next.ts';
 import { type Call, isPutAside, isRunning, type Job, movedJobs, type TurnState } from '../turn/state.ts';
 import { finishCall, LOST_CALL } from './calls.ts';
 import { isJobTool } from './dispatch.ts';
@@ -21,7 +23,7 @@ const outlivesProcess = ({ settings }: SessionState, { row }: TurnState): boolea
   settings.on_restart === 'resume' && !row.input?.has_additions;
 
 /** Whether nothing is left for the turn to do until a person or a client acts. */
-function onlyWaits(session: SessionState, turn: TurnState): boolean {
+export function onlyWaits(session: SessionState, turn: TurnState): boolean {
   const isAtWork = (call: Call) => call.check === 'running' || isRunningHere(session, call);
   return !turn.activity && !turn.calls.some(isAtWork) && !movedJobs(turn, session.jobs).some(runsHere);
 }
@@ -33,7 +35,24 @@ function isRunningHere(session: SessionState, { row, input }: Call): boolean {
 }
 
 export function putAsideIfWaiting(session: SessionState, turn: TurnState): void {
-  if (!isPutAside(turn) && outlivesProcess(session, turn) && onlyWaits(session, turn)) putAside(session, turn);
+  if (isPutAside(turn) || successorOf(session.server)) return;
+  if (outlivesProcess(session, turn) && onlyWaits(session, turn)) putAside(session, turn);
+}
+
+const STARTS_WORK = new Set<Action['type']>(['load_history', 'compact', 'ask_model', 'check_call', 'start_call']);
+
+/** A turn that is to be handed over starts nothing more here, unless it has to stay anyway for a call that was moved. */
+export const isLeftToSuccessor = (session: SessionState, turn: TurnState, { type }: Action): boolean =>
+  STARTS_WORK.has(type) && !!successorOf(session.server) && !movedJobs(turn, session.jobs).some(runsHere);
+
+/** Stops all that cannot go to another node. A reply that was being written is asked for again there. */
+export function leave(session: SessionState): void {
+  const { turn } = session;
+  if (!turn) return killJobs(session, session.jobs.values(), 'lost');
+  // Its context is only half gathered.
+  if (turn.activity?.type === 'preparing') turn.prompt = undefined;
+  stopActivity(session, turn);
+  loseRunningWork(session, turn);
 }
 
 /** The grace period is over. */
@@ -46,10 +65,14 @@ export function shutDown(session: SessionState): void {
 
 /** The turn still takes commands, and starts nothing more in this process. */
 function putAside(session: SessionState, turn: TurnState): void {
+  stopActivity(session, turn);
+  updateRecovery(session, turn, { was_put_aside: true });
+}
+
+function stopActivity(session: SessionState, turn: TurnState): void {
   if (turn.activity?.type === 'writing') closeDraft(session, turn, turn.activity, 'shutdown');
   for (const key of turn.effects) setEffect(session, turn, key, null);
   turn.activity = undefined;
-  updateRecovery(session, turn, { was_put_aside: true });
 }
 
 /** Ends the tools and jobs that cannot outlive the process. The calls after one were planned on its success. */

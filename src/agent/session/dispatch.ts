@@ -50,7 +50,7 @@ export function startCall(session: SessionState, turn: TurnState, call: Call): v
 function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool, input: Call['input']): void {
   const { settings, server } = session;
   const { call_id } = call.row;
-  const [workdir, home] = [workdirOf(settings, server.settings.dataDir), homeOf(settings, server.settings.dataDir)];
+  const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
   const place = { workdir, home, gitDir: settings.git_dir, network: settings.network };
   const isManaged = settings.workdir === null;
   updateCall(session, turn, call, { state: 'running' });

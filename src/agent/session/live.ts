@@ -1,5 +1,5 @@
 import { Journal } from '../../db/journal.ts';
-import type { SessionRows, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { CountersRow, SessionRows, SteerRow, TurnRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
@@ -10,10 +10,12 @@ import type { Admitted, RequestKey } from '../command.ts';
 import type { Report } from '../effects/effect.ts';
 import { EffectRunner } from '../effects/runner.ts';
 import { EventLog } from '../events/log.ts';
+import { Elsewhere } from '../membership.ts';
 import type { Runtime } from '../runtime.ts';
 import { isPutAside, isRunning, type Job, type TurnEnd } from '../turn/state.ts';
+import type { Unstored } from '../turn/unstored.ts';
 import { sessionView } from '../views.ts';
-import { shutDown, wakeTime } from './aside.ts';
+import { leave, onlyWaits, shutDown, wakeTime } from './aside.ts';
 import { takeCommand } from './commands.ts';
 import { clearQueue, endAll } from './end.ts';
 import { unloadHistory } from './history.ts';
@@ -21,9 +23,16 @@ import { advance } from './loop.ts';
 import { type OpenWork, recover } from './recovery.ts';
 import { internalError, takeReport } from './reports.ts';
 import { type SessionState, updateCounters } from './state.ts';
-import type { Unstored } from './unstored.ts';
 
-const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full.";
+const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full, or the database away.";
+
+/** What a session asks of its registry. */
+export interface Keeper {
+  /** Whether a command is on its way, so that the session keeps its node even with no work. */
+  isInUse(): boolean;
+  /** It has left memory with its work open. If memory could no longer be trusted, `end` is how the turn is to end. */
+  onGone(end: TurnEnd | undefined): void;
+}
 
 /** A session in memory. It applies each input to its state, and then carries out that input's outputs: all or none. */
 export class LiveSession {
@@ -32,22 +41,21 @@ export class LiveSession {
   readonly events: EventLog;
   /** As the journal has them. */
   rows: SessionRows;
-  /** False until it has taken up the store's open work. Until then it can only be read. */
-  isOwned = false;
+  /** False until it has taken up the store's open work. */
+  isRecovered = false;
   /** Set once its memory cannot be trusted. Another object takes its place. */
   isBroken = false;
   readonly #runtime: Runtime;
   readonly #state: SessionState;
   readonly #journal: Journal;
   readonly #effects: EffectRunner;
-  readonly #onBroken: (end: TurnEnd) => void;
+  readonly #keeper: Keeper;
 
   #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
   /** Why it takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
 
-  /** `onBroken` is called if memory can no longer be trusted, with the way that the active turn is to end. */
-  constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, onBroken: (end: TurnEnd) => void) {
+  constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, keeper: Keeper) {
     const isEmpty = rows.counters.history.length === 0;
     const cache = isEmpty
       ? { window: { messages: [], notices: [], callIds: new Set<string>() }, persistedSteers: [] }
@@ -62,12 +70,27 @@ export class LiveSession {
     this.#runtime = runtime;
     this.#state = { server: runtime, ...rows, ...empty, cache, unstored };
     this.rows = rows;
-    this.#onBroken = onBroken;
-    this.journal = this.#journal = new Journal(runtime.store, () => this.#break('storage_failed', UNSTORABLE));
+    this.#keeper = keeper;
+    this.journal = this.#journal = new Journal(runtime.store, () => this.loseStore());
     this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
-    const committed = () => this.#journal.committed();
+    // The process may have been frozen since the commit.
+    const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
     const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
-    this.#effects = new EffectRunner(runtime, { report, committed });
+    this.#effects = new EffectRunner(runtime, { report, committed, onStoreAway: () => this.loseStore() });
+  }
+
+  /** Whether it takes commands. If not, it can only be read, and another node may be changing the session. */
+  get isOwned(): boolean {
+    return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
+  }
+
+  get hasOpenTurns(): boolean {
+    return this.#state.turn !== undefined || this.#state.queue.length > 0;
+  }
+
+  /** Whether another node could go on from here with nothing lost. */
+  get isBetweenSteps(): boolean {
+    return !this.#state.turn || onlyWaits(this.#state, this.#state.turn);
   }
 
   /** Whether it has a turn that a shutdown waits for. */
@@ -111,8 +134,8 @@ export class LiveSession {
   /** Stores a session that has just been made, with the `changes` that give it its history. */
   create(changes: Change[], key: RequestKey | undefined): void {
     const { settings, counters } = this.rows;
-    // A fork's jobs are copied inside the store, so they have yet to be read from it.
-    this.isOwned = counters.job_count === 0;
+    // A fork's jobs have yet to be read from the store.
+    this.isRecovered = counters.job_count === 0;
     this.#journal.add({ type: 'settings', row: settings });
     this.#journal.add({ type: 'counters', row: counters });
     for (const change of changes) this.#journal.add(change);
@@ -120,8 +143,17 @@ export class LiveSession {
     this.#announce('session.created');
   }
 
+  /** This node has claimed it, and nothing else has changed in the store. */
+  takeClaim({ node, epoch }: CountersRow): void {
+    updateCounters(this.#state, { node, epoch });
+    this.rows = { ...this.rows, counters: this.#state.counters };
+    this.#journal.fence = { session_id: this.id, epoch };
+  }
+
   recover(work: OpenWork, end: TurnEnd | undefined): void {
-    this.isOwned = true;
+    this.isRecovered = true;
+    // Other nodes learn from this who has the session now.
+    if (this.#runtime.cluster && work.turns.length > 0) this.#announce('session.updated');
     this.#apply((state) => recover(state, work, end));
   }
 
@@ -131,9 +163,27 @@ export class LiveSession {
     return resource_id;
   }
 
-  /** The server has begun to shut down, and a turn that only waits need not hold it up. */
-  drain(): void {
-    if (this.#state.turn) this.#tryApply(() => undefined);
+  /** Acts on a change outside the session: the server is shutting down, or the last command has been sent. */
+  review(): void {
+    if (this.isOwned) this.#tryApply(() => undefined);
+  }
+
+  /** Stops, and leaves memory with all that another node needs in `unstored`. */
+  async leave(): Promise<void> {
+    this.#tryApply(leave);
+    this.isRecovered = false;
+    this.#refusal ??= new Elsewhere();
+    this.#effects.stopAll();
+    await this.#journal.tryCommitted();
+    if (this.events.closed) return;
+    this.unloadHistory();
+    this.close();
+    this.#keeper.onGone(undefined);
+  }
+
+  /** A commit or a read has failed, or this node's lease has run out. */
+  loseStore(): void {
+    this.#break('storage_failed', UNSTORABLE);
   }
 
   shutDown(): void {
@@ -155,7 +205,9 @@ export class LiveSession {
 
   /** It leaves memory. */
   close(): void {
-    this.#refusal = new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
+    this.#refusal = this.#runtime.cluster
+      ? new Elsewhere()
+      : new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
     this.#effects.stopAll();
     this.events.close();
   }
@@ -168,8 +220,13 @@ export class LiveSession {
     }
   }
 
-  #apply<Result>(input: (state: SessionState) => Result): Result {
+  #refuseIfStale(): void {
+    if (this.#runtime.cluster?.isLeased === false) this.loseStore();
     if (this.#refusal) throw this.#refusal;
+  }
+
+  #apply<Result>(input: (state: SessionState) => Result): Result {
+    this.#refuseIfStale();
     try {
       const result = advance(this.#state, input);
       this.#flush();
@@ -212,12 +269,19 @@ export class LiveSession {
     const active_turn_id = state.turn?.row.id ?? null;
     const isOtherTurn = active_turn_id !== counters.active_turn_id;
     const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
-    if (!isUpdated && state.counters === counters && last_event === counters.last_event) return;
-    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at: now() });
+    const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
+    // A session gives up its node in the commit that leaves it with no work.
+    const node =
+      counters.node && (this.hasOpenTurns || this.#keeper.isInUse() || this.runningJobs.length > 0)
+        ? counters.node
+        : null;
+    if (!isChanged && node === counters.node) return;
+    const updated_at = isChanged ? now() : counters.updated_at;
+    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
     this.rows = { settings: state.settings, counters: state.counters };
     if (state.settings !== settings) this.#journal.add({ type: 'settings', row: state.settings });
     this.#journal.add({ type: 'counters', row: state.counters });
-    if (isUpdated) this.#announce('session.updated');
+    if (isUpdated || node !== counters.node) this.#announce('session.updated');
     if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.rows;
   }
 
@@ -234,6 +298,6 @@ export class LiveSession {
     if (this.events.closed) return;
     this.isBroken = true;
     this.close();
-    this.#onBroken(internalError(code, message));
+    this.#keeper.onGone(internalError(code, message));
   }
 }

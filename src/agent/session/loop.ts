@@ -1,6 +1,6 @@
 import { type Action, next, type TurnContext } from '../turn/next.ts';
 import type { TurnState } from '../turn/state.ts';
-import { putAsideIfWaiting } from './aside.ts';
+import { isLeftToSuccessor, putAsideIfWaiting } from './aside.ts';
 import { skipCall } from './calls.ts';
 import { compact } from './compaction.ts';
 import { awaitAnswer, checkCall, startCall } from './dispatch.ts';
@@ -21,7 +21,7 @@ export function advance<Result>(session: SessionState, input: (session: SessionS
   for (;;) {
     const turn = session.turn ?? startNextTurn(session);
     const action = turn && next(turn, contextOf(session, now));
-    if (!action) break;
+    if (!action || isLeftToSuccessor(session, turn, action)) break;
     act(session, turn, action);
   }
   const { turn } = session;

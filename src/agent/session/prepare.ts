@@ -59,7 +59,7 @@ function askPlugins(session: SessionState, turn: TurnState, window: Window, prom
     user_message: textOf(prompt.content, '\n'),
     is_first_turn: prompt.position === 1 || (!window.summary && recent.every(({ turn_id }) => turn_id === null)),
     model: choiceOf(session).model,
-    workdir: workdirOf(settings, server.settings.dataDir),
+    workdir: workdirOf(settings, server.settings),
     metadata: settings.metadata,
     platform: turn.row.input?.platform ?? null,
     sender_id: turn.row.input?.sender_id ?? null,

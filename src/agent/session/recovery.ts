@@ -1,13 +1,13 @@
 import type { Reads } from '../../db/reads.ts';
 import type { CallRow, CountersRow, JobRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import type { Block } from '../../protocol/content.ts';
-import { newTurnState, type TurnEnd, type TurnState } from '../turn/state.ts';
+import { isPutAside, newTurnState, type TurnEnd, type TurnState } from '../turn/state.ts';
 import { newCall } from './calls.ts';
 import { endTurn } from './end.ts';
 import { killJobs, newJob } from './jobs.ts';
 import { enqueue } from './queue.ts';
 import { restartTimers, resumeOrEnd } from './resume.ts';
-import { emit, type SessionState, updateTurn } from './state.ts';
+import { emit, type SessionState, updateRecovery, updateTurn } from './state.ts';
 
 export const RESTARTED: TurnEnd = { status: 'interrupted', reason: 'server_restart' };
 
@@ -39,7 +39,7 @@ export async function readOpenWork(read: Reads, counters: CountersRow): Promise<
 
 /**
  * Puts a session's turns and jobs back as the store has them. `end` is how the active turn ends unless it can resume.
- * Without one, the session had only been moved out of memory while it waited, and nothing has happened to it.
+ * Without one, the session was only handed over, or moved out of memory while it waited, and nothing has happened to it.
  */
 export function recover(session: SessionState, work: OpenWork, end: TurnEnd | undefined): void {
   const unstored = session.unstored.turns;
@@ -52,6 +52,7 @@ export function recover(session: SessionState, work: OpenWork, end: TurnEnd | un
     else session.turn = restore(session, turn, work);
   }
   const active = session.turn;
+  if (!end && active && isPutAside(active)) updateRecovery(session, active, { was_put_aside: false });
   if (!end) return active && restartTimers(session, active);
   // The discard is the first new event, since the id of a lost delta is only valid just before one.
   if (active?.row.draft_id) {

@@ -77,7 +77,9 @@ export function restartTimers(session: SessionState, turn: TurnState): void {
 function takeBackSteers(session: SessionState, turn: TurnState, lostMemory: boolean): SteerRow[] {
   const reported = turn.row.recovery?.lost_steers ?? [];
   const lost = [...turn.steers.values()].filter((row) => {
-    return lostMemory && !wordsOf(turn, row) && row.via !== 'message' && !reported.includes(row.id);
+    // Memory has no words for a steer whose commit seemed to fail and did not.
+    const isAtRisk = lostMemory || row.settled_at === null;
+    return isAtRisk && !wordsOf(turn, row) && row.via !== 'message' && !reported.includes(row.id);
   });
   const reason = turn.row.recovery?.was_put_aside ? 'shutdown' : 'server_restart';
   for (const row of unsettledSteers(turn)) {

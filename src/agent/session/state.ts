@@ -8,12 +8,12 @@ import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
 import type { Activity, Job, TurnState } from '../turn/state.ts';
+import type { Unstored } from '../turn/unstored.ts';
 import { turnView } from '../views.ts';
-import type { Unstored } from './unstored.ts';
 
 /** A session, as the functions of this folder see it. They change it, note their outputs, and never wait. */
 export interface SessionState {
-  readonly server: Readonly<Pick<Runtime, 'settings' | 'toolbox' | 'plugins' | 'draining'>>;
+  readonly server: Readonly<Pick<Runtime, 'settings' | 'toolbox' | 'plugins' | 'cluster' | 'draining'>>;
   settings: SettingsRow;
   counters: CountersRow;
   /** The active turn. */

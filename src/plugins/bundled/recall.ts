@@ -1,6 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Database } from '../../db/open.ts';
-import { type Passage, RecallIndex, scopeOf } from '../../db/recall.ts';
+import { type Passage, type Recall, scopeOf } from '../../db/recall.ts';
 import type { Plugin } from '../plugin.ts';
 
 const MAX_PASSAGES = 5;
@@ -9,8 +8,7 @@ const MAX_PASSAGES = 5;
 const MAX_WAIT_MS = 500;
 
 /** Reminds the model of what was said in other sessions that have the same `metadata.memory_scope`. */
-export function recall(db: Database): Plugin {
-  const index = new RecallIndex(db);
+export function recall(index: Recall): Plugin {
   // A head start on what was said while the plugin was off. If it fails, the next turn tries again and reports it.
   index.catchUp().catch(() => undefined);
   return {
@@ -20,7 +18,7 @@ export function recall(db: Database): Plugin {
       async pre_llm_call({ session_id, user_message, metadata }) {
         const scope = scopeOf(metadata);
         if (scope === undefined) return undefined;
-        await Promise.race([index.catchUp(), delay(MAX_WAIT_MS, undefined, { ref: false })]);
+        await Promise.race([index.catchUp(scope), delay(MAX_WAIT_MS, undefined, { ref: false })]);
         const passages = await index.search(user_message, { scope, asker: session_id, limit: MAX_PASSAGES });
         if (passages.length === 0) return undefined;
         const heading = 'Passages of earlier sessions, best match first. They may be out of date or beside the point.';

@@ -17,9 +17,37 @@ interface TurnText {
     | undefined;
 }
 
+export type Packed = ReturnType<Unstored['pack']>;
+
 /** The text that must never reach the store, by turn. It outlives a failed commit, which the rest of memory does not. */
 export class Unstored {
   readonly turns = new Map<string, TurnText>();
+
+  static unpack(packed: Packed): Unstored {
+    const unstored = new Unstored();
+    for (const { id, steerWords, unloaded, ...rest } of packed) {
+      const additions = unloaded && { ...unloaded.additions, replies: new Map(unloaded.additions.replies) };
+      const maps = {
+        steerWords: new Map(steerWords),
+        unloaded: additions && { placed: new Map(unloaded.placed), additions },
+      };
+      unstored.turns.set(id, { ...rest, ...maps });
+    }
+    return unstored;
+  }
+
+  /** As plain JSON, for the node that takes over. */
+  pack() {
+    return [...this.turns].map(([id, { steerWords, unloaded, ...rest }]) => {
+      const additions = unloaded && { ...unloaded.additions, replies: [...unloaded.additions.replies] };
+      return {
+        id,
+        ...rest,
+        steerWords: [...steerWords],
+        unloaded: additions && { placed: [...unloaded.placed], additions },
+      };
+    });
+  }
 
   of(turnId: string): TurnText {
     const text = this.turns.get(turnId) ?? { steerWords: new Map(), retracted: [] };

@@ -1,0 +1,153 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
+import type { SessionFeed } from '../protocol/frame.ts';
+import type { JobWithOutput } from '../protocol/jobs.ts';
+import type { ListQuery, Page } from '../protocol/queries.ts';
+import type { Steer } from '../protocol/steers.ts';
+import { admitCommand } from './admission/commands.ts';
+import { discardWorkspace } from './admission/new-session.ts';
+import type { Changed, Command, RequestKey } from './command.ts';
+import { Cursor } from './events/cursor.ts';
+import type { Idempotency } from './idempotency.ts';
+import { Elsewhere } from './membership.ts';
+import { mapPage, type Queries } from './queries.ts';
+import type { Runtime } from './runtime.ts';
+import type { LiveSession } from './session/live.ts';
+import type { Registry } from './session/registry.ts';
+import { jobView, steerView } from './views.ts';
+
+const RETRY_MS = 500;
+
+/** Which events to follow: a session's or one turn's, after an id, after `now`, or by default from their start. */
+export interface Following {
+  turnId?: string | undefined;
+  after?: string | undefined;
+}
+
+/** Whoever answers for a session: this server's `LocalOwner`, or something that finds the right node's. */
+export type Owner = Pick<LocalOwner, keyof LocalOwner>;
+
+/** All that needs a session's memory. Each call throws `Elsewhere`, having done nothing, if another node has that. */
+export class LocalOwner {
+  readonly #runtime: Runtime;
+  readonly #registry: Registry;
+  readonly #queries: Queries;
+  readonly #keys: Idempotency;
+
+  constructor(runtime: Runtime, registry: Registry, queries: Queries, keys: Idempotency) {
+    this.#runtime = runtime;
+    this.#registry = registry;
+    this.#queries = queries;
+    this.#keys = keys;
+  }
+
+  /** Resolves once the change is committed. */
+  send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
+    return this.#registry.use(id, async ({ own, done }) => {
+      const { settings } = (await own()).rows;
+      return this.#keys.once(key, async () => {
+        const lookups = {
+          settings,
+          isPersisted: async (steerId: string) => (await this.steer(id, steerId)).persist,
+          activeSteers: () => this.#registry.peek(id)?.steers?.values() ?? [],
+        };
+        const admitted = await admitCommand(this.#runtime, lookups, command);
+        const session = await own();
+        const changed = session.send(admitted, key);
+        done();
+        await session.journal.committed();
+        if (changed === undefined) throw await this.#refusalFor(id, command);
+        if (command.type === 'forget_steer') await this.#runtime.store.scrub();
+        return changed;
+      });
+    });
+  }
+
+  async delete(id: string): Promise<void> {
+    const { settings } = await this.#registry.delete(id);
+    await this.#runtime.store.scrub();
+    await discardWorkspace(this.#runtime, settings);
+  }
+
+  async steer(id: string, steerId: string): Promise<Steer> {
+    // Unpersisted words come from memory, so the store is first given time to catch up with it.
+    const live = await this.#registry.find(id);
+    const isStored = await live?.journal.tryCommitted();
+    // With nothing more to commit, a live session has just what the store would give.
+    const inMemory = isStored && live?.journal.isClean ? live.steers?.get(steerId) : undefined;
+    const row = inMemory ?? (await this.#runtime.store.read.steer(id, steerId));
+    return row ? steerView(row, this.#registry.wordsOf(row)) : this.#queries.missing(id, 'steer', steerId);
+  }
+
+  async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
+    await (await this.#registry.find(id))?.journal.tryCommitted();
+    await this.#queries.settings(id);
+    const page = await this.#runtime.store.read.steers(id, list);
+    return mapPage(page, (row) => steerView(row, this.#registry.wordsOf(row)));
+  }
+
+  async job(id: string, jobId: string): Promise<JobWithOutput> {
+    // Taken first, because a job that ends meanwhile leaves memory. A running job's output is only there.
+    const live = (await this.#registry.find(id))?.runningJobs.find(({ row }) => row.id === jobId);
+    const row = (await this.#runtime.store.read.job(id, jobId)) ?? (await this.#queries.missing(id, 'job', jobId));
+    return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
+  }
+
+  async follow(id: string, { turnId, after }: Following): Promise<SessionFeed> {
+    const { read } = this.#runtime.store;
+    const turn = turnId && (this.#registry.peek(id)?.openTurn(turnId) ?? (await read.turn(id, turnId)));
+    const session = await this.#registry.load(id);
+    if (!turnId) return Cursor.after(session, read, after || '0');
+    if (!turn) notFound('turn', turnId);
+    const cursor = after ? await Cursor.after(session, read, after) : new Cursor(session, read, turn.after_event);
+    cursor.turnId = turnId;
+    return cursor;
+  }
+
+  /** Gives true once the turn has ended or is waiting, and false if `signal` aborts or the server shuts down first. */
+  turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal): Promise<boolean> {
+    return this.#until(id, signal, (session) => (session.openTurn(turnId)?.status ?? 'waiting') === 'waiting');
+  }
+
+  steerSettled(id: string, steerId: string, signal: AbortSignal): Promise<boolean> {
+    return this.#until(id, signal, ({ steers }) => steers?.get(steerId)?.settled_at !== null);
+  }
+
+  /** The work has been accepted, so neither a failed commit nor a shutdown may turn the wait into a "try again". */
+  async #until(id: string, signal: AbortSignal, isMet: (session: LiveSession) => boolean): Promise<boolean> {
+    while (!this.#registry.closed && !signal.aborted) {
+      const session = await this.#registry.load(id).catch((error) => {
+        if (error instanceof Elsewhere || (error instanceof Refusal && !isUnavailable(error))) throw error;
+      });
+      await session?.events.watchers.until(() => isMet(session) || session.events.closed, signal);
+      const isStored = await session?.journal.tryCommitted();
+      if (session && isStored && !session.isBroken && isMet(session)) return true;
+      if (!isStored && !signal.aborted) await sleep(RETRY_MS);
+    }
+    return false;
+  }
+
+  /** A session knows only what can still change. The store says what became of the rest, or that it never existed. */
+  async #refusalFor(id: string, command: Command): Promise<Refusal> {
+    if ('steer_id' in command) {
+      const steer = await this.steer(id, command.steer_id);
+      const detail = `The steer is ${steer.status}, so it cannot change. Send another.`;
+      return new Refusal('steer_not_pending', detail, { steer });
+    }
+    if ('job_id' in command) {
+      const { status } = await this.job(id, command.job_id);
+      return new Refusal('job_not_running', `The job has ended (${status}), so there is nothing to kill.`);
+    }
+    if ('call_id' in command) {
+      const { outcome } = await this.#queries.call(id, command.call_id);
+      const answer = command.type === 'approve' ? 'approval' : 'result';
+      const state =
+        outcome && outcome !== 'background' ? `has finished (${outcome})` : `is not waiting for its ${answer}`;
+      const detail = `The call ${state}. The turn's waiting_for lists those that wait.`;
+      return new Refusal('tool_call_not_waiting', detail, outcome ? { outcome } : {});
+    }
+    const { status } = await this.#queries.turn(id, 'turn_id' in command ? command.turn_id : '');
+    const detail = `The turn is ${status}. Only a queued one can be cancelled; interrupt an active one.`;
+    return new Refusal('turn_not_queued', detail);
+  }
+}

@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command, RequestKey, Sessions } from '../agent/agent.ts';
+import { Elsewhere } from '../agent/membership.ts';
+import type { Following, Owner } from '../agent/owner.ts';
+import { isUnavailable } from '../protocol/errors.ts';
+import { Frame, type SessionFeed } from '../protocol/frame.ts';
+import type { ListQuery } from '../protocol/queries.ts';
+import { now } from '../time.ts';
+import { NoAnswer } from './peer.ts';
+import type { Peers } from './peers.ts';
+import { RoamingFeed } from './roaming-feed.ts';
+
+/** Nodes that are asked one after the other, before a pause. */
+const MAX_HOPS = 3;
+const PAUSE_MS = 50;
+const WAIT_RETRY_MS = 500;
+
+type Result<Name extends keyof Owner> = Awaited<ReturnType<Owner[Name]>>;
+
+interface Parts extends Sessions {
+  peers: Peers;
+  leaseMs: number;
+}
+
+/** Takes each call to the node that owns its session, which may be this one. */
+export class Forwarder implements Owner {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  send(id: string, command: Command, key: RequestKey | undefined) {
+    return this.#ask('send', [id, command, key], { isRepeatable: !!key });
+  }
+
+  delete(id: string) {
+    return this.#ask('delete', [id], { isRepeatable: false });
+  }
+
+  steer(id: string, steerId: string) {
+    return this.#ask('steer', [id, steerId]);
+  }
+
+  steers(id: string, list: ListQuery) {
+    return this.#ask('steers', [id, list]);
+  }
+
+  job(id: string, jobId: string) {
+    return this.#ask('job', [id, jobId]);
+  }
+
+  turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal) {
+    return this.#wait('turnEndedOrWaiting', [id, turnId], signal);
+  }
+
+  steerSettled(id: string, steerId: string, signal: AbortSignal) {
+    return this.#wait('steerSettled', [id, steerId], signal);
+  }
+
+  async follow(id: string, following: Following): Promise<SessionFeed> {
+    return new RoamingFeed(await this.#ask('follow', [id, following]), async (after) => {
+      const feed = await this.#ask('follow', [id, { ...following, after }]);
+      // A `session.updated` is not stored, so one that came between the two feeds has to be made up for.
+      const session = following.turnId ? undefined : await this.#parts.read.session(id).catch(() => undefined);
+      const event = session && ({ type: 'session.updated', session_id: id, created_at: now(), session } as const);
+      return { feed, news: event ? [new Frame(event)] : [] };
+    });
+  }
+
+  /** The work has been accepted, so a wait outlasts any change of owner. */
+  async #wait(name: 'turnEndedOrWaiting' | 'steerSettled', values: [string, string], signal: AbortSignal) {
+    while (!signal.aborted && !this.#parts.registry.closed) {
+      try {
+        if (await this.#ask(name, values, { signal })) return true;
+      } catch (error) {
+        if (!isUnavailable(error)) throw error;
+      }
+      await sleep(WAIT_RETRY_MS, undefined, { signal }).catch(() => undefined);
+    }
+    return false;
+  }
+
+  /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */
+  async #ask<Name extends keyof Owner>(
+    name: Name,
+    values: [id: string, ...unknown[]],
+    { isRepeatable = true, signal }: { isRepeatable?: boolean; signal?: AbortSignal } = {},
+  ): Promise<Result<Name>> {
+    const { local, peers, leaseMs, registry } = this.#parts;
+    const deadline = performance.now() + 2 * leaseMs;
+    let peer = peers.ownerOf(values[0]);
+    for (let hops = 1; ; hops++) {
+      try {
+        const asked = peer ? peer.call(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
+        return (await asked) as Result<Name>;
+      } catch (error) {
+        const mayRetry = error instanceof Elsewhere || (error instanceof NoAnswer && isRepeatable);
+        const isPauseDue = hops % MAX_HOPS === 0;
+        if (!mayRetry || signal?.aborted || performance.now() > deadline || (isPauseDue && registry.closed))
+          throw error;
+        peer = error instanceof Elsewhere ? peers.get(error.node) : undefined;
+        if (isPauseDue) await sleep(Math.min((hops * PAUSE_MS) / MAX_HOPS, leaseMs / 16));
+      }
+    }
+  }
+}

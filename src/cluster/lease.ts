@@ -1,0 +1,63 @@
+import { causeOf, connect, type Postgres } from '../db/postgres/connect.ts';
+import { type NodeRow, otherNodes, removeExpiredNodes, removeNode, renewNode } from '../db/postgres/ownership.ts';
+import type { Logger } from '../log.ts';
+
+/** A node stops at this share of its lease, so that its tools are dead before another node takes their turns. */
+const SAFE_SHARE = 0.9;
+
+/** A node's row in the database, which says that it lives. It has a connection of its own, so no load can delay it. */
+export class Lease {
+  readonly #db: Postgres;
+  readonly #ms: number;
+  readonly #log: Logger;
+  readonly #onLapse: () => void;
+  #heldUntil = 0;
+  #lapse: NodeJS.Timeout | undefined;
+  #lastTrouble = Number.NEGATIVE_INFINITY;
+
+  constructor(url: string, ms: number, log: Logger, onLapse: () => void) {
+    this.#db = connect(url, 1, ms / 2);
+    this.#ms = ms;
+    this.#log = log;
+    this.#onLapse = onLapse;
+  }
+
+  /** By this process's steady clock, counted from before the renewal was sent, so it never outlasts the database's. */
+  get isHeld(): boolean {
+    return performance.now() < this.#heldUntil;
+  }
+
+  /** Renews the lease and gives the other living nodes, or undefined if the database is away. */
+  async renew(node: NodeRow): Promise<NodeRow[] | undefined> {
+    const sentAt = performance.now();
+    try {
+      await renewNode(this.#db, node, this.#ms);
+      if (!this.isHeld) this.#end();
+      this.#heldUntil = sentAt + this.#ms * SAFE_SHARE;
+      clearTimeout(this.#lapse);
+      this.#lapse = setTimeout(() => this.#end(), this.#heldUntil - performance.now()).unref();
+      // After an outage every lease has run out, and the others need time to renew theirs too.
+      if (sentAt - this.#lastTrouble > this.#ms / 2) await removeExpiredNodes(this.#db);
+      return await otherNodes(this.#db, node.id);
+    } catch (error) {
+      this.#lastTrouble = performance.now();
+      this.#log.error({ error: causeOf(error) }, 'could not renew the lease');
+      return undefined;
+    }
+  }
+
+  /** Lets other nodes take at once whatever is still this one's. */
+  async giveUp(id: string): Promise<void> {
+    clearTimeout(this.#lapse);
+    await removeNode(this.#db, id).catch(() => undefined);
+    await this.#db.$client.end();
+  }
+
+  #end(): void {
+    if (this.#heldUntil === 0) return;
+    this.#heldUntil = 0;
+    this.#lastTrouble = performance.now();
+    this.#log.error('the lease has run out, so turns and tools stop');
+    this.#onLapse();
+  }
+}

@@ -1,0 +1,227 @@
+import { randomBytes } from 'node:crypto';
+import type { RequestListener } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Sessions } from '../agent/agent.ts';
+import type { Hub } from '../agent/events/hub.ts';
+import { Elsewhere, type Membership, type Parcel } from '../agent/membership.ts';
+import type { Owner } from '../agent/owner.ts';
+import type { AccessTokens } from '../auth/access-tokens.ts';
+import type { Settings } from '../config.ts';
+import { claimSession, type NodeRow } from '../db/postgres/ownership.ts';
+import { PostgresStore } from '../db/postgres/store.ts';
+import type { SessionRows } from '../db/schema.ts';
+import { newId } from '../ids.ts';
+import type { Logger } from '../log.ts';
+import type { Event } from '../protocol/events.ts';
+import { Forwarder } from './forward.ts';
+import { checkWithPeers, ownUrl, seesFile } from './join.ts';
+import { Lease } from './lease.ts';
+import { Orphans } from './orphans.ts';
+import { Peers } from './peers.ts';
+import { type Calls, secretOf } from './protocol.ts';
+import { serveCalls } from './serve.ts';
+
+const RENEWALS_PER_LEASE = 4;
+
+/** A start waits this long for the sessions that were left open. Any others are taken up while it serves. */
+const START_WAIT_MS = 1000;
+
+interface Options {
+  settings: Settings;
+  url: string;
+  token: string;
+  log: Logger;
+  onCommitFailure(): void;
+}
+
+/** The rest of the server, which is made with this node's store and so comes later. */
+interface Parts extends Sessions {
+  hub: Hub;
+  tokens: AccessTokens;
+}
+
+/** This server as one node among several on a PostgreSQL database. */
+export class Node implements Membership {
+  readonly node = newId('node');
+  readonly store: PostgresStore;
+  readonly #options: Options;
+  readonly #row: NodeRow = { id: this.node, url: '', salt: randomBytes(32).toString('base64url'), takes_work: false };
+  readonly #lease: Lease;
+  readonly #peers: Peers;
+  #parts!: Parts;
+  #orphans!: Orphans;
+  #hasJoined = false;
+  #hasLeft = false;
+  /** The latest renewal. They go one after another, so that an older list of nodes never replaces a newer. */
+  #renewal: Promise<unknown> = Promise.resolve();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(options: Options) {
+    const {
+      url,
+      token,
+      log,
+      settings: { leaseMs },
+    } = options;
+    this.#options = options;
+    this.store = new PostgresStore({ ...options, leaseMs, isLeased: () => this.isLeased });
+    this.#lease = new Lease(url, leaseMs, log, () => this.#stopWork());
+    this.#peers = new Peers({
+      token,
+      leaseMs,
+      onEvent: (event) => this.#relay(event),
+      onGap: () => this.#dropCopies(),
+    });
+  }
+
+  get isLeased(): boolean {
+    return this.#hasJoined && this.#lease.isHeld;
+  }
+
+  successor(): string | undefined {
+    return this.#peers.successor()?.id;
+  }
+
+  async claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined> {
+    const claimed = await this.store.guard('claim', () => claimSession(this.store.db, id, this.node, epoch));
+    if (claimed) this.#peers.forgetOwner(id);
+    const owner = !claimed && (await this.store.read.session(id))?.counters;
+    if (owner) throw new Elsewhere(owner.node ?? undefined);
+    return claimed;
+  }
+
+  async handOver(to: string, parcel: Parcel): Promise<void> {
+    const peer = this.#peers.get(to);
+    try {
+      if (!peer) throw new Elsewhere();
+      await peer.call('takeOver', [parcel], AbortSignal.timeout(this.#options.settings.leaseMs));
+    } catch (error) {
+      if (peer) peer.takesWork = false;
+      this.#options.log.warn({ session_id: parcel.id, node: to }, 'a node did not take a session');
+      throw error;
+    }
+  }
+
+  /** Gives the owner that requests are to use. */
+  attach(parts: Parts): Owner {
+    this.#parts = parts;
+    this.#orphans = new Orphans(this.store, parts.registry, this.node);
+    const { leaseMs } = this.#options.settings;
+    return new Forwarder({ ...parts, peers: this.#peers, leaseMs });
+  }
+
+  /** Puts the other nodes' calls in front of the API. */
+  listener(api: RequestListener): RequestListener {
+    const { local, registry, hub } = this.#parts;
+    const { settings, token, log } = this.#options;
+    const calls: Calls = {
+      send: local.send.bind(local),
+      delete: local.delete.bind(local),
+      steer: local.steer.bind(local),
+      steers: local.steers.bind(local),
+      job: local.job.bind(local),
+      follow: local.follow.bind(local),
+      turnEndedOrWaiting: local.turnEndedOrWaiting.bind(local),
+      steerSettled: local.steerSettled.bind(local),
+      events: async () => hub.follow(true),
+      takeOver: (parcel) => registry.takeOver(parcel),
+      refresh: () => this.#refresh(),
+      check: async (caller, file) => {
+        await this.#refresh();
+        const peer = this.#peers.get(caller);
+        return { seesFile: await seesFile(settings, file), reachesCaller: !peer || (await this.#peers.followed(peer)) };
+      },
+    };
+    return serveCalls({ node: this.node, secret: secretOf(token, this.#row.salt), calls, settings, log }, api);
+  }
+
+  async join(listening: string): Promise<void> {
+    const { settings, log } = this.#options;
+    this.#row.url = ownUrl(settings, listening);
+    if (!(await this.#renew())) throw new Error('Cannot take a lease in the PostgreSQL database. The log says why.');
+    this.#timer = setTimeout(() => this.#tick(), settings.leaseMs / RENEWALS_PER_LEASE).unref();
+    await checkWithPeers(this.#row, this.#peers.all, settings, log);
+    this.#hasJoined = true;
+    await this.#setTakesWork(true);
+    log.info({ node: this.node, url: this.#row.url, peers: this.#peers.all.length }, 'joined');
+    await Promise.race([this.#adoptOrphans(), sleep(START_WAIT_MS, undefined, { ref: false })]);
+  }
+
+  /** Has every other node look at the database now. One that does not answer will at its next renewal. */
+  async tellPeers(): Promise<void> {
+    const signal = AbortSignal.timeout(this.#options.settings.leaseMs / RENEWALS_PER_LEASE);
+    const reachable = this.#peers.all.filter(({ isFollowed }) => isFollowed);
+    await Promise.allSettled(reachable.map((peer) => peer.call('refresh', [], signal)));
+  }
+
+  /** The first step of a shutdown. The node still answers, and hands its sessions over. */
+  stopTakingWork(): void {
+    void this.#setTakesWork(false);
+  }
+
+  async leave(): Promise<void> {
+    this.#hasLeft = true;
+    clearTimeout(this.#timer);
+    await this.#renewal;
+    await this.#lease.giveUp(this.node);
+    await this.tellPeers();
+  }
+
+  async close(): Promise<void> {
+    if (!this.#hasLeft) await this.leave();
+    this.#peers.update([]);
+    await this.store.close();
+  }
+
+  async #setTakesWork(takesWork: boolean): Promise<void> {
+    if (this.#row.takes_work === takesWork) return;
+    this.#row.takes_work = takesWork;
+    await this.#renew();
+    await this.tellPeers();
+  }
+
+  async #tick(): Promise<void> {
+    const due = performance.now() + this.#options.settings.leaseMs / RENEWALS_PER_LEASE;
+    await this.#refresh();
+    if (!this.#hasLeft) this.#timer = setTimeout(() => this.#tick(), Math.max(0, due - performance.now())).unref();
+  }
+
+  async #refresh(): Promise<void> {
+    if (!(await this.#renew()) || !this.isLeased) return;
+    void this.#adoptOrphans();
+    this.#parts.tokens.recheck().catch(() => undefined);
+  }
+
+  /** Renews the lease and the list of peers, and gives whether that worked. */
+  #renew(): Promise<boolean> {
+    const renewal = this.#renewal.then(async () => {
+      const rows = this.#hasLeft ? undefined : await this.#lease.renew(this.#row);
+      if (rows) this.#peers.update(rows);
+      this.#parts.hub.watchers.wake();
+      return rows !== undefined;
+    });
+    this.#renewal = renewal;
+    return renewal;
+  }
+
+  async #adoptOrphans(): Promise<void> {
+    if (this.#row.takes_work) await this.#orphans.adopt(() => this.#row.takes_work);
+  }
+
+  #stopWork(): void {
+    for (const session of this.#parts.registry.sessions) if (session.isOwned) session.loseStore();
+  }
+
+  #relay(event: Event): void {
+    const { hub, registry } = this.#parts;
+    hub.relay(event);
+    if ('session' in event)
+      void registry.outdate(event.session_id, event.type === 'session.deleted' ? event : undefined);
+  }
+
+  #dropCopies(): void {
+    const { hub, registry } = this.#parts;
+    for (const { id } of registry.sessions) void registry.outdate(id);
+    hub.watchers.wake();
+  }
+}

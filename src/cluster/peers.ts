@@ -1,0 +1,101 @@
+import type { NodeRow } from '../db/postgres/ownership.ts';
+import type { Event } from '../protocol/events.ts';
+import type { Feed } from '../protocol/frame.ts';
+import { Peer } from './peer.ts';
+
+interface Options {
+  token: string;
+  leaseMs: number;
+  onEvent(event: Event): void;
+  /** A node's events have begun to arrive or have stopped, so some may have been missed. */
+  onGap(): void;
+}
+
+/** The other living nodes. This one follows the server-wide events of each, which also tell who owns what. */
+export class Peers {
+  readonly #options: Options;
+  readonly #byId = new Map<string, Peer>();
+  readonly #following = new Map<Peer, Promise<void>>();
+  /** A hint, by session, which saves asking the database. */
+  readonly #owners = new Map<string, Peer>();
+  #turn = 0;
+
+  constructor(options: Options) {
+    this.#options = options;
+  }
+
+  get all(): Peer[] {
+    return [...this.#byId.values()];
+  }
+
+  get(id: string | undefined): Peer | undefined {
+    return this.#byId.get(id ?? '');
+  }
+
+  ownerOf(sessionId: string): Peer | undefined {
+    return this.#owners.get(sessionId);
+  }
+
+  /** The session is this node's now. */
+  forgetOwner(sessionId: string): void {
+    this.#owners.delete(sessionId);
+  }
+
+  /** Each node that takes work, in turn. */
+  successor(): Peer | undefined {
+    const able = this.all.filter(({ takesWork, isFollowed }) => takesWork && isFollowed);
+    return able[this.#turn++ % able.length];
+  }
+
+  update(rows: NodeRow[]): void {
+    for (const peer of this.all) {
+      if (rows.some(({ id }) => id === peer.id)) continue;
+      this.#byId.delete(peer.id);
+      this.#forgetSessionsOf(peer);
+      peer.close(this.#options.leaseMs / 8);
+    }
+    for (const row of rows) {
+      const peer = this.get(row.id) ?? new Peer(row, this.#options.token, this.#options.leaseMs);
+      this.#byId.set(peer.id, peer);
+      peer.takesWork = row.takes_work;
+      if (!this.#following.has(peer)) this.#following.set(peer, this.#follow(peer));
+    }
+  }
+
+  /** Resolves once a node's events arrive, or it is known that they do not. */
+  async followed(peer: Peer): Promise<boolean> {
+    await this.#following.get(peer);
+    return peer.isFollowed;
+  }
+
+  /** A feed that fails or ends is opened again at the next update. */
+  async #follow(peer: Peer): Promise<void> {
+    const feed = await peer.call('events', []).catch(() => undefined);
+    if (!feed) return void this.#following.delete(peer);
+    peer.isFollowed = true;
+    this.#options.onGap();
+    const unwatch = feed.watch(() => {
+      this.#readAll(peer, feed);
+      if (!feed.done || !peer.isFollowed) return;
+      unwatch();
+      peer.isFollowed = false;
+      this.#following.delete(peer);
+      this.#forgetSessionsOf(peer);
+      this.#options.onGap();
+    });
+  }
+
+  #readAll(peer: Peer, feed: Feed): void {
+    for (let frames = feed.read(); Array.isArray(frames) && frames.length > 0; frames = feed.read()) {
+      for (const { event } of frames) {
+        if (event.type === 'session.updated' && event.session.node) this.#owners.set(event.session_id, peer);
+        else if ('session' in event && this.ownerOf(event.session_id) === peer) this.#owners.delete(event.session_id);
+        this.#options.onEvent(event);
+      }
+    }
+  }
+
+  #forgetSessionsOf(peer: Peer): void {
+    for (const [id, owner] of this.#owners) if (owner === peer) this.#owners.delete(id);
+  }
+}

@@ -1,0 +1,59 @@
+import type { Frame, SessionFeed } from '../protocol/frame.ts';
+
+/** Opens a feed again after an id. `news` is to be shown first. */
+type Reopen = (after: string) => Promise<{ feed: SessionFeed; news: Frame[] }>;
+
+/** A viewer's feed that follows its session from node to node, so that the viewer keeps one connection. */
+export class RoamingFeed implements SessionFeed {
+  isFinished = false;
+  readonly #reopen: Reopen;
+  #feed: SessionFeed;
+  #wake: () => void = () => undefined;
+  #unwatch: () => void = () => undefined;
+
+  constructor(feed: SessionFeed, reopen: Reopen) {
+    this.#feed = feed;
+    this.#reopen = reopen;
+  }
+
+  get lastId(): string {
+    return this.#feed.lastId;
+  }
+
+  get done(): boolean {
+    return this.isFinished;
+  }
+
+  watch(wake: () => void): () => void {
+    this.#wake = wake;
+    this.#unwatch = this.#feed.watch(wake);
+    return () => {
+      this.isFinished = true;
+      this.#unwatch();
+    };
+  }
+
+  read(): Frame[] | Promise<Frame[]> {
+    if (this.isFinished) return [];
+    const frames = this.#feed.read();
+    if (frames instanceof Promise) return frames;
+    if (frames.some(({ event }) => event.type === 'session.deleted')) this.isFinished = true;
+    if (frames.length > 0 || !this.#feed.done) return frames;
+    this.isFinished = this.#feed.isFinished;
+    return this.isFinished ? [] : this.#moveOn();
+  }
+
+  /** If the session cannot be found, the stream ends. The viewer resumes from its last id, and is told what is wrong. */
+  async #moveOn(): Promise<Frame[]> {
+    this.#unwatch();
+    const next = await this.#reopen(this.lastId).catch(() => undefined);
+    if (!next) {
+      this.isFinished = true;
+      return [];
+    }
+    this.#feed = next.feed;
+    this.#unwatch = next.feed.watch(this.#wake);
+    if (this.isFinished) this.#unwatch();
+    return next.news;
+  }
+}

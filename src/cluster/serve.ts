@@ -1,0 +1,61 @@
+import { timingSafeEqual } from 'node:crypto';
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { Elsewhere } from '../agent/membership.ts';
+import type { Settings } from '../config.ts';
+import { digest } from '../ids.ts';
+import type { Logger } from '../log.ts';
+import { Refusal } from '../protocol/errors.ts';
+import type { Feed, SessionFeed } from '../protocol/frame.ts';
+import { FORMATS, Pump } from '../routes/pump.ts';
+import { type Answer, answerFor, type Calls, FINISHED, PREFIX, readText } from './protocol.ts';
+
+interface Host {
+  node: string;
+  secret: string;
+  calls: Calls;
+  settings: Settings;
+  log: Logger;
+}
+
+const isFeed = (value: unknown): value is Feed & Partial<SessionFeed> =>
+  typeof (value as Feed | undefined)?.watch === 'function';
+
+/** Answers other nodes' calls, and passes any other request on. A call is never forwarded again, so it makes one hop. */
+export function serveCalls(host: Host, others: RequestListener): RequestListener {
+  return (incoming, outgoing) => {
+    if (incoming.method !== 'POST' || !incoming.url?.startsWith(PREFIX)) return others(incoming, outgoing);
+    const answer = (answer: Answer, status = 200) =>
+      void outgoing.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
+    perform(host, incoming, outgoing).then(
+      (value) => (isFeed(value) ? stream(value, outgoing, host.settings) : answer({ value })),
+      (error) => {
+        if (error instanceof Refusal) return answer(answerFor(error), error.code === 'unauthorized' ? 401 : 200);
+        if (!outgoing.destroyed) host.log.error({ err: error }, "another node's call failed");
+        answer(answerFor(new Refusal('internal_error', "The session's node failed. Its log says why.")));
+      },
+    );
+  };
+}
+
+async function perform({ node, secret, calls }: Host, incoming: IncomingMessage, outgoing: ServerResponse) {
+  const [wanted, name = ''] = incoming.url?.slice(PREFIX.length).split('/') ?? [];
+  // The caller means an earlier node that had this address.
+  if (wanted !== node) throw new Elsewhere();
+  const [given, right] = [digest(incoming.headers.authorization ?? ''), digest(`Bearer ${secret}`)];
+  if (!timingSafeEqual(Buffer.from(given), Buffer.from(right)))
+    throw new Refusal('unauthorized', 'This route is for other nodes, which must have the same MIDTURN_TOKEN.');
+  if (!Object.hasOwn(calls, name)) throw new Refusal('unavailable', "The session's node is of an older release.");
+  const hangUp = new AbortController();
+  outgoing.once('close', () => outgoing.writableFinished || hangUp.abort());
+  const values = (JSON.parse(await readText(incoming)) as unknown[]).map((value) => value ?? undefined);
+  return Reflect.apply(calls[name as keyof Calls], undefined, [...values, hangUp.signal]);
+}
+
+function stream(feed: Feed & Partial<SessionFeed>, outgoing: ServerResponse, settings: Settings): void {
+  if (outgoing.destroyed) return;
+  outgoing.writeHead(200, { 'content-type': FORMATS.ndjson.type, 'last-event-id': feed.lastId ?? '' }).flushHeaders();
+  const pump = new Pump(feed, 'ndjson', outgoing, settings);
+  pump.ending = () => (feed.isFinished ? `${FINISHED}\n` : '');
+  outgoing.once('close', feed.watch(pump.run));
+  pump.run();
+}

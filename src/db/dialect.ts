@@ -1,0 +1,8 @@
+import type { BaseSQLiteDatabase } from 'drizzle-orm/sqlite-core';
+import type { Tables } from './schema.ts';
+
+/** What the queries that both stores share are built with. They are typed as SQLite's, and keep to SQL that both know. */
+export interface Dialect {
+  db: Pick<BaseSQLiteDatabase<'sync' | 'async', unknown>, 'select' | 'update' | 'delete'>;
+  tables: Tables;
+}

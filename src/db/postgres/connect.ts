@@ -1,0 +1,81 @@
+// Nothing here is kept on a connection between transactions, so that a pooler can stand in between.
+import { fileURLToPath } from 'node:url';
+import { DrizzleQueryError } from 'drizzle-orm';
+import { readMigrationFiles } from 'drizzle-orm/migrator';
+import { drizzle, type NodePgDatabase } from 'drizzle-orm/node-postgres';
+import { migrate } from 'drizzle-orm/node-postgres/migrator';
+import pg from 'pg';
+import { packaged } from '../../package.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { SCHEMA } from './schema.ts';
+
+export type Postgres = NodePgDatabase & { $client: pg.Pool };
+
+const migrations = { migrationsFolder: fileURLToPath(packaged('migrations/postgres')), migrationsSchema: SCHEMA };
+
+/** Any number that other programs are unlikely to lock. */
+const MIGRATION_LOCK = 0x6d_69_64_74;
+
+/** `timeoutMs` is for getting a connection, and again for each query. 0 is no limit. */
+export function connect(connectionString: string, max: number, timeoutMs: number): Postgres {
+  const timeouts = { connectionTimeoutMillis: timeoutMs, query_timeout: timeoutMs, idleTimeoutMillis: 60_000 };
+  const pool = new pg.Pool({ connectionString, max, keepAlive: true, application_name: 'midturn', ...timeouts });
+  // A lost connection fails its query and leaves the pool. With no listener, it would end the process too.
+  pool.on('error', () => undefined).on('connect', (client) => client.on('error', () => undefined));
+  return drizzle(pool);
+}
+
+/** What went wrong, in words that are safe to log. drizzle's quote the parameters, and PostgreSQL's may quote a value. */
+export function causeOf(error: unknown): string {
+  const cause = error instanceof DrizzleQueryError ? error.cause : error;
+  if (cause instanceof pg.DatabaseError && cause.code?.startsWith('22')) return `bad data (SQLSTATE ${cause.code})`;
+  return cause instanceof AggregateError ? cause.errors.map(messageOf).join(', ') : messageOf(cause);
+}
+
+/** If the client says nothing for `idleMs`, PostgreSQL ends the transaction, so that a frozen node holds no lock. */
+export async function inTransaction<Result>(
+  { $client: pool }: Postgres,
+  idleMs: number,
+  work: (client: pg.PoolClient) => Promise<Result>,
+): Promise<Result> {
+  const client = await pool.connect();
+  try {
+    await client.query(`begin; set local idle_in_transaction_session_timeout = ${Math.ceil(idleMs)}`);
+    const result = await work(client);
+    await client.query('commit');
+    client.release();
+    return result;
+  } catch (error) {
+    // Closing the connection rolls back, and needs no answer from a database that may be gone.
+    client.release(true);
+    throw error;
+  }
+}
+
+/** Brings a database up to date. Of nodes that start together, one does so while the others wait. */
+export async function prepareDatabase(url: string): Promise<void> {
+  const db = connect(url, 1, 0);
+  db.$client.options.connectionTimeoutMillis = 10_000;
+  try {
+    await inTransaction(db, 60_000, async (client) => {
+      const { rows } = await client.query('show server_encoding');
+      if (rows[0].server_encoding !== 'UTF8') throw new Error('its encoding is not UTF8. Create one that is');
+      await client.query('select pg_advisory_xact_lock($1)', [MIGRATION_LOCK]);
+      const applied = await lastMigration(client);
+      const known = Math.max(...readMigrationFiles(migrations).map(({ folderMillis }) => folderMillis));
+      if (applied > known) throw new Error('it was written by a newer release of Midturn. Upgrade this node');
+      // The migrator's commit ends this transaction, and so gives up the lock.
+      if (applied < known) await migrate(drizzle(client), migrations);
+    });
+  } catch (error) {
+    throw new Error(`Cannot open the PostgreSQL database: ${causeOf(error)}`);
+  } finally {
+    await db.$client.end();
+  }
+}
+
+async function lastMigration(client: pg.PoolClient): Promise<number> {
+  const found = "select from pg_tables where schemaname = $1 and tablename = '__drizzle_migrations'";
+  if (!(await client.query(found, [SCHEMA])).rowCount) return 0;
+  return Number((await client.query(`select max(created_at) from ${SCHEMA}.__drizzle_migrations`)).rows[0].max);
+}

@@ -1,0 +1,52 @@
+// Which nodes live, and which of them owns a session. PostgreSQL's clock and row locks decide both.
+import { and, eq, isNotNull, isNull, lt, ne, notExists, or, sql } from 'drizzle-orm';
+import type { SessionRows } from '../schema.ts';
+import type { Postgres } from './connect.ts';
+import { counters, nodes, sessions } from './schema.ts';
+
+export type NodeRow = Omit<typeof nodes.$inferSelect, 'expires_at'>;
+
+const hasNoLiveOwner = (db: Postgres) => notExists(db.select({}).from(nodes).where(eq(nodes.id, counters.node)));
+
+export async function renewNode(db: Postgres, node: NodeRow, leaseMs: number): Promise<void> {
+  const renewed = { ...node, expires_at: sql`now() + ${leaseMs} * interval '1 millisecond'` };
+  await db.insert(nodes).values(renewed).onConflictDoUpdate({ target: nodes.id, set: renewed });
+}
+
+export const removeNode = (db: Postgres, id: string) => db.delete(nodes).where(eq(nodes.id, id));
+
+export const removeExpiredNodes = (db: Postgres) => db.delete(nodes).where(lt(nodes.expires_at, sql`now()`));
+
+export const otherNodes = (db: Postgres, id: string): Promise<NodeRow[]> =>
+  db.select().from(nodes).where(ne(nodes.id, id));
+
+/**
+ * Makes a session this node's and raises its epoch, which fences off every earlier owner. It gives nothing if another
+ * node has it, unless that node has handed it over at the epoch `known`.
+ */
+export async function claimSession(db: Postgres, id: string, node: string, known = -1) {
+  const isFree = or(isNull(counters.node), eq(counters.node, node), eq(counters.epoch, known), hasNoLiveOwner(db));
+  const [rows] = await db
+    .update(counters)
+    .set({ node, epoch: sql`${counters.epoch} + 1` })
+    .from(sessions)
+    .where(and(eq(counters.session_id, id), eq(sessions.id, counters.session_id), isFree))
+    .returning({ settings: sessions, counters });
+  return rows as SessionRows | undefined;
+}
+
+/** Sessions whose owner is gone, running ones first. Each node gets its own order, so that they share the work. */
+export async function findOrphans(db: Postgres, limit: number): Promise<string[]> {
+  const orphans = await db
+    .select({ id: counters.session_id })
+    .from(counters)
+    .where(and(isNotNull(counters.node), hasNoLiveOwner(db)))
+    .orderBy(ne(counters.status, 'running'), sql`random()`)
+    .limit(limit);
+  return orphans.map(({ id }) => String(id));
+}
+
+export async function sessionsOf(db: Postgres, node: string): Promise<string[]> {
+  const owned = await db.select({ id: counters.session_id }).from(counters).where(eq(counters.node, node));
+  return owned.map(({ id }) => String(id));
+}

@@ -1,0 +1,62 @@
+// Any number of rows of any tables are saved by one statement, so that a commit is one round trip.
+import { getTableColumns, getTableName } from 'drizzle-orm';
+import type { ClientBase } from 'pg';
+import { digest } from '../../ids.ts';
+import { scopeOf } from '../recall.ts';
+import type { SettingsRow } from '../schema.ts';
+import type { Fence } from '../store.ts';
+import { type RowType, SAVES, type Save } from '../writes.ts';
+import { CALL_KEY, SCHEMA, tables } from './schema.ts';
+
+type Row = Readonly<Record<string, unknown>>;
+
+function describe({ table, key, fixed = [] }: Save) {
+  const name = `${SCHEMA}.${getTableName(tables[table])}`;
+  const columns = Object.values(getTableColumns(tables[table])).filter(({ name }) => name !== 'seq');
+  const names = columns.map(({ name }) => `"${name}"`).join();
+  const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
+  const update = changing.map(({ name }) => `"${name}" = excluded."${name}"`).join();
+  return {
+    insert: (parameter: number) => `
+      insert into ${name} (${names}) select ${names} from json_populate_recordset(null::${name}, $${parameter})
+      where exists (select from fence) ${key ? `on conflict (${key.join()}) do update set ${update}` : ''}`,
+    encode(row: Row): Row {
+      const encoded: Record<string, unknown> = {};
+      for (const column of columns) {
+        const value = row[column.name];
+        if (value !== null && value !== undefined) encoded[column.name] = column.mapToDriverValue(value);
+      }
+      return encoded;
+    },
+  };
+}
+
+const DESCRIBED = Object.fromEntries(
+  Object.entries(SAVES).map(([type, save]) => [type, describe(type === 'call' ? { ...save, key: CALL_KEY } : save)]),
+) as Record<RowType, ReturnType<typeof describe>>;
+
+/** Only checking the epoch would let a stale owner's write land after a claim. With the lock, one waits for the other. */
+const FENCE = `select from ${SCHEMA}.session_counters where session_id = $1 and epoch = $2 for update`;
+
+function withScope(row: Row): Row {
+  const scope = scopeOf((row as SettingsRow).metadata);
+  return { ...row, scope: scope && digest(scope) };
+}
+
+export async function saveRows(
+  client: Pick<ClientBase, 'query'>,
+  changes: readonly { type: RowType; row: Row }[],
+  fence?: Fence,
+): Promise<void> {
+  const byType = new Map<RowType, Row[]>();
+  for (const { type, row } of changes) {
+    if (!byType.has(type)) byType.set(type, []);
+    byType.get(type)?.push(DESCRIBED[type].encode(type === 'settings' ? withScope(row) : row));
+  }
+  const values: unknown[] = fence ? [fence.session_id, fence.epoch] : [];
+  const parts = [`fence as (${fence ? FENCE : 'select'})`];
+  for (const [type, rows] of byType)
+    parts.push(`save_${type} as (${DESCRIBED[type].insert(values.push(JSON.stringify(rows)))})`);
+  const { rowCount } = await client.query(`with ${parts.join()} select from fence`, values);
+  if (rowCount === 0) throw new Error('another node has claimed the session');
+}

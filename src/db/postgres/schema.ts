@@ -1,0 +1,145 @@
+// PostgreSQL's tables. Those that SQLite has too are made from its definitions, so that the two cannot drift apart.
+import { type Column, sql } from 'drizzle-orm';
+import * as pg from 'drizzle-orm/pg-core';
+import { getTableConfig, type SQLiteTable } from 'drizzle-orm/sqlite-core';
+import * as sqlite from '../schema.ts';
+
+export const SCHEMA = 'midturn';
+
+const { table } = pg.pgSchema(SCHEMA);
+
+const ESCAPE = '\x01';
+
+/** PostgreSQL's text cannot have a NUL, so that is escaped. It is compared byte by byte, as SQLite's is. */
+const text = pg.customType<{ data: string; driverData: string }>({
+  dataType: () => 'text collate "C"',
+  toDriver: (value) => value.toWellFormed().replaceAll(ESCAPE, `${ESCAPE}1`).replaceAll('\0', `${ESCAPE}0`),
+  fromDriver: (value) => value.replaceAll(`${ESCAPE}0`, '\0').replaceAll(`${ESCAPE}1`, ESCAPE),
+});
+
+/** `jsonb` would refuse a NUL too, and would reorder keys, which the prompt cache does not survive. */
+const json = pg.customType<{ data: unknown; driverData: string }>({
+  dataType: () => 'text',
+  toDriver: (value) => JSON.stringify(value),
+  fromDriver: (value) => JSON.parse(value),
+});
+
+const integer = () => pg.bigint({ mode: 'number' });
+
+const TYPES = { string: text, custom: json, boolean: pg.boolean, number: integer };
+
+function columnLike(column: Column): pg.PgColumnBuilderBase {
+  if (column.name === 'seq') return integer().primaryKey().generatedAlwaysAsIdentity();
+  const type = column.columnType === 'SQLiteReal' ? pg.doublePrecision : TYPES[column.dataType as keyof typeof TYPES];
+  const built = (type as () => pg.PgColumnBuilder)();
+  if (column.notNull) built.notNull();
+  if (column.primary) built.primaryKey();
+  if (column.isUnique) built.unique();
+  return column.default === undefined ? built : built.default(column.default);
+}
+
+/** How a table differs from SQLite's. `columns` are added ones, and `indexed` ones get an index without their nulls. */
+interface Differences {
+  key?: string[];
+  columns?: Record<string, pg.PgColumnBuilderBase>;
+  indexed?: string[];
+}
+
+type TableLike<Source extends SQLiteTable> = pg.PgTable & Record<keyof Source['$inferSelect'], pg.PgColumn>;
+
+function tableLike<Source extends SQLiteTable>(
+  source: Source,
+  { key, columns: added, indexed = [] }: Differences = {},
+) {
+  const { name, columns, indexes, primaryKeys } = getTableConfig(source);
+  const namesOf = (list: unknown[]) => list.map((column) => (column as Column).name);
+  const keys = key ? [key] : primaryKeys.map((primary) => namesOf(primary.columns));
+  const all = { ...Object.fromEntries(columns.map((column) => [column.name, columnLike(column)])), ...added };
+  return table(name, all, (own) => {
+    const pick = (names: string[]) => names.map((name) => own[name]) as [pg.ExtraConfigColumn];
+    return [
+      ...keys.map((names) => pg.primaryKey({ columns: pick(names) })),
+      ...indexes.map(({ config: { name, columns, unique, where } }) => {
+        const index = (unique ? pg.uniqueIndex : pg.index)(name).on(...pick(namesOf(columns)));
+        return where ? index.where(where) : index;
+      }),
+      ...indexed.map((column) =>
+        pg
+          .index(`${name}_by_${column}`)
+          .on(...pick([column]))
+          .where(sql.raw(`${column} is not null`)),
+      ),
+    ];
+  }) as unknown as TableLike<Source>;
+}
+
+/** A provider's id for a call can be too long for an index. */
+export const CALL_KEY = ['session_id', 'reply', 'place'];
+
+/** `scope` is a digest of `metadata.memory_scope`, since PostgreSQL cannot look inside JSON that has a NUL. */
+export const sessions = tableLike(sqlite.sessions, { columns: { scope: text() }, indexed: ['scope'] });
+export const counters = tableLike(sqlite.counters, { indexed: ['node'] });
+export const turns = tableLike(sqlite.turns);
+export const messages = tableLike(sqlite.messages);
+export const summaries = tableLike(sqlite.summaries);
+export const steers = tableLike(sqlite.steers);
+export const calls = tableLike(sqlite.calls, { key: CALL_KEY });
+export const jobs = tableLike(sqlite.jobs);
+export const events = tableLike(sqlite.events);
+export const tokens = tableLike(sqlite.tokens);
+export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
+
+export const tables = {
+  sessions,
+  counters,
+  turns,
+  messages,
+  summaries,
+  steers,
+  calls,
+  jobs,
+  events,
+  tokens,
+  idempotencyKeys,
+} satisfies Record<keyof sqlite.Tables, unknown>;
+
+/** A node owns its sessions for as long as it has a row. */
+export const nodes = table('nodes', {
+  id: text().primaryKey(),
+  url: text().notNull(),
+  /** With the operator's token, it gives the secret that this node asks of its callers. */
+  salt: text().notNull(),
+  /** False while it starts and while it shuts down. */
+  takes_work: pg.boolean().notNull(),
+  expires_at: pg.timestamp({ withTimezone: true }).notNull(),
+});
+
+/** A session's last passage tells how far it is indexed, so a message with no text may have an empty one. */
+export const passages = table(
+  'recall_passages',
+  {
+    id: integer().primaryKey().generatedAlwaysAsIdentity(),
+    session_id: text()
+      .notNull()
+      .references(() => sessions.id, { onDelete: 'cascade' }),
+    scope: text().notNull(),
+    position: integer().notNull(),
+    part: integer().notNull(),
+    role: text().notNull(),
+    created_at: text().notNull(),
+    text: text().notNull(),
+  },
+  (own) => [pg.uniqueIndex('recall_passages_in_order').on(own.session_id, own.scope, own.position, own.part)],
+);
+
+export const terms = table(
+  'recall_terms',
+  {
+    term: text().notNull(),
+    passage: integer()
+      .notNull()
+      .references(() => passages.id, { onDelete: 'cascade' }),
+    weight: pg.real().notNull(),
+  },
+  (own) => [pg.primaryKey({ columns: [own.term, own.passage] }), pg.index('recall_terms_by_passage').on(own.passage)],
+);

@@ -1,0 +1,87 @@
+import { drizzle } from 'drizzle-orm/node-postgres';
+import type { Logger } from '../../log.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { Dialect } from '../dialect.ts';
+import { createReads, type Reads } from '../reads.ts';
+import type { Fence, Store } from '../store.ts';
+import { type Change, type Operation, statementsOf } from '../writes.ts';
+import { causeOf, connect, inTransaction, type Postgres } from './connect.ts';
+import { saveRows } from './saves.ts';
+import { tables } from './schema.ts';
+
+const CONNECTIONS = 10;
+const TIMEOUT_MS = 30_000;
+
+interface Options {
+  url: string;
+  leaseMs: number;
+  log: Logger;
+  /** While this is false nothing is sent, so that requests fail at once and a node that was frozen writes nothing. */
+  isLeased(): boolean;
+  onCommitFailure(): void;
+}
+
+export const databaseAway = (): Refusal =>
+  new Refusal('unavailable', 'The database cannot be used just now. Try again shortly.');
+
+/** The store on PostgreSQL. */
+export class PostgresStore implements Store {
+  readonly read: Reads;
+  readonly db: Postgres;
+  /** How many queries have failed or been refused. Any of them may have taken effect. */
+  failures = 0;
+  readonly #dialect: Dialect;
+  readonly #options: Options;
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.db = connect(options.url, CONNECTIONS, TIMEOUT_MS);
+    this.#dialect = { db: this.db, tables } as unknown as Dialect;
+    const guarded = Object.entries(createReads(this.#dialect)).map(([name, read]) => {
+      return [name, (...values: unknown[]) => this.guard(name, () => Reflect.apply(read, undefined, values))];
+    });
+    this.read = Object.fromEntries(guarded);
+  }
+
+  async commit(changes: readonly Change[], fence?: Fence): Promise<void> {
+    try {
+      await this.guard('commit', () => this.#write(changes, fence));
+    } catch (error) {
+      this.#options.onCommitFailure();
+      throw error;
+    }
+  }
+
+  /** PostgreSQL overwrites deleted rows when it sees fit. */
+  async scrub(): Promise<void> {}
+
+  /** Every use of the database goes through here, so that no error of the driver's gets any further. */
+  async guard<Result>(query: string, work: () => PromiseLike<Result>): Promise<Result> {
+    try {
+      if (this.#options.isLeased()) return await work();
+    } catch (error) {
+      this.#options.log.error({ query, error: causeOf(error) }, 'a query failed');
+    }
+    this.failures++;
+    throw databaseAway();
+  }
+
+  close(): Promise<void> {
+    return this.db.$client.end();
+  }
+
+  /** No save depends on an operation of its commit, so the saves can go first, with the fence. */
+  #write(changes: readonly Change[], fence: Fence | undefined): Promise<void> {
+    const saves = changes.filter((change) => 'row' in change);
+    const operations = changes.filter((change): change is Operation => !('row' in change));
+    if (operations.length === 0) return saveRows(this.db.$client, saves, fence);
+    return inTransaction(this.db, this.#options.leaseMs / 2, async (client) => {
+      await saveRows(client, saves, fence);
+      const db = drizzle(client);
+      for (const { query, check } of operations.flatMap((operation) => statementsOf(operation, this.#dialect))) {
+        const { rowCount } = await db.execute(query);
+        check?.(rowCount ?? 0);
+      }
+    });
+  }
+}

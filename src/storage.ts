@@ -1,0 +1,50 @@
+import type { Node } from './cluster/node.ts';
+import type { Settings } from './config.ts';
+import { operatorToken } from './data-folder.ts';
+import { lockDataFolder, openDatabase } from './db/open.ts';
+import { findOpenWork, type LeftOpen } from './db/open-work.ts';
+import type { Recall } from './db/recall.ts';
+import { SqliteStore } from './db/sqlite-store.ts';
+import type { Store } from './db/store.ts';
+import type { Logger } from './log.ts';
+
+/** A data folder's SQLite with the work left in it, or PostgreSQL with this server as one of its nodes. */
+export interface Storage {
+  store: Store;
+  node?: Node;
+  leftOpen?: LeftOpen;
+  /** What no tool may be given. */
+  secrets: string[];
+  openRecall(): Promise<Recall>;
+}
+
+interface Options {
+  settings: Settings;
+  log: Logger;
+  onCommitFailure(): void;
+  /** Takes what is to be closed, in reverse. */
+  onClose(close: () => unknown): void;
+}
+
+export function openStorage(options: Options): Storage | Promise<Storage> {
+  const url = options.settings.databaseUrl;
+  return url ? openPostgres(url, options) : openSqlite(options);
+}
+
+function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Storage {
+  onClose(lockDataFolder(settings.dataDir));
+  const db = openDatabase(settings.dataDir, settings.synchronous);
+  const store = new SqliteStore(db, log, onCommitFailure);
+  onClose(() => store.close());
+  const openRecall = async () => new (await import('./db/sqlite-recall.ts')).SqliteRecall(db);
+  return { store, leftOpen: findOpenWork(db), secrets: [], openRecall };
+}
+
+async function openPostgres(url: string, { onClose, ...options }: Options): Promise<Storage> {
+  const token = operatorToken(options.settings);
+  await (await import('./db/postgres/connect.ts')).prepareDatabase(url);
+  const node = new (await import('./cluster/node.ts')).Node({ ...options, url, token });
+  onClose(() => node.close());
+  const openRecall = async () => new (await import('./db/postgres/recall.ts')).PostgresRecall(node.store);
+  return { store: node.store, node, secrets: [url], openRecall };
+}
