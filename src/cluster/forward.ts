@@ -1,11 +1,13 @@
+import { randomUUID } from 'node:crypto';
+import { addAbortListener, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Command, RequestKey, Sessions } from '../agent/agent.ts';
+import type { Changed, Command, RequestKey, Sessions } from '../agent/agent.ts';
 import { Elsewhere } from '../agent/membership.ts';
 import type { Following, Owner } from '../agent/owner.ts';
 import { isUnavailable } from '../protocol/errors.ts';
 import { Frame, type SessionFeed } from '../protocol/frame.ts';
 import type { ListQuery } from '../protocol/queries.ts';
-import { now } from '../time.ts';
+import { inSeconds, now } from '../time.ts';
 import { NoAnswer } from './peer.ts';
 import type { Peers } from './peers.ts';
 import { RoamingFeed } from './roaming-feed.ts';
@@ -14,6 +16,7 @@ import { RoamingFeed } from './roaming-feed.ts';
 const MAX_HOPS = 3;
 const PAUSE_MS = 50;
 const WAIT_RETRY_MS = 500;
+const KEY_SECONDS = 3 * 3600;
 
 type Result<Name extends keyof Owner> = Awaited<ReturnType<Owner[Name]>>;
 
@@ -25,13 +28,24 @@ interface Parts extends Sessions {
 /** Takes each call to the node that owns its session, which may be this one. */
 export class Forwarder implements Owner {
   readonly #parts: Parts;
+  readonly #closing = new AbortController();
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    setMaxListeners(0, this.#closing.signal);
   }
 
-  send(id: string, command: Command, key: RequestKey | undefined) {
-    return this.#ask('send', [id, command, key], { isRepeatable: !!key });
+  /** Answers waits and ends streams, so that their clients go to another node. */
+  close(): void {
+    this.#closing.abort();
+  }
+
+  /** A command for another node is given a key if it has none, so that it can be sent again if that node dies. */
+  async send(id: string, command: Command, given: RequestKey | undefined): Promise<Changed> {
+    const key =
+      given ?? (this.#parts.peers.ownerOf(id) && { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) });
+    const changed = await this.#ask('send', [id, command, key], { isRepeatable: !!key });
+    return given ? changed : { ...changed, replayed: false };
   }
 
   delete(id: string) {
@@ -59,7 +73,7 @@ export class Forwarder implements Owner {
   }
 
   async follow(id: string, following: Following): Promise<SessionFeed> {
-    return new RoamingFeed(await this.#ask('follow', [id, following]), async (after) => {
+    return new RoamingFeed(await this.#ask('follow', [id, following]), this.#closing.signal, async (after) => {
       const feed = await this.#ask('follow', [id, { ...following, after }]);
       // A `session.updated` is not stored, so one that came between the two feeds has to be made up for.
       const session = following.turnId ? undefined : await this.#parts.read.session(id).catch(() => undefined);
@@ -69,16 +83,22 @@ export class Forwarder implements Owner {
   }
 
   /** The work has been accepted, so a wait outlasts any change of owner. */
-  async #wait(name: 'turnEndedOrWaiting' | 'steerSettled', values: [string, string], signal: AbortSignal) {
-    while (!signal.aborted && !this.#parts.registry.closed) {
-      try {
-        if (await this.#ask(name, values, { signal })) return true;
-      } catch (error) {
-        if (!isUnavailable(error)) throw error;
+  async #wait(name: 'turnEndedOrWaiting' | 'steerSettled', values: [string, string], wanted: AbortSignal) {
+    const waiting = new AbortController();
+    const { signal } = waiting;
+    const listeners = [wanted, this.#closing.signal].map((end) => addAbortListener(end, () => waiting.abort()));
+    try {
+      while (!signal.aborted) {
+        const isMet = await this.#ask(name, values, { signal }).catch((error) => {
+          if (!isUnavailable(error)) throw error;
+        });
+        if (isMet) return true;
+        await sleep(WAIT_RETRY_MS, undefined, { signal }).catch(() => undefined);
       }
-      await sleep(WAIT_RETRY_MS, undefined, { signal }).catch(() => undefined);
+      return false;
+    } finally {
+      for (const listener of listeners) listener[Symbol.dispose]();
     }
-    return false;
   }
 
   /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */

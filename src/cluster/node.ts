@@ -50,6 +50,7 @@ export class Node implements Membership {
   readonly #peers: Peers;
   #parts!: Parts;
   #orphans!: Orphans;
+  #forwarder: Forwarder | undefined;
   #hasJoined = false;
   #hasLeft = false;
   /** The latest renewal. They go one after another, so that an older list of nodes never replaces a newer. */
@@ -107,7 +108,8 @@ export class Node implements Membership {
     this.#parts = parts;
     this.#orphans = new Orphans(this.store, parts.registry, this.node);
     const { leaseMs } = this.#options.settings;
-    return new Forwarder({ ...parts, peers: this.#peers, leaseMs });
+    this.#forwarder = new Forwarder({ ...parts, peers: this.#peers, leaseMs });
+    return this.#forwarder;
   }
 
   /** Puts the other nodes' calls in front of the API. */
@@ -161,6 +163,7 @@ export class Node implements Membership {
 
   async leave(): Promise<void> {
     this.#hasLeft = true;
+    this.#forwarder?.close();
     clearTimeout(this.#timer);
     await this.#renewal;
     await this.#lease.giveUp(this.node);

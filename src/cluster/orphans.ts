@@ -29,7 +29,7 @@ export class Orphans {
         const found = await this.#store.guard('orphans', () => findOrphans(this.#store.db, AT_ONCE));
         if (found.every((id) => tried.has(id))) break;
         for (const id of found) tried.add(id);
-        await Promise.allSettled(found.map((id) => this.#registry.load(id)));
+        await Promise.allSettled(found.map(async (id) => (await this.#registry.load(id)).journal.committed()));
       }
     } catch {
       // The store has logged it.

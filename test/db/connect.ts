@@ -1,5 +1,7 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import Sqlite from 'better-sqlite3';
+import { dump, psql } from '../support/postgres.ts';
 
 export const databaseOf = (app) => path.join(app.dataDir, 'midturn.db');
 
@@ -12,3 +14,15 @@ export function withDatabase<Value>(app, use: (sqlite: Sqlite.Database) => Value
     sqlite.close();
   }
 }
+
+/** The rows of a query that both databases know. */
+export function select(app, query: string) {
+  if (!app.databaseUrl) return withDatabase(app, (sqlite) => sqlite.prepare(query).all());
+  return JSON.parse(psql(app.databaseUrl, `select coalesce(json_agg(found), '[]') from (${query}) found`));
+}
+
+/** Every byte of SQLite's files, or every row of PostgreSQL's tables. */
+export const storedText = (app): string =>
+  app.databaseUrl
+    ? dump(app.databaseUrl)
+    : ['', '-wal'].map((end) => fs.readFileSync(databaseOf(app) + end, 'latin1')).join();

@@ -3,14 +3,21 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { resumed, story } from '../agent/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
+import { psql, SHARED_POSTGRES } from '../support/postgres.ts';
 import { textOf } from '../support/prompt.ts';
 import { StoreSpy } from '../support/store.ts';
 import { shownText } from '../support/stream.ts';
 import { canary } from '../support/tools.ts';
-import { databaseOf, withDatabase } from './connect.ts';
+import { databaseOf, select, withDatabase } from './connect.ts';
 
 /** Makes commits fail as on a full disk, until the returned function is called. Each one saves its session's counters. */
 function fillDisk(app, when = 'true') {
+  if (app.databaseUrl) {
+    const fail = "returns trigger language plpgsql as 'begin raise disk_full; end'";
+    const trigger = `before insert on session_counters for each row when (${when}) execute function no_room()`;
+    psql(app.databaseUrl, `create function no_room() ${fail}; create trigger no_room ${trigger}`);
+    return () => psql(app.databaseUrl, 'drop function no_room cascade');
+  }
   const fail = "select raise(abort, 'database or disk is full')";
   const trigger = `create trigger no_room before insert on session_counters when ${when} begin ${fail}; end`;
   withDatabase(app, (sqlite) => sqlite.exec(trigger));
@@ -34,7 +41,9 @@ describe('while commits fail', () => {
       await session.call('PATCH', '', { title: 'new' }),
       await app.call('POST', '/sessions'),
     ]) {
-      expect(expectProblem(answer, 503, 'unavailable').detail).toContain('disk is full');
+      expect(expectProblem(answer, 503, 'unavailable').detail).toContain(
+        app.databaseUrl ? 'The database' : 'disk is full',
+      );
       expect(answer.headers.get('retry-after')).toBe('1');
     }
     expect(await app.list('/sessions')).toEqual([before]);
@@ -158,8 +167,8 @@ test('a reply is stored once, in as many rows whether it came in one delta or a 
   app.model.script({ text: 'word '.repeat(1000) }, { text: Array(1000).fill('word ') });
   await few.run();
   await many.run();
-  const sizes = 'select count(*) as count, sum(length(data)) as bytes from events where session_id = ?';
-  const [one, other] = withDatabase(app, (sqlite) => [few, many].map(({ id }) => sqlite.prepare(sizes).get(id)));
+  const sizes = 'select count(*) as count, sum(length(data)) as bytes from events where session_id = ';
+  const [one, other] = [few, many].flatMap(({ id }) => select(app, `${sizes}'${id}'`));
   expect(other.count).toBe(one.count);
   expect(other.bytes).toBeLessThan(2000);
 });
@@ -182,20 +191,23 @@ test("a session's settings are written when they change, and not with its events
   expect(store.rows('settings').map(({ title }) => title)).toEqual(['new']);
 });
 
-test('words that are forgotten during a backup leave the files once it has finished', async () => {
-  const app = await start();
-  const session = await app.session();
-  const { finish } = await session.busy();
-  const words = canary('rule');
-  const steer = await session.steer(words, { persist: true });
-  await finish();
-  const backup = new Sqlite(databaseOf(app), { readonly: true });
-  backup.exec('begin; select count(*) from steers');
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-  onTestFinished(() => void vi.useRealTimers());
-  await session.ok('POST', `/steers/${steer.id}/forget`);
-  backup.close();
-  expect(app.whereWritten(words)).not.toEqual([]);
-  await vi.advanceTimersByTimeAsync(10_000);
-  app.assertNotWritten(words);
-});
+test.skipIf(SHARED_POSTGRES)(
+  'words that are forgotten during a backup leave the files once it has finished',
+  async () => {
+    const app = await start();
+    const session = await app.session();
+    const { finish } = await session.busy();
+    const words = canary('rule');
+    const steer = await session.steer(words, { persist: true });
+    await finish();
+    const backup = new Sqlite(databaseOf(app), { readonly: true });
+    backup.exec('begin; select count(*) from steers');
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    await session.ok('POST', `/steers/${steer.id}/forget`);
+    backup.close();
+    expect(app.whereWritten(words)).not.toEqual([]);
+    await vi.advanceTimersByTimeAsync(10_000);
+    app.assertNotWritten(words);
+  },
+);

@@ -1,7 +1,6 @@
 import fs from 'node:fs';
-import path from 'node:path';
-import Database from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
+import { select } from '../db/connect.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { assertExtends, textOf } from '../support/prompt.ts';
 import { canary, IMAGE } from '../support/tools.ts';
@@ -17,11 +16,12 @@ async function pagesOf(app, route: string, between = async () => undefined, curs
 
 /** The tables that have a row with this text in any column. */
 function tablesWith(app, text: string): string[] {
-  const db = new Database(path.join(app.dataDir, 'midturn.db'), { readonly: true });
-  const tables = db.prepare("select name from sqlite_schema where type = 'table' order by name").pluck().all();
-  const found = tables.filter((table) => JSON.stringify(db.prepare(`select * from "${table}"`).all()).includes(text));
-  db.close();
-  return found;
+  const tables = app.databaseUrl
+    ? select(app, "select tablename as name from pg_tables where schemaname = 'midturn' order by 1")
+    : select(app, "select name from sqlite_schema where type = 'table' order by 1");
+  return tables
+    .map(({ name }) => name)
+    .filter((name) => JSON.stringify(select(app, `select * from "${name}"`)).includes(text));
 }
 
 describe('PATCH', () => {

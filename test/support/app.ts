@@ -70,7 +70,7 @@ export class App {
     this.#isKilled = false;
     const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
-      ...(databaseUrl && { databaseUrl, onRestart: 'interrupt' }),
+      ...(databaseUrl && { databaseUrl, onRestart: 'interrupt', leaseMs: 3_600_000 }),
       anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
       tools: [this.hold.tool, ...tools],
       ...given,

@@ -83,6 +83,13 @@ export async function createDatabase(server: string, options = ''): Promise<stri
 export const dropDatabase = (url: string) =>
   query(new URL('/postgres', url).href, `drop database ${new URL(url).pathname.slice(1)} with (force)`);
 
+/** Runs SQL on Midturn's tables while the caller waits, and gives what it printed. */
+export const psql = (url: string, text: string): string =>
+  execFileSync('psql', ['-XqtA', '-v', 'ON_ERROR_STOP=1', '-c', 'set search_path = midturn', '-c', text, url], {
+    env,
+    encoding: 'utf8',
+  });
+
 /** All of a database's rows, as text. */
 export const dump = (url: string): string =>
   execFileSync('pg_dump', ['--data-only', '--inserts', url], { env, encoding: 'utf8', maxBuffer: 2 ** 30 });

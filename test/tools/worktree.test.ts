@@ -39,7 +39,7 @@ describe('finding the repository', () => {
   test("a worktree's is found", async () => {
     const root = folder();
     shellIn(root)(PLAIN);
-    expect(await findGitDir(`${root}/feature`, `${root}/data`)).toBe(`${root}/${GIT_DIR}`);
+    expect(await findGitDir(`${root}/feature`, { dataDir: `${root}/data` })).toBe(`${root}/${GIT_DIR}`);
   });
 
   test.for([
@@ -60,7 +60,7 @@ describe('finding the repository', () => {
   ])('there is none if .git %s', async ([, change]) => {
     const root = folder();
     shellIn(root)(`${PLAIN}; ${change}`);
-    expect(await findGitDir(`${root}/feature`, `${root}/data`)).toBeNull();
+    expect(await findGitDir(`${root}/feature`, { dataDir: `${root}/data` })).toBeNull();
   });
 });
 

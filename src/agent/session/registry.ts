@@ -101,7 +101,14 @@ export class Registry {
       if (this.#runtime.cluster) this.peek(id)?.review();
     };
     this.#uses.set(id, (this.#uses.get(id) ?? 0) + 1);
-    return work({ own: () => this.#open(id, true), done }).finally(done);
+    try {
+      return await work({ own: () => this.#open(id, true), done });
+    } finally {
+      // Even a refusal waits until the session has been given up, so that the caller's next read shows no owner.
+      const mayGiveUp = !isDone && this.#runtime.cluster;
+      done();
+      if (mayGiveUp) await this.peek(id)?.journal.tryCommitted();
+    }
   }
 
   /** Owns sessions one after another. One that is asked for meanwhile goes first. */

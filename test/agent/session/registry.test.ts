@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { start } from '../../support/harness.ts';
+import { SHARED_POSTGRES } from '../../support/postgres.ts';
 import { assertExtends } from '../../support/prompt.ts';
 import { StoreSpy } from '../../support/store.ts';
 import { shownText } from '../../support/stream.ts';
@@ -66,27 +67,30 @@ describe('eviction', () => {
   });
 });
 
-test("a second server on the same store can read and follow a session, and leaves its owner's turn alone", async () => {
-  const store = new StoreSpy();
-  const owner = await start({ wrapStore: store.wrap });
-  const shared = new StoreSpy();
-  // It starts first, because start-up takes ownership of every session that has an open turn.
-  const reader = await start({ wrapStore: () => shared.wrap(store.real) });
-  const session = await owner.session();
-  const { turn, finish } = await session.busy();
-  const steer = await session.steer('use pnpm');
-  await session.start('queued');
+test.skipIf(SHARED_POSTGRES)(
+  "a second server on the same store can read and follow a session, and leaves its owner's turn alone",
+  async () => {
+    const store = new StoreSpy();
+    const owner = await start({ wrapStore: store.wrap });
+    const shared = new StoreSpy();
+    // It starts first, because start-up takes ownership of every session that has an open turn.
+    const reader = await start({ wrapStore: () => shared.wrap(store.real) });
+    const session = await owner.session();
+    const { turn, finish } = await session.busy();
+    const steer = await session.steer('use pnpm');
+    await session.start('queued');
 
-  const seen = reader.wrap(session);
-  await (await seen.events()).next('turn.queued');
-  expect(await inMemory(reader)).toBe(1);
-  expect(await seen.get()).toMatchObject({ status: 'running', active_turn_id: turn.id });
-  expect(await seen.list('/turns')).toMatchObject([{ status: 'running' }, { status: 'queued' }]);
-  expect(await seen.get(`/steers/${steer.id}`)).toMatchObject({ status: 'pending' });
-  await reader.stop();
-  expect(shared.changes).toEqual([]);
+    const seen = reader.wrap(session);
+    await (await seen.events()).next('turn.queued');
+    expect(await inMemory(reader)).toBe(1);
+    expect(await seen.get()).toMatchObject({ status: 'running', active_turn_id: turn.id });
+    expect(await seen.list('/turns')).toMatchObject([{ status: 'running' }, { status: 'queued' }]);
+    expect(await seen.get(`/steers/${steer.id}`)).toMatchObject({ status: 'pending' });
+    await reader.stop();
+    expect(shared.changes).toEqual([]);
 
-  await finish();
-  expect(await session.idle()).toMatchObject([{ reason: 'answered' }, { reason: 'answered' }]);
-  expect(await session.settled(steer)).toMatchObject({ status: 'delivered' });
-});
+    await finish();
+    expect(await session.idle()).toMatchObject([{ reason: 'answered' }, { reason: 'answered' }]);
+    expect(await session.settled(steer)).toMatchObject({ status: 'delivered' });
+  },
+);

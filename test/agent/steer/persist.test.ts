@@ -105,7 +105,7 @@ describe('forgetting a steer', () => {
     const word = canary();
     const { app, forget } = await withRule({}, `${word} `.repeat(2000).trim());
     await app.restart();
-    expect(app.whereWritten(word)).toContain('midturn.db');
+    expect(app.whereWritten(word)).toContain(app.databaseUrl ? 'the database' : 'midturn.db');
     await forget();
     app.assertNotWritten(word);
   });

@@ -1,8 +1,7 @@
 // Random commands, jobs and restarts against the real server, over a store that delays reads and commits and fails some.
 // A seed fixes the commands and the store's dice, but not the timing of sockets, so a failure may take a few runs to recur.
-import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { databaseOf } from '../../db/connect.ts';
+import { storedText } from '../../db/connect.ts';
 import { numRuns, playSequences } from './property/run.ts';
 import { INVARIANTS } from './unreliable-store/invariants.ts';
 import { JOB_INVARIANTS } from './unreliable-store/job-invariants.ts';
@@ -16,8 +15,7 @@ import { wordsIn } from './unreliable-store/words.ts';
 /** From this many sequences on, a run is long. */
 const LONG_RUN = 200;
 
-const wordsOnDisk = (app) =>
-  new Set(['', '-wal'].flatMap((end) => wordsIn(fs.readFileSync(databaseOf(app) + end, 'latin1'))));
+const wordsOnDisk = (app) => new Set(wordsIn(storedText(app)));
 
 async function play(rig, sequence) {
   const game = new Play(rig);

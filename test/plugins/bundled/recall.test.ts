@@ -1,7 +1,6 @@
-import path from 'node:path';
-import Sqlite from 'better-sqlite3';
 import { expect, it } from 'vitest';
 import { termsOf } from '../../../src/db/passages.ts';
+import { select } from '../../db/connect.ts';
 import { start } from '../../support/harness.ts';
 import { textOf } from '../../support/prompt.ts';
 import { bash, canary } from '../../support/tools.ts';
@@ -35,12 +34,7 @@ async function ask(app, scope: unknown, question = QUESTION) {
   return passages;
 }
 
-function countIn(app, table: string) {
-  const sqlite = new Sqlite(path.join(app.dataDir, 'midturn.db'), { readonly: true });
-  const count = sqlite.prepare(`select count(*) from ${table}`).pluck().get();
-  sqlite.close();
-  return count;
-}
+const countIn = (app, table: string) => select(app, `select count(*) as count from ${table}`)[0].count;
 
 it('recalls what matches, best first, and nothing for common words alone', async () => {
   const app = await withRecall();
@@ -127,7 +121,9 @@ it('takes any text as words, and never as query syntax', async () => {
 it('indexes nothing while it is off, and catches up when it is turned on', async () => {
   const app = await start();
   await tell(app, 'ann', FACT);
-  expect([countIn(app, 'recall_sessions'), countIn(app, 'recall_passages')]).toEqual([0, 0]);
+  expect([countIn(app, app.databaseUrl ? 'recall_terms' : 'recall_sessions'), countIn(app, 'recall_passages')]).toEqual(
+    [0, 0],
+  );
   await app.restart({ plugins: ['recall'] });
   expect(await ask(app, 'ann')).toEqual([FACT]);
 });
@@ -145,7 +141,7 @@ it.each([
   await session.ok('DELETE', '', undefined, 204);
   const [checksum] = termsOf(secret, 'ann');
   app.assertNotWritten(secret, checksum);
-  expect(countIn(app, `recall_index('${checksum}')`)).toBe(0);
+  if (!app.databaseUrl) expect(countIn(app, `recall_index('${checksum}')`)).toBe(0);
   await app.restart({ plugins: ['recall'] });
   expect(await ask(app, 'ann', 'password marmalade')).toEqual([FACT]);
 });

@@ -1,8 +1,7 @@
 // The real server, wired so that the sequence being played hears of each turn, model call and tool run as it starts.
 // Starting a server costs more than a sequence does, so one rig serves many, each in a session of its own.
-import fs from 'node:fs';
-import path from 'node:path';
 import { httpTransport } from '../../../../src/providers/anthropic/transport.ts';
+import { storedText } from '../../../db/connect.ts';
 import { App } from '../../../support/app.ts';
 import type { Play } from './play.ts';
 
@@ -40,8 +39,7 @@ export class Rig {
 
   /** The words that are in any byte of the database or its log, quoted or not. */
   wordsOnDisk(): string[] {
-    const files = ['midturn.db', 'midturn.db-wal'].map((name) => path.join(this.app.dataDir, name));
-    const found = files.flatMap((file) => fs.readFileSync(file, 'latin1').match(WORD_OR_LABEL) ?? []);
+    const found = storedText(this.app).match(WORD_OR_LABEL) ?? [];
     return [...new Set(found)].map((word) => `<${word}>`);
   }
 

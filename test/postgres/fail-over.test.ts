@@ -1,0 +1,161 @@
+import { spawn } from 'node:child_process';
+import fs from 'node:fs';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { gate } from '../support/gate.ts';
+import { expectProblem } from '../support/harness.ts';
+import { freePort, query, UNPRIVILEGED } from '../support/postgres.ts';
+import { markersOf, resultsOf, textOf } from '../support/prompt.ts';
+import { shownText } from '../support/stream.ts';
+import { bash, canary } from '../support/tools.ts';
+import { Cluster, eventually, ownPostgres } from './cluster.ts';
+
+/** A command that runs until it is killed, and a way to see whether it still does. */
+function endless() {
+  const name = canary('endless');
+  const commandOf = (id: string) => fs.promises.readFile(`/proc/${id}/cmdline`, 'utf8').catch(() => '');
+  const isRunning = async () =>
+    (await Promise.all(fs.readdirSync('/proc').map(commandOf))).some((line) => line.startsWith(name));
+  return { call: bash(`exec -a ${name} sleep 600`), isRunning };
+}
+
+describe('when a node dies', () => {
+  test("another's viewer and waiter go on through the fail-over, and a steer sent meanwhile is delivered", async () => {
+    const { owner, other, session, via, model } = await (await Cluster.create()).pair();
+    const end = gate();
+    model.script({ text: ['Half', gate()] }, { text: ['Whole.', end] });
+    const turn = await session.start();
+    const [stream, waiting] = [await via.events(), via.wait(turn)];
+    await stream.next('text.delta');
+    await owner.kill();
+    await via.ok('POST', '/steer', { text: 'meanwhile' }, 202);
+    expect((await via.get()).node).toBe(other.id);
+    end.open();
+    await stream.next('turn.ended');
+    expect([(await waiting).reason, stream.of('turn.recovered').length]).toEqual(['answered', 1]);
+    expect([shownText(stream.events).startsWith('Whole.'), model.last.raw.includes('meanwhile')]).toEqual([true, true]);
+  });
+
+  test('the rules are those of a restart: a lost steer pauses its turn, and `interrupt` ends it', async () => {
+    const { owner, other, session, via } = await (await Cluster.create()).pair();
+    const plain = await owner.session({ on_restart: 'interrupt' });
+    await session.busy();
+    const { turn } = await plain.busy();
+    const steer = await session.steer('lost');
+    const feed = await other.stream('GET', '/events');
+    await owner.kill();
+    expect((await feed.next('turn.recovered')).lost_steers).toEqual([steer.id]);
+    expect((await feed.next('turn.ended')).turn).toMatchObject({ id: turn.id, reason: 'server_restart' });
+    expect([(await via.get()).status, (await other.wrap(plain).get()).node]).toEqual(['paused', null]);
+  });
+});
+
+test('a frozen node that wakes kills the command that ran on, writes nothing, and takes work again', async () => {
+  const { owner, session, via, model } = await (await Cluster.create()).pair();
+  const command = endless();
+  model.script({ tools: [command.call, bash('touch second')] });
+  const turn = await session.start();
+  await eventually(command.isRunning).toBe(true);
+  const stream = await session.events();
+  owner.child.kill('SIGSTOP');
+  expect((await via.wait(turn)).reason).toBe('answered');
+  const messages = await via.list('/messages');
+  expect(await command.isRunning()).toBe(true);
+
+  owner.child.kill('SIGCONT');
+  await eventually(command.isRunning).toBe(false);
+  await eventually(async () => (await owner.call('GET', '/health')).body.node).toBe(owner.id);
+  expect([await session.list('/messages'), session.has('second'), model.requests.length]).toEqual([messages, false, 2]);
+  expect((await session.run()).reason).toBe('answered');
+  stream.close();
+});
+
+test('a node that has lost a session without knowing is stopped by the fence', async () => {
+  const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '3600000' });
+  const { owner, session, via, model } = await cluster.pair();
+  const late = gate();
+  model.script({ text: ['Stale.', late], tools: [bash('touch stale')] }, { text: 'Fresh.' });
+  const turn = await session.start();
+  await session.event('text.delta');
+  await query(cluster.url, 'delete from midturn.nodes where id = $1', [owner.id]);
+  owner.child.kill('SIGSTOP');
+  const third = await cluster.node({ MIDTURN_LEASE_MS: '3000' });
+  await third.wrap(session).wait(turn);
+  owner.child.kill('SIGCONT');
+  late.open();
+  await owner.logged(/another node has claimed the session/);
+  expect((await via.list('/messages')).map(({ content }) => textOf(content))).toEqual(['go', 'Fresh.']);
+  expect([session.has('stale'), (await session.run()).reason]).toEqual([false, 'answered']);
+});
+
+describe('when the database goes away', () => {
+  test('requests get 503 and tools are killed, and then the turn goes on by itself with its steers', async () => {
+    const postgres = await ownPostgres();
+    const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url.replace('@', ':hunter2secret@') });
+    const { owner, other, session, via, model } = await cluster.pair();
+    const [command, words, title] = [endless(), canary('steer'), canary('title')];
+    model.script({ tools: [command.call] });
+    const turn = await session.start();
+    await eventually(command.isRunning).toBe(true);
+    await via.steer(words);
+
+    postgres.stop();
+    for (const node of [owner, other]) {
+      for (const answer of [await node.call('POST', '/sessions', { title }), await node.call('GET', session.path)]) {
+        expectProblem(answer, 503, 'unavailable');
+        expect(answer.headers.get('retry-after')).toBe('1');
+      }
+    }
+    await eventually(command.isRunning).toBe(false);
+    for (const node of [owner, other])
+      await eventually(async () => (await node.call('GET', '/health')).status).toBe(503);
+
+    postgres.start();
+    const request = await model.request(2);
+    expect([textOf(resultsOf(request)[0].content), markersOf(request)[0].text]).toEqual([
+      expect.stringContaining('unknown'),
+      words,
+    ]);
+    await eventually(async () => (await via.call('GET', `/turns/${turn.id}`)).body.reason).toBe('answered');
+    expect(cluster.written(words, title, 'hunter2secret')).toEqual([]);
+  });
+
+  test('a node can still be shut down', async () => {
+    const postgres = await ownPostgres();
+    const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url });
+    const { owner, session } = await cluster.pair();
+    await session.busy();
+    postgres.stop();
+    expect(await owner.stop()).toBe(0);
+  });
+});
+
+test("all of it works behind PgBouncer's transaction mode", async () => {
+  const [postgres, port] = [await ownPostgres(), await freePort()];
+  const settings = {
+    listen_addr: '127.0.0.1',
+    listen_port: port,
+    unix_socket_dir: '',
+    auth_type: 'any',
+    pool_mode: 'transaction',
+    default_pool_size: 3,
+  };
+  const lines = Object.entries(settings).map((pair) => pair.join(' = '));
+  const target = `postgres = host=127.0.0.1 port=${new URL(postgres.url).port} user=midturn`;
+  fs.writeFileSync(`${postgres.dir}/pooler.ini`, ['[databases]', target, '[pgbouncer]', ...lines, ''].join('\n'));
+  const pooler = spawn('pgbouncer', [`${postgres.dir}/pooler.ini`], { ...UNPRIVILEGED, stdio: 'ignore' });
+  onTestFinished(() => void pooler.kill('SIGKILL'));
+  const url = Object.assign(new URL(postgres.url), { port }).href;
+  await eventually(() => query(url, 'select').catch(() => [])).toHaveLength(1);
+
+  const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: url, MIDTURN_PLUGINS: 'recall' });
+  const { owner, other, session, via, model } = await cluster.pair({ metadata: { memory_scope: 'team' } });
+  await via.run('The staging host is called marmoset.');
+  const fork = other.wrap(await via.ok('POST', '/fork', {}, 201));
+  await fork.run('Which is the staging host?');
+  expect(model.last.raw).toContain('Passages of earlier sessions');
+  await fork.ok('DELETE', '', undefined, 204);
+  const { turn } = await session.busy();
+  await owner.kill();
+  expect((await via.wait(turn)).reason).toBe('answered');
+  expect(other.log).not.toMatch(/"level":50/);
+});

@@ -1,0 +1,187 @@
+import fs from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { resumed, story } from '../agent/events/story.ts';
+import { gate } from '../support/gate.ts';
+import { background, noticesOf } from '../support/jobs.ts';
+import { assertExtends, count, markersOf, resultsOf, textOf } from '../support/prompt.ts';
+import { shownText } from '../support/stream.ts';
+import { bash, canary } from '../support/tools.ts';
+import { Cluster, eventually } from './cluster.ts';
+
+const PATIENT = { MIDTURN_SHUTDOWN_GRACE_MS: '600000' };
+const NO_GRACE = { MIDTURN_SHUTDOWN_GRACE_MS: '0' };
+
+/** Sends SIGTERM, and waits until the node has taken it in. */
+async function beginShutdown(node): Promise<void> {
+  node.child.kill('SIGTERM');
+  await eventually(async () => (await node.call('GET', '/health')).status).toBe(503);
+}
+
+describe('at a shutdown', () => {
+  test.for(['resume', 'interrupt'])(
+    'a turn goes on elsewhere after its tool, with all its additions (%s)',
+    async (on_restart) => {
+      const cluster = await Cluster.create(PATIENT);
+      const [plugin, context, system, delivered, pending, late] = 'plugin context system delivered pending late'
+        .split(' ')
+        .map(canary);
+      const hook = `({ resumed }) => resumed ? 'asked twice' : '${plugin}'`;
+      fs.writeFileSync(
+        `${cluster.dir}/notes.mjs`,
+        `export default { name: 'notes', hooks: { pre_llm_call: ${hook} } };`,
+      );
+      cluster.variables.MIDTURN_PLUGINS = `${cluster.dir}/notes.mjs`;
+      const { owner, other, session, via, model } = await cluster.pair({ on_restart });
+      const { turn, release } = await session.busy({ fields: { context, ephemeral_system_prompt: system } });
+      const [here, there] = [await session.events(), await via.events()];
+      await session.steer(delivered);
+      const [last, end] = [bash('until [ -e go ]; do sleep 0.02; done; echo whole'), gate()];
+      model.script(
+        { thinking: 'Signed over additions.', tools: [last, bash('echo second')] },
+        { text: ['Done.', end] },
+      );
+      release();
+      await there.next('tool.started', 2);
+      await via.steer(pending);
+      const [waiting, waitingHere] = [via.wait(turn), session.wait(turn)];
+
+      await beginShutdown(owner);
+      await session.steer(late);
+      const queued = await session.start('queued');
+      session.write('go', '');
+      expect([await owner.exited, await here.ended]).toEqual([0, 'closed']);
+      expect((await waitingHere).status).toBe('running');
+      const request = await model.request(3);
+      expect((await via.get()).node).toBe(other.id);
+      end.open();
+
+      expect([(await waiting).reason, (await via.wait(queued)).reason]).toEqual(['answered', 'answered']);
+      assertExtends(model.requests[1], request);
+      expect(resultsOf(request).map(({ content }) => textOf(content).trim())).toEqual(['whole', 'second']);
+      expect(markersOf(request).map(({ text }) => text)).toEqual([delivered, pending, late]);
+      expect([plugin, context, system].map((text) => count(request.raw, text))).toEqual([1, 1, 1]);
+      expect(cluster.written(plugin, context, system, delivered, pending, late, 'queued')).toEqual(['queued']);
+
+      await there.next('turn.ended', 2);
+      const rest = await resumed(via, here.events.findLast(({ $id }) => $id).$id, (await via.get()).last_event_id);
+      expect(story([...here.events, ...rest])).toEqual(story(there.events));
+      expect(there.types.filter((type) => /recovered|paused|dropped/.test(type))).toEqual([]);
+    },
+  );
+
+  test('turns that wait go at once, in memory or not, and a paused one stays paused', async () => {
+    const cluster = await Cluster.create({ ...PATIENT, MIDTURN_IDLE_EVICT_MS: '50' });
+    const { owner, other, model } = await cluster.pair();
+    model.fallback = (request) => (request.messages.length === 1 ? { tools: [bash('true')] } : { text: 'ok' });
+    const sessions = await Promise.all(Array.from({ length: 40 }, () => owner.session({ approval: ['bash'] })));
+    const turns = await Promise.all(sessions.map((session, i) => session.run('go', i < 4 ? { context: 'kept' } : {})));
+    for (const session of sessions) await session.steer(`for ${session.id}`);
+    await sessions[0].pause();
+    await eventually(() => owner.gauge('live_sessions')).toBe(4);
+
+    expect(await owner.stop()).toBe(0);
+    const moved = sessions.map((session) => other.wrap(session));
+    expect((await moved[0].get()).status).toBe('paused');
+    await moved[0].resume();
+    for (const [i, session] of moved.entries()) {
+      await session.ok('POST', `/tool_calls/${turns[i].waiting_for[0].call_id}/approval`, { approved: true });
+      expect((await session.wait(turns[i])).reason).toBe('answered');
+      expect(markersOf(model.last).map(({ text }) => text)).toEqual([`for ${session.id}`]);
+    }
+  });
+
+  test('a tool that outlasts the grace period is killed, and the model is told', async () => {
+    const { owner, session, via, model } = await (await Cluster.create(NO_GRACE)).pair({ on_restart: 'interrupt' });
+    const { turn } = await session.busy({ others: [bash('touch second')] });
+    await session.steer('still here');
+    expect(await owner.stop()).toBe(0);
+    expect((await via.wait(turn)).reason).toBe('answered');
+    const results = resultsOf(model.last).map(({ content }) => textOf(content));
+    expect(results).toEqual([expect.stringMatching(/holding[\s\S]*unknown/), expect.stringMatching(/^Skipped/)]);
+    expect([markersOf(model.last).length, session.has('second')]).toEqual([1, false]);
+  });
+
+  test.for(['before', 'text'])('a reply that outlasts it is asked for again, with its steers (%s)', async (stalled) => {
+    const { owner, session, via, model } = await (await Cluster.create(NO_GRACE)).pair();
+    const stream = await via.events();
+    const { turn, release } = await session.busy();
+    const steer = await session.steer('keep this');
+    model.script(stalled === 'text' ? { text: ['Half', gate()] } : { before: gate() }, { text: 'Whole.' });
+    release();
+    await model.request(2);
+    if (stalled === 'text') await stream.next('text.delta', ({ text }) => text === 'Half');
+    await owner.stop();
+    await stream.next('turn.ended');
+    expect([(await via.wait(turn)).output, (await via.settled(steer)).status]).toEqual(['Whole.', 'delivered']);
+    expect([shownText(stream.events), stream.of('steer.delivered').length]).toEqual(['Working.Whole.', 1]);
+    assertExtends(model.requests[1], model.last);
+    expect(markersOf(model.last)).toHaveLength(1);
+  });
+
+  test('a call that a steer moved keeps its turn working here, until it ends', async () => {
+    const { owner, other, session, via, model } = await (await Cluster.create(PATIENT)).pair();
+    const { turn, release } = await session.busy();
+    await beginShutdown(owner);
+    await via.settled(await via.steer('meanwhile', { max_wait_ms: 0 }));
+    expect((await via.get()).node).toBe(owner.id);
+    const end = gate();
+    model.fallback = (request) => ({ text: ['ok', noticesOf(request).length > 0 ? end : ''] });
+    release();
+    expect([await owner.exited, (await via.get()).node]).toEqual([0, other.id]);
+    end.open();
+    expect([(await via.wait(turn)).reason, (await via.list('/jobs'))[0].status]).toEqual(['answered', 'ok']);
+  });
+
+  test('a detached job ends with its node, and the turn that started it does not wait for it', async () => {
+    const cluster = await Cluster.create(PATIENT);
+    const { owner, session, via, model } = await cluster.pair({
+      background_jobs: true,
+      client_tools: [{ name: 'ask', input_schema: { type: 'object' } }],
+    });
+    model.script({ tools: [background('sleep 600'), { name: 'ask' }] });
+    const turn = await session.run();
+    expect(await owner.stop()).toBe(0);
+    await via.ok('POST', `/tool_calls/${turn.waiting_for[0].call_id}/result`, { text: 'yes' });
+    expect([(await via.wait(turn)).reason, (await via.list('/jobs'))[0].status]).toEqual(['answered', 'lost']);
+    expect(noticesOf(model.last)).toHaveLength(1);
+  });
+
+  test('a node that was waiting for a tool alone hands its turn to one that starts meanwhile', async () => {
+    const cluster = await Cluster.create(PATIENT);
+    const owner = await cluster.node();
+    const session = await owner.session();
+    const { turn, release } = await session.busy({ fields: { context: 'kept' } });
+    await beginShutdown(owner);
+    const other = await cluster.node();
+    const end = gate();
+    cluster.model.script({ text: ['Done.', end] });
+    release();
+    expect(await owner.exited).toBe(0);
+    end.open();
+    expect([(await other.wrap(session).wait(turn)).reason, cluster.model.last.raw.includes('kept')]).toEqual([
+      'answered',
+      true,
+    ]);
+  });
+
+  test('if the only other node is dead, the turn goes on here', async () => {
+    const { owner, other, session, model } = await (await Cluster.create(PATIENT)).pair();
+    const { release } = await session.busy({ fields: { context: 'kept' } });
+    other.child.kill('SIGSTOP');
+    await beginShutdown(owner);
+    release();
+    expect([await owner.exited, model.requests.length, model.last.raw.includes('kept')]).toEqual([0, 2, true]);
+    expect(owner.log).toMatch(/"reason":"answered"/);
+  });
+
+  test('nodes that all stop leave their turns for the next, which need not wait for a lease', async () => {
+    const cluster = await Cluster.create({ ...NO_GRACE, MIDTURN_LEASE_MS: '3600000' });
+    const { owner, other, session } = await cluster.pair();
+    const { turn } = await session.busy();
+    const before = gate();
+    cluster.model.fallback = { text: 'ok', before };
+    expect(await Promise.all([owner.stop(), other.stop()])).toEqual([0, 0]);
+    before.open();
+    expect((await (await cluster.node()).wrap(session).wait(turn)).reason).toBe('answered');
+  });
+});
