@@ -9,14 +9,21 @@ const frame = (type, data) => `event: ${type}\ndata: ${JSON.stringify({ type, ..
 export async function startModel() {
   const model = {
     /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`, then call bash with `command`.
-     * `arrived` is given each request. */
+     * `arrived` is given each request. It may also be a function of the request's body. */
     plan: { deltas: 20 },
     close: () => server.close().closeAllConnections(),
   };
   const server = http.createServer(async (request, response) => {
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
-    const { deltas, text = 'word ', gapMs, hold, command, arrived } = model.plan;
+    const {
+      deltas,
+      text = 'word ',
+      gapMs,
+      hold,
+      command,
+      arrived,
+    } = typeof model.plan === 'function' ? model.plan(body) : model.plan;
     arrived?.(body);
     const usage = { input_tokens: body.length >> 2, output_tokens: 1 };
     response.writeHead(200, { 'content-type': 'text/event-stream' });

@@ -38,6 +38,12 @@ test('agent knows no routes', () => {
   expect(violations(/^agent\//, /^routes\//)).toEqual([]);
 });
 
+test('only the wiring and the commands know of the cluster or of PostgreSQL', () => {
+  expect(violations(/^(?!(cluster|db\/postgres)\/|storage\.ts|cli\/copy\.ts)/, /^(cluster|db\/postgres)\//)).toEqual(
+    [],
+  );
+});
+
 test('routes reach agent only through agent.ts', () => {
   expect(violations(/^routes\//, /^agent\/(?!agent\.ts$)/)).toEqual([]);
 });

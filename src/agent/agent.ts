@@ -41,11 +41,11 @@ export class Agent {
   }
 
   get liveSessions(): number {
-    return this.#registry.sessions.length;
+    return this.#registry.memory.sessions.length;
   }
 
   get runningJobs(): number {
-    return this.#registry.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
+    return this.#registry.memory.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
   }
 
   /** Takes ownership of the sessions in which the last server left work. Those that only wait do not delay the start. */
@@ -91,7 +91,7 @@ export class Agent {
     return this.#keys.once(key, async () => {
       refuseIfDraining(this.#runtime);
       const { changes, ...rows } = await prepare();
-      const session = this.#registry.add(rows);
+      const session = this.#registry.memory.add(rows);
       session.create(changes, key);
       // A commit that fails on its way back has taken effect.
       const mayExist = (await session.journal.tryCommitted()) || (await this.#runtime.store.read.session(session.id));

@@ -49,7 +49,7 @@ export class LocalOwner {
         const lookups = {
           settings,
           isPersisted: async (steerId: string) => (await this.steer(id, steerId)).persist,
-          activeSteers: () => this.#registry.peek(id)?.steers?.values() ?? [],
+          activeSteers: () => this.#registry.memory.peek(id)?.steers?.values() ?? [],
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
         const session = await own();
@@ -76,14 +76,14 @@ export class LocalOwner {
     // With nothing more to commit, a live session has just what the store would give.
     const inMemory = isStored && live?.journal.isClean ? live.steers?.get(steerId) : undefined;
     const row = inMemory ?? (await this.#runtime.store.read.steer(id, steerId));
-    return row ? steerView(row, this.#registry.wordsOf(row)) : this.#queries.missing(id, 'steer', steerId);
+    return row ? steerView(row, this.#registry.memory.wordsOf(row)) : this.#queries.missing(id, 'steer', steerId);
   }
 
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
     await (await this.#registry.find(id))?.journal.tryCommitted();
     await this.#queries.settings(id);
     const page = await this.#runtime.store.read.steers(id, list);
-    return mapPage(page, (row) => steerView(row, this.#registry.wordsOf(row)));
+    return mapPage(page, (row) => steerView(row, this.#registry.memory.wordsOf(row)));
   }
 
   async job(id: string, jobId: string): Promise<JobWithOutput> {
@@ -95,7 +95,7 @@ export class LocalOwner {
 
   async follow(id: string, { turnId, after }: Following): Promise<SessionFeed> {
     const { read } = this.#runtime.store;
-    const turn = turnId && (this.#registry.peek(id)?.openTurn(turnId) ?? (await read.turn(id, turnId)));
+    const turn = turnId && (this.#registry.memory.peek(id)?.openTurn(turnId) ?? (await read.turn(id, turnId)));
     const session = await this.#registry.load(id);
     if (!turnId) return Cursor.after(session, read, after || '0');
     if (!turn) notFound('turn', turnId);
@@ -115,7 +115,7 @@ export class LocalOwner {
 
   /** The work has been accepted, so neither a failed commit nor a shutdown may turn the wait into a "try again". */
   async #until(id: string, signal: AbortSignal, isMet: (session: LiveSession) => boolean): Promise<boolean> {
-    while (!this.#registry.closed && !signal.aborted) {
+    while (!this.#registry.memory.closed && !signal.aborted) {
       const session = await this.#registry.load(id).catch((error) => {
         if (error instanceof Elsewhere || (error instanceof Refusal && !isUnavailable(error))) throw error;
       });

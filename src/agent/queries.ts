@@ -30,7 +30,7 @@ export class Queries {
   }
 
   async settings(id: string): Promise<SettingsRow> {
-    const live = this.#registry.peek(id);
+    const live = this.#registry.memory.peek(id);
     return (live?.isOwned ? live.rows : await this.#rows(id)).settings;
   }
 

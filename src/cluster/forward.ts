@@ -117,7 +117,7 @@ export class Forwarder implements Owner {
       } catch (error) {
         const mayRetry = error instanceof Elsewhere || (error instanceof NoAnswer && isRepeatable);
         const isPauseDue = hops % MAX_HOPS === 0;
-        if (!mayRetry || signal?.aborted || performance.now() > deadline || (isPauseDue && registry.closed))
+        if (!mayRetry || signal?.aborted || performance.now() > deadline || (isPauseDue && registry.memory.closed))
           throw error;
         peer = error instanceof Elsewhere ? peers.get(error.node) : undefined;
         if (isPauseDue) await sleep(Math.min((hops * PAUSE_MS) / MAX_HOPS, leaseMs / 16));

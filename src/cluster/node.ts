@@ -212,7 +212,7 @@ export class Node implements Membership {
   }
 
   #stopWork(): void {
-    for (const session of this.#parts.registry.sessions) if (session.isOwned) session.loseStore();
+    for (const session of this.#parts.registry.memory.sessions) if (session.isOwned) session.loseStore();
   }
 
   #relay(event: Event): void {
@@ -224,7 +224,7 @@ export class Node implements Membership {
 
   #dropCopies(): void {
     const { hub, registry } = this.#parts;
-    for (const { id } of registry.sessions) void registry.outdate(id);
+    for (const { id } of registry.memory.sessions) void registry.outdate(id);
     hub.watchers.wake();
   }
 }

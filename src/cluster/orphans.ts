@@ -43,7 +43,7 @@ export class Orphans {
     const { failures, db } = this.#store;
     if (failures === this.#failuresSeen) return;
     for (const id of await this.#store.guard('sessionsOf', () => sessionsOf(db, this.#node)))
-      if (!this.#registry.keeps(id)) await this.#registry.load(id).catch(() => undefined);
+      if (!this.#registry.memory.keeps(id)) await this.#registry.load(id).catch(() => undefined);
     this.#failuresSeen = failures;
   }
 }

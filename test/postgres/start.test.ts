@@ -83,9 +83,7 @@ describe('midturn copy', () => {
     await app.listen();
     const expectSame = async (exchanges) => {
       // Sessions keep their order, and not the cursors of their list.
-      for (const { request, answer } of exchanges.filter(
-        ({ request }) => !request.route.startsWith('/sessions?'),
-      ))
+      for (const { request, answer } of exchanges.filter(({ request }) => !request.route.startsWith('/sessions?')))
         expect(await ask(app, then, request), JSON.stringify(request)).toMatchObject(answer);
     };
     await expectSame(then.beforeKill);

@@ -2,12 +2,11 @@
 
 import type { Membership } from '../membership.ts';
 import { type Runtime, successorOf } from '../runtime.ts';
-import type { LiveSession } from './live.ts';
+import type { Memory } from './memory.ts';
 
 /** As much of the registry as this needs. */
 interface Registry {
-  readonly sessions: LiveSession[];
-  readonly parkedIds: Iterable<string>;
+  readonly memory: Memory;
   readonly moving: ReadonlyMap<string, unknown>;
   handOver(id: string, cluster: Membership, to: string): Promise<void>;
 }
@@ -17,12 +16,12 @@ const HAND_OVERS_AT_ONCE = 16;
 /** Waits until no turn is at work here. While another node takes them, each is handed over as soon as it can be. */
 export async function drain(registry: Registry, runtime: Runtime, grace: AbortSignal): Promise<void> {
   const { hub, cluster, settings } = runtime;
-  const isAtWork = () => !grace.aborted && registry.sessions.some((session) => session.isAtWork);
+  const isAtWork = () => !grace.aborted && registry.memory.sessions.some((session) => session.isAtWork);
   let hadSuccessor: boolean | undefined;
   const isDrained = () => {
     const successor = successorOf(runtime);
     // Whether a turn may start its next step depends on this.
-    if (hadSuccessor !== !!successor) for (const session of registry.sessions) session.review();
+    if (hadSuccessor !== !!successor) for (const session of registry.memory.sessions) session.review();
     hadSuccessor = !!successor;
     if (successor) handOverSome(registry, runtime, grace.aborted);
     return !isAtWork() && !(cluster && registry.moving.size > 0);
@@ -33,10 +32,10 @@ export async function drain(registry: Registry, runtime: Runtime, grace: AbortSi
 }
 
 function handOverSome(registry: Registry, runtime: Runtime, isGraceOver: boolean): void {
-  const live = registry.sessions.filter((session) => {
+  const live = registry.memory.sessions.filter((session) => {
     return session.isOwned && session.hasOpenTurns && (isGraceOver || session.isBetweenSteps);
   });
-  for (const ids of [live.map(({ id }) => id), registry.parkedIds]) {
+  for (const ids of [live.map(({ id }) => id), registry.memory.parkedIds]) {
     for (const id of ids) {
       const successor = successorOf(runtime);
       if (!runtime.cluster || !successor || registry.moving.size >= HAND_OVERS_AT_ONCE) return;
