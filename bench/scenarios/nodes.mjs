@@ -19,11 +19,14 @@ async function firstText(server) {
   return (await server.turn(await server.session())).firstText;
 }
 
-/** Each statement outside `begin` is a transaction, and these turns have no `begin`. Renewals of leases are left out. */
-async function* countTransactions(postgres, node, name, act) {
-  const sessions = await repeat(TURNS, node.session, 10);
+/** The turn runs on a node that has not seen its session. Each of its statements is a transaction. Leases are left out. */
+async function* countTransactions(postgres, [maker, runner], name, plan) {
+  const sessions = await repeat(TURNS, maker.session, 10);
+  maker.model.plan = { deltas: 2 };
+  await repeat(TURNS, (i) => maker.turn(sessions[i]), 10);
+  maker.model.plan = plan;
   await query(postgres.url, 'select pg_stat_statements_reset()');
-  await repeat(TURNS, (i) => act(sessions[i]), 10);
+  await repeat(TURNS, (i) => runner.turn(sessions[i]), 10);
   const [{ all, writes, bytes }] = await query(
     postgres.url,
     `select sum(calls) as all, sum(calls) filter (where wal_bytes > 0 and query !~ '^select') as writes, sum(wal_bytes) as bytes
@@ -56,14 +59,10 @@ async function* measure(postgres, make) {
   yield { name, unit: 'ms', value: steers[1], base: steers[0], of: 'SQLite', most: 4 };
 
   // Gaps keep the commits of a reply apart, as a real model's time does.
-  const { model } = owner;
   const reply = { deltas: 2, gapMs: 100 };
-  model.plan = reply;
-  yield* countTransactions(postgres, owner, 'a turn of one reply', (session) => owner.turn(session));
-  model.plan = (body) => ({ ...reply, command: body.includes('"tool_result"') ? undefined : 'sleep 0.1' });
-  yield* countTransactions(postgres, owner, 'a turn of a reply, a command and a reply', (session) =>
-    owner.turn(session),
-  );
+  yield* countTransactions(postgres, [owner, other], 'a turn of one reply', reply);
+  const withCommand = (body) => ({ ...reply, command: body.includes('"tool_result"') ? undefined : 'sleep 0.1' });
+  yield* countTransactions(postgres, [owner, other], 'a turn of a reply, a command and a reply', withCommand);
   await Promise.all([owner.stop(), other.stop()]);
 }
 

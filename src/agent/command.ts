@@ -1,7 +1,7 @@
 import type { IdempotencyRow } from '../db/schema.ts';
 import type { Input, InputBlock } from '../protocol/content.ts';
 import type { UpdateSession } from '../protocol/sessions.ts';
-import type { EditSteer, SendSteer } from '../protocol/steers.ts';
+import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
 import type { Approval } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, TurnTarget } from '../protocol/turns.ts';
 
@@ -28,10 +28,15 @@ export type Command<Words = Input> =
 export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[] }> & { type: Type };
 
 /** An idempotency key, to be stored in the same commit as the change that it stands for. */
-export type RequestKey = Omit<IdempotencyRow, 'resource_id'>;
+export interface RequestKey extends Omit<IdempotencyRow, 'resource_id'> {
+  /** A node has just made it, so it need not be looked up. */
+  isNew?: boolean;
+}
 
 /** The id of what a request made or changed, and whether an earlier one with its key did so. */
 export interface Changed {
   id: string;
   replayed: boolean;
+  /** A new steer's receipt, if memory has it at hand. It saves a second call to another node. */
+  steer?: Steer | undefined;
 }

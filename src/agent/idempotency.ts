@@ -23,7 +23,7 @@ export class Idempotency {
   }
 
   async #actOrReplay(request: RequestKey, act: () => Promise<string>): Promise<Changed> {
-    const earlier = await this.#replay(request);
+    const earlier = !request.isNew && (await this.#replay(request));
     if (earlier) return earlier;
     try {
       return { id: await act(), replayed: false };

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { SteerRow } from '../db/schema.ts';
 import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
@@ -45,7 +46,7 @@ export class LocalOwner {
   send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
     return this.#registry.use(id, async ({ own, done }) => {
       const { settings } = (await own()).rows;
-      return this.#keys.once(key, async () => {
+      const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
           isPersisted: async (steerId: string) => (await this.steer(id, steerId)).persist,
@@ -53,13 +54,15 @@ export class LocalOwner {
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
         const session = await own();
-        const changed = session.send(admitted, key);
+        const resourceId = session.send(admitted, key);
         done();
         await session.journal.committed();
-        if (changed === undefined) throw await this.#refusalFor(id, command);
+        if (resourceId === undefined) throw await this.#refusalFor(id, command);
         if (command.type === 'forget_steer') await this.#runtime.store.scrub();
-        return changed;
+        return resourceId;
       });
+      const row = command.type === 'steer' && this.#registry.memory.peek(id)?.storedSteer(changed.id);
+      return row ? { ...changed, steer: this.#viewOf(row) } : changed;
     });
   }
 
@@ -72,18 +75,16 @@ export class LocalOwner {
   async steer(id: string, steerId: string): Promise<Steer> {
     // Unpersisted words come from memory, so the store is first given time to catch up with it.
     const live = await this.#registry.find(id);
-    const isStored = await live?.journal.tryCommitted();
-    // With nothing more to commit, a live session has just what the store would give.
-    const inMemory = isStored && live?.journal.isClean ? live.steers?.get(steerId) : undefined;
-    const row = inMemory ?? (await this.#runtime.store.read.steer(id, steerId));
-    return row ? steerView(row, this.#registry.memory.wordsOf(row)) : this.#queries.missing(id, 'steer', steerId);
+    await live?.journal.tryCommitted();
+    const row = live?.storedSteer(steerId) ?? (await this.#runtime.store.read.steer(id, steerId));
+    return row ? this.#viewOf(row) : this.#queries.missing(id, 'steer', steerId);
   }
 
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
     await (await this.#registry.find(id))?.journal.tryCommitted();
     await this.#queries.settings(id);
     const page = await this.#runtime.store.read.steers(id, list);
-    return mapPage(page, (row) => steerView(row, this.#registry.memory.wordsOf(row)));
+    return mapPage(page, (row) => this.#viewOf(row));
   }
 
   async job(id: string, jobId: string): Promise<JobWithOutput> {
@@ -111,6 +112,10 @@ export class LocalOwner {
 
   steerSettled(id: string, steerId: string, signal: AbortSignal): Promise<boolean> {
     return this.#until(id, signal, ({ steers }) => steers?.get(steerId)?.settled_at !== null);
+  }
+
+  #viewOf(row: SteerRow): Steer {
+    return steerView(row, this.#registry.memory.wordsOf(row));
   }
 
   /** The work has been accepted, so neither a failed commit nor a shutdown may turn the wait into a "try again". */

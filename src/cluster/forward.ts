@@ -42,10 +42,16 @@ export class Forwarder implements Owner {
 
   /** A command for another node is given a key if it has none, so that it can be sent again if that node dies. */
   async send(id: string, command: Command, given: RequestKey | undefined): Promise<Changed> {
-    const key =
-      given ?? (this.#parts.peers.ownerOf(id) && { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) });
-    const changed = await this.#ask('send', [id, command, key], { isRepeatable: !!key });
-    return given ? changed : { ...changed, replayed: false };
+    if (given || !this.#parts.peers.ownerOf(id))
+      return this.#ask('send', [id, command, given], { isRepeatable: !!given });
+    const key = { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) };
+    const changed = await this.#ask('send', [id, command, { ...key, isNew: true }], { isRepeatable: false }).catch(
+      (error) => {
+        if (error instanceof NoAnswer) return this.#ask('send', [id, command, key]);
+        throw error;
+      },
+    );
+    return { ...changed, replayed: false };
   }
 
   delete(id: string) {

@@ -65,11 +65,12 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
-    const { id, replayed } = await act(key ? requestKey(c.req.path, key, body) : undefined);
-    if (replayed) outgoing.setHeader('idempotent-replayed', 'true');
-    return id;
+    const changed = await act(key ? requestKey(c.req.path, key, body) : undefined);
+    if (changed.replayed) outgoing.setHeader('idempotent-replayed', 'true');
+    return changed;
   };
-  const send: Call['send'] = (command) => once((key) => services.agent.owner.send(String(params.id), command, key));
+  const send: Call['send'] = async (command) =>
+    (await once((key) => services.agent.owner.send(String(params.id), command, key))).id;
   return { ...services, params, query, body, bearer, incoming, outgoing, context: c, once, send };
 }
 

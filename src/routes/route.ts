@@ -40,9 +40,9 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
   incoming: IncomingMessage;
   outgoing: ServerResponse;
   context: Context;
-  /** Makes a change, once for each `Idempotency-Key`, and gives the id of what it changed. */
-  once(change: (key: RequestKey | undefined) => Promise<Changed>): Promise<string>;
-  /** Sends a command in that way to the session in the path. */
+  /** Makes a change, once for each `Idempotency-Key`, and gives what it changed. */
+  once(change: (key: RequestKey | undefined) => Promise<Changed>): Promise<Changed>;
+  /** Sends a command in that way to the session in the path, and gives the id of what it changed. */
   send(command: Command): Promise<string>;
 }
 

@@ -12,7 +12,8 @@ export const sessionRoutes = [
     responses: { 201: Session },
     refusals: ['sandbox_required'],
     async handle({ body, agent, once }) {
-      return json(await agent.read.session(await once((key) => agent.create(body, key))), 201);
+      const { id } = await once((key) => agent.create(body, key));
+      return json(await agent.read.session(id), 201);
     },
   }),
   route('GET', '/sessions', {
@@ -74,7 +75,8 @@ export const sessionRoutes = [
     responses: { 201: Session },
     refusals: ['session_busy'],
     async handle({ params, body, agent, once }) {
-      return json(await agent.read.session(await once((key) => agent.fork(params.id, body, key))), 201);
+      const { id } = await once((key) => agent.fork(params.id, body, key));
+      return json(await agent.read.session(id), 201);
     },
   }),
 ];

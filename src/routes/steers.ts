@@ -26,8 +26,9 @@ export const steerRoutes = [
     responses: { 200: Steer, 202: Steer },
     refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending'],
     async handle(call) {
-      const steerId = await call.send({ type: 'steer', ...call.body, sender_id: senderOf(call.bearer) });
-      return answerWithSteer(call, steerId, 202);
+      const command = { type: 'steer', ...call.body, sender_id: senderOf(call.bearer) } as const;
+      const { id, steer } = await call.once((key) => call.agent.owner.send(call.params.id, command, key));
+      return steer && !call.query.wait ? json(steer, 202) : answerWithSteer(call, id, 202);
     },
   }),
   route('GET', '/sessions/:id/steers', {

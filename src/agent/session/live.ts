@@ -122,6 +122,11 @@ export class LiveSession {
     return this.#state.turn?.steers;
   }
 
+  /** With nothing more to commit, memory has just what the store would give. */
+  storedSteer(id: string): SteerRow | undefined {
+    return this.#journal.isClean ? this.steers?.get(id) : undefined;
+  }
+
   openTurn(id: string): TurnRow | undefined {
     const { turn, queue } = this.#state;
     return turn?.row.id === id ? turn.row : queue.find(({ row }) => row.id === id)?.row;
