@@ -27,6 +27,27 @@ describe('start-up', () => {
     expect(await session.wait(queued)).toMatchObject({ status: 'completed' });
   });
 
+  test("on SQLite names no node, and does not load PostgreSQL's driver", async () => {
+    const app = await (await prepare()).spawn({ NODE_DEBUG: 'module', MIDTURN_PLUGINS: 'recall' });
+    const session = await app.session();
+    await session.busy();
+    expect([(await app.ok('GET', '/health')).node, (await session.get()).node]).toEqual([null, null]);
+    expect(['better-sqlite3', 'pg'].filter((name) => app.log.includes(`node_modules/${name}/`))).toEqual([
+      'better-sqlite3',
+    ]);
+  });
+
+  test('keeps workspaces and homes in MIDTURN_WORKSPACES_DIR, which no workdir may overlap', async () => {
+    const app = await prepare();
+    const workspacesDir = path.join(app.dir, 'disk', 'work');
+    const session = await (await app.listen({ workspacesDir })).session();
+    expect(fs.readdirSync(workspacesDir).sort()).toEqual(['homes', session.id]);
+    for (const workdir of [session.workdir, path.dirname(workspacesDir), app.dataDir])
+      expectProblem(await app.call('POST', '/sessions', { workdir }), 400, 'invalid_request');
+    await session.ok('DELETE', '', undefined, 204);
+    expect(fs.readdirSync(workspacesDir)).toEqual(['homes']);
+  });
+
   test('names a plugin that does not load', async () => {
     await expect(start({ plugins: ['./no-such-plugin.mjs'] })).rejects.toThrow('no-such-plugin.mjs');
   });

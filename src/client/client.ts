@@ -1,5 +1,6 @@
 // This runs in browsers too. It takes only types from the protocol, so it loads no server code and no zod.
 import type { Input, Message } from '../protocol/content.ts';
+import type { Health } from '../protocol/health.ts';
 import type { Job, JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
@@ -212,6 +213,11 @@ export class Midturn {
   /** Asks once, and rejects unless the server is up and taking work. */
   async health(options?: RequestOptions): Promise<void> {
     await this.#once({ method: 'GET', path: ['health'], ...options });
+  }
+
+  /** Like `health`, and gives the id of the node that answered, or null from a server on SQLite. */
+  async node(options?: RequestOptions): Promise<string | null> {
+    return (await this.#once<Health>({ method: 'GET', path: ['health'], ...options })).node;
   }
 
   /** In Prometheus's text format. */

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { version } from '../package.ts';
-import { Session } from '../protocol/sessions.ts';
+import { Health } from '../protocol/health.ts';
 import { json, type Route, route } from './route.ts';
 
 /** `routes` gives the table that these are part of. */
@@ -9,13 +9,7 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
     id: 'getHealth',
     summary: 'Say whether the server takes work',
     access: 'public',
-    responses: {
-      200: z.object({
-        status: z.literal('ok'),
-        version: z.string(),
-        node: Session.shape.node.describe("This node's id, or null on SQLite"),
-      }),
-    },
+    responses: { 200: Health },
     handle({ agent }) {
       agent.refuseIfUnhealthy();
       return json({ status: 'ok', version: version(), node: agent.node });

@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Midturn, MidturnError } from '../../src/client/client.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
+import { SHARED_POSTGRES } from '../support/postgres.ts';
 import { FlakyProxy } from './proxy.ts';
 
 async function connect() {
@@ -108,6 +109,7 @@ describe('routes', () => {
     await midturn.revokeServerToken(id);
     await expect(reader.metrics()).rejects.toMatchObject({ status: 401 });
     await expect(reader.health()).resolves.toBeUndefined();
+    expect(await reader.node()).toEqual(SHARED_POSTGRES ? expect.stringMatching(/^node_/) : null);
   });
 
   test("a refusal is a MidturnError with the server's code, words and extras", async () => {
