@@ -70,8 +70,11 @@ export class AccessTokens {
     };
     arm();
     this.#connections.add(connection);
-    // It may have been revoked while its request was being read.
-    this.#store.read.tokensById([bearer.id]).then(([row]) => row || !this.#connections.has(connection) || end(), end);
+    // It may have been revoked while its request was being read. If the store cannot say, a node will `recheck` later.
+    this.#store.read.tokensById([bearer.id]).then(
+      ([row]) => row || !this.#connections.has(connection) || end(),
+      () => this.#onRevoked || end(),
+    );
     return () => {
       clearTimeout(timer);
       this.#connections.delete(connection);

@@ -4,11 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changed, Command, RequestKey, Sessions } from '../agent/agent.ts';
 import { Elsewhere } from '../agent/membership.ts';
 import type { Following, Owner } from '../agent/owner.ts';
-import { isUnavailable } from '../protocol/errors.ts';
+import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { Frame, type SessionFeed } from '../protocol/frame.ts';
 import type { ListQuery } from '../protocol/queries.ts';
 import { inSeconds, now } from '../time.ts';
-import { NoAnswer } from './peer.ts';
+import { NoAnswer, type Peer } from './peer.ts';
 import type { Peers } from './peers.ts';
 import { RoamingFeed } from './roaming-feed.ts';
 
@@ -17,8 +17,6 @@ const MAX_HOPS = 3;
 const PAUSE_MS = 50;
 const WAIT_RETRY_MS = 500;
 const KEY_SECONDS = 3 * 3600;
-
-type Result<Name extends keyof Owner> = Awaited<ReturnType<Owner[Name]>>;
 
 interface Parts extends Sessions {
   peers: Peers;
@@ -40,22 +38,24 @@ export class Forwarder implements Owner {
     this.#closing.abort();
   }
 
-  /** A command for another node is given a key if it has none, so that it can be sent again if that node dies. */
+  /** A command that goes to another node is given a key if it has none, so that it can be sent again if that node dies. */
   async send(id: string, command: Command, given: RequestKey | undefined): Promise<Changed> {
-    if (given || !this.#parts.peers.ownerOf(id))
-      return this.#ask('send', [id, command, given], { isRepeatable: !!given });
-    const key = { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) };
-    const changed = await this.#ask('send', [id, command, { ...key, isNew: true }], { isRepeatable: false }).catch(
-      (error) => {
-        if (error instanceof NoAnswer) return this.#ask('send', [id, command, key]);
-        throw error;
-      },
-    );
-    return { ...changed, replayed: false };
+    let key = given;
+    const changed = await this.#route(id, (peer) => {
+      if (key || !peer) return this.#call(peer, 'send', [id, command, key]);
+      key = { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) };
+      return this.#call(peer, 'send', [id, command, { ...key, isNew: true }]);
+    });
+    return given ? changed : { ...changed, replayed: false };
   }
 
+  /** It is not sent again, since the answer would then be that there is no such session. */
   delete(id: string) {
-    return this.#ask('delete', [id], { isRepeatable: false });
+    return this.#route(id, (peer) =>
+      this.#call(peer, 'delete', [id]).catch((error) => {
+        throw error instanceof NoAnswer ? new Refusal('unavailable', error.message) : error;
+      }),
+    );
   }
 
   steer(id: string, steerId: string) {
@@ -95,7 +95,7 @@ export class Forwarder implements Owner {
     const listeners = [wanted, this.#closing.signal].map((end) => addAbortListener(end, () => waiting.abort()));
     try {
       while (!signal.aborted) {
-        const isMet = await this.#ask(name, values, { signal }).catch((error) => {
+        const isMet = await this.#ask(name, values, signal).catch((error) => {
           if (!isUnavailable(error)) throw error;
         });
         if (isMet) return true;
@@ -107,26 +107,31 @@ export class Forwarder implements Owner {
     }
   }
 
+  #ask<Name extends keyof Owner>(name: Name, values: [id: string, ...unknown[]], signal?: AbortSignal) {
+    return this.#route(values[0], (peer) => this.#call(peer, name, values, signal), signal);
+  }
+
+  /** With no peer, it is this node that is called. */
+  #call<Name extends keyof Owner>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
+    const { local } = this.#parts;
+    const called = peer ? peer.call(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
+    return called as Promise<Awaited<ReturnType<Owner[Name]>>>;
+  }
+
   /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */
-  async #ask<Name extends keyof Owner>(
-    name: Name,
-    values: [id: string, ...unknown[]],
-    { isRepeatable = true, signal }: { isRepeatable?: boolean; signal?: AbortSignal } = {},
-  ): Promise<Result<Name>> {
-    const { local, peers, leaseMs, registry } = this.#parts;
+  async #route<Result>(id: string, call: (peer: Peer | undefined) => Promise<Result>, signal?: AbortSignal) {
+    const { peers, leaseMs, registry } = this.#parts;
     const deadline = performance.now() + 2 * leaseMs;
-    let peer = peers.ownerOf(values[0]);
+    let peer = peers.ownerOf(id);
     for (let hops = 1; ; hops++) {
       try {
-        const asked = peer ? peer.call(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
-        return (await asked) as Result<Name>;
+        return await call(peer);
       } catch (error) {
-        const mayRetry = error instanceof Elsewhere || (error instanceof NoAnswer && isRepeatable);
         const isPauseDue = hops % MAX_HOPS === 0;
-        if (!mayRetry || signal?.aborted || performance.now() > deadline || (isPauseDue && registry.memory.closed))
-          throw error;
+        const isOver = signal?.aborted || performance.now() > deadline || (isPauseDue && registry.memory.closed);
+        if (isOver || !(error instanceof Elsewhere || error instanceof NoAnswer)) throw error;
         peer = error instanceof Elsewhere ? peers.get(error.node) : undefined;
-        if (isPauseDue) await sleep(Math.min((hops * PAUSE_MS) / MAX_HOPS, leaseMs / 16));
+        if (isPauseDue) await sleep(Math.min((hops / MAX_HOPS) * PAUSE_MS, leaseMs / 16));
       }
     }
   }

@@ -1,5 +1,12 @@
 import { causeOf, connect, type Postgres } from '../db/postgres/connect.ts';
-import { type NodeRow, otherNodes, removeExpiredNodes, removeNode, renewNode } from '../db/postgres/ownership.ts';
+import {
+  type LeasedNode,
+  type NodeRow,
+  otherNodes,
+  removeExpiredNodes,
+  removeNode,
+  renewNode,
+} from '../db/postgres/ownership.ts';
 import type { Logger } from '../log.ts';
 
 /** A node stops at this share of its lease, so that its tools are dead before another node takes their turns. */
@@ -13,10 +20,11 @@ export class Lease {
   readonly #onLapse: () => void;
   #heldUntil = 0;
   #lapse: NodeJS.Timeout | undefined;
-  #lastTrouble = Number.NEGATIVE_INFINITY;
+  /** For all that a new node knows, an outage has only just ended. */
+  #lastTrouble = performance.now();
 
   constructor(url: string, ms: number, log: Logger, onLapse: () => void) {
-    this.#db = connect(url, 1, ms / 2);
+    this.#db = connect(url, { connectMs: ms / 2, queryMs: ms / 2 });
     this.#ms = ms;
     this.#log = log;
     this.#onLapse = onLapse;
@@ -28,11 +36,10 @@ export class Lease {
   }
 
   /** Renews the lease and gives the other living nodes, or undefined if the database is away. */
-  async renew(node: NodeRow): Promise<NodeRow[] | undefined> {
+  async renew(node: NodeRow): Promise<LeasedNode[] | undefined> {
     const sentAt = performance.now();
     try {
-      await renewNode(this.#db, node, this.#ms);
-      if (!this.isHeld) this.#end();
+      if (!(await renewNode(this.#db, node, this.#ms)) || !this.isHeld) this.#end();
       this.#heldUntil = sentAt + this.#ms * SAFE_SHARE;
       clearTimeout(this.#lapse);
       this.#lapse = setTimeout(() => this.#end(), this.#heldUntil - performance.now()).unref();

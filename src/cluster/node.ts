@@ -22,6 +22,7 @@ import { type Calls, secretOf } from './protocol.ts';
 import { serveCalls } from './serve.ts';
 
 const RENEWALS_PER_LEASE = 4;
+const RETRY_MS = 100;
 
 /** A start waits this long for the sessions that were left open. Any others are taken up while it serves. */
 const START_WAIT_MS = 1000;
@@ -58,18 +59,14 @@ export class Node implements Membership {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(options: Options) {
-    const {
-      url,
-      token,
-      log,
-      settings: { leaseMs },
-    } = options;
+    const { url, token, log, settings } = options;
+    const { leaseMs } = settings;
     this.#options = options;
     this.store = new PostgresStore({ ...options, leaseMs, isLeased: () => this.isLeased });
     this.#lease = new Lease(url, leaseMs, log, () => this.#stopWork());
     this.#peers = new Peers({
       token,
-      leaseMs,
+      settings,
       onEvent: (event) => this.#relay(event),
       onGap: () => this.#dropCopies(),
     });
@@ -92,13 +89,14 @@ export class Node implements Membership {
   }
 
   async handOver(to: string, parcel: Parcel): Promise<void> {
-    const peer = this.#peers.get(to);
+    const [peer, { settings, log }] = [this.#peers.get(to), this.#options];
+    if (!peer) throw new Elsewhere();
     try {
-      if (!peer) throw new Elsewhere();
-      await peer.call('takeOver', [parcel], AbortSignal.timeout(this.#options.settings.leaseMs));
+      await peer.call('takeOver', [parcel], AbortSignal.timeout(Math.ceil(settings.leaseMs / 3)));
     } catch (error) {
-      if (peer) peer.takesWork = false;
-      this.#options.log.warn({ session_id: parcel.id, node: to }, 'a node did not take a session');
+      peer.failedAt = performance.now();
+      log.warn({ session_id: parcel.id, node: to }, 'a node did not take a session');
+      await sleep(RETRY_MS);
       throw error;
     }
   }
@@ -142,7 +140,7 @@ export class Node implements Membership {
     this.#row.url = ownUrl(settings, listening);
     if (!(await this.#renew())) throw new Error('Cannot take a lease in the PostgreSQL database. The log says why.');
     this.#timer = setTimeout(() => this.#tick(), settings.leaseMs / RENEWALS_PER_LEASE).unref();
-    await checkWithPeers(this.#row, this.#peers.all, settings, log);
+    await checkWithPeers(this.#row, this.#peers.all, settings);
     this.#hasJoined = true;
     await this.#setTakesWork(true);
     log.info({ node: this.node, url: this.#row.url, peers: this.#peers.all.length }, 'joined');
@@ -151,7 +149,7 @@ export class Node implements Membership {
 
   /** Has every other node look at the database now. One that does not answer will at its next renewal. */
   async tellPeers(): Promise<void> {
-    const signal = AbortSignal.timeout(this.#options.settings.leaseMs / RENEWALS_PER_LEASE);
+    const signal = AbortSignal.timeout(Math.ceil(this.#options.settings.leaseMs / RENEWALS_PER_LEASE));
     const reachable = this.#peers.all.filter(({ isFollowed }) => isFollowed);
     await Promise.allSettled(reachable.map((peer) => peer.call('refresh', [], signal)));
   }
@@ -200,6 +198,7 @@ export class Node implements Membership {
     const renewal = this.#renewal.then(async () => {
       const rows = this.#hasLeft ? undefined : await this.#lease.renew(this.#row);
       if (rows) this.#peers.update(rows);
+      else if (!this.#hasLeft) this.store.reconnect();
       this.#parts.hub.watchers.wake();
       return rows !== undefined;
     });

@@ -1,9 +1,10 @@
 import { type Dispatcher, Pool } from 'undici';
 import { Elsewhere } from '../agent/membership.ts';
-import type { NodeRow } from '../db/postgres/ownership.ts';
+import type { Settings } from '../config.ts';
+import type { LeasedNode } from '../db/postgres/ownership.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
-import { type Calls, PREFIX, readText, secretOf, valueIn } from './protocol.ts';
+import { type Calls, NODE_HEADER, PREFIX, readText, secretOf, valueIn } from './protocol.ts';
 import { RemoteFeed } from './remote-feed.ts';
 
 /** With these, nothing was sent. */
@@ -21,27 +22,32 @@ type Result<Name extends keyof Calls> = Awaited<ReturnType<Calls[Name]>>;
 /** Another node, as this one calls it. */
 export class Peer {
   readonly id: string;
-  readonly url: string;
-  /** As its row says, unless it has just failed to take a session. */
-  takesWork: boolean;
+  /** As it was last read. */
+  row: LeasedNode;
+  /** When it last failed to take a session. */
+  failedAt = Number.NEGATIVE_INFINITY;
   /** Whether its events are arriving. */
   isFollowed = false;
   readonly #pool: Pool;
+  readonly #answerMs: number;
   readonly #headers: Record<string, string>;
 
-  constructor({ id, url, salt, takes_work }: NodeRow, token: string, leaseMs: number) {
-    this.id = id;
-    this.url = url;
-    this.takesWork = takes_work;
-    // A wait or a stream may last for hours. It ends when the node's lease does.
-    this.#pool = new Pool(url, { headersTimeout: 0, bodyTimeout: 0, connectTimeout: leaseMs / 2 });
-    this.#headers = { authorization: `Bearer ${secretOf(token, salt)}` };
+  constructor(row: LeasedNode, token: string, { leaseMs, heartbeatMs }: Settings) {
+    this.id = row.id;
+    this.row = row;
+    this.#answerMs = 2 * leaseMs;
+    this.#pool = new Pool(row.url, { connectTimeout: leaseMs / 2, bodyTimeout: heartbeatMs + 2 * leaseMs });
+    this.#headers = { authorization: `Bearer ${secretOf(token, row.salt)}` };
   }
 
   async call<Name extends keyof Calls>(name: Name, values: unknown[], signal?: AbortSignal): Promise<Result<Name>> {
     const request = { path: `${PREFIX}${this.id}/${name}`, headers: this.#headers, body: JSON.stringify(values) };
+    // A wait may last for hours, and has a signal to end it.
+    const headersTimeout = signal ? 0 : this.#answerMs;
     try {
-      return (await resultOf(await this.#pool.request({ method: 'POST', ...request, signal }))) as Result<Name>;
+      return (await resultOf(
+        await this.#pool.request({ method: 'POST', ...request, signal, headersTimeout }),
+      )) as Result<Name>;
     } catch (error) {
       if (error instanceof Refusal) throw error;
       throw isObject(error) && NOT_CONNECTED.test(String(error.code)) ? new Elsewhere() : new NoAnswer();
@@ -56,6 +62,11 @@ export class Peer {
 }
 
 async function resultOf({ headers, body }: Dispatcher.ResponseData): Promise<unknown> {
+  // A proxy may answer in the node's place, and so may another program that has a dead node's address.
+  if (!headers[NODE_HEADER]) {
+    await body.dump();
+    throw new NoAnswer();
+  }
   const lastId = headers['last-event-id'];
   return lastId === undefined ? valueIn(JSON.parse(await readText(body))) : new RemoteFeed(body, String(lastId));
 }

@@ -1,11 +1,12 @@
-import type { NodeRow } from '../db/postgres/ownership.ts';
+import type { Settings } from '../config.ts';
+import type { LeasedNode } from '../db/postgres/ownership.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Feed } from '../protocol/frame.ts';
 import { Peer } from './peer.ts';
 
 interface Options {
   token: string;
-  leaseMs: number;
+  settings: Settings;
   onEvent(event: Event): void;
   /** A node's events have begun to arrive or have stopped, so some may have been missed. */
   onGap(): void;
@@ -18,7 +19,6 @@ export class Peers {
   readonly #following = new Map<Peer, Promise<void>>();
   /** A hint, by session, which saves asking the database. */
   readonly #owners = new Map<string, Peer>();
-  #turn = 0;
 
   constructor(options: Options) {
     this.#options = options;
@@ -41,23 +41,25 @@ export class Peers {
     this.#owners.delete(sessionId);
   }
 
-  /** Each node that takes work, in turn. */
+  /** Any node that takes work. One that has just failed to is tried only if there is no other. */
   successor(): Peer | undefined {
-    const able = this.all.filter(({ takesWork, isFollowed }) => takesWork && isFollowed);
-    return able[this.#turn++ % able.length];
+    const able = this.all.filter(({ row, isFollowed }) => row.takes_work && isFollowed);
+    const sound = able.filter(({ failedAt }) => performance.now() - failedAt > this.#options.settings.leaseMs);
+    const best = sound.length > 0 ? sound : able;
+    return best[Math.floor(Math.random() * best.length)];
   }
 
-  update(rows: NodeRow[]): void {
+  update(rows: LeasedNode[]): void {
     for (const peer of this.all) {
       if (rows.some(({ id }) => id === peer.id)) continue;
       this.#byId.delete(peer.id);
       this.#forgetSessionsOf(peer);
-      peer.close(this.#options.leaseMs / 8);
+      peer.close(this.#options.settings.leaseMs / 8);
     }
     for (const row of rows) {
-      const peer = this.get(row.id) ?? new Peer(row, this.#options.token, this.#options.leaseMs);
+      const peer = this.get(row.id) ?? new Peer(row, this.#options.token, this.#options.settings);
       this.#byId.set(peer.id, peer);
-      peer.takesWork = row.takes_work;
+      peer.row = row;
       if (!this.#following.has(peer)) this.#following.set(peer, this.#follow(peer));
     }
   }

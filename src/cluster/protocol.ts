@@ -18,6 +18,9 @@ export interface Calls extends Owner {
 
 export const PREFIX = '/nodes/';
 
+/** Every answer has it, with the node's id. */
+export const NODE_HEADER = 'midturn-node';
+
 /** A little under the longest string that can be made. */
 export const MAX_BYTES = 500 * 2 ** 20;
 

@@ -7,7 +7,7 @@ import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
 import { FORMATS, Pump } from '../routes/pump.ts';
-import { type Answer, answerFor, type Calls, FINISHED, PREFIX, readText } from './protocol.ts';
+import { type Answer, answerFor, type Calls, FINISHED, NODE_HEADER, PREFIX, readText } from './protocol.ts';
 
 interface Host {
   node: string;
@@ -24,6 +24,7 @@ const isFeed = (value: unknown): value is Feed & Partial<SessionFeed> =>
 export function serveCalls(host: Host, others: RequestListener): RequestListener {
   return (incoming, outgoing) => {
     if (incoming.method !== 'POST' || !incoming.url?.startsWith(PREFIX)) return others(incoming, outgoing);
+    outgoing.setHeader(NODE_HEADER, host.node);
     const answer = (answer: Answer, status = 200) =>
       void outgoing.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
     perform(host, incoming, outgoing).then(

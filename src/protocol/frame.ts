@@ -30,7 +30,7 @@ export interface Feed {
   read(): Frame[] | Promise<Frame[]>;
   /** True once nothing more will come. */
   readonly done: boolean;
-  /** Calls `wake` when there may be more to read, until the returned function is called. */
+  /** Calls `wake` when there may be more to read, until the returned function is called, which also closes the feed. */
   watch(wake: () => void): () => void;
 }
 

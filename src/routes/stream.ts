@@ -12,7 +12,10 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
     'cache-control': 'no-store, no-transform',
     'x-accel-buffering': 'no',
   };
-  if (incoming.method === 'HEAD' || outgoing.destroyed) return new Response(null, { headers });
+  if (incoming.method === 'HEAD' || outgoing.destroyed) {
+    feed.watch(() => undefined)();
+    return new Response(null, { headers });
+  }
 
   // The CORS middleware has put its headers on a response that will not be sent.
   const cors = settings.corsOrigins.length > 0 && { ...Object.fromEntries(context.res.headers), vary: 'Origin' };

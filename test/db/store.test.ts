@@ -46,7 +46,7 @@ describe('while commits fail', () => {
       );
       expect(answer.headers.get('retry-after')).toBe('1');
     }
-    expect(await app.list('/sessions')).toEqual([before]);
+    expect(await app.list('/sessions')).toEqual([{ ...before, node: (await app.ok('GET', '/health')).node }]);
 
     makeRoom();
     const retry = await session.post('/turns?wait=true', { text: 'again' }, options);

@@ -69,6 +69,29 @@ test('a frozen node that wakes kills the command that ran on, writes nothing, an
   stream.close();
 });
 
+test('a node whose row has gone, though its own clock gives it time, kills its commands at its next renewal', async () => {
+  const cluster = await Cluster.create();
+  const [node, command] = [await cluster.node(), endless()];
+  const session = await node.session();
+  cluster.model.script({ tools: [command.call] });
+  const turn = await session.start();
+  await eventually(command.isRunning).toBe(true);
+  await query(cluster.url, 'delete from midturn.nodes');
+  await eventually(command.isRunning).toBe(false);
+  expect((await session.wait(turn)).reason).toBe('answered');
+});
+
+test('a node that has just started gives one whose lease ran out, as in an outage, time to renew it', async () => {
+  const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '3600000' });
+  const first = await cluster.node();
+  await query(cluster.url, "update midturn.nodes set expires_at = now() - interval '1 minute'");
+  await cluster.node();
+  expect([
+    first.log.includes('lease has run out'),
+    (await query(cluster.url, 'select from midturn.nodes')).length,
+  ]).toEqual([false, 2]);
+});
+
 test('a node that has lost a session without knowing is stopped by the fence', async () => {
   const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '3600000' });
   const { owner, session, via, model } = await cluster.pair();
@@ -121,7 +144,7 @@ describe('when the database goes away', () => {
 
   test('a node can still be shut down', async () => {
     const postgres = await ownPostgres();
-    const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url });
+    const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url, MIDTURN_SHUTDOWN_GRACE_MS: '0' });
     const { owner, session } = await cluster.pair();
     await session.busy();
     postgres.stop();

@@ -47,6 +47,14 @@ describe('a node that is not the owner', () => {
     expect([shownText(stream.events), stream.types.at(-1)]).toEqual([`Sécond ${'🙂'.repeat(50_000)}`, 'turn.ended']);
   });
 
+  test("lets go of the owner's stream when its client wants only the headers", async () => {
+    const { owner, session, via } = await pair({}, { MIDTURN_IDLE_EVICT_MS: '50' });
+    const { finish } = await session.busy();
+    expect((await via.call('HEAD', '/events')).status).toBe(200);
+    await finish();
+    await eventually(() => owner.gauge('live_sessions')).toBe(0);
+  });
+
   test("shows a running job's output, and the job keeps its session's owner until it is killed", async () => {
     const { owner, session, via, model } = await pair({ background_jobs: true });
     model.script({ tools: [background('echo alive; sleep 60')] });

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { resumed, story } from '../agent/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { background, noticesOf } from '../support/jobs.ts';
+import { query } from '../support/postgres.ts';
 import { assertExtends, count, markersOf, resultsOf, textOf } from '../support/prompt.ts';
 import { shownText } from '../support/stream.ts';
 import { bash, canary } from '../support/tools.ts';
@@ -162,6 +163,36 @@ describe('at a shutdown', () => {
       'answered',
       true,
     ]);
+  });
+
+  test('a hand-over that fails is tried again, with nothing lost', async () => {
+    const cluster = await Cluster.create(PATIENT);
+    const { owner, session, via, model } = await cluster.pair({ approval: ['bash'] });
+    model.script({ tools: [bash('true')] });
+    await session.run();
+    await session.steer('kept');
+    const fail = "begin if nextval(''claims'') = 1 then raise disk_full; end if; return new; end";
+    const trigger = 'before update on midturn.session_counters for each row when (new.epoch > old.epoch)';
+    await query(
+      cluster.url,
+      `create sequence claims; create function fail() returns trigger language plpgsql as '${fail}'`,
+    );
+    await query(cluster.url, `create trigger fail ${trigger} execute function fail()`);
+    expect([await owner.stop(), owner.log.includes('did not take')]).toEqual([0, true]);
+    expect(await via.list('/steers')).toMatchObject([{ status: 'pending', text: 'kept' }]);
+  });
+
+  test('a frozen node does not keep turns from one that is well', async () => {
+    const cluster = await Cluster.create({ ...NO_GRACE, MIDTURN_LEASE_MS: '6000' });
+    const [{ owner, other }, frozen] = await Promise.all([cluster.pair(), cluster.node()]);
+    const turns = new Map();
+    for (let i = 0; i < 8; i++) {
+      const session = await owner.session();
+      turns.set(session, (await session.busy({ fields: { context: 'only in memory' } })).turn);
+    }
+    frozen.child.kill('SIGSTOP');
+    await owner.stop();
+    for (const [session, turn] of turns) expect((await other.wrap(session).wait(turn)).reason).toBe('answered');
   });
 
   test('if the only other node is dead, the turn goes on here', async () => {

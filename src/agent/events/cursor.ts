@@ -90,8 +90,8 @@ export class Cursor implements SessionFeed {
     const rows = await this.#read.eventsBetween(this.#session.id, this.#position + 1, last);
     const replay = new Replay(this.#session, this.#read);
     const frames: Frame[] = [];
-    // Only deleting the session removes its events.
-    if (rows.length === 0) this.#finished = true;
+    // Only deleting the session removes its events, and the viewer has still to be told of that.
+    if (rows.length === 0) [this.#position, this.#offset] = [this.#log.committed, 0];
     let characters = 0;
     for (const event of rows) {
       const entry = await replay.entry(event);

@@ -16,9 +16,9 @@ const migrations = { migrationsFolder: fileURLToPath(packaged('migrations/postgr
 /** Any number that other programs are unlikely to lock. */
 const MIGRATION_LOCK = 0x6d_69_64_74;
 
-/** `timeoutMs` is for getting a connection, and again for each query. 0 is no limit. */
-export function connect(connectionString: string, max: number, timeoutMs: number): Postgres {
-  const timeouts = { connectionTimeoutMillis: timeoutMs, query_timeout: timeoutMs, idleTimeoutMillis: 60_000 };
+/** A query has no time limit unless it is given one. */
+export function connect(connectionString: string, { max = 1, connectMs = 10_000, queryMs = 0 } = {}): Postgres {
+  const timeouts = { connectionTimeoutMillis: connectMs, query_timeout: queryMs, idleTimeoutMillis: 60_000 };
   const pool = new pg.Pool({ connectionString, max, keepAlive: true, application_name: 'midturn', ...timeouts });
   // A lost connection fails its query and leaves the pool. With no listener, it would end the process too.
   pool.on('error', () => undefined).on('connect', (client) => client.on('error', () => undefined));
@@ -54,8 +54,7 @@ export async function inTransaction<Result>(
 
 /** Brings a database up to date. Of nodes that start together, one does so while the others wait. */
 export async function prepareDatabase(url: string): Promise<void> {
-  const db = connect(url, 1, 0);
-  db.$client.options.connectionTimeoutMillis = 10_000;
+  const db = connect(url);
   try {
     await inTransaction(db, 60_000, async (client) => {
       const { rows } = await client.query('show server_encoding');

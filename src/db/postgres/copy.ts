@@ -18,7 +18,7 @@ export type OnProgress = (table: string, copied: number, total: number) => void;
 /** Copies a data folder's database into an empty one, in one transaction. `recall` makes its index anew. */
 export async function copyToPostgres(source: Database, url: string, onProgress: OnProgress): Promise<void> {
   await prepareDatabase(url);
-  const target = connect(url, 1, 0);
+  const target = connect(url);
   try {
     await inTransaction(target, 600_000, async (client) => {
       await client.query(`lock ${SCHEMA}.sessions in exclusive mode`);

@@ -4,20 +4,24 @@ import type { SessionRows } from '../schema.ts';
 import type { Postgres } from './connect.ts';
 import { counters, nodes, sessions } from './schema.ts';
 
-export type NodeRow = Omit<typeof nodes.$inferSelect, 'expires_at'>;
+export type LeasedNode = typeof nodes.$inferSelect;
+export type NodeRow = Omit<LeasedNode, 'expires_at'>;
 
 const hasNoLiveOwner = (db: Postgres) => notExists(db.select({}).from(nodes).where(eq(nodes.id, counters.node)));
 
-export async function renewNode(db: Postgres, node: NodeRow, leaseMs: number): Promise<void> {
+/** Gives false if the node had no row, so that nothing was its own. */
+export async function renewNode(db: Postgres, node: NodeRow, leaseMs: number): Promise<boolean> {
   const renewed = { ...node, expires_at: sql`now() + ${leaseMs} * interval '1 millisecond'` };
-  await db.insert(nodes).values(renewed).onConflictDoUpdate({ target: nodes.id, set: renewed });
+  if ((await db.update(nodes).set(renewed).where(eq(nodes.id, node.id))).rowCount) return true;
+  await db.insert(nodes).values(renewed);
+  return false;
 }
 
 export const removeNode = (db: Postgres, id: string) => db.delete(nodes).where(eq(nodes.id, id));
 
 export const removeExpiredNodes = (db: Postgres) => db.delete(nodes).where(lt(nodes.expires_at, sql`now()`));
 
-export const otherNodes = (db: Postgres, id: string): Promise<NodeRow[]> =>
+export const otherNodes = (db: Postgres, id: string): Promise<LeasedNode[]> =>
   db.select().from(nodes).where(ne(nodes.id, id));
 
 /**

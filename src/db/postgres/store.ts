@@ -1,4 +1,5 @@
 import { drizzle } from 'drizzle-orm/node-postgres';
+import type { PoolClient } from 'pg';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { Dialect } from '../dialect.ts';
@@ -32,10 +33,13 @@ export class PostgresStore implements Store {
   failures = 0;
   readonly #dialect: Dialect;
   readonly #options: Options;
+  readonly #clients = new Set<PoolClient>();
 
   constructor(options: Options) {
     this.#options = options;
-    this.db = connect(options.url, CONNECTIONS, TIMEOUT_MS);
+    this.db = connect(options.url, { max: CONNECTIONS, connectMs: options.leaseMs, queryMs: TIMEOUT_MS });
+    this.db.$client.on('connect', (client) => this.#clients.add(client));
+    this.db.$client.on('remove', (client) => this.#clients.delete(client));
     this.#dialect = { db: this.db, tables } as unknown as Dialect;
     const guarded = Object.entries(createReads(this.#dialect)).map(([name, read]) => {
       return [name, (...values: unknown[]) => this.guard(name, () => Reflect.apply(read, undefined, values))];
@@ -64,6 +68,11 @@ export class PostgresStore implements Store {
     }
     this.failures++;
     throw databaseAway();
+  }
+
+  /** The database has stopped answering, or has moved. Queries on its old connections fail now, and not at their timeout. */
+  reconnect(): void {
+    for (const client of this.#clients) client.connection.stream.destroy();
   }
 
   close(): Promise<void> {

@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { firstResultOf, noticesOf, withMovedCall } from '../../support/jobs.ts';
+import { SHARED_POSTGRES } from '../../support/postgres.ts';
 import { assertExtends, markersOf, resultsOf, textOf } from '../../support/prompt.ts';
 import { canary, HeldTool } from '../../support/tools.ts';
 
@@ -83,7 +84,8 @@ describe('a steer whose time is up', () => {
   });
 });
 
-describe("a steer's clock", () => {
+// These move the clock on by hours, which would end a node's lease.
+describe.skipIf(SHARED_POSTGRES)("a steer's clock", () => {
   /** Hours pass at a word. Timers stay real, so a pause and a resume make the turn look at its clock. */
   function passingTime() {
     const real = performance.now.bind(performance);
