@@ -11,6 +11,11 @@ const options = {
   url: { type: 'string' },
   intent: { type: 'string' },
   persist: { type: 'boolean' },
+  tasks: { type: 'string' },
+  repeats: { type: 'string' },
+  budget: { type: 'string' },
+  json: { type: 'boolean' },
+  'dry-run': { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
   version: { type: 'boolean', short: 'v' },
 } as const;
@@ -55,6 +60,9 @@ async function main(): Promise<number> {
       const steer = { sessionId, text: text.join(' '), intent: intent.data, persist: values.persist };
       return (await import('./client/terminal/steer.ts')).steerOnce({ ...(await server()), ...steer });
     }
+    case 'eval':
+      expect('[--tasks NAMES] [--repeats N] [--budget TOKENS] [--json] [--dry-run]', 0);
+      return (await import('./cli/eval.ts')).evaluate(settings, values);
     default:
       throw new Error(`There is no command ${JSON.stringify(command)}. See midturn --help.`);
   }

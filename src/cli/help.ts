@@ -8,12 +8,20 @@ Commands:
   midturn backup FILE             Copy the database, even while a server is using it
   midturn chat [SESSION]          Talk to a new or existing session
   midturn steer SESSION "text"    Steer a session, and print the receipt
+  midturn eval                    Measure how well the model follows steers. It spends tokens
   midturn --help, --version
 
 For chat and steer:
   --url URL                       The server (MIDTURN_URL); by default, from --host and --port
   --intent INTENT                 note, constraint, correction, redirect or stop
   --persist                       Keep the steer for later turns
+
+For eval:
+  --tasks NAMES                   Only these tasks, with commas between them
+  --repeats N                     Runs of each task in each condition (3)
+  --budget TOKENS                 Stop after this many; by default, twice the estimate
+  --json                          Print the report as JSON
+  --dry-run                       Say what it would spend, and call no model
 
 Settings. Each is also a variable: --data-dir is MIDTURN_DATA_DIR.
 ${SETTINGS.map(({ flag, description }) => `  --${flag.padEnd(30)}${description}`).join('\n')}

@@ -1,0 +1,57 @@
+import type { Midturn } from '../client/client.ts';
+import { CONDITIONS, type Condition } from './conditions.ts';
+import { type Cost, chargeFor, estimate } from './cost.ts';
+import { type Outcome, Run } from './run.ts';
+import type { Task } from './tasks.ts';
+
+/** So many failures in a row mean a bad key or a dead server, and the rest would fail too. */
+const MAX_FAILURES = 3;
+
+export interface Plan {
+  tasks: Task[];
+  repeats: number;
+  runs: number;
+  estimate: { requests: number; tokens: number };
+  /** In tokens. */
+  budget: number;
+}
+
+export type Result = { task: string; condition: Condition; repeat: number } & Outcome & Cost;
+
+export interface Results {
+  results: Result[];
+  /** Why some runs were left out, if any were. */
+  stopped: 'budget' | 'failures' | 'signal' | null;
+}
+
+export function planFor(tasks: Task[], repeats: number, budget?: number): Plan {
+  const times = CONDITIONS.length * repeats;
+  const expected = estimate(times * tasks.flatMap(({ prompts }) => prompts).length);
+  return { tasks, repeats, runs: times * tasks.length, estimate: expected, budget: budget ?? 2 * expected.tokens };
+}
+
+/** One run at a time, with the conditions innermost, so that an early end leaves them with the same tasks. */
+export async function runSuite(
+  client: Midturn,
+  { tasks, repeats, budget }: Plan,
+  { signal, onResult }: { signal: AbortSignal; onResult(result: Result, number: number): void },
+): Promise<Results> {
+  const results: Result[] = [];
+  let [left, failures] = [budget, 0];
+  for (let repeat = 1; repeat <= repeats; repeat++) {
+    for (const task of tasks) {
+      for (const condition of CONDITIONS) {
+        if (signal.aborted) return { results, stopped: 'signal' };
+        if (left <= 0) return { results, stopped: 'budget' };
+        if (failures >= MAX_FAILURES) return { results, stopped: 'failures' };
+        const run = await Run.create(client, task, condition);
+        const result = { task: task.name, condition, repeat, ...(await run.play(left, signal)) };
+        onResult(result, results.push(result));
+        if (result.status === 'cut') return { results, stopped: signal.aborted ? 'signal' : 'budget' };
+        left -= chargeFor(result);
+        failures = result.status === 'failed' ? failures + 1 : 0;
+      }
+    }
+  }
+  return { results, stopped: null };
+}
