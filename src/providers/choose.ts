@@ -1,6 +1,6 @@
 import { isLoopback, type Settings } from '../config.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
-import { type AnthropicOptions, AnthropicProvider } from './anthropic/provider.ts';
+import { type AnthropicOptions, anthropicProvider } from './anthropic/api.ts';
 import { DEMO_MODEL, demoProvider } from './demo.ts';
 import type { Provider } from './provider.ts';
 
@@ -10,12 +10,29 @@ export interface ClientOptions {
   openai?: { apiKey?: string; baseURL?: string } | undefined;
 }
 
-/** `secrets` are the credentials that no tool may be given. */
+/** `secrets` are the credentials that no tool may be given. OpenAI's key is not one: an operator may pass it on. */
 export function createProviders(settings: Settings, clients: ClientOptions) {
-  const anthropic = new AnthropicProvider(clients.anthropic ?? {}, settings);
+  const { provider: anthropic, secrets } = anthropicProvider(clients.anthropic ?? {}, settings);
+  const { apiKey = process.env.OPENAI_API_KEY?.trim(), baseURL = process.env.OPENAI_BASE_URL?.trim() } =
+    clients.openai ?? {};
+  const openai = onDemand(async () => (await import('./openai/api.ts')).openaiProvider({ apiKey, baseURL }, settings));
   const demo = demoProvider(settings.demoSeconds);
-  const providerFor = ({ model }: ModelChoice): Provider => (model === DEMO_MODEL ? demo : anthropic);
-  return { providerFor, secrets: anthropic.secrets };
+  const providerFor = ({ provider, model }: ModelChoice): Provider =>
+    model === DEMO_MODEL ? demo : { anthropic, openai }[provider];
+  return { providerFor, secrets };
+}
+
+/** A server that never uses the provider loads none of it. */
+function onDemand(load: () => Promise<Provider>): Provider {
+  let loading: Promise<Provider> | undefined;
+  const loaded = () => {
+    loading ??= load();
+    return loading;
+  };
+  return {
+    limits: async (model) => (await loaded()).limits(model),
+    stream: async (request, signal, emit) => (await loaded()).stream(request, signal, emit),
+  };
 }
 
 /** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */

@@ -1,18 +1,21 @@
+import { limited } from './limit.ts';
+
 /** As for curl, a proxy with no scheme speaks plain HTTP. */
 function proxyIn(name: string): string | undefined {
   const given = process.env[name] || process.env[name.toUpperCase()];
   return given && (given.includes('://') ? given : `http://${given}`);
 }
 
-/** A `fetch` that obeys the proxy variables and `NO_PROXY`, if any proxy is set. */
-export function proxiedFetch(): typeof fetch | undefined {
+/** A `fetch` that obeys the proxy variables and `NO_PROXY`, if any proxy is set. 0 lets a body be silent for ever. */
+export function proxiedFetch(silenceMs = 0): typeof fetch | undefined {
   const [httpProxy = '', httpsProxy = ''] = ['http_proxy', 'https_proxy'].map(proxyIn);
   if (!httpProxy && !httpsProxy) return undefined;
   let agent: Promise<unknown> | undefined;
   return async (url, init) => {
-    // The caller has its own time limits. Many proxies tunnel only to port 443, so plain HTTP is forwarded.
-    const options = { httpProxy, httpsProxy, headersTimeout: 0, bodyTimeout: 0, proxyTunnel: false };
+    // The caller has its own limit for the headers. Many proxies tunnel only to port 443, so plain HTTP is forwarded.
+    const options = { httpProxy, httpsProxy, headersTimeout: 0, bodyTimeout: silenceMs, proxyTunnel: false };
     agent ??= import('undici').then(({ EnvHttpProxyAgent }) => new EnvHttpProxyAgent(options));
-    return fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
+    const response = await fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
+    return response.body ? new Response(limited(response.body), response) : response;
   };
 }

@@ -33,6 +33,15 @@ const SPEND_LIMIT = /spend[ _]limit|usage limits|credit balance|insufficient_quo
 
 export const isSpendLimit = (words: string): boolean => SPEND_LIMIT.test(words);
 
+const CALL_ID = /tool[ _](call|use)(s\W+\d+\W+|[ _.])id\b.{0,80}(pattern|too long|length)/i;
+
+export const refusesCallId = (words: string): boolean => CALL_ID.test(words);
+
+const ROLE_ORDER = /role .user. after role .tool|roles must alternate/i;
+
+/** Whether an error says that a user's message may not come where it did. */
+export const refusesRoleOrder = (words: string): boolean => ROLE_ORDER.test(words);
+
 export const namesImages = (words: string): boolean => IMAGE.test(words);
 
 /** What an error says is wrong with the content of a request, if anything. */
@@ -40,15 +49,16 @@ export function rejectionOf(status: number, words: string): Rejection | undefine
   if (status === 413) return namesImages(words) ? 'bad_image' : 'overflow';
   if ([400, 415, 422].includes(status))
     return REJECTIONS.find(([, pattern]) => pattern.test(words))?.[0] ?? 'unexplained';
-  // llama.cpp and some gateways give these two with a status that says nothing.
+  // llama.cpp and some gateways give these three with a status that says nothing.
   if (status !== 404 && status !== 500) return undefined;
+  if (refusesRoleOrder(words)) return 'unexplained';
   return TEXT_ONLY.test(words) ? 'text_only' : OVERFLOW.test(words) ? 'overflow' : undefined;
 }
 
 const WINDOW = anyOf(
   /\d+(?: tokens)? > (\d+)|max_new_tokens. must be <= (\d+)/,
   /(?:context (?:length|size|window)|(?:prompt|model|allowed) length)\W+(?:(?:is|of) (?:only )?)?(\d+)/,
-  /(?:max_model_len|max input tokens|tokens allowed|n_ctx)\W+(?:max_total_tokens=)?(\d+)/,
+  /(?:max_model_len|max input tokens|tokens allowed|configured limit of|n_ctx)\W+(?:max_total_tokens=)?(\d+)/,
 );
 
 /** The window that an overflow names. */

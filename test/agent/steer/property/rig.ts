@@ -2,7 +2,7 @@
 // Starting a server costs more than a sequence does, so one rig serves many, each in a session of its own.
 import fs from 'node:fs';
 import path from 'node:path';
-import { httpTransport } from '../../../../src/providers/anthropic/transport.ts';
+import { httpTransport } from '../../../../src/providers/transport.ts';
 import { App } from '../../../support/app.ts';
 import type { Play } from './play.ts';
 

@@ -1,6 +1,6 @@
 // The real server over an unreliable store, wired so that the sequence being played gets each model call and tool run.
 // Starting a server costs more than a sequence does, so one rig serves many, each in a session of its own.
-import { httpTransport } from '../../../../src/providers/anthropic/transport.ts';
+import { httpTransport } from '../../../../src/providers/transport.ts';
 import { App } from '../../../support/app.ts';
 import { UnreliableStore } from '../../../support/store.ts';
 import type { Play } from './play.ts';

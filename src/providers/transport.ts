@@ -2,10 +2,12 @@ import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
-import { APIConnectionTimeoutError } from '@anthropic-ai/sdk';
+import { FaultError } from './faults.ts';
+import { limited } from './limit.ts';
+import { transient } from './provider.ts';
 
 /**
- * A `fetch` for the SDK on Node's own HTTP client. The built-in one passes every delta through a web stream and the
+ * A `fetch` for the SDKs on Node's own HTTP client. The built-in one passes every delta through a web stream and an
  * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
  */
 export function httpTransport(silenceMs: number): typeof fetch {
@@ -17,7 +19,7 @@ export function httpTransport(silenceMs: number): typeof fetch {
     let incoming: http.IncomingMessage | undefined;
     request.on('timeout', () => {
       const message = `The model sent nothing for ${silenceMs / 1000} seconds.`;
-      (incoming ?? request).destroy(new APIConnectionTimeoutError({ message }));
+      (incoming ?? request).destroy(new FaultError(transient('connection_error', message)));
     });
     // Once the headers have come, an error reaches the SDK through the body.
     request.on('error', () => undefined);
@@ -32,8 +34,9 @@ function responseOf(incoming: http.IncomingMessage, url: string): Response {
     Object.entries(headersDistinct).map(([name, values]) => [name, String(values?.join(', '))] as [string, string]),
   );
   const ok = status >= 200 && status < 300;
-  const read = () => text(incoming);
+  const body = limited(incoming);
+  const read = () => text(body);
   const json = () => read().then(JSON.parse);
-  // All that the SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
-  return { ok, status, url, headers, body: incoming, text: read, json } as unknown as Response;
+  // All that an SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
+  return { ok, status, url, headers, body, text: read, json } as unknown as Response;
 }

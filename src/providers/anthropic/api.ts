@@ -1,0 +1,46 @@
+import Anthropic, { APIError, type ClientOptions } from '@anthropic-ai/sdk';
+import type { ApiFailure } from '../faults.ts';
+import type { ProviderSettings } from '../models.ts';
+import type { Provider } from '../provider.ts';
+import { proxiedFetch } from '../proxy.ts';
+import { RemoteProvider, SDK_OPTIONS } from '../remote.ts';
+import { httpTransport } from '../transport.ts';
+import { bodyOf, refusedOption } from './body.ts';
+import { eventOf } from './events.ts';
+import { describe } from './models.ts';
+
+export type AnthropicOptions = Pick<
+  ClientOptions,
+  'apiKey' | 'authToken' | 'baseURL' | 'fetch' | 'defaultHeaders' | 'middleware'
+>;
+
+/** The Messages API, through the official SDK's raw stream. `secrets` are the credentials in use. */
+export function anthropicProvider(options: AnthropicOptions, settings: ProviderSettings) {
+  const timeout = settings.modelTimeoutMs;
+  const fetch = options.fetch ?? proxiedFetch();
+  // Middleware expects a standard Response. The transport watches for silence by itself.
+  const transport =
+    fetch || options.middleware
+      ? { fetch, streamIdleTimeout: timeout }
+      : { fetch: httpTransport(timeout), streamIdleTimeout: null };
+  const client = new Anthropic({ ...options, ...SDK_OPTIONS, timeout, ...transport });
+  const provider: Provider = new RemoteProvider({
+    describe: (id) => describe(client, id, settings),
+    bodyOf,
+    refusedOption,
+    open: (body, signal) => client.messages.create(body, { signal }).withResponse(),
+    translator: (requestId) => (raw: Anthropic.RawMessageStreamEvent) => {
+      const event = eventOf(raw, requestId);
+      return event ? [event] : [];
+    },
+    failureOf,
+    lingerMs: 1000,
+  });
+  return { provider, secrets: [client.apiKey, client.authToken].flatMap((secret) => secret ?? []) };
+}
+
+function failureOf(thrown: unknown): ApiFailure | undefined {
+  if (!(thrown instanceof APIError)) return undefined;
+  const { status, type, errorCode: code, headers } = thrown;
+  return { message: thrown.apiMessage ?? thrown.message, status, type, code, headers };
+}

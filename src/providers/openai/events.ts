@@ -1,0 +1,117 @@
+import { textBlock } from '../../protocol/text.ts';
+import { FaultError, shortened } from '../faults.ts';
+import { type Counts, type ModelEvent, transient } from '../provider.ts';
+import { type CallFragment, Chunk, type Delta } from './chunk.ts';
+import { REASONING_FIELDS } from './messages.ts';
+
+/** A turn's `stop_reason` has the same values with any provider. One that is not here is passed on. */
+const STOP_REASONS = new Map([
+  ['stop', 'end_turn'],
+  ['eos', 'end_turn'],
+  ['eos_token', 'end_turn'],
+  ['tool_calls', 'tool_use'],
+  ['function_call', 'tool_use'],
+  ['length', 'max_tokens'],
+  ['model_length', 'model_context_window_exceeded'],
+  ['content_filter', 'refusal'],
+]);
+
+/** The indexes of a reply's blocks. Its calls follow them. */
+const [THINKING, TEXT] = [0, 1];
+
+interface Call {
+  id: string;
+  name: string;
+  json: string;
+}
+
+/** Turns one stream's chunks into neutral events. */
+export class ChunkTranslator {
+  readonly #requestId: string | undefined;
+  #hasBegun = false;
+  readonly #opened = new Set<number>();
+  /** Calls are held until the reply ends, since their parts come in any order and nobody watches them. */
+  readonly #calls: Call[] = [];
+  readonly #callsByIndex = new Map<number, Call>();
+  #nextIndex = TEXT + 1;
+  #refusal = '';
+  #reason: string | undefined;
+  #usage: Counts;
+
+  constructor(requestId: string | undefined) {
+    this.#requestId = requestId;
+  }
+
+  translate = (raw: unknown): ModelEvent[] => {
+    const { data: chunk } = Chunk.safeParse(raw);
+    if (!chunk) throw new FaultError(transient('invalid_stream', 'The model sent an event that is not a chunk.'));
+    const { delta, finish_reason: finish } = chunk.choices?.[0] ?? {};
+    if (finish === 'error' || finish === 'abort')
+      throw new FaultError(transient('incomplete_stream', `The model's reply broke off, with the reason "${finish}".`));
+    const events: ModelEvent[] = this.#hasBegun ? [] : [{ type: 'begin', usage: {}, requestId: this.#requestId }];
+    this.#hasBegun = true;
+    if (delta) events.push(...this.#take(delta));
+    if (chunk.usage) this.#usage = countsOf(chunk.usage);
+    if (finish) this.#reason = STOP_REASONS.get(finish) ?? shortened(finish, 200);
+    // The usage usually has a chunk of its own, after the one with the reason.
+    return this.#reason && (finish || chunk.usage) ? [...events, ...this.#finish(this.#reason)] : events;
+  };
+
+  *#take(delta: Delta): Generator<ModelEvent> {
+    // Some servers send the same reasoning in both fields.
+    const field = REASONING_FIELDS.find((name) => delta[name]);
+    if (field && this.#opens(THINKING))
+      yield { type: 'block_start', index: THINKING, block: { type: 'thinking', thinking: '', signature: field } };
+    if (field) yield { type: 'delta', index: THINKING, text: delta[field] ?? '' };
+    const text = Array.isArray(delta.content) ? delta.content.map((part) => part.text).join('') : delta.content;
+    if (text && this.#opens(TEXT)) yield { type: 'block_start', index: TEXT, block: textBlock('') };
+    if (text) yield { type: 'delta', index: TEXT, text };
+    this.#refusal += delta.refusal ?? '';
+    for (const fragment of delta.tool_calls ?? []) this.#addToCall(fragment);
+  }
+
+  #opens(index: number): boolean {
+    return !this.#opened.has(index) && !!this.#opened.add(index);
+  }
+
+  /** Calls may have no index, or all the same one, and no id. So a name opens a call, unless it is plainly a repeat. */
+  #addToCall({ index, id, function: part }: CallFragment): void {
+    const hasIndex = typeof index === 'number';
+    let call = hasIndex ? this.#callsByIndex.get(index) : this.#calls.at(-1);
+    const isRepeat = id && call?.id ? id === call.id : hasIndex;
+    if (!call || (part?.name && call.name && !isRepeat)) {
+      call = { id: '', name: '', json: '' };
+      this.#calls.push(call);
+      if (hasIndex) this.#callsByIndex.set(index, call);
+    }
+    const input = part?.arguments ?? '';
+    call.id ||= id ?? '';
+    call.name ||= part?.name ?? '';
+    call.json += typeof input === 'string' ? input : JSON.stringify(input);
+  }
+
+  *#finish(reason: string): Generator<ModelEvent> {
+    yield { type: 'block_end', index: TEXT };
+    for (const { id, name, json } of this.#calls.splice(0)) {
+      if (!name && !json) continue;
+      const index = this.#nextIndex++;
+      yield { type: 'block_start', index, block: { type: 'tool_use', id, name, input: {} } };
+      yield { type: 'delta', index, text: json.trim() };
+    }
+    this.#callsByIndex.clear();
+    const details = this.#refusal ? { category: null, explanation: shortened(this.#refusal, 2000) } : null;
+    yield { type: 'stop', reason: details ? 'refusal' : reason, details, usage: this.#usage };
+    yield { type: 'end' };
+  }
+}
+
+/** `prompt_tokens` includes what was read from the cache and written to it, which `input_tokens` does not. */
+function countsOf({ prompt_tokens, completion_tokens, prompt_tokens_details: cache }: NonNullable<Chunk['usage']>) {
+  const [read, written] = [cache?.cached_tokens ?? 0, cache?.cache_write_tokens ?? 0];
+  return {
+    input_tokens: (prompt_tokens ?? 0) - read - written,
+    cache_read_input_tokens: read,
+    cache_creation_input_tokens: written,
+    output_tokens: completion_tokens ?? 0,
+  };
+}
