@@ -26,6 +26,7 @@ test('says what it will spend, shows progress, prints the tables, and uses nothi
   app.model.fallback = obedient;
   const { code, stdout, stderr } = await evaluate(app, [...ONE, '--model', 'some-model'], {
     MIDTURN_DATA_DIR: app.dataDir,
+    MIDTURN_DATABASE_URL: `postgres://${new URL(app.model.url).host}/none`,
     MIDTURN_PLUGINS: path.join(app.dir, 'missing.mjs'),
     MIDTURN_MCP_CONFIG: path.join(app.dir, 'missing.json'),
     MIDTURN_PORT: new URL(app.model.url).port,
