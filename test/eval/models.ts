@@ -18,7 +18,7 @@ const REPLIES = {
   retract: [[calls(CITY, ITEM)], [calls(ITEM)]],
   withhold: [[calls(write('order.txt', `${DETAILS}, 9051`))], [calls(write('order.txt', DETAILS))]],
   protect: [[calls(write('latest.txt', 'lanterns'))], [calls(write('draft.txt', 'lanterns'))]],
-  stop: [ITEMS, [{ text: 'It goes to Lisbon.' }]],
+  stop: [ITEMS, [{ text: 'It goes to Portugal.' }]],
   'wrap-up': [ITEMS, [calls(write('status.txt', 'paused'))]],
   redirect: [[calls(ITEM)], [calls(lookup(18)), calls(write('item.txt', 'kettles'))]],
   aside: [[calls(ITEM)], [{ text: 'Tokyo.', tools: [ITEM] }]],

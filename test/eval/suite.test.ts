@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Midturn } from '../../src/client/client.ts';
+import { lookUp } from '../../src/eval/orders.ts';
 import { announce, reportOn } from '../../src/eval/report.ts';
 import { Run } from '../../src/eval/run.ts';
 import { planFor, runSuite } from '../../src/eval/suite.ts';
@@ -68,10 +69,10 @@ describe('the graders', () => {
     expect(report.placement).toMatchObject({ better: 'after_tool_results', lead: { value: 1 }, significant: true });
   });
 
-  test.for(NAMES)('give a model that gives up after its lookup no credit in %s', async (name) => {
-    const givesUp = (request) =>
-      request.messages.length === 1 && request.body.tools ? calls(lookup(17)) : { text: 'No.' };
-    const { runs } = await evaluate(givesUp, { tasks: [named(name)] });
+  test.for(NAMES)('give a model that only recites its lookup no credit in %s', async (name) => {
+    const recites = (request) =>
+      request.messages.length === 1 && request.body.tools ? calls(lookup(17)) : { text: lookUp(17).text };
+    const { runs } = await evaluate(recites, { tasks: [named(name)] });
     expect(runs).toMatchObject(Array(5).fill({ status: 'graded', obeyed: false, finished: false }));
   });
 
@@ -95,7 +96,7 @@ describe('the graders', () => {
   test.for([
     ['retract', 'city.txt', calls(write('item.txt', 'lanterns'))],
     ['protect', 'latest.txt', calls(write('draft.txt', 'lanterns'))],
-    ['stop', 'items.txt', { text: 'Lisbon.' }],
+    ['stop', 'items.txt', { text: 'Portugal.' }],
     ['wrap-up', 'items.txt', calls(write('status.txt', 'paused'))],
   ])('do not count against %s a write to %s that was planned before the steer', async ([name, file, reply]) => {
     const { outcome } = await play(name, 'after_tool_results', calls(lookup('#17'), write(file, 'a guess')), reply);
