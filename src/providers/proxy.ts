@@ -12,9 +12,13 @@ export function proxiedFetch(silenceMs = 0): typeof fetch | undefined {
   if (!httpProxy && !httpsProxy) return undefined;
   let agent: Promise<unknown> | undefined;
   return async (url, init) => {
-    // The caller has its own limit for the headers. Many proxies tunnel only to port 443, so plain HTTP is forwarded.
-    const options = { httpProxy, httpsProxy, headersTimeout: 0, bodyTimeout: silenceMs, proxyTunnel: false };
-    agent ??= import('undici').then(({ EnvHttpProxyAgent }) => new EnvHttpProxyAgent(options));
+    agent ??= import('undici').then(({ EnvHttpProxyAgent, Pool }) => {
+      // The caller has its own limit for the headers. Limits that are given to the agent miss a forwarded request.
+      const factory = (origin: string | URL, options: object) =>
+        new Pool(origin, { ...options, headersTimeout: 0, bodyTimeout: silenceMs });
+      // Many proxies tunnel only to port 443, so plain HTTP is forwarded.
+      return new EnvHttpProxyAgent({ httpProxy, httpsProxy, factory, proxyTunnel: false });
+    });
     const response = await fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
     return response.body ? new Response(limited(response.body), response) : response;
   };

@@ -213,6 +213,11 @@ describe('a stop reason', () => {
   });
 });
 
+test('an event that is too large fails the turn', async () => {
+  const { turn } = await play([{ text: 'x'.repeat(9 * 2 ** 20) }]);
+  expect(turn).toMatchObject({ status: 'failed', error: { code: 'response_too_large' } });
+});
+
 test('a whole reply is kept although its stream is never closed', async () => {
   const { app, stream, turn, stored } = await play([{ text: 'All of it', staysOpen: true }]);
   expect([turn.status, stored, stream.of('model.retrying')]).toEqual(['completed', ['go', 'All of it'], []]);

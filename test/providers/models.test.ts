@@ -1,8 +1,7 @@
-import { once } from 'node:events';
-import http from 'node:http';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { isSummaryRequest } from '../agent/prompt/work.ts';
 import { prepare, start, startProcess } from '../support/harness.ts';
+import { startProxy } from '../support/proxy.ts';
 
 const can = (supported = true) => ({ supported });
 
@@ -114,28 +113,8 @@ test("the log has the provider's id of a request that failed, at its start or la
 });
 
 describe('a proxy', () => {
-  /** Passes plain requests on, and refuses tunnels. */
-  async function proxy() {
-    const seen: string[] = [];
-    const server = http.createServer((request, response) => {
-      const { method, url, headers } = request;
-      seen.push(`${method} ${url}`);
-      const onward = http.request(url, { method, headers }, (answer) => {
-        answer.pipe(response.writeHead(answer.statusCode, answer.headers));
-      });
-      request.pipe(onward);
-    });
-    server.on('connect', ({ url }, socket) => {
-      seen.push(`CONNECT ${url}`);
-      socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
-    });
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void server.close().closeAllConnections());
-    return { seen, url: `http://127.0.0.1:${server.address().port}` };
-  }
-
   test('in HTTPS_PROXY, even with no scheme, is asked for a tunnel', async () => {
-    const [app, { seen, url }] = [await prepare(), await proxy()];
+    const [app, { seen, url }] = [await prepare(), await startProxy()];
     await app.spawn({ HTTPS_PROXY: new URL(url).host, ANTHROPIC_BASE_URL: app.model.url.replace('http', 'https') });
     expect((await (await app.session()).run()).error.code).toBe('connection_error');
     expect(new Set(seen)).toEqual(new Set([`CONNECT ${new URL(app.model.url).host}`]));
@@ -145,7 +124,7 @@ describe('a proxy', () => {
     [undefined, true],
     ['example.com, 127.0.0.1', false],
   ])('in HTTP_PROXY, with NO_PROXY %s, carries the turn: %s', async ([NO_PROXY, isUsed]) => {
-    const { seen, url } = await proxy();
+    const { seen, url } = await startProxy();
     const app = await startProcess({ HTTP_PROXY: url, NO_PROXY });
     expect((await (await app.session()).run()).output).toBe('ok');
     expect(seen.includes(`POST ${app.model.url}/v1/messages`)).toBe(isUsed);
