@@ -6,6 +6,10 @@ import { FaultError } from './faults.ts';
 import { limited } from './limit.ts';
 import { transient } from './provider.ts';
 
+type Options = http.RequestOptions & { timeout: number };
+
+const DROPPED = ['ECONNRESET', 'EPIPE'];
+
 /**
  * A `fetch` for the SDKs on Node's own HTTP client. The built-in one passes every delta through a web stream and an
  * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
@@ -15,17 +19,28 @@ export function httpTransport(silenceMs: number): typeof fetch {
     const url = new URL(String(address));
     const fields = Object.fromEntries(new Headers(headers));
     const options = { method, headers: fields, signal: signal ?? undefined, timeout: silenceMs };
-    const request = (url.protocol === 'https:' ? https : http).request(url, options);
-    let incoming: http.IncomingMessage | undefined;
-    request.on('timeout', () => {
-      const message = `The model sent nothing for ${silenceMs / 1000} seconds.`;
-      (incoming ?? request).destroy(new FaultError(transient('connection_error', message)));
-    });
-    // Once the headers have come, an error reaches the SDK through the body.
-    request.on('error', () => undefined);
-    [incoming] = (await once(request.end(body), 'response')) as [http.IncomingMessage];
-    return responseOf(incoming, url.href);
+    return responseOf(await send(url, options, body), url.href);
   };
+}
+
+/** llama.cpp offers to keep a connection, and drops it after a stream. A request that meets that goes again, once. */
+async function send(url: URL, options: Options, body: unknown, isRepeat = false): Promise<http.IncomingMessage> {
+  const request = (url.protocol === 'https:' ? https : http).request(url, options);
+  let incoming: http.IncomingMessage | undefined;
+  request.on('timeout', () => {
+    const message = `The model sent nothing for ${options.timeout / 1000} seconds.`;
+    (incoming ?? request).destroy(new FaultError(transient('connection_error', message)));
+  });
+  // Once the headers have come, an error reaches the SDK through the body.
+  request.on('error', () => undefined);
+  try {
+    [incoming] = (await once(request.end(body), 'response')) as [http.IncomingMessage];
+    return incoming;
+  } catch (error) {
+    const wasDropped = request.reusedSocket && DROPPED.includes((error as NodeJS.ErrnoException).code ?? '');
+    if (wasDropped && !isRepeat) return send(url, options, body, true);
+    throw error;
+  }
 }
 
 function responseOf(incoming: http.IncomingMessage, url: string): Response {

@@ -24,6 +24,8 @@ export interface ChatReply {
   usage?: object;
   /** The whole stream, in place of the above. An object is a chunk, a string is sent as it is, a function is awaited. */
   chunks?: (object | string | ((response: http.ServerResponse) => unknown))[];
+  /** Closes the connection with no answer. */
+  hangsUp?: boolean;
   /** Answers with this error status instead, and with `message` in OpenAI's shape or else with `body`. */
   status?: number;
   message?: string;
@@ -111,6 +113,7 @@ export class FakeChat {
     const request = describe(await text(incoming), incoming, response);
     const { status, message, body, headers, ...reply } = this.#replyTo(request);
     const error = { message: message ?? 'a scripted fault', type: 'scripted_error', param: null, code: null };
+    if (reply.hangsUp) return void response.destroy();
     if (status) return sendJson(response, status, body ?? { error }, headers);
     response.writeHead(200, { 'content-type': 'text/event-stream', ...headers }).flushHeaders();
     for (const chunk of reply.chunks ?? chunksOf(reply, request, this.requests.length)) {

@@ -147,6 +147,15 @@ describe('a fault', () => {
     await chat.requests[0].closed;
   });
 
+  test.for([
+    [1, 0],
+    [2, 1],
+  ])('is not counted for a kept connection that was dropped: %i hang-ups are %i', async ([hangUps, retries]) => {
+    const first = { tools: [{ name: 'hold', input: { output: 'ran' } }] };
+    const { stream, turn } = await play([first, ...Array(hangUps).fill({ hangsUp: true })]);
+    expect([turn.output, stream.of('model.retrying').length]).toEqual(['ok', retries]);
+  });
+
   test('includes a server that is not there', async () => {
     const { app, chat } = await startChat();
     chat.close();
