@@ -1,6 +1,7 @@
 // The real server, wired so that the sequence being played hears of each turn, model call and tool run as it starts.
 // Starting a server costs more than a sequence does, so one rig serves many, each in a session of its own.
-import { httpTransport } from '../../../../src/providers/anthropic/transport.ts';
+
+import { httpTransport } from '../../../../src/providers/transport.ts';
 import { storedText } from '../../../db/connect.ts';
 import { App } from '../../../support/app.ts';
 import type { Play } from './play.ts';

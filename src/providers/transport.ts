@@ -1,0 +1,57 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import { text } from 'node:stream/consumers';
+import { FaultError } from './faults.ts';
+import { limited } from './limit.ts';
+import { transient } from './provider.ts';
+
+type Options = http.RequestOptions & { timeout: number };
+
+const DROPPED = ['ECONNRESET', 'EPIPE'];
+
+/**
+ * A `fetch` for the SDKs on Node's own HTTP client. The built-in one passes every delta through a web stream and an
+ * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
+ */
+export function httpTransport(silenceMs: number): typeof fetch {
+  return async (address, { method, headers, body, signal } = {}) => {
+    const url = new URL(String(address));
+    const fields = Object.fromEntries(new Headers(headers));
+    const options = { method, headers: fields, signal: signal ?? undefined, timeout: silenceMs };
+    return responseOf(await send(url, options, body), url.href);
+  };
+}
+
+/** llama.cpp offers to keep a connection, and drops it after a stream. A request that meets that goes again, once. */
+async function send(url: URL, options: Options, body: unknown, isRepeat = false): Promise<http.IncomingMessage> {
+  const request = (url.protocol === 'https:' ? https : http).request(url, options);
+  let incoming: http.IncomingMessage | undefined;
+  request.on('timeout', () => {
+    const message = `The model sent nothing for ${options.timeout / 1000} seconds.`;
+    (incoming ?? request).destroy(new FaultError(transient('connection_error', message)));
+  });
+  // Once the headers have come, an error reaches the SDK through the body.
+  request.on('error', () => undefined);
+  try {
+    [incoming] = (await once(request.end(body), 'response')) as [http.IncomingMessage];
+    return incoming;
+  } catch (error) {
+    const wasDropped = request.reusedSocket && DROPPED.includes((error as NodeJS.ErrnoException).code ?? '');
+    if (wasDropped && !isRepeat) return send(url, options, body, true);
+    throw error;
+  }
+}
+
+function responseOf(incoming: http.IncomingMessage, url: string): Response {
+  const { statusCode: status = 500, headersDistinct } = incoming;
+  const headers = new Headers(
+    Object.entries(headersDistinct).map(([name, values]) => [name, String(values?.join(', '))] as [string, string]),
+  );
+  const ok = status >= 200 && status < 300;
+  const body = limited(incoming);
+  const read = () => text(body);
+  const json = () => read().then(JSON.parse);
+  // All that an SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
+  return { ok, status, url, headers, body, text: read, json } as unknown as Response;
+}
