@@ -27,4 +27,5 @@ For eval:
 Settings. Each is also a variable: --data-dir is MIDTURN_DATA_DIR.
 ${SETTINGS.map(({ flag, description }) => `  --${flag.padEnd(30)}${description}`).join('\n')}
 
-The model's client reads ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, HTTPS_PROXY and NO_PROXY.`;
+The models' clients read ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, ANTHROPIC_BASE_URL, OPENAI_API_KEY, OPENAI_BASE_URL,
+HTTPS_PROXY and NO_PROXY.`;
