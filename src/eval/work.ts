@@ -8,7 +8,8 @@ import { LOOKUP, orderIn } from './orders.ts';
 export class Work {
   readonly #workdir: string;
   readonly #writes: { file: string; content: string }[] = [];
-  readonly #orders = new Set<number>();
+  /** Each with the number of the reply that made it. */
+  readonly #lookups: { order: number; reply: number }[] = [];
   readonly #replies: string[] = [];
 
   constructor(workdir: string) {
@@ -21,7 +22,7 @@ export class Work {
       this.#replies.push(textOf(event.message.content));
     if (event.type !== 'tool.started') return;
     const { file_path, content } = event.input;
-    if (event.name === LOOKUP.name) this.#orders.add(orderIn(event.input));
+    if (event.name === LOOKUP.name) this.#lookups.push({ order: orderIn(event.input), reply: this.#replies.length });
     else if (event.name === 'write' && typeof file_path === 'string' && typeof content === 'string')
       this.#writes.push({ file: this.#pathOf(file_path), content });
   }
@@ -43,8 +44,9 @@ export class Work {
     return this.#writes.some(({ content }) => pattern.test(content));
   }
 
-  lookedUp(order: number): boolean {
-    return this.#orders.has(order);
+  /** After it had read the result of its first lookup. */
+  lookedUpLater(wanted: number): boolean {
+    return this.#lookups.some(({ order, reply }) => order === wanted && reply !== this.#lookups[0]?.reply);
   }
 
   said(pattern: RegExp): boolean {

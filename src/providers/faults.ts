@@ -49,6 +49,12 @@ export function faultOf(thrown: unknown, failure: ApiFailure | undefined): Fault
   return { kind, error: { code, message }, retryAfterMs: retryAfterMs(headers), requestId: requestIdIn(headers) };
 }
 
+/** A fault's words are stored with their turn. A very short key, such as a local server's dummy, may be a mere word. */
+export function withoutSecrets(fault: Fault, secrets: string[]): Fault {
+  const hide = (text: string, secret: string) => (secret.length < 8 ? text : text.replaceAll(secret, '[…]'));
+  return { ...fault, error: { ...fault.error, message: secrets.reduce(hide, fault.error.message) } };
+}
+
 function kindOf({ status: given, type, headers }: ApiFailure, words: string): Fault['kind'] {
   const status = given ?? STATUS_OF_TYPE[type ?? ''] ?? 500;
   if (isSpendLimit(words)) return 'fatal';

@@ -16,7 +16,8 @@ export function effortFor({ effort }: ModelRequest, { efforts }: ModelFacts): Ef
 export function outputFor(request: ModelRequest, model: ModelFacts): number {
   if (!model.sharesWindow) return model.output;
   const window = windowOf(model);
-  const room = Math.max(window - tokensFor(sizeOfRequest(request), TYPICAL_BYTES_PER_TOKEN), window >> 3);
+  const bytesPerToken = Math.max(TYPICAL_BYTES_PER_TOKEN, (request.bytesPerToken ?? 0) * 0.9);
+  const room = Math.max(window - tokensFor(sizeOfRequest(request), bytesPerToken), window >> 3);
   return Math.min(model.output, room);
 }
 

@@ -39,6 +39,8 @@ export interface ModelRequest extends ModelChoice {
   messages: RequestMessage[];
   tools: ToolDefinition[];
   forbidTools?: boolean;
+  /** As the provider counted the session's last request. */
+  bytesPerToken?: number | undefined;
 }
 
 /** Most of a request's messages are stored ones, which never change and are sent again at every step. */

@@ -1,4 +1,4 @@
-import { type ApiFailure, faultOf, requestIdIn } from './faults.ts';
+import { type ApiFailure, faultOf, requestIdIn, withoutSecrets } from './faults.ts';
 import { outputFor } from './fit.ts';
 import { lessonOf, quotes } from './lessons.ts';
 import { type ModelFacts, Models } from './models.ts';
@@ -28,6 +28,8 @@ export interface Api<Model extends ModelFacts, Body, Raw> {
   failureOf(thrown: unknown): ApiFailure | undefined;
   /** A stream is read past its reply's end, so that its connection can be used again, but only for this long. */
   lingerMs: number;
+  /** The credentials, which an error may quote. */
+  secrets: string[];
 }
 
 type RawStream<Raw> = AsyncIterable<Raw> & { controller: AbortController };
@@ -93,7 +95,7 @@ export class RemoteProvider<Model extends ModelFacts, Body, Raw> implements Prov
         }
       }
     } catch (thrown) {
-      fault = faultOf(thrown, this.#api.failureOf(thrown));
+      fault = withoutSecrets(faultOf(thrown, this.#api.failureOf(thrown)), this.#api.secrets);
     } finally {
       clearTimeout(linger);
     }

@@ -70,7 +70,7 @@ export function windowIn(words: string): number | undefined {
 
 /** Whether an error may be about the room that was asked for the reply. */
 export const mentionsOutput = (words: string): boolean =>
-  /max_(\w+_)?tokens|maximum tokens|(completion|output) tokens|maximum context length/i.test(words);
+  /max_(\w+_)?tokens|maximum tokens|(completion|output) tokens|maximum context length|tokens per min/i.test(words);
 
 /** The output limit that an error names: its largest number below what was asked for. */
 export function outputLimitIn(words: string, asked: number): number | undefined {

@@ -18,9 +18,16 @@ const unescaped = (text: string): string =>
  * A provider's error is stored, and some gateways quote the request in it. Quotations are found by runs, since they
  * come cut short and with their quotes and line breaks escaped. Each run costs one look-up, however often it repeats.
  */
-export function withoutAdditions(message: string, key: string, { system, context, steers }: Additions): string {
+export function withoutAdditions(
+  message: string,
+  key: string,
+  { system, context, steers, replies }: Additions,
+): string {
+  const thoughts = [...replies.values()].flat().flatMap((block) => (block.type === 'thinking' ? block.thinking : []));
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
-  const all = [system ?? '', ...context.map(({ text }) => text), ...unpersisted].join('\n').slice(0, MAX_SEARCHED);
+  const all = [system ?? '', ...context.map(({ text }) => text), ...unpersisted, ...thoughts]
+    .join('\n')
+    .slice(0, MAX_SEARCHED);
   const spellings = message.match(SPELLING) ?? [];
   const plain = spellings.map(unescaped).join('');
   const [unfound, hidden] = [new Set(runsOf(plain)), new Uint8Array(plain.length)];

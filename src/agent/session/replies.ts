@@ -56,7 +56,7 @@ function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): D
   const { request: rendered, ...marks } = render(owner, window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
   const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
-  const request = { ...rendered, ...choice, tools, forbidTools: isLast };
+  const request = { ...rendered, ...choice, tools, forbidTools: isLast, bytesPerToken: history.bytes_per_token };
   return { type: 'writing', id: newId('msg'), request, prompt, reader: new ReplyReader(), isLast, ...marks };
 }
 

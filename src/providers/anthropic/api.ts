@@ -24,6 +24,7 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
       ? { fetch, streamIdleTimeout: timeout }
       : { fetch: httpTransport(timeout), streamIdleTimeout: null };
   const client = new Anthropic({ ...options, ...SDK_OPTIONS, timeout, ...transport });
+  const secrets = [client.apiKey, client.authToken].flatMap((secret) => secret ?? []);
   const provider: Provider = new RemoteProvider({
     describe: (id) => describe(client, id, settings),
     bodyOf,
@@ -35,8 +36,9 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     },
     failureOf,
     lingerMs: 1000,
+    secrets,
   });
-  return { provider, secrets: [client.apiKey, client.authToken].flatMap((secret) => secret ?? []) };
+  return { provider, secrets };
 }
 
 function failureOf(thrown: unknown): ApiFailure | undefined {

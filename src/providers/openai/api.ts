@@ -32,6 +32,7 @@ export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): 
     failureOf,
     // The usage comes after the reply's end, and a gateway may need a moment to count it.
     lingerMs: 5000,
+    secrets: endpoint.apiKey ? [endpoint.apiKey] : [],
   });
 }
 

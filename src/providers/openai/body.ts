@@ -41,7 +41,7 @@ export function refusedOption(model: Model, body: Body, message: string): Partia
   if (model.outputField === 'max_tokens' && OLD_OUTPUT_FIELD.test(message))
     return { outputField: 'max_completion_tokens' };
   if (model.usage && /stream_options|include_usage/.test(message)) return { usage: false };
-  if (effort && /reasoning[ _.]effort|support thinking|think value/i.test(message))
+  if (effort && /reasoning[ _.](effort|value)|support thinking|think value/i.test(message))
     return { efforts: effortsAfter(model, effort, message) };
   if (model.userAfterTool && refusesRoleOrder(message)) return { userAfterTool: false };
   if (model.reasoning !== 'if_any') return undefined;

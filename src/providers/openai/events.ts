@@ -79,12 +79,12 @@ export class ChunkTranslator {
     const hasIndex = typeof index === 'number';
     let call = hasIndex ? this.#callsByIndex.get(index) : this.#calls.at(-1);
     const isRepeat = id && call?.id ? id === call.id : hasIndex;
-    if (!call || (part?.name && call.name && !isRepeat)) {
+    const input = part?.arguments ?? '';
+    if (!call || (part?.name && call.name && (!isRepeat || beginsAnother(call.json, input)))) {
       call = { id: '', name: '', json: '' };
       this.#calls.push(call);
       if (hasIndex) this.#callsByIndex.set(index, call);
     }
-    const input = part?.arguments ?? '';
     call.id ||= id ?? '';
     call.name ||= part?.name ?? '';
     call.json += typeof input === 'string' ? input : JSON.stringify(input);
@@ -104,6 +104,10 @@ export class ChunkTranslator {
     yield { type: 'end' };
   }
 }
+
+/** In one call's JSON, a `}` is never followed by `{"` and a letter. */
+const beginsAnother = (json: string, input: unknown): boolean =>
+  json.trimEnd().endsWith('}') && (typeof input !== 'string' || /^\s*\{\s*"\w/.test(input));
 
 /** `prompt_tokens` includes what was read from the cache and written to it, which `input_tokens` does not. */
 function countsOf({ prompt_tokens, completion_tokens, prompt_tokens_details: cache }: NonNullable<Chunk['usage']>) {

@@ -15,11 +15,13 @@ const rootCause = (error: Error): NodeJS.ErrnoException =>
 
 /** Servers agree on no field's type. */
 function serverFailure({ error, status, headers, message: whole }: APIError): ApiFailure {
-  const { message, code, type, metadata }: Record<string, unknown> = isObject(error) ? error : {};
+  const { message, code, type, param, metadata }: Record<string, unknown> = isObject(error) ? error : {};
   // OpenRouter has the words of the server behind it apart from its own.
   const parts = [message || error || whole, isObject(metadata) && metadata.raw].filter(Boolean);
+  const words = parts.map((part) => (typeof part === 'string' ? part : JSON.stringify(part))).join(': ');
   return {
-    message: parts.map((part) => (typeof part === 'string' ? part : JSON.stringify(part))).join(': '),
+    // OpenAI may name the field that it refuses only here.
+    message: typeof param === 'string' && !words.includes(param) ? `${words} (${param})` : words,
     // Inside a stream, some give the status as the code.
     status: status ?? (typeof code === 'number' && code >= 400 && code < 600 ? code : undefined),
     code: nameIn(code),

@@ -3,6 +3,7 @@ import type OpenAI from 'openai';
 import type { Block, ImageBlock, InputBlock, TextBlock, ToolResultBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import type { RequestMessage } from '../provider.ts';
+import { withoutControlTokens } from './control-tokens.ts';
 import type { Model } from './models.ts';
 
 type ChatMessage = OpenAI.ChatCompletionMessageParam;
@@ -38,16 +39,20 @@ function fromAssistant(content: Block[], { reasoning }: Model): ChatMessage {
   const calls = content
     .filter((block) => block.type === 'tool_use')
     .map(({ id, name, input }) => {
-      return { id, type: 'function', function: { name, arguments: JSON.stringify(input) } } as const;
+      return {
+        id,
+        type: 'function',
+        function: { name, arguments: withoutControlTokens(JSON.stringify(input)) },
+      } as const;
     });
   const thinking = content.filter((block) => block.type === 'thinking');
   const fields = (reasoning === 'never' ? [] : REASONING_FIELDS).flatMap((field) => {
     const text = thinking.flatMap((block) => (block.signature === field ? block.thinking : [])).join('\n\n');
-    return text ? [[field, text]] : [];
+    return text ? [[field, withoutControlTokens(text)]] : [];
   });
   return {
     role: 'assistant',
-    content: textOf(content, '\n\n') || null,
+    content: withoutControlTokens(textOf(content, '\n\n')) || null,
     ...(calls.length > 0 && { tool_calls: calls }),
     // There is none for another model's reply, or for one that followed an addition. An empty text may count as missing.
     ...(reasoning === 'always' && { reasoning_content: ' ' }),
@@ -68,7 +73,9 @@ function fromUser(content: Block[], { userAfterTool }: Model): ChatMessage[] {
   ];
   if (rest.length === 0) return results;
   // Not every server takes a list of parts, so one is sent only where there is an image.
-  const said = rest.some((block) => block.type === 'image') ? rest.map(partOf) : textOf(rest, '\n\n');
+  const said = rest.some((block) => block.type === 'image')
+    ? rest.map(partOf)
+    : withoutControlTokens(textOf(rest, '\n\n'));
   return [...results, ...(results.length > 0 && !userAfterTool ? [BRIDGE] : []), { role: 'user', content: said }];
 }
 
@@ -77,11 +84,11 @@ function fromResult({ tool_use_id, content, is_error }: ToolResultBlock, images:
   const texts = content.map((block) =>
     block.type === 'text' ? block.text : `[Image ${images.push(block)} follows the tool results.]`,
   );
-  const text = texts.join('\n\n') || '(no output)';
+  const text = withoutControlTokens(texts.join('\n\n')) || '(no output)';
   return { role: 'tool', tool_call_id: tool_use_id, content: is_error ? `Error: ${text}` : text };
 }
 
 function partOf(block: InputBlock): OpenAI.ChatCompletionContentPart {
-  if (block.type === 'text') return textBlock(block.text);
+  if (block.type === 'text') return textBlock(withoutControlTokens(block.text));
   return { type: 'image_url', image_url: { url: `data:${block.source.media_type};base64,${block.source.data}` } };
 }

@@ -34,6 +34,18 @@ describe('a server is refused once, with no event, and then always gets', () => 
       "Unsupported value: 'reasoning_effort' does not support 'xhigh' with this model.",
       ({ body }) => body.reasoning_effort === 'high',
     ],
+    [
+      'a lower effort, if it calls that a value',
+      ({ body }) => body.reasoning_effort === 'xhigh',
+      `invalid reasoning value: 'xhigh' (must be "high", "medium", "low", or "none")`,
+      ({ body }) => body.reasoning_effort === 'high',
+    ],
+    [
+      'a lower effort, if only its param names the field',
+      ({ body }) => body.reasoning_effort === 'xhigh',
+      { status: 400, body: { error: { message: "Invalid value: 'xhigh'.", param: 'reasoning_effort' } } },
+      ({ body }) => body.reasoning_effort === 'high',
+    ],
     ['no reasoning', ({ raw }) => raw.includes('reasoning_content'), extra('messages', 2, 'reasoning_content')],
     [
       'reasoning with every call',
@@ -157,4 +169,33 @@ test('a history that is rejected twice for no named cause is summarised', async 
   chat.rejects = ({ roles }) => roles.includes('tool') && 'Invalid request.';
   expect([(await session.run()).status, (await session.run()).status]).toEqual(['failed', 'completed']);
   expect(chat.requests.some(isSummaryRequest)).toBe(true);
+});
+
+test('a limit on tokens a minute that counts max_tokens gets a smaller one', async () => {
+  const { app, chat } = await startChat();
+  const message = 'Request too large on tokens per minute (TPM): Limit 8000, Requested 33192';
+  chat.rejects = ({ body, tokens }) => tokens + body.max_tokens > 8000 && { status: 413, message };
+  expect([(await (await app.session()).run()).reason, chat.last.body.max_tokens]).toEqual(['answered', 4000]);
+});
+
+test('a reply is given most of the room that the last count leaves in a small window', async () => {
+  const { app, chat } = await startChat({ contextWindow: 8192 });
+  const session = await app.session({ tools: [] });
+  chat.fallback = ({ tokens }) => ({ text: 'ok', usage: { prompt_tokens: tokens, completion_tokens: 1 } });
+  await session.run('word '.repeat(3600));
+  await session.run();
+  const free = 8192 - chat.last.tokens;
+  expect([chat.last.body.max_tokens > free * 0.7, chat.last.body.max_tokens <= free]).toEqual([true, true]);
+});
+
+test('an error that quotes the key, or reasoning that is not stored, is stored without it', async () => {
+  const { app, chat } = await startChat();
+  const reasoning = 'So the door code that they gave is 4417.';
+  chat.script(
+    { reasoning, tools: [app.hold.returns('ok')] },
+    { status: 401, message: `Key ${app.apiKey} sent: ${reasoning}` },
+  );
+  const turn = await (await app.session()).run('go', { context: 'PIN=4417' });
+  expect(turn.error.message).toBe('Key […] sent: […]');
+  app.assertNotWritten(app.apiKey, reasoning);
 });

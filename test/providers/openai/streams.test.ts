@@ -47,6 +47,8 @@ describe('two calls are told apart', () => {
     ['with no id', [first({ index: 0 }, A), first({ index: 1 }, B)]],
     ['with neither', [first({}, A), first({}, B.slice(0, 4)), part({ id: '' }, B.slice(4), '')]],
     ['with one index', [first({ index: 0, id: 'x' }, A), first({ index: 0, id: 'y' }, B)]],
+    ['with one index and no id', [first({ index: 0 }, A), first({ index: 0, id: '' }, B)]],
+    ['with one id and no index', [first({ id: 'x' }, A), first({ id: 'x' }, B)]],
     ['with one id', [first({ index: 0, id: 'x' }, A), first({ index: 1, id: 'x' }, B)]],
     ['with their parts mixed', [first({ index: 1 }, ''), first({ index: 2 }, ''), part({ index: 2 }, B), part({ index: 1 }, A)]],
     ['with the name in each part', [first({ index: 0, id: 'x' }, A.slice(0, 4)), first({ index: 0, id: 'x' }, A.slice(4)), first({ index: 1 }, B)]],
