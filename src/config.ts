@@ -20,13 +20,12 @@ const list = (item: z.ZodType<string, string>) =>
 
 const file = z.string().transform((given) => path.resolve(given));
 
-const origin = z
-  .string()
-  .transform((given) => given.replace(/\/$/, ''))
-  .refine(
-    (given) => given === '*' || /^[a-z][a-z\d+.-]*:\/\/[^/\s]+$/.test(given),
-    'use origins such as https://app.example.com, or *',
-  );
+const address = z.string().transform((given) => given.replace(/\/$/, ''));
+
+const origin = address.refine(
+  (given) => given === '*' || /^[a-z][a-z\d+.-]*:\/\/[^/\s]+$/.test(given),
+  'use origins such as https://app.example.com, or *',
+);
 
 export const isDatabaseUrl = (given: string): boolean => /^postgres(ql)?:\/\//.test(given);
 
@@ -50,9 +49,7 @@ const Settings = z.strictObject({
     .optional()
     .describe('A PostgreSQL database that several nodes share, in place of midturn.db'),
   workspacesDir: file.optional().describe('Holds the workspaces and homes/; all nodes must share it'),
-  nodeUrl: z
-    .string()
-    .transform((given) => given.replace(/\/$/, ''))
+  nodeUrl: address
     .refine(
       (given) => /^https?:\/\/[^/\s@?#]+$/.test(given) && URL.canParse(given),
       'use a URL with no path, such as http://10.0.0.5:8787',

@@ -1,7 +1,7 @@
-import { randomBytes, timingSafeEqual } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import type { TokenRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
-import { digest, newId } from '../ids.ts';
+import { digest, isSameDigest, newId } from '../ids.ts';
 import { notFound } from '../protocol/errors.ts';
 import { type CreateSessionToken, Scope, type Token } from '../protocol/tokens.ts';
 import { inSeconds, MAX_DELAY_MS, now } from '../time.ts';
@@ -13,7 +13,7 @@ export type Bearer = 'operator' | TokenRow;
 
 export class AccessTokens {
   readonly #store: Store;
-  readonly #operator: Buffer;
+  readonly #operator: string;
   readonly #onRevoked: (() => Promise<void>) | undefined;
   /** How to end each stream or wait that is open on a scoped token. */
   readonly #connections = new Set<{ id: string; end(): void }>();
@@ -21,12 +21,12 @@ export class AccessTokens {
   constructor(store: Store, operatorToken: string, onRevoked?: () => Promise<void>) {
     this.#onRevoked = onRevoked;
     this.#store = store;
-    this.#operator = Buffer.from(digest(operatorToken));
+    this.#operator = digest(operatorToken);
   }
 
   async identify(secret: string): Promise<Bearer | undefined> {
     const hash = digest(secret);
-    if (timingSafeEqual(Buffer.from(hash), this.#operator)) return 'operator';
+    if (isSameDigest(hash, this.#operator)) return 'operator';
     const row = await this.#store.read.token(hash);
     return row && row.expires_at > now() ? row : undefined;
   }
@@ -49,9 +49,8 @@ export class AccessTokens {
     await this.#onRevoked?.();
   }
 
-  /** Ends the streams and waits whose token another node has revoked. */
-  async recheck(): Promise<void> {
-    const connections = [...this.#connections];
+  /** Ends the streams and waits, by default any, whose token is no longer in the store. */
+  async recheck(connections = [...this.#connections]): Promise<void> {
     if (connections.length === 0) return;
     const rows = await this.#store.read.tokensById([...new Set(connections.map(({ id }) => id))]);
     const valid = new Set(rows.map(({ id }) => id));
@@ -71,10 +70,7 @@ export class AccessTokens {
     arm();
     this.#connections.add(connection);
     // It may have been revoked while its request was being read. If the store cannot say, a node will `recheck` later.
-    this.#store.read.tokensById([bearer.id]).then(
-      ([row]) => row || !this.#connections.has(connection) || end(),
-      () => this.#onRevoked || end(),
-    );
+    this.recheck([connection]).catch(() => this.#onRevoked || end());
     return () => {
       clearTimeout(timer);
       this.#connections.delete(connection);

@@ -1,8 +1,8 @@
-import path from 'node:path';
 import { isDatabaseUrl, type Settings } from '../config.ts';
 import { findDatabase, lockDataFolder, openDatabase } from '../db/open.ts';
 import { copyToPostgres } from '../db/postgres/copy.ts';
 import { homesIn, workspacesIn } from '../tools/folders.ts';
+import { recordOf } from '../tools/workdirs.ts';
 
 const PROGRESS_MS = 1000;
 
@@ -28,7 +28,7 @@ export async function copy(settings: Settings, url: string): Promise<string> {
 Workspaces are files, and were not copied. Choose a folder that all nodes share, and copy into it:
   the contents of ${workspacesIn(settings)}
   ${homesIn(settings)}, as homes
-  ${path.join(settings.workspacesDir ?? settings.dataDir, 'workdirs')}, if there is one
+  ${recordOf(settings)}, if there is one
 A session that has a workdir of its own needs that folder at the same path on every node.
 
 Then start each node with MIDTURN_DATABASE_URL, MIDTURN_WORKSPACES_DIR and one MIDTURN_TOKEN.

@@ -196,9 +196,10 @@ export class Node implements Membership {
   /** Renews the lease and the list of peers, and gives whether that worked. */
   #renew(): Promise<boolean> {
     const renewal = this.#renewal.then(async () => {
-      const rows = this.#hasLeft ? undefined : await this.#lease.renew(this.#row);
+      if (this.#hasLeft) return false;
+      const rows = await this.#lease.renew(this.#row);
       if (rows) this.#peers.update(rows);
-      else if (!this.#hasLeft) this.store.reconnect();
+      else this.store.reconnect();
       this.#parts.hub.watchers.wake();
       return rows !== undefined;
     });

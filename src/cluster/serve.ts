@@ -1,8 +1,7 @@
-import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { Elsewhere } from '../agent/membership.ts';
 import type { Settings } from '../config.ts';
-import { digest } from '../ids.ts';
+import { digest, isSameDigest } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
@@ -42,8 +41,7 @@ async function perform({ node, secret, calls }: Host, incoming: IncomingMessage,
   const [wanted, name = ''] = incoming.url?.slice(PREFIX.length).split('/') ?? [];
   // The caller means an earlier node that had this address.
   if (wanted !== node) throw new Elsewhere();
-  const [given, right] = [digest(incoming.headers.authorization ?? ''), digest(`Bearer ${secret}`)];
-  if (!timingSafeEqual(Buffer.from(given), Buffer.from(right)))
+  if (!isSameDigest(digest(incoming.headers.authorization ?? ''), digest(`Bearer ${secret}`)))
     throw new Refusal('unauthorized', 'This route is for other nodes, which must have the same MIDTURN_TOKEN.');
   if (!Object.hasOwn(calls, name)) throw new Refusal('unavailable', "The session's node is of an older release.");
   const hangUp = new AbortController();

@@ -8,8 +8,10 @@ const recordIn = (folder: string): string => path.join(folder, 'workdirs');
 
 const linesOf = (file: string): string[] => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8').split('\n') : []);
 
-export function recordWorkdir(workdir: string, { dataDir, workspacesDir }: Folders): void {
-  const [file, line] = [recordIn(workspacesDir ?? dataDir), JSON.stringify(workdir)];
+export const recordOf = ({ dataDir, workspacesDir }: Folders): string => recordIn(workspacesDir ?? dataDir);
+
+export function recordWorkdir(workdir: string, own: Folders): void {
+  const [file, line] = [recordOf(own), JSON.stringify(workdir)];
   // The line end comes first, so that a line cut short by a crash does not spoil the next.
   if (!linesOf(file).includes(line)) fs.appendFileSync(file, `\n${line}`, { mode: 0o600, flush: true });
 }

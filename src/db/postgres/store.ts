@@ -22,9 +22,6 @@ interface Options {
   onCommitFailure(): void;
 }
 
-export const databaseAway = (): Refusal =>
-  new Refusal('unavailable', 'The database cannot be used just now. Try again shortly.');
-
 /** The store on PostgreSQL. */
 export class PostgresStore implements Store {
   readonly read: Reads;
@@ -67,7 +64,7 @@ export class PostgresStore implements Store {
       this.#options.log.error({ query, error: causeOf(error) }, 'a query failed');
     }
     this.failures++;
-    throw databaseAway();
+    throw new Refusal('unavailable', 'The database cannot be used just now. Try again shortly.');
   }
 
   /** The database has stopped answering, or has moved. Queries on its old connections fail now, and not at their timeout. */
