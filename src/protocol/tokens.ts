@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Label } from './turns.ts';
 
-export const Scope = z.enum(['read', 'steer', 'turns', 'approve']);
+export const Scope = z.enum(['read', 'steer', 'turns', 'approve', 'files']);
 export type Scope = z.infer<typeof Scope>;
 
 const ttl_seconds = z.number().positive().max(315_360_000).optional().describe('By default 86400, a day');

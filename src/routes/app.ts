@@ -48,7 +48,7 @@ export function createApp(services: Services): Hono<Env> {
 const allowOrigins = (origins: string[]) =>
   cors({
     origin: (origin) => (origins.includes(origin) || origins.includes('*') ? origin : null),
-    allowMethods: ['GET', 'POST', 'PATCH', 'DELETE'],
+    allowMethods: ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'],
     allowHeaders: ['Authorization', 'Cache-Control', 'Content-Type', 'Idempotency-Key', 'Last-Event-ID'],
     exposeHeaders: ['Idempotent-Replayed', 'Retry-After'],
     maxAge: 7200,

@@ -35,6 +35,7 @@ const WHO: Record<Access, string> = {
   steer: 'Needs the scope `steer`.',
   turns: 'Needs the scope `turns`.',
   approve: 'Needs the scope `approve`.',
+  files: 'Needs the scope `files`.',
 };
 
 const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Accepted', 204: 'Done' };

@@ -51,7 +51,7 @@ export type Payload = z.ZodType | 'events' | 'none' | 'text/plain' | 'text/html'
 
 /** One description serves the router, the access check, validation and the OpenAPI document. */
 export interface Route<Path extends string = string, Query = unknown, Body = unknown> {
-  method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: Path;
   /** Its name in the OpenAPI document. */
   id: string;

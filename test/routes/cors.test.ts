@@ -20,7 +20,7 @@ test("a listed origin's preflight needs no token, and allows every method and he
   const app = await start({ corsOrigins: `http://localhost:5173, ${origin}/` });
   const answer = await preflight(app, origin);
   expect([answer.status, allowed(answer)]).toEqual([204, origin]);
-  expect(answer.headers.get('access-control-allow-methods')).toBe('GET,POST,PATCH,DELETE');
+  expect(answer.headers.get('access-control-allow-methods')).toBe('GET,POST,PUT,PATCH,DELETE');
   expect(answer.headers.get('access-control-allow-headers').split(',')).toEqual(
     expect.arrayContaining(['Authorization', 'Content-Type', 'Idempotency-Key', 'Last-Event-ID']),
   );

@@ -15,6 +15,7 @@ const SCOPES: Record<Scope, string> = {
   steer: 'Steer, pause and interrupt',
   approve: 'Approve tool calls',
   turns: 'Start turns',
+  files: 'Read and change files',
 };
 const LIFETIMES = { 'An hour': 3600, 'A day': 86_400, 'A week': 604_800 };
 
