@@ -10,6 +10,8 @@ type Options = http.RequestOptions & { timeout: number };
 
 const DROPPED = ['ECONNRESET', 'EPIPE'];
 
+const ignore = () => undefined;
+
 /**
  * A `fetch` for the SDKs on Node's own HTTP client. The built-in one passes every delta through a web stream and an
  * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
@@ -32,7 +34,9 @@ async function send(url: URL, options: Options, body: unknown, isRepeat = false)
     (incoming ?? request).destroy(new FaultError(transient('connection_error', message)));
   });
   // Once the headers have come, an error reaches the SDK through the body.
-  request.on('error', () => undefined);
+  request.on('error', ignore);
+  // Node takes its own listener off a socket as a response ends. An abort at that moment would end the process.
+  request.on('socket', (socket) => socket.off('error', ignore).on('error', ignore));
   try {
     [incoming] = (await once(request.end(body), 'response')) as [http.IncomingMessage];
     return incoming;

@@ -40,8 +40,9 @@ export class Cluster {
   async node(variables = {}): Promise<App> {
     const node = Object.assign(new App(this.model), { token: this.token });
     onTestFinished(async () => {
-      await node.stop('SIGKILL');
+      const exitCode = await node.stop('SIGKILL');
       fs.rmSync(node.dir, { recursive: true, force: true });
+      if (node.id) expect(exitCode, `A node died:\n${node.log.slice(-3000)}`).toBeFalsy();
       expect(node.log).not.toMatch(/"msg":"(a session|a request|an effect|another node's call) failed|a promise was/);
     });
     this.nodes.push(node);
