@@ -1,6 +1,6 @@
 import type { Server, ServerOptions } from './embedding.ts';
 
-export type { OnEvent, Plugin, PreLlmCall, PreToolCall } from './plugins/plugin.ts';
+export type { OnEvent, Plugin, PostToolCall, PreLlmCall, PreToolCall, PreTurn } from './plugins/plugin.ts';
 export { definePlugin, defineTool } from './plugins/plugin.ts';
 export type { Tool, ToolContext } from './tools/tool.ts';
 export type { Server, ServerOptions };

@@ -60,7 +60,7 @@ export class Metrics {
   }
 
   observe(event: Event): void {
-    if ('steer' in event) this.#observeSteer(event.steer);
+    if ('steer' in event && event.type !== 'steer.forgotten') this.#observeSteer(event.steer);
     else if (event.type === 'turn.ended') this.#observeTurn(event.turn);
     else if (event.type === 'tool.finished') this.#calls.inc({ outcome: event.outcome });
     else if (event.type === 'model.retrying') this.#retries.inc();

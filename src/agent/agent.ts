@@ -1,7 +1,13 @@
 import type { LeftOpen } from '../db/open-work.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
-import { discardWorkspace, type NewSession, prepareFork, prepareSession } from './admission/new-session.ts';
+import {
+  admitSettings,
+  discardWorkspace,
+  type NewSession,
+  prepareFork,
+  prepareSession,
+} from './admission/new-session.ts';
 import type { Changed, Command, RequestKey } from './command.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalOwner, type Owner } from './owner.ts';
@@ -65,6 +71,11 @@ export class Agent {
     return this.#add(() => prepareSession(this.#runtime, fields), key);
   }
 
+  /** Refuses settings that `create` would. */
+  async check(fields: CreateSession): Promise<void> {
+    await admitSettings(this.#runtime, fields);
+  }
+
   fork(id: string, fields: ForkSession, key?: RequestKey): Promise<Changed> {
     return this.#add(() => prepareFork(this.#runtime, id, fields), key);
   }
@@ -77,9 +88,9 @@ export class Agent {
   }
 
   /** Whoever can instruct a session that has bash and no sandbox has the server's OS user. */
-  async refuseIfBareShell(id: string): Promise<void> {
+  refuseIfBareShell({ tools }: Pick<CreateSession, 'tools'>): void {
     const { toolbox, settings } = this.#runtime;
-    if (!toolbox.givesBareShell(await this.read.settings(id)) || settings.sandbox === 'off') return;
+    if (!toolbox.givesBareShell({ tools: tools ?? toolbox.names }) || settings.sandbox === 'off') return;
     throw new Refusal(
       'sandbox_required',
       "This session has bash and no sandbox, so any scope beyond read would hand over the server's OS user. " +

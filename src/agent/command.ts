@@ -1,4 +1,5 @@
 import type { IdempotencyRow } from '../db/schema.ts';
+import type { Failure } from '../plugins/host.ts';
 import type { Input, InputBlock } from '../protocol/content.ts';
 import type { UpdateSession } from '../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
@@ -19,11 +20,12 @@ export type Command<Words = Input> =
   | ({ type: 'steer' } & Fields<SendSteer> & Words)
   | ({ type: 'edit_steer'; steer_id: string } & Pick<EditSteer, 'max_wait_ms'> & Words)
   | { type: 'retract_steer'; steer_id: string }
-  /** Admission looks up `is_persisted`, since the steer may be of any earlier turn. */
-  | { type: 'forget_steer'; steer_id: string; is_persisted?: boolean }
+  /** Admission looks up `steer`, since it may be of any earlier turn. */
+  | { type: 'forget_steer'; steer_id: string; steer?: Steer }
   | { type: 'kill_job'; job_id: string }
-  | ({ type: 'approve'; call_id: string } & Approval)
-  | ({ type: 'post_result'; call_id: string; is_error?: boolean | undefined } & Words);
+  | ({ type: 'approve'; call_id: string } & Fields<Approval>)
+  /** Admission takes the words through the plugins, and notes the `failure` of one. */
+  | ({ type: 'post_result'; call_id: string; is_error?: boolean | undefined; failure?: Failure } & Words);
 
 export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[] }> & { type: Type };
 

@@ -5,6 +5,8 @@ import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { Steer } from '../protocol/steers.ts';
+import { textOf } from '../protocol/text.ts';
+import type { ToolCallWithOutput } from '../protocol/tools.ts';
 import { admitCommand } from './admission/commands.ts';
 import { discardWorkspace } from './admission/new-session.ts';
 import type { Changed, Command, RequestKey } from './command.ts';
@@ -15,7 +17,8 @@ import { mapPage, type Queries } from './queries.ts';
 import type { Runtime } from './runtime.ts';
 import type { LiveSession } from './session/live.ts';
 import type { Registry } from './session/registry.ts';
-import { jobView, steerView } from './views.ts';
+import { readResult } from './stored-calls.ts';
+import { callView, jobView, steerView } from './views.ts';
 
 const RETRY_MS = 500;
 
@@ -49,7 +52,8 @@ export class LocalOwner {
       const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
-          isPersisted: async (steerId: string) => (await this.steer(id, steerId)).persist,
+          steer: (steerId: string) => this.steer(id, steerId),
+          callFacts: (callId: string) => this.#queries.callFacts(id, callId),
           activeSteers: () => this.#registry.memory.peek(id)?.steers?.values() ?? [],
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
@@ -92,6 +96,15 @@ export class LocalOwner {
     const live = (await this.#registry.find(id))?.runningJobs.find(({ row }) => row.id === jobId);
     const row = (await this.#runtime.store.read.job(id, jobId)) ?? (await this.#queries.missing(id, 'job', jobId));
     return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
+  }
+
+  async call(id: string, callId: string): Promise<ToolCallWithOutput> {
+    // As with a job, a running call's output is only in memory.
+    const live = (await this.#registry.find(id))?.calls.find(({ row }) => row.call_id === callId);
+    const { read } = this.#runtime.store;
+    const row = (await read.call(id, callId)) ?? (await this.#queries.missing(id, 'tool call', callId));
+    const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text.toWellFormed() ?? '');
+    return { ...callView(row, await read.message(id, row.reply)), output };
   }
 
   async follow(id: string, { turnId, after }: Following): Promise<SessionFeed> {

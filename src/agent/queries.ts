@@ -1,13 +1,16 @@
+import type { SessionFilter } from '../db/listings.ts';
 import type { Reads } from '../db/reads.ts';
 import type { SessionRows, SettingsRow } from '../db/schema.ts';
+import type { CallFacts } from '../plugins/host.ts';
 import type { Message } from '../protocol/content.ts';
 import { notFound } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
 import type { Job } from '../protocol/jobs.ts';
-import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
-import type { Session, SessionStatus } from '../protocol/sessions.ts';
+import type { CallsQuery, ListQuery, MessagePage, Page } from '../protocol/queries.ts';
+import type { Session } from '../protocol/sessions.ts';
 import type { ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
+import { originOf } from './origin.ts';
 import type { Runtime } from './runtime.ts';
 import type { Registry } from './session/registry.ts';
 import { callView, jobView, messageView, sessionView, turnView } from './views.ts';
@@ -38,8 +41,8 @@ export class Queries {
     return sessionView(await this.#rows(id), this.#runtime);
   }
 
-  async sessions(list: ListQuery, status: SessionStatus | undefined): Promise<Page<Session>> {
-    const page = await this.#read.sessions({ ...list, order: list.order ?? 'desc' }, status);
+  async sessions(list: ListQuery, filter: SessionFilter): Promise<Page<Session>> {
+    const page = await this.#read.sessions({ ...list, order: list.order ?? 'desc' }, filter);
     return mapPage(page, (row) => sessionView(row, this.#runtime));
   }
 
@@ -62,7 +65,23 @@ export class Queries {
   }
 
   async call(id: string, callId: string): Promise<ToolCall> {
-    return callView((await this.#read.call(id, callId)) ?? (await this.missing(id, 'tool call', callId)));
+    const row = (await this.#read.call(id, callId)) ?? (await this.missing(id, 'tool call', callId));
+    return callView(row, await this.#read.message(id, row.reply));
+  }
+
+  async callFacts(id: string, call_id: string): Promise<CallFacts> {
+    const { turn_id, name, input } = await this.call(id, call_id);
+    // A fork has its source's calls, and not its turns.
+    const turn = (await this.#read.turn(id, turn_id)) ?? { id: turn_id, sender_id: null };
+    return { ...originOf(await this.settings(id), turn), call_id, name, input };
+  }
+
+  async calls(id: string, query: CallsQuery): Promise<Page<ToolCall>> {
+    await this.settings(id);
+    const page = await this.#read.calls(id, query);
+    const found = await this.#read.messagesAt(id, [...new Set(page.data.map(({ reply }) => reply))]);
+    const replies = new Map(found.map((reply) => [reply.position, reply]));
+    return mapPage(page, (row) => callView(row, replies.get(row.reply)));
   }
 
   async jobs(id: string, list: ListQuery): Promise<Page<Job>> {
@@ -70,8 +89,9 @@ export class Queries {
     return mapPage(await this.#read.jobs(id, list), jobView);
   }
 
-  serverEvents(): Feed {
-    return this.#runtime.hub.follow();
+  /** Of one owner's sessions, or with null of all. */
+  serverEvents(owner: string | null): Feed {
+    return this.#runtime.hub.follow(owner === null ? 'all' : `owner ${owner}`);
   }
 
   async #rows(id: string): Promise<SessionRows> {

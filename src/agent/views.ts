@@ -9,6 +9,7 @@ import { ToolCall } from '../protocol/tools.ts';
 import { Turn } from '../protocol/turns.ts';
 import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
+import { inputIn } from './stored-calls.ts';
 
 /**
  * Rows as clients see them: only the fields of the wire type, so that nothing private, such as the marker key, slips
@@ -46,7 +47,11 @@ export const wordsView = (content: InputBlock[] | null | undefined): Pick<Steer,
 export const steerView = (row: SteerRow, words: InputBlock[] | undefined): Steer =>
   view(Steer, row, wordsView(row.content ?? words));
 
-export const turnView = (row: TurnRow): Turn => view(Turn, row, {});
+export const turnView = (row: TurnRow): Turn =>
+  view(Turn, row, { input: row.status === 'queued' && row.kind === 'regular' ? (row.input?.content ?? null) : null });
+
+export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
+  view(ToolCall, row, { input: inputIn(reply, row.call_id) });
+
 export const messageView = (row: MessageRow): Message => view(Message, row, {});
 export const jobView = (row: Job): Job => view(Job, row, {});
-export const callView = (row: CallRow): ToolCall => view(ToolCall, row, {});

@@ -3,7 +3,8 @@ import type { TokenRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
 import { digest, isSameDigest, newId } from '../ids.ts';
 import { notFound } from '../protocol/errors.ts';
-import { type CreateSessionToken, Scope, type Token } from '../protocol/tokens.ts';
+import type { Page, ServerTokensQuery } from '../protocol/queries.ts';
+import { type CreateServerToken, type ListedToken, Scope, type Token } from '../protocol/tokens.ts';
 import { inSeconds, MAX_DELAY_MS, now } from '../time.ts';
 
 export const newSecret = (): string => `mt_${randomBytes(32).toString('base64url')}`;
@@ -31,15 +32,21 @@ export class AccessTokens {
     return row && row.expires_at > now() ? row : undefined;
   }
 
-  async mint(session_id: string | null, fields: Partial<CreateSessionToken>): Promise<Token> {
-    const token = newSecret();
+  async mint(session_id: string | null, fields: CreateServerToken): Promise<Token> {
+    const { label = null, sender_id = null, owner = null, session = null, ttl_seconds = 86_400 } = fields;
     const scopes = Scope.options.filter((scope) => scope === 'read' || fields.scopes?.includes(scope));
-    const [id, expires_at] = [newId('tok'), inSeconds(fields.ttl_seconds ?? 86_400)];
-    const row = { id, hash: digest(token), session_id, scopes, sender_id: fields.sender_id ?? null, expires_at };
-    await this.#store.commit([{ type: 'token', row }]);
+    const [id, token, expires_at] = [newId('tok'), newSecret(), inSeconds(ttl_seconds)];
+    const listed = { id, label, sender_id, session_id, owner, scopes, session, expires_at };
+    await this.#store.commit([{ type: 'token', row: { ...listed, hash: digest(token) } }]);
     // If the session was deleted first, nobody learns the secret. If it is deleted later, the token goes with it.
     if (session_id && !(await this.#store.read.session(session_id))) notFound('session', session_id);
-    return { id, token, scopes, expires_at };
+    return { ...listed, token };
+  }
+
+  /** Those that are still valid: a session's, or with null those that are for no one session. */
+  async list(sessionId: string | null, query: ServerTokensQuery): Promise<Page<ListedToken>> {
+    const page = await this.#store.read.tokens(sessionId, query, now());
+    return { ...page, data: page.data.map(({ hash: _, ...listed }) => listed) };
   }
 
   async revoke(sessionId: string | null, id: string): Promise<void> {

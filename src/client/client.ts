@@ -5,8 +5,8 @@ import type { Job, JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
-import type { CreateServerToken, CreateSessionToken, Identity, Token } from '../protocol/tokens.ts';
-import type { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
+import type { CreateServerToken, CreateSessionToken, Identity, ListedToken, Token } from '../protocol/tokens.ts';
+import type { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
 import { backoff, delay } from './backoff.ts';
 import { isTransient, MidturnError } from './error.ts';
@@ -20,8 +20,8 @@ export type { Job, JobWithOutput } from '../protocol/jobs.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 export type { Intent, SendSteer, Steer } from '../protocol/steers.ts';
-export type { Identity, Scope, Token } from '../protocol/tokens.ts';
-export type { Outcome, ToolCall, WaitingCall } from '../protocol/tools.ts';
+export type { Identity, ListedToken, Scope, Token } from '../protocol/tokens.ts';
+export type { Outcome, ToolCall, ToolCallWithOutput, WaitingCall } from '../protocol/tools.ts';
 export type { StartTurn, Turn } from '../protocol/turns.ts';
 export type { Usage } from '../protocol/usage.ts';
 export { MidturnError } from './error.ts';
@@ -46,6 +46,16 @@ interface PostOptions extends RequestOptions {
   idempotencyKey?: string;
 }
 
+interface SessionSearch {
+  status?: SessionStatus;
+  owner?: string;
+  /** Text that the title contains, in any case. */
+  q?: string;
+  /** Values that the session's `metadata` has, by key. */
+  metadata?: Record<string, string | number | boolean>;
+  sort?: 'created_at' | 'updated_at';
+}
+
 type ListOptions = Partial<ListQuery> & RequestOptions;
 type Events = AsyncGenerator<MidturnEvent, void>;
 
@@ -67,8 +77,9 @@ export class Midturn {
     return this.#post(['sessions'], settings, options);
   }
 
-  listSessions(options?: ListOptions & { status?: SessionStatus }): Promise<Page<Session>> {
-    return this.#get(['sessions'], options);
+  listSessions({ metadata = {}, ...options }: ListOptions & SessionSearch = {}): Promise<Page<Session>> {
+    const entries = Object.entries(metadata).map(([key, value]) => [`metadata.${key}`, value]);
+    return this.#get(['sessions'], { ...options, ...Object.fromEntries(entries) });
   }
 
   getSession(sessionId: string, options?: RequestOptions): Promise<Session> {
@@ -135,6 +146,14 @@ export class Midturn {
     return this.#post(['sessions', sessionId, 'resume'], target, options);
   }
 
+  listToolCalls(sessionId: string, options?: ListOptions & { turn_id?: string }): Promise<Page<ToolCall>> {
+    return this.#get(['sessions', sessionId, 'tool_calls'], options);
+  }
+
+  getToolCall(sessionId: string, callId: string, options?: RequestOptions): Promise<ToolCallWithOutput> {
+    return this.#get(['sessions', sessionId, 'tool_calls', callId], options);
+  }
+
   /** Approves or denies a call that waits for it. */
   sendApproval(sessionId: string, callId: string, approval: Approval, options?: PostOptions): Promise<ToolCall> {
     return this.#post(['sessions', sessionId, 'tool_calls', callId, 'approval'], approval, options);
@@ -192,13 +211,21 @@ export class Midturn {
     return this.#once({ method: 'POST', path: ['sessions', sessionId, 'tokens'], body: grant, ...options });
   }
 
+  listSessionTokens(sessionId: string, options?: ListOptions): Promise<Page<ListedToken>> {
+    return this.#get(['sessions', sessionId, 'tokens'], options);
+  }
+
   revokeSessionToken(sessionId: string, tokenId: string, options?: RequestOptions): Promise<void> {
     return this.#delete(['sessions', sessionId, 'tokens', tokenId], options);
   }
 
-  /** Makes a `read` token over all sessions and the metrics. */
+  /** Makes a token for the sessions of an `owner`, or with none a `read` token over all sessions and the metrics. */
   createServerToken(grant: CreateServerToken = {}, options?: RequestOptions): Promise<Token> {
     return this.#once({ method: 'POST', path: ['tokens'], body: grant, ...options });
+  }
+
+  listServerTokens(options?: ListOptions & { owner?: string }): Promise<Page<ListedToken>> {
+    return this.#get(['tokens'], options);
   }
 
   revokeServerToken(tokenId: string, options?: RequestOptions): Promise<void> {

@@ -10,4 +10,5 @@ export const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
   server_restart: 'the server restarted',
   shutdown: 'the server shut down',
   turn_ended: 'the turn ended first',
+  token_budget: 'the session ran out of tokens',
 };

@@ -70,6 +70,10 @@ export class Forwarder implements Owner {
     return this.#ask('job', [id, jobId]);
   }
 
+  call(id: string, callId: string) {
+    return this.#ask('call', [id, callId]);
+  }
+
   turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal) {
     return this.#wait('turnEndedOrWaiting', [id, turnId], signal);
   }

@@ -120,10 +120,11 @@ export class Node implements Membership {
       steer: local.steer.bind(local),
       steers: local.steers.bind(local),
       job: local.job.bind(local),
+      call: local.call.bind(local),
       follow: local.follow.bind(local),
       turnEndedOrWaiting: local.turnEndedOrWaiting.bind(local),
       steerSettled: local.steerSettled.bind(local),
-      events: async () => hub.follow(true),
+      events: async () => hub.follow('nodes'),
       takeOver: (parcel) => registry.takeOver(parcel),
       refresh: () => this.#refresh(),
       check: async (caller, file) => {
@@ -218,6 +219,7 @@ export class Node implements Membership {
   #relay(event: Event): void {
     const { hub, registry } = this.#parts;
     hub.relay(event);
+    if (event.type === 'steer.forgotten') registry.memory.peek(event.session_id)?.events.tell(event);
     if ('session' in event)
       void registry.outdate(event.session_id, event.type === 'session.deleted' ? event : undefined);
   }

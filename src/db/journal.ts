@@ -14,7 +14,7 @@ function timeToSend(): Promise<void> {
 
 /** Of changes with one key, a batch needs only the last. */
 function keyOf(change: Change): unknown {
-  if (change.type === 'settings' || change.type === 'counters') return change.type;
+  if (change.type === 'settings' || change.type === 'listing' || change.type === 'counters') return change.type;
   if (change.type === 'call') return `call ${change.row.call_id}`;
   return change.type === 'turn' || change.type === 'steer' || change.type === 'job' ? change.row.id : change;
 }

@@ -7,6 +7,8 @@ import { migrate } from 'drizzle-orm/better-sqlite3/migrator';
 import { readMigrationFiles } from 'drizzle-orm/migrator';
 import { packaged } from '../package.ts';
 import { messageOf } from '../protocol/text.ts';
+import { listingOf } from './listings.ts';
+import { listings, sessions } from './schema.ts';
 
 const migrations = { migrationsFolder: fileURLToPath(packaged('migrations')) };
 
@@ -33,11 +35,22 @@ export function openDatabase(dataDir: string, synchronous: 'normal' | 'full'): D
     sqlite.pragma('busy_timeout = 250');
     const db = drizzle(sqlite);
     migrate(db, migrations);
+    fillListings(db);
     return db;
   } catch (error) {
     sqlite?.close();
     throw new Error(`Cannot open ${file}: ${messageOf(error)}`, { cause: error });
   }
+}
+
+/** A migration cannot make these, since SQL has no way to. They are made all at once, so one stands for all. */
+function fillListings(db: Database): void {
+  if (db.select().from(listings).limit(1).get()) return;
+  const { id, owner, title, metadata } = sessions;
+  const rows = db.select({ id, owner, title, metadata }).from(sessions).all();
+  db.transaction((all) => {
+    for (const row of rows) all.insert(listings).values(listingOf(row)).run();
+  });
 }
 
 /** Looks through a read-only connection, because even closing a writable one changes the file. */

@@ -1,7 +1,5 @@
-import type { SQL } from 'drizzle-orm';
 import {
   and,
-  asc,
   between,
   desc,
   eq,
@@ -11,21 +9,19 @@ import {
   inArray,
   isNotNull,
   isNull,
-  lt,
   lte,
   ne,
+  type SQL,
   sql,
 } from 'drizzle-orm';
-import type { SQLiteColumn, SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
+import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Block } from '../protocol/content.ts';
-import type { ListQuery, Page } from '../protocol/queries.ts';
-import type { SessionStatus } from '../protocol/sessions.ts';
+import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queries.ts';
 import { textOf } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
+import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
+import { paged, pageOf } from './paging.ts';
 import type { SessionRows, SteerRow, TurnRow } from './schema.ts';
-
-const selectSessions = ({ db, tables: { sessions, counters } }: Dialect) =>
-  db.select({ settings: sessions, counters }).from(counters).innerJoin(sessions, eq(sessions.id, counters.session_id));
 
 const selectTurns = ({ db, tables: { turns, messages } }: Dialect) =>
   db
@@ -63,20 +59,8 @@ function prepareReads(dialect: Dialect) {
   };
 }
 
-/** Narrows a query to one page and one row more, which tells whether there is a next. */
-function paged<Query extends SQLiteSelect>(query: Query, key: SQLiteColumn, filter: SQL | undefined, list: ListQuery) {
-  const [order, beyond] = list.order === 'desc' ? [desc, lt] : [asc, gt];
-  const rest = list.cursor === undefined ? undefined : beyond(key, Number(list.cursor));
-  return query
-    .where(and(filter, rest))
-    .orderBy(order(key))
-    .limit(list.limit + 1);
-}
-
-function pageOf<Row>(rows: Row[], { limit }: ListQuery, keyOf: (row: Row) => number): Page<Row> {
-  const last = rows.length > limit ? rows[limit - 1] : undefined;
-  return { data: rows.slice(0, limit), next_cursor: last ? String(keyOf(last)) : null };
-}
+/** More than a reply can make, so that a reply's position and a call's place fit in one cursor. */
+const MAX_CALLS = 1e6;
 
 const first = async <Row>(rows: PromiseLike<Row[]>): Promise<Row | undefined> => (await rows)[0];
 const positionOf = (row: { position: number }) => row.position;
@@ -87,7 +71,7 @@ export type Reads = ReturnType<typeof createReads>;
 /** Reads of committed rows. */
 export function createReads(dialect: Dialect) {
   const { db, tables } = dialect;
-  const { calls, counters, events, jobs, messages, steers, summaries, tokens, turns } = tables;
+  const { calls, events, jobs, messages, steers, summaries, tokens, turns } = tables;
   const prepared = prepareReads(dialect);
   const rows = <Table extends SQLiteTable>(table: Table, ...filters: SQL[]) =>
     db
@@ -96,10 +80,7 @@ export function createReads(dialect: Dialect) {
       .where(and(...filters));
   return {
     session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
-    async sessions(list: ListQuery, status?: SessionStatus): Promise<Page<SessionRows>> {
-      const page = paged(selectSessions(dialect).$dynamic(), counters.seq, status && eq(counters.status, status), list);
-      return pageOf(await page, list, (row) => row.counters.seq);
-    },
+    sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
 
     turn: async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0],
     async turns(session: string, list: ListQuery) {
@@ -144,6 +125,8 @@ export function createReads(dialect: Dialect) {
     },
 
     message: (session: string, at: number) => first(prepared.messages.execute({ session, from: at, to: at })),
+    messagesAt: async (session: string, positions: number[]) =>
+      rows(messages, eq(messages.session_id, session), inArray(messages.position, positions)),
     messagesBetween: async (session: string, from: number, to: number) =>
       prepared.messages.execute({ session, from, to }),
     /** A page of messages with the event to follow on from, both of one commit. */
@@ -158,6 +141,12 @@ export function createReads(dialect: Dialect) {
       first(rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through))),
 
     call: (session: string, id: string) => first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id))),
+    async calls(session: string, { turn_id, ...list }: CallsQuery) {
+      const wanted = and(eq(calls.session_id, session), turn_id === undefined ? undefined : eq(calls.turn_id, turn_id));
+      const key = sql`${calls.reply} * ${MAX_CALLS} + ${calls.place}`;
+      const page = await paged(db.select().from(calls).$dynamic(), key, wanted, list);
+      return pageOf(page, list, ({ reply, place }) => reply * MAX_CALLS + place);
+    },
     async callIds(session: string) {
       const found = await db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
       return found.map(({ id }) => id);
@@ -185,6 +174,16 @@ export function createReads(dialect: Dialect) {
     eventsBetween: async (session: string, from: number, to: number) => prepared.events.execute({ session, from, to }),
 
     token: (hash: string) => first(prepared.token.execute({ id: hash })),
+    /** Those of one session, or with null those of none. Their ids begin with the time at which they were made. */
+    async tokens(session: string | null, { owner, ...list }: ServerTokensQuery, now: string) {
+      const wanted = and(
+        session === null ? isNull(tokens.session_id) : eq(tokens.session_id, session),
+        owner === undefined ? undefined : eq(tokens.owner, owner),
+        gt(tokens.expires_at, now),
+      );
+      const order = { keys: [tokens.id], valuesOf: (id: string) => [id] };
+      return pageOf(await paged(db.select().from(tokens).$dynamic(), order, wanted, list), list, ({ id }) => id);
+    },
     tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
   };

@@ -5,8 +5,8 @@ import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
 import type { ModelChoice, Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
-import type { Scope } from '../protocol/tokens.ts';
-import type { Outcome } from '../protocol/tools.ts';
+import type { OwnerSettings, Scope } from '../protocol/tokens.ts';
+import type { Outcome, ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
 
 // A `position` counts a session's rows of one kind from 1. There are no foreign keys, because drizzle-kit changes a
@@ -85,7 +85,24 @@ export const sessions = sqliteTable('sessions', {
   git_dir: text(),
   on_restart: text().$type<Session['on_restart']>().notNull().default('interrupt'),
   provider: text().$type<Session['provider']>().notNull().default('anthropic'),
+  owner: text(),
+  forked_from: text(),
+  token_budget: integer(),
 });
+
+/** What lists find a session by. It is made from the settings, in rows that are short enough to scan. */
+export const listings = sqliteTable(
+  'session_listings',
+  {
+    session_id: text().primaryKey(),
+    owner: text(),
+    /** With its case folded. */
+    title: text().notNull(),
+    /** A digest of each entry. */
+    metadata: text().notNull(),
+  },
+  (table) => [index('sessions_by_owner').on(table.owner)],
+);
 
 /** The small part of a session that changes at every event. */
 export const counters = sqliteTable(
@@ -110,7 +127,10 @@ export const counters = sqliteTable(
     node: text(),
     epoch: integer().notNull().default(0),
   },
-  (table) => [index('sessions_by_status').on(table.status)],
+  (table) => [
+    index('sessions_by_status').on(table.status),
+    index('sessions_by_update').on(table.updated_at, table.seq),
+  ],
 );
 
 /** What a resumable turn has been through. */
@@ -130,7 +150,6 @@ export interface Recovery {
 export interface TurnInput {
   content: InputBlock[];
   platform: string | null;
-  sender_id: string | null;
   promoted: boolean;
   /** The caller gave additions too. They are only in memory, and the turn must not run without them. */
   has_additions: boolean;
@@ -168,9 +187,10 @@ export const turns = sqliteTable(
     created_at: text().notNull(),
     started_at: text(),
     ended_at: text(),
-    /** Null once the turn has ended. Its content moves to the history when the turn starts. */
+    /** Null once the turn has ended. Its content moves to the history once the plugins have let it. */
     input: json().$type<TurnInput>(),
     recovery: json().$type<Recovery>(),
+    sender_id: text(),
   },
   (table) => [
     uniqueIndex('turns_in_order').on(table.session_id, table.position),
@@ -258,8 +278,7 @@ export const calls = sqliteTable(
     reply: integer().notNull(),
     place: integer().notNull(),
     name: text().notNull(),
-    /** It is `waiting` for an approval. A client's call is `running` until its result comes. */
-    state: text().$type<'planned' | 'waiting' | 'approved' | 'running' | 'finished'>().notNull().default('planned'),
+    state: text().$type<ToolCall['state']>().notNull().default('planned'),
     /** When the wait for an approval, or for a client's result, ends. Null unless the call is waiting for one. */
     deadline: text(),
     /** Its input did not parse. */
@@ -267,6 +286,9 @@ export const calls = sqliteTable(
     outcome: text().$type<Outcome>(),
     /** Kept here from the end of the call until its batch becomes a message. */
     result: json().$type<ToolResultBlock>(),
+    /** Why a plugin wants it approved. */
+    reason: text(),
+    approved_by: text(),
   },
   (table) => [primaryKey({ columns: [table.session_id, table.call_id] })],
 );
@@ -336,13 +358,17 @@ export const tokens = sqliteTable(
   {
     id: text().primaryKey(),
     hash: text().notNull().unique(),
-    /** Null for a token over all sessions. */
+    /** Null for a token over all sessions, or all of one owner's. */
     session_id: text(),
     scopes: json().$type<Scope[]>().notNull(),
     sender_id: text(),
     expires_at: text().notNull(),
+    label: text(),
+    owner: text(),
+    /** The settings of the sessions that it creates. */
+    session: json().$type<OwnerSettings>(),
   },
-  (table) => [index('tokens_by_session').on(table.session_id)],
+  (table) => [index('tokens_by_session').on(table.session_id), index('tokens_by_owner').on(table.owner)],
 );
 
 export const idempotencyKeys = sqliteTable(
@@ -359,6 +385,7 @@ export const idempotencyKeys = sqliteTable(
 
 export const tables = {
   sessions,
+  listings,
   counters,
   turns,
   messages,
@@ -376,6 +403,7 @@ export type Tables = typeof tables;
 type Row<Table extends { $inferSelect: object }> = Readonly<Omit<Table['$inferSelect'], 'seq'>>;
 
 export type SettingsRow = Row<typeof sessions>;
+export type ListingRow = Row<typeof listings>;
 export type CountersRow = Row<typeof counters>;
 export type SessionRows = { settings: SettingsRow; counters: CountersRow };
 /** `output` is read from the reply, and not stored a second time. */

@@ -5,6 +5,7 @@ import type * as schema from './schema.ts';
 
 interface Rows {
   settings: schema.SettingsRow;
+  listing: schema.ListingRow;
   counters: schema.CountersRow;
   turn: schema.TurnRow;
   message: schema.MessageRow;
@@ -38,6 +39,7 @@ export interface Save {
 
 export const SAVES: Record<RowType, Save> = {
   settings: { table: 'sessions', key: ['id'] },
+  listing: { table: 'listings', key: ['session_id'] },
   counters: { table: 'counters', key: ['session_id'] },
   turn: { table: 'turns', key: ['id'], fixed: ['session_id', 'position'] },
   steer: { table: 'steers', key: ['id'], fixed: ['session_id', 'position'] },
@@ -78,7 +80,7 @@ function queriesOf(operation: Exclude<Operation, { type: 'copy_history' }>, { db
 
 /** Each copied message gets its event too, so that a fork's stream replays its whole history. */
 function copyHistory({ from, to, state }: Operation & { type: 'copy_history' }, { tables }: Dialect): Statement[] {
-  const { messages, events, summaries } = tables;
+  const { messages, events, summaries, calls } = tables;
   const copySummary = sql`
     insert into ${summaries} (session_id, through, task, last_steer, last_reply, jobs, text)
     select ${to}, through, task, last_steer, last_reply, jobs, text
@@ -87,6 +89,10 @@ function copyHistory({ from, to, state }: Operation & { type: 'copy_history' }, 
     insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content)
     select ${to}, position, id, turn_id, role, cut_short, created_at, content
     from ${messages} where session_id = ${from} and position <= ${state.length} order by position`;
+  const copyCalls = sql`
+    insert into ${calls} (session_id, call_id, turn_id, reply, place, name, state, outcome, reason, approved_by)
+    select ${to}, call_id, turn_id, reply, place, name, state, outcome, reason, approved_by
+    from ${calls} where session_id = ${from} and reply <= ${state.length}`;
   const addEvents = sql`
     insert into ${events} (session_id, position, type, turn_id, created_at, message, data)
     select session_id, position, 'message.completed', turn_id, created_at, position, '{}'
@@ -95,5 +101,5 @@ function copyHistory({ from, to, state }: Operation & { type: 'copy_history' }, 
   const check = (copied: number) => {
     if (copied !== state.length) throw new Error(`session ${from} was deleted while it was being forked`);
   };
-  return [{ query: copySummary }, { query: copyMessages, check }, { query: addEvents }];
+  return [{ query: copySummary }, { query: copyCalls }, { query: copyMessages, check }, { query: addEvents }];
 }

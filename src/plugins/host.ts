@@ -1,9 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from '../log.ts';
-import type { Message } from '../protocol/content.ts';
+import type { InputBlock, Message } from '../protocol/content.ts';
 import type { Event, EventOf } from '../protocol/events.ts';
-import { isBlank, isObject } from '../protocol/text.ts';
-import type { Frozen, Hooks, OnEvent, Plugin, PreLlmCall, PreToolCall } from './plugin.ts';
+import { textBlock } from '../protocol/text.ts';
+import { contentOf, contextOf, InvalidResult, type Verdict, verdictOf } from './answers.ts';
+import { type Frozen, frozenCopy } from './frozen.ts';
+import type { Hooks, OnEvent, Plugin, PreLlmCall, PreToolCall, PreTurn } from './plugin.ts';
 
 type Hook = keyof Hooks;
 type Reason = EventOf<'plugin.failed'>['reason'];
@@ -20,12 +22,22 @@ interface HostOptions {
   onFailure(failure: Failure<Hook>): void;
 }
 
+export type PromptFacts = Omit<PreTurn, 'signal'>;
 export type TurnFacts = Omit<PreLlmCall, 'signal' | 'conversation_history'>;
 export type CallFacts = Omit<PreToolCall, 'signal'>;
 
 export type Gathered = { context: { source: string; text: string }[]; failures: Failure[] };
 
-type HookResult<T> = { is: 'answered'; value: T } | { is: 'failed'; reason: Reason } | { is: 'interrupted' };
+export type Objection = { blocked?: string; failure?: Failure };
+export type CallCheck = Objection & Omit<Verdict, 'block'>;
+
+type Output = { content: InputBlock[]; is_error: boolean; partial: boolean };
+export type OutputFilter = (output: Output) => Promise<{ content: InputBlock[]; failure?: Failure }>;
+
+type HookResult<T, Of extends Hook> =
+  { is: 'answered'; value: T } | { is: 'failed'; failure: Failure<Of> } | { is: 'interrupted' };
+
+const INTERRUPTED = 'Not run: the turn was interrupted.';
 
 const HOW_IT_FAILED: Record<Reason, string> = {
   threw: 'threw an error',
@@ -79,27 +91,65 @@ export class PluginHost {
 
     const { context, failures }: Gathered = { context: [], failures: [] };
     for (const { name, result } of await Promise.all(asked)) {
-      if (result.is === 'failed') failures.push({ plugin: name, hook: 'pre_llm_call', reason: result.reason });
+      if (result.is === 'failed') failures.push(result.failure);
       if (result.is === 'answered' && result.value) context.push({ source: name, text: result.value });
     }
     return { context, failures };
   }
 
-  /** Asks one plugin after another, until one does not let the call through. `blocked` is the call's whole result. */
-  async checkCall(call: CallFacts, interrupt: AbortSignal): Promise<{ blocked?: string; failure?: Failure }> {
-    const facts = frozenCopy(call);
-    for (const { name, hooks } of this.#having('pre_tool_call')) {
-      const result = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
-        return blockOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })));
+  /** Asks one plugin after another, until one does not let the turn start. `blocked` is its error's message. */
+  async checkTurn(turn: PromptFacts, interrupt: AbortSignal): Promise<Objection> {
+    const facts = frozenCopy(turn);
+    for (const { name, hooks } of this.#having('pre_turn')) {
+      const result = await this.#call(name, 'pre_turn', interrupt, async (signal) => {
+        return verdictOf(await hooks?.pre_turn?.(Object.freeze({ ...facts, signal })), 'block').block;
       });
-      if (result.is === 'interrupted') return { blocked: 'Not run: the turn was interrupted.' };
-      if (result.is === 'failed') {
-        const blocked = `Blocked: the plugin "${name}" ${HOW_IT_FAILED[result.reason]} while checking this call.`;
-        return { blocked, failure: { plugin: name, hook: 'pre_tool_call', reason: result.reason } };
-      }
-      if (result.value) return { blocked: `Blocked by the plugin "${name}": ${result.value}` };
+      if (result.is === 'interrupted') return { blocked: INTERRUPTED };
+      if (result.is === 'failed')
+        return { blocked: `Blocked: ${failing(result.failure)} while checking this turn.`, failure: result.failure };
+      if (result.value) return { blocked: result.value };
     }
     return {};
+  }
+
+  /** As for a turn. `blocked` is the call's whole result. Otherwise every plugin's reason and variables count. */
+  async checkCall(call: CallFacts, interrupt: AbortSignal): Promise<CallCheck> {
+    const facts = frozenCopy(call);
+    const passed: CallCheck = {};
+    for (const { name, hooks } of this.#having('pre_tool_call')) {
+      const result = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
+        return verdictOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })), 'block', 'ask', 'env');
+      });
+      if (result.is === 'interrupted') return { blocked: INTERRUPTED };
+      if (result.is === 'failed')
+        return { blocked: `Blocked: ${failing(result.failure)} while checking this call.`, failure: result.failure };
+      const { block, ask, env } = result.value;
+      if (block) return { blocked: `Blocked by the plugin "${name}": ${block}` };
+      if (ask) passed.ask = passed.ask ? `${passed.ask}\n${ask}` : ask;
+      if (env) passed.env = { ...passed.env, ...env };
+    }
+    return passed;
+  }
+
+  /** Gives what a call's output has to pass, if anything. Each plugin is shown what the one before it made. */
+  outputFilter(call: CallFacts, interrupt?: AbortSignal): OutputFilter | undefined {
+    if (!this.has('post_tool_call')) return undefined;
+    const facts = frozenCopy(call);
+    return async ({ content, ...rest }) => {
+      for (const { name, hooks } of this.#having('post_tool_call')) {
+        const given = { ...facts, ...rest, content: frozenCopy(content) };
+        const result = await this.#call(name, 'post_tool_call', interrupt, async (signal) => {
+          return contentOf(await hooks?.post_tool_call?.(Object.freeze({ ...given, signal })));
+        });
+        if (result.is === 'interrupted') return { content: [] };
+        if (result.is === 'failed') {
+          const withheld = `[The call ran, but its output is withheld: ${failing(result.failure)} while checking it.]`;
+          return { content: [textBlock(withheld)], failure: result.failure };
+        }
+        content = result.value ?? content;
+      }
+      return { content };
+    };
   }
 
   notify(event: Event): void {
@@ -124,31 +174,37 @@ export class PluginHost {
   }
 
   /** Runs one hook until it settles, its time is up or the turn is interrupted. Only the first of these counts. */
-  #call<T>(plugin: string, hook: Hook, interrupt: AbortSignal | undefined, run: (signal: AbortSignal) => Promise<T>) {
-    return new Promise<HookResult<T>>((resolve) => {
+  #call<T, Of extends Hook>(
+    plugin: string,
+    hook: Of,
+    interrupt: AbortSignal | undefined,
+    run: (signal: AbortSignal) => Promise<T>,
+  ) {
+    return new Promise<HookResult<T, Of>>((resolve) => {
       if (interrupt?.aborted) return resolve({ is: 'interrupted' });
       const controller = new AbortController();
       let ended = false;
-      const end = (result: HookResult<T>, error?: unknown) => {
+      const end = (result: HookResult<T, Of>, error?: unknown) => {
         if (ended) return;
         ended = true;
         clearTimeout(timer);
         interrupt?.removeEventListener('abort', onInterrupt);
         resolve(result);
-        if (result.is === 'failed') this.#report({ plugin, hook, reason: result.reason }, error);
+        if (result.is === 'failed') this.#report(result.failure, error);
       };
+      const fail = (reason: Reason, error?: unknown) => end({ is: 'failed', failure: { plugin, hook, reason } }, error);
       const onInterrupt = () => {
         end({ is: 'interrupted' });
         controller.abort(interrupt?.reason);
       };
       const timer = setTimeout(() => {
-        end({ is: 'failed', reason: 'timeout' });
+        fail('timeout');
         controller.abort(new DOMException(`${hook} took over ${this.#options.timeoutMs} ms`, 'TimeoutError'));
       }, this.#options.timeoutMs).unref();
       interrupt?.addEventListener('abort', onInterrupt);
       run(controller.signal).then(
         (value) => end({ is: 'answered', value }),
-        (error) => end({ is: 'failed', reason: error instanceof InvalidResult ? 'invalid_result' : 'threw' }, error),
+        (error) => fail(error instanceof InvalidResult ? 'invalid_result' : 'threw', error),
       );
     });
   }
@@ -160,30 +216,7 @@ export class PluginHost {
   }
 }
 
-class InvalidResult extends Error {}
-
-/** The text under the one key that an answer may have, if there is any. */
-function onlyText(answer: unknown, key: string, expected: string): string | undefined {
-  if (answer === undefined || answer === null) return undefined;
-  // The tag rules out the likes of a returned Error or Map, which have no keys and would pass for "nothing".
-  if (isObject(answer) && Object.prototype.toString.call(answer) === '[object Object]') {
-    const { [key]: text = null, ...rest } = answer;
-    if (Object.keys(rest).length === 0 && (text === null || typeof text === 'string')) return text?.toWellFormed();
-  }
-  throw new InvalidResult(`Return ${expected}, or nothing`);
-}
-
-function contextOf(answer: unknown): string | undefined {
-  const whole = typeof answer === 'string' ? { context: answer } : answer;
-  const text = onlyText(whole, 'context', 'a string or {context: string}');
-  return text === undefined || isBlank(text) ? undefined : text;
-}
-
-function blockOf(answer: unknown): string | undefined {
-  const reason = onlyText(answer, 'block', '{block: "why"}');
-  if (reason !== undefined && isBlank(reason)) throw new InvalidResult('Give a reason in {block: "why"}');
-  return reason;
-}
+const failing = ({ plugin, reason }: Failure): string => `the plugin "${plugin}" ${HOW_IT_FAILED[reason]}`;
 
 /** An error's message may quote a steer or context, which no log may contain unasked. Its kind and place cannot. */
 function loggableFields(error: unknown, withMessage: boolean): Record<string, string | undefined> {
@@ -192,12 +225,4 @@ function loggableFields(error: unknown, withMessage: boolean): Record<string, st
   const { name, message, stack } = error;
   const frames = typeof stack === 'string' ? stack.split(`${message}\n`)[1] : undefined;
   return { error: name, at: frames?.match(/^ +at (.*\d\)?)$/m)?.[1], message: withMessage ? message : undefined };
-}
-
-/** Hooks share one copy, which none can change. Strings are shared too, so an image costs no more than a word. */
-function frozenCopy<T>(value: T): Frozen<T> {
-  if (Array.isArray(value)) return Object.freeze(value.map(frozenCopy)) as Frozen<T>;
-  if (!isObject(value)) return value as Frozen<T>;
-  const entries = Object.entries(value).map(([key, inner]) => [key, frozenCopy(inner)]);
-  return Object.freeze(Object.fromEntries(entries));
 }

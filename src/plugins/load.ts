@@ -40,7 +40,15 @@ const Shape = exactly({
     .regex(/^[\w@][\w@./ -]{0,63}$/, 'use 1 to 64 letters, digits, spaces or any of _ - . / @')
     .refine((name) => name.trim().toLowerCase() !== 'caller', '"caller" is reserved for the context of a request'),
   history: z.boolean().optional(),
-  hooks: exactly({ pre_llm_call: callable, pre_tool_call: callable, on_event: callable }).partial().optional(),
+  hooks: exactly({
+    pre_turn: callable,
+    pre_llm_call: callable,
+    pre_tool_call: callable,
+    post_tool_call: callable,
+    on_event: callable,
+  })
+    .partial()
+    .optional(),
   tools: z.array(exactly({ ...ToolDefinition.shape, read_only: z.boolean().optional(), run: callable })).optional(),
 });
 

@@ -7,6 +7,7 @@ export const STATUS_OF = {
   unauthorized: 401,
   forbidden: 403,
   not_found: 404,
+  budget_exhausted: 409,
   idempotency_conflict: 409,
   job_not_running: 409,
   no_active_turn: 409,

@@ -1,18 +1,20 @@
 import * as z from 'zod';
-import { Message } from './content.ts';
+import { InputBlock, Message } from './content.ts';
 import { Job } from './jobs.ts';
 import { Session } from './sessions.ts';
 import { Steer } from './steers.ts';
-import { Outcome, WaitingCall } from './tools.ts';
+import { Outcome, ToolCall, WaitingCall } from './tools.ts';
 import { Turn } from './turns.ts';
 
 const origin = { session_id: z.string(), turn_id: z.string().optional() };
+
+const owner = z.string().optional().describe("The session's, if it has one");
 
 const delta = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
   z.object({ type: z.literal(type), ...origin, ...shape }).describe(meaning);
 
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
-  delta(type, meaning, { created_at: z.iso.datetime(), ...shape });
+  delta(type, meaning, { owner, created_at: z.iso.datetime(), ...shape });
 
 const [turn, steer, session] = [{ turn: Turn }, { steer: Steer }, { session: Session }];
 const call = { call_id: z.string(), name: z.string() };
@@ -43,9 +45,14 @@ export const Event = z
     }),
     event('tool.started', 'A call began to run.', { ...call, input: WaitingCall.shape.input }),
     event('tool.waiting', "A call waits for an approval, or for the client's result.", WaitingCall.shape),
+    event('tool.approved', 'A call may run. It starts when its turn comes, and not during a pause.', {
+      ...call,
+      approved_by: ToolCall.shape.approved_by,
+    }),
     event('tool.finished', 'A call has its result. One that never ran has no `tool.started`.', {
       ...call,
       outcome: Outcome,
+      result: z.array(InputBlock),
     }),
     event('job.started', 'A call goes on in the background.', { job: Job }),
     event('job.ended', "A job's last event. It has no `turn_id` if the job has outlived its turn.", { job: Job }),
@@ -62,7 +69,7 @@ export const Event = z
     }),
     event('plugin.failed', 'A hook threw, took too long, or returned what it may not.', {
       plugin: z.string(),
-      hook: z.enum(['pre_llm_call', 'pre_tool_call']),
+      hook: z.enum(['pre_turn', 'pre_llm_call', 'pre_tool_call', 'post_tool_call']),
       reason: PluginFailure,
     }),
     event('marker.defanged', "A tool's or a plugin's text contained a look-alike of the steer marker.", {
@@ -85,6 +92,8 @@ export const Event = z
       call_id: z.string(),
       text: z.string(),
     }),
+    event('steer.sending', 'Live only. The steer is in a request, and can no longer change.', steer),
+    event('steer.forgotten', "Live only. A persisted steer's words were erased.", steer),
     event('session.created', 'Live only. A session was made or forked.', session),
     event('session.updated', "Live only. A session's status or settings changed.", session),
     event('session.deleted', "Live only. The session's streams end after this.", session),
@@ -95,5 +104,5 @@ export type EventOf<Type extends Event['type']> = Extract<Event, { type: Type }>
 
 /** An event as its maker gives it: the log adds where and when. */
 export type EventData<Whole = Event> = Whole extends Event
-  ? Omit<Whole, 'session_id' | 'turn_id' | 'created_at'>
+  ? Omit<Whole, 'session_id' | 'turn_id' | 'owner' | 'created_at'>
   : never;

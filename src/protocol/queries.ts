@@ -1,20 +1,38 @@
 import * as z from 'zod';
 import { Message } from './content.ts';
+import { OwnerId } from './labels.ts';
 import { SessionStatus } from './sessions.ts';
+
+export const BAD_CURSOR = 'pass the next_cursor of the page before';
 
 const flag = z.stringbool('use true or false').optional();
 
+const cursor = (shape: RegExp) => z.string().regex(shape, BAD_CURSOR).optional();
+
 export const ListQuery = z.object({
   limit: z.coerce.number().int().min(1).max(1000).default(100),
-  cursor: z
-    .string()
-    .regex(/^\d{1,15}$/, 'pass the next_cursor of the page before')
-    .optional(),
+  cursor: cursor(/^\d{1,15}$/),
   order: z.enum(['asc', 'desc']).optional(),
 });
 export type ListQuery = z.infer<typeof ListQuery>;
 
-export const SessionsQuery = ListQuery.extend({ status: SessionStatus.optional() });
+export const SessionsQuery = ListQuery.extend({
+  cursor: cursor(/^(\d{1,15}-)?\d{1,15}$/),
+  status: SessionStatus.optional(),
+  owner: OwnerId.optional(),
+  q: z.string().max(1000).optional().describe('Text that the title contains, in any case'),
+  'metadata.KEY': z.string().optional().describe('The string, number or boolean that `metadata` has under any KEY'),
+  sort: z.enum(['created_at', 'updated_at']).optional(),
+}).catchall(z.string());
+export type SessionsQuery = z.infer<typeof SessionsQuery>;
+
+export const TokensQuery = ListQuery.extend({ cursor: cursor(/^\w{1,64}$/) });
+
+export const ServerTokensQuery = TokensQuery.extend({ owner: OwnerId.optional() });
+export type ServerTokensQuery = z.infer<typeof ServerTokensQuery>;
+
+export const CallsQuery = ListQuery.extend({ turn_id: z.string().optional() });
+export type CallsQuery = z.infer<typeof CallsQuery>;
 
 export const WaitQuery = z.object({
   wait: flag.describe('Hold the answer until a turn has ended or is waiting, or a steer has settled'),

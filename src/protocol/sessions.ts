@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { OwnerId } from './labels.ts';
 import { MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
 import { Usage } from './usage.ts';
@@ -13,6 +14,7 @@ export const ProviderName = z.enum(['anthropic', 'openai']);
 
 const settings = {
   title: z.string().max(1000),
+  owner: OwnerId.describe('Whose it is, in your own terms. Fixed for the session, and kept by forks'),
   metadata: z.record(z.string(), z.unknown()).describe('Yours. The `recall` plugin reads `memory_scope`'),
   provider: ProviderName.describe("The model's API: Anthropic's Messages, or OpenAI's Chat Completions"),
   model: z.string().regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6'),
@@ -28,6 +30,7 @@ const settings = {
     .max(2_000_000)
     .describe('How long a call waits for an approval or a result'),
   max_steps: z.int().positive().describe('Model replies per turn'),
+  token_budget: z.int().min(0).describe('The sum of the four counts of `usage` at which turns stop'),
   steer_placement: z.enum(['after_tool_results', 'in_tool_result']),
   persist_steers: z.boolean().describe("The default of a steer's `persist`"),
   network: z.boolean().describe('Whether `bash` can reach the network. Turning it off needs the sandbox'),
@@ -47,6 +50,7 @@ export const UpdateSession = z
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     on_restart: settings.on_restart.nullable(),
+    token_budget: settings.token_budget.nullable(),
     provider: settings.provider.nullable(),
     model: settings.model.nullable(),
     effort: settings.effort.nullable(),
@@ -58,6 +62,7 @@ export type UpdateSession = z.infer<typeof UpdateSession>;
 export const ForkSession = z
   .strictObject({
     turn_id: z.string().describe('An ended turn. By default, the last'),
+    title: settings.title,
     provider: settings.provider,
     model: settings.model,
     effort: settings.effort,
@@ -73,6 +78,9 @@ export const Session = z
     active_turn_id: z.string().nullable(),
     ...settings,
     title: settings.title.nullable(),
+    owner: settings.owner.nullable(),
+    forked_from: z.string().nullable().describe('The id of the session that it is a fork of'),
+    token_budget: settings.token_budget.nullable(),
     effort: Effort.nullable(),
     instructions: settings.instructions.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),

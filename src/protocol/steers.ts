@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { InputBlock, inputFields } from './content.ts';
-import { Label, TurnTarget } from './turns.ts';
+import { Label, Sender } from './labels.ts';
+import { TurnTarget } from './turns.ts';
 
 export const Intent = z.enum(['note', 'constraint', 'correction', 'stop', 'redirect']);
 export type Intent = z.infer<typeof Intent>;
@@ -15,6 +16,7 @@ export const SendSteer = z
     intent: Intent.optional(),
     ...TurnTarget.shape,
     client_id: Label.optional(),
+    sender_id: Sender,
     persist: z.boolean().optional().describe('Store the words, and show them to the model in later turns too'),
     max_wait_ms,
   })
@@ -30,6 +32,7 @@ export const Steer = z
     session_id: z.string(),
     turn_id: z.string().nullable().describe('The turn that was active. Null if none was'),
     client_id: z.string().nullable(),
+    sender_id: z.string().nullable(),
     intent: Intent,
     persist: z.boolean(),
     max_wait_ms: MaxWait.nullable().describe('Null if it waits for calls however long they take'),
@@ -40,7 +43,7 @@ export const Steer = z
     step: z.int().nullable().describe('The number of the reply that it reached, from 1'),
     after_message_id: z.string().nullable(),
     message_id: z.string().nullable().describe('With `via: message`, the user message that it became'),
-    reason: z.enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended']).nullable(),
+    reason: z.enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended', 'token_budget']).nullable(),
     promoted_turn_id: z.string().nullable(),
     created_at: z.iso.datetime(),
     settled_at: z.iso.datetime().nullable(),

@@ -1,4 +1,4 @@
-import type { Block, TextBlock } from './content.ts';
+import type { Block, InputBlock, TextBlock } from './content.ts';
 
 export const textBlock = (text: string): TextBlock => ({ type: 'text', text });
 
@@ -6,6 +6,9 @@ export const textBlock = (text: string): TextBlock => ({ type: 'text', text });
 export function textOf(content: readonly Block[], separator = ''): string {
   return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join(separator);
 }
+
+export const inputBlocks = (content: readonly Block[] = []): InputBlock[] =>
+  content.filter((block) => block.type === 'text' || block.type === 'image');
 
 /** Every text in some content, those inside tool results included. */
 export const textsIn = (content: readonly Block[]): string[] =>

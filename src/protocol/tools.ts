@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { inputFields } from './content.ts';
+import { Sender } from './labels.ts';
 
 /** A tool as the model is told of it. The rules are the model API's, which would refuse every request otherwise. */
 export const ToolDefinition = z
@@ -23,12 +24,15 @@ export type ToolDefinition = z.infer<typeof ToolDefinition>;
 export const Outcome = z.enum(['ok', 'error', 'skipped', 'denied', 'interrupted', 'background']);
 export type Outcome = z.infer<typeof Outcome>;
 
+const input = z.record(z.string(), z.unknown());
+
 export const WaitingCall = z
   .object({
     call_id: z.string(),
     name: z.string(),
-    input: z.record(z.string(), z.unknown()),
+    input,
     for: z.enum(['approval', 'result']),
+    reason: z.string().optional().describe('Why a plugin asks for the approval'),
   })
   .meta({ id: 'WaitingCall' });
 export type WaitingCall = z.infer<typeof WaitingCall>;
@@ -38,13 +42,28 @@ export const ToolCall = z
     call_id: z.string(),
     turn_id: z.string(),
     name: z.string(),
+    input,
+    state: z
+      .enum(['planned', 'waiting', 'approved', 'running', 'finished'])
+      .describe("`waiting` is for an approval. A client's call is `running` until its result comes"),
     outcome: Outcome.nullable().describe('Null until the call has finished'),
+    reason: z.string().nullable().describe('Why a plugin asked for an approval'),
+    approved_by: z.string().nullable().describe('The `sender_id` of whoever approved it'),
   })
   .meta({ id: 'ToolCall' });
 export type ToolCall = z.infer<typeof ToolCall>;
 
+export const ToolCallWithOutput = z
+  .object({ ...ToolCall.shape, output: z.string().describe("What it has printed so far, and then its result's text") })
+  .meta({ id: 'ToolCallWithOutput' });
+export type ToolCallWithOutput = z.infer<typeof ToolCallWithOutput>;
+
 export const Approval = z
-  .strictObject({ approved: z.boolean(), reason: z.string().optional().describe('Shown to the model on a denial') })
+  .strictObject({
+    approved: z.boolean(),
+    reason: z.string().optional().describe('Shown to the model on a denial'),
+    sender_id: Sender,
+  })
   .meta({ id: 'Approval' });
 export type Approval = z.infer<typeof Approval>;
 

@@ -1,10 +1,8 @@
 import * as z from 'zod';
-import { inputFields } from './content.ts';
+import { InputBlock, inputFields } from './content.ts';
+import { Label, Sender } from './labels.ts';
 import { WaitingCall } from './tools.ts';
 import { Usage } from './usage.ts';
-
-/** A caller's own name for something. */
-export const Label = z.string().max(256);
 
 export const StartTurn = z
   .strictObject({
@@ -12,7 +10,7 @@ export const StartTurn = z
     context: z.string().optional().describe('Background for this turn only. Never stored'),
     ephemeral_system_prompt: z.string().optional().describe('Added to the system prompt for this turn. Never stored'),
     platform: Label.optional(),
-    sender_id: Label.optional(),
+    sender_id: Sender,
     client_id: Label.optional(),
     if_busy: z.enum(['queue', 'reject']).optional(),
   })
@@ -35,9 +33,9 @@ export type Interrupt = z.infer<typeof Interrupt>;
 
 /** Each final status, with the reasons that it can have. */
 export const ENDINGS = {
-  completed: ['answered', 'stopped', 'max_steps'],
+  completed: ['answered', 'stopped', 'max_steps', 'token_budget'],
   interrupted: ['user', 'server_restart', 'shutdown'],
-  failed: ['model_error', 'internal_error'],
+  failed: ['model_error', 'internal_error', 'blocked'],
   cancelled: ['user'],
 } as const;
 
@@ -46,6 +44,7 @@ export const Turn = z
     id: z.string(),
     session_id: z.string(),
     client_id: z.string().nullable(),
+    sender_id: z.string().nullable(),
     kind: z.enum(['regular', 'compaction']),
     status: z.enum(['queued', 'running', 'waiting', 'paused', 'completed', 'interrupted', 'failed', 'cancelled']),
     reason: z.enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed]).nullable(),
@@ -54,6 +53,7 @@ export const Turn = z
       .object({ category: z.string().nullable(), explanation: z.string().nullable() })
       .nullable()
       .describe('What the provider said of a `stop_reason` of `refusal`'),
+    input: z.array(InputBlock).nullable().describe('Its prompt, while it is queued'),
     output: z.string().nullable().describe("The last reply's text"),
     error: z.object({ code: z.string(), message: z.string() }).nullable(),
     waiting_for: z.array(WaitingCall),

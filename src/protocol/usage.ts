@@ -17,6 +17,10 @@ export const NO_USAGE: Readonly<Usage> = {
   cache_read_input_tokens: 0,
 };
 
+/** What a `token_budget` caps. */
+export const totalOf = (usage: Usage): number =>
+  usage.input_tokens + usage.output_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens;
+
 export const addUsage = (a: Usage, b: Usage): Usage => ({
   input_tokens: a.input_tokens + b.input_tokens,
   output_tokens: a.output_tokens + b.output_tokens,

@@ -4,7 +4,7 @@ import { type Context, Hono } from 'hono';
 import { cors } from 'hono/cors';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
-import { authorise } from './auth.ts';
+import { authorise, ownerOf } from './auth.ts';
 import { readBody } from './body.ts';
 import { requestKey } from './request-key.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
@@ -65,7 +65,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
-    const changed = await act(key ? requestKey(c.req.path, key, body) : undefined);
+    const changed = await act(key ? requestKey(ownerOf(bearer), c.req.path, key, body) : undefined);
     if (changed.replayed) outgoing.setHeader('idempotent-replayed', 'true');
     return changed;
   };

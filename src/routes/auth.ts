@@ -1,28 +1,39 @@
 import type { HonoRequest } from 'hono';
 import type { Bearer } from '../auth/access-tokens.ts';
+import type { TokenRow } from '../db/schema.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
-import type { Route, Services } from './route.ts';
+import type { Access, Route, Services } from './route.ts';
 
 const NO_TOKEN = 'Send the header "Authorization: Bearer TOKEN". `midturn token` prints the token.';
+
+const NEEDS: Partial<Record<Access, string>> = {
+  operator: "the operator's token",
+  server: 'a server-wide token',
+  overview: "a server-wide token or an owner's",
+};
 
 /** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
 export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
   const bearer = await authenticate(services, route, request);
-  const sessionId = request.param('id');
-  const { access } = route;
+  const [{ agent }, { access }, sessionId] = [services, route, request.param('id')];
   if (bearer === 'operator' || access === 'any') return bearer;
-  // To its holder, no session exists but the one that a token is for.
-  if (sessionId !== undefined && (bearer.session_id ?? sessionId) !== sessionId) notFound('session', sessionId);
-  const granted = access === 'overview' ? bearer.session_id === null : bearer.scopes.some((scope) => scope === access);
-  if (!granted) {
-    const needs =
-      { operator: "the operator's token", overview: 'a server-wide token' }[access as string] ??
-      `the scope "${access}"`;
-    throw new Refusal('forbidden', `This token cannot do that. It needs ${needs}.`);
-  }
+  if (sessionId !== undefined && !(await reaches(agent, bearer, sessionId))) notFound('session', sessionId);
+  if (!grants(bearer, access))
+    throw new Refusal('forbidden', `This token cannot do that. It needs ${NEEDS[access] ?? `the scope "${access}"`}.`);
   // The server may have lost its sandbox since the token was made.
-  if (sessionId !== undefined && access !== 'read') await services.agent.refuseIfBareShell(sessionId);
+  if (sessionId !== undefined && access !== 'read') agent.refuseIfBareShell(await agent.read.settings(sessionId));
   return bearer;
+}
+
+/** To its holder, no session exists but those that a token is for. */
+async function reaches(agent: Services['agent'], { session_id, owner }: TokenRow, id: string): Promise<boolean> {
+  return owner === null ? (session_id ?? id) === id : owner === (await agent.read.settings(id)).owner;
+}
+
+function grants({ session_id, owner, scopes }: TokenRow, access: Access): boolean {
+  if (access === 'overview') return session_id === null;
+  if (access === 'server') return session_id === null && owner === null;
+  return scopes.some((scope) => scope === access);
 }
 
 async function authenticate({ tokens }: Services, route: Route, request: HonoRequest): Promise<Bearer> {
@@ -34,6 +45,10 @@ async function authenticate({ tokens }: Services, route: Route, request: HonoReq
   const advice = fromHeader ? 'Get a new one.' : "A URL can only carry a scoped token, never the operator's.";
   throw new Refusal('unauthorized', `The token is wrong, expired or revoked. ${advice}`);
 }
+
+/** The one owner whose sessions a bearer reaches, if there is one. */
+export const ownerOf = (bearer: Bearer | undefined): string | null =>
+  typeof bearer === 'object' ? bearer.owner : null;
 
 /** A scoped token always speaks as the sender that it was made for. */
 export const senderOf = (bearer: Bearer | undefined, claimed?: string): string | null =>

@@ -1,11 +1,28 @@
 import type { Command } from '../agent/agent.ts';
-import { Approval, CallResult, ToolCall } from '../protocol/tools.ts';
+import { CallsQuery, pageOf } from '../protocol/queries.ts';
+import { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../protocol/tools.ts';
+import { senderOf } from './auth.ts';
 import { type Call, json, route } from './route.ts';
 
 const answer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
   json(await agent.read.call(params.id, await send(command)));
 
 export const callRoutes = [
+  route('GET', '/sessions/:id/tool_calls', {
+    id: 'listToolCalls',
+    summary: 'List tool calls, each with its state',
+    access: 'read',
+    query: CallsQuery,
+    responses: { 200: pageOf(ToolCall) },
+    handle: async ({ params, query, agent }) => json(await agent.read.calls(params.id, query)),
+  }),
+  route('GET', '/sessions/:id/tool_calls/:call_id', {
+    id: 'getToolCall',
+    summary: 'Get a tool call, with its output so far',
+    access: 'read',
+    responses: { 200: ToolCallWithOutput },
+    handle: async ({ params, agent }) => json(await agent.owner.call(params.id, params.call_id)),
+  }),
   route('POST', '/sessions/:id/tool_calls/:call_id/approval', {
     id: 'answerApproval',
     summary: 'Approve or deny a waiting call',
@@ -13,7 +30,10 @@ export const callRoutes = [
     body: Approval,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle: (call) => answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body }),
+    handle(call) {
+      const sender_id = senderOf(call.bearer, call.body.sender_id);
+      return answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body, sender_id });
+    },
   }),
   route('POST', '/sessions/:id/tool_calls/:call_id/result', {
     id: 'postResult',

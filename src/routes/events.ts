@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { EventsQuery, FeedQuery } from '../protocol/queries.ts';
+import { ownerOf } from './auth.ts';
 import { route } from './route.ts';
 import { stream } from './stream.ts';
 
@@ -25,6 +26,6 @@ export const eventRoutes = [
     query: FeedQuery,
     takesUrlToken: true,
     responses: { 200: 'events' },
-    handle: (call) => stream(call, call.agent.read.serverEvents()),
+    handle: (call) => stream(call, call.agent.read.serverEvents(ownerOf(call.bearer))),
   }),
 ];

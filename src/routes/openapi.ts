@@ -19,7 +19,7 @@ const TAGS: Record<string, string> = {
   Sessions: 'A session is one conversation: a history, a working directory and a queue of turns.',
   Turns: "A turn is the agent's work on one prompt. A session's turns run one at a time, in order.",
   Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
-  'Tool calls': 'A call that needs an approval, or that the client runs, waits for one of these.',
+  'Tool calls': 'What the model has asked for. A call may wait for an approval, or for the client to run it.',
   Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
   Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
@@ -29,13 +29,15 @@ const TAGS: Record<string, string> = {
 const WHO: Record<Access, string> = {
   public: 'Needs no token.',
   any: 'Takes any token.',
-  overview: "Needs the operator's token or a server-wide one.",
+  overview: "Needs the operator's token, a server-wide one or an owner's.",
+  server: "Needs the operator's token or a server-wide one.",
   operator: "Needs the operator's token.",
   read: 'Needs the scope `read`.',
   steer: 'Needs the scope `steer`.',
   turns: 'Needs the scope `turns`.',
   approve: 'Needs the scope `approve`.',
   files: 'Needs the scope `files`.',
+  sessions: "Needs the operator's token, or an owner's with the scope `sessions`.",
 };
 
 const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Accepted', 204: 'Done' };

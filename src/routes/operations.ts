@@ -18,7 +18,7 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
   route('GET', '/metrics', {
     id: 'getMetrics',
     summary: "Give metrics in Prometheus's text format",
-    access: 'overview',
+    access: 'server',
     responses: { 200: 'text/plain' },
     handle: async ({ metrics }) =>
       new Response(await metrics.text(), { headers: { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' } }),

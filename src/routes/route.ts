@@ -20,9 +20,9 @@ export interface Services {
 
 /**
  * Who may call a route, besides the operator. A scope is one that a token must have for the session in the path;
- * `overview` takes the server-wide read token, and `any` every valid token.
+ * `server` takes the server-wide read token, `overview` an owner's too, and `any` every valid token.
  */
-export type Access = 'public' | 'any' | 'overview' | Scope | 'operator';
+export type Access = 'public' | 'any' | 'overview' | 'server' | Scope | 'operator';
 
 type ParamsOf<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
   ? Name | ParamsOf<Rest>

@@ -1,28 +1,60 @@
+import type { Bearer } from '../auth/access-tokens.ts';
+import type { SessionFilter } from '../db/listings.ts';
 import { Input, Message } from '../protocol/content.ts';
-import { ListQuery, MessagePage, pageOf, SessionsQuery } from '../protocol/queries.ts';
+import { Refusal } from '../protocol/errors.ts';
+import { BAD_CURSOR, ListQuery, MessagePage, pageOf, SessionsQuery } from '../protocol/queries.ts';
 import { CreateSession, ForkSession, Session, UpdateSession } from '../protocol/sessions.ts';
+import { ownerOf } from './auth.ts';
 import { json, noContent, route } from './route.ts';
+
+const METADATA = 'metadata.';
+const MAX_METADATA_FILTERS = 20;
+
+/** An owner's sessions have the settings that the operator chose. */
+function refuseSettings(bearer: Bearer | undefined, body: object): void {
+  const field = bearer !== 'operator' && Object.keys(body).find((name) => name !== 'title' && name !== 'turn_id');
+  if (field)
+    throw new Refusal('forbidden', `This token cannot set ${field}, which needs the operator's. Leave it out.`);
+}
+
+function filterOf(query: SessionsQuery): SessionFilter {
+  const { status, q, sort, cursor } = query;
+  const byUpdate = sort === 'updated_at';
+  if (cursor && cursor.includes('-') !== byUpdate)
+    throw new Refusal('invalid_request', `cursor: ${BAD_CURSOR}, with the same sort`);
+  const names = Object.keys(query).filter((name) => name.startsWith(METADATA));
+  if (names.length > MAX_METADATA_FILTERS)
+    throw new Refusal('invalid_request', `metadata: filter by at most ${MAX_METADATA_FILTERS} keys.`);
+  return { status, q, byUpdate, metadata: names.map((name) => [name.slice(METADATA.length), String(query[name])]) };
+}
 
 export const sessionRoutes = [
   route('POST', '/sessions', {
     id: 'createSession',
     summary: 'Create a session',
-    access: 'operator',
+    access: 'sessions',
     body: CreateSession,
     responses: { 201: Session },
     refusals: ['sandbox_required'],
-    async handle({ body, agent, once }) {
-      const { id } = await once((key) => agent.create(body, key));
+    async handle({ body, bearer, agent, once }) {
+      refuseSettings(bearer, body);
+      const granted = typeof bearer === 'object' && { ...bearer.session, owner: bearer.owner ?? undefined };
+      if (granted) agent.refuseIfBareShell(granted);
+      const { id } = await once((key) => agent.create({ ...granted, ...body }, key));
       return json(await agent.read.session(id), 201);
     },
   }),
   route('GET', '/sessions', {
     id: 'listSessions',
-    summary: 'List sessions, newest first',
+    summary: 'List or search sessions, newest first',
     access: 'overview',
     query: SessionsQuery,
     responses: { 200: pageOf(Session) },
-    handle: async ({ query, agent }) => json(await agent.read.sessions(query, query.status)),
+    async handle({ query, bearer, agent }) {
+      const owner = ownerOf(bearer) ?? query.owner;
+      if (owner !== (query.owner ?? owner)) return json({ data: [], next_cursor: null });
+      return json(await agent.read.sessions(query, { ...filterOf(query), owner }));
+    },
   }),
   route('GET', '/sessions/:id', {
     id: 'getSession',
@@ -34,16 +66,19 @@ export const sessionRoutes = [
   route('PATCH', '/sessions/:id', {
     id: 'updateSession',
     summary: "Change a session's settings; null clears one",
-    access: 'operator',
+    access: 'sessions',
     body: UpdateSession,
     clearsOnNull: true,
     responses: { 200: Session },
-    handle: async ({ body, agent, send }) => json(await agent.read.session(await send({ type: 'update', ...body }))),
+    async handle({ body, bearer, agent, send }) {
+      refuseSettings(bearer, body);
+      return json(await agent.read.session(await send({ type: 'update', ...body })));
+    },
   }),
   route('DELETE', '/sessions/:id', {
     id: 'deleteSession',
     summary: 'Interrupt a session and delete it, with the workspace that the server made for it',
-    access: 'operator',
+    access: 'sessions',
     responses: { 204: 'none' },
     handle: ({ params, agent }) => agent.owner.delete(params.id).then(noContent),
   }),
@@ -70,11 +105,12 @@ export const sessionRoutes = [
   route('POST', '/sessions/:id/fork', {
     id: 'forkSession',
     summary: 'Make a new session with the history and persisted steers through an ended turn',
-    access: 'operator',
+    access: 'sessions',
     body: ForkSession,
     responses: { 201: Session },
     refusals: ['session_busy'],
-    async handle({ params, body, agent, once }) {
+    async handle({ params, body, bearer, agent, once }) {
+      refuseSettings(bearer, body);
       const { id } = await once((key) => agent.fork(params.id, body, key));
       return json(await agent.read.session(id), 201);
     },

@@ -24,9 +24,9 @@ export const steerRoutes = [
     body: SendSteer,
     takesText: true,
     responses: { 200: Steer, 202: Steer },
-    refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending'],
+    refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending', 'budget_exhausted'],
     async handle(call) {
-      const command = { type: 'steer', ...call.body, sender_id: senderOf(call.bearer) } as const;
+      const command = { type: 'steer', ...call.body, sender_id: senderOf(call.bearer, call.body.sender_id) } as const;
       const { id, steer } = await call.once((key) => call.agent.owner.send(call.params.id, command, key));
       return steer && !call.query.wait ? json(steer, 202) : answerWithSteer(call, id, 202);
     },

@@ -38,7 +38,7 @@ export const turnRoutes = [
     body: StartTurn,
     takesText: true,
     responses: { 200: [Turn, 'events'], 202: Turn },
-    refusals: ['session_busy', 'too_many_pending'],
+    refusals: ['session_busy', 'too_many_pending', 'budget_exhausted'],
     async handle(call) {
       const { params, query, body, bearer, incoming, agent } = call;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
@@ -94,7 +94,7 @@ export const turnRoutes = [
     query: WaitQuery,
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
-    refusals: ['too_many_pending'],
+    refusals: ['too_many_pending', 'budget_exhausted'],
     handle: async (call) => answerWithTurn(call, await call.send({ type: 'compact' }), 202),
   }),
 ];

@@ -55,8 +55,13 @@ export const backgroundInput = (input: Record<string, unknown>) => ({
 /** Nobody is there to answer a prompt or to page. */
 const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
 
-/** The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run. */
-const READ_AND_RUN = `IFS= read -r -d '' __command && exec </dev/null && eval " $__command"`;
+/**
+ * The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run.
+ * A plugin's variables come before it, so that they are in no command line, and affect nothing outside the sandbox.
+ */
+const READ_AND_RUN =
+  `while IFS= read -r -d '' __command && [[ $__command ]]; do export "$__command"; done; ` +
+  `IFS= read -r -d '' __command && exec </dev/null && eval " $__command"`;
 
 interface BashOptions {
   sandbox: Sandbox | undefined;
@@ -94,7 +99,8 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
       const wrapped = sandbox?.wrap(shell, context);
       try {
         const group = await startGroup(wrapped?.argv ?? shell, { cwd: context.workdir, env, joinOutput: true });
-        if (!context.signal.aborted) group.stdin.end(`${command}\0`);
+        const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
+        if (!context.signal.aborted) group.stdin.end(`${variables.join('')}\0${command}\0`);
         return await collect(group, timeout_ms, context);
       } finally {
         wrapped?.close();

@@ -18,7 +18,7 @@ export async function admitOutput(returned: unknown): Promise<{ content: InputBl
   return { content, isError: isWrapped && returned.is_error === true };
 }
 
-const isBlockList = (value: unknown): value is unknown[] =>
+export const isBlockList = (value: unknown): value is unknown[] =>
   Array.isArray(value) && value.every((item) => isObject(item) && (item.type === 'text' || item.type === 'image'));
 
 function asText(item: unknown): string {

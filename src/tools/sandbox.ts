@@ -7,14 +7,14 @@ import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
 import { findProgram, pathFolders, systemProgram } from './programs.ts';
-import type { ToolContext } from './tool.ts';
+import type { Place } from './tool.ts';
 import { isStillReal, isWithin, locate, privatePaths, wayTo } from './visible.ts';
 import { readWorkdirs, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
   /** The command line that runs `argv` inside. Call `close` when it has ended. */
-  wrap(argv: string[], session: Omit<ToolContext, 'signal' | 'output'>): { argv: string[]; close(): void };
+  wrap(argv: string[], place: Place): { argv: string[]; close(): void };
 }
 
 interface SandboxOptions extends Folders {

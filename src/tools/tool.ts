@@ -1,9 +1,19 @@
 import type { InputBlock } from '../protocol/content.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 
-export interface ToolContext {
-  /** Aborted when the call is killed or its turn ends. Nothing waits for the tool after that. */
-  readonly signal: AbortSignal;
+/** Which turn something is done for, and whose it is. */
+export interface Origin {
+  readonly session_id: string;
+  readonly turn_id: string;
+  /** The session's. */
+  readonly owner: string | null;
+  readonly metadata: Readonly<Record<string, unknown>>;
+  /** Who started the turn. */
+  readonly sender_id: string | null;
+}
+
+/** Where a session's tools work. */
+export interface Place {
   readonly workdir: string;
   /** @internal The session's private home, for the sandbox. It may not exist yet. */
   readonly home?: string;
@@ -11,6 +21,13 @@ export interface ToolContext {
   readonly gitDir?: string | null;
   /** False if the session has turned its network off. */
   readonly network: boolean;
+}
+
+export interface ToolContext extends Origin, Place {
+  /** Aborted when the call is killed or its turn ends. Nothing waits for the tool after that. */
+  readonly signal: AbortSignal;
+  /** @internal Variables that plugins give to this one command. */
+  readonly env?: Readonly<Record<string, string>> | undefined;
   /** Shows progress to whoever is watching, as `tool.output`. An interrupted call keeps it as its result. */
   output(text: string): void;
 }

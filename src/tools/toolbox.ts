@@ -85,7 +85,7 @@ export class Toolbox {
     return hasJobTool ? [...definitions, jobTool(jobToolName(session))] : definitions;
   }
 
-  givesBareShell({ tools }: Selection): boolean {
+  givesBareShell({ tools }: Pick<Selection, 'tools'>): boolean {
     return !this.sandboxed && tools.includes('bash');
   }
 }

@@ -50,7 +50,7 @@ it.each([
   [[{ name: 'a">' }], /name: use 1 to 64/],
   [
     [{ name: 'a', hooks: { preLlmCall() {} } }],
-    /"a": hooks: preLlmCall is not one of pre_llm_call, pre_tool_call, on_/,
+    /"a": hooks: preLlmCall is not one of pre_turn, pre_llm_call, pre_tool_call, post_tool_call, on_/,
   ],
   [[{ name: 'a', pre_llm_call() {} }], /"a": pre_llm_call is not one of name, history, hooks, tools/],
   [[{ name: 'a', hooks: { on_event: 'x' } }], /"a": hooks.on_event: must be a function/],

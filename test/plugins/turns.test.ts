@@ -35,7 +35,13 @@ it('a hook is told about its turn, and its history ends before the prompt even w
   const turn = await session.run('two', { platform: 'ios', sender_id: 'u7' });
   expect({ ...given[1] }).toEqual({
     ...{ session_id: session.id, turn_id: turn.id, user_message: 'two', is_first_turn: false, platform: 'ios' },
-    ...{ sender_id: 'u7', model: 'claude-sonnet-5-6', workdir: session.workdir, metadata: { team: 'web' } },
+    ...{
+      owner: null,
+      sender_id: 'u7',
+      model: 'claude-sonnet-5-6',
+      workdir: session.workdir,
+      metadata: { team: 'web' },
+    },
     conversation_history: (await session.list('/messages')).slice(0, 2),
     resumed: false,
     signal: expect.any(AbortSignal),

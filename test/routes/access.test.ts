@@ -7,14 +7,18 @@ import { start } from '../support/harness.ts';
 const SCOPED = ['read', 'steer', 'turns', 'approve', 'all scopes'];
 const INVALID = ['no token', 'a wrong token', 'an expired token', 'a revoked token'];
 const STRANGER = "another session's token";
-const BEARERS = ['operator', 'server-wide', ...SCOPED, STRANGER, ...INVALID];
+const [OWNER, OTHER_OWNER] = ["the owner's token", "another owner's token"];
+const READING_OWNER = "the owner's token that only reads";
+const OWNERS = [OWNER, READING_OWNER, OTHER_OWNER];
+const BEARERS = [OWNER, 'operator', 'server-wide', ...SCOPED, STRANGER, READING_OWNER, OTHER_OWNER, ...INVALID];
 
 const ANYONE = BEARERS;
-const ANY_TOKEN = ['operator', 'server-wide', ...SCOPED, STRANGER];
-const OVERSEERS = ['operator', 'server-wide'];
-const READERS = ['operator', 'server-wide', ...SCOPED];
+const ANY_TOKEN = ['operator', 'server-wide', ...SCOPED, STRANGER, ...OWNERS];
+const OVERSEERS = ['operator', 'server-wide', ...OWNERS];
+const READERS = ['operator', 'server-wide', ...SCOPED, OWNER, READING_OWNER];
+const MANAGERS = ['operator', OWNER];
 const OPERATOR = ['operator'];
-const scope = (name: string) => ['operator', name, 'all scopes'];
+const scope = (name: string) => ['operator', name, 'all scopes', OWNER];
 
 const RULES = {
   'GET /': ANYONE,
@@ -23,20 +27,22 @@ const RULES = {
   'GET /health': ANYONE,
   'GET /openapi.json': ANYONE,
   'GET /whoami': ANY_TOKEN,
-  'GET /metrics': OVERSEERS,
+  'GET /metrics': ['operator', 'server-wide'],
   'GET /events': OVERSEERS,
   'GET /sessions': OVERSEERS,
-  'POST /sessions': OPERATOR,
+  'POST /sessions': [...MANAGERS, OTHER_OWNER],
+  'GET /tokens': OPERATOR,
   'POST /tokens': OPERATOR,
   'DELETE /tokens/:token_id': OPERATOR,
   'GET /sessions/:id': READERS,
-  'PATCH /sessions/:id': OPERATOR,
-  'DELETE /sessions/:id': OPERATOR,
+  'PATCH /sessions/:id': MANAGERS,
+  'DELETE /sessions/:id': MANAGERS,
   'GET /sessions/:id/events': READERS,
   'GET /sessions/:id/messages': READERS,
   'POST /sessions/:id/messages': OPERATOR,
-  'POST /sessions/:id/fork': OPERATOR,
+  'POST /sessions/:id/fork': MANAGERS,
   'POST /sessions/:id/compact': OPERATOR,
+  'GET /sessions/:id/tokens': OPERATOR,
   'POST /sessions/:id/tokens': OPERATOR,
   'DELETE /sessions/:id/tokens/:token_id': OPERATOR,
   'GET /sessions/:id/turns': READERS,
@@ -55,6 +61,8 @@ const RULES = {
   'GET /sessions/:id/jobs': READERS,
   'GET /sessions/:id/jobs/:job_id': READERS,
   'DELETE /sessions/:id/jobs/:job_id': scope('steer'),
+  'GET /sessions/:id/tool_calls': READERS,
+  'GET /sessions/:id/tool_calls/:call_id': READERS,
   'POST /sessions/:id/tool_calls/:call_id/approval': scope('approve'),
   'POST /sessions/:id/tool_calls/:call_id/result': scope('approve'),
 };
@@ -63,7 +71,7 @@ const TAKES_URL_TOKEN = ['GET /events', 'GET /sessions/:id/events'];
 
 async function setUp() {
   const app = await start({ sandbox: 'off' });
-  const [session, other] = [await app.session(), await app.session()];
+  const [session, other] = [await app.session({ owner: 'acme' }), await app.session()];
   const mint = (scopes, more = {}, owner = session) => owner.ok('POST', '/tokens', { scopes, ...more }, 201);
   const all = ['steer', 'turns', 'approve'];
   const [expired, revoked] = [await mint(all, { ttl_seconds: 0.0001 }), await mint(all)];
@@ -78,6 +86,10 @@ async function setUp() {
     'an expired token': expired.token,
     'a revoked token': revoked.token,
   };
+  const owning = async (owner, scopes) => (await app.ok('POST', '/tokens', { owner, scopes }, 201)).token;
+  tokens[OWNER] = await owning('acme', [...all, 'sessions']);
+  tokens[OTHER_OWNER] = await owning('globex', [...all, 'sessions']);
+  tokens[READING_OWNER] = await owning('acme', []);
   for (const name of ['read', ...all]) tokens[name] = (await mint([name])).token;
 
   /** A request that gets past the access check is stopped by its body or its inner id, so that nothing changes. */
@@ -97,10 +109,10 @@ async function setUp() {
 function verdict(route: string, bearer: string): string {
   if (RULES[route].includes(bearer)) return 'let in';
   if (INVALID.includes(bearer)) return 'unauthorized';
-  return bearer === STRANGER && route.includes('/sessions/:id') ? 'hidden' : 'forbidden';
+  return [STRANGER, OTHER_OWNER].includes(bearer) && route.includes('/sessions/:id') ? 'hidden' : 'forbidden';
 }
 
-/** Deleting the session, which nothing but access can stop, is tried last, and by the operator last of all. */
+/** Deleting the session, which nothing but access can stop, is tried last, and by its owner last of all. */
 const inSafeOrder = (routes: string[]) => [
   ...routes.filter((route) => route !== 'DELETE /sessions/:id'),
   'DELETE /sessions/:id',
@@ -116,6 +128,7 @@ describe('access', () => {
     const { tokens, attempt } = await setUp();
     for (const route of inSafeOrder(Object.keys(RULES))) {
       for (const bearer of BEARERS.toReversed()) {
+        if (route === 'DELETE /sessions/:id' && bearer === 'operator') continue;
         expect(await attempt(route, tokens[bearer]), `${route} with ${bearer}`).toBe(verdict(route, bearer));
       }
     }

@@ -59,6 +59,11 @@ async function answerCalls(app, session) {
   await session.post('/tool_calls/first/approval', { approved: true });
   await session.ok('POST', '/tool_calls/second/result', { text: 'Found.' });
   await session.ended(turn);
+  app.model.script({ tools: [{ name: 'read', id: 'third' }] });
+  await session.run();
+  await session.ok('POST', '/tool_calls/third/approval', { approved: true });
+  await session.idle();
+  for (const route of ['/tool_calls', '/tool_calls/third']) await session.get(route);
 }
 
 async function moveACall(_app, session) {
@@ -98,9 +103,11 @@ async function useTheRest(app, session) {
   for (const route of ['/tokens', `${session.path}/tokens`]) {
     const { id, token } = await app.ok('POST', route, { scopes: ['read'] }, 201);
     await app.call('GET', '/whoami', undefined, { token });
+    await app.ok('GET', route);
     await app.ok('DELETE', `${route}/${id}`, undefined, 204);
   }
   await app.call('POST', '/sessions', { network: false });
+  await (await app.session({ owner: 'acme', token_budget: 0 })).post('/turns', { text: 'go' });
 }
 
 describe('the OpenAPI document', () => {

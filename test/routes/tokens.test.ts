@@ -15,7 +15,13 @@ describe('a scoped token', () => {
     expect([before <= madeAt, madeAt <= Date.now()]).toEqual([true, true]);
     const wide = await app.ok('POST', '/tokens', {}, 201);
     await app.crash();
-    expect((await whoami(app, token)).body).toEqual({ kind: 'session', session_id: session.id, scopes, expires_at });
+    expect((await whoami(app, token)).body).toEqual({
+      kind: 'session',
+      owner: null,
+      session_id: session.id,
+      scopes,
+      expires_at,
+    });
     expect((await whoami(app, wide.token)).body).toMatchObject({ kind: 'server', session_id: null, scopes: ['read'] });
     expect((await whoami(app, app.token)).body).toMatchObject({ kind: 'operator', expires_at: null });
   });

@@ -229,11 +229,9 @@ export class App {
     return new TestSession(this, session);
   }
 
-  /** Where a text is: in which files of the data folder (workspaces aside), and whether in a child's log. */
+  /** Where a text is: in which files of the data folder (tools' folders aside), and whether in a child's log. */
   whereWritten(text: string): string[] {
-    const files = fs.readdirSync(this.dataDir, { recursive: true, encoding: 'utf8' }).filter((name) => {
-      return !name.startsWith('workspaces') && fs.statSync(path.join(this.dataDir, name)).isFile();
-    });
+    const files = fs.readdirSync(this.dataDir).filter((name) => !['workspaces', 'homes'].includes(name));
     assert.ok(this.databaseUrl || files.includes('midturn.db'), 'There is no database to search');
     const found = files.filter((name) => fs.readFileSync(path.join(this.dataDir, name)).includes(text));
     if (this.databaseUrl && dump(this.databaseUrl).includes(text)) found.push('the database');

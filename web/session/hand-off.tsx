@@ -10,7 +10,7 @@ import { useStored } from '../parts/storage.ts';
 import { useAccess } from '../shell/access.ts';
 import { serverUrl } from '../shell/address.ts';
 
-const SCOPES: Record<Scope, string> = {
+const SCOPES: Partial<Record<Scope, string>> = {
   read: 'Watch',
   steer: 'Steer, pause and interrupt',
   approve: 'Approve tool calls',

@@ -9,11 +9,13 @@ const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
   answered: 'Completed',
   stopped: 'Stopped as asked',
   max_steps: 'Ran out of steps',
+  token_budget: 'Ran out of tokens',
   user: 'Interrupted',
   server_restart: 'Interrupted by a server restart',
   shutdown: 'Interrupted by a shutdown',
   model_error: 'Failed',
   internal_error: 'Failed',
+  blocked: 'Blocked',
 };
 
 export function EndStop({ turn }: { turn: Turn }) {

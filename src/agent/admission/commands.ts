@@ -1,5 +1,7 @@
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
+import type { CallFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
+import type { Steer } from '../../protocol/steers.ts';
 import { isBlank, textBlock } from '../../protocol/text.ts';
 import { withChoice } from '../choice.ts';
 import type { Admitted, Command } from '../command.ts';
@@ -12,7 +14,8 @@ import { checkApproval, checkNewModel } from './new-session.ts';
 /** What the checks look up about a session. */
 export interface Lookups {
   settings: SettingsRow;
-  isPersisted(steerId: string): Promise<boolean>;
+  steer(steerId: string): Promise<Steer>;
+  callFacts(callId: string): Promise<CallFacts>;
   activeSteers(): Iterable<SteerRow>;
 }
 
@@ -46,14 +49,18 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
       const hasWords = command.text !== undefined || command.content !== undefined;
       if (!hasWords && command.max_wait_ms !== undefined) return { ...command, content: [] };
       const content = await fitting(await admitSteerInput(runtime, command));
-      if (await session.isPersisted(command.steer_id))
+      if ((await session.steer(command.steer_id)).persist)
         await checkPersistedSize(runtime, session, content, command.steer_id);
       return { ...command, content };
     }
     case 'forget_steer':
-      return { ...command, is_persisted: await session.isPersisted(command.steer_id) };
-    case 'post_result':
-      return { ...command, content: await admitBlocks(command) };
+      return { ...command, steer: await session.steer(command.steer_id) };
+    case 'post_result': {
+      const output = { content: await admitBlocks(command), is_error: command.is_error ?? false, partial: false };
+      const { plugins } = runtime;
+      const filter = plugins.has('post_tool_call') && plugins.outputFilter(await session.callFacts(command.call_id));
+      return { ...command, ...(filter ? await filter(output) : { content: output.content }) };
+    }
     default:
       return command;
   }

@@ -15,6 +15,7 @@ import { schemaFault } from '../../tools/schema.ts';
 import { hasTool } from '../../tools/toolbox.ts';
 import { admitWorkdir, copyWorkspace, homeOf, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
 import { findGitDir } from '../../tools/worktree.ts';
+import { budgetLeft } from '../budget.ts';
 import { withChoice } from '../choice.ts';
 import type { Runtime } from '../runtime.ts';
 import { newMarkerKey } from '../steer/marker.ts';
@@ -52,6 +53,13 @@ const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, sou
 });
 
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<NewSession> {
+  const settings = await admitSettings(runtime, fields);
+  await makeWorkspace(runtime, settings);
+  return { settings, counters: newCounters(settings, EMPTY_HISTORY), changes: [] };
+}
+
+/** Checks a new session's settings, and fills in the defaults. */
+export async function admitSettings(runtime: Runtime, fields: CreateSession): Promise<SettingsRow> {
   const { settings, toolbox } = runtime;
   const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings);
   const row: SettingsRow = {
@@ -59,6 +67,8 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     created_at: now(),
     marker_key: newMarkerKey(),
     title: fields.title ?? null,
+    owner: fields.owner ?? null,
+    forked_from: null,
     metadata: fields.metadata ?? {},
     provider: fields.provider ?? settings.provider,
     model: fields.model ?? settings.model,
@@ -72,6 +82,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
     approval: fields.approval ?? [],
     wait_timeout_seconds: fields.wait_timeout_seconds ?? 3600,
     max_steps: fields.max_steps ?? 200,
+    token_budget: fields.token_budget ?? null,
     steer_placement: fields.steer_placement ?? 'after_tool_results',
     persist_steers: fields.persist_steers ?? false,
     steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
@@ -82,8 +93,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
   checkChoice(row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
   checkSchemas(row);
-  await makeWorkspace(runtime, row);
-  return { settings: row, counters: newCounters(row, EMPTY_HISTORY), changes: [] };
+  return row;
 }
 
 /** A fork keeps its source's key and settings, so that its first request extends the source's and shares its cache. */
@@ -91,7 +101,14 @@ export async function prepareFork(runtime: Runtime, from: string, fields: ForkSe
   const { read } = runtime.store;
   const source = (await read.session(from)) ?? notFound('session', from);
   const state = await historyToFork(read, source.counters, fields.turn_id);
-  const settings = { ...withChoice(source.settings, fields, runtime.settings), id: newId('ses'), created_at: now() };
+  const settings = {
+    ...withChoice(source.settings, fields, runtime.settings),
+    id: newId('ses'),
+    created_at: now(),
+    title: fields.title ?? source.settings.title,
+    forked_from: from,
+    token_budget: budgetLeft(source),
+  };
   await checkNewModel(runtime, source.settings, settings);
   const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
   for (const steer of await read.persistedSteers(from)) {

@@ -1,11 +1,11 @@
 import type { HistoryState, JobRow, MessageRow, SteerRow } from '../../db/schema.ts';
-import type { CallFacts, Failure, Gathered, TurnFacts } from '../../plugins/host.ts';
+import type { CallCheck, CallFacts, Failure, Gathered, Objection, PromptFacts, TurnFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
-import type { Tool, ToolContext } from '../../tools/tool.ts';
-
+import type { Place, Tool, ToolContext } from '../../tools/tool.ts';
 import type { Window } from '../prompt/window.ts';
+import type { Runtime } from '../runtime.ts';
 
 export interface LoadedHistory {
   window: Window;
@@ -24,13 +24,23 @@ export type Effect =
     }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
+  | { type: 'check_turn'; facts: PromptFacts }
   | { type: 'check_call'; facts: CallFacts }
-  | ({ type: 'run_tool'; call_id: string; tool: Tool; input: Record<string, unknown> } & Workplace)
+  | ({ type: 'run_tool'; facts: CallFacts; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
   | { type: 'timer'; ms: number; report: Report };
 
 /** `isManaged` means that the server made the workdir. */
-type Workplace = { place: Omit<Required<ToolContext>, 'signal' | 'output'>; isManaged: boolean };
+type Workplace = { place: Required<Place>; env: ToolContext['env']; isManaged: boolean };
+
+export interface EffectContext {
+  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor' | 'log'>;
+  signal: AbortSignal;
+  /** Sends a report before the last. */
+  report(report: Report): void;
+  /** Resolves once the session's changes so far are stored. */
+  committed(): Promise<void>;
+}
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
@@ -39,7 +49,9 @@ export type Report =
   | { type: 'model_done'; limits: ModelLimits }
   | { type: 'backed_off' }
   | { type: 'steer_due' }
-  | { type: 'call_checked'; call_id: string; blocked?: string; failure?: Failure }
+  | ({ type: 'turn_checked' } & Objection)
+  | ({ type: 'call_checked'; call_id: string } & CallCheck)
+  | { type: 'hook_failed'; call_id: string; failure: Failure }
   | { type: 'tool_output'; call_id: string; text: string }
   | { type: 'tool_done'; call_id: string; content: InputBlock[]; isError: boolean }
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }

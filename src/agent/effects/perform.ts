@@ -1,23 +1,11 @@
-import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../../db/reads.ts';
 import type { HistoryState } from '../../db/schema.ts';
 import { logModelEvent } from '../../log.ts';
-import { messageOf, textBlock } from '../../protocol/text.ts';
-import { admitOutput } from '../../tools/output.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
-import type { Runtime } from '../runtime.ts';
 import { messageView } from '../views.ts';
-import type { Effect, Report } from './effect.ts';
-
-export interface EffectContext {
-  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor' | 'log'>;
-  signal: AbortSignal;
-  /** Sends a report before the last. */
-  report(report: Report): void;
-  /** Resolves once the session's changes so far are stored. */
-  committed(): Promise<void>;
-}
+import type { Effect, EffectContext, Report } from './effect.ts';
+import { runTool } from './run-tool.ts';
 
 type Performer<Type> = (effect: Effect & { type: Type }, context: EffectContext) => Promise<Report>;
 
@@ -30,8 +18,11 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
       return gatherContext(effect, context);
     case 'ask_model':
       return askModel(effect, context);
-    case 'check_call': {
+    case 'check_turn':
       // If a hook kills the server, the count of a turn's crashes has to be in the store.
+      await context.committed();
+      return { type: 'turn_checked', ...(await context.runtime.plugins.checkTurn(effect.facts, context.signal)) };
+    case 'check_call': {
       await context.committed();
       const verdict = await context.runtime.plugins.checkCall(effect.facts, context.signal);
       return { type: 'call_checked', call_id: effect.facts.call_id, ...verdict };
@@ -85,22 +76,4 @@ const askModel: Performer<'ask_model'> = async ({ request, ids }, { runtime, sig
     return event.type === 'begin' ? committed() : undefined;
   });
   return { type: 'model_done', limits: await provider.limits(request.model) };
-};
-
-const runTool: Performer<'run_tool'> = async (effect, context) => {
-  const { call_id, tool, input, place, isManaged } = effect;
-  const { signal } = context;
-  const output = (text: string) => context.report({ type: 'tool_output', call_id, text: String(text) });
-  // A call whose start was not committed could be taken, after a crash, for one that never ran.
-  await context.committed();
-  try {
-    // A restored backup has sessions and no workspaces.
-    if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
-    signal.throwIfAborted();
-    // The input is part of a stored message, so the tool gets a copy.
-    const returned = await tool.run(structuredClone(input), { ...place, signal, output });
-    return { type: 'tool_done', call_id, ...(await admitOutput(returned)) };
-  } catch (error) {
-    return { type: 'tool_done', call_id, content: [textBlock(messageOf(error))], isError: true };
-  }
 };

@@ -1,8 +1,8 @@
 import { isUnavailable } from '../../protocol/errors.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { Runtime } from '../runtime.ts';
-import type { Effect, Report } from './effect.ts';
-import { type EffectContext, perform } from './perform.ts';
+import type { Effect, EffectContext, Report } from './effect.ts';
+import { perform } from './perform.ts';
 
 /** Shared, because making an error for each abort would capture a stack that nobody reads. */
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');

@@ -8,13 +8,21 @@ const FEED_CAPACITY = 32 * 2 ** 20;
 
 const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(type) || type === 'tool.waiting';
 
+/** Whose events a viewer follows: everyone's, one owner's, or for another node those of this node alone. */
+type Audience = 'all' | `owner ${string}` | 'nodes';
+
+interface Viewers {
+  /** What each has yet to read. They share the frames. */
+  readonly backlogs: Set<Ring<Frame>>;
+  readonly watchers: Watchers;
+}
+
 /** Where every session's committed events meet: for plugins, metrics, logs and the server-wide feed. */
 export class Hub {
   readonly watchers = new Watchers();
   readonly #listener: (event: Event) => void;
-  readonly #frames = new Ring<{ frame: Frame; isOwn: boolean }>(FEED_CAPACITY);
-  /** The number of each viewer's next frame. The ring keeps nothing that all of them have read. */
-  readonly #viewers = new Set<{ next: number }>();
+  /** By audience, so that an event costs nothing for the viewers of other owners. */
+  readonly #viewers = new Map<Audience, Viewers>();
   #closed = false;
 
   constructor(listener: (event: Event) => void) {
@@ -23,59 +31,54 @@ export class Hub {
 
   publish(event: Event): void {
     this.#listener(event);
-    if (isServerWide(event)) this.#show(event, true);
+    if (isServerWide(event)) this.#show(event, ['all', 'nodes']);
   }
 
   /** Shows another node's event to viewers. That node's plugins, metrics and log have had it. */
   relay(event: Event): void {
-    this.#show(event, false);
+    this.#show(event, ['all']);
   }
 
-  /** Another node follows only this one's own events. */
-  follow(ownOnly = false): Feed {
-    const frames = this.#frames;
-    const viewer = { next: frames.end };
-    const isDone = () => viewer.next < frames.first || (this.#closed && viewer.next === frames.end);
+  follow(audience: Audience = 'all'): Feed {
+    const frames = new Ring<Frame>(FEED_CAPACITY);
+    let next = 0;
+    const isDone = () => next < frames.first || (this.#closed && next === frames.end);
     return {
       get done() {
         return isDone();
       },
-      read: () => {
-        for (let next = frames.at(viewer.next); next; next = frames.at(viewer.next)) {
-          viewer.next++;
-          if (next.isOwn || !ownOnly) return [next.frame];
-        }
-        this.#trim();
-        return [];
+      read() {
+        const frame = frames.at(next);
+        if (frame && ++next === frames.end) frames.clear();
+        return frame ? [frame] : [];
       },
-      watch: (wake) => {
-        this.#viewers.add(viewer);
-        const unwatch = this.watchers.add(wake);
-        return () => {
-          unwatch();
-          this.#viewers.delete(viewer);
-          this.#trim();
-        };
-      },
+      watch: (wake) => this.#add(audience, frames, wake),
     };
   }
 
   close(): void {
     this.#closed = true;
-    this.watchers.wake();
+    for (const { watchers } of [this, ...this.#viewers.values()]) watchers.wake();
   }
 
-  #show(event: Event, isOwn: boolean): void {
-    if (this.#viewers.size > 0) {
-      const frame = new Frame(event);
+  #add(audience: Audience, backlog: Ring<Frame>, wake: () => void): () => void {
+    const { backlogs, watchers } = this.#viewers.get(audience) ?? { backlogs: new Set(), watchers: new Watchers() };
+    this.#viewers.set(audience, { backlogs: backlogs.add(backlog), watchers });
+    const unwatch = watchers.add(wake);
+    return () => {
+      unwatch();
+      if (backlogs.delete(backlog) && backlogs.size === 0) this.#viewers.delete(audience);
+    };
+  }
+
+  #show(event: Event, audiences: Audience[]): void {
+    if ('owner' in event) audiences.push(`owner ${event.owner}`);
+    const frame = new Frame(event);
+    for (const { backlogs, watchers } of audiences.flatMap((audience) => this.#viewers.get(audience) ?? [])) {
       // One huge event must not push out what viewers who keep up have yet to read.
-      this.#frames.push({ frame, isOwn }, Math.min(frame.as('sse').length, FEED_CAPACITY / 8));
+      for (const backlog of backlogs) backlog.push(frame, Math.min(frame.as('sse').length, FEED_CAPACITY / 8));
+      watchers.wake();
     }
     this.watchers.wake();
-  }
-
-  #trim(): void {
-    for (const { next } of this.#viewers) if (next < this.#frames.end) return;
-    this.#frames.clear();
   }
 }

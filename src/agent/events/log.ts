@@ -1,5 +1,5 @@
 import type { Journal } from '../../db/journal.ts';
-import type { CountersRow, Span } from '../../db/schema.ts';
+import type { SessionRows, Span } from '../../db/schema.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
 import { now } from '../../time.ts';
@@ -12,12 +12,15 @@ import { Watchers } from './watchers.ts';
 /** Characters of live-only events that are kept for viewers who lag. Beyond that, they miss some. */
 const LIVE_ONLY_CAPACITY = 256 * 1024;
 
-type LiveDelta = EventData & { type: 'thinking.delta' | 'tool.output' };
+type LiveOnly = EventData & { type: 'thinking.delta' | 'tool.output' | 'steer.sending' };
+
+type Announcement = EventData & { type: `session.${string}` | 'steer.forgotten' };
 
 export type LogInput =
   /** `message` is the position of a message that has the event's content. */
   | { type: 'stored'; data: EventData; turn_id: string | null; message: number | null }
-  | { type: 'live'; data: LiveDelta; turn_id: string | null }
+  | { type: 'live'; data: LiveOnly; turn_id: string | null }
+  | { type: 'announced'; data: Announcement }
   | { type: 'reply'; reply: OpenText['reply'] }
   | { type: 'text'; text: string };
 
@@ -35,6 +38,7 @@ export class EventLog {
   quiet: number;
   closed = false;
   readonly #sessionId: string;
+  readonly #owner: string | null;
   readonly #journal: Journal;
   readonly #hub: Hub;
   #openText: OpenText | undefined;
@@ -43,8 +47,9 @@ export class EventLog {
   #lastCommitted: Entry[] = [];
   #latestDelta: { id: string; offset: number; frame: Frame } | undefined;
 
-  constructor({ session_id, last_event, quiet_event }: CountersRow, journal: Journal, hub: Hub) {
-    this.#sessionId = session_id;
+  constructor({ settings, counters: { last_event, quiet_event } }: SessionRows, journal: Journal, hub: Hub) {
+    this.#sessionId = settings.id;
+    this.#owner = settings.owner;
     this.#journal = journal;
     this.#hub = hub;
     this.last = this.committed = last_event;
@@ -62,17 +67,18 @@ export class EventLog {
     else if (input.type === 'text') {
       this.#openText?.add(input.text);
       this.watchers.wake();
-    } else if (this.watchers.any) {
+    } else if (input.type === 'announced') this.#journal.afterCommit(() => this.announce(input.data));
+    else if (this.watchers.any) {
       const { data, turn_id } = input;
-      const text = data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed();
-      const time = data.type === 'tool.output' ? now() : undefined;
-      this.#show(this.#complete({ ...data, text }, turn_id, time), this.last);
+      const latest = 'text' in data && { text: data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed() };
+      const time = data.type === 'thinking.delta' ? undefined : now();
+      this.#show(this.complete({ ...data, ...latest }, turn_id, time), this.last);
     }
   }
 
-  /** Shows a committed change to the session itself. */
-  announce(data: EventData & { type: `session.${string}` }): void {
-    const event = this.#complete(data, null, now());
+  /** Shows a committed change that has no stored event, to the whole server. */
+  announce(data: Announcement): void {
+    const event = this.complete(data, null, now());
     this.tell(event);
     this.#hub.publish(event);
   }
@@ -95,6 +101,13 @@ export class EventLog {
 
   delta({ message_id, turn_id }: Pick<Span, 'message_id' | 'turn_id'>, text: string, id: string): Frame {
     return new Frame({ type: 'text.delta', session_id: this.#sessionId, turn_id, message_id, text }, id);
+  }
+
+  /** Adds where and when an event happened. A delta has no time, and no owner either. */
+  complete(data: EventData, turn_id: string | null, created_at: string | undefined): Event {
+    const origin = { type: data.type, session_id: this.#sessionId, ...(turn_id && { turn_id }) };
+    const owner = this.#owner;
+    return Object.assign(origin, created_at && (owner ? { owner, created_at } : { created_at }), data) as Event;
   }
 
   recent(position: number): Entry | undefined {
@@ -120,13 +133,8 @@ export class EventLog {
     if (!this.#openText?.length) this.quiet = position;
     const row = { session_id, position, type: data.type, turn_id, created_at, span, message, data: dataToStore(data) };
     this.#journal.add({ type: 'event', row });
-    const frame = new Frame(this.#complete(data, turn_id, created_at), String(position));
+    const frame = new Frame(this.complete(data, turn_id, created_at), String(position));
     this.#awaitingCommit().push({ position, frame, streamed });
-  }
-
-  #complete(data: EventData, turn_id: string | null, created_at: string | undefined): Event {
-    const origin = { type: data.type, session_id: this.#sessionId, ...(turn_id && { turn_id }) };
-    return Object.assign(origin, created_at && { created_at }, data) as Event;
   }
 
   /** Takes the text written since the last event. The event that completes or discards a reply takes the last of it. */

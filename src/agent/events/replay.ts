@@ -2,9 +2,11 @@ import type { Journal } from '../../db/journal.ts';
 import type { Reads } from '../../db/reads.ts';
 import type { EventRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
-import type { Event } from '../../protocol/events.ts';
+import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
-import { textOf } from '../../protocol/text.ts';
+import { inputBlocks, textOf } from '../../protocol/text.ts';
+import type { Turn } from '../../protocol/turns.ts';
+import { inputIn, readResult, resultIn } from '../stored-calls.ts';
 import { messageView, wordsView } from '../views.ts';
 import type { EventLog } from './log.ts';
 import type { Entry } from './stored.ts';
@@ -35,22 +37,37 @@ export class Replay {
   }
 
   async #event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {
-    const event = { type, session_id, ...(turn_id && { turn_id }), created_at, ...data } as Event;
+    const event = this.#session.events.complete({ type, ...data } as EventData, turn_id, created_at);
     const message = position === null ? undefined : await this.#messageAt(position);
     if (event.type === 'message.completed' && message) event.message = messageView(message);
-    // Earlier releases stored no such field.
-    if ('turn' in event) event.turn.stop_details ??= null;
-    if ('turn' in event && event.turn.steps > 0) event.turn.output = textOf(message?.content ?? []);
+    if ('turn' in event) await this.#completeTurn(event.turn, message);
     const call = 'job' in event ? event.job : event;
-    if ('input' in call) {
-      const calls = message?.content.filter((block) => block.type === 'tool_use');
-      call.input = calls?.find(({ id }) => id === call.call_id)?.input ?? {};
+    if ('input' in call) call.input = inputIn(message, call.call_id);
+    if (event.type === 'tool.finished') {
+      const { call_id } = event;
+      event.result =
+        resultIn(message, call_id) ?? (await readResult(this.#read, await this.#read.call(session_id, call_id)));
     }
     if ('steer' in event) {
       const row = await this.#read.steer(session_id, event.steer.id);
-      Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)));
+      Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)), { sender_id: row?.sender_id ?? null });
     }
     return event;
+  }
+
+  async #completeTurn(turn: Turn, reply: MessageRow | undefined): Promise<void> {
+    // Earlier releases stored no such fields.
+    turn.stop_details ??= null;
+    turn.sender_id ??= null;
+    turn.input = turn.status === 'queued' && turn.kind === 'regular' ? await this.#promptOf(turn.id) : null;
+    if (turn.steps > 0) turn.output = textOf(reply?.content ?? []);
+  }
+
+  /** A turn that ended before its prompt entered the history has none any more. */
+  async #promptOf(turnId: string): Promise<InputBlock[] | null> {
+    const row = await this.#read.turn(this.#session.id, turnId);
+    if (!row?.prompt) return row?.input?.content ?? null;
+    return inputBlocks((await this.#messageAt(row.prompt))?.content);
   }
 
   async #streamed({ span }: EventRow): Promise<Entry['streamed']> {

@@ -2,7 +2,7 @@
 import { textBlock } from '../../protocol/text.ts';
 import { successorOf } from '../runtime.ts';
 import type { Action } from '../turn/next.ts';
-import { type Call, isPutAside, isRunning, type Job, movedJobs, type TurnState } from '../turn/state.ts';
+import { awaitsCheck, type Call, isPutAside, isRunning, type Job, movedJobs, type TurnState } from '../turn/state.ts';
 import { finishCall, LOST_CALL } from './calls.ts';
 import { isJobTool } from './dispatch.ts';
 import { endAll } from './end.ts';
@@ -15,12 +15,15 @@ const SKIPPED = 'Skipped: the server stopped during an earlier call, so this one
 /** A client's call has a deadline, and needs no process. */
 const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
 
-/** A turn must not go on without the additions that its caller gave, which only a failed commit leaves in memory. */
-export const isResumable = ({ settings, unstored }: SessionState, { row }: TurnState): boolean =>
-  settings.on_restart === 'resume' && !unstored.hasLostAdditions(row);
+/** A turn whose prompt is being checked has done nothing yet, so it is kept as a queued one is. */
+const goesOn = ({ settings }: SessionState, turn: TurnState) => settings.on_restart === 'resume' || awaitsCheck(turn);
 
-const outlivesProcess = ({ settings }: SessionState, { row }: TurnState): boolean =>
-  settings.on_restart === 'resume' && !row.input?.has_additions;
+/** A turn must not go on without the additions that its caller gave, which only a failed commit leaves in memory. */
+export const isResumable = (session: SessionState, turn: TurnState): boolean =>
+  goesOn(session, turn) && !session.unstored.hasLostAdditions(turn.row);
+
+const outlivesProcess = (session: SessionState, turn: TurnState): boolean =>
+  goesOn(session, turn) && !turn.row.input?.has_additions;
 
 /** Whether nothing is left for the turn to do until a person or a client acts. */
 export function onlyWaits(session: SessionState, turn: TurnState): boolean {
@@ -39,7 +42,14 @@ export function putAsideIfWaiting(session: SessionState, turn: TurnState): void 
   if (outlivesProcess(session, turn) && onlyWaits(session, turn)) putAside(session, turn);
 }
 
-const STARTS_WORK = new Set<Action['type']>(['load_history', 'compact', 'ask_model', 'check_call', 'start_call']);
+const STARTS_WORK = new Set<Action['type']>([
+  'check_turn',
+  'load_history',
+  'compact',
+  'ask_model',
+  'check_call',
+  'start_call',
+]);
 
 /** A turn that is to be handed over starts nothing more here, unless it has to stay anyway for a call that was moved. */
 export const isLeftToSuccessor = (session: SessionState, turn: TurnState, { type }: Action): boolean =>

@@ -14,7 +14,14 @@ import { updateWaiting } from './waiting.ts';
 
 // A call is planned, and in the end it is finished with one result. `dispatch.ts` has what lies between.
 
-const PLANNED = { state: 'planned', deadline: null, outcome: null, result: null } as const;
+const PLANNED = {
+  state: 'planned',
+  deadline: null,
+  outcome: null,
+  result: null,
+  reason: null,
+  approved_by: null,
+} as const;
 
 /** Results are stored and steers are not, so this has to make sense once the steer is forgotten. */
 const SKIPPED = 'Skipped: the user stepped in before this call started, so it did not run.';
@@ -60,7 +67,7 @@ export function finishCall(
   outcome: Outcome,
   content: string | InputBlock[],
 ): void {
-  const { call_id, turn_id, name } = call.row;
+  const { call_id, turn_id, name, reply } = call.row;
   const blocks = typeof content === 'string' ? [textBlock(content)] : content;
   const repeat = noteRepeat(turn, call, outcome);
   const result = resultOf(
@@ -71,7 +78,7 @@ export function finishCall(
   updateCall(session, turn, call, { state: 'finished', deadline: null, outcome, result });
   if (hasForgery(textsIn(result.content), session.settings.marker_key))
     emit(session, turn_id, { type: 'marker.defanged', source: name });
-  emit(session, turn_id, { type: 'tool.finished', call_id, name, outcome });
+  emit(session, turn_id, { type: 'tool.finished', call_id, name, outcome, result: result.content }, reply + 1);
   if (turn.calls.some(({ row }) => !row.outcome)) return;
   const results = cutResults(turn.calls.flatMap(({ row }) => row.result ?? []));
   appendMessage(session, { role: 'user', content: results, turn_id });

@@ -48,7 +48,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
     case 'retract_steer':
       return changeSteer(session, command);
     case 'forget_steer':
-      if (command.is_persisted) forgetSteer(session, command.steer_id);
+      if (command.steer?.persist) forgetSteer(session, command.steer);
       return command.steer_id;
     case 'kill_job': {
       const job = session.jobs.get(command.job_id);
@@ -63,11 +63,12 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, persist_steers, approval, steer_max_wait_ms, on_restart } = changes;
+  const { title, metadata, persist_steers, approval, steer_max_wait_ms, on_restart, token_budget } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
     ...withChoice(session.settings, changes, session.server.settings),
     ...(title !== undefined && { title }),
+    ...(token_budget !== undefined && { token_budget }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(approval !== undefined && { approval: approval ?? [] }),

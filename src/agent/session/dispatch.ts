@@ -1,3 +1,4 @@
+import type { CallCheck, CallFacts } from '../../plugins/host.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { inSeconds } from '../../time.ts';
 import { backgroundInput, isBackground } from '../../tools/bash.ts';
@@ -6,10 +7,11 @@ import { jobToolName } from '../../tools/toolbox.ts';
 import { homeOf, workdirOf } from '../../tools/workspace.ts';
 import type { Admitted } from '../command.ts';
 import { deadlineTimer } from '../effects/effect.ts';
+import { originOf } from '../origin.ts';
 import { type Call, isRunning, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
 import { startJobCall } from './job-tool.ts';
-import { endJob, jobOfCall, startJob } from './jobs.ts';
+import { activeTurnId, endJob, jobOfCall, startJob } from './jobs.ts';
 import { emit, type SessionState, setEffect } from './state.ts';
 import { asWaiting } from './waiting.ts';
 
@@ -20,9 +22,16 @@ const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 export const isJobTool = ({ settings, counters }: SessionState, name: string) =>
   counters.history.has_job_tool && name === jobToolName(settings);
 
+const factsOf = ({ settings }: SessionState, turn: TurnState, { row, input }: Call): CallFacts => ({
+  ...originOf(settings, turn.row),
+  call_id: row.call_id,
+  name: row.name,
+  input,
+});
+
 export function checkCall(session: SessionState, turn: TurnState, call: Call): void {
   const { settings, server } = session;
-  const { session_id, turn_id, call_id, name, malformed } = call.row;
+  const { call_id, name, malformed } = call.row;
   const isClients = settings.client_tools.some((tool) => tool.name === name);
   const exists = server.toolbox.find(settings, name) || isClients || isJobTool(session, name);
   if (!exists) finishCall(session, turn, call, 'error', `There is no tool named ${JSON.stringify(name)}.`);
@@ -30,9 +39,17 @@ export function checkCall(session: SessionState, turn: TurnState, call: Call): v
   else if (!server.plugins.has('pre_tool_call')) call.check = 'passed';
   else {
     call.check = 'running';
-    const facts = { session_id, turn_id, call_id, name, input: call.input };
-    setEffect(session, turn, `call:${call_id}`, { type: 'check_call', facts });
+    setEffect(session, turn, `call:${call_id}`, { type: 'check_call', facts: factsOf(session, turn, call) });
   }
+}
+
+/** A call that has left memory is checked again, since its variables are not stored. An approval stands. */
+export function takeCallCheck(session: SessionState, turn: TurnState, call: Call, check: CallCheck): void {
+  const { blocked, failure, ask, env } = check;
+  [call.check, call.env] = ['passed', env];
+  if (failure) emit(session, turn.row.id, { type: 'plugin.failed', ...failure });
+  if (blocked !== undefined) finishCall(session, turn, call, 'denied', blocked);
+  else if (ask && call.row.state === 'planned') updateCall(session, turn, call, { reason: ask });
 }
 
 export function startCall(session: SessionState, turn: TurnState, call: Call): void {
@@ -52,9 +69,9 @@ function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool,
   const { call_id } = call.row;
   const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
   const place = { workdir, home, gitDir: settings.git_dir, network: settings.network };
-  const isManaged = settings.workdir === null;
+  const [facts, { env }, isManaged] = [factsOf(session, turn, call), call, settings.workdir === null];
   updateCall(session, turn, call, { state: 'running' });
-  setEffect(session, turn, `call:${call_id}`, { type: 'run_tool', call_id, tool, input, place, isManaged });
+  setEffect(session, turn, `call:${call_id}`, { type: 'run_tool', facts, tool, input, place, env, isManaged });
 }
 
 function detach(session: SessionState, turn: TurnState, call: Call, bash: Tool): void {
@@ -91,15 +108,24 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
   const { turn } = session;
   const job = jobOfCall(session, answer.call_id);
   if (job && isInTime(job.row) && answer.type === 'post_result') {
+    if (answer.failure) emit(session, activeTurnId(session, job), { type: 'plugin.failed', ...answer.failure });
     endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
     return answer.call_id;
   }
   const call = turn?.calls.find(({ row }) => row.call_id === answer.call_id);
   if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
     return undefined;
-  if (answer.type === 'post_result') finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
-  else if (answer.approved) updateCall(session, turn, call, { state: 'approved', deadline: null });
+  if (answer.type === 'post_result') {
+    if (answer.failure) emit(session, turn.row.id, { type: 'plugin.failed', ...answer.failure });
+    finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
+  } else if (answer.approved) approve(session, turn, call, answer.sender_id);
   else
     finishCall(session, turn, call, 'denied', `The user denied this call${answer.reason ? `: ${answer.reason}` : '.'}`);
   return answer.call_id;
+}
+
+function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {
+  const { turn_id, call_id, name } = call.row;
+  updateCall(session, turn, call, { state: 'approved', deadline: null, approved_by });
+  emit(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });
 }

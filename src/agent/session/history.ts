@@ -6,6 +6,7 @@ import { now } from '../../time.ts';
 import { systemPrompt } from '../prompt/system.ts';
 import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
+import { awaitsCheck } from '../turn/state.ts';
 import { messageView } from '../views.ts';
 import { choiceOf, emit, endActivity, type SessionState, updateHistory } from './state.ts';
 
@@ -61,7 +62,8 @@ export function giveJobTool(session: SessionState): void {
 /** Drops the cached copy. A load that is under way may have read the old ones, so it starts again. */
 export function persistedSteersChanged(session: SessionState): void {
   session.cache.persistedSteers = undefined;
-  if (session.turn && !session.turn.prompt) endActivity(session, session.turn);
+  const { turn } = session;
+  if (turn && !turn.prompt && !awaitsCheck(turn)) endActivity(session, turn);
 }
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */

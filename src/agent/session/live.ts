@@ -1,5 +1,6 @@
 import { Journal } from '../../db/journal.ts';
-import type { CountersRow, SessionRows, SteerRow, TurnRow } from '../../db/schema.ts';
+import { listingOf } from '../../db/listings.ts';
+import type { CountersRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
@@ -12,7 +13,7 @@ import { EffectRunner } from '../effects/runner.ts';
 import { EventLog } from '../events/log.ts';
 import { Elsewhere } from '../membership.ts';
 import type { Runtime } from '../runtime.ts';
-import { isPutAside, isRunning, type Job, type TurnEnd } from '../turn/state.ts';
+import { type Call, isPutAside, isRunning, type Job, type TurnEnd } from '../turn/state.ts';
 import type { Unstored } from '../turn/unstored.ts';
 import { sessionView } from '../views.ts';
 import { leave, onlyWaits, shutDown, wakeTime } from './aside.ts';
@@ -72,7 +73,7 @@ export class LiveSession {
     this.rows = rows;
     this.#keeper = keeper;
     this.journal = this.#journal = new Journal(runtime.store, () => this.loseStore());
-    this.events = new EventLog(rows.counters, this.#journal, runtime.hub);
+    this.events = new EventLog(rows, this.#journal, runtime.hub);
     // The process may have been frozen since the commit.
     const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
     const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
@@ -113,6 +114,11 @@ export class LiveSession {
     return this.#state.unstored;
   }
 
+  /** Those of the active turn's last reply, until their results become a message. */
+  get calls(): readonly Call[] {
+    return this.#state.turn?.calls ?? [];
+  }
+
   get runningJobs(): Job[] {
     return [...this.#state.jobs.values()].filter(isRunning);
   }
@@ -141,7 +147,7 @@ export class LiveSession {
     const { settings, counters } = this.rows;
     // A fork's jobs have yet to be read from the store.
     this.isRecovered = counters.job_count === 0;
-    this.#journal.add({ type: 'settings', row: settings });
+    this.#saveSettings(settings);
     this.#journal.add({ type: 'counters', row: counters });
     for (const change of changes) this.#journal.add(change);
     if (key) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id: this.id } });
@@ -284,10 +290,15 @@ export class LiveSession {
     const updated_at = isChanged ? now() : counters.updated_at;
     updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
     this.rows = { settings: state.settings, counters: state.counters };
-    if (state.settings !== settings) this.#journal.add({ type: 'settings', row: state.settings });
+    if (state.settings !== settings) this.#saveSettings(state.settings);
     this.#journal.add({ type: 'counters', row: state.counters });
     if (isUpdated || node !== counters.node) this.#announce('session.updated');
     if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.rows;
+  }
+
+  #saveSettings(row: SettingsRow): void {
+    this.#journal.add({ type: 'settings', row });
+    this.#journal.add({ type: 'listing', row: listingOf(row) });
   }
 
   /** Tells viewers, once for each commit, how that commit left the session. */

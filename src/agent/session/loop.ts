@@ -1,3 +1,4 @@
+import { isOverBudget } from '../budget.ts';
 import { type Action, next, type TurnContext } from '../turn/next.ts';
 import type { TurnState } from '../turn/state.ts';
 import { isLeftToSuccessor, putAsideIfWaiting } from './aside.ts';
@@ -8,6 +9,7 @@ import { endTurn } from './end.ts';
 import { moveCalls, updateClock } from './hurry.ts';
 import { endWait } from './job-tool.ts';
 import { loadHistory } from './prepare.ts';
+import { checkTurn } from './prompt.ts';
 import { startNextTurn } from './queue.ts';
 import { askModel, keepReply } from './replies.ts';
 import { emitTurn, type SessionState } from './state.ts';
@@ -33,13 +35,25 @@ export function advance<Result>(session: SessionState, input: (session: SessionS
   return result;
 }
 
-function contextOf({ settings, counters, jobs, server }: SessionState, now: number): TurnContext {
+function contextOf(session: SessionState, now: number): TurnContext {
+  const { settings, counters, jobs, server } = session;
   const [{ approval, max_steps }, { contextTokens, maxJobs }] = [settings, server.settings];
-  return { approval, max_steps, history: counters.history, jobs, contextTokens, maxJobs, now };
+  return {
+    approval,
+    max_steps,
+    isOverBudget: isOverBudget(session),
+    history: counters.history,
+    jobs,
+    contextTokens,
+    maxJobs,
+    now,
+  };
 }
 
 function act(session: SessionState, turn: TurnState, action: Action): void {
   switch (action.type) {
+    case 'check_turn':
+      return checkTurn(session, turn);
     case 'load_history':
       return loadHistory(session, turn);
     case 'compact':

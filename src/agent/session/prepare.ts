@@ -1,6 +1,6 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import type { Gathered } from '../../plugins/host.ts';
-import { isBlank, isThinking, textOf } from '../../protocol/text.ts';
+import { isBlank, isThinking } from '../../protocol/text.ts';
 import { workdirOf } from '../../tools/workspace.ts';
 import type { Report } from '../effects/effect.ts';
 import type { PlacedSteer } from '../prompt/additions.ts';
@@ -10,6 +10,7 @@ import { promptIn, type Window } from '../prompt/window.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
+import { promptFacts } from './prompt.ts';
 import { beginActivity, choiceOf, emit, type SessionState } from './state.ts';
 
 // Before its first request in a process, a turn loads its history and then gathers its context.
@@ -54,15 +55,9 @@ function askPlugins(session: SessionState, turn: TurnState, window: Window, prom
   const { settings, counters, server } = session;
   const recent = window.messages.filter(({ position }) => position < prompt.position);
   const facts = {
-    session_id: settings.id,
-    turn_id: turn.row.id,
-    user_message: textOf(prompt.content, '\n'),
+    ...promptFacts(session, turn, prompt.content),
     is_first_turn: prompt.position === 1 || (!window.summary && recent.every(({ turn_id }) => turn_id === null)),
-    model: choiceOf(session).model,
     workdir: workdirOf(settings, server.settings),
-    metadata: settings.metadata,
-    platform: turn.row.input?.platform ?? null,
-    sender_id: turn.row.input?.sender_id ?? null,
     resumed: turn.isResumed ?? false,
   };
   const summarised = Math.min(counters.history.summarised, prompt.position - 1);

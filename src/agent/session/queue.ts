@@ -3,13 +3,13 @@ import { newId } from '../../ids.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { now } from '../../time.ts';
+import { refuseIfOverBudget } from '../budget.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { newTurnState, type TurnState } from '../turn/state.ts';
-import { appendMessage } from './history.ts';
 import { choiceOf, emitTurn, type SessionState, updateCounters, updateRecovery, updateTurn } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 
-type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id'>>;
+type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id' | 'sender_id'>>;
 
 export function refuseIfBusy({ turn }: SessionState): void {
   if (!turn) return;
@@ -21,6 +21,7 @@ export function refuseIfBusy({ turn }: SessionState): void {
 export function submitTurn(session: SessionState, request: NewTurn): TurnState {
   const { server, queue } = session;
   refuseIfDraining(server);
+  refuseIfOverBudget(session);
   if (session.turn && queue.length >= server.settings.maxQueuedTurns)
     throw new Refusal('too_many_pending', `${queue.length} turns are queued. Wait for one, or cancel one.`);
   return addTurn(session, request);
@@ -34,6 +35,7 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     session_id: session.settings.id,
     position: session.counters.turn_count,
     client_id,
+    sender_id,
     kind,
     status: 'queued',
     reason: null,
@@ -54,7 +56,7 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     started_at: null,
     ended_at: null,
     recovery: null,
-    input: { content, platform, sender_id, promoted, has_additions },
+    input: { content, platform, promoted, has_additions },
   });
   updateTurn(session, turn, {});
   enqueue(session, turn);
@@ -67,23 +69,13 @@ export function enqueue({ queue }: SessionState, turn: TurnState): void {
   queue.splice(isPromoted(turn) ? queue.findLastIndex(isPromoted) + 1 : queue.length, 0, turn);
 }
 
-/** Starts the first queued turn, and stores its prompt. A compaction turn has none. */
 export function startNextTurn(session: SessionState): TurnState | undefined {
   const turn = session.server.draining ? undefined : session.queue.shift();
   if (!turn) return undefined;
-  const { id, kind, input } = turn.row;
-  const { history } = session.counters;
-  const prompt = kind === 'regular' ? history.length + 1 : null;
+  const input = turn.row.input && { ...turn.row.input, choice: choiceOf(session) };
   session.turn = turn;
-  updateTurn(session, turn, {
-    status: 'running',
-    started_at: now(),
-    input: input && { ...input, content: [], choice: choiceOf(session) },
-    history,
-    prompt,
-  });
+  updateTurn(session, turn, { status: 'running', started_at: now(), input, history: session.counters.history });
   emitTurn(session, turn, 'turn.started');
-  if (prompt) appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
   return turn;
 }
 

@@ -1,6 +1,7 @@
 import type { Reads } from '../../db/reads.ts';
 import type { CallRow, CountersRow, JobRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
-import type { Block } from '../../protocol/content.ts';
+import { inputBlocks } from '../../protocol/text.ts';
+import { inputIn } from '../stored-calls.ts';
 import { isPutAside, newTurnState, type TurnEnd, type TurnState } from '../turn/state.ts';
 import { newCall } from './calls.ts';
 import { endTurn } from './end.ts';
@@ -70,16 +71,14 @@ function restore(session: SessionState, turn: TurnState, { steers, calls, messag
   for (const row of steers) {
     const { id, position, intent, persist, via, anchor } = row;
     turn.steers.set(id, row);
-    const content = row.content ?? turn.words.get(id) ?? (via === 'message' && inputIn(messages.get(anchor)?.content));
+    const content =
+      row.content ?? turn.words.get(id) ?? (via === 'message' && inputBlocks(messages.get(anchor)?.content));
     const placed = unloaded
       ? unloaded.placed.get(id)
       : via && content && { position, intent, persist, content, via, anchor };
     if (placed) turn.placed.set(id, placed);
   }
-  const uses = messages.get(session.counters.history.length)?.content.filter((block) => block.type === 'tool_use');
-  turn.calls = calls.map((row) => newCall(session, row, uses?.[row.place]?.input ?? {}));
+  turn.calls = calls.map((row) => newCall(session, row, inputIn(messages.get(row.reply), row.call_id)));
   turn.isResumed = true;
   return turn;
 }
-
-const inputIn = (content: Block[] = []) => content.filter((block) => block.type === 'text' || block.type === 'image');

@@ -5,10 +5,12 @@ import type { Report } from '../effects/effect.ts';
 import type { Job, TurnEnd, TurnState } from '../turn/state.ts';
 import { finishCall } from './calls.ts';
 import { finishPiece } from './compaction.ts';
+import { takeCallCheck } from './dispatch.ts';
 import { endTurn } from './end.ts';
 import { answerJobCall, endWait } from './job-tool.ts';
 import { activeTurnId, addOutput, CLIENT_UNKNOWN, endJob, jobOfCall, newJob } from './jobs.ts';
 import { takeContext, takeHistory } from './prepare.ts';
+import { takeTurnCheck } from './prompt.ts';
 import { finishReply, takeModelEvent } from './replies.ts';
 import { emit, type SessionState } from './state.ts';
 import { asWaiting } from './waiting.ts';
@@ -29,6 +31,8 @@ export function takeReport(session: SessionState, report: Report): void {
   if (!turn) throw new Error(`A session with no turn was sent the report ${report.type}.`);
   const { activity } = turn;
   switch (report.type) {
+    case 'turn_checked':
+      return takeTurnCheck(session, turn, report);
     case 'history_loaded':
       return takeHistory(session, turn, report);
     case 'context_gathered':
@@ -62,10 +66,9 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
   if (!call) throw new Error(`A call that has finished was sent the report ${report.type}.`);
   switch (report.type) {
     case 'call_checked':
-      call.check = 'passed';
-      if (report.failure) emit(session, turn_id, { type: 'plugin.failed', ...report.failure });
-      if (report.blocked !== undefined) finishCall(session, turn, call, 'denied', report.blocked);
-      return;
+      return takeCallCheck(session, turn, call, report);
+    case 'hook_failed':
+      return emit(session, turn_id, { type: 'plugin.failed', ...report.failure });
     case 'tool_output':
       call.output.add(report.text);
       return showOutput(session, turn_id, report);
@@ -81,6 +84,8 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
 
 function takeJobReport(session: SessionState, job: Job, report: CallReport): void {
   switch (report.type) {
+    case 'hook_failed':
+      return emit(session, activeTurnId(session, job), { type: 'plugin.failed', ...report.failure });
     case 'tool_output':
       addOutput(job, report.text);
       return showOutput(session, activeTurnId(session, job), report);

@@ -1,5 +1,6 @@
 import type { SteerRow } from '../../db/schema.ts';
 import { now } from '../../time.ts';
+import { isOverBudget } from '../budget.ts';
 import { hasTools } from '../prompt/system.ts';
 import type { Window } from '../prompt/window.ts';
 import { INTENTS } from '../steer/intents.ts';
@@ -34,7 +35,10 @@ export function drain(session: SessionState, turn: TurnState, { last }: Window):
   for (const row of unsettledSteers(turn).filter(({ status }) => status === 'pending')) {
     const { position, intent, persist } = row;
     turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
-    saveSteer(session, turn, { ...row, status: 'sending' });
+    const sending = { ...row, status: 'sending' } as const;
+    saveSteer(session, turn, sending);
+    const data = { type: 'steer.sending', steer: steerView(sending, wordsOf(turn, row)) } as const;
+    session.outputs.events.push({ type: 'live', data, turn_id: row.turn_id });
   }
 }
 
@@ -55,7 +59,7 @@ export function deliver(session: SessionState, turn: TurnState, window: Window):
 /** Settles the steers that an ending turn did not deliver. Those that are not dropped become the next turn's prompt. */
 export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
   for (const row of unsettledSteers(turn)) {
-    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, end);
+    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(session), end);
     if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
   }
   const rest = unsettledSteers(turn);
@@ -66,9 +70,10 @@ export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd):
   for (const row of rest) settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: promoted.row.id });
 }
 
-function whyDropped(row: SteerRow, hasWords: boolean, { reason }: TurnEnd): SteerRow['reason'] {
+function whyDropped(row: SteerRow, hasWords: boolean, isSpent: boolean, { reason }: TurnEnd): SteerRow['reason'] {
   if (reason === 'user') return 'interrupted';
   if (reason === 'shutdown' && !row.persist) return 'shutdown';
   if (!hasWords) return 'server_restart';
+  if (isSpent) return 'token_budget';
   return row.pinned || INTENTS[row.intent].isLast ? 'turn_ended' : null;
 }

@@ -2,13 +2,16 @@ import type { SteerRow } from '../../db/schema.ts';
 import { newId } from '../../ids.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
+import type { Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
+import { refuseIfOverBudget } from '../budget.ts';
 import type { Admitted } from '../command.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { INTENTS } from '../steer/intents.ts';
 import { refuseIfSlotOverflows } from '../steer/limits.ts';
 import { readClock } from '../turn/clock.ts';
 import { type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
+import { steerView, wordsView } from '../views.ts';
 import { persistedSteersChanged } from './history.ts';
 import { killCalls } from './hurry.ts';
 import { addTurn } from './queue.ts';
@@ -23,7 +26,10 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
   if (active?.row.kind === 'compaction')
     throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
   if (active) refuseIfSlotIsFull(session, active, content);
-  else refuseIfDraining(session.server);
+  else {
+    refuseIfDraining(session.server);
+    refuseIfOverBudget(session);
+  }
 
   updateCounters(session, { steer_count: session.counters.steer_count + 1 });
   const turn = active ?? addTurn(session, { content, client_id, sender_id, promoted: true });
@@ -77,8 +83,8 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
 }
 
 /** Erases a steer's stored words. One that has yet to settle goes on as if it had never been persisted. */
-export function forgetSteer(session: SessionState, id: string): void {
-  const { turn } = session;
+export function forgetSteer(session: SessionState, steer: Steer): void {
+  const [{ turn }, { id }] = [session, steer];
   const row = turn?.steers.get(id);
   if (turn && row?.content) {
     if (!row.settled_at) session.unstored.of(turn.row.id).steerWords.set(id, row.content);
@@ -88,6 +94,10 @@ export function forgetSteer(session: SessionState, id: string): void {
   // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
   updateCounters(session, { forget_count: session.counters.forget_count + 1 });
   persistedSteersChanged(session);
+  const open = turn?.steers.get(id);
+  const forgotten =
+    turn && open ? steerView(open, wordsOf(turn, open)) : { ...steer, ...wordsView(null), persist: false };
+  session.outputs.events.push({ type: 'announced', data: { type: 'steer.forgotten', steer: forgotten } });
 }
 
 /** The one place that decides whether a steer's words may reach the store. */

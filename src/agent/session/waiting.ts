@@ -5,7 +5,9 @@ import { type SessionState, updateTurn } from './state.ts';
 export function asWaiting(waiter: Call | Job): WaitingCall {
   const { call_id, name } = waiter.row;
   if (!('input' in waiter)) return { call_id, name, input: waiter.row.input, for: 'result' };
-  return { call_id, name, input: waiter.input, for: waiter.row.state === 'waiting' ? 'approval' : 'result' };
+  const { row, input } = waiter;
+  if (row.state !== 'waiting') return { call_id, name, input, for: 'result' };
+  return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }) };
 }
 
 /** Keeps a turn's `waiting_for` and status in step with its calls and jobs. */

@@ -2,10 +2,19 @@ import type { HistoryState, SettingsRow } from '../../db/schema.ts';
 import { clockShouldRun, dueAt, readClock } from './clock.ts';
 import { dueSummary } from './compaction.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
-import { hasPending, isPaused, isPutAside, isRunning, isWaitForJob, movedJobs, runningCalls } from './state.ts';
+import {
+  awaitsCheck,
+  hasPending,
+  isPaused,
+  isPutAside,
+  isRunning,
+  isWaitForJob,
+  movedJobs,
+  runningCalls,
+} from './state.ts';
 
 export type Action =
-  | { type: 'load_history' }
+  | { type: 'check_turn' | 'load_history' }
   | { type: 'ask_model'; prompt: TurnPrompt }
   | { type: 'compact'; prompt: TurnPrompt; through: number }
   | { type: 'cut_reply'; draft: Draft }
@@ -15,6 +24,7 @@ export type Action =
 
 /** What the decision takes from the turn's session and server. */
 export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
+  isOverBudget: boolean;
   history: HistoryState;
   jobs: ReadonlyMap<string, Job>;
   contextTokens: number | undefined;
@@ -36,8 +46,9 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (turn.row.recovery?.awaits_resume) return undefined;
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
-  const end = endOf(turn, context.max_steps, moved.length > 0);
+  const end = endOf(turn, context, moved.length > 0);
   if (end) return { type: 'end', end };
+  if (awaitsCheck(turn)) return { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
   if (!prompt) return isPaused(turn) ? undefined : { type: 'load_history' };
@@ -47,14 +58,17 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
 
-function endOf(turn: TurnState, maxSteps: number, awaitsJobs: boolean): TurnEnd | undefined {
-  const { progress, steps } = turn.row;
+function endOf(turn: TurnState, context: TurnContext, awaitsJobs: boolean): TurnEnd | undefined {
+  const { progress, steps, kind } = turn.row;
+  const { history, isOverBudget, max_steps } = context;
   if (turn.error) return { status: 'failed', reason: 'model_error', error: turn.error };
   if (progress === 'stopped') return { status: 'completed', reason: 'stopped' };
   if (progress === 'answered' && !hasPending(turn) && !awaitsJobs) return ANSWERED;
   // The steer that cut the reply was retracted, and the model cannot go on from its own half sentence.
   if (progress === 'cut' && !hasPending(turn) && !isPaused(turn)) return { status: 'interrupted', reason: 'user' };
-  return steps >= maxSteps ? { status: 'completed', reason: 'max_steps' } : undefined;
+  const hasCompacted = kind === 'compaction' && history.summarised === history.length;
+  if (isOverBudget && !hasCompacted) return { status: 'completed', reason: 'token_budget' };
+  return steps >= max_steps ? { status: 'completed', reason: 'max_steps' } : undefined;
 }
 
 /** Calls run in order, and neighbouring read-only calls run together. */
@@ -62,12 +76,12 @@ export function nextForCalls(turn: TurnState, approval: string[]): Action | unde
   const [paused, skips] = [isPaused(turn), hasPending(turn, 'skipsCalls')];
   let isFirst = true;
   for (const call of turn.calls) {
-    const { state, name } = call.row;
+    const { state, name, reason } = call.row;
     if (state === 'finished') continue;
     if (!isFirst && !call.readOnly) break;
     const isCutShort = call.check === 'running' && hasPending(turn, 'killsCalls');
     if ((state === 'waiting' && skips) || isCutShort) return { type: 'skip_call', call };
-    const needsApproval = state === 'planned' && call.check === 'passed' && approval.includes(name);
+    const needsApproval = state === 'planned' && call.check === 'passed' && (!!reason || approval.includes(name));
     if (needsApproval && !skips) return { type: 'ask_approval', call };
     if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused)
       return { type: skips ? 'skip_call' : call.check === 'due' ? 'check_call' : 'start_call', call };
@@ -78,11 +92,12 @@ export function nextForCalls(turn: TurnState, approval: string[]): Action | unde
 }
 
 /** No call can start. A steer may yet end the wait for those that are running. */
-function nextForWaiting(turn: TurnState, { jobs, maxJobs, max_steps, now }: TurnContext): Action | undefined {
+function nextForWaiting(turn: TurnState, context: TurnContext): Action | undefined {
+  const { jobs, maxJobs, max_steps, isOverBudget, now } = context;
   const call = turn.calls.find(isWaitForJob);
   if (call?.job && (hasPending(turn) || !isRunning(jobs.get(call.job.id)))) return { type: 'end_wait', call };
   if (!clockShouldRun(turn) || readClock(turn.clock, now) < dueAt(turn)) return undefined;
   const fits = [...jobs.values()].filter(isRunning).length + runningCalls(turn).length <= maxJobs;
   // After the last step, a move would only get the calls killed.
-  return fits && turn.row.steps < max_steps ? { type: 'move_calls' } : undefined;
+  return fits && turn.row.steps < max_steps && !isOverBudget ? { type: 'move_calls' } : undefined;
 }

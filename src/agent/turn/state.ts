@@ -106,6 +106,8 @@ export interface Call {
   readonly readOnly: boolean;
   /** Whether the plugins have let it through. */
   check: 'due' | 'running' | 'passed';
+  /** The variables that they gave it. */
+  env?: Record<string, string> | undefined;
   /** What it has printed so far, which is its result if it is interrupted. */
   readonly output: HeadAndTail;
   /** Set for a call of the `job` tool, which the session answers itself. */
@@ -164,6 +166,9 @@ export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boo
 
 export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
+
+/** Whether its prompt has yet to enter the history. A compaction has none. */
+export const awaitsCheck = ({ row }: TurnState): boolean => row.kind === 'regular' && row.prompt === null;
 
 /** A shutdown has left it for the next server. */
 export const isPutAside = ({ row }: TurnState): boolean => !!row.recovery?.was_put_aside;

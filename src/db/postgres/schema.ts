@@ -78,6 +78,7 @@ export const CALL_KEY = ['session_id', 'reply', 'place'];
 
 /** `scope` is a digest of `metadata.memory_scope`, since PostgreSQL cannot look inside JSON that has a NUL. */
 export const sessions = tableLike(sqlite.sessions, { columns: { scope: text() }, indexed: ['scope'] });
+export const listings = tableLike(sqlite.listings);
 export const counters = tableLike(sqlite.counters, { indexed: ['node'] });
 export const turns = tableLike(sqlite.turns);
 export const messages = tableLike(sqlite.messages);
@@ -91,6 +92,7 @@ export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
 
 export const tables = {
   sessions,
+  listings,
   counters,
   turns,
   messages,

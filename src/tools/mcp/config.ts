@@ -24,7 +24,8 @@ interface HttpServer {
   headers: Record<string, string>;
 }
 
-export type ServerConfig = { name: string } & (StdioServer | HttpServer);
+/** With `sendSession`, each call tells the server which session and owner it is for. */
+export type ServerConfig = { name: string; sendSession?: boolean | undefined } & (StdioServer | HttpServer);
 
 type Warn = (details: object, message: string) => void;
 
@@ -51,7 +52,12 @@ function schemasFor(config: ConfigFile, warn: Warn) {
   const table = (value: z.ZodType<string>) =>
     z.preprocess((given) => withoutNulls(given), z.record(z.string(), value)).default({});
   const Switch = z.boolean('use true or false');
-  const common = { required: Switch.default(false), disabled: Switch.optional(), enabled: Switch.optional() };
+  const common = {
+    required: Switch.default(false),
+    sendSession: Switch.optional(),
+    disabled: Switch.optional(),
+    enabled: Switch.optional(),
+  };
   return {
     stdio: z.object({
       ...common,
@@ -85,7 +91,7 @@ export async function readMcpConfig(file: string, log: Logger): Promise<ServerCo
     const config = readConfigFile(file);
     return config.servers.map(([name, entry]) => {
       const warn: Warn = (details, message) => log.warn({ server: name, ...details }, message);
-      return { name, ...parseServer(name, withCommandSplit(withoutNulls(entry)), config, warn) };
+      return parseServer(name, withCommandSplit(withoutNulls(entry)), config, warn);
     });
   } catch (error) {
     throw new Error(`Bad MIDTURN_MCP_CONFIG (--mcp-config) ${file}: ${messageOf(error)}`);
@@ -99,7 +105,7 @@ function withCommandSplit(entry: unknown): unknown {
   return { ...entry, command, args: args.concat(entry.args ?? []) };
 }
 
-function parseServer(name: string, given: unknown, config: ConfigFile, warn: Warn): StdioServer | HttpServer {
+function parseServer(name: string, given: unknown, config: ConfigFile, warn: Warn): ServerConfig {
   if (!isObject(given) || ['command', 'url'].filter((key) => key in given).length !== 1) {
     throw new Error(`server "${name}" needs either "command" or "url"`);
   }
@@ -113,12 +119,13 @@ function parseServer(name: string, given: unknown, config: ConfigFile, warn: War
   const fields = Object.keys(given).filter((key) => !(key in schema.shape));
   if (fields.length > 0) warn({ fields }, 'unknown fields of an MCP server are ignored');
   const server = result.data;
-  if ('url' in server) return { required: server.required, url: server.url, headers: server.headers };
-  const { required, command, args, envFile } = server;
+  const common = { name, required: server.required, sendSession: server.sendSession };
+  if ('url' in server) return { ...common, url: server.url, headers: server.headers };
+  const { command, args, envFile } = server;
   try {
     const loaded = envFile ? readEnvFile(path.resolve(config.project ?? config.folder, envFile), warn) : {};
     return {
-      required,
+      ...common,
       command,
       args,
       env: { ...loaded, ...server.environment, ...server.env },

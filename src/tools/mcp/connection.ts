@@ -45,8 +45,10 @@ export class Connection {
     const options = { signal: context.signal, timeout: SILENCE_TIMEOUT_MS, resetTimeoutOnProgress: true, onprogress };
     // With the 2026-07-28 protocol, the schema says which arguments go in HTTP headers too.
     const toolDefinition = { name: tool.name, inputSchema: { ...tool.inputSchema, type: 'object' as const } };
+    const session = { 'midturn/session_id': context.session_id, 'midturn/owner': context.owner };
+    const params = { name: tool.name, arguments: input, ...(this.#server.sendSession && { _meta: session }) };
     const callOn = (client: LenientClient) => {
-      const call = client.callTool({ name: tool.name, arguments: input }, { ...options, toolDefinition });
+      const call = client.callTool(params, { ...options, toolDefinition });
       this.#calls.add(call);
       return call.finally(() => this.#calls.delete(call));
     };

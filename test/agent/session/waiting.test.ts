@@ -83,7 +83,7 @@ describe('an approval', () => {
     await answer('approval', { approved: true });
     expect(await result()).toMatchObject({ outcome: 'ok', text: 'it ran', is_error: false });
     const life = events.types.filter((type) => type.startsWith('tool.'));
-    expect(life).toEqual(['tool.waiting', 'tool.started', 'tool.finished']);
+    expect(life).toEqual(['tool.waiting', 'tool.approved', 'tool.started', 'tool.finished']);
   });
 
   test.each(['not on a Friday', undefined])('that is denied with the reason %j never runs it', async (reason) => {

@@ -36,7 +36,7 @@ describe("a steer's receipt", () => {
     });
     rest.open();
     await events.next('turn.ended');
-    expect(steerEvents(events)).toEqual(['steer.pending', 'steer.delivered']);
+    expect(steerEvents(events)).toEqual(['steer.pending', 'steer.sending', 'steer.delivered']);
     expect(await session.list('/steers')).toEqual([{ ...delivered, text: null, content: null }]);
     await app.restart();
     expect(await session.list('/steers')).toEqual([{ ...delivered, text: null, content: null }]);
@@ -223,7 +223,7 @@ describe('a steer that no turn can take', () => {
     const dropped = { status: 'dropped', reason: 'interrupted', via: null, step: null, after_message_id: null };
     expect(await session.list('/steers')).toMatchObject([dropped, dropped]);
     await events.next('turn.ended');
-    expect(steerEvents(events).slice(2)).toEqual(['steer.dropped', 'steer.dropped']);
+    expect(steerEvents(events).slice(3)).toEqual(['steer.dropped', 'steer.dropped']);
     await session.run();
     expect(app.model.last.raw).not.toContain('stale');
   });

@@ -1,0 +1,57 @@
+import fs from 'node:fs/promises';
+import { frozenCopy } from '../../plugins/frozen.ts';
+import type { OutputFilter } from '../../plugins/host.ts';
+import { messageOf, textBlock, textOf } from '../../protocol/text.ts';
+import { admitOutput } from '../../tools/output.ts';
+import type { ToolContext } from '../../tools/tool.ts';
+import type { Effect, EffectContext, Report } from './effect.ts';
+import { WholeLines } from './lines.ts';
+
+type RunTool = Effect & { type: 'run_tool' };
+
+/** Runs a tool. Its session is told nothing that has not passed the plugins, so nothing else can be. */
+export async function runTool(effect: RunTool, context: EffectContext): Promise<Report> {
+  const { runtime, signal, report } = context;
+  const { call_id } = effect.facts;
+  const show = (text: string) => report({ type: 'tool_output', call_id, text });
+  const filter = runtime.plugins.outputFilter(effect.facts, signal);
+  // A call whose start was not committed could be taken, after a crash, for one that never ran.
+  await context.committed();
+  if (!filter) return { type: 'tool_done', call_id, ...(await run(effect, signal, (text) => show(String(text)))) };
+
+  const pass: OutputFilter = async (output) => {
+    const passed = await filter(output);
+    if (passed.failure) report({ type: 'hook_failed', call_id, failure: passed.failure });
+    return passed;
+  };
+  const live = new WholeLines(async (lines) => {
+    const { content, failure } = await pass({ content: [textBlock(lines)], is_error: false, partial: true });
+    // A plugin that has missed some lines may no longer know that it is in the middle of a secret.
+    if (failure) live.discard();
+    const text = failure ? `${textOf(content)}\n` : textOf(content);
+    if (text) show(text);
+  });
+  const { content, isError } = await run(effect, signal, (text) => live.add(String(text)));
+  await live.end();
+  const passed = await pass({ content, is_error: isError, partial: false });
+  return { type: 'tool_done', call_id, content: passed.content, isError };
+}
+
+async function run(
+  { facts, tool, input, place, env, isManaged }: RunTool,
+  signal: AbortSignal,
+  output: ToolContext['output'],
+) {
+  const { call_id: _id, name: _name, input: _input, ...origin } = facts;
+  try {
+    // A restored backup has sessions and no workspaces.
+    if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
+    signal.throwIfAborted();
+    // The input is part of a stored message, so the tool gets a copy.
+    return await admitOutput(
+      await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, signal, output }),
+    );
+  } catch (error) {
+    return { content: [textBlock(messageOf(error))], isError: true };
+  }
+}

@@ -1,0 +1,16 @@
+// A call's input is stored in its reply. Its result is in its own row, and then in the message after the reply.
+import type { Reads } from '../db/reads.ts';
+import type { CallRow, MessageRow } from '../db/schema.ts';
+import type { InputBlock, ToolUseBlock } from '../protocol/content.ts';
+
+export const inputIn = (reply: MessageRow | undefined, callId: string): ToolUseBlock['input'] =>
+  reply?.content.filter((block) => block.type === 'tool_use').find(({ id }) => id === callId)?.input ?? {};
+
+export const resultIn = (message: MessageRow | undefined, callId: string): InputBlock[] | undefined =>
+  message?.content.filter((block) => block.type === 'tool_result').find((block) => block.tool_use_id === callId)
+    ?.content;
+
+export async function readResult(read: Reads, row: CallRow | undefined): Promise<InputBlock[]> {
+  if (!row?.outcome) return [];
+  return row.result?.content ?? resultIn(await read.message(row.session_id, row.reply + 1), row.call_id) ?? [];
+}

@@ -1,0 +1,84 @@
+// How sessions are found and listed. Neither database can fold Unicode or look inside this JSON, so that is done here.
+import { and, eq, exists, inArray, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
+import { digest } from '../ids.ts';
+import type { ListQuery, Page } from '../protocol/queries.ts';
+import type { SessionStatus } from '../protocol/sessions.ts';
+import type { Dialect } from './dialect.ts';
+import { type Order, paged, pageOf } from './paging.ts';
+import type { ListingRow, SessionRows, SettingsRow } from './schema.ts';
+
+const MAX_ENTRIES = 1000;
+
+/** Up to this many matches are fetched and sorted. More are so dense that a walk in order soon fills a page. */
+const FEW = 2000;
+
+export interface SessionFilter {
+  status?: SessionStatus | undefined;
+  owner?: string | undefined;
+  q?: string | undefined;
+  metadata: [key: string, value: string][];
+  byUpdate: boolean;
+}
+
+/** Upper case has one form of each letter, where lower case has two of sigma. Controls would end a LIKE. */
+const fold = (text: string): string =>
+  text
+    .normalize('NFKC')
+    .toLowerCase()
+    .toUpperCase()
+    .replace(/\p{Cc}/gu, ' ');
+
+const termOf = (key: string, value: unknown): string => digest(JSON.stringify([key, String(value)])).slice(0, 14);
+
+export function listingOf({
+  id,
+  owner,
+  title,
+  metadata,
+}: Pick<SettingsRow, 'id' | 'owner' | 'title' | 'metadata'>): ListingRow {
+  const entries = Object.entries(metadata).filter(([, value]) => typeof value !== 'object');
+  const terms = entries.slice(0, MAX_ENTRIES).map(([key, value]) => termOf(key, value));
+  return { session_id: id, owner, title: fold(title ?? ''), metadata: terms.join(' ') };
+}
+
+const contains = (column: SQLWrapper, text: string): SQL =>
+  sql`${column} like ${`%${text.replace(/[!%_]/g, '!$&')}%`} escape '!'`;
+
+async function matching({ db, tables: { listings, counters } }: Dialect, { owner, q, metadata }: SessionFilter) {
+  const matches = and(
+    owner === undefined ? undefined : eq(listings.owner, owner),
+    q ? contains(listings.title, fold(q)) : undefined,
+    ...metadata.map(([key, value]) => contains(listings.metadata, termOf(key, value))),
+  );
+  if (!matches) return undefined;
+  const select = () => db.select({ id: listings.session_id }).from(listings);
+  const found = await select()
+    .where(matches)
+    .limit(FEW + 1);
+  if (found.length > FEW) return exists(select().where(and(eq(listings.session_id, counters.session_id), matches)));
+  return inArray(
+    counters.session_id,
+    found.map(({ id }) => id),
+  );
+}
+
+export const selectSessions = ({ db, tables: { sessions, counters } }: Dialect) =>
+  db.select({ settings: sessions, counters }).from(counters).innerJoin(sessions, eq(sessions.id, counters.session_id));
+
+export async function listSessions(
+  dialect: Dialect,
+  list: ListQuery,
+  filter: SessionFilter,
+): Promise<Page<SessionRows>> {
+  const { counters } = dialect.tables;
+  const { status, byUpdate } = filter;
+  const latest: Order = {
+    keys: [counters.updated_at, counters.seq],
+    valuesOf: (cursor) => cursor.split('-').map((part, i) => (i ? Number(part) : new Date(Number(part)).toISOString())),
+  };
+  const wanted = and(status && eq(counters.status, status), await matching(dialect, filter));
+  const rows = await paged(selectSessions(dialect).$dynamic(), byUpdate ? latest : counters.seq, wanted, list);
+  return pageOf(rows, list, ({ counters: { seq, updated_at } }) =>
+    byUpdate ? `${Date.parse(updated_at)}-${seq}` : seq,
+  );
+}
