@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { help } from './cli/help.ts';
 import { gatherSettings, parseSettings, SETTINGS, urlOf } from './config.ts';
@@ -9,6 +10,8 @@ import { messageOf } from './protocol/text.ts';
 const options = {
   ...Object.fromEntries(SETTINGS.map(({ flag }) => [flag, { type: 'string' as const }])),
   url: { type: 'string' },
+  workdir: { type: 'string' },
+  pick: { type: 'boolean' },
   intent: { type: 'string' },
   persist: { type: 'boolean' },
   tasks: { type: 'string' },
@@ -36,6 +39,8 @@ async function main(): Promise<number> {
     url: values.url || process.env.MIDTURN_URL || urlOf(settings.host, settings.port),
     token: await token(),
   });
+  const sessions = () => import('./client/terminal/sessions.ts');
+  const search = async () => ({ ...(await server()), q: words.join(' ') });
 
   switch (command) {
     case 'serve':
@@ -53,10 +58,19 @@ async function main(): Promise<number> {
     case 'copy':
       expect('DATABASE_URL', 1);
       return print(await (await import('./cli/copy.ts')).copy(settings, String(words[0])));
-    case 'chat':
-      expect('[SESSION]', 0, 1);
-      await (await import('./client/terminal/chat.ts')).chat({ ...(await server()), sessionId: words[0] });
+    case 'sessions':
+      return print(await (await sessions()).listSessions(await search()));
+    case 'chat': {
+      const { pick, workdir } = values;
+      expect('[SESSION | --pick [TEXT] | --workdir FOLDER]', 0, pick ? Number.POSITIVE_INFINITY : 1);
+      if (workdir !== undefined && (pick || words.length > 0))
+        throw new Error('--workdir is for a new session. One that exists keeps its folder.');
+      const sessionId = pick ? await (await sessions()).pickSession(await search()) : words[0];
+      if (pick && !sessionId) return 1;
+      const { chat } = await import('./client/terminal/chat.ts');
+      await chat({ ...(await server()), sessionId, workdir: workdir && path.resolve(workdir) });
       return 0;
+    }
     case 'steer': {
       expect('SESSION "text" [--intent INTENT] [--persist]', 2, Number.POSITIVE_INFINITY);
       const intent = Intent.optional().safeParse(values.intent);

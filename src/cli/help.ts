@@ -7,13 +7,16 @@ Commands:
   midturn token                   Print the operator's token
   midturn backup FILE             Copy the database, even while a server is using it
   midturn copy DATABASE_URL       Copy a stopped data folder into an empty PostgreSQL database
+  midturn sessions [TEXT]         List recent sessions, or those with that text in their title
   midturn chat [SESSION]          Talk to a new or existing session
   midturn steer SESSION "text"    Steer a session, and print the receipt
   midturn eval                    Measure how well the model follows steers. It spends tokens
   midturn --help, --version
 
-For chat and steer:
+For sessions, chat and steer:
   --url URL                       The server (MIDTURN_URL); by default, from --host and --port
+  --pick [TEXT]                   Choose the session to chat with from a list
+  --workdir FOLDER                Where a new chat works; by default, in a folder that the server makes
   --intent INTENT                 note, constraint, correction, redirect or stop
   --persist                       Keep the steer for later turns
 

@@ -30,8 +30,8 @@ export class Activity {
     else if ('steer' in event) this.#trackSteer(event.steer);
     else if (event.type === 'tool.waiting') this.waiting.set(event.call_id, event);
     else if (event.type === 'job.ended') this.waiting.delete(event.job.call_id);
-    else if (event.type === 'tool.started' || (event.type === 'tool.finished' && event.outcome !== 'background'))
-      this.waiting.delete(event.call_id);
+    else if (event.type === 'tool.approved' || event.type === 'tool.started') this.waiting.delete(event.call_id);
+    else if (event.type === 'tool.finished' && event.outcome !== 'background') this.waiting.delete(event.call_id);
   }
 
   /** How a turn ended, or the turn that took a steer. Nothing until that has been seen. */

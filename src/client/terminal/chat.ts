@@ -5,14 +5,16 @@ import { Activity } from './activity.ts';
 import { Editor, type Keyboard } from './editor.ts';
 import { harmless } from './harmless.ts';
 import { type Output, Screen } from './screen.ts';
-import { type Attached, Sender } from './sender.ts';
+import { type Attached, runningJobs, Sender } from './sender.ts';
 import { Transcript } from './transcript.ts';
 
 interface Options {
   url: string;
   token: string;
   /** By default, a new session. */
-  sessionId?: string;
+  sessionId?: string | undefined;
+  /** The folder of a new session. By default the server makes one. */
+  workdir?: string | undefined;
 }
 
 /** What the chat needs of `process`. */
@@ -22,13 +24,14 @@ interface Host extends Pick<EventEmitter, 'once' | 'off'> {
 }
 
 const RECENT_MESSAGES = 20;
+const MAX_WAIT_MS = 2000;
 
 /** Attaches to a session until the user leaves, or piped input has been answered. The session goes on afterwards. */
-export async function chat({ url, token, sessionId }: Options, host: Host = process): Promise<void> {
+export async function chat({ url, token, sessionId, workdir }: Options, host: Host = process): Promise<void> {
   try {
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
     const impatient = new Midturn({ url, token, retries: 0 });
-    const session = await (sessionId === undefined ? impatient.createSession() : impatient.getSession(sessionId));
+    const session = await (sessionId === undefined ? create(impatient, workdir) : impatient.getSession(sessionId));
     const midturn = new Midturn({ url, token });
     await new Chat(midturn, session, await recentPast(midturn, session.id), host).run();
   } catch (error) {
@@ -38,24 +41,32 @@ export async function chat({ url, token, sessionId }: Options, host: Host = proc
   }
 }
 
+/** An owner's sessions have the settings of its token. */
+async function create(midturn: Midturn, workdir: string | undefined): Promise<Session> {
+  const choosesSettings = (await midturn.whoami()).kind === 'operator';
+  return midturn.createSession({ workdir, ...(choosesSettings && { background_jobs: true, on_restart: 'resume' }) });
+}
+
 type Past = Awaited<ReturnType<typeof recentPast>>;
 
 async function recentPast(midturn: Midturn, sessionId: string) {
   // The page comes first. Whatever changes after it is in the events that follow its `last_event_id`.
   const page = await midturn.listMessages(sessionId, { order: 'desc', limit: RECENT_MESSAGES });
-  const [{ active_turn_id }, turns, steers] = await Promise.all([
+  const [{ active_turn_id }, turns, steers, jobs] = await Promise.all([
     midturn.getSession(sessionId),
     midturn.listTurns(sessionId, { order: 'desc' }),
     midturn.listSteers(sessionId, { order: 'desc' }),
+    runningJobs(midturn, sessionId),
   ]);
   const active = active_turn_id ? [await midturn.getTurn(sessionId, active_turn_id)] : [];
   const queued = turns.data.filter(({ status }) => status === 'queued');
-  return { page, turns: [...queued, ...active], steers: steers.data.reverse() };
+  return { page, turns: [...queued, ...active], steers: steers.data.reverse(), jobs };
 }
 
 class Chat implements Attached {
   readonly midturn: Midturn;
   readonly sessionId: string;
+  readonly maxWaitMs: number;
   readonly screen: Screen;
   readonly activity: Activity;
   readonly leaving = new AbortController();
@@ -66,9 +77,10 @@ class Chat implements Attached {
   readonly #progress = new EventEmitter();
   #isOnline = true;
 
-  constructor(midturn: Midturn, session: Session, { page, turns, steers }: Past, host: Host) {
+  constructor(midturn: Midturn, session: Session, { page, turns, steers, jobs }: Past, host: Host) {
     this.midturn = midturn;
     this.sessionId = session.id;
+    this.maxWaitMs = Math.min(session.steer_max_wait_ms ?? MAX_WAIT_MS, MAX_WAIT_MS);
     this.screen = new Screen(host.stdout);
     this.activity = new Activity(turns, steers);
     this.#host = host;
@@ -76,7 +88,7 @@ class Chat implements Attached {
     this.#after = page.last_event_id;
     this.screen.say([session.title, session.id, session.model].filter(Boolean).join(' · '), 'dim');
     if (page.next_cursor) this.screen.say(`Only the last ${RECENT_MESSAGES} messages are shown.`, 'dim');
-    this.#transcript.recall(page.data.reverse(), steers, this.activity.waiting.values());
+    this.#transcript.recall(page.data.reverse(), steers, this.activity.waiting.values(), jobs);
   }
 
   async run(): Promise<void> {

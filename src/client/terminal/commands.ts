@@ -6,7 +6,8 @@ export type Command =
   | { do: 'steer'; steer: SendSteer }
   | { do: 'interrupt'; clearQueue: boolean }
   | { do: 'answer'; approval: { approved: boolean; reason?: string } }
-  | { do: 'retract' | 'pause' | 'resume' | 'help' | 'quit' }
+  | { do: 'kill'; jobId: string }
+  | { do: 'now' | 'jobs' | 'retract' | 'pause' | 'resume' | 'help' | 'quit' }
   | { do: 'refuse'; why: string };
 
 interface Entry {
@@ -34,7 +35,9 @@ const COMMANDS = new Map<string, Entry>([
   ['steer', steer('note', 'tell the model at its next step; the work goes on')],
   ['constraint', steer('constraint', 'also skip tool calls that have not started')],
   ['correct', steer('correction', 'also cut the reply that is being written')],
+  ['redirect', steer('redirect', 'also kill the calls that are running')],
   ['finish', steer('stop', 'end the turn with one last reply', 'Stop here, and say where things stand.')],
+  ['now', bare({ do: 'now' }, 'steer with the line that you queued last, instead')],
   ['retract', bare({ do: 'retract' }, 'take back your last steer, if it is still pending')],
   [
     'stop',
@@ -48,6 +51,11 @@ const COMMANDS = new Map<string, Entry>([
   ['resume', bare({ do: 'resume' }, 'go on after /pause')],
   ['approve', bare(answer(true), 'allow the call that is waiting (or y)')],
   ['deny', { takes: '[REASON]', about: 'refuse it (or n)', read: (rest) => answer(false, rest || undefined) }],
+  ['jobs', bare({ do: 'jobs' }, 'list the jobs that run in the background')],
+  [
+    'kill',
+    { takes: 'JOB', about: 'kill one', read: (jobId) => (/^\w+$/.test(jobId) ? { do: 'kill', jobId } : undefined) },
+  ],
   ['help', bare({ do: 'help' }, 'show this')],
   ['quit', bare({ do: 'quit' }, 'leave (or Ctrl-D); the session goes on')],
 ]);

@@ -1,5 +1,8 @@
 import stringWidth from 'string-width';
 
+/** How much is shown of a text that is only being named. */
+export const SUMMARY_COLUMNS = 160;
+
 let graphemes: Intl.Segmenter | undefined;
 
 /** The length of the longest start of a line that fits. It is never 0 for a line that is not empty. */

@@ -1,20 +1,21 @@
-import { type Midturn, MidturnError } from '../client.ts';
+import { type Midturn, MidturnError, type SendSteer } from '../client.ts';
 import type { Activity } from './activity.ts';
+import { gistOf } from './calls.ts';
 import { type Command, help, readCommand } from './commands.ts';
-import { clip } from './rows.ts';
+import { clip, SUMMARY_COLUMNS } from './rows.ts';
 import type { Screen } from './screen.ts';
 
 /** The parts of a chat that is attached to a session. */
 export interface Attached {
   midturn: Midturn;
   sessionId: string;
+  /** The longest that its steers wait for a tool. */
+  maxWaitMs: number;
   screen: Screen;
   activity: Activity;
   /** Aborted to leave the chat. */
   leaving: AbortController;
 }
-
-const ECHO_COLUMNS = 160;
 
 /** Carries out what is typed. What comes of it is shown by the session's events, as it is for anyone else's doing. */
 export class Sender {
@@ -27,6 +28,7 @@ export class Sender {
   done = Promise.resolve();
   readonly #chat: Attached;
   #lastSteerId: string | undefined;
+  #lastQueued: { id: string; text: string } | undefined;
 
   constructor(chat: Attached) {
     this.#chat = chat;
@@ -59,7 +61,7 @@ export class Sender {
     } catch (error) {
       if (!leaving.signal.aborted && !(error instanceof MidturnError)) return leaving.abort(error);
       this.refusals++;
-      screen.say(clip(line, ECHO_COLUMNS), 'red', '✗ ');
+      screen.say(clip(line, SUMMARY_COLUMNS), 'red', '✗ ');
       const why = error instanceof MidturnError ? error.message : 'The chat ended before this was confirmed.';
       screen.say(why, 'red', '  ');
     }
@@ -69,14 +71,22 @@ export class Sender {
     const { midturn, sessionId, screen, leaving } = this.#chat;
     const options = { signal: leaving.signal };
     switch (command.do) {
-      case 'prompt': {
-        const turn = await midturn.startTurn(sessionId, { text: command.text }, options);
-        if (turn.status === 'queued') screen.say(`queued: ${clip(command.text, ECHO_COLUMNS)}`, 'dim', '· ');
-        return this.sent.push(turn.id);
-      }
+      case 'prompt':
+        return this.#prompt(command.text);
       case 'steer':
-        this.#lastSteerId = (await midturn.steer(sessionId, command.steer, options)).id;
-        return this.sent.push(this.#lastSteerId);
+        return this.#steer(command.steer);
+      case 'now': {
+        const { id, text } = this.#lastQueued ?? refuse('You have queued no line. Use /steer TEXT.');
+        await midturn.cancelTurn(sessionId, id, options);
+        this.#lastQueued = undefined;
+        return this.#steer({ text });
+      }
+      case 'jobs': {
+        const jobs = await runningJobs(midturn, sessionId, options);
+        return screen.say(jobs.map((job) => `${job.id}  ${gistOf(job)}`).join('\n') || 'No job is running.');
+      }
+      case 'kill':
+        return midturn.killJob(sessionId, command.jobId, options);
       case 'retract':
         return midturn.retractSteer(sessionId, this.#lastSteerId ?? refuse('You have sent no steer.'), options);
       case 'interrupt':
@@ -97,6 +107,30 @@ export class Sender {
         return refuse(command.why);
     }
   }
+
+  async #prompt(text: string): Promise<void> {
+    const { midturn, sessionId, screen, leaving } = this.#chat;
+    const { id, status } = await midturn.startTurn(sessionId, { text }, { signal: leaving.signal });
+    this.sent.push(id);
+    if (status !== 'queued') return;
+    this.#lastQueued = { id, text };
+    screen.say(
+      `queued: ${clip(text, SUMMARY_COLUMNS)}\nType /now to steer the running turn with it instead.`,
+      'dim',
+      '· ',
+    );
+  }
+
+  async #steer(steer: SendSteer): Promise<void> {
+    const { midturn, sessionId, maxWaitMs: max_wait_ms, leaving } = this.#chat;
+    this.#lastSteerId = (await midturn.steer(sessionId, { ...steer, max_wait_ms }, { signal: leaving.signal })).id;
+    this.sent.push(this.#lastSteerId);
+  }
+}
+
+export async function runningJobs(midturn: Midturn, sessionId: string, options?: { signal: AbortSignal }) {
+  const { data } = await midturn.listJobs(sessionId, { order: 'desc', limit: 1000, ...options });
+  return data.filter(({ status }) => status === 'running').reverse();
 }
 
 function refuse(why: string): never {

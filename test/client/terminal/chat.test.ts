@@ -2,9 +2,11 @@ import { EventEmitter } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { chat } from '../../../src/client/terminal/chat.ts';
+import { listSessions, pickSession } from '../../../src/client/terminal/sessions.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { count, markersOf } from '../../support/prompt.ts';
+import { HeldTool } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
 import { Terminal } from './terminal.ts';
 
@@ -146,6 +148,80 @@ describe('in a terminal', () => {
     expect(terminal.text).not.toContain('first');
   });
 
+  test('output and results stand under their own call, without their colours', async () => {
+    const reader = new HeldTool('look', { read_only: true });
+    const app = await start({ tools: [reader.tool] });
+    const { terminal } = await attach(app, await app.session());
+    app.model.script({ tools: ['a', 'b', 'c'].map((path) => reader.call({ path })) });
+    terminal.type('go\r');
+    const [a, b, c] = await Promise.all([1, 2, 3].map((n) => reader.started(n)));
+    b.finish('\x1b[31mof b\x1b[0m');
+    await terminal.shows('of b');
+    a.context.output('of \x1b[3');
+    await terminal.shows(/look a\n {2}│ of\n/);
+    a.context.output('2ma\x1b[0m\n');
+    c.fail(new Error('of c'));
+    await terminal.shows('look: error');
+    a.finish('of a');
+    await terminal.shows('idle');
+    expect(terminal.text).toContain(
+      '• look a\n• look b\n• look c\n… look b\n  │ of b\n… look a\n  │ of a\n… look c\n  │ of c\n  └ look: error\n\nok',
+    );
+  });
+
+  test('/now steers with a queued line, which does not wait out the tool, and /jobs and /kill reach that', async () => {
+    const { app, session, terminal } = await open();
+    const { run } = await session.busy();
+    terminal.type('/jobs\ruse pnpm\r');
+    await terminal.shows(/No job is running.*Type \/now/s);
+    terminal.type('/now\r/now\r');
+    await terminal.shows(/You have queued no line.*delivered at step 2.*\nok\n/s);
+    expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+    const [{ id }] = await session.list('/jobs');
+    run.context.output('still here\n');
+    await terminal.shows(/… hold {}\n {2}│ still here/);
+    terminal.type(`/jobs\r/kill ${id}\r`);
+    await terminal.shows(new RegExp(`${id} {2}hold.*has ended: killed.*idle`, 's'));
+    expect((await session.list('/turns')).map(({ status }) => status)).toEqual(['completed', 'cancelled']);
+  });
+
+  test('/redirect kills the running call', async () => {
+    const { session, terminal } = await open();
+    const { run } = await session.busy();
+    terminal.type('/redirect the other way\r');
+    await terminal.shows(/hold: interrupted.*redirect delivered/s);
+    expect(run.context.signal.aborted).toBe(true);
+  });
+
+  test('a call that is approved during a pause is no longer asked about', async () => {
+    const { app, terminal } = await open({ approval: ['hold'] });
+    app.model.script({ tools: [app.hold.call()] });
+    terminal.type('go\r');
+    await terminal.shows('Allow hold');
+    terminal.type('/pause\ry\r');
+    await terminal.shows('paused · /resume');
+    expect(app.hold.runs).toEqual([]);
+  });
+
+  test('a session can be picked from a list that has those who wait first', async () => {
+    const app = await start();
+    const waiting = await app.session({ title: 'Deploy\x1b[2J\nnow', approval: ['hold'] });
+    app.model.script({ tools: [app.hold.call()] });
+    await waiting.run();
+    const [idle] = [await app.session({ title: 'Docs deploy' }), await app.session({ title: 'Other' })];
+    const [search, terminal] = [{ url: app.url, token: app.token, q: 'DEPLOY' }, new Terminal(120)];
+    const lines = (await listSessions(search)).split('\n');
+    expect(lines).toEqual([
+      expect.stringMatching(`^${waiting.id}  waiting .* Deploy␛`),
+      expect.stringContaining(idle.id),
+    ]);
+    const picked = pickSession(search, terminal);
+    await terminal.shows(` 2  ${lines[1]}\nWhich`);
+    terminal.type('7\r2\r');
+    expect(await picked).toBe(idle.id);
+    await expect(listSessions({ ...search, q: 'nothing' })).rejects.toThrow('No session has that');
+  });
+
   test('a refused line is shown with its reason, and the chat goes on', async () => {
     const { terminal } = await open();
     terminal.type('/pause\r/stere hello\r/help\r');
@@ -170,9 +246,9 @@ describe('in a terminal', () => {
 });
 
 describe('with piped input', () => {
-  function pipe(app, input, sessionId?: string) {
+  function pipe(app, input, sessionId?: string, more = {}) {
     const host = Object.assign(new EventEmitter(), { stdin: Readable.from([input]), stdout: new PassThrough() });
-    const ended = chat({ url: app.url, token: app.token, sessionId }, host).catch((error) => error.message);
+    const ended = chat({ url: app.url, token: app.token, sessionId, ...more }, host).catch((error) => error.message);
     return ended.then((error) => ({ error, output: String(host.stdout.read()) }));
   }
 
@@ -207,6 +283,22 @@ describe('with piped input', () => {
     app.model.script({ tools: [app.hold.returns('ran')] }, { text: 'Done.' });
     expect((await pipe(app, 'go\n', session.id)).error).toContain('the turn is waiting');
     expect(await pipe(app, '/approve\n', session.id)).toEqual({ output: expect.stringContaining('Done.') });
+  });
+
+  test("a new session has the given folder, jobs and resuming, unless an owner's token says otherwise", async () => {
+    const app = await start();
+    const { token } = await app.ok(
+      'POST',
+      '/tokens',
+      { owner: 'acme', scopes: ['sessions'], session: { tools: [] } },
+      201,
+    );
+    for (const more of [{ workdir: '/usr/lib' }, { token }])
+      expect((await pipe(app, '', undefined, more)).error).toBeUndefined();
+    expect(await app.list('/sessions')).toMatchObject([
+      { owner: 'acme', background_jobs: false },
+      { workdir: '/usr/lib', background_jobs: true, on_restart: 'resume' },
+    ]);
   });
 
   test('an unknown session is named', async () => {
