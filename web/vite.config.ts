@@ -1,8 +1,15 @@
 import { defineConfig } from 'vite';
+import { ADD_SLASH } from '../src/routes/add-slash.ts';
 
 export default defineConfig({
   // Relative URLs keep the pages working under a proxy's path prefix.
   base: './',
+  plugins: [
+    {
+      name: 'add-slash',
+      transformIndexHtml: (_, { path }) => (path === '/index.html' ? [{ tag: 'script', children: ADD_SLASH }] : []),
+    },
+  ],
   build: {
     outDir: '../dist/web',
     emptyOutDir: true,

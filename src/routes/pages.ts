@@ -1,14 +1,16 @@
+import { hash } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { serveStatic } from '@hono/node-server/serve-static';
 import { packaged } from '../package.ts';
 import { notFound } from '../protocol/errors.ts';
+import { ADD_SLASH } from './add-slash.ts';
 import { type Call, route } from './route.ts';
 
 const BUILT = packaged('dist/web/');
 
 const POLICY = [
   "default-src 'none'",
-  "script-src 'self'",
+  `script-src 'self' 'sha256-${hash('sha256', ADD_SLASH, 'base64')}'`,
   "style-src 'self'",
   "img-src 'self' data:",
   "connect-src 'self'",
