@@ -20,3 +20,9 @@ export interface Server {
   /** Gives running turns their grace period, and then stops. A second call ends the grace at once. */
   close(): Promise<void>;
 }
+
+/** A server that opens no port. `Server` has no `fetch`, because `new Midturn(server)` would take it for its own. */
+export interface MountableServer extends Omit<Server, 'url'> {
+  /** Answers a request whose path has had the host's prefix taken off, as Hono's `mount` does. */
+  readonly fetch: (request: Request) => Promise<Response>;
+}

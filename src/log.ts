@@ -5,12 +5,33 @@ import type { ModelEvent } from './providers/provider.ts';
 
 export type { Logger };
 
+/** Turns that end on another node are never forgotten here, so the oldest make room. */
+const MAX_TURN_REQUESTS = 10_000;
+
+/** Which request made each open turn, so that every log line about a turn can carry its `request_id`. */
+export class TurnRequests {
+  readonly #requestIds = new Map<unknown, string>();
+
+  /** A repeated request does not replace the first. */
+  add(turnId: string, requestId: string): void {
+    const ids = this.#requestIds;
+    if (!ids.has(turnId)) ids.set(turnId, requestId);
+    if (ids.size > MAX_TURN_REQUESTS) ids.delete(ids.keys().next().value);
+  }
+
+  observe(event: Event): void {
+    if (event.type === 'turn.ended') this.#requestIds.delete(event.turn_id);
+  }
+
+  readonly fieldsFor = (line: { turn_id?: unknown }): object => ({ request_id: this.#requestIds.get(line.turn_id) });
+}
+
 /** JSON lines on stderr. Log ids and counts only: no prompt, steer, context, token or URL query belongs here. */
-export function createLogger(level: Settings['logLevel']): Logger {
+export function createLogger(level: Settings['logLevel'], mixin?: (line: object) => object): Logger {
   const destination = pino.destination({ fd: 2, sync: true, maxLength: 2 ** 20 });
   // A log on a full disk or a closed pipe must not take the server down with it.
   destination.on('error', () => undefined);
-  return pino({ level, base: null, timestamp: pino.stdTimeFunctions.isoTime }, destination);
+  return pino({ level, mixin, base: null, timestamp: pino.stdTimeFunctions.isoTime }, destination);
 }
 
 /** The events that an operator looks for in a log. An error's message stays out, since a provider may quote a request. */

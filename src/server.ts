@@ -1,19 +1,20 @@
-import { getRequestListener } from '@hono/node-server';
 import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
-import { parseSettings } from './config.ts';
+import { parseSettings, type Settings } from './config.ts';
 import { operatorToken, prepareDataFolder, prepareWorkspacesFolder } from './data-folder.ts';
 import type { Store } from './db/store.ts';
-import type { Server, ServerOptions } from './embedding.ts';
-import { createLogger, logEvent } from './log.ts';
+import type { MountableServer, Server, ServerOptions } from './embedding.ts';
+import { createLogger, logEvent, TurnRequests } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { PluginHost } from './plugins/host.ts';
 import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
-import { listen } from './routes/listen.ts';
-import { openStorage } from './storage.ts';
+import type { Handler } from './routes/connection.ts';
+import { listen, listenerFor } from './routes/listen.ts';
+import { mount } from './routes/mount.ts';
+import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
 
@@ -27,8 +28,32 @@ interface Hosting {
   wrapStore?(store: Store): Store;
 }
 
+/** How requests reach the app, and how to stop them. */
+type Entrance = { url?: string; stop(): Promise<void> };
+
 /** Wires the parts and listens. */
-export async function startServer(options: ServerOptions, hosting: Hosting = {}): Promise<Server> {
+export const startServer = (options: ServerOptions, hosting: Hosting = {}): Promise<Server> =>
+  start(options, hosting, (handle, { settings, node }) => {
+    const listener = listenerFor(handle, !!hosting.ownsProcess);
+    return listen(node?.listener(listener) ?? listener, settings);
+  });
+
+/** Wires the parts, for another server to pass requests to. */
+export async function startMountable(options: ServerOptions): Promise<MountableServer> {
+  // The other nodes call a node back while it starts, which is before its handler can have been mounted.
+  if (options.databaseUrl)
+    throw new Error(
+      'databaseUrl cannot be used with listen: false, because nodes call each other on a port of their own. ' +
+        'Let this one listen, and proxy your prefix to it.',
+    );
+  return start(options, {}, async (handle) => mount(handle));
+}
+
+async function start<Opened extends Entrance>(
+  options: ServerOptions,
+  hosting: Hosting,
+  open: (handle: Handler, parts: Pick<Storage, 'node'> & { settings: Settings }) => Promise<Opened>,
+) {
   const closers: Closers = [];
   const closeAll = async () => {
     for (const close of closers.splice(0).reverse()) await close();
@@ -36,8 +61,7 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
   try {
     const { store, node, leftOpen, token, ...services } = await assemble(options, hosting, closers);
     const { agent, settings } = services;
-    const listener = getRequestListener(createApp(services).fetch, { overrideGlobalObjects: !!hosting.ownsProcess });
-    const { url, stop } = await listen(node?.listener(listener) ?? listener, settings);
+    const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node });
     closers.push(stop);
 
     const grace = new AbortController();
@@ -47,7 +71,7 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
       await agent.close(grace.signal).finally(() => clearTimeout(timer));
       await node?.leave();
     });
-    await node?.join(url);
+    if (entrance.url) await node?.join(entrance.url);
     if (leftOpen) await agent.recover(leftOpen);
     const purge = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
     const purging = setInterval(purge, 600_000).unref();
@@ -60,7 +84,7 @@ export async function startServer(options: ServerOptions, hosting: Hosting = {})
       closing ??= closeAll();
       return closing;
     };
-    return { url, token, model: settings.model, close };
+    return { ...entrance, token, model: settings.model, close };
   } catch (error) {
     await closeAll();
     throw error;
@@ -78,7 +102,8 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
     workspacesDir,
     model: defaultModel(parsed, clients),
   };
-  const log = createLogger(settings.logLevel);
+  const turnRequests = new TurnRequests();
+  const log = createLogger(settings.logLevel, turnRequests.fieldsFor);
   const metrics = new Metrics();
   const storage = await openStorage({
     settings,
@@ -107,6 +132,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const hub = new Hub((event) => {
     metrics.observe(event);
     logEvent(log, event);
+    turnRequests.observe(event);
     plugins.notify(event);
   });
 
@@ -119,5 +145,5 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => agent.runningJobs);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return { agent, tokens, metrics, settings, log, store, node, leftOpen, token };
+  return { agent, tokens, metrics, settings, log, turnRequests, store, node, leftOpen, token };
 }

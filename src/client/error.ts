@@ -7,6 +7,7 @@ interface Details {
   status?: number;
   problem?: Problem;
   retryAfterMs?: number;
+  requestId?: string;
   cause?: unknown;
 }
 
@@ -19,13 +20,16 @@ export class MidturnError extends Error {
   /** The server's whole answer, with extras such as `active_turn_id`. */
   readonly problem: Problem | undefined;
   readonly retryAfterMs: number | undefined;
+  /** The answer's `X-Request-Id`, which the server's log has as `request_id`. */
+  readonly requestId: string | undefined;
 
-  constructor(code: Code, message: string, { status = 0, problem, retryAfterMs, cause }: Details = {}) {
+  constructor(code: Code, message: string, { status = 0, problem, retryAfterMs, requestId, cause }: Details = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
     this.status = status;
     this.problem = problem;
     this.retryAfterMs = retryAfterMs;
+    this.requestId = requestId;
   }
 }
 

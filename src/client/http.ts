@@ -126,9 +126,10 @@ function headersOf({ token }: Endpoint, { body, accept, idempotencyKey }: Call):
 function refusalOf(endpoint: Endpoint, { status, headers }: Response, text: string): MidturnError {
   const asked = parseRetryAfter(headers.get('retry-after'));
   const retryAfterMs = asked && Math.min(asked, LONGEST_RETRY_AFTER_MS);
+  const requestId = headers.get('x-request-id') ?? undefined;
   const problem = problemIn(text);
-  if (!problem) return unexpected(endpoint, status, retryAfterMs);
-  return new MidturnError(problem.code, problem.detail, { status, problem, retryAfterMs });
+  if (!problem) return unexpected(endpoint, status, { retryAfterMs, requestId });
+  return new MidturnError(problem.code, problem.detail, { status, problem, retryAfterMs, requestId });
 }
 
 /** A proxy answers in its own way, usually with HTML. */
@@ -141,9 +142,13 @@ function problemIn(text: string): Problem | undefined {
   }
 }
 
-export function unexpected({ url }: Endpoint, status: number, retryAfterMs?: number): MidturnError {
+export function unexpected(
+  { url }: Endpoint,
+  status: number,
+  more?: Pick<MidturnError, 'retryAfterMs' | 'requestId'>,
+): MidturnError {
   const message = `The answer from ${url} (HTTP ${status}) is not Midturn's. Check the URL, and any proxy in between.`;
-  return new MidturnError('unexpected_response', message, { status, retryAfterMs });
+  return new MidturnError('unexpected_response', message, { status, ...more });
 }
 
 /** Node's fetch says only "fetch failed", and keeps the reason in `cause`. */

@@ -1,16 +1,18 @@
 import { STATUS_CODES } from 'node:http';
-import type { HttpBindings } from '@hono/node-server';
-import { type Context, Hono } from 'hono';
+import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
+import { routePath } from 'hono/route';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise, ownerOf } from './auth.ts';
 import { readBody } from './body.ts';
+import { type Connection, SHUT_DOWN } from './connection.ts';
+import { requestIdOf } from './request-id.ts';
 import { requestKey } from './request-key.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
 
-type Env = { Bindings: HttpBindings };
+type Env = { Bindings: Connection; Variables: { requestId: string } };
 
 /** Every request takes one path: access, then validation, then its route. Every refusal leaves by `problem`. */
 export function createApp(services: Services): Hono<Env> {
@@ -18,60 +20,87 @@ export function createApp(services: Services): Hono<Env> {
   const app = new Hono<Env>();
 
   app.use((c, next) => {
-    c.env.outgoing.setHeader('x-content-type-options', 'nosniff');
+    c.set('requestId', requestIdOf(c.req));
+    c.env.setHeader('x-request-id', c.get('requestId'));
+    c.env.setHeader('x-content-type-options', 'nosniff');
     return next();
   });
+  if (log.isLevelEnabled('debug')) app.use(logRequests(log));
   if (settings.corsOrigins.length > 0) app.use(allowOrigins(settings.corsOrigins));
   app.options('*', noContent);
-  for (const route of Object.values(ROUTES).flat()) {
-    app.on(route.method, route.path, async (c) => {
-      // The route's pattern is logged and not its URL, which may contain a token.
-      if (log.isLevelEnabled('debug'))
-        c.env.outgoing.once('close', () =>
-          log.debug({ method: route.method, route: route.path, status: c.env.outgoing.statusCode }, 'request'),
-        );
-      return route.handle(await admit(c, route, services));
-    });
-  }
+  for (const route of Object.values(ROUTES).flat())
+    app.on(route.method, route.path, async (c) => route.handle(await admit(c, route, services)));
+  // The target is relative, because the app does not know the prefix under which it is served.
+  app.get('/docs/', (c) => c.redirect('../docs'));
   app.notFound((c) => {
     const detail = `There is no route ${c.req.method} ${c.req.path.slice(0, 200)}. /docs lists them.`;
     return problem(c, new Refusal('not_found', detail));
   });
   app.onError((error, c) => {
     if (error instanceof Refusal) return problem(c, error);
-    log.error({ err: error }, 'a request failed');
+    log.error({ request_id: c.get('requestId'), err: error }, 'a request failed');
     return problem(c, new Refusal('internal_error', 'The server failed. Its log says why.'));
   });
   return app;
 }
 
+/** The route's pattern is logged and not the URL, which may contain a token. */
+const logRequests =
+  (log: Services['log']): MiddlewareHandler<Env> =>
+  async (c, next) => {
+    await next();
+    const fields = { request_id: c.get('requestId'), method: c.req.method, route: routePath(c), status: c.res.status };
+    log.debug(fields, 'request');
+  };
+
 const allowOrigins = (origins: string[]) =>
   cors({
     origin: (origin) => (origins.includes(origin) || origins.includes('*') ? origin : null),
     allowMethods: ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'],
-    allowHeaders: ['Authorization', 'Cache-Control', 'Content-Type', 'Idempotency-Key', 'Last-Event-ID'],
-    exposeHeaders: ['Idempotent-Replayed', 'Retry-After'],
+    allowHeaders: [
+      'Authorization',
+      'Cache-Control',
+      'Content-Type',
+      'Idempotency-Key',
+      'Last-Event-ID',
+      'X-Request-Id',
+      'traceparent',
+      'tracestate',
+    ],
+    exposeHeaders: ['Idempotent-Replayed', 'Retry-After', 'X-Request-Id'],
     maxAge: 7200,
   });
 
 async function admit(c: Context<Env>, route: Route, services: Services): Promise<Call> {
-  const { incoming, outgoing } = c.env;
+  const connection = c.env;
+  if (connection.isLate) throw new Refusal('unavailable', SHUT_DOWN);
   const params: Record<string, string> = c.req.param();
 
   const bearer = route.access === 'public' ? undefined : await authorise(services, route, c.req);
   const query = route.query && validate(route.query, c.req.query());
-  const body = route.body && validate(route.body, await readBody(incoming, route, services.settings));
+  const body = route.body && validate(route.body, await readBody(c, route, services.settings));
   // A body can take minutes to come, and its token may have been revoked meanwhile.
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
     const changed = await act(key ? requestKey(ownerOf(bearer), c.req.path, key, body) : undefined);
-    if (changed.replayed) outgoing.setHeader('idempotent-replayed', 'true');
+    if (changed.replayed) connection.setHeader('idempotent-replayed', 'true');
     return changed;
   };
   const send: Call['send'] = async (command) =>
     (await once((key) => services.agent.owner.send(String(params.id), command, key))).id;
-  return { ...services, params, query, body, bearer, incoming, outgoing, context: c, once, send };
+  return {
+    ...services,
+    params,
+    query,
+    body,
+    bearer,
+    requestId: c.get('requestId'),
+    connection,
+    context: c,
+    once,
+    send,
+  };
 }
 
 function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
@@ -82,9 +111,8 @@ function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
 
 function problem(c: Context<Env>, { code, message, extras }: Refusal): Response {
   const status = STATUS_OF[code];
-  const { outgoing } = c.env;
-  if (hasRetryAfter(status)) outgoing.setHeader('retry-after', '1');
-  if (status === 401) outgoing.setHeader('www-authenticate', 'Bearer');
+  if (hasRetryAfter(status)) c.env.setHeader('retry-after', '1');
+  if (status === 401) c.env.setHeader('www-authenticate', 'Bearer');
   const title = STATUS_CODES[status] ?? '';
   const body: Problem = { type: 'about:blank', title, status, code, detail: message.toWellFormed(), ...extras };
   return json(body, status, 'application/problem+json');

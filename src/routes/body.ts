@@ -1,16 +1,19 @@
-import type { IncomingMessage } from 'node:http';
+import type { Context } from 'hono';
 import type { Settings } from '../config.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { measureJson, withoutNulls } from '../protocol/json.ts';
 import { wellFormed } from '../protocol/text.ts';
+import type { Connection } from './connection.ts';
 import { decode, invalid, plainLines, refuseIfTooManyValues } from './decode.ts';
 import { parseForm, parseMultipart } from './forms.ts';
 import type { Route } from './route.ts';
 
+type Source = Pick<Context<{ Bindings: Connection }>, 'req' | 'env'>;
+
 /** Reads a body as people really send it, and gives what clean JSON with the same meaning would have. */
-export async function readBody(incoming: IncomingMessage, route: Route, settings: Settings): Promise<unknown> {
-  const bytes = await readBytes(incoming, settings.maxBodyBytes);
-  const type = incoming.headers['content-type'] ?? '';
+export async function readBody(source: Source, route: Route, settings: Settings): Promise<unknown> {
+  const bytes = await readBytes(source, settings.maxBodyBytes);
+  const type = source.req.header('content-type') ?? '';
   const isType = (name: string) => route.takesText && type.toLowerCase().startsWith(name);
   if (isType('multipart/form-data')) return parseMultipart(bytes, type);
 
@@ -28,12 +31,14 @@ export async function readBody(incoming: IncomingMessage, route: Route, settings
   return withoutNulls(fields, (name) => route.body?.shape[name] !== undefined && !route.clearsOnNull);
 }
 
-function readBytes(incoming: IncomingMessage, limit: number): Promise<Buffer> {
+function readBytes({ req, env: connection }: Source, limit: number): Promise<Buffer> {
   const tooLarge = () => new Refusal('too_large', `The body is larger than ${limit} bytes. Send less.`);
-  if (Number(incoming.headers['content-length']) > limit) throw tooLarge();
-  const encoding = incoming.headers['content-encoding'];
+  if (Number(req.header('content-length')) > limit) throw tooLarge();
+  const encoding = req.header('content-encoding');
   if (encoding && encoding !== 'identity')
     throw invalid('The body is compressed. Send plain UTF-8, with no Content-Encoding.');
+  const incoming = connection.body();
+  const cutShort = () => invalid('The connection closed before the whole body came. Send it again.');
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
@@ -46,7 +51,7 @@ function readBytes(incoming: IncomingMessage, limit: number): Promise<Buffer> {
     };
     incoming.on('data', take);
     incoming.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
-    incoming.on('error', () => reject(invalid('The connection closed before the whole body came. Send it again.')));
+    incoming.on('error', (error) => reject(error instanceof Refusal ? error : cutShort()));
   });
 }
 

@@ -1,10 +1,10 @@
-import type { IncomingMessage } from 'node:http';
+import type { Context } from 'hono';
 import { EventsQuery, FeedQuery } from '../protocol/queries.ts';
 import { ownerOf } from './auth.ts';
 import { route } from './route.ts';
 import { stream } from './stream.ts';
 
-export const lastEventId = ({ headers }: IncomingMessage): string => String(headers['last-event-id'] ?? '');
+export const lastEventId = ({ req }: Context): string => req.header('last-event-id') ?? '';
 
 export const eventRoutes = [
   route('GET', '/sessions/:id/events', {
@@ -15,8 +15,8 @@ export const eventRoutes = [
     takesUrlToken: true,
     responses: { 200: 'events' },
     async handle(call) {
-      const { params, query, incoming, agent } = call;
-      return stream(call, await agent.owner.follow(params.id, { after: lastEventId(incoming) || query.after }));
+      const { params, query, context, agent } = call;
+      return stream(call, await agent.owner.follow(params.id, { after: lastEventId(context) || query.after }));
     },
   }),
   route('GET', '/events', {

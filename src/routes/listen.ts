@@ -1,11 +1,33 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Settings, urlOf } from '../config.ts';
 import { messageOf } from '../protocol/text.ts';
+import { type Connection, FLUSH_MS, type Handler } from './connection.ts';
 
-/** How long the last frames and answers get to leave, once streams have been ended. */
-const FLUSH_MS = 1000;
+export const listenerFor = (handle: Handler, overrideGlobalObjects: boolean): http.RequestListener =>
+  getRequestListener((request, bindings) => handle(request, connectionOf(bindings as HttpBindings)), {
+    overrideGlobalObjects,
+  });
+
+/** Bodies and streams use the socket itself. Web streams are slower, and cannot close a stalled viewer's socket. */
+const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({
+  isLate: false,
+  setHeader: (name, value) => outgoing.setHeader(name, value),
+  body: () => incoming,
+  openStream(headers, middleware) {
+    outgoing.writeHead(200, { ...middleware, ...headers });
+    // The headers share a packet with the first frames, if there are any yet. It is the socket that is corked, because
+    // on Node 24 a corked response that fills up may never emit `drain`.
+    const { socket } = outgoing;
+    socket?.cork();
+    outgoing.flushHeaders();
+    process.nextTick(() => socket?.uncork());
+    return { out: outgoing, response: RESPONSE_ALREADY_SENT };
+  },
+});
 
 export async function listen(
   listener: http.RequestListener,

@@ -11,6 +11,8 @@ const INTRODUCTION = [
   'AI agents that you can talk to while they work.',
   'Bodies are JSON, and null for an optional field means that it is absent; in `PATCH /sessions/{id}` it clears.',
   'Every error is a `Problem` with a stable `code`. A 2xx means that the change is committed.',
+  'Every response has an `X-Request-Id`: the one that was sent, if it is up to 128 letters, digits and `_.:=+/@-`,',
+  'or else the trace id of a `traceparent`, or else a new one.',
   'Objects, enums and event types may grow: ignore what you do not know.',
 ].join(' ');
 
@@ -45,6 +47,8 @@ const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Acc
 const optionalText = (description: string) => z.string().optional().describe(description);
 const header = (description: string) => ({ description, schema: { type: 'string' } });
 
+const REQUEST_ID = { 'X-Request-Id': header("The request's id, which the server's log has as `request_id`") };
+
 /** The parts of a JSON Schema that are touched up after it has been generated. */
 interface Schema {
   type?: string | string[];
@@ -73,6 +77,8 @@ function generate(table: Record<string, Route[]>): object {
   const generated = api.getOpenAPI31Document({
     openapi: '3.1.0',
     info: { title: 'Midturn', version: version(), description: INTRODUCTION },
+    // Paths are relative to this document, so that they hold under any prefix.
+    servers: [{ url: '.' }],
     tags: Object.entries(TAGS).map(([name, description]) => ({ name, description })),
   });
 
@@ -144,10 +150,11 @@ function describeBody(schema: NonNullable<Route['body']>, { takesText }: Route) 
 }
 
 function describeSuccesses(route: Route): RouteConfig['responses'] {
-  const headers = isIdempotent(route) && { 'Idempotent-Replayed': header('`true` if the request was a repeat') };
+  const replayed = isIdempotent(route) && { 'Idempotent-Replayed': header('`true` if the request was a repeat') };
+  const headers = { ...REQUEST_ID, ...replayed };
   const entries = Object.entries(route.responses).map(([status, payloads]) => {
     const content = payloads !== 'none' && Object.assign({}, ...[payloads].flat().map(contentOf));
-    return [status, { description: SUCCESS[status], ...(headers && { headers }), ...(content && { content }) }];
+    return [status, { description: SUCCESS[status], headers, ...(content && { content }) }];
   });
   return Object.fromEntries(entries);
 }
@@ -184,7 +191,7 @@ function describeProblems(route: Route): RouteConfig['responses'] {
     const alike = codes.filter((other) => STATUS_OF[other] === status);
     const response = {
       description: alike.map((other) => `\`${other}\``).join(', '),
-      ...(hasRetryAfter(status) && { headers: { 'Retry-After': header('Seconds to wait') } }),
+      headers: { ...REQUEST_ID, ...(hasRetryAfter(status) && { 'Retry-After': header('Seconds to wait') }) },
       content: { 'application/problem+json': { schema: Problem } },
     };
     return [status, response];

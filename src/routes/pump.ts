@@ -1,4 +1,4 @@
-import type { ServerResponse } from 'node:http';
+import type { Writable } from 'node:stream';
 import type { Settings } from '../config.ts';
 import type { Feed, Format, Frame } from '../protocol/frame.ts';
 
@@ -7,18 +7,18 @@ export const FORMATS = {
   ndjson: { type: 'application/x-ndjson', heartbeat: '\n' },
 };
 
-/** Moves frames from a feed to a socket, and only as fast as the socket drains. A stalled viewer costs a cursor. */
+/** Moves frames from a feed to a response, and only as fast as that drains. A stalled viewer costs a cursor. */
 export class Pump {
   readonly #feed: Feed;
   readonly #format: Format;
-  readonly #out: ServerResponse;
+  readonly #out: Writable;
   /** Set while the store is being read, or other work is being given its turn. */
   #reading = false;
   #lastDrain = Date.now();
   /** Gives the text that ends the stream. */
   ending = (): string => '';
 
-  constructor(feed: Feed, format: Format, out: ServerResponse, { heartbeatMs, stallTimeoutMs }: Settings) {
+  constructor(feed: Feed, format: Format, out: Writable, { heartbeatMs, stallTimeoutMs }: Settings) {
     this.#feed = feed;
     this.#format = format;
     this.#out = out;

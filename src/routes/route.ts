@@ -1,13 +1,13 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context } from 'hono';
 import type * as z from 'zod';
 import type { Agent, Changed, Command, RequestKey } from '../agent/agent.ts';
 import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
-import type { Logger } from '../log.ts';
+import type { Logger, TurnRequests } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';
+import type { Connection } from './connection.ts';
 
 /** What routes work with. */
 export interface Services {
@@ -16,6 +16,7 @@ export interface Services {
   metrics: Metrics;
   settings: Settings;
   log: Logger;
+  turnRequests: TurnRequests;
 }
 
 /**
@@ -37,8 +38,9 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
   body: Body;
   /** Undefined on a public route. */
   bearer: Bearer | undefined;
-  incoming: IncomingMessage;
-  outgoing: ServerResponse;
+  /** To be logged as `request_id`. */
+  requestId: string;
+  connection: Connection;
   context: Context;
   /** Makes a change, once for each `Idempotency-Key`, and gives what it changed. */
   once(change: (key: RequestKey | undefined) => Promise<Changed>): Promise<Changed>;

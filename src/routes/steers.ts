@@ -12,6 +12,13 @@ async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, sta
   return json(await agent.owner.steer(params.id, steerId), query.wait ? 200 : status);
 }
 
+/** A steer to an idle session makes a turn, whose log lines then carry this request's id. */
+function logAccepted({ params, requestId, log, turnRequests }: Call<'id'>, id: string, steer: Steer | undefined): void {
+  if (steer?.promoted_turn_id) turnRequests.add(steer.promoted_turn_id, requestId);
+  const turn_id = steer?.promoted_turn_id ?? steer?.turn_id;
+  log.info({ request_id: requestId, session_id: params.id, turn_id, steer_id: id }, 'steer accepted');
+}
+
 const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command) =>
   json(await agent.owner.steer(params.id, await send(command)));
 
@@ -28,6 +35,7 @@ export const steerRoutes = [
     async handle(call) {
       const command = { type: 'steer', ...call.body, sender_id: senderOf(call.bearer, call.body.sender_id) } as const;
       const { id, steer } = await call.once((key) => call.agent.owner.send(call.params.id, command, key));
+      logAccepted(call, id, steer);
       return steer && !call.query.wait ? json(steer, 202) : answerWithSteer(call, id, 202);
     },
   }),

@@ -15,6 +15,14 @@ async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, statu
   return json(await agent.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
+/** The log line leads from the request to its turn even if another node, or a later process, runs that. */
+async function addTurn({ params, requestId, send, log, turnRequests }: Call<'id'>, command: Command): Promise<string> {
+  const turnId = await send(command);
+  turnRequests.add(turnId, requestId);
+  log.info({ request_id: requestId, session_id: params.id, turn_id: turnId }, 'turn accepted');
+  return turnId;
+}
+
 const changeTurn = async ({ params, agent, send }: Call<'id'>, command: Command) =>
   json(await agent.read.turn(params.id, await send(command)));
 
@@ -40,15 +48,15 @@ export const turnRoutes = [
     responses: { 200: [Turn, 'events'], 202: Turn },
     refusals: ['session_busy', 'too_many_pending', 'budget_exhausted'],
     async handle(call) {
-      const { params, query, body, bearer, incoming, agent } = call;
+      const { params, query, body, bearer, context, agent } = call;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
         throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
-      const turnId = await call.send({ type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
+      const turnId = await addTurn(call, { type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
       const streams =
-        query.stream ?? (query.format !== undefined || incoming.headers.accept?.includes('text/event-stream'));
+        query.stream ?? (query.format !== undefined || context.req.header('accept')?.includes('text/event-stream'));
       if (!streams) return answerWithTurn(call, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
-      const seen = incoming.headers['idempotency-key'] && lastEventId(incoming);
+      const seen = context.req.header('idempotency-key') && lastEventId(context);
       return stream(call, await agent.owner.follow(params.id, { turnId, after: seen || undefined }));
     },
   }),
@@ -95,6 +103,6 @@ export const turnRoutes = [
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
     refusals: ['too_many_pending', 'budget_exhausted'],
-    handle: async (call) => answerWithTurn(call, await call.send({ type: 'compact' }), 202),
+    handle: async (call) => answerWithTurn(call, await addTurn(call, { type: 'compact' }), 202),
   }),
 ];

@@ -4,7 +4,7 @@ import type { Call } from './route.ts';
 
 /** Delays an answer for `?wait=true`: until `settled` resolves, time is up, the client leaves or its token ends. */
 export async function waitIfAsked(
-  { query, outgoing, tokens, bearer }: Call<never, WaitQuery>,
+  { query, context, tokens, bearer }: Call<never, WaitQuery>,
   settled: (signal: AbortSignal) => Promise<unknown>,
 ): Promise<void> {
   if (!query.wait) return;
@@ -16,13 +16,14 @@ export async function waitIfAsked(
     tokens.onInvalid(bearer, () =>
       waiting.abort(new Refusal('unauthorized', 'The token expired or was revoked. Get a new one.')),
     );
-  outgoing.once('close', stop);
+  const hangUp = context.req.raw.signal;
+  hangUp.addEventListener('abort', stop);
   try {
-    if (!outgoing.destroyed) await settled(waiting.signal);
+    if (!hangUp.aborted) await settled(waiting.signal);
   } finally {
     clearTimeout(timer);
     release?.();
-    outgoing.off('close', stop);
+    hangUp.removeEventListener('abort', stop);
   }
   if (waiting.signal.reason instanceof Refusal) throw waiting.signal.reason;
 }

@@ -46,7 +46,7 @@ export class Contract {
     const promised = responses[response.status];
     expect(type ? promised?.content?.[type] : promised, `${what} is undocumented`).toBeDefined();
     this.seen.add(what);
-    for (const name of ['Idempotent-Replayed', 'Retry-After']) {
+    for (const name of ['Idempotent-Replayed', 'Retry-After', 'X-Request-Id']) {
       if (response.headers.has(name)) expect(promised.headers, what).toHaveProperty(name);
     }
     if (!/[/+]json/.test(type)) return;

@@ -22,7 +22,14 @@ test("a listed origin's preflight needs no token, and allows every method and he
   expect([answer.status, allowed(answer)]).toEqual([204, origin]);
   expect(answer.headers.get('access-control-allow-methods')).toBe('GET,POST,PUT,PATCH,DELETE');
   expect(answer.headers.get('access-control-allow-headers').split(',')).toEqual(
-    expect.arrayContaining(['Authorization', 'Content-Type', 'Idempotency-Key', 'Last-Event-ID']),
+    expect.arrayContaining([
+      'Authorization',
+      'Content-Type',
+      'Idempotency-Key',
+      'Last-Event-ID',
+      'X-Request-Id',
+      'traceparent',
+    ]),
   );
 });
 
@@ -40,7 +47,7 @@ test('a listed origin can read answers, problems and streams', async () => {
   for (const { headers } of answers) {
     expect(Object.fromEntries(headers)).toMatchObject({
       'access-control-allow-origin': origin,
-      'access-control-expose-headers': 'Idempotent-Replayed,Retry-After',
+      'access-control-expose-headers': 'Idempotent-Replayed,Retry-After,X-Request-Id',
       vary: 'Origin',
     });
   }

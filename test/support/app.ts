@@ -25,6 +25,11 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
+export function cleanEnvironment(): void {
+  for (const name of Object.keys(process.env))
+    if (/^(ANTHROPIC|MIDTURN|OPENAI)_|_proxy$/i.test(name)) delete process.env[name];
+}
+
 export class App {
   url = '';
   token = canary('operator-');
@@ -41,6 +46,8 @@ export class App {
   log = '';
   /** Set when the tests run on PostgreSQL. */
   databaseUrl?: string;
+  /** How requests reach the server. */
+  send = (url: string, init: RequestInit): Promise<Response> => fetch(url, init);
   #isKilled = false;
   #options: Record<string, unknown> = {};
   #server?: { close(): Promise<void> };
@@ -59,8 +66,7 @@ export class App {
 
   /** Starts the server in this process. The options of `createServer`, and `wrapStore`, are added to earlier starts'. */
   async listen(options = {}): Promise<this> {
-    for (const name of Object.keys(process.env))
-      if (/^(ANTHROPIC|MIDTURN|OPENAI)_|_proxy$/i.test(name)) delete process.env[name];
+    cleanEnvironment();
     const { createServer } = await import('../../src/index.ts');
     const { startServer } = await import('../../src/server.ts');
     const { tools = [], wrapStore, ...given } = Object.assign(this.#options, options);
@@ -177,7 +183,7 @@ export class App {
   /** A string or bytes are sent as they are, and any other body as JSON. */
   fetch(method: string, route: string, body?: unknown, { headers, token = this.token, signal }: CallOptions = {}) {
     const asItIs = body === undefined || typeof body === 'string' || body instanceof Uint8Array;
-    return fetch(this.url + route, {
+    return this.send(this.url + route, {
       method,
       signal,
       body: asItIs ? body : JSON.stringify(body),
