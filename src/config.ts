@@ -87,11 +87,14 @@ const Settings = z.strictObject({
   heartbeatMs: whole(1, MAX_DELAY_MS).default(15_000).describe('Time between comments on an event stream'),
   stallTimeoutMs: whole(1, MAX_DELAY_MS)
     .default(120_000)
-    .describe('Time after which a viewer that reads nothing is cut off'),
+    .describe('Time after which a stalled viewer or file transfer is cut off'),
   idleEvictMs: whole(1, MAX_DELAY_MS).default(60_000).describe('Time after which an idle session leaves memory'),
   maxBodyBytes: whole(1, 256 * 2 ** 20)
     .default(32 * 2 ** 20)
     .describe('Largest request body'),
+  maxFileBytes: whole(0)
+    .default(2 ** 30)
+    .describe('Largest file that can be uploaded'),
   maxJsonDepth: whole(4, 1000).default(64).describe('Deepest nesting in a request body'),
   maxSteerCharacters: whole(1).default(100_000).describe('Longest steer text'),
   maxPromptTokens: whole(1).optional().describe("Largest prompt; by default the model's window"),

@@ -30,9 +30,12 @@ test('protocol imports nothing of ours outside itself', () => {
   expect(violations(/^protocol\//, /^(?!protocol\/)/)).toEqual([]);
 });
 
-test.each(['providers', 'tools', 'plugins', 'auth', 'content', 'db'])('%s knows neither agent nor routes', (leaf) => {
-  expect(violations(new RegExp(`^${leaf}/`), /^(agent|routes)\//)).toEqual([]);
-});
+test.each(['providers', 'tools', 'files', 'plugins', 'auth', 'content', 'db'])(
+  '%s knows neither agent nor routes',
+  (leaf) => {
+    expect(violations(new RegExp(`^${leaf}/`), /^(agent|routes)\//)).toEqual([]);
+  },
+);
 
 test('agent knows no routes', () => {
   expect(violations(/^agent\//, /^routes\//)).toEqual([]);

@@ -5,7 +5,7 @@ import { SessionStatus } from './sessions.ts';
 
 export const BAD_CURSOR = 'pass the next_cursor of the page before';
 
-const flag = z.stringbool('use true or false').optional();
+export const flag = z.stringbool('use true or false').optional();
 
 const cursor = (shape: RegExp) => z.string().regex(shape, BAD_CURSOR).optional();
 

@@ -7,6 +7,7 @@ import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from 
 import { authorise, ownerOf } from './auth.ts';
 import { readBody } from './body.ts';
 import { type Connection, SHUT_DOWN } from './connection.ts';
+import { FILE_HEADERS } from './download.ts';
 import { requestIdOf } from './request-id.ts';
 import { requestKey } from './request-key.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
@@ -66,8 +67,9 @@ const allowOrigins = (origins: string[]) =>
       'X-Request-Id',
       'traceparent',
       'tracestate',
+      ...FILE_HEADERS.asked,
     ],
-    exposeHeaders: ['Idempotent-Replayed', 'Retry-After', 'X-Request-Id'],
+    exposeHeaders: ['Idempotent-Replayed', 'Retry-After', 'X-Request-Id', ...FILE_HEADERS.answered],
     maxAge: 7200,
   });
 

@@ -34,7 +34,8 @@ export async function listen(
   { host, port }: Settings,
 ): Promise<{ url: string; stop(): Promise<void> }> {
   // A proxy keeps idle connections for a minute or so, and must be the one to close them.
-  const server = http.createServer({ keepAliveTimeout: 75_000 }, listener);
+  // Node would cut a request's body after five minutes, which is too soon for a large file.
+  const server = http.createServer({ keepAliveTimeout: 75_000, requestTimeout: 3_600_000 }, listener);
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   try {

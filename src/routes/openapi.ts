@@ -23,6 +23,7 @@ const TAGS: Record<string, string> = {
   Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
   'Tool calls': 'What the model has asked for. A call may wait for an approval, or for the client to run it.',
   Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
+  Files: "The files in a session's workdir. A `file_path` may hold slashes, and no link is ever followed.",
   Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
   Operations: 'For load balancers, Prometheus and code generators.',
@@ -42,7 +43,16 @@ const WHO: Record<Access, string> = {
   sessions: "Needs the operator's token, or an owner's with the scope `sessions`.",
 };
 
-const SUCCESS: Record<string, string> = { 200: 'Done', 201: 'Created', 202: 'Accepted', 204: 'Done' };
+const SUCCESS: Record<string, string> = {
+  200: 'Done',
+  201: 'Created',
+  202: 'Accepted',
+  204: 'Done',
+  206: 'The range',
+  304: 'Not modified',
+};
+
+const BYTES = { 'application/octet-stream': { schema: { type: 'string', format: 'binary' } } } as const;
 
 const optionalText = (description: string) => z.string().optional().describe(description);
 const header = (description: string) => ({ description, schema: { type: 'string' } });
@@ -102,13 +112,15 @@ function allowNulls({ properties = {}, required = [] }: Schema): void {
 const isIdempotent = ({ method, isSecret }: Route) => method === 'POST' && !isSecret;
 
 function describeRoute(route: Route, tag: string): RouteConfig {
-  const { method, path, body, query, access } = route;
+  const { method, body, query, access } = route;
+  const path = route.path.replace(/{.*}/, '');
   const names = [...path.matchAll(/:(\w+)/g)].map(([, name]) => name);
   const headers = {
     ...(isIdempotent(route) && {
       'Idempotency-Key': optionalText('A repeat within 24 hours does nothing new, and returns the same resource'),
     }),
     ...(query?.shape.after && { 'Last-Event-ID': optionalText('The id of the last event seen') }),
+    ...Object.fromEntries(Object.entries(route.headers ?? {}).map(([name, meaning]) => [name, optionalText(meaning)])),
   };
   return {
     method: method.toLowerCase() as RouteConfig['method'],
@@ -122,7 +134,7 @@ function describeRoute(route: Route, tag: string): RouteConfig {
       params: z.object(Object.fromEntries(names.map((name) => [name, z.string()]))),
       query: query?.extend(asMeant(query.shape)),
       headers: z.object(headers),
-      body: body && describeBody(body, route),
+      body: route.takesBytes ? { content: BYTES } : body && describeBody(body, route),
     },
     responses: { ...describeSuccesses(route), ...describeProblems(route) },
   };
@@ -160,6 +172,7 @@ function describeSuccesses(route: Route): RouteConfig['responses'] {
 }
 
 function contentOf(payload: Payload): object {
+  if (payload === 'application/octet-stream') return BYTES;
   if (payload === 'events')
     return { 'text/event-stream': { schema: Event }, 'application/x-ndjson': { schema: Event } };
   return typeof payload === 'string'

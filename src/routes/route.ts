@@ -27,9 +27,11 @@ export type Access = 'public' | 'any' | 'overview' | 'server' | Scope | 'operato
 
 type ParamsOf<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
   ? Name | ParamsOf<Rest>
-  : Path extends `${string}:${infer Name}`
+  : Path extends `${string}:${infer Name}{${string}}`
     ? Name
-    : never;
+    : Path extends `${string}:${infer Name}`
+      ? Name
+      : never;
 
 /** A request that has been authorised and validated. */
 export interface Call<Params extends string = string, Query = unknown, Body = unknown> extends Services {
@@ -48,8 +50,8 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
   send(command: Command): Promise<string>;
 }
 
-/** What a status carries: JSON of a schema, events, nothing, or text of a media type. */
-export type Payload = z.ZodType | 'events' | 'none' | 'text/plain' | 'text/html';
+/** What a status carries: JSON of a schema, events, nothing, or content of a media type. */
+export type Payload = z.ZodType | 'events' | 'none' | 'text/plain' | 'text/html' | 'application/octet-stream';
 
 /** One description serves the router, the access check, validation and the OpenAPI document. */
 export interface Route<Path extends string = string, Query = unknown, Body = unknown> {
@@ -63,6 +65,10 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   body?: z.ZodType<Body> & { shape: z.ZodRawShape };
   /** The body may also be plain text or a form. */
   takesText?: boolean;
+  /** The body is any bytes, which the handler reads from the request itself. */
+  takesBytes?: boolean;
+  /** The request headers that the handler reads, and what each means. */
+  headers?: Record<string, string>;
   /** A null in the body clears its field, where elsewhere it means that the field is absent. */
   clearsOnNull?: boolean;
   /** A scoped token may come as `?token=`, since EventSource cannot set a header. */

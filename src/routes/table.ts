@@ -1,5 +1,6 @@
 import { callRoutes } from './calls.ts';
 import { eventRoutes } from './events.ts';
+import { fileRoutes } from './files.ts';
 import { jobRoutes } from './jobs.ts';
 import { operationRoutes } from './operations.ts';
 import { pageRoutes } from './pages.ts';
@@ -16,6 +17,7 @@ export const ROUTES: Record<string, Route[]> = {
   Steers: steerRoutes,
   'Tool calls': callRoutes,
   Jobs: jobRoutes,
+  Files: fileRoutes,
   Events: eventRoutes,
   Tokens: tokenRoutes,
   Operations: operationRoutes(() => ROUTES),

@@ -1,6 +1,7 @@
 import { constants, existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { UPLOADS } from '../files/paths.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folders.ts';
 import { isStillReal } from './visible.ts';
@@ -33,6 +34,7 @@ export function checkWorkdir(workdir: string): void {
 /** Links are copied as links, so that nothing outside is read. Pipes and sockets cannot be copied, and are left. */
 export async function copyWorkspace(from: string, to: string): Promise<void> {
   const filter = async (file: string) => {
+    if (path.basename(file) === UPLOADS) return false;
     const stats = await fs.lstat(file).catch(() => undefined);
     return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
   };

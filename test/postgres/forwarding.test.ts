@@ -37,6 +37,18 @@ describe('a node that is not the owner', () => {
     expect([prompt, first, edited, retracted, context].filter((text) => postgres.log.includes(text))).toEqual([prompt]);
   });
 
+  test('reads and writes files itself, even while the owner is frozen', async () => {
+    const { owner, session, via } = await pair({}, { MIDTURN_LEASE_MS: '3600000' });
+    const { finish } = await session.busy();
+    owner.child.kill('SIGSTOP');
+    const { headers } = await via.call('PUT', '/files/a', 'shared');
+    expect(await via.list('/files')).toMatchObject([{ path: 'a' }]);
+    owner.child.kill('SIGCONT');
+    const answer = await session.call('GET', '/files/a');
+    expect([answer.text, answer.headers.get('etag')]).toEqual(['shared', headers.get('etag')]);
+    await finish();
+  });
+
   test('streams a queued turn, and ends the stream with it', async () => {
     const { other, session, model } = await pair();
     const { release } = await session.busy();

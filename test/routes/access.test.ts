@@ -4,7 +4,7 @@ import { start } from '../support/harness.ts';
 
 // Who may call what is written out here, and not read from the routes: a new route fails until it is given a rule.
 
-const SCOPED = ['read', 'steer', 'turns', 'approve', 'all scopes'];
+const SCOPED = ['read', 'steer', 'turns', 'approve', 'files', 'all scopes'];
 const INVALID = ['no token', 'a wrong token', 'an expired token', 'a revoked token'];
 const STRANGER = "another session's token";
 const [OWNER, OTHER_OWNER] = ["the owner's token", "another owner's token"];
@@ -63,6 +63,10 @@ const RULES = {
   'DELETE /sessions/:id/jobs/:job_id': scope('steer'),
   'GET /sessions/:id/tool_calls': READERS,
   'GET /sessions/:id/tool_calls/:call_id': READERS,
+  'GET /sessions/:id/files': scope('files'),
+  'GET /sessions/:id/files/:file_path': scope('files'),
+  'PUT /sessions/:id/files/:file_path': scope('files'),
+  'DELETE /sessions/:id/files/:file_path': scope('files'),
   'POST /sessions/:id/tool_calls/:call_id/approval': scope('approve'),
   'POST /sessions/:id/tool_calls/:call_id/result': scope('approve'),
 };
@@ -73,7 +77,7 @@ async function setUp() {
   const app = await start({ sandbox: 'off' });
   const [session, other] = [await app.session({ owner: 'acme' }), await app.session()];
   const mint = (scopes, more = {}, owner = session) => owner.ok('POST', '/tokens', { scopes, ...more }, 201);
-  const all = ['steer', 'turns', 'approve'];
+  const all = ['steer', 'turns', 'approve', 'files'];
   const [expired, revoked] = [await mint(all, { ttl_seconds: 0.0001 }), await mint(all)];
   await session.ok('DELETE', `/tokens/${revoked.id}`, undefined, 204);
   const tokens = {
@@ -121,7 +125,7 @@ const inSafeOrder = (routes: string[]) => [
 describe('access', () => {
   test('has a rule for every route, and no other', () => {
     const routes = Object.values(ROUTES).flatMap((group) => group.map(({ method, path }) => `${method} ${path}`));
-    expect(routes.sort()).toEqual(Object.keys(RULES).sort());
+    expect(routes.map((route) => route.replace(/{.*}/, '')).sort()).toEqual(Object.keys(RULES).sort());
   });
 
   test('follows the rules, for every route and every kind of token', async () => {

@@ -29,6 +29,8 @@ test("a listed origin's preflight needs no token, and allows every method and he
       'Last-Event-ID',
       'X-Request-Id',
       'traceparent',
+      'Range',
+      'If-Range',
     ]),
   );
 });
@@ -47,7 +49,8 @@ test('a listed origin can read answers, problems and streams', async () => {
   for (const { headers } of answers) {
     expect(Object.fromEntries(headers)).toMatchObject({
       'access-control-allow-origin': origin,
-      'access-control-expose-headers': 'Idempotent-Replayed,Retry-After,X-Request-Id',
+      'access-control-expose-headers':
+        'Idempotent-Replayed,Retry-After,X-Request-Id,Accept-Ranges,Content-Disposition,Content-Range,ETag',
       vary: 'Origin',
     });
   }

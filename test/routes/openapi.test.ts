@@ -89,6 +89,14 @@ async function endTurnsOtherwise(app, session) {
   await session.ok('POST', '/compact?wait=true');
 }
 
+async function moveFiles(_app, session) {
+  for (const _ of ['makes', 'replaces']) await session.call('PUT', '/files/in%2Fa', 'text');
+  for (const headers of [{}, { range: 'bytes=1-' }, { 'if-none-match': '*' }])
+    await session.call('GET', '/files/in%2Fa', undefined, { headers });
+  await session.get('/files?recursive=true');
+  for (const file of ['in', 'in%2Fa']) await session.call('DELETE', `/files/${file}`);
+}
+
 async function useTheRest(app, session) {
   app.model.script({ stop: 'refusal', explanation: 'No.' });
   await session.run();
@@ -134,7 +142,8 @@ describe('the OpenAPI document', () => {
     const session = await app.session({ client_tools: [LOOKUP], approval: ['read'], effort: 'low' });
     const live = await session.events();
     lines.push(await app.fetch('GET', `${session.path}/events?format=ndjson`));
-    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise, useTheRest]) await tour(app, session);
+    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise, moveFiles, useTheRest])
+      await tour(app, session);
     lines.push(await app.fetch('POST', `${session.path}/turns?format=ndjson`, { text: 'go' }));
     const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
     await ofTurn.ended;
@@ -177,7 +186,12 @@ describe('the OpenAPI document', () => {
   });
 
   test('lists the refusals of every operation, and each of them happens', async () => {
-    const { app, contract } = await checked({ maxBodyBytes: 200, maxQueuedTurns: 0, maxPendingSteerBytes: 10 });
+    const { app, contract } = await checked({
+      maxBodyBytes: 200,
+      maxFileBytes: 200,
+      maxQueuedTurns: 0,
+      maxPendingSteerBytes: 10,
+    });
     const session = await app.session();
     const { token } = await session.ok('POST', '/tokens', { scopes: [] }, 201);
     for (const { method, path, requestBody } of contract.operations) {
@@ -189,6 +203,9 @@ describe('the OpenAPI document', () => {
       if (large) await app.call(method, at('ses_none').split('?')[0], large);
     }
     await app.call('DELETE', '/tokens/missing');
+    for (const method of ['GET', 'PUT', 'DELETE']) await session.call(method, '/files/%00');
+    session.write('empty', '');
+    await session.call('GET', '/files/empty', undefined, { headers: { range: 'bytes=1-' } });
     await session.busy();
     await session.call('PATCH', `/steers/${(await session.steer('short')).id}`, { text: 'much too long' });
     for (const route of ['/turns', '/steer']) await session.post(route, { text: 'much too long' });
@@ -209,7 +226,8 @@ describe('the OpenAPI document', () => {
     const given = { text: 'go', approved: true, scopes: [] };
     let fields = 0;
     for (const { method, path, requestBody } of contract.operations.filter((operation) => operation.requestBody)) {
-      const { schema } = requestBody.content['application/json'];
+      const { schema } = requestBody.content['application/json'] ?? {};
+      if (!schema) continue;
       const { properties } = contract.document.components.schemas[schema.$ref?.split('/').at(-1)] ?? schema;
       const least = Object.fromEntries(Object.entries(given).filter(([name]) => name in properties));
       for (const name of Object.keys(properties)) {
