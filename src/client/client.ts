@@ -1,5 +1,6 @@
 // This runs in browsers too. It takes only types from the protocol, so it loads no server code and no zod.
 import type { Input, Message } from '../protocol/content.ts';
+import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
 import type { Job, JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
@@ -11,11 +12,13 @@ import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.t
 import { backoff, delay } from './backoff.ts';
 import { isTransient, MidturnError } from './error.ts';
 import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
+import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress } from './files.ts';
 import { baseOf, type Call, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 import { UNSETTLED } from './steers.ts';
 
 export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
+export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
@@ -207,6 +210,26 @@ export class Midturn {
     return this.#withdraw<JobWithOutput>(['sessions', sessionId, 'jobs', jobId], 'killed', options);
   }
 
+  listFiles(sessionId: string, options?: Partial<FilesQuery> & RequestOptions): Promise<Page<FileEntry>> {
+    return this.#get(['sessions', sessionId, 'files'], options);
+  }
+
+  /** Writes a file in the workdir, whole or not at all. A stream is sent once, and other content again after a failure. */
+  async putFile(sessionId: string, path: string, content: FileContent, options?: RequestOptions): Promise<FileEntry> {
+    const call: Call = { method: 'PUT', path: fileAddress(sessionId, path), bytes: await bytesOf(content), ...options };
+    return call.bytes instanceof Blob ? this.#retry(call) : this.#once(call);
+  }
+
+  /** Resolves once the file begins to come. Read the answer's `body`, `blob()` or `text()`, or cancel its `body`. */
+  async getFile(sessionId: string, path: string, options: DownloadOptions = {}): Promise<Response> {
+    return this.#repeat(() => download(this.#endpoint, fileAddress(sessionId, path), options), options.signal);
+  }
+
+  /** Deletes a file, a link or an empty folder. */
+  async deleteFile(sessionId: string, path: string, options?: RequestOptions): Promise<void> {
+    await this.#delete(fileAddress(sessionId, path), options);
+  }
+
   createSessionToken(sessionId: string, grant: CreateSessionToken, options?: RequestOptions): Promise<Token> {
     return this.#once({ method: 'POST', path: ['sessions', sessionId, 'tokens'], body: grant, ...options });
   }
@@ -320,15 +343,23 @@ export class Midturn {
   }
 
   /** With no key, a repeat is refused when only the first answer was lost. `ifRepeatRefused` tells whether it was. */
-  async #retry<T>(call: Call, ifRepeatRefused?: (refusal: MidturnError) => Promise<T>): Promise<T> {
+  #retry<T>(call: Call, ifRepeatRefused?: (refusal: MidturnError) => Promise<T>): Promise<T> {
+    return this.#repeat(() => this.#once(call), call.signal, ifRepeatRefused);
+  }
+
+  async #repeat<T>(
+    attempt: () => Promise<T>,
+    signal?: AbortSignal,
+    ifRepeatRefused?: (refusal: MidturnError) => Promise<T>,
+  ): Promise<T> {
     for (let failures = 0; ; failures++) {
       try {
-        return await this.#once(call);
+        return await attempt();
       } catch (error) {
         const isRefusal = error instanceof MidturnError && !isTransient(error);
         if (isRefusal && failures > 0 && ifRepeatRefused) return ifRepeatRefused(error);
         if (!isTransient(error) || failures >= this.#retries) throw error;
-        await delay(backoff(failures, error.retryAfterMs), call.signal);
+        await delay(backoff(failures, error.retryAfterMs), signal);
       }
     }
   }

@@ -10,11 +10,14 @@ export interface Endpoint {
 }
 
 export interface Call {
-  method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** The path's segments, unescaped. */
   path: string[];
   query?: Record<string, string | number | boolean | undefined>;
   body?: object;
+  /** A body that is sent as it is, in place of JSON. */
+  bytes?: Blob | ReadableStream<Uint8Array>;
+  headers?: Record<string, string | undefined>;
   /** `text/event-stream` for a stream. */
   accept?: string;
   idempotencyKey?: string;
@@ -25,23 +28,48 @@ export interface Call {
 const STREAM_SILENCE_MS = 25_000;
 const REQUEST_SILENCE_MS = 60_000;
 /** An upload shows no progress, so it is given the time that it takes at 20 KB/s. */
-const UPLOAD_CHARACTERS_PER_MS = 20;
+const UPLOAD_BYTES_PER_MS = 20;
+/** The server waits no longer for a body. */
+const LONGEST_UPLOAD_MS = 3_600_000;
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 
 export const EVENT_STREAM = 'text/event-stream';
+
+/** An answer whose headers are in. */
+interface Answer {
+  response: Response;
+  /** The next piece of the body, or undefined at its end. */
+  read(): Promise<Uint8Array | undefined>;
+  close(): void;
+}
 
 /**
  * Makes one attempt at a call, and yields the answer's text as it comes, starting with an empty piece once the
  * headers are in. It throws a `MidturnError`, or the signal's reason. However it ends, it lets go of the connection.
  */
 export async function* exchange(endpoint: Endpoint, call: Call): AsyncGenerator<string, void> {
+  const { read, close } = await connect(endpoint, call);
+  try {
+    yield '';
+    const decoder = new TextDecoder();
+    for (let piece = await read(); piece; piece = await read()) yield decoder.decode(piece, { stream: true });
+  } finally {
+    close();
+  }
+}
+
+/** Makes one attempt at a call, as far as the headers of a successful answer. The caller closes it. */
+export async function connect(endpoint: Endpoint, call: Call): Promise<Answer> {
   call.signal?.throwIfAborted();
   const url = addressOf(endpoint, call);
-  const init = { method: call.method, headers: headersOf(endpoint, call), body: JSON.stringify(call.body) };
+  const { uploadMs, ...body } = bodyOf(call);
+  const init = { method: call.method, headers: headersOf(endpoint, call), ...body };
   const silenceMs = call.accept === EVENT_STREAM ? STREAM_SILENCE_MS : REQUEST_SILENCE_MS;
-  const uploadMs = call.body ? init.body.length / UPLOAD_CHARACTERS_PER_MS : 0;
   const connection = new AbortController();
-  const hangUp = () => connection.abort();
+  const close = () => {
+    call.signal?.removeEventListener('abort', close);
+    connection.abort();
+  };
 
   // The clock runs only while the network is awaited, so a slow reader is never taken for a dead connection.
   async function within<T>(ms: number, work: () => Promise<T>): Promise<T> {
@@ -56,28 +84,38 @@ export async function* exchange(endpoint: Endpoint, call: Call): AsyncGenerator<
     }
   }
 
-  call.signal?.addEventListener('abort', hangUp);
+  call.signal?.addEventListener('abort', close);
   try {
     const response = await within(silenceMs + uploadMs, () =>
       endpoint.fetch(url, { ...init, signal: connection.signal }),
     );
-    if (!response.ok) throw refusalOf(endpoint, response, await within(silenceMs, () => response.text()));
-    if (call.accept && !response.headers.get('content-type')?.startsWith(call.accept)) {
-      throw unexpected(endpoint, response.status);
-    }
-    yield '';
+    const isUnchanged = response.status === 304 && call.headers?.['if-none-match'];
+    if (!isUnchanged) await refuseUnlessAsked(endpoint, call, response, () => within(silenceMs, () => response.text()));
     // A reader, because not every browser can iterate over a stream.
     const reader = response.body?.getReader();
-    const decoder = new TextDecoder();
-    while (reader) {
-      const { done, value } = await within(silenceMs, () => reader.read());
-      if (done) return;
-      yield decoder.decode(value, { stream: true });
-    }
-  } finally {
-    call.signal?.removeEventListener('abort', hangUp);
-    hangUp();
+    return { response, read: async () => reader && (await within(silenceMs, () => reader.read())).value, close };
+  } catch (error) {
+    close();
+    throw error;
   }
+}
+
+async function refuseUnlessAsked(endpoint: Endpoint, call: Call, response: Response, text: () => Promise<string>) {
+  if (!response.ok) throw refusalOf(endpoint, response, await text());
+  if (call.accept && !response.headers.get('content-type')?.startsWith(call.accept)) {
+    throw unexpected(endpoint, response.status);
+  }
+}
+
+/** What `fetch` needs to send a call's body, and how long that may take. */
+function bodyOf({ body, bytes }: Call) {
+  if (!bytes) {
+    const json = JSON.stringify(body);
+    return { body: json, uploadMs: body ? json.length / UPLOAD_BYTES_PER_MS : 0 };
+  }
+  const uploadMs = Math.min('size' in bytes ? bytes.size / UPLOAD_BYTES_PER_MS : LONGEST_UPLOAD_MS, LONGEST_UPLOAD_MS);
+  // Unless redirects are ruled out, Node's fetch keeps all that it has sent in memory, in case it has to send it again.
+  return { body: bytes, duplex: 'half', redirect: 'error', window: null, uploadMs } as const;
 }
 
 /** `crypto.randomUUID` is missing from pages served over plain HTTP; `getRandomValues` is not. */
@@ -108,7 +146,7 @@ function addressOf({ url }: Endpoint, { path, query = {} }: Call): string {
   return [`${url}/${segments.join('/')}`, String(search)].filter(Boolean).join('?');
 }
 
-function headersOf({ token }: Endpoint, { body, accept, idempotencyKey }: Call): Headers {
+function headersOf({ token }: Endpoint, { body, accept, idempotencyKey, headers: more = {} }: Call): Headers {
   // Checked here because the error from `Headers` would quote the token.
   if (!/^[!-~]*$/.test(token)) {
     throw new MidturnError(
@@ -120,6 +158,7 @@ function headersOf({ token }: Endpoint, { body, accept, idempotencyKey }: Call):
   if (body) headers.set('content-type', 'application/json');
   if (accept) headers.set('accept', accept);
   if (idempotencyKey) headers.set('idempotency-key', idempotencyKey);
+  for (const [name, value] of Object.entries(more)) if (value) headers.set(name, value);
   return headers;
 }
 
