@@ -13,6 +13,7 @@ const PROGRAMS = { midturn: [here('../dist/cli.js'), ['serve']], relay: [here('r
 
 export class Server {
   dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-bench-'));
+  headers = { authorization: `Bearer ${TOKEN}` };
 
   constructor(program, model, settings = {}) {
     Object.assign(this, { program, model, settings });
@@ -53,7 +54,7 @@ export class Server {
 
   /** Resolves when the headers have come. */
   async open(route, body) {
-    const options = { agent: this.agent, method: body ? 'POST' : 'GET', headers: { authorization: `Bearer ${TOKEN}` } };
+    const options = { agent: this.agent, method: body ? 'POST' : 'GET', headers: this.headers };
     const [response] = await once(
       http.request(this.url + route, options).end(body && JSON.stringify(body)),
       'response',

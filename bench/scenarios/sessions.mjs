@@ -2,6 +2,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compare, median, repeat, timed } from '../measure.mjs';
 
+const settingsOf = (n) => ({ owner: `user-${n % 100}`, title: `Work on ticket ${n}`, metadata: { ticket: n } });
+
+/** The searches match a single session, so they have to look at all. */
+const QUERIES = {
+  'By last change': 'sort=updated_at',
+  "One owner's, by last change": 'owner=user-7&sort=updated_at',
+  'A search in titles': 'q=ticket+77777&sort=updated_at',
+  'A search in metadata': 'metadata.ticket=77777',
+};
+
 async function coldStart(server) {
   await server.stop();
   const ms = await server.start();
@@ -17,7 +27,7 @@ export default async function* ({ make }) {
     [many, 100_000],
   ]) {
     await server.start();
-    await repeat(count, server.session, 100);
+    await repeat(count, (n) => server.call('/sessions', settingsOf(n)), 100);
   }
   const starts = await repeat(7, async () => [await coldStart(many), await coldStart(empty)]);
   const figures = (key) => ({
@@ -33,4 +43,12 @@ export default async function* ({ make }) {
     ...[many, some].map((server) => () => timed(() => server.call('/sessions'))),
   );
   yield { name: 'A page of 100,000 sessions', unit: 'ms', value, base, of: 'of 10,000', most: 1.5 };
+
+  for (const [name, query] of Object.entries(QUERIES)) {
+    const [value, base] = await compare(
+      30,
+      ...[query, ''].map((each) => () => timed(() => many.call(`/sessions?${each}`))),
+    );
+    yield { name: `${name}, of 100,000 sessions`, unit: 'ms', value, base, of: 'a plain page', most: 10 };
+  }
 }

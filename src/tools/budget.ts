@@ -7,18 +7,10 @@ export const REPLY_BUDGET = 200_000;
 /** The length of the line that says what was cut, so that a cut text fits its budget with it. */
 const NOTE_LENGTH = 60;
 
-/** A cut moves a little to fall at one of these, so that a plugin that hides secrets is not shown half of one. */
-const BREAKS = ['\n', ' ', ','];
-const MAX_MOVE = 2000;
-
 function joinEnds(head: string, tail: string, length: number, budget: number): string {
   const half = Math.max(0, budget - NOTE_LENGTH) >> 1;
-  const reach = Math.min(MAX_MOVE, half >> 3);
-  const [before, after] = [head.slice(half - reach, half), tail.slice(tail.length - half).slice(0, reach)];
-  const [last, first] = [before, after].map((text) => BREAKS.find((mark) => text.includes(mark)));
-  const start = head.slice(0, last ? half - reach + before.lastIndexOf(last) : half);
-  const end = tail.slice(tail.length - half + (first ? after.indexOf(first) + 1 : 0));
-  return `${start}\n[… ${length - start.length - end.length} of ${length} characters cut …]\n${end}`.toWellFormed();
+  const note = `\n[… ${length - 2 * half} of ${length} characters cut …]\n`;
+  return `${head.slice(0, half)}${note}${tail.slice(tail.length - half)}`.toWellFormed();
 }
 
 export const cut = (text: string, budget: number): string =>
