@@ -1,6 +1,11 @@
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
+const source = (file: string) => fileURLToPath(new URL(`src/${file}`, import.meta.url));
+
 export default defineConfig({
+  // The examples import the package by name, and `dist` may be out of date.
+  resolve: { alias: { 'midturn/client': source('client/client.ts'), midturn: source('index.ts') } },
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/browser/**', 'test/postgres/**'],
