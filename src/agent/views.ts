@@ -10,6 +10,7 @@ import { Turn } from '../protocol/turns.ts';
 import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
 import { inputIn } from './stored-calls.ts';
+import { promptIsUnchecked } from './turn/state.ts';
 
 /**
  * Rows as clients see them: only the fields of the wire type, so that nothing private, such as the marker key, slips
@@ -48,7 +49,10 @@ export const steerView = (row: SteerRow, words: InputBlock[] | undefined): Steer
   view(Steer, row, wordsView(row.content ?? words));
 
 export const turnView = (row: TurnRow): Turn =>
-  view(Turn, row, { input: row.status === 'queued' && row.kind === 'regular' ? (row.input?.content ?? null) : null });
+  view(Turn, row, { input: promptIsUnchecked({ row }) ? (row.input?.content ?? null) : null });
+
+/** An active turn's prompt comes in an event of its own, if the plugins let it through. */
+export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? view(Turn, row, { input: null }) : turnView(row));
 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
   view(ToolCall, row, { input: inputIn(reply, row.call_id) });

@@ -1,5 +1,5 @@
 // How sessions are found and listed. Neither database can fold Unicode or look inside this JSON, so that is done here.
-import { and, eq, exists, inArray, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
+import { and, eq, exists, inArray, isNull, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
 import { digest } from '../ids.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
@@ -9,7 +9,7 @@ import type { ListingRow, SessionRows, SettingsRow } from './schema.ts';
 
 const MAX_ENTRIES = 1000;
 
-/** Up to this many matches are fetched and sorted. More are so dense that a walk in order soon fills a page. */
+/** Up to this many matches are fetched and sorted. With more, a walk in order tends to fill a page sooner. */
 const FEW = 2000;
 
 export interface SessionFilter {
@@ -76,7 +76,9 @@ export async function listSessions(
     keys: [counters.updated_at, counters.seq],
     valuesOf: (cursor) => cursor.split('-').map((part, i) => (i ? Number(part) : new Date(Number(part)).toISOString())),
   };
-  const wanted = and(status && eq(counters.status, status), await matching(dialect, filter));
+  // Most sessions are idle. The index of statuses would have all of them fetched and sorted.
+  const hasStatus = status === 'idle' ? isNull(counters.active_turn_id) : status && eq(counters.status, status);
+  const wanted = and(hasStatus, await matching(dialect, filter));
   const rows = await paged(selectSessions(dialect).$dynamic(), byUpdate ? latest : counters.seq, wanted, list);
   return pageOf(rows, list, ({ counters: { seq, updated_at } }) =>
     byUpdate ? `${Date.parse(updated_at)}-${seq}` : seq,

@@ -48,8 +48,9 @@ function fillListings(db: Database): void {
   if (db.select().from(listings).limit(1).get()) return;
   const { id, owner, title, metadata } = sessions;
   const rows = db.select({ id, owner, title, metadata }).from(sessions).all();
-  db.transaction((all) => {
-    for (const row of rows) all.insert(listings).values(listingOf(row)).run();
+  const insert = db.$client.prepare('insert into session_listings values (@session_id, @owner, @title, @metadata)');
+  db.transaction(() => {
+    for (const row of rows) insert.run(listingOf(row));
   });
 }
 

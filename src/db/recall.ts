@@ -7,7 +7,7 @@ export type Passage = Pick<Message, 'role' | 'created_at'> & { text: string };
 
 export interface Search {
   scope: string;
-  /** The session that asks. Its own passages are left out. */
+  /** The session that asks. Its own passages are left out, and so are those of any other owner than its own. */
   asker: string;
   limit: number;
 }

@@ -46,6 +46,7 @@ const prepare = ({ $client: sqlite }: Database) => ({
     select p.role, max(p.created_at) as created_at, p.text
     from found cross join recall_passages p on p.id = found.rowid cross join sessions s on s.id = p.session_id
     where s.id <> @asker and cast(s.metadata ->> 'memory_scope' as text) = @scope
+      and s.owner is (select owner from sessions where id = @asker)
     group by p.text, p.role order by min(found.rank), 2 desc limit @limit`),
 });
 

@@ -211,14 +211,15 @@ export class PluginHost {
 
   #report(failure: Failure<Hook>, error: unknown): void {
     const { log, onFailure } = this.#options;
-    log.warn({ ...failure, ...loggableFields(error, log.isLevelEnabled('debug')) }, 'plugin failed');
+    const withMessage = log.isLevelEnabled('debug') && failure.hook !== 'post_tool_call';
+    log.warn({ ...failure, ...loggableFields(error, withMessage) }, 'plugin failed');
     onFailure(failure);
   }
 }
 
 const failing = ({ plugin, reason }: Failure): string => `the plugin "${plugin}" ${HOW_IT_FAILED[reason]}`;
 
-/** An error's message may quote a steer or context, which no log may contain unasked. Its kind and place cannot. */
+/** An error's message may quote a steer, context or withheld output, which no log may contain unasked. Its kind and place cannot. */
 function loggableFields(error: unknown, withMessage: boolean): Record<string, string | undefined> {
   if (error instanceof InvalidResult) return { hint: error.message };
   if (!(error instanceof Error)) return { message: withMessage && typeof error === 'string' ? error : undefined };

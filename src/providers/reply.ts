@@ -77,6 +77,11 @@ export class ReplyReader {
     return undefined;
   }
 
+  /** How much the model has written, whether or not it will be kept. */
+  get bytes(): number {
+    return [...this.#blocks.values()].reduce((sum, { parts }) => sum + Buffer.byteLength(parts.join('')), 0);
+  }
+
   /** The reply so far. Calls are kept only if it is whole. */
   reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
     const keepsCalls = allowsCalls && this.complete && STOPS_FOR_CALLS.includes(this.stopReason);

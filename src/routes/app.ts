@@ -4,7 +4,7 @@ import { cors } from 'hono/cors';
 import { routePath } from 'hono/route';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
-import { authorise, ownerOf } from './auth.ts';
+import { authorise, authoriseBody, ownerOf } from './auth.ts';
 import { readBody } from './body.ts';
 import { type Connection, SHUT_DOWN } from './connection.ts';
 import { FILE_HEADERS } from './download.ts';
@@ -80,7 +80,9 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
 
   const bearer = route.access === 'public' ? undefined : await authorise(services, route, c.req);
   const query = route.query && validate(route.query, c.req.query());
-  const body = route.body && validate(route.body, await readBody(c, route, services.settings));
+  const given = route.body && (await readBody(c, route, services.settings));
+  authoriseBody(bearer, route, given);
+  const body = route.body && validate(route.body, given);
   // A body can take minutes to come, and its token may have been revoked meanwhile.
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
   const once: Call['once'] = async (act) => {

@@ -15,7 +15,9 @@ const NEEDS: Partial<Record<Access, string>> = {
 /** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
 export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
   const bearer = await authenticate(services, route, request);
-  const [{ agent }, { access }, sessionId] = [services, route, request.param('id')];
+  const sessionId = request.param('id');
+  const { agent } = services;
+  const { access } = route;
   if (bearer === 'operator' || access === 'any') return bearer;
   if (sessionId !== undefined && !(await reaches(agent, bearer, sessionId))) notFound('session', sessionId);
   if (!grants(bearer, access))
@@ -23,6 +25,14 @@ export async function authorise(services: Services, route: Route, request: HonoR
   // The server may have lost its sandbox since the token was made.
   if (sessionId !== undefined && access !== 'read') agent.refuseIfBareShell(await agent.read.settings(sessionId));
   return bearer;
+}
+
+/** An owner's sessions have the settings that the operator chose. */
+export function authoriseBody(bearer: Bearer | undefined, { access }: Route, body: unknown): void {
+  if (bearer === 'operator' || access !== 'sessions') return;
+  const field = Object.keys(body ?? {}).find((name) => name !== 'title' && name !== 'turn_id');
+  if (field === undefined) return;
+  throw new Refusal('forbidden', `This token can give only a title. Leave out ${JSON.stringify(field.slice(0, 200))}.`);
 }
 
 /** To its holder, no session exists but those that a token is for. */

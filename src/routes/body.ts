@@ -8,6 +8,9 @@ import { decode, invalid, plainLines, refuseIfTooManyValues } from './decode.ts'
 import { parseForm, parseMultipart } from './forms.ts';
 import type { Route } from './route.ts';
 
+/** A body is held in memory until it is whole. Only a file, which is not, may take longer. */
+const BODY_MS = 300_000;
+
 type Source = Pick<Context<{ Bindings: Connection }>, 'req' | 'env'>;
 
 /** Reads a body as people really send it, and gives what clean JSON with the same meaning would have. */
@@ -49,6 +52,8 @@ function readBytes({ req, env: connection }: Source, limit: number): Promise<Buf
       incoming.off('data', take);
       reject(tooLarge());
     };
+    const timer = setTimeout(() => incoming.destroy(cutShort()), BODY_MS).unref();
+    incoming.once('close', () => clearTimeout(timer));
     incoming.on('data', take);
     incoming.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
     incoming.on('error', (error) => reject(error instanceof Refusal ? error : cutShort()));

@@ -1,4 +1,3 @@
-import type { Bearer } from '../auth/access-tokens.ts';
 import type { SessionFilter } from '../db/listings.ts';
 import { Input, Message } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
@@ -9,13 +8,6 @@ import { json, noContent, route } from './route.ts';
 
 const METADATA = 'metadata.';
 const MAX_METADATA_FILTERS = 20;
-
-/** An owner's sessions have the settings that the operator chose. */
-function refuseSettings(bearer: Bearer | undefined, body: object): void {
-  const field = bearer !== 'operator' && Object.keys(body).find((name) => name !== 'title' && name !== 'turn_id');
-  if (field)
-    throw new Refusal('forbidden', `This token cannot set ${field}, which needs the operator's. Leave it out.`);
-}
 
 function filterOf(query: SessionsQuery): SessionFilter {
   const { status, q, sort, cursor } = query;
@@ -37,10 +29,10 @@ export const sessionRoutes = [
     responses: { 201: Session },
     refusals: ['sandbox_required'],
     async handle({ body, bearer, agent, once }) {
-      refuseSettings(bearer, body);
-      const granted = typeof bearer === 'object' && { ...bearer.session, owner: bearer.owner ?? undefined };
-      if (granted) agent.refuseIfBareShell(granted);
-      const { id } = await once((key) => agent.create({ ...granted, ...body }, key));
+      const isOwners = typeof bearer === 'object';
+      const fields = isOwners ? { ...bearer.session, ...body, owner: bearer.owner ?? undefined } : body;
+      if (isOwners) agent.refuseIfBareShell(fields);
+      const { id } = await once((key) => agent.create(fields, key));
       return json(await agent.read.session(id), 201);
     },
   }),
@@ -52,7 +44,7 @@ export const sessionRoutes = [
     responses: { 200: pageOf(Session) },
     async handle({ query, bearer, agent }) {
       const owner = ownerOf(bearer) ?? query.owner;
-      if (owner !== (query.owner ?? owner)) return json({ data: [], next_cursor: null });
+      if (query.owner !== undefined && query.owner !== owner) return json({ data: [], next_cursor: null });
       return json(await agent.read.sessions(query, { ...filterOf(query), owner }));
     },
   }),
@@ -70,10 +62,7 @@ export const sessionRoutes = [
     body: UpdateSession,
     clearsOnNull: true,
     responses: { 200: Session },
-    async handle({ body, bearer, agent, send }) {
-      refuseSettings(bearer, body);
-      return json(await agent.read.session(await send({ type: 'update', ...body })));
-    },
+    handle: async ({ body, agent, send }) => json(await agent.read.session(await send({ type: 'update', ...body }))),
   }),
   route('DELETE', '/sessions/:id', {
     id: 'deleteSession',
@@ -109,8 +98,7 @@ export const sessionRoutes = [
     body: ForkSession,
     responses: { 201: Session },
     refusals: ['session_busy'],
-    async handle({ params, body, bearer, agent, once }) {
-      refuseSettings(bearer, body);
+    async handle({ params, body, agent, once }) {
       const { id } = await once((key) => agent.fork(params.id, body, key));
       return json(await agent.read.session(id), 201);
     },

@@ -16,7 +16,7 @@ async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, sta
 function logAccepted({ params, requestId, log, turnRequests }: Call<'id'>, id: string, steer: Steer | undefined): void {
   if (steer?.promoted_turn_id) turnRequests.add(steer.promoted_turn_id, requestId);
   const turn_id = steer?.promoted_turn_id ?? steer?.turn_id;
-  log.info({ request_id: requestId, session_id: params.id, turn_id, steer_id: id }, 'steer accepted');
+  log.debug({ request_id: requestId, session_id: params.id, turn_id, steer_id: id }, 'steer accepted');
 }
 
 const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command) =>

@@ -19,7 +19,7 @@ async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, statu
 async function addTurn({ params, requestId, send, log, turnRequests }: Call<'id'>, command: Command): Promise<string> {
   const turnId = await send(command);
   turnRequests.add(turnId, requestId);
-  log.info({ request_id: requestId, session_id: params.id, turn_id: turnId }, 'turn accepted');
+  log.debug({ request_id: requestId, session_id: params.id, turn_id: turnId }, 'turn accepted');
   return turnId;
 }
 

@@ -11,6 +11,9 @@ import { checkWorkdir } from './workspace.ts';
 const DEFAULT_TIMEOUT_MS = 600_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 
+/** A cut could split a secret, which a plugin would then not know. This one falls in the part that the next removes. */
+const FILTERED_BUDGET = 1_000_000;
+
 interface BashInput {
   command: string;
   timeout_ms?: number;
@@ -111,7 +114,7 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
 }
 
 async function collect(group: ProcessGroup, timeoutMs: number, context: ToolContext): Promise<ToolOutput> {
-  const kept = new HeadAndTail(RESULT_BUDGET);
+  const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
   for (const output of [group.stdout, group.stderr]) {
     output.setEncoding('utf8').on('data', (text: string) => {
       kept.add(text);

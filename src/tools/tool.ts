@@ -26,6 +26,8 @@ export interface Place {
 export interface ToolContext extends Origin, Place {
   /** Aborted when the call is killed or its turn ends. Nothing waits for the tool after that. */
   readonly signal: AbortSignal;
+  /** @internal Plugins will see the result before it is cut, and have to be shown more than will be kept. */
+  readonly isFiltered?: boolean;
   /** @internal Variables that plugins give to this one command. */
   readonly env?: Readonly<Record<string, string>> | undefined;
   /** Shows progress to whoever is watching, as `tool.output`. An interrupted call keeps it as its result. */

@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { ReplyReader } from '../../src/providers/reply.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
 
@@ -56,6 +57,17 @@ test('a compaction that passes it with its last request is whole', async () => {
   await session.run();
   await session.ok('PATCH', '', { token_budget: total(await session.get()) + 1 });
   expect((await session.ok('POST', '/compact?wait=true')).reason).toBe('answered');
+});
+
+test.for(['/turns', '/compact'])('what a request to %s wrote before it was cut is counted', async (route) => {
+  const app = await start();
+  const session = await app.session({ token_budget: 20_000 });
+  await session.run();
+  app.model.script({ text: ['word '.repeat(20_000), gate()] });
+  const spy = vi.spyOn(ReplyReader.prototype, 'take');
+  await session.post(route, route === '/turns' ? { text: 'go' } : {});
+  await expect.poll(() => spy.mock.contexts.at(-1)?.bytes, { timeout: 40_000 }).toBe(100_000);
+  expect((await session.interrupt()).usage.output_tokens).toBeGreaterThan(12_000);
 });
 
 test('a fork gets what is left', async () => {

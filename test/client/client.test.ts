@@ -33,6 +33,24 @@ function whenOpen() {
 }
 
 describe('routes', () => {
+  test('sessions are searched, and tokens and calls are listed', async () => {
+    const { midturn, session, id } = await connect();
+    const metadata = { 'plan & seats': 5, signal: true };
+    const made = await midturn.createSession({ owner: 'acme', title: 'R&D', metadata });
+    expect((await midturn.listSessions({ owner: 'acme', q: 'r&d', metadata, sort: 'updated_at' })).data).toEqual([
+      made,
+    ]);
+    expect((await midturn.listSessions({ metadata: { signal: false } })).data).toEqual([]);
+    await midturn.createServerToken({ owner: 'acme', label: 'App' });
+    await midturn.createSessionToken(id, { scopes: [], label: 'Phone' });
+    const tokens = [await midturn.listServerTokens({ owner: 'acme' }), await midturn.listSessionTokens(id)];
+    expect(tokens).toMatchObject([{ data: [{ label: 'App' }] }, { data: [{ label: 'Phone' }] }]);
+    const { turn, run } = await session.busy();
+    run.context.output('so far');
+    const [call] = (await midturn.listToolCalls(id, { turn_id: turn.id })).data;
+    expect(await midturn.getToolCall(id, call.call_id)).toEqual({ ...call, state: 'running', output: 'so far' });
+  });
+
   test('a steer is hurried, and the job that it makes is listed, read and killed', async () => {
     const { midturn, session, id } = await connect();
     const { run } = await session.busy();

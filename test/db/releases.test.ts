@@ -72,6 +72,21 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
     expect(textOf(last.last)).toContain('Lisbon');
   });
 
+  test('has its sessions found by their metadata, and the results of its calls in their events', async () => {
+    const { app, finish, session } = await open();
+    await finish();
+    const all = await app.list('/sessions');
+    const { memory_scope } = all.find(({ id }) => id === then.sessions.main).metadata;
+    const found = await app.ok('GET', `/sessions?metadata.memory_scope=${encodeURIComponent(memory_scope)}`);
+    expect(found.data).toEqual(all.filter(({ metadata }) => metadata.memory_scope === memory_scope));
+    expect(found.data).not.toEqual([]);
+    const main = await session('main');
+    const [{ call_id, state }] = await main.list('/tool_calls');
+    const blocks = (await main.list('/messages')).flatMap(({ content }) => content);
+    const { content } = blocks.find(({ tool_use_id }) => tool_use_id === call_id);
+    expect([state, (await main.event('tool.finished')).result]).toEqual(['finished', content]);
+  });
+
   test('takes a new turn in every session', async () => {
     const { finish, session } = await open();
     await finish();

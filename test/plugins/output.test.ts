@@ -95,18 +95,30 @@ test("a client's result passes, whether or not its call was moved", async () => 
   assertHidden();
 });
 
-test.for([String.raw`\n`, ' '])(
-  'the cut in the middle of a long result splits no secret (after %j)',
-  async (between) => {
-    const { app, session, shown } = await setUp();
+describe('a secret of several lines', () => {
+  const hideBlock = ({ content }) => ({ content: textOf(content).replace(/BEGIN\n.*?END/gs, '[hidden]') });
+  const PRINT = 'echo BEGIN; for i in $(seq 200); do cat key; echo; done; echo END';
+
+  test('is hidden in a long result, though it lies where that is cut', async () => {
+    const { app, session, secret } = await setUp(hideBlock);
+    app.model.script({ tools: [bash(`yes filler | head -n 3400; ${PRINT}; yes filler | head -n 9000`)] });
+    await session.run();
+    expect(firstResultOf(app.model.last)).toMatch(/\[hidden\].*characters cut/s);
+    app.assertNotWritten(secret);
+  });
+
+  test("is hidden in an ended job's output", async () => {
+    const { app, session, events, secret } = await setUp(hideBlock, { background_jobs: true });
     app.model.script({
-      tools: [bash(`for i in $(seq 9000); do printf 'sk_live_ZZZZZZZZZZZZZZZZZZZZZZ${between}'; done`)],
+      tools: [background('echo BEGIN; until [ -e go ]; do sleep 0.02; done; cat key; echo; echo END')],
     });
     await session.run();
-    expect(firstResultOf(app.model.last)).toContain('characters cut');
-    expect(firstResultOf(app.model.last) + shown()).not.toMatch(/Z|sk_/);
-  },
-);
+    await events.next('tool.output');
+    session.write('go', '');
+    expect((await session.get(`/jobs/${(await events.next('job.ended')).job.id}`)).output).toBe('[hidden]\n');
+    app.assertNotWritten(secret);
+  });
+});
 
 test('each plugin is given what the one before it made, and returning nothing changes nothing', async () => {
   const hooks = [

@@ -89,6 +89,7 @@ describe('pre_turn', () => {
     (await asked(1))();
     const turn = await session.start('go');
     await session.steer('briefly');
+    expect(await session.get(`/turns/${turn.id}`)).toMatchObject({ status: 'running', input: [{ text: 'go' }] });
     (await asked(2))();
     await session.wait(turn);
     expect([markersOf(app.model.last), app.model.last.raw.includes('never')]).toEqual([
@@ -112,6 +113,19 @@ describe('pre_turn', () => {
       expect([(await session.wait(turn)).reason, app.model.last.last[0].text]).toEqual(['answered', 'kept']);
     },
   );
+
+  test('a crash that loses a steer meanwhile ends the turn as it would any, and the queue goes on', async () => {
+    const { plugins, asked } = slowCheck();
+    const app = await start({ plugins });
+    const session = await app.session();
+    await session.start();
+    await session.steer('do not deploy');
+    await session.start('queued');
+    await asked(1);
+    await app.crash();
+    (await asked(2))();
+    expect((await session.idle()).map(({ reason }) => reason)).toEqual(['server_restart', 'answered']);
+  });
 
   test('is not asked about a compaction, or again when a turn resumes', async () => {
     let asked = 0;
@@ -145,6 +159,19 @@ describe('pre_tool_call', () => {
       { outcome: 'ok', reason: null },
       { outcome: 'ok', reason: waiting.reason },
     ]);
+  });
+
+  test('is asked for its variables again after an approval', async () => {
+    let issued = 0;
+    const app = await start({
+      plugins: [plugin({ pre_tool_call: () => ({ ask: 'Sure?', env: { KEY: `key ${++issued}` } }) })],
+    });
+    const session = await app.session();
+    app.model.script({ tools: [bash('echo $KEY')] });
+    const turn = await session.run();
+    await session.ok('POST', `/tool_calls/${turn.waiting_for[0].call_id}/approval`, { approved: true });
+    await session.ended(turn);
+    expect(firstResultOf(app.model.last)).toBe('key 2\n');
   });
 
   test('a block wins over an earlier ask', async () => {

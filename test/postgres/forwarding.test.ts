@@ -37,6 +37,22 @@ describe('a node that is not the owner', () => {
     expect([prompt, first, edited, retracted, context].filter((text) => postgres.log.includes(text))).toEqual([prompt]);
   });
 
+  test("shows a call's output so far, a forgotten steer, and an owner's events alone", async () => {
+    const { owner, other, session, via } = await pair({ owner: 'acme' });
+    const { token } = await owner.ok('POST', '/tokens', { owner: 'acme' }, 201);
+    const feed = await other.stream('GET', '/events', undefined, { token });
+    await (await owner.session({ owner: 'globex' })).run();
+    const { finish } = await session.busy();
+    const [{ call_id }] = await via.list('/tool_calls');
+    expect((await via.get(`/tool_calls/${call_id}`)).output).toBe('holding\n');
+    const steer = await session.steer('secret', { persist: true });
+    await finish();
+    const events = await via.events('?after=now');
+    await session.ok('POST', `/steers/${steer.id}/forget`);
+    for (const stream of [events, feed]) expect((await stream.next('steer.forgotten')).steer.text).toBeNull();
+    expect(new Set(feed.events.map(({ session_id }) => session_id))).toEqual(new Set([session.id]));
+  });
+
   test('reads and writes files itself, even while the owner is frozen', async () => {
     const { owner, session, via } = await pair({}, { MIDTURN_LEASE_MS: '3600000' });
     const { finish } = await session.busy();

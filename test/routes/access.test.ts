@@ -100,7 +100,7 @@ async function setUp() {
   async function attempt(route: string, token: string | null, query = '') {
     const [method, pattern] = route.split(' ');
     const path = pattern.replace(':id', session.id).replace(/:\w+/, 'missing');
-    const body = ['POST', 'PATCH'].includes(method) ? { unknown: 1 } : undefined;
+    const body = ['POST', 'PATCH'].includes(method) ? { title: 1 } : undefined;
     const response = await app.fetch(method, path + query, body, { token });
     if (response.ok) return (await response.body?.cancel()) ?? 'let in';
     const { code, detail } = await response.json();

@@ -26,6 +26,7 @@ describe("an owner's token", () => {
     for (const [method, route, body] of [
       ['POST', '/sessions', { owner: 'acme' }],
       ['POST', '/sessions', { title: 'x', metadata: {} }],
+      ['PATCH', mine.path, { owner: 'globex' }],
       ['PATCH', mine.path, { token_budget: null }],
       ['POST', `${mine.path}/fork`, { model: 'claude-sonnet-5-6' }],
     ]) {
@@ -65,6 +66,18 @@ describe("an owner's token", () => {
     expect(own.types).toEqual(expect.arrayContaining(['session.created', 'turn.ended']));
     expect(own.events).toEqual(all.events.slice(-own.events.length));
     expect(own.events).toEqual(all.events.filter(({ owner }) => owner === 'acme'));
+  });
+
+  test("recalls nothing of another owner's, though their scopes are the same", async () => {
+    const app = await start({ plugins: ['recall'] });
+    const say = async (owner, text) => (await app.session({ owner, metadata: { memory_scope: 1 } })).run(text);
+    await say('acme', 'The launch code is walrus');
+    const recalls = [];
+    for (const owner of ['globex', undefined, 'acme']) {
+      await say(owner, 'What is the launch code?');
+      recalls.push(app.model.last.raw.includes('walrus'));
+    }
+    expect(recalls).toEqual([false, false, true]);
   });
 
   test('shares idempotency keys with no other owner, nor with the operator', async () => {

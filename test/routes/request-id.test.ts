@@ -47,8 +47,8 @@ test("the client's id is taken if it is harmless, or else a valid traceparent's 
     expect(await idFor({ traceparent: invalid }), invalid).toMatch(FRESH);
 });
 
-test('the log leads from a request to its turn or steer, and says nothing of a read', async () => {
-  const app = await startProcess();
+test('the log leads from a request to its turn or steer, and says no more of a read than its route', async () => {
+  const app = await startProcess({ MIDTURN_LOG_LEVEL: 'debug' });
   const session = await app.session();
   const [refusal, rest] = [gate(), gate()];
   app.model.script({ before: refusal, status: 529 }, { text: ['So far', rest] });
@@ -65,7 +65,8 @@ test('the log leads from a request to its turn or steer, and says nothing of a r
   await session.wait(idle.promoted_turn_id);
   await app.stop();
 
-  const of = (id: string) => linesOf(app).filter(({ request_id }) => request_id === id);
+  const lines = linesOf(app).filter(({ msg }) => !['request', 'the model began to answer'].includes(msg));
+  const of = (id: string) => lines.filter(({ request_id }) => request_id === id);
   expect(of('starts')).toMatchObject(
     ['turn accepted', 'a model call failed', 'retrying the model', 'turn ended'].map((msg) => ({
       msg,

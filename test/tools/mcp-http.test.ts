@@ -137,3 +137,14 @@ test('an argument that a 2026-07-28 server wants in a header is put there, thoug
   const { begin } = await serve({ modern: true, inputSchema });
   expect((await begin({ _region: 'eu' })).request.headers['mcp-param-region']).toBe('eu');
 });
+
+test.for([true, undefined])('a call says whose it is only if the entry asks (sendSession: %s)', async (sendSession) => {
+  const server = await httpServer();
+  const { call } = await connect({ h: { url: server.url, sendSession } });
+  const called = call('mcp__h__a', {}, { ...contextIn('/'), session_id: 'ses_1', owner: 'acme' });
+  const { params, answer } = await server.nextCall();
+  answer({ content: [] });
+  await called;
+  const { progressToken: _, ...meta } = params._meta;
+  expect(meta).toEqual(sendSession ? { 'midturn/session_id': 'ses_1', 'midturn/owner': 'acme' } : {});
+});

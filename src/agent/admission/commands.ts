@@ -55,15 +55,20 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
     }
     case 'forget_steer':
       return { ...command, steer: await session.steer(command.steer_id) };
-    case 'post_result': {
-      const output = { content: await admitBlocks(command), is_error: command.is_error ?? false, partial: false };
-      const { plugins } = runtime;
-      const filter = plugins.has('post_tool_call') && plugins.outputFilter(await session.callFacts(command.call_id));
-      return { ...command, ...(filter ? await filter(output) : { content: output.content }) };
-    }
+    case 'post_result':
+      return { ...command, ...(await admitResult(runtime, session, command)) };
     default:
       return command;
   }
+}
+
+/** A result for any call but a client's is refused later, and no plugin is shown it. */
+async function admitResult({ plugins }: Runtime, session: Lookups, result: Command & { type: 'post_result' }) {
+  const content = await admitBlocks(result);
+  const facts = plugins.has('post_tool_call') && (await session.callFacts(result.call_id));
+  const isClients = facts && session.settings.client_tools.some(({ name }) => name === facts.name);
+  const filter = isClients && plugins.outputFilter(facts);
+  return filter ? filter({ content, is_error: result.is_error ?? false, partial: false }) : { content };
 }
 
 async function checkPersistedSize(runtime: Runtime, session: Lookups, content: InputBlock[], replacedId?: string) {

@@ -13,11 +13,11 @@ type RunTool = Effect & { type: 'run_tool' };
 export async function runTool(effect: RunTool, context: EffectContext): Promise<Report> {
   const { runtime, signal, report } = context;
   const { call_id } = effect.facts;
-  const show = (text: string) => report({ type: 'tool_output', call_id, text });
+  const show = (text: string) => report({ type: 'tool_output', call_id, text: String(text) });
   const filter = runtime.plugins.outputFilter(effect.facts, signal);
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
-  if (!filter) return { type: 'tool_done', call_id, ...(await run(effect, signal, (text) => show(String(text)))) };
+  if (!filter) return { type: 'tool_done', call_id, ...(await run(effect, { signal, output: show })) };
 
   const pass: OutputFilter = async (output) => {
     const passed = await filter(output);
@@ -31,26 +31,25 @@ export async function runTool(effect: RunTool, context: EffectContext): Promise<
     const text = failure ? `${textOf(content)}\n` : textOf(content);
     if (text) show(text);
   });
-  const { content, isError } = await run(effect, signal, (text) => live.add(String(text)));
+  const { content, isError } = await run(effect, {
+    signal,
+    isFiltered: true,
+    output: (text) => live.add(String(text)),
+  });
   await live.end();
   const passed = await pass({ content, is_error: isError, partial: false });
   return { type: 'tool_done', call_id, content: passed.content, isError };
 }
 
-async function run(
-  { facts, tool, input, place, env, isManaged }: RunTool,
-  signal: AbortSignal,
-  output: ToolContext['output'],
-) {
+async function run(effect: RunTool, more: Pick<ToolContext, 'signal' | 'output' | 'isFiltered'>) {
+  const { facts, tool, input, place, env, isManaged } = effect;
   const { call_id: _id, name: _name, input: _input, ...origin } = facts;
   try {
     // A restored backup has sessions and no workspaces.
     if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
-    signal.throwIfAborted();
+    more.signal.throwIfAborted();
     // The input is part of a stored message, so the tool gets a copy.
-    return await admitOutput(
-      await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, signal, output }),
-    );
+    return await admitOutput(await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, ...more }));
   } catch (error) {
     return { content: [textBlock(messageOf(error))], isError: true };
   }

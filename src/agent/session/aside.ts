@@ -2,7 +2,16 @@
 import { textBlock } from '../../protocol/text.ts';
 import { successorOf } from '../runtime.ts';
 import type { Action } from '../turn/next.ts';
-import { awaitsCheck, type Call, isPutAside, isRunning, type Job, movedJobs, type TurnState } from '../turn/state.ts';
+import {
+  type Call,
+  isPutAside,
+  isRunning,
+  type Job,
+  movedJobs,
+  promptIsUnchecked,
+  type TurnState,
+  unsettledSteers,
+} from '../turn/state.ts';
 import { finishCall, LOST_CALL } from './calls.ts';
 import { isJobTool } from './dispatch.ts';
 import { endAll } from './end.ts';
@@ -15,8 +24,10 @@ const SKIPPED = 'Skipped: the server stopped during an earlier call, so this one
 /** A client's call has a deadline, and needs no process. */
 const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
 
-/** A turn whose prompt is being checked has done nothing yet, so it is kept as a queued one is. */
-const goesOn = ({ settings }: SessionState, turn: TurnState) => settings.on_restart === 'resume' || awaitsCheck(turn);
+/** A turn whose prompt is being checked has done nothing yet, so it is kept as a queued one is, if all of it can be. */
+const goesOn = ({ settings }: SessionState, turn: TurnState) =>
+  settings.on_restart === 'resume' ||
+  (promptIsUnchecked(turn) && unsettledSteers(turn).every(({ persist }) => persist));
 
 /** A turn must not go on without the additions that its caller gave, which only a failed commit leaves in memory. */
 export const isResumable = (session: SessionState, turn: TurnState): boolean =>

@@ -31,7 +31,14 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
     16_000,
   );
   const request = { ...summaryRequest(summary, piece, tokens / 2 ** shortenings), ...choiceOf(session) };
-  const draft = { type: 'summarising', prompt, compaction, reader: new ReplyReader(), length: piece.length } as const;
+  const draft = {
+    type: 'summarising',
+    request,
+    prompt,
+    compaction,
+    reader: new ReplyReader(),
+    length: piece.length,
+  } as const;
   beginActivity(session, turn, draft, { type: 'ask_model', request, ids: { session_id, turn_id: turn.row.id } });
 }
 
@@ -48,7 +55,7 @@ export function finishPiece(session: SessionState, turn: TurnState, draft: Summa
   const { compaction, reader, length, prompt } = draft;
   const answer = summaryOf(reader);
   turn.activity = undefined;
-  recordUsage(session, turn, reader.usage);
+  recordUsage(session, turn, draft);
   if (typeof answer === 'string') {
     Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length) });
     turn.attempts.failed = 0;

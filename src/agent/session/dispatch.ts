@@ -12,7 +12,7 @@ import { type Call, isRunning, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
 import { startJobCall } from './job-tool.ts';
 import { activeTurnId, endJob, jobOfCall, startJob } from './jobs.ts';
-import { emit, type SessionState, setEffect } from './state.ts';
+import { emit, emitFailure, type SessionState, setEffect } from './state.ts';
 import { asWaiting } from './waiting.ts';
 
 // A planned call is checked by the plugins, perhaps approved, and handed to whoever runs it. `next` says when.
@@ -46,8 +46,9 @@ export function checkCall(session: SessionState, turn: TurnState, call: Call): v
 /** A call that has left memory is checked again, since its variables are not stored. An approval stands. */
 export function takeCallCheck(session: SessionState, turn: TurnState, call: Call, check: CallCheck): void {
   const { blocked, failure, ask, env } = check;
-  [call.check, call.env] = ['passed', env];
-  if (failure) emit(session, turn.row.id, { type: 'plugin.failed', ...failure });
+  call.check = 'passed';
+  call.env = env;
+  emitFailure(session, turn.row.id, failure);
   if (blocked !== undefined) finishCall(session, turn, call, 'denied', blocked);
   else if (ask && call.row.state === 'planned') updateCall(session, turn, call, { reason: ask });
 }
@@ -69,9 +70,18 @@ function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool,
   const { call_id } = call.row;
   const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
   const place = { workdir, home, gitDir: settings.git_dir, network: settings.network };
-  const [facts, { env }, isManaged] = [factsOf(session, turn, call), call, settings.workdir === null];
+  const facts = factsOf(session, turn, call);
+  const isManaged = settings.workdir === null;
   updateCall(session, turn, call, { state: 'running' });
-  setEffect(session, turn, `call:${call_id}`, { type: 'run_tool', facts, tool, input, place, env, isManaged });
+  setEffect(session, turn, `call:${call_id}`, {
+    type: 'run_tool',
+    facts,
+    tool,
+    input,
+    place,
+    env: call.env,
+    isManaged,
+  });
 }
 
 function detach(session: SessionState, turn: TurnState, call: Call, bash: Tool): void {
@@ -108,7 +118,7 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
   const { turn } = session;
   const job = jobOfCall(session, answer.call_id);
   if (job && isInTime(job.row) && answer.type === 'post_result') {
-    if (answer.failure) emit(session, activeTurnId(session, job), { type: 'plugin.failed', ...answer.failure });
+    emitFailure(session, activeTurnId(session, job), answer.failure);
     endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
     return answer.call_id;
   }
@@ -116,7 +126,7 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
   if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
     return undefined;
   if (answer.type === 'post_result') {
-    if (answer.failure) emit(session, turn.row.id, { type: 'plugin.failed', ...answer.failure });
+    emitFailure(session, turn.row.id, answer.failure);
     finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
   } else if (answer.approved) approve(session, turn, call, answer.sender_id);
   else
@@ -127,5 +137,7 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
 function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {
   const { turn_id, call_id, name } = call.row;
   updateCall(session, turn, call, { state: 'approved', deadline: null, approved_by });
+  // A plugin's variables may have expired during the wait.
+  if (call.env) call.check = 'due';
   emit(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });
 }

@@ -5,7 +5,7 @@ import { abandonCalls } from './calls.ts';
 import { killJobs } from './jobs.ts';
 import { keepReply } from './replies.ts';
 import { emptySlot } from './slot.ts';
-import { emitTurn, type SessionState, setEffect, updateHistory, updateTurn } from './state.ts';
+import { emitTurn, recordUsage, type SessionState, setEffect, updateHistory, updateTurn } from './state.ts';
 
 /**
  * The one way that a turn ends, active or queued, whatever the cause. It waits for no tool and no model, and leaves
@@ -13,6 +13,7 @@ import { emitTurn, type SessionState, setEffect, updateHistory, updateTurn } fro
  */
 export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): void {
   if (turn.activity?.type === 'writing') keepReply(session, turn, turn.activity);
+  if (turn.activity?.type === 'summarising') recordUsage(session, turn, turn.activity);
   for (const key of turn.effects) setEffect(session, turn, key, null);
   abandonCalls(session, turn, end);
   killJobs(session, movedJobs(turn, session.jobs));

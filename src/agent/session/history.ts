@@ -6,7 +6,7 @@ import { now } from '../../time.ts';
 import { systemPrompt } from '../prompt/system.ts';
 import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
-import { awaitsCheck } from '../turn/state.ts';
+import { promptIsUnchecked } from '../turn/state.ts';
 import { messageView } from '../views.ts';
 import { choiceOf, emit, endActivity, type SessionState, updateHistory } from './state.ts';
 
@@ -63,7 +63,7 @@ export function giveJobTool(session: SessionState): void {
 export function persistedSteersChanged(session: SessionState): void {
   session.cache.persistedSteers = undefined;
   const { turn } = session;
-  if (turn && !turn.prompt && !awaitsCheck(turn)) endActivity(session, turn);
+  if (turn && !turn.prompt && !promptIsUnchecked(turn)) endActivity(session, turn);
 }
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */

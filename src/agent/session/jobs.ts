@@ -76,6 +76,11 @@ export function addOutput({ output, unread }: Job, text: string): void {
   unread.add(text);
 }
 
+export function clearOutput(job: Job): void {
+  job.output = newOutput();
+  job.unread = newOutput();
+}
+
 /** The one way that a job ends. `result` is what comes after the output so far. */
 export function endJob(session: SessionState, job: Job, end: JobEnd, result: InputBlock[]): void {
   const text = textOf(result, '\n');

@@ -11,7 +11,7 @@ import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
 import { promptFacts } from './prompt.ts';
-import { beginActivity, choiceOf, emit, type SessionState } from './state.ts';
+import { beginActivity, choiceOf, emit, emitFailure, type SessionState } from './state.ts';
 
 // Before its first request in a process, a turn loads its history and then gathers its context.
 
@@ -69,7 +69,7 @@ export function takeContext(session: SessionState, turn: TurnState, { context, f
   const { id } = turn.row;
   const own = session.unstored.turns.get(id)?.context;
   turn.activity = undefined;
-  for (const failure of failures) emit(session, id, { type: 'plugin.failed', ...failure });
+  for (const failure of failures) emitFailure(session, id, failure);
   for (const { source, text, truncated } of cutContext(own ? [{ source: 'caller', text: own }, ...context] : context)) {
     emit(session, id, { type: 'context.added', source, characters: text.length, truncated });
     if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });

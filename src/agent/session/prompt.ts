@@ -5,7 +5,7 @@ import { originOf } from '../origin.ts';
 import type { TurnState } from '../turn/state.ts';
 import { endTurn } from './end.ts';
 import { appendMessage } from './history.ts';
-import { beginActivity, choiceOf, emit, type SessionState, updateTurn } from './state.ts';
+import { beginActivity, choiceOf, emitFailure, type SessionState, updateTurn } from './state.ts';
 
 // A turn's prompt enters the history once the turn is active and the plugins have let it through.
 
@@ -25,7 +25,7 @@ export function checkTurn(session: SessionState, turn: TurnState): void {
 export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked, failure }: Objection): void {
   const { id, input } = turn.row;
   turn.activity = undefined;
-  if (failure) emit(session, id, { type: 'plugin.failed', ...failure });
+  emitFailure(session, id, failure);
   if (blocked !== undefined)
     return endTurn(session, turn, {
       status: 'failed',

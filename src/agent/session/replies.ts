@@ -141,7 +141,7 @@ export function closeDraft(session: SessionState, turn: TurnState, draft: Draft,
     updateHistory(session, { cached_at: draft.lastStable });
   }
   updateTurn(session, turn, { draft_id: null });
-  recordUsage(session, turn, reader.usage);
+  recordUsage(session, turn, draft);
   if (discardReason && reader.hasText)
     emit(session, turn.row.id, { type: 'message.discarded', message_id: id, reason: discardReason });
 }

@@ -8,11 +8,11 @@ import { finishPiece } from './compaction.ts';
 import { takeCallCheck } from './dispatch.ts';
 import { endTurn } from './end.ts';
 import { answerJobCall, endWait } from './job-tool.ts';
-import { activeTurnId, addOutput, CLIENT_UNKNOWN, endJob, jobOfCall, newJob } from './jobs.ts';
+import { activeTurnId, addOutput, CLIENT_UNKNOWN, clearOutput, endJob, jobOfCall, newJob } from './jobs.ts';
 import { takeContext, takeHistory } from './prepare.ts';
 import { takeTurnCheck } from './prompt.ts';
 import { finishReply, takeModelEvent } from './replies.ts';
-import { emit, type SessionState } from './state.ts';
+import { emitFailure, type SessionState } from './state.ts';
 import { asWaiting } from './waiting.ts';
 
 type CallReport = Extract<Report, { call_id: string }>;
@@ -68,7 +68,7 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
     case 'call_checked':
       return takeCallCheck(session, turn, call, report);
     case 'hook_failed':
-      return emit(session, turn_id, { type: 'plugin.failed', ...report.failure });
+      return emitFailure(session, turn_id, report.failure);
     case 'tool_output':
       call.output.add(report.text);
       return showOutput(session, turn_id, report);
@@ -85,12 +85,14 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
 function takeJobReport(session: SessionState, job: Job, report: CallReport): void {
   switch (report.type) {
     case 'hook_failed':
-      return emit(session, activeTurnId(session, job), { type: 'plugin.failed', ...report.failure });
+      return emitFailure(session, activeTurnId(session, job), report.failure);
     case 'tool_output':
       addOutput(job, report.text);
       return showOutput(session, activeTurnId(session, job), report);
     case 'tool_done': {
       const { isError, content } = report;
+      // A plugin may know from a command's whole result what it could not from its lines.
+      if (job.row.name === 'bash' && session.server.plugins.has('post_tool_call')) clearOutput(job);
       const repeats = job.row.name === 'bash' && job.output.text !== '';
       const rest = repeats ? [textBlock(unstreamedPart(textOf(content), isError))] : content;
       return endJob(session, job, { status: isError ? 'error' : 'ok' }, rest);

@@ -2,7 +2,7 @@
 import type { SteerRow } from '../../db/schema.ts';
 import { nextForCalls } from '../turn/next.ts';
 import { isPaused, isPutAside, type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
-import { turnView } from '../views.ts';
+import { turnInEvent } from '../views.ts';
 import { isResumable, loseRunningWork } from './aside.ts';
 import { startDeadline } from './dispatch.ts';
 import { endTurn } from './end.ts';
@@ -54,7 +54,7 @@ export function resumeOrEnd(session: SessionState, turn: TurnState, tail: Tail, 
     setPaused(session, turn, true);
   }
   updateWaiting(session, turn);
-  emit(session, turn.row.id, { type: 'turn.recovered', turn: turnView(turn.row), lost_steers }, turn.row.reply);
+  emit(session, turn.row.id, { type: 'turn.recovered', turn: turnInEvent(turn.row), lost_steers }, turn.row.reply);
 }
 
 /** A `stop` overrides a pause, and a read-only call is checked while its neighbour waits. */

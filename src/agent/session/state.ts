@@ -1,15 +1,17 @@
 import type { CountersRow, HistoryState, Recovery, SettingsRow, TurnRow } from '../../db/schema.ts';
 import type { Change } from '../../db/writes.ts';
+import type { Failure } from '../../plugins/host.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { EventData } from '../../protocol/events.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
-import { addUsage, type Usage } from '../../protocol/usage.ts';
+import { addUsage } from '../../protocol/usage.ts';
+import { usageOf } from '../budget.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
 import type { Runtime } from '../runtime.ts';
-import type { Activity, Job, TurnState } from '../turn/state.ts';
+import type { Activity, Draft, Job, SummaryDraft, TurnState } from '../turn/state.ts';
 import type { Unstored } from '../turn/unstored.ts';
-import { turnView } from '../views.ts';
+import { turnInEvent } from '../views.ts';
 
 /** A session, as the functions of this folder see it. They change it, note their outputs, and never wait. */
 export interface SessionState {
@@ -58,7 +60,8 @@ export function updateRecovery(session: SessionState, turn: TurnState, fields: R
   updateTurn(session, turn, { recovery: { ...turn.row.recovery, ...fields } });
 }
 
-export function recordUsage(session: SessionState, turn: TurnState, usage: Usage): void {
+export function recordUsage(session: SessionState, turn: TurnState, { request, reader }: Draft | SummaryDraft): void {
+  const usage = usageOf(session, request, reader);
   updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
   updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
 }
@@ -68,10 +71,14 @@ export function emit(session: SessionState, turn_id: string | null, data: EventD
   session.outputs.events.push({ type: 'stored', data, turn_id, message: message ?? null });
 }
 
+export function emitFailure(session: SessionState, turn_id: string | null, failure: Failure | undefined): void {
+  if (failure) emit(session, turn_id, { type: 'plugin.failed', ...failure });
+}
+
 type TurnChange = 'queued' | 'started' | 'paused' | 'resumed' | 'ended';
 
 export function emitTurn(session: SessionState, { row }: TurnState, type: `turn.${TurnChange}`): void {
-  emit(session, row.id, { type, turn: turnView(row) }, row.reply);
+  emit(session, row.id, { type, turn: turnInEvent(row) }, row.reply);
 }
 
 /** Starts an effect that ends with the turn, or with null stops it. */

@@ -84,7 +84,8 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
 
 /** Erases a steer's stored words. One that has yet to settle goes on as if it had never been persisted. */
 export function forgetSteer(session: SessionState, steer: Steer): void {
-  const [{ turn }, { id }] = [session, steer];
+  const { turn } = session;
+  const { id } = steer;
   const row = turn?.steers.get(id);
   if (turn && row?.content) {
     if (!row.settled_at) session.unstored.of(turn.row.id).steerWords.set(id, row.content);

@@ -3,13 +3,13 @@ import { clockShouldRun, dueAt, readClock } from './clock.ts';
 import { dueSummary } from './compaction.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
 import {
-  awaitsCheck,
   hasPending,
   isPaused,
   isPutAside,
   isRunning,
   isWaitForJob,
   movedJobs,
+  promptIsUnchecked,
   runningCalls,
 } from './state.ts';
 
@@ -48,7 +48,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
   if (end) return { type: 'end', end };
-  if (awaitsCheck(turn)) return { type: 'check_turn' };
+  if (promptIsUnchecked(turn)) return isPaused(turn) ? undefined : { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
   if (!prompt) return isPaused(turn) ? undefined : { type: 'load_history' };

@@ -83,6 +83,7 @@ export interface Draft extends Omit<Rendered, 'request'> {
 
 export interface SummaryDraft {
   readonly type: 'summarising';
+  readonly request: ModelRequest;
   readonly prompt: TurnPrompt;
   readonly reader: ReplyReader;
   readonly compaction: Compaction;
@@ -117,7 +118,7 @@ export interface Call {
 /** A call that goes on in the background. It belongs to the session, and is in memory until the model knows of its end. */
 export interface Job {
   row: JobRow;
-  readonly output: HeadAndTail;
+  output: HeadAndTail;
   /** What it has printed since the model last read it. */
   unread: HeadAndTail;
 }
@@ -168,7 +169,8 @@ export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
 
 /** Whether its prompt has yet to enter the history. A compaction has none. */
-export const awaitsCheck = ({ row }: TurnState): boolean => row.kind === 'regular' && row.prompt === null;
+export const promptIsUnchecked = ({ row }: Pick<TurnState, 'row'>): boolean =>
+  row.kind === 'regular' && row.prompt === null;
 
 /** A shutdown has left it for the next server. */
 export const isPutAside = ({ row }: TurnState): boolean => !!row.recovery?.was_put_aside;

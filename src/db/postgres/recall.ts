@@ -43,6 +43,7 @@ export class PostgresRecall implements Recall {
       select p.role, max(p.created_at) as created_at, p.text
       from scores join ${passages} p on p.id = passage join ${sessions} s on s.id = p.session_id
       where s.id <> ${asker} and s.scope = ${digest(scope)} and p.scope = s.scope
+        and s.owner is not distinct from (select owner from ${sessions} where id = ${asker})
       group by p.text, p.role order by max(score) desc, 2 desc limit ${limit}`);
     return found.map((passage) => ({ ...passage, text: String(passages.text.mapFromDriverValue(passage.text)) }));
   }

@@ -5,9 +5,9 @@ import { textOf } from '../../support/prompt.ts';
 
 /** Makes the next ending throw at its last step, the `turn.ended` event, when all its other changes have been made. */
 function breakNextEnding(): void {
-  const { turnView } = views;
-  const spy = vi.spyOn(views, 'turnView').mockImplementation((row) => {
-    if (!row.ended_at) return turnView(row);
+  const { turnInEvent } = views;
+  const spy = vi.spyOn(views, 'turnInEvent').mockImplementation((row) => {
+    if (!row.ended_at) return turnInEvent(row);
     spy.mockRestore();
     throw new Error('a bug');
   });
