@@ -1,7 +1,9 @@
 import { exec } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
+import { withMovedCall } from '../support/jobs.ts';
 import { overflows, PHONE, visit } from './browser.ts';
 
 test('the API page shows every operation, event type and schema, and each of its links leads somewhere', async () => {
@@ -24,20 +26,29 @@ test('the API page shows every operation, event type and schema, and each of its
   expect(await overflows(page)).toBe(false);
 });
 
-test('no example of a request with a body is malformed, and the one that steers does steer', async () => {
-  const app = await start({ sandbox: 'off' });
-  const session = await app.session();
-  const { turn } = await session.busy();
-  const steer = await session.steer('first');
+test('the commands work as they are pasted in a checkout, with nothing set up but what the page says', async () => {
+  const app = await start({ sandbox: 'off', token: undefined });
   const page = await visit(`${app.url}/docs`);
   await page.getByRole('heading', { name: 'Schemas' }).waitFor();
-  const ids = { SESSION_ID: session.id, TURN_ID: turn.id, STEER_ID: steer.id, CALL_ID: 'toolu_1_1' };
-  const env = { PATH: process.env.PATH, TOKEN: app.token, ...ids };
-  const run = async (command: string) => JSON.parse((await promisify(exec)(command, { env })).stdout);
+  const cwd = fileURLToPath(new URL('../..', import.meta.url));
+  const env = { PATH: process.env.PATH, MIDTURN_DATA_DIR: app.dataDir };
+  const run = async (command: string) => (await promisify(exec)(command, { cwd, env })).stdout;
 
-  const steering = await page.locator('[id$="-steer"] pre').innerText();
-  expect(await run(steering)).toMatchObject({ status: 'pending', turn_id: turn.id });
-  const commands = await page.locator('article pre', { hasText: " -d '" }).allInnerTexts();
-  expect(commands.length).toBeGreaterThan(10);
-  for (const command of commands) expect([400, 401], command).not.toContain((await run(command)).status);
+  const setUp = await page.locator('main > .code pre').innerText();
+  const variables = await run(`${setUp}\necho "TOKEN=$TOKEN SESSION_ID=$SESSION_ID"`);
+  app.token = /TOKEN=(\S+)/.exec(variables)[1];
+  const session = app.wrap((await app.list('/sessions'))[0]);
+  await withMovedCall(session);
+  await session.ok('PUT', '/files/hello.txt', 'Hello', 201);
+
+  const examples = await page.locator('article pre', { hasText: 'curl ', hasNotText: 'curl -N' }).allInnerTexts();
+  expect(examples.length).toBeGreaterThan(30);
+  // The session goes last, and each other thing after all that is done to it.
+  const orderOf = (example: string) =>
+    Number(example.includes('DELETE')) + Number(/DELETE \S+SESSION_ID"/.test(example));
+  for (const example of examples.sort((a, b) => orderOf(a) - orderOf(b))) {
+    const status = (await run(`${variables}${example} -s -w '%{http_code}'`)).slice(-3);
+    // A 409 is about the session's state, such as an approval for a call that does not wait for one.
+    expect(status, example).toMatch(/^(2..|409)$/);
+  }
 });

@@ -13,20 +13,44 @@ function sample(spec: Spec, given: Schema | undefined): unknown {
   return Object.fromEntries(needed.map(([name, field]) => [name, sample(spec, field)]));
 }
 
-/** A command to paste. The ids in the path, and the token, are shell variables. */
+const AUTH = '-H "Authorization: Bearer $TOKEN"';
+
+/** `PATH` is the shell's own, so no variable is named after a parameter that is not an id. */
+const withVariables = (path: string) =>
+  path.slice(1).replace(/\{(\w+)\}/g, (_, name: string) => {
+    if (name === 'id') return '$SESSION_ID';
+    return name.endsWith('_id') ? `$${name.toUpperCase()}` : 'hello.txt';
+  });
+
+/** Sets a variable to the id of what a POST makes. An id is always the first field. */
+const make = (name: string, url: string) => `${name}=$(curl -s -X POST "${url}" \\\n  ${AUTH} | cut -d'"' -f4)`;
+
+const findNewest = (name: string, url: string) =>
+  `${name}=$(curl -s "${url}?order=desc&limit=1" \\\n  ${AUTH} | cut -d'"' -f6)`;
+
+/** What every example needs. In a checkout, `midturn` is not on `PATH`. */
+export const setUpOf = (serverUrl: string): string =>
+  `TOKEN=$(midturn token 2>/dev/null || node dist/cli.js token)\n${make('SESSION_ID', `${serverUrl}sessions`)}`;
+
+/** Sets the variable of an id other than the session's. */
+function lookUpOf(path: string, serverUrl: string): string {
+  const [, list, name] = /^(.*)\/\{(\w+_id)\}/.exec(path) ?? [];
+  if (!list || !name) return '';
+  // Outside the examples' own session, the newest item may be one that somebody depends on.
+  const set = list.includes('{id}') ? findNewest : make;
+  return `${set(name.toUpperCase(), serverUrl + withVariables(list))}\n`;
+}
+
+/** Commands to paste, after those of `setUpOf`. */
 export function curlOf(spec: Spec, operation: Operation, serverUrl: string): string {
   const { method, path, requestBody, responses, security = spec.security } = operation;
-  const route = path.replace(
-    /\{(\w+)\}/g,
-    (_, name: string) => `$${name === 'id' ? 'SESSION_ID' : name.toUpperCase()}`,
-  );
   const json = requestBody?.content?.['application/json'];
+  const body = json ? JSON.stringify(json.example ?? sample(spec, json.schema)) : requestBody && 'Hello';
   const streams = method === 'GET' && responses?.['200']?.content?.['text/event-stream'];
-  return [
-    `curl ${streams ? '-N ' : ''}${method === 'GET' ? '' : `-X ${method} `}"${serverUrl}${route.slice(1)}"`,
-    security?.length && '-H "Authorization: Bearer $TOKEN"',
-    json && `-d '${JSON.stringify(json.example ?? sample(spec, json.schema)).replaceAll("'", "'\\''")}'`,
-  ]
-    .filter(Boolean)
-    .join(' \\\n  ');
+  const parts = [
+    `curl ${streams ? '-N ' : ''}${method === 'GET' ? '' : `-X ${method} `}"${serverUrl}${withVariables(path)}"`,
+    security?.length && AUTH,
+    body && `-d '${body.replaceAll("'", "'\\''")}'`,
+  ];
+  return lookUpOf(path, serverUrl) + parts.filter(Boolean).join(' \\\n  ');
 }

@@ -2,7 +2,7 @@ import { Brand, ThemeSwitch } from '../parts/brand.tsx';
 import { CodeBlock } from '../parts/code-block.tsx';
 import { Markdown } from '../parts/markdown.tsx';
 import { serverUrl } from '../shell/address.ts';
-import { curlOf } from './curl.ts';
+import { curlOf, setUpOf } from './curl.ts';
 import { type Operation, operationsByTag, resolve, type Spec, variantsOf } from './openapi.ts';
 import { Field, Fields, typeOf } from './schema.tsx';
 
@@ -141,7 +141,10 @@ export function Reference({ spec }: { spec: Spec }) {
           API reference <span class="aside">{spec.info.version}</span>
         </h1>
         <Markdown text={spec.info.description ?? ''} />
-        <CodeBlock label="The examples need a token" text="TOKEN=$(midturn token)" />
+        <CodeBlock
+          label="Run this first, on the server's machine: the examples need a token and a session"
+          text={setUpOf(serverUrl())}
+        />
         {groups.map(([tag, operations]) => (
           <section key={tag} id={`tag-${slug(tag)}`}>
             <h2>{tag}</h2>
