@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
+import { start } from '../support/harness.ts';
 
 const QUIET = [
   '--disable-gpu',
@@ -45,9 +46,9 @@ export async function visit(url: string, options = {}): Promise<Page> {
       globalThis.reportViolation(`${event.violatedDirective} ${event.blockedURI}`),
     );
   });
+  context.on('weberror', (thrown) => faults.push(`an error: ${thrown.error().stack}`));
   const page = await context.newPage();
   faultsOn.set(page, faults);
-  page.on('pageerror', (error) => faults.push(`an error: ${error.stack}`));
   onTestFinished(async () => {
     // A violation is reported in a later task than the one that caused it.
     await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
@@ -66,10 +67,41 @@ export async function open(app, session, { token = app.token, ...options } = {})
   return page;
 }
 
+/** Another tab of the same browser. */
+export async function newTab(beside: Page, url: string): Promise<Page> {
+  const page = await beside.context().newPage();
+  await page.goto(url);
+  return page;
+}
+
+/**
+ * A page that was open before its session's turn reached a held tool. The server has room for no job, so a steer stays
+ * pending until the test lets the tool finish, however slow the machine is.
+ */
+export async function watchBusy({ screen = {}, ...options } = {}) {
+  const app = await start({ maxJobs: 0, sandbox: 'off' });
+  const session = await app.session();
+  const page = await open(app, session, screen);
+  const busy = await session.busy(options);
+  await shows(page.locator('.phase').first(), 'Running');
+  return { app, session, page, ...busy };
+}
+
+/** Headless Chromium shows every tab, so this tells a page what it would be told in the background. */
+export const setHidden = (page: Page, hidden: boolean) =>
+  page.evaluate((value) => {
+    Object.defineProperty(document, 'hidden', { value, configurable: true });
+    document.dispatchEvent(new Event('visibilitychange', { bubbles: true }));
+  }, hidden);
+
 export const box = (page: Page) => page.getByRole('textbox', { name: 'Message' });
 export const button = (within: Page | Locator, name: string) => within.getByRole('button', { name, exact: true });
 export const steers = (page: Page) => page.locator('.transcript .stop.steer');
+export const unsent = (page: Page) => page.locator('.stop.unsent');
 
+export const isGone = (locator: Locator) => expect.poll(() => locator.count()).toBe(0);
+export const hasPhases = (page: Page, ...phases: string[]) =>
+  expect.poll(() => page.locator('.transcript .phase').allInnerTexts()).toEqual(phases);
 export const shows = (locator: Locator, text: string | RegExp) => expect.poll(() => locator.innerText()).toMatch(text);
 export const holds = (page: Page, text: string) => expect.poll(() => box(page).inputValue()).toBe(text);
 
@@ -78,6 +110,7 @@ export async function say(page: Page, text: string, key = 'Enter'): Promise<void
   await box(page).fill(text);
   await box(page).press(key);
   await holds(page, '');
+  await isGone(unsent(page));
 }
 
 /** Waits until the transcript's stops are of these kinds, in this order. */

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { start, startProcess } from '../support/harness.ts';
-import { box, button, open, say, shows, steers, visit } from './browser.ts';
+import { box, button, isGone, open, say, shows, steers, visit } from './browser.ts';
 
 test('with no key, the printed link leads in one click to a demo turn that can be steered', async () => {
   const noKey = { ANTHROPIC_API_KEY: undefined, ANTHROPIC_BASE_URL: undefined };
@@ -53,13 +53,14 @@ test('a first prompt that is refused stays in its box, and makes one session onc
   const app = await start();
   const page = await visit(`${app.url}/#token=${app.token}`);
   await page.getByLabel('First prompt').fill('tidy up');
-  await page.getByText('Folder and approvals').click();
+  await page.getByText('Folder, approvals and model').click();
   await page.getByLabel('Folder to work in').fill('not/absolute');
   await button(page, 'Start').click();
   await shows(page.getByRole('alert'), 'workdir');
   expect(await page.getByLabel('First prompt').inputValue()).toBe('tidy up');
 
   await page.getByLabel('Folder to work in').fill('');
+  await isGone(page.getByRole('alert'));
   await page.getByLabel('Ask before running').check();
   await button(page, 'Start').click();
   await box(page).waitFor();
@@ -76,7 +77,7 @@ test('a session shows its token and cache use, and can be renamed and deleted', 
   await shows(page.locator('.usage'), /k in\s+14 out\s+[45]\d% cached/);
 
   await button(page, 'Settings').click();
-  await page.getByLabel('Title').fill('Renamed');
+  await page.getByLabel('Title', { exact: true }).fill('Renamed');
   await button(page, 'Save').click();
   await shows(page.getByRole('heading', { level: 1 }), 'Renamed');
   await button(page, 'Settings').click();

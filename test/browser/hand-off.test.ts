@@ -5,16 +5,17 @@ import { expect, test } from 'vitest';
 import { prepare, start } from '../support/harness.ts';
 import { markersOf } from '../support/prompt.ts';
 import { bash } from '../support/tools.ts';
-import { box, button, open, overflows, PHONE, shows, steers, visit } from './browser.ts';
+import { box, button, isGone, open, overflows, PHONE, shows, steers, visit } from './browser.ts';
 
 async function makeLink(page) {
   await button(page, 'Hand off').click();
+  await page.getByLabel('Label').fill('The train');
   await button(page, 'Make link').click();
   return page.locator('.ticket pre');
 }
 
-test('a link lets a phone steer that session and do nothing else, until it is revoked', async () => {
-  const app = await start({ sandbox: 'off' });
+test('a link lets a phone steer that session alone, until it is revoked from any browser', async () => {
+  const app = await start({ sandbox: 'off', maxJobs: 0 });
   const [session] = [await app.session({ title: 'Mine' }), await app.session({ title: 'Private' })];
   const { finish } = await session.busy();
   const desk = await open(app, session);
@@ -31,11 +32,16 @@ test('a link lets a phone steer that session and do nothing else, until it is re
   await shows(steers(desk), 'from the train');
   await finish();
   expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'from the train' }]);
-  await shows(phone.locator('.composer'), 'can steer a turn, but not start one');
+  await box(phone).fill('and then this');
+  await button(phone, 'Send').press('Enter');
+  await shows(desk.locator('.prompt').last(), 'and then this');
 
-  await desk.reload();
-  await button(desk, 'Hand off').click();
-  await button(desk, 'Revoke').click();
+  const elsewhere = await open(app, session);
+  await button(elsewhere, 'Hand off').click();
+  await shows(elsewhere.getByRole('dialog'), 'start a turn if none is running');
+  await shows(elsewhere.getByRole('list', { name: 'Links' }), /The train read, steer until/);
+  await button(elsewhere, 'Revoke').click();
+  await isGone(button(elsewhere, 'Revoke'));
   await shows(phone.getByRole('alert'), 'revoked');
 });
 
@@ -75,7 +81,7 @@ test.for([
   [['read'], []],
   [['approve'], ['Approve', 'Deny']],
   [['turns'], ['Queue']],
-  [['steer'], ['Edit', 'Retract', 'Pause', 'Interrupt', 'Steer']],
+  [['steer'], ['Send now', 'Edit', 'Retract', 'Pause', 'Interrupt', 'Steer']],
 ])('a token with %j is offered only %j', async ([scopes, offered]) => {
   const app = await start({ sandbox: 'off' });
   const session = await app.session({ approval: ['bash'] });
@@ -85,7 +91,9 @@ test.for([
   const { token } = await session.ok('POST', '/tokens', { scopes }, 201);
   const page = await open(app, session, { token });
   await shows(page.locator('.phase'), 'Needs approval');
-  expect(await page.locator('button:not(.theme, .tool > button)').allInnerTexts()).toEqual(offered);
+  expect(await page.locator('button:not(header.session-header *, .attach, .tool > button)').allInnerTexts()).toEqual(
+    offered,
+  );
 });
 
 test('a server-wide token lists and watches sessions, and is offered no way to change them', async () => {

@@ -4,7 +4,7 @@ import { markersOf } from '../support/prompt.ts';
 import { button, say, shows, steers, visit } from './browser.ts';
 
 test.for(['/', ''])('under a prefix that ends in %j, the dashboard steers a turn and hands it off', async (slash) => {
-  const { app } = await startMounted('a socket', { sandbox: 'off' });
+  const { app } = await startMounted('a socket', { sandbox: 'off', maxJobs: 0 });
   const session = await app.session({ title: 'Mounted' });
   const { finish } = await session.busy();
   const desk = await visit(`${app.url}${slash}?from=shop#session=${session.id}&token=${app.token}`);

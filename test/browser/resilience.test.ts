@@ -3,7 +3,7 @@ import http from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { start, startProcess } from '../support/harness.ts';
-import { box, button, hasStops, holds, open, say, shows, steers, visit } from './browser.ts';
+import { box, button, hasStops, holds, open, say, shows, steers, unsent, visit } from './browser.ts';
 
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y);
 
@@ -51,16 +51,19 @@ test('it rides out a crash: the turn and its steer are accounted for, and typed 
   await shows(page.locator('.banner'), 'Reconnecting');
   await box(page).fill('carry on');
   await box(page).press('Enter');
-  await shows(page.getByRole('alert'), 'Cannot reach');
+  await shows(unsent(page), 'The server cannot be reached');
 
   await app.restart({ MIDTURN_PORT: new URL(app.url).port });
   await shows(page.locator('.stop.end'), 'Interrupted by a server restart');
   await shows(steers(page), /the server restarted[\s\S]*use pnpm/);
   await shows(page.locator('.session-header'), 'Idle');
   await shows(page.getByRole('navigation'), 'Idle');
-  await holds(page, 'carry on');
-  await box(page).press('Enter');
-  await hasStops(page, 'prompt', 'steer', 'end', 'prompt', 'reply', 'end');
+  await shows(page.locator('.notice'), 'A half-written reply was discarded: the server stopped');
+  await shows(unsent(page), 'That turn has ended');
+  await button(unsent(page), 'Reuse').click();
+  await say(page, await box(page).inputValue());
+  await shows(page.locator('.prompt').last(), 'carry on');
+  await hasStops(page, 'prompt', 'notice', 'steer', 'end', 'prompt', 'reply', 'end');
   expect(await page.locator('.banner').count()).toBe(0);
 });
 
@@ -84,7 +87,7 @@ test("a reply that breaks off is replaced by its retry, and a failed turn gives 
   const page = await open(app, await app.session());
   app.model.script({ text: 'Doomed', cut: 'error' }, { text: 'Whole' }, { status: 401, message: 'bad key' });
   await say(page, 'one');
-  await hasStops(page, 'prompt', 'notice', 'reply', 'end');
+  await hasStops(page, 'prompt', 'notice', 'notice', 'reply', 'end');
   await shows(page.locator('.reply'), /^Whole$/);
   await say(page, 'two');
   await shows(page.locator('.stop.end').last(), /Failed[\s\S]*bad key/);
@@ -142,6 +145,8 @@ test('a turn that comes back paused says why, and goes on when it is resumed', a
   await say(page, 'do not deploy');
   await app.crash({ MIDTURN_PORT: new URL(app.url).port });
   await shows(page.locator('.transcript'), 'A restart lost steers');
+  await page.reload();
+  await shows(page.locator('.stop.ahead'), 'Paused. A restart lost 1 steer of this turn');
   await button(page, 'Resume').click();
-  await shows(page.locator('.stop.end'), /the model refused\s+Not <b>that<\/b>/);
+  await shows(page.locator('.stop.end'), /the model refused.*\s+Not <b>that<\/b>/);
 });

@@ -3,17 +3,7 @@ import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { markersOf } from '../support/prompt.ts';
 import { bash } from '../support/tools.ts';
-import { box, button, hasStops, holds, open, say, shows, steers } from './browser.ts';
-
-/** A page that was open before its session's turn reached a held tool. */
-async function watchBusy(options = {}) {
-  const app = await start();
-  const session = await app.session();
-  const page = await open(app, session);
-  const busy = await session.busy(options);
-  await shows(page.locator('.phase').first(), 'Running');
-  return { app, session, page, ...busy };
-}
+import { box, button, hasStops, holds, open, PHONE, say, setHidden, shows, steers, watchBusy } from './browser.ts';
 
 test('a steer waits beside live output, then is drawn where it landed', async () => {
   const { app, page, run, finish } = await watchBusy();
@@ -93,13 +83,15 @@ test('a correction cuts a streaming reply, and is drawn once although it is also
   await shows(steers(page), /Delivered[\s\S]*no, Rust/);
 });
 
-test('a queued turn waits, and a cancelled one gives its words back', async () => {
+test('a queued turn waits, and a cancelled one gives its words back, after a reload too', async () => {
   const { session, page, finish } = await watchBusy();
   await say(page, 'then test it', 'Alt+Enter');
   await box(page).fill('then ship it');
   await button(page, 'Queue').click();
   await holds(page, '');
   await hasStops(page, 'prompt', 'reply', 'call', 'ahead', 'queued', 'queued');
+  await page.reload();
+  await shows(page.locator('.queued').last(), 'then ship it');
   await button(page.locator('.queued').last(), 'Cancel').click();
   await holds(page, 'then ship it');
   await finish();
@@ -139,36 +131,40 @@ test('an approval shows the whole command, hidden characters too, and can be giv
   expect(JSON.stringify(app.model.last.last)).toContain('not today');
 });
 
-test('a steer whose answer is lost stays in the box, and sending it again says it once', async () => {
+test('a constraint is kept for later turns unless the box is unticked', async () => {
   const { session, page } = await watchBusy();
-  await page.route('**/steer', async (route) => {
-    await route.fetch();
-    await route.abort();
-  });
-  await box(page).fill('use pnpm');
-  await box(page).press('Enter');
-  await shows(page.getByRole('alert'), 'Cannot reach');
-  await holds(page, 'use pnpm');
-  await page.unroute('**/steer');
-  await say(page, 'use pnpm');
-  expect(await session.list('/steers')).toHaveLength(1);
+  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await say(page, 'never touch production');
+  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await page.getByLabel('Keep for later turns').uncheck();
+  await say(page, 'no tests for now');
+  await say(page, 'a note');
+  expect((await session.list('/steers')).map(({ persist }) => persist)).toEqual([true, false, false]);
 });
 
-test('a steer that is slow to arrive does not land in the next turn', async () => {
-  const { session, page, finish } = await watchBusy();
-  const [sent, network] = [gate(), gate()];
-  await page.route('**/steer', async (route) => {
-    sent.open();
-    await network;
-    await route.continue();
-  });
-  await box(page).fill('about the first turn');
-  await box(page).press('Enter');
-  await sent;
+test('a steer that is on its way to the model says so, and can no longer be changed', async () => {
+  const { app, session, page, release } = await watchBusy();
+  await say(page, 'use pnpm');
+  const answer = gate();
+  app.model.script({ before: answer, text: 'Noted.' });
+  release();
+  for (const viewer of [page, await open(app, session, PHONE)]) {
+    await shows(steers(viewer), 'Sending');
+    expect(await steers(viewer).getByRole('button').count()).toBe(0);
+  }
+  answer.open();
+  await shows(steers(page), 'Delivered');
+});
+
+test('a forgotten steer leaves every page, one that was in the background too', async () => {
+  const { app, session, page, finish } = await watchBusy();
+  await session.steer('the password is swordfish', { persist: true });
   await finish();
-  await session.busy();
-  network.open();
-  await shows(page.getByRole('alert'), 'That turn has ended');
-  await holds(page, 'about the first turn');
-  expect(await session.list('/steers')).toEqual([]);
+  const [watching, away] = [await open(app, session), await open(app, session, PHONE)];
+  await shows(steers(away), 'swordfish');
+  await setHidden(away, true);
+  await button(page, 'Forget').click();
+  await shows(steers(watching), 'Its words were not kept');
+  await setHidden(away, false);
+  await shows(steers(away), 'Its words were not kept');
 });

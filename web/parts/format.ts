@@ -4,6 +4,9 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFracti
 
 export const count = (n: number): string => compact.format(n).replace('K', 'k');
 
+export const bytes = (n: number): string =>
+  n < 1000 ? `${n} B` : `${count(n).replace('B', 'G').replace(/\D$/, ' $&')}B`;
+
 export const plural = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`;
 
 /** The API's `input_tokens` leaves out what was read from the cache or written to it. */

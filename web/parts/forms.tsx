@@ -1,6 +1,5 @@
+import type { ComponentProps } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { newIdempotencyKey } from '../../src/client/http.ts';
-import { messageOf } from '../../src/protocol/text.ts';
 
 export function Alert({ text }: { text: string | undefined }) {
   return text ? (
@@ -29,40 +28,56 @@ export function useFocus<Field extends HTMLElement>() {
   return field;
 }
 
-/** Runs one request at a time for a control, and keeps its failure to show. */
-export function useAction(explain: (error: unknown) => string = messageOf) {
-  const running = useRef(false);
-  const [state, setState] = useState<{ busy: boolean; error?: string }>({ busy: false });
-  const run = (work: () => Promise<unknown>): void => {
-    if (running.current) return;
-    running.current = true;
-    setState({ busy: true });
-    const finish = (error?: string) => {
-      running.current = false;
-      setState({ busy: false, error });
-    };
-    work().then(
-      () => finish(),
-      (error) => finish(explain(error)),
-    );
-  };
-  return { ...state, run };
+/** A button for what cannot be undone. The first press only changes its words. */
+export function ConfirmButton(props: { label: string; confirmation: string; onConfirm(): void }) {
+  const [isAsking, setAsking] = useState(false);
+  return (
+    <button
+      type="button"
+      class={isAsking ? 'danger' : 'quiet danger'}
+      aria-live="polite"
+      onClick={() => (isAsking ? props.onConfirm() : setAsking(true))}
+      onBlur={() => setAsking(false)}
+    >
+      {isAsking ? props.confirmation : props.label}
+    </button>
+  );
 }
 
-/**
- * Gives a request the same idempotency key until it succeeds. When only the answer was lost, the user who sends the
- * same words again does not say them twice.
- */
-export function useOnce() {
-  const keys = useRef(new Map<string, string>());
-  return async <Result,>(request: unknown, send: (options: { idempotencyKey: string }) => Promise<Result>) => {
-    const name = JSON.stringify(request);
-    const idempotencyKey = keys.current.get(name) ?? newIdempotencyKey();
-    keys.current.set(name, idempotencyKey);
-    const result = await send({ idempotencyKey });
-    keys.current.delete(name);
-    return result;
-  };
+type FieldProps = { label: string; onInput(value: string): void } & Pick<
+  ComponentProps<'input'>,
+  'value' | 'placeholder' | 'maxLength' | 'inputMode' | 'pattern' | 'title'
+>;
+
+export function TextField({ label, onInput, ...attributes }: FieldProps) {
+  return (
+    <label class="field">
+      {label}
+      <input {...attributes} onInput={(event) => onInput(event.currentTarget.value)} />
+    </label>
+  );
+}
+
+export function Checkbox(props: { label: string; checked: boolean; disabled?: boolean; onChange(on: boolean): void }) {
+  const { label, onChange, ...attributes } = props;
+  return (
+    <label class="check">
+      <input type="checkbox" {...attributes} onChange={(event) => onChange(event.currentTarget.checked)} />
+      {label}
+    </label>
+  );
+}
+
+/** Small actions in a line of text, by their names. One that is false is not offered. */
+export function Links({ actions }: { actions: Record<string, (() => void) | false> }) {
+  return Object.entries(actions).map(
+    ([name, act]) =>
+      act && (
+        <button key={name} type="button" class="link" onClick={act}>
+          {name}
+        </button>
+      ),
+  );
 }
 
 /** The change that a checkbox makes to a list. */

@@ -1,7 +1,10 @@
 const PATHS = {
+  attach: 'M12.5 7.5 8 12a2.8 2.8 0 0 1-4-4l5-5a1.8 1.8 0 0 1 2.6 2.6L7 10.2',
   back: 'M10 3 5 8l5 5',
   close: 'm4 4 8 8m0-8-8 8',
   down: 'M8 3v10m-4-4 4 4 4-4',
+  file: 'M4 2h5l3 3v9H4z',
+  folder: 'M2 3.5h4.5L8 5.5h6v7H2z',
   interrupt: 'M4 4h8v8H4z',
   pause: 'M5.5 3.5v9m5-9v9',
   phone: 'M4.5 1.75h7v12.5h-7zM7.5 11.5h1',

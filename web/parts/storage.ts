@@ -1,36 +1,55 @@
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
+
+const PREFIX = 'midturn ';
 
 /** Stands in where the browser refuses storage or it is full: the value then lasts until the page is left. */
 const unsaved = new Map<string, unknown>();
+const watchers = new Set<(key: string) => void>();
 
 type Area = 'sessionStorage' | 'localStorage';
 
+function inStorage<Result>(area: Area, use: (storage: Storage) => Result): Result | undefined {
+  try {
+    return use(window[area]);
+  } catch {
+    return undefined;
+  }
+}
+
 export function load<Value>(area: Area, key: string, fallback: Value): Value {
   if (unsaved.has(key)) return (unsaved.get(key) as Value) ?? fallback;
-  try {
-    return JSON.parse(window[area].getItem(`midturn ${key}`) ?? 'null') ?? fallback;
-  } catch {
-    return fallback;
-  }
+  return inStorage(area, (storage) => JSON.parse(storage.getItem(PREFIX + key) ?? 'null')) ?? fallback;
 }
 
 export function save(area: Area, key: string, value: unknown): void {
-  try {
-    if (value) window[area].setItem(`midturn ${key}`, JSON.stringify(value));
-    else window[area].removeItem(`midturn ${key}`);
+  unsaved.set(key, value);
+  inStorage(area, (storage) => {
+    // Removed first: if the new value does not fit, a reload must not bring the old one back.
+    storage.removeItem(PREFIX + key);
+    if (value) storage.setItem(PREFIX + key, JSON.stringify(value));
     unsaved.delete(key);
-  } catch {
-    unsaved.set(key, value);
+  });
+  for (const watcher of watchers) watcher(key);
+}
+
+export const survivesReload = (key: string): boolean => !unsaved.has(key);
+
+/** Erases everything that the dashboard has stored in this tab. */
+export function clearTab(): void {
+  const stored = (inStorage('sessionStorage', Object.keys) ?? []).filter((name) => name.startsWith(PREFIX));
+  for (const key of [...unsaved.keys(), ...stored.map((name) => name.slice(PREFIX.length))]) {
+    save('sessionStorage', key, undefined);
   }
 }
 
-/** State that outlives its component. A change is saved even if it comes after the component has gone. */
+/** State that outlives its component, and is shared by all that use its key. */
 export function useStored<Value>(area: Area, key: string, fallback: Value) {
   const [value, setValue] = useState(() => load(area, key, fallback));
-  const update = (change: (current: Value) => Value) => {
-    const next = change(load(area, key, fallback));
-    save(area, key, next);
-    setValue(next);
-  };
+  useLayoutEffect(() => {
+    const watcher = (changed: string) => changed === key && setValue(load(area, key, fallback));
+    watchers.add(watcher);
+    return () => void watchers.delete(watcher);
+  }, [key]);
+  const update = (change: (current: Value) => Value) => save(area, key, change(load(area, key, fallback)));
   return [value, update] as const;
 }

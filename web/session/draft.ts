@@ -1,9 +1,19 @@
 import { useRef } from 'preact/hooks';
-import type { Steer } from '../../src/client/client.ts';
+import type { InputBlock, Intent, Steer } from '../../src/client/client.ts';
+import { textOf } from '../../src/protocol/text.ts';
+import type { Attachment } from '../files/attachments.ts';
 import { useStored } from '../parts/storage.ts';
+
+/** What was chosen for the next steer, and during which turn. */
+export interface Choice {
+  intent?: Intent;
+  persist?: boolean;
+  turnId?: string;
+}
 
 interface Typed {
   text: string;
+  choice?: Choice;
   /** While a pending steer is being edited in the box: which one, its words before, and what the box contained. */
   editing?: { id: string; original: string; shelved: string };
   /** The box contains an edit whose steer left before it was saved. */
@@ -12,30 +22,50 @@ interface Typed {
 
 const joined = (...texts: string[]) => texts.filter((text) => text.trim()).join('\n');
 
-/** What is in the input box. It outlives a failed request, a reload and a visit to another session. */
+/** Leaves an edit. Words that were changed and not saved stay in the box. */
+const unsaved = ({ text, editing }: Typed) =>
+  editing ? joined(editing.shelved, text === editing.original ? '' : text) : text;
+
+/** What is in the input box. It outlives a reload and a visit to another session. */
 export function useDraft(sessionId: string) {
   const [typed, update] = useStored<Typed>('sessionStorage', `draft ${sessionId}`, { text: '' });
+  // Apart from the words, which are stored at every key and must fit even if an image does not.
+  const [attachments, updateAttachments] = useStored<Attachment[]>('sessionStorage', `attachments ${sessionId}`, []);
   const box = useRef<HTMLTextAreaElement>(null);
-  /** Leaves an edit. Words that were changed and not saved stay in the box. */
-  const unsaved = ({ text, editing }: Typed) =>
-    editing ? joined(editing.shelved, text === editing.original ? '' : text) : text;
+  const replace = (next: (now: Typed) => Typed) => update((now) => ({ choice: now.choice, ...next(now) }));
   return {
     ...typed,
+    attachments,
+    updateAttachments,
     box,
     type: (text: string) => update((now) => ({ ...now, text, rescued: now.rescued && text !== '' })),
-    append(text: string) {
-      update((now) => ({ text: joined(unsaved(now), text) }));
+    choose: (choice: Choice) => update((now) => ({ ...now, choice })),
+    append(content: InputBlock[]) {
+      replace((now) => ({ text: joined(unsaved(now), textOf(content, '\n')) }));
+      const images = content.filter(({ type }) => type === 'image').map((block) => ({ name: 'Image', block }));
+      updateAttachments((now) => [...now, ...images]);
       box.current?.focus();
     },
-    /** Removes what the server has taken, and keeps whatever was typed while it was on its way. */
-    sent: (text: string) =>
-      update((now) => ({ ...now, text: now.text.slice(now.text.startsWith(text) ? text.length : 0), rescued: false })),
+    clear() {
+      update(() => ({ text: '' }));
+      updateAttachments(() => []);
+    },
     edit({ id, text }: Steer) {
-      update((now) => ({ text: text ?? '', editing: { id, original: text ?? '', shelved: unsaved(now) } }));
+      replace((now) => ({ text: text ?? '', editing: { id, original: text ?? '', shelved: unsaved(now) } }));
       box.current?.focus();
     },
-    closeEdit: () => update((now) => ({ text: now.editing?.shelved ?? now.text })),
-    rescueEdit: () => update((now) => ({ text: unsaved(now), rescued: now.text !== now.editing?.original })),
+    cancelEdit() {
+      replace((now) => ({ text: now.editing?.shelved ?? now.text }));
+      box.current?.focus();
+    },
+    /** Removes the words that were saved, and keeps whatever was typed while they were on their way. */
+    finishEdit: (id: string, saved: string) =>
+      update((now) => {
+        if (now.editing?.id !== id) return now;
+        const since = now.text.startsWith(saved) ? now.text.slice(saved.length).trimStart() : now.text;
+        return { choice: now.choice, text: joined(now.editing.shelved, since) };
+      }),
+    rescueEdit: () => replace((now) => ({ text: unsaved(now), rescued: now.text !== now.editing?.original })),
   };
 }
 

@@ -1,35 +1,27 @@
 import {
   type ConnectionState,
+  type JobWithOutput,
   type Midturn,
   MidturnError,
   type MidturnEvent,
-  type Page,
   type Session,
   type Steer,
+  type ToolCallWithOutput,
   type Turn,
 } from '../../src/client/client.ts';
-import { apply, EMPTY, type Transcript, withSteers, withTurns } from '../transcript/state.ts';
+import { backwards } from '../parts/backwards.ts';
+import { untilAnswered } from '../parts/retry.ts';
+import { POLL_MS } from '../shell/tabs.ts';
+import { withOutput } from '../transcript/calls.ts';
+import { apply, EMPTY, isForgotten, type Transcript, withPast, withSteers, withTurns } from '../transcript/state.ts';
+import { receiptWatchers } from './outbox.tsx';
+import { pastReader } from './past.ts';
 
-const MESSAGES_PER_PAGE = 60;
 /** A burst of events is drawn once. */
 const REDRAW_MS = 25;
 
-/** The server forgets an unpersisted steer's words with its turn. Those seen here are kept until the page is left. */
-const seenSteers = new Map<string, ReadonlyMap<string, Steer>>();
-
-/** Reads a list from its newest item backwards, only as far as it is asked to. */
-function backwards<Item>(read: (cursor?: string) => Promise<Page<Item>>) {
-  const items: Item[] = [];
-  let cursor: string | null | undefined;
-  return async (isFarEnough: (oldest: Item) => boolean): Promise<Item[]> => {
-    while (cursor !== null && !items.slice(-1).some(isFarEnough)) {
-      const page = await read(cursor);
-      items.push(...page.data);
-      cursor = page.next_cursor;
-    }
-    return items.toReversed();
-  };
-}
+/** The server forgets an unpersisted steer's words with its turn. Those seen here last as long as the sign-in. */
+const seenSteers = new WeakMap<Midturn, Record<string, Steer[]>>();
 
 /** The state of one session: its newest messages, then its events from exactly that point on. */
 export class SessionFeed {
@@ -39,15 +31,16 @@ export class SessionFeed {
   /** Why the feed has stopped for good. */
   failure: unknown;
   olderCursor: string | null = null;
-  /** A queued turn shows no prompt until it starts, so those sent from here are remembered, by turn id. */
-  readonly prompts = new Map<string, string>();
 
   readonly id: string;
   readonly #client: Midturn;
   readonly #onChange: () => void;
   readonly #leaving = new AbortController();
-  readonly #turns;
-  readonly #steers;
+  readonly #request = { signal: this.#leaving.signal };
+  readonly #readPast;
+  /** By call id, the newest reading of its output that is under way, with what the stream has brought since it began. */
+  readonly #outputReads = new Map<string, { since: string }>();
+  #lastEventId = '';
   #redraw: ReturnType<typeof setTimeout> | undefined;
   #sessionReads = 0;
 
@@ -55,78 +48,95 @@ export class SessionFeed {
     this.id = id;
     this.#client = client;
     this.#onChange = onChange;
-    const newestFirst = { order: 'desc', signal: this.#leaving.signal } as const;
-    this.#turns = backwards((cursor) => client.listTurns(id, { ...newestFirst, cursor }));
-    this.#steers = backwards((cursor) => client.listSteers(id, { ...newestFirst, cursor }));
+    this.#readPast = pastReader(client, id, this.#leaving.signal);
   }
 
-  /** Starts following, and returns the function that stops. */
+  /** Reads the session's end, and returns the function that closes the feed. */
   open(): () => void {
-    this.#follow().catch((error) => this.#fail(error));
+    const onOutage = () => this.#setConnection('reconnecting');
+    untilAnswered(() => this.#load(), this.#leaving.signal, onOutage).catch((error) => this.#fail(error));
+    receiptWatchers.add(this.#showReceipt);
     return () => {
       this.#leaving.abort();
-      seenSteers.set(this.id, this.transcript.steers);
+      receiptWatchers.delete(this.#showReceipt);
+      const steers = [...this.transcript.steers.values()].filter((steer) => !steer.persist);
+      seenSteers.set(this.#client, { ...seenSteers.get(this.#client), [this.id]: steers });
     };
   }
 
-  /** Reads the page of messages before those loaded, with their turns and steers. Gives the id to follow on from. */
-  async readOlder(): Promise<string> {
-    const { signal } = this.#leaving;
-    const query = { order: 'desc', limit: MESSAGES_PER_PAGE, cursor: this.olderCursor ?? undefined, signal } as const;
-    const page = await this.#client.listMessages(this.id, query);
-    // Read after the messages, so that no change can fall between these lists and the stream.
-    const since = (page.next_cursor && page.data.at(-1)?.created_at) || '';
-    const [turns, steers] = await Promise.all([
-      this.#turns((turn) => turn.started_at !== null && turn.started_at < since),
-      // Steers settle in the order in which they came, unless they are retracted.
-      this.#steers((steer) => steer.status !== 'retracted' && steer.settled_at !== null && steer.settled_at < since),
-    ]);
-    const state = withSteers(withTurns(this.transcript, this.#unknown(turns)), this.#unknown(steers));
-    this.olderCursor = page.next_cursor;
-    this.#show({ ...state, messages: [...page.data.toReversed(), ...state.messages] });
-    return page.last_event_id;
+  /** Follows the stream from where it was left, and returns the function that lets go of it. */
+  follow(): () => void {
+    const stopping = new AbortController();
+    this.#follow(stopping.signal).catch((error) => this.#fail(error));
+    return () => stopping.abort();
+  }
+
+  /** In place of the stream, keeps only the status current, for the tab's title. Returns the function that stops. */
+  poll(): () => void {
+    const timer = setInterval(() => this.#readSession(), POLL_MS);
+    return () => clearInterval(timer);
+  }
+
+  async readOlder(): Promise<void> {
+    const past = await this.#readPast(this.olderCursor ?? undefined);
+    this.olderCursor = past.olderCursor;
+    this.#show(withPast(this.transcript, past));
+  }
+
+  /** Output is not replayed, so this fetches what a call or its job printed while nobody here was watching. */
+  readOutput(callId: string): void {
+    const job = this.transcript.jobs.get(callId);
+    const read = { since: '' };
+    this.#outputReads.set(callId, read);
+    const reading: Promise<JobWithOutput | ToolCallWithOutput> = job
+      ? this.#client.getJob(this.id, job.id, this.#request)
+      : this.#client.getToolCall(this.id, callId, this.#request);
+    this.#whenRead(reading, (fetched) => {
+      if (this.#outputReads.get(callId) !== read) return;
+      this.#outputReads.delete(callId);
+      this.#show(withOutput(this.transcript, fetched, read.since));
+    });
   }
 
   /** Shows what a request has just made, unless the stream has been quicker. */
-  showSteer(steer: Steer): void {
-    const known = this.transcript.steers.get(steer.id);
-    if (!known?.content) this.#show(withSteers(this.transcript, [steer]));
-  }
+  readonly #showReceipt = (receipt: Steer | Turn): void => {
+    // Before the session has loaded, this would hide the newer state that its lists are about to give.
+    if (receipt.session_id !== this.id || !this.session) return;
+    const { steers, turns } = this.transcript;
+    if ('intent' in receipt) {
+      if (!steers.get(receipt.id)?.content) this.#show(withSteers(this.transcript, [receipt]));
+    } else if (!turns.has(receipt.id)) this.#show(withTurns(this.transcript, [receipt]));
+  };
 
-  showPrompt(turn: Turn, text: string): void {
-    this.prompts.set(turn.id, text);
-    this.#show(withTurns(this.transcript, this.#unknown([turn])));
-  }
-
-  /** The one time that words leave the screen: the user has had them erased. */
-  showForgotten(steer: Steer): void {
-    this.#show({ ...this.transcript, steers: new Map(this.transcript.steers).set(steer.id, steer) });
-  }
-
-  /** What is already loaded is kept current by the stream, and a list that was read earlier must not undo that. */
-  #unknown<Item extends Turn | Steer>(items: Item[]): Item[] {
-    return items.filter(({ id }) => !this.transcript.turns.has(id) && !this.transcript.steers.has(id));
-  }
-
-  async #follow(): Promise<void> {
-    const { signal } = this.#leaving;
-    const [session, after] = await Promise.all([this.#client.getSession(this.id, { signal }), this.readOlder()]);
-    const seen = [...(seenSteers.get(this.id)?.values() ?? [])].filter((steer) => !steer.persist);
-    const stillWorded = seen.flatMap(({ id, text, content }) => {
-      const steer = this.transcript.steers.get(id);
+  async #load(): Promise<void> {
+    const [session, past] = await Promise.all([
+      this.#client.getSession(this.id, this.#request),
+      this.#readPast(undefined),
+    ]);
+    const state = withPast(this.transcript, past);
+    const stillWorded = (seenSteers.get(this.#client)?.[this.id] ?? []).flatMap(({ id, text, content }) => {
+      const steer = state.steers.get(id);
       return steer && !steer.content ? [{ ...steer, text, content }] : [];
     });
     this.session = session;
-    this.#show(withSteers(this.transcript, stillWorded));
+    this.olderCursor = past.olderCursor;
+    this.#lastEventId = past.lastEventId;
+    this.#show(withSteers(state, stillWorded));
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
     const onState = (state: ConnectionState) => {
-      this.connection = state;
-      if (state === 'open') this.#readSession();
-      this.#show();
+      if (signal.aborted) return;
+      this.#setConnection(state);
+      if (state === 'open') this.#catchUp();
     };
-    for await (const event of this.#client.events(this.id, { after, signal, onState })) this.#take(event);
+    for await (const event of this.#client.events(this.id, { after: this.#lastEventId, signal, onState })) {
+      this.#take(event);
+    }
   }
 
   #take(event: MidturnEvent): void {
+    this.#lastEventId = event.id ?? this.#lastEventId;
     if (event.type === 'session.deleted') throw new MidturnError('not_found', 'This session has been deleted.');
     if (event.type === 'session.updated') {
       this.#sessionReads++;
@@ -134,20 +144,43 @@ export class SessionFeed {
     }
     // No event carries the usage that a reply adds in mid-turn.
     if (event.type === 'message.completed' && event.message.role === 'assistant') this.#readSession();
+    if (event.type === 'tool.output') {
+      const read = this.#outputReads.get(event.call_id);
+      if (read) read.since += event.text;
+    }
     this.#show(apply(this.transcript, event));
+  }
+
+  /** Reads what live-only events would have told while there was no stream. Calls on screen read their own output. */
+  #catchUp(): void {
+    this.#readSession();
+    this.#show({ ...this.transcript, connections: this.transcript.connections + 1 });
+    const kept = [...this.transcript.steers.values()].filter((steer) => steer.persist && steer.content);
+    const read = backwards((cursor) => this.#client.listSteers(this.id, { order: 'desc', cursor, ...this.#request }));
+    const reading = read((oldest) => kept.every((steer) => steer.created_at >= oldest.created_at));
+    this.#whenRead(reading, (steers) => {
+      const isNews = (steer: Steer) => steer.status === 'sending' || isForgotten(this.transcript, steer);
+      this.#show(withSteers(this.transcript, steers.filter(isNews)));
+    });
   }
 
   /** An answer is dropped if anything newer has come, or been asked for, meanwhile. */
   #readSession(): void {
     const read = ++this.#sessionReads;
-    this.#client.getSession(this.id, { signal: this.#leaving.signal }).then(
-      (session) => {
-        if (read === this.#sessionReads) this.session = session;
-        this.#show();
-      },
-      // The stream meets the same fault, and either reports it or reads the session again once it is over.
-      () => undefined,
-    );
+    this.#whenRead(this.#client.getSession(this.id, this.#request), (session) => {
+      if (read === this.#sessionReads) this.session = session;
+      this.#show();
+    });
+  }
+
+  /** A failure is let go: the stream meets the same fault, and either reports it or catches up once it is over. */
+  #whenRead<Answer>(reading: Promise<Answer>, use: (answer: Answer) => void): void {
+    reading.then(use, () => undefined);
+  }
+
+  #setConnection(state: ConnectionState): void {
+    this.connection = state;
+    this.#show();
   }
 
   #fail(error: unknown): void {

@@ -1,26 +1,33 @@
 import { useState } from 'preact/hooks';
 import { MidturnError, type Scope, type Session, type Token } from '../../src/client/client.ts';
 import { messageOf } from '../../src/protocol/text.ts';
+import { useAction } from '../parts/action.ts';
+import { backwards } from '../parts/backwards.ts';
 import { CodeBlock } from '../parts/code-block.tsx';
 import { Dialog } from '../parts/dialog.tsx';
 import { moment } from '../parts/format.ts';
-import { Alert, submitting, toggled, useAction } from '../parts/forms.tsx';
+import { Alert, Checkbox, submitting, TextField, toggled } from '../parts/forms.tsx';
 import { QrCode } from '../parts/qr-code.tsx';
-import { useStored } from '../parts/storage.ts';
+import { useReading } from '../parts/reading.ts';
 import { useAccess } from '../shell/access.ts';
 import { serverUrl } from '../shell/address.ts';
 
-const SCOPES: Partial<Record<Scope, string>> = {
+type LinkScope = Exclude<Scope, 'sessions'>;
+
+interface Grant {
+  scopes: LinkScope[];
+  ttl_seconds: number;
+  label: string | undefined;
+}
+
+const SCOPES: Record<LinkScope, string> = {
   read: 'Watch',
-  steer: 'Steer, pause and interrupt',
+  steer: 'Steer, pause and interrupt, and start a turn if none is running',
   approve: 'Approve tool calls',
-  turns: 'Start turns',
+  turns: 'Start, queue and cancel turns',
   files: 'Read and change files',
 };
 const LIFETIMES = { 'An hour': 3600, 'A day': 86_400, 'A week': 604_800 };
-
-/** The API lists no tokens, so this browser remembers those that it made, without their secrets, to revoke them. */
-type Issued = Omit<Token, 'token'>;
 
 const isLoopback = (url: string) =>
   /^https?:\/\/(([^/]*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])(:|\/|$)/i.test(url);
@@ -33,23 +40,23 @@ function explain(error: unknown): string {
   );
 }
 
-function GrantForm({ onSubmit }: { onSubmit(scopes: Scope[], seconds: number): void }) {
-  const [scopes, setScopes] = useState<Scope[]>(['read', 'steer']);
+function GrantForm({ onSubmit }: { onSubmit(grant: Grant): void }) {
+  const [scopes, setScopes] = useState<LinkScope[]>(['read', 'steer']);
   const [seconds, setSeconds] = useState(LIFETIMES['A day']);
+  const [label, setLabel] = useState('');
   return (
-    <form onSubmit={submitting(() => onSubmit(scopes, seconds))}>
+    <form onSubmit={submitting(() => onSubmit({ scopes, ttl_seconds: seconds, label: label.trim() || undefined }))}>
+      <TextField label="Label" placeholder="Whom or what it is for" maxLength={256} value={label} onInput={setLabel} />
       <fieldset class="choices">
         <legend>Whoever has the link can, in this session only</legend>
-        {(Object.keys(SCOPES) as Scope[]).map((scope) => (
-          <label key={scope} class="check">
-            <input
-              type="checkbox"
-              checked={scopes.includes(scope)}
-              disabled={scope === 'read'}
-              onChange={() => setScopes(toggled(scope))}
-            />
-            {SCOPES[scope]}
-          </label>
+        {(Object.keys(SCOPES) as LinkScope[]).map((scope) => (
+          <Checkbox
+            key={scope}
+            label={SCOPES[scope]}
+            checked={scopes.includes(scope)}
+            disabled={scope === 'read'}
+            onChange={() => setScopes(toggled(scope))}
+          />
         ))}
       </fieldset>
       <footer>
@@ -82,15 +89,13 @@ function Ticket({ sessionId, token }: { sessionId: string; token: string }) {
     <div class="ticket">
       <QrCode text={link} />
       <CodeBlock label="Shown only this once" text={link} />
-      <label class="field">
-        This server's address, as the phone sees it
-        <input
-          inputMode="url"
-          maxLength={300}
-          value={address}
-          onInput={(event) => setAddress(event.currentTarget.value)}
-        />
-      </label>
+      <TextField
+        label="This server's address, as the phone sees it"
+        inputMode="url"
+        maxLength={300}
+        value={address}
+        onInput={setAddress}
+      />
       {isLoopback(root) && (
         <p class="caution">
           A phone cannot reach this address: it means "this machine". Start the server with <code>--host 0.0.0.0</code>{' '}
@@ -104,39 +109,42 @@ function Ticket({ sessionId, token }: { sessionId: string; token: string }) {
   );
 }
 
-export function HandOff({ session, onClose }: { session: Session; onClose(): void }) {
+/** Read from the server, so that any browser can revoke any link. `newest` is the last that was made here. */
+function IssuedLinks({
+  sessionId,
+  newest,
+  onRevoked,
+}: {
+  sessionId: string;
+  newest?: string;
+  onRevoked(id: string): void;
+}) {
   const { client } = useAccess();
-  const [made, setMade] = useState<Token>();
-  const [issued, update] = useStored<Issued[]>('localStorage', `links ${session.id}`, []);
-  const action = useAction(explain);
-  const isLive = (link: Issued) => Date.parse(link.expires_at) > Date.now();
-
-  const make = async (scopes: Scope[], ttl_seconds: number) => {
-    const { token, ...link } = await client.createSessionToken(session.id, { scopes, ttl_seconds });
-    update((links) => [link, ...links.filter(isLive)]);
-    setMade({ ...link, token });
-  };
+  const action = useAction();
+  const [revoked, setRevoked] = useState<string[]>([]);
+  const { value: links = [], error } = useReading(
+    (signal) => backwards((cursor) => client.listSessionTokens(sessionId, { order: 'desc', cursor, signal }))(),
+    newest,
+  );
   const revoke = async (id: string) => {
-    await client.revokeSessionToken(session.id, id).catch((error) => {
-      if (!(error instanceof MidturnError && error.code === 'not_found')) throw error;
+    await client.revokeSessionToken(sessionId, id).catch((refusal) => {
+      if (!(refusal instanceof MidturnError && refusal.code === 'not_found')) throw refusal;
     });
-    update((links) => links.filter((link) => link.id !== id));
-    if (made?.id === id) setMade(undefined);
+    setRevoked((ids) => [...ids, id]);
+    onRevoked(id);
   };
-
+  const live = links.filter(({ id, expires_at }) => !revoked.includes(id) && Date.parse(expires_at) > Date.now());
   return (
-    <Dialog title="Hand off to a phone" onClose={onClose}>
-      {made ? (
-        <Ticket sessionId={session.id} token={made.token} />
-      ) : (
-        <GrantForm onSubmit={(scopes, seconds) => action.run(() => make(scopes, seconds))} />
-      )}
-      <Alert text={action.error} />
-      <ul class="issued" aria-label="Links made in this browser">
-        {issued.filter(isLive).map(({ id, scopes, expires_at }) => (
+    <>
+      <Alert text={action.error ?? error} />
+      <ul class="rows" aria-label="Links">
+        {live.toReversed().map(({ id, label, scopes, expires_at }) => (
           <li key={id}>
             <span>
-              <b>{scopes.join(', ')}</b> until {moment(expires_at)}
+              <b>{label ?? 'No label'}</b>{' '}
+              <span class="aside">
+                {scopes.join(', ')} until {moment(expires_at)}
+              </span>
             </span>
             <button type="button" class="quiet danger" onClick={() => action.run(() => revoke(id))}>
               Revoke
@@ -144,6 +152,20 @@ export function HandOff({ session, onClose }: { session: Session; onClose(): voi
           </li>
         ))}
       </ul>
+    </>
+  );
+}
+
+export function HandOff({ session, onClose }: { session: Session; onClose(): void }) {
+  const { client } = useAccess();
+  const [made, setMade] = useState<Token>();
+  const action = useAction(undefined, explain);
+  const make = (grant: Grant) => action.run(() => client.createSessionToken(session.id, grant).then(setMade));
+  return (
+    <Dialog title="Hand off to a phone" onClose={onClose}>
+      {made ? <Ticket sessionId={session.id} token={made.token} /> : <GrantForm onSubmit={make} />}
+      <Alert text={action.error} />
+      <IssuedLinks sessionId={session.id} newest={made?.id} onRevoked={(id) => id === made?.id && setMade(undefined)} />
     </Dialog>
   );
 }

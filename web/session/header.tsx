@@ -1,7 +1,9 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Session, Usage } from '../../src/client/client.ts';
+import { FileBrowser } from '../files/browser.tsx';
 import { ThemeSwitch } from '../parts/brand.tsx';
 import { count, inputTokens } from '../parts/format.ts';
+import { ConfirmButton } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { STATUS_NAMES, Status, titleOf } from '../parts/status.tsx';
 import { useAccess } from '../shell/access.ts';
@@ -19,9 +21,26 @@ function Tokens({ usage }: { usage: Usage }) {
   );
 }
 
+function Budget({ session: { token_budget, usage } }: { session: Session }) {
+  if (token_budget === null) return null;
+  const left = Math.max(0, token_budget - inputTokens(usage) - usage.output_tokens);
+  return <span class="budget">{count(left)} tokens left</span>;
+}
+
+export function SignOutOfLink() {
+  const { isOverSignIn, signOut } = useAccess();
+  // Whoever has only a link needs it again to get back in, so one stray tap must not do this.
+  if (!isOverSignIn) return <ConfirmButton label="Sign out" confirmation="Forget link" onConfirm={signOut} />;
+  return (
+    <button type="button" onClick={signOut}>
+      Leave link
+    </button>
+  );
+}
+
 export function SessionHeader({ session }: { session: Session }) {
-  const { identity, isOperator } = useAccess();
-  const [open, setOpen] = useState<'hand-off' | 'settings'>();
+  const { identity, isOperator, can } = useAccess();
+  const [open, setOpen] = useState<'files' | 'hand-off' | 'settings'>();
   const close = () => setOpen(undefined);
   const title = titleOf(session);
   useEffect(() => {
@@ -43,20 +62,29 @@ export function SessionHeader({ session }: { session: Session }) {
           </span>
           <span class="model">{session.model === 'demo' ? 'demo (scripted)' : session.model}</span>
           <Tokens usage={session.usage} />
+          <Budget session={session} />
         </p>
       </div>
       {identity.session_id && <ThemeSwitch />}
-      {isOperator && (
-        <>
-          <button type="button" aria-label="Hand off" onClick={() => setOpen('hand-off')}>
-            <Icon name="phone" />
-            <span class="wide-only">Hand off</span>
-          </button>
-          <button type="button" aria-label="Settings" onClick={() => setOpen('settings')}>
-            <Icon name="settings" />
-          </button>
-        </>
+      {can('files') && (
+        <button type="button" aria-label="Files" onClick={() => setOpen('files')}>
+          <Icon name="folder" />
+          <span class="wide-only">Files</span>
+        </button>
       )}
+      {isOperator && (
+        <button type="button" aria-label="Hand off" onClick={() => setOpen('hand-off')}>
+          <Icon name="phone" />
+          <span class="wide-only">Hand off</span>
+        </button>
+      )}
+      {can('sessions') && (
+        <button type="button" aria-label="Settings" onClick={() => setOpen('settings')}>
+          <Icon name="settings" />
+        </button>
+      )}
+      {identity.session_id && <SignOutOfLink />}
+      {open === 'files' && <FileBrowser sessionId={session.id} onClose={close} />}
       {open === 'hand-off' && <HandOff session={session} onClose={close} />}
       {open === 'settings' && <Settings session={session} onClose={close} />}
     </header>

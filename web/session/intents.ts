@@ -1,9 +1,27 @@
 import type { Intent } from '../../src/client/client.ts';
 
-export const INTENTS: Record<Intent, { name: string; effect: string }> = {
-  note: { name: 'Note', effect: 'Everything carries on, and the model reads this at its next step.' },
+/** A steer from here waits this long for a running tool, which then goes on as a job. */
+export const MAX_WAIT_MS = 2000;
+
+interface Meaning {
+  name: string;
+  effect: string;
+  /** It cuts work short, so the choice of it does not outlast the turn that was on screen. */
+  isForOneTurn?: true;
+}
+
+export const INTENTS: Record<Intent, Meaning> = {
+  note: { name: 'Note', effect: 'Nothing is stopped. The model reads this at its next step.' },
   constraint: { name: 'Constraint', effect: 'Tool calls that have not started are skipped, so it reads this first.' },
-  correction: { name: 'Correction', effect: 'Cuts its reply short, and skips tool calls that have not started.' },
-  redirect: { name: 'Redirect', effect: 'A correction that kills the running tool too.' },
-  stop: { name: 'Stop', effect: 'A running tool finishes, then it gives one last reply and the turn ends.' },
+  correction: {
+    name: 'Correction',
+    effect: 'Cuts its reply short, and skips tool calls that have not started.',
+    isForOneTurn: true,
+  },
+  redirect: { name: 'Redirect', effect: 'A correction that kills the running tool too.', isForOneTurn: true },
+  stop: {
+    name: 'Stop',
+    effect: 'One last reply, then the turn ends and any slow tool is killed.',
+    isForOneTurn: true,
+  },
 };

@@ -2,55 +2,73 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import { MidturnError } from '../../src/client/client.ts';
 import { messageOf } from '../../src/protocol/text.ts';
 import { Alert } from '../parts/forms.tsx';
-import { TOKEN_REFUSED, useAccess } from '../shell/access.ts';
+import { useAccess } from '../shell/access.ts';
+import { useMayStream } from '../shell/tabs.ts';
 import { Line } from '../transcript/line.tsx';
 import { Composer } from './composer.tsx';
 import { useDraft } from './draft.ts';
 import { SessionFeed } from './feed.ts';
-import { SessionHeader } from './header.tsx';
+import { SessionHeader, SignOutOfLink } from './header.tsx';
+import { RunningJobs } from './jobs.tsx';
+import { UnsentWords } from './unsent-words.tsx';
 
 function useFeed(id: string) {
-  const { client, signOut } = useAccess();
+  const { client } = useAccess();
+  const mayStream = useMayStream('session');
   const [attempt, setAttempt] = useState({});
   const [, redraw] = useState({});
   const feed = useMemo(() => new SessionFeed(client, id, () => redraw({})), [client, id, attempt]);
+  const isShowing = feed.session !== undefined && !feed.failure;
   useEffect(() => feed.open(), [feed]);
-  const code = feed.failure instanceof MidturnError ? feed.failure.code : undefined;
   useEffect(() => {
-    if (code === 'unauthorized') signOut(TOKEN_REFUSED);
-  }, [code]);
-  return { feed, isGone: code === 'not_found', retry: () => setAttempt({}) };
+    if (!isShowing) return undefined;
+    return mayStream ? feed.follow() : feed.poll();
+  }, [feed, isShowing, mayStream]);
+  return { feed, mayStream, retry: () => setAttempt({}) };
+}
+
+function bannerOf({ connection }: SessionFeed, mayStream: boolean): string | undefined {
+  if (!mayStream && !document.hidden) return 'Other windows are using the connections. Click here to follow this one.';
+  return connection === 'reconnecting' ? 'The connection was lost. Reconnecting…' : undefined;
+}
+
+function Failure({ id, failure, onRetry }: { id: string; failure: unknown; onRetry(): void }) {
+  const { identity } = useAccess();
+  const isGone = failure instanceof MidturnError && failure.code === 'not_found';
+  return (
+    <main class="splash">
+      <Alert text={messageOf(failure)} />
+      <UnsentWords sessionId={id} />
+      {!isGone && (
+        <button type="button" onClick={onRetry}>
+          Try again
+        </button>
+      )}
+      {identity.session_id ? <SignOutOfLink /> : <a href="#all">All sessions</a>}
+    </main>
+  );
 }
 
 export function SessionPage({ id }: { id: string }) {
-  const { identity } = useAccess();
-  const { feed, isGone, retry } = useFeed(id);
+  const { can } = useAccess();
+  const { feed, mayStream, retry } = useFeed(id);
   const draft = useDraft(id);
   const { session, failure } = feed;
+  const banner = bannerOf(feed, mayStream);
 
-  if (failure) {
-    return (
-      <main class="splash">
-        <Alert text={messageOf(failure)} />
-        {draft.text && <p class="verbatim">You had typed: {draft.text}</p>}
-        {!isGone && (
-          <button type="button" onClick={retry}>
-            Try again
-          </button>
-        )}
-        {!identity.session_id && <a href="#all">All sessions</a>}
-      </main>
-    );
-  }
-  if (!session) return <main class="splash">Opening the session…</main>;
+  if (failure) return <Failure id={id} failure={failure} onRetry={retry} />;
+  if (!session) return <main class="splash">{banner ?? 'Opening the session…'}</main>;
   return (
     <main class="session">
       <SessionHeader session={session} />
-      <div role="status">
-        {feed.connection === 'reconnecting' && <p class="banner">The connection was lost. Reconnecting…</p>}
-      </div>
+      <div role="status">{banner && <p class="banner">{banner}</p>}</div>
       <Line feed={feed} onEdit={draft.edit} onReuse={draft.append} />
-      <Composer feed={feed} session={session} draft={draft} />
+      <RunningJobs feed={feed} />
+      {can('steer') || can('turns') ? (
+        <Composer session={session} transcript={feed.transcript} draft={draft} />
+      ) : (
+        <p class="composer aside">You can watch{can('approve') && ' and answer approvals'}, but not steer.</p>
+      )}
     </main>
   );
 }

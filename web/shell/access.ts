@@ -2,12 +2,16 @@ import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Identity, Midturn, Scope } from '../../src/client/client.ts';
 
+export interface Exit {
+  /** A link was opened over this tab's own sign-in, and signing out returns to that. */
+  isOverSignIn: boolean;
+  signOut(): void;
+}
+
 /** Who is signed in. The server enforces it; the page only leaves out what would be refused. */
-export interface Access {
+export interface Access extends Exit {
   client: Midturn;
   identity: Identity;
-  /** Asks for another token, and says why. */
-  signOut(reason?: string): void;
 }
 
 export const AccessContext = createContext<Access | null>(null);
@@ -18,5 +22,3 @@ export function useAccess() {
   const isOperator = access.identity.kind === 'operator';
   return { ...access, isOperator, can: (scope: Scope) => isOperator || access.identity.scopes.includes(scope) };
 }
-
-export const TOKEN_REFUSED = 'The server does not accept that token. It may have expired or been revoked.';

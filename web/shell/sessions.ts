@@ -1,75 +1,119 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
-import { MidturnError, type Session } from '../../src/client/client.ts';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { Midturn, Session } from '../../src/client/client.ts';
 import { messageOf } from '../../src/protocol/text.ts';
-import { TOKEN_REFUSED, useAccess } from './access.ts';
+import { untilAnswered } from '../parts/retry.ts';
+import { useAccess } from './access.ts';
+import { POLL_MS, useMayStream } from './tabs.ts';
 
 const PAGE = 50;
+const NEEDS_A_PERSON = ['waiting', 'paused'] as const;
 
-/** A browser opens only six connections to a server, so tabs in the background give this one up. */
-function useVisible(): boolean {
-  const [visible, setVisible] = useState(!document.hidden);
-  useEffect(() => {
-    const follow = () => setVisible(!document.hidden);
-    document.addEventListener('visibilitychange', follow);
-    return () => document.removeEventListener('visibilitychange', follow);
-  }, []);
-  return visible;
-}
+const needsAPerson = ({ status }: Session) => NEEDS_A_PERSON.some((needy) => needy === status);
 
-/** Sessions by id, where null is one that has been deleted. */
-type Changes = Map<string, Session | null>;
+/** The sessions that match one search. The server-wide feed has no replay, so each opening reads them again. */
+class SessionList {
+  /** In the order in which they are shown. */
+  sessions: Session[] | undefined;
+  hasMore = false;
+  error: string | undefined;
 
-function merged(sessions: Session[], changes: Changes): Session[] {
-  const all: Changes = new Map([...sessions.map((session) => [session.id, session] as const), ...changes]);
-  return [...all.values()]
-    .filter((session) => session !== null)
-    .sort((a, b) => b.created_at.localeCompare(a.created_at));
-}
+  readonly #client: Midturn;
+  readonly #search: string;
+  readonly #onChange: () => void;
+  #wanted = PAGE;
+  #reading: AbortController | undefined;
+  /** What the feed has said since a reading began is newer than its pages. Null is a session that was deleted. */
+  #changes = new Map<string, Session | null>();
+  /** Each session's `updated_at` when it was first seen. Sorted by the present one, busy rows would never hold still. */
+  readonly #places = new Map<string, string>();
 
-/** The newest sessions, kept current by the server-wide feed. The feed has no replay, so each opening reads the list. */
-export function useSessions() {
-  const { client, signOut } = useAccess();
-  const visible = useVisible();
-  const [list, setList] = useState<{ sessions: Session[]; cursor: string | null }>();
-  const [error, setError] = useState<string>();
-  // What the feed has said since it opened is newer than any page that was being read meanwhile.
-  const changes = useRef<Changes>(new Map());
+  constructor(client: Midturn, search: string, onChange: () => void) {
+    this.#client = client;
+    this.#search = search;
+    this.#onChange = onChange;
+  }
 
-  const fail = (cause: unknown) => {
-    if (cause instanceof MidturnError && cause.code === 'unauthorized') signOut(TOKEN_REFUSED);
-    else setError(messageOf(cause));
-  };
-
-  const read = async (cursor?: string) => {
-    const { data, next_cursor } = await client.listSessions({ limit: PAGE, cursor });
-    setError(undefined);
-    setList((old) => {
-      const before = (cursor && old?.sessions) || [];
-      return { sessions: merged([...before, ...data], changes.current), cursor: next_cursor };
-    });
-  };
-
-  const follow = async (signal: AbortSignal) => {
-    const onState = (state: string) => {
-      if (state === 'reconnecting') setError('Reconnecting…');
-      if (state !== 'open') return;
-      changes.current = new Map();
-      read().catch(fail);
-    };
-    for await (const event of client.feed({ signal, onState })) {
-      if (!('session' in event)) continue;
-      changes.current.set(event.session_id, event.type === 'session.deleted' ? null : event.session);
-      setList((old) => old && { ...old, sessions: merged(old.sessions, changes.current) });
-    }
-  };
-
-  useEffect(() => {
-    if (!visible) return;
+  /** Keeps the list current, and returns the function that stops. */
+  watch(mayStream: boolean): () => void {
     const leaving = new AbortController();
-    follow(leaving.signal).catch(fail);
-    return () => leaving.abort();
-  }, [client, visible]);
+    const timer = mayStream ? undefined : setInterval(() => document.hidden || this.#refresh(), POLL_MS);
+    if (mayStream) this.#follow(leaving.signal).catch((error) => this.#fail(error));
+    else if (!this.sessions) this.#refresh();
+    return () => {
+      leaving.abort();
+      this.#reading?.abort();
+      clearInterval(timer);
+    };
+  }
 
-  const cursor = list?.cursor;
-  return { sessions: list?.sessions, error, readMore: cursor ? () => read(cursor).catch(fail) : undefined };
+  readMore(): void {
+    this.#wanted += PAGE;
+    this.#refresh();
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    const onState = (state: string) => {
+      if (state === 'reconnecting') this.#fail('Reconnecting…');
+      if (state === 'open') this.#refresh();
+    };
+    for await (const event of this.#client.feed({ signal, onState })) {
+      if (!('session' in event)) continue;
+      this.#changes.set(event.session_id, event.type === 'session.deleted' ? null : event.session);
+      if (this.sessions) this.#show(this.sessions);
+    }
+  }
+
+  #refresh(): void {
+    this.#reading?.abort();
+    this.#reading = new AbortController();
+    const { signal } = this.#reading;
+    const fail = (error: unknown) => signal.aborted || this.#fail(error);
+    untilAnswered(() => this.#read(signal), signal, fail).catch(fail);
+  }
+
+  /** Reads as many as were showing, and those that need a person however old they are. */
+  async #read(signal: AbortSignal): Promise<void> {
+    this.#changes = new Map();
+    const query = { q: this.#search || undefined, sort: 'updated_at', signal } as const;
+    const newest: Session[] = [];
+    let cursor: string | null | undefined;
+    while (cursor !== null && newest.length < this.#wanted) {
+      const page = await this.#client.listSessions({ ...query, limit: PAGE, cursor });
+      newest.push(...page.data);
+      cursor = page.next_cursor;
+    }
+    const needy = await Promise.all(NEEDS_A_PERSON.map((status) => this.#client.listSessions({ ...query, status })));
+    this.hasMore = cursor !== null;
+    this.error = undefined;
+    this.#show([...newest, ...needy.flatMap(({ data }) => data)]);
+  }
+
+  #show(known: Session[]): void {
+    const all = new Map([...known.map((session) => [session.id, session] as const), ...this.#changes]);
+    const matches = ({ title }: Session) => (title ?? '').toLowerCase().includes(this.#search.toLowerCase());
+    const sessions = [...all.values()].filter((session) => session !== null).filter(matches);
+    for (const { id, updated_at } of sessions) if (!this.#places.has(id)) this.#places.set(id, updated_at);
+    const placeOf = (session: Session) => `${Number(needsAPerson(session))} ${this.#places.get(session.id)}`;
+    this.sessions = sessions.sort((a, b) => placeOf(b).localeCompare(placeOf(a)));
+    this.#onChange();
+  }
+
+  #fail(error: unknown): void {
+    this.error = messageOf(error);
+    this.#onChange();
+  }
+}
+
+export function useSessions() {
+  const { client } = useAccess();
+  const mayStream = useMayStream('list');
+  const [search, setSearch] = useState('');
+  const [, redraw] = useState({});
+  const list = useMemo(() => new SessionList(client, search.trim(), () => redraw({})), [client, search.trim()]);
+  useEffect(() => list.watch(mayStream), [list, mayStream]);
+  // The last matches stay until the next come, so that the list does not blink at every key.
+  const shown = useRef<Session[]>(undefined);
+  if (list.sessions) shown.current = list.sessions.length ? list.sessions : undefined;
+  const { sessions = shown.current, error, hasMore } = list;
+  return { sessions, error, search, setSearch, readMore: hasMore ? () => list.readMore() : undefined };
 }

@@ -7,18 +7,25 @@ import { sessionLink } from './address.ts';
 import type { useSessions } from './sessions.ts';
 
 export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessions>; currentId: string | null }) {
-  const { isOperator, signOut } = useAccess();
+  const { can, signOut } = useAccess();
   return (
     <nav class="sidebar" aria-label="Sessions">
       <header>
         <Brand href="#" />
-        {isOperator && (
+        {can('sessions') && (
           <a class="button" href="#new" aria-label="New session">
             <Icon name="plus" />
             New
           </a>
         )}
       </header>
+      <input
+        type="search"
+        aria-label="Search sessions"
+        placeholder="Search titles"
+        value={list.search}
+        onInput={(event) => list.setSearch(event.currentTarget.value)}
+      />
       <ul>
         {list.sessions?.map((session) => (
           <li key={session.id}>
@@ -30,7 +37,9 @@ export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessio
           </li>
         ))}
         {list.sessions?.length === 0 && (
-          <li class="aside">No sessions yet. Those made through the API show here too.</li>
+          <li class="aside">
+            {list.search ? 'No title has that in it.' : 'No sessions yet. Those made through the API show here too.'}
+          </li>
         )}
         {list.readMore && (
           <li class="aside">
@@ -44,7 +53,7 @@ export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessio
       <footer>
         <a href="docs">API</a>
         <ThemeSwitch />
-        <button type="button" class="link" onClick={() => signOut()}>
+        <button type="button" class="link" onClick={signOut}>
           Sign out
         </button>
       </footer>

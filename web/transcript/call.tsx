@@ -1,17 +1,23 @@
-import { useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import type { Job } from '../../src/client/client.ts';
+import type { ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
 import { textOf } from '../../src/protocol/text.ts';
+import { Diff, editOf } from '../files/diff.tsx';
+import { useAction } from '../parts/action.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
 import { revealed, terminalText } from '../parts/format.ts';
-import { Alert, submitting, useAction } from '../parts/forms.tsx';
+import { Alert, submitting } from '../parts/forms.tsx';
+import type { SessionFeed } from '../session/feed.ts';
 import { useAccess } from '../shell/access.ts';
-import type { RowOf } from './rows.ts';
-import type { Call } from './state.ts';
+import type { Call } from './calls.ts';
 import { Images } from './words.tsx';
 
-/** `open` is a call with no result and no event: it is yet to start, or it started before the page was opened. */
-const PHASES: Record<Call['phase'] | 'open', string> = {
-  open: 'In progress',
+type Phase = Call['phase'] | Job['status'] | 'unsuccessful';
+
+const PHASES: Record<Phase, string> = {
+  planned: 'Not started',
   approval: 'Needs approval',
+  approved: 'Approved, not started',
   result: 'Waiting for the client',
   running: 'Running',
   ok: 'Done',
@@ -20,15 +26,20 @@ const PHASES: Record<Call['phase'] | 'open', string> = {
   denied: 'Denied',
   interrupted: 'Interrupted',
   background: 'In the background',
+  killed: 'Killed',
+  lost: 'Lost',
+  unsuccessful: 'Did not succeed',
 };
 
-function phaseOf({ call, result }: RowOf<'call'>): keyof typeof PHASES {
-  if (!result) return call?.phase ?? 'open';
-  // A job's call has a result from the start, so only events tell how it is doing.
-  if (!result.is_error) return call?.isJob ? call.phase : 'ok';
-  // The history says only that a call failed. How it failed is known if its event was seen.
-  return call && ['skipped', 'denied', 'interrupted'].includes(call.phase) ? call.phase : 'error';
+function phaseOf(call: Call | undefined, job: Job | undefined, stored: ToolResultBlock | undefined): Phase {
+  if (job) return job.status === 'running' ? 'background' : job.status;
+  if (call) return call.phase;
+  if (!stored) return 'planned';
+  // A fork has its source's messages and not its calls, and a message does not say how a call failed.
+  return stored.is_error ? 'unsuccessful' : 'ok';
 }
+
+type Use = Pick<ToolUseBlock, 'id' | 'name' | 'input'>;
 
 const asText = (value: unknown) => revealed(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
 
@@ -38,15 +49,25 @@ function gistOf(input: Record<string, unknown>): string {
 }
 
 /** The whole input and never a summary, because this is what a person approves. */
-function Input({ input }: { input: Record<string, unknown> }) {
+function Input({ use }: { use: Use }) {
+  const edit = editOf(use);
+  const fields = Object.entries(use.input).filter(([name]) => !edit || !['old_string', 'new_string'].includes(name));
   return (
     <dl class="input">
-      {Object.entries(input).map(([name, value]) => (
+      {fields.map(([name, value]) => (
         <div key={name}>
           <dt>{revealed(name)}</dt>
           <dd>{asText(value)}</dd>
         </div>
       ))}
+      {edit && (
+        <div>
+          <dt>change</dt>
+          <dd>
+            <Diff {...edit} />
+          </dd>
+        </div>
+      )}
     </dl>
   );
 }
@@ -67,7 +88,7 @@ function Approval({ sessionId, callId }: { sessionId: string; callId: string }) 
   const answer = (approved: boolean) =>
     action.run(() => client.sendApproval(sessionId, callId, { approved, reason: (!approved && reason) || undefined }));
   return (
-    <form class="approval" onSubmit={submitting(() => answer(false))}>
+    <form class="actions" aria-busy={action.busy} onSubmit={submitting(() => answer(false))}>
       <button type="button" class="primary" onClick={() => answer(true)}>
         Approve
       </button>
@@ -83,15 +104,41 @@ function Approval({ sessionId, callId }: { sessionId: string; callId: string }) 
   );
 }
 
-export function CallStop({ row, sessionId }: { row: RowOf<'call'>; sessionId: string }) {
+function KillJob({ job }: { job: Job }) {
+  const { client } = useAccess();
+  const action = useAction();
+  const kill = () => action.run(() => client.killJob(job.session_id, job.id));
+  return (
+    <div class="actions">
+      <span class="aside">
+        {job.detached ? 'It may outlast its turn.' : 'A steer moved it here. Its turn waits for it.'}
+      </span>
+      <button type="button" class="quiet danger" aria-busy={action.busy} onClick={kill}>
+        Kill
+      </button>
+      <Alert text={action.error} />
+    </div>
+  );
+}
+
+/** `stored` is the call's result in the history. */
+export function CallCard({ use, stored, feed }: { use: Use; stored?: ToolResultBlock; feed: SessionFeed }) {
   const { can } = useAccess();
-  const { use, call, result } = row;
-  const phase = phaseOf(row);
-  const output = result && !(call?.isJob && call.output) ? textOf(result.content, '\n') : (call?.output ?? '');
+  const { calls, jobs, connections } = feed.transcript;
+  const [call, job] = [calls.get(use.id), jobs.get(use.id)];
+  const phase = phaseOf(call, job, stored);
+  // A job's result only says that it became one.
+  const result = job ? undefined : (stored?.content ?? call?.result);
+  const output = result ? textOf(result, '\n') : (call?.output ?? '');
   // Until the reader chooses, a call is open if its output was watched live. Its input shows when asked for, or to be approved.
   const [chosen, setChosen] = useState<boolean>();
   const isWaiting = phase === 'approval' || phase === 'result';
   const isOpen = isWaiting || (chosen ?? Boolean(call?.output));
+  const needsOutput = !result && (isOpen || phase === 'running' || phase === 'background') && !isWaiting;
+  useEffect(() => {
+    if (needsOutput && connections > 0) feed.readOutput(use.id);
+  }, [needsOutput, connections, job?.status]);
+
   return (
     <div class="tool" data-phase={phase}>
       <button type="button" aria-expanded={isOpen} onClick={() => setChosen(!isOpen)}>
@@ -99,10 +146,13 @@ export function CallStop({ row, sessionId }: { row: RowOf<'call'>; sessionId: st
         <code>{gistOf(use.input)}</code>
         <span class="phase">{PHASES[phase] ?? phase}</span>
       </button>
-      {(isWaiting || chosen) && <Input input={use.input} />}
+      {phase === 'approval' && call?.reason && <p class="reason verbatim">{call.reason}</p>}
+      {chosen && call?.approvedBy && <p class="reason">Approved by {call.approvedBy}</p>}
+      {(isWaiting || chosen) && <Input use={use} />}
       {isOpen && output && <Output text={output} />}
-      {isOpen && result && <Images content={result.content} />}
-      {phase === 'approval' && can('approve') && <Approval sessionId={sessionId} callId={use.id} />}
+      {isOpen && result && <Images content={result} />}
+      {phase === 'approval' && can('approve') && <Approval sessionId={feed.id} callId={use.id} />}
+      {job?.status === 'running' && can('steer') && <KillJob job={job} />}
     </div>
   );
 }

@@ -1,14 +1,17 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import { useAction } from '../parts/action.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
 import { moment } from '../parts/format.ts';
-import { Alert, useAction } from '../parts/forms.tsx';
+import { Alert } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { Markdown } from '../parts/markdown.tsx';
-import { CallStop } from './call.tsx';
+import { CallCard } from './call.tsx';
+import { EndStop } from './end.tsx';
 import type { LineProps } from './props.ts';
 import { type Row, rowsOf } from './rows.ts';
 import { SteerStop } from './steer.tsx';
-import { AheadStop, EndStop, QueuedStop } from './turn.tsx';
+import { AheadStop, QueuedStop } from './turn.tsx';
+import { Unsent } from './unsent.tsx';
 import { Words } from './words.tsx';
 
 function Stop({ row, ...line }: LineProps & { row: Row }) {
@@ -34,7 +37,7 @@ function Stop({ row, ...line }: LineProps & { row: Row }) {
         </details>
       );
     case 'call':
-      return <CallStop row={row} sessionId={line.feed.id} />;
+      return <CallCard use={row.use} stored={row.result} feed={line.feed} />;
     case 'steer':
       return <SteerStop row={row} {...line} />;
     case 'notice':
@@ -50,7 +53,7 @@ function Stop({ row, ...line }: LineProps & { row: Row }) {
 
 function Stops(props: LineProps) {
   const rows = rowsOf(props.feed.transcript);
-  if (!rows.length) return <p class="aside">Nothing has been said in this session yet.</p>;
+  if (!rows.length) return <p class="aside empty">Nothing has been said in this session yet.</p>;
   return (
     <ol class="line">
       {rows.map((row) => (
@@ -97,6 +100,7 @@ export function Line(props: LineProps) {
           )}
           <Alert text={older.error} />
           {stops}
+          <Unsent {...props} onNews={toEnd} />
         </div>
       </section>
       {away && (

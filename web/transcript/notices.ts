@@ -14,11 +14,20 @@ const OMITTED = {
   refused_messages: 'what its provider refused',
 };
 
+const WHY_DISCARDED: Record<string, string> = {
+  server_restart: 'the server stopped before it was stored',
+  refusal: 'the model refused to go on',
+};
+
 export function noticeOf(event: Event): Notice | undefined {
   switch (event.type) {
     case 'context.added': {
       const size = `${event.characters.toLocaleString('en')} characters${event.truncated ? ', cut short' : ''}`;
       return { text: `Context from ${event.source} for this turn (${size})`, warning: false };
+    }
+    case 'message.discarded': {
+      const why = WHY_DISCARDED[event.reason] ?? 'it broke off';
+      return { text: `A half-written reply was discarded: ${why}`, warning: true };
     }
     case 'history.compacted':
       return { text: 'Earlier messages were summarised for the model', warning: false };

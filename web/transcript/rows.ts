@@ -4,13 +4,13 @@ import type { Steer } from '../../src/protocol/steers.ts';
 import { isBlank, textOf } from '../../src/protocol/text.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
 import type { Notice } from './notices.ts';
-import { activeTurn, type Call, type Transcript } from './state.ts';
+import { activeTurn, type Transcript } from './state.ts';
 
 type Stop =
   | { kind: 'prompt'; content: InputBlock[]; at: string; promoted: boolean; injected: boolean }
   | { kind: 'reply'; text: string }
   | { kind: 'thinking'; text: string }
-  | { kind: 'call'; use: ToolUseBlock; call: Call | undefined; result: ToolResultBlock | undefined }
+  | { kind: 'call'; use: ToolUseBlock; result: ToolResultBlock | undefined }
   | { kind: 'steer'; steer: Steer; content: InputBlock[] | null }
   | { kind: 'notice'; notice: Notice }
   | { kind: 'ahead' | 'end' | 'queued'; turn: Turn };
@@ -42,7 +42,6 @@ function indexOf(state: Transcript) {
   const isMessage = (steer: Steer) => loaded.has(steer.message_id ?? '');
   const results = state.messages.flatMap(({ content }) => content.filter((block) => block.type === 'tool_result'));
   return {
-    calls: state.calls,
     results: new Map(results.map((result) => [result.tool_use_id, result])),
     steersIn: groupBy(steers, (steer) => steer.message_id),
     steersAfter: groupBy(steers, (steer) => (isLanded(steer) && !isMessage(steer) ? steer.after_message_id : null)),
@@ -72,8 +71,7 @@ function replyRows({ id, content }: Message, index: Index): Keyed[] {
   if (!isBlank(thinking)) rows.push({ kind: 'thinking', key: `${id} thinking`, text: thinking });
   if (!isBlank(textOf(content))) rows.push({ kind: 'reply', key: id, text: textOf(content) });
   for (const use of content.filter((block) => block.type === 'tool_use')) {
-    const [call, result] = [index.calls.get(use.id), index.results.get(use.id)];
-    rows.push({ kind: 'call', key: `${id} ${use.id}`, use, call, result });
+    rows.push({ kind: 'call', key: `${id} ${use.id}`, use, result: index.results.get(use.id) });
   }
   return rows;
 }

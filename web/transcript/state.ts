@@ -2,29 +2,13 @@ import { isSettled } from '../../src/client/steers.ts';
 import type { Message } from '../../src/protocol/content.ts';
 import type { Event } from '../../src/protocol/events.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
-import type { Outcome } from '../../src/protocol/tools.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
+import type { Past } from '../session/past.ts';
+import { type Calls, withCall, withJobs, withListedCalls } from './calls.ts';
 import { type Notice, noticeOf } from './notices.ts';
 
-/** How much of a running command's output is kept: the end is what people watch. */
-const OUTPUT_TAIL = 20_000;
-
-const JOB_PHASES = {
-  running: 'background',
-  ok: 'ok',
-  error: 'error',
-  killed: 'interrupted',
-  lost: 'interrupted',
-} as const;
-
-export interface Call {
-  phase: 'approval' | 'result' | 'running' | Outcome;
-  output: string;
-  isJob?: boolean;
-}
-
 /** What is known of one session. Every change makes a new value. */
-export interface Transcript {
+export interface Transcript extends Calls {
   /** An unbroken run of the history, up to its end. */
   messages: readonly Message[];
   /** The reply that is being written. */
@@ -32,8 +16,9 @@ export interface Transcript {
   thinking: string;
   turns: ReadonlyMap<string, Turn>;
   steers: ReadonlyMap<string, Steer>;
-  calls: ReadonlyMap<string, Call>;
   notices: readonly (Notice & { afterMessageId: string | undefined })[];
+  /** How many times the stream has opened. Output that was printed before each has to be fetched. */
+  connections: number;
 }
 
 export const EMPTY: Transcript = {
@@ -43,7 +28,9 @@ export const EMPTY: Transcript = {
   turns: new Map(),
   steers: new Map(),
   calls: new Map(),
+  jobs: new Map(),
   notices: [],
+  connections: 0,
 };
 
 export function activeTurn({ turns }: Transcript): Turn | undefined {
@@ -59,31 +46,47 @@ export function withTurns(state: Transcript, incoming: readonly Turn[]): Transcr
     if (known?.ended_at || (known && turn.status === 'queued')) continue;
     turns.set(turn.id, turn);
     for (const call of turn.waiting_for) {
-      if (!calls.has(call.call_id)) calls.set(call.call_id, { phase: call.for, output: '' });
+      if (!calls.has(call.call_id)) calls.set(call.call_id, { phase: call.for, reason: call.reason, output: '' });
     }
   }
   return { ...state, turns, calls };
 }
 
-/** A settled steer stays settled, and words seen once stay on screen after the server has forgotten them. */
+export const isForgotten = ({ steers }: Transcript, steer: Steer): boolean =>
+  !steer.persist && steers.get(steer.id)?.persist === true;
+
+const progressOf = (steer: Steer) => (isSettled(steer) ? 2 : Number(steer.status === 'sending'));
+
+/** A steer never moves backwards either, and words seen once stay on screen unless the user has had them erased. */
 export function withSteers(state: Transcript, incoming: readonly Steer[]): Transcript {
   const steers = new Map(state.steers);
   for (const steer of incoming) {
-    const known = steers.get(steer.id);
-    const newest = known && isSettled(known) ? known : steer;
+    const known = isForgotten(state, steer) ? undefined : steers.get(steer.id);
+    const newest = known && (isSettled(known) || progressOf(known) > progressOf(steer)) ? known : steer;
     const worded = [newest, steer, known].find((version) => version?.content) ?? newest;
     steers.set(steer.id, { ...newest, text: worded.text, content: worded.content });
   }
   return { ...state, steers };
 }
 
-function withCall(state: Transcript, id: string, phase: Call['phase'], more = ''): Transcript {
-  const known = state.calls.get(id);
-  const output = ((known?.output ?? '') + more).slice(-OUTPUT_TAIL);
-  return {
-    ...state,
-    calls: new Map(state.calls).set(id, { phase, output, isJob: known?.isJob || phase === 'background' }),
-  };
+/** What is already loaded is kept current by the stream, and a list that was read earlier must not undo that. */
+export function withPast(state: Transcript, { messages, turns, steers, calls, jobs }: Past): Transcript {
+  const isNew = ({ id }: { id: string }) => !state.turns.has(id) && !state.steers.has(id);
+  const next = withJobs(withListedCalls(withTurns(state, turns.filter(isNew)), calls), jobs);
+  return { ...withSteers(next, steers.filter(isNew)), messages: [...messages, ...state.messages] };
+}
+
+/** The request that carried them died with the server. */
+function withSteersPendingAgain(state: Transcript): Transcript {
+  const steers = new Map(state.steers);
+  for (const [id, steer] of steers) if (steer.status === 'sending') steers.set(id, { ...steer, status: 'pending' });
+  return { ...state, steers };
+}
+
+function withNotice(state: Transcript, event: Event): Transcript {
+  const notice = noticeOf(event);
+  if (!notice) return state;
+  return { ...state, notices: [...state.notices, { ...notice, afterMessageId: state.messages.at(-1)?.id }] };
 }
 
 function withMessage(state: Transcript, message: Message): Transcript {
@@ -103,27 +106,27 @@ export function apply(state: Transcript, event: Event): Transcript {
     case 'message.completed':
       return withMessage(state, event.message);
     case 'message.discarded':
-      return { ...state, draft: null, thinking: '' };
+      return { ...withNotice(state, event), draft: null, thinking: '' };
     case 'tool.waiting':
-      return withCall(state, event.call_id, event.for);
+      return withCall(state, event.call_id, { phase: event.for, reason: event.reason });
+    case 'tool.approved':
+      return withCall(state, event.call_id, { phase: 'approved', approvedBy: event.approved_by });
     case 'tool.started':
-      return withCall(state, event.call_id, 'running');
+      return withCall(state, event.call_id, { phase: 'running' });
     case 'tool.output':
-      return withCall(state, event.call_id, state.calls.get(event.call_id)?.phase ?? 'running', event.text);
+      return withCall(state, event.call_id, { output: (state.calls.get(event.call_id)?.output ?? '') + event.text });
     case 'tool.finished':
-      return state.calls.get(event.call_id)?.isJob ? state : withCall(state, event.call_id, event.outcome);
+      return withCall(state, event.call_id, { phase: event.outcome, result: event.result });
     case 'job.started':
     case 'job.ended':
-      return withCall(state, event.job.call_id, JOB_PHASES[event.job.status]);
+      return withJobs(state, [event.job]);
+    case 'turn.recovered':
+      return withNotice(withTurns(withSteersPendingAgain(state), [event.turn]), event);
     case 'turn.ended':
       // A cancelled turn never ran, so the draft belongs to another.
       return withTurns(event.turn.started_at ? { ...state, draft: null, thinking: '' } : state, [event.turn]);
-    default: {
+    default:
       if ('steer' in event) return withSteers(state, [event.steer]);
-      const next = 'turn' in event ? withTurns(state, [event.turn]) : state;
-      const notice = noticeOf(event);
-      if (!notice) return next;
-      return { ...next, notices: [...next.notices, { ...notice, afterMessageId: next.messages.at(-1)?.id }] };
-    }
+      return withNotice('turn' in event ? withTurns(state, [event.turn]) : state, event);
   }
 }

@@ -1,7 +1,8 @@
 import type { Steer } from '../../src/client/client.ts';
 import { WHY_DROPPED } from '../../src/client/steers.ts';
+import { useAction } from '../parts/action.ts';
 import { duration } from '../parts/format.ts';
-import { Alert, useAction } from '../parts/forms.tsx';
+import { Alert, Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import { useAccess } from '../shell/access.ts';
 import type { LineProps } from './props.ts';
@@ -27,38 +28,40 @@ function receiptOf({ status, step, reason, created_at, settled_at }: Steer): str
 
 export function SteerStop({ row: { steer, content }, feed, onEdit, onReuse }: LineProps & { row: RowOf<'steer'> }) {
   const { client, can, isOperator } = useAccess();
-  const action = useAction();
-  const { id, session_id, status, text } = steer;
+  const { id, session_id, status } = steer;
+  const action = useAction(status);
+  const act = (request: () => Promise<unknown>) => () => action.run(request);
   const isKept = steer.persist && steer.content !== null && status !== 'retracted' && status !== 'dropped';
-
-  const actions: Record<string, () => void> = {};
-  if (status === 'pending' && can('steer')) {
-    actions.Edit = () => onEdit(steer);
-    actions.Retract = () => action.run(() => client.retractSteer(session_id, id));
-  }
-  if ((status === 'dropped' || status === 'retracted') && text && can('steer')) actions.Reuse = () => onReuse(text);
-  const forget = async () => feed.showForgotten(await client.forgetSteer(session_id, id));
+  const canChange = status === 'pending' && can('steer');
+  const isPaused = feed.transcript.turns.get(steer.turn_id ?? '')?.status === 'paused';
+  const unread = (status === 'dropped' || status === 'retracted') && can('steer') && steer.content;
+  const actions = {
+    'Send now':
+      canChange &&
+      steer.max_wait_ms !== 0 &&
+      !isPaused &&
+      act(() => client.editSteer(session_id, id, { max_wait_ms: 0 })),
+    Edit: canChange && (() => onEdit(steer)),
+    Retract: canChange && act(() => client.retractSteer(session_id, id)),
+    Reuse: !!unread && (() => onReuse(unread)),
+  };
+  const canForget = status === 'delivered' && steer.via === 'marker' && isOperator;
 
   return (
     <div class="sign">
       <header>
         <b>{INTENTS[steer.intent]?.name ?? steer.intent}</b>
-        <span role="status">{receiptOf(steer)}</span>
-        {Object.entries(actions).map(([name, act]) => (
-          <button key={name} type="button" class="link" onClick={act}>
-            {name}
-          </button>
-        ))}
+        <span role="status">
+          {receiptOf(steer)}
+          {steer.sender_id && ` · from ${steer.sender_id}`}
+        </span>
+        <Links actions={actions} />
       </header>
       {content ? <Words content={content} /> : <p class="unkept">Its words were not kept.</p>}
       {isKept && (
         <footer>
           <span>Kept for later turns</span>
-          {status === 'delivered' && steer.via === 'marker' && isOperator && (
-            <button type="button" class="link" onClick={() => action.run(forget)}>
-              Forget
-            </button>
-          )}
+          <Links actions={{ Forget: canForget && act(() => client.forgetSteer(session_id, id)) }} />
         </footer>
       )}
       <Alert text={action.error} />

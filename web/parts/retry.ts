@@ -1,0 +1,27 @@
+import { backoff, delay } from '../../src/client/backoff.ts';
+import { isTransient, MidturnError } from '../../src/client/error.ts';
+
+/** A 200 that is not Midturn's comes from a captive portal, or the like. */
+const mayPass = (error: unknown): error is MidturnError =>
+  (error instanceof MidturnError && error.status === 200) || isTransient(error);
+
+/** Repeats a request for as long as an outage lasts. It rejects on a refusal, or once the signal has aborted. */
+export async function untilAnswered<Answer>(
+  request: () => Promise<Answer>,
+  signal: AbortSignal,
+  onFailure?: (error: MidturnError) => void,
+): Promise<Answer> {
+  for (let failures = 0; ; failures++) {
+    signal.throwIfAborted();
+    try {
+      return await request();
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+      onFailure?.(error);
+      const online = new AbortController();
+      addEventListener('online', () => online.abort(), { signal: online.signal });
+      await delay(backoff(failures, error.retryAfterMs), online.signal);
+      online.abort();
+    }
+  }
+}

@@ -1,0 +1,98 @@
+// Every prompt and steer goes through the outbox. An entry is stored before it is sent, with its idempotency key and
+// the turn that it is meant for, so neither an outage nor a reload can lose it, repeat it or land it in another turn.
+import { useEffect } from 'preact/hooks';
+import {
+  type InputBlock,
+  type Midturn,
+  MidturnError,
+  type SendSteer,
+  type Steer,
+  type Turn,
+} from '../../src/client/client.ts';
+import { newIdempotencyKey } from '../../src/client/http.ts';
+import { messageOf } from '../../src/protocol/text.ts';
+import { untilAnswered } from '../parts/retry.ts';
+import { load, save, survivesReload, useStored } from '../parts/storage.ts';
+import { useAccess } from '../shell/access.ts';
+
+/** The server forgets a key after a day, and would then take a repeat for something new. */
+const LONGEST_WAIT_MS = 23 * 3_600_000;
+
+export interface Entry {
+  /** The idempotency key, and the `client_id` by which events show that it has arrived. */
+  key: string;
+  sessionId: string;
+  content: InputBlock[];
+  /** Absent from a prompt. */
+  steer?: Pick<SendSteer, 'intent' | 'persist' | 'max_wait_ms' | 'expected_turn_id'>;
+  addedAt: number;
+  /** Why the last try failed. It will be tried again. */
+  delay?: string;
+  /** Why it will not be tried again. */
+  failure?: string;
+}
+
+const change = (next: (entries: Entry[]) => Entry[]) =>
+  save('sessionStorage', 'outbox', next(load<Entry[]>('sessionStorage', 'outbox', [])));
+
+const amend = (key: string, fields: Partial<Entry>) =>
+  change((entries) => entries.map((entry) => (entry.key === key ? { ...entry, ...fields } : entry)));
+
+export const addToOutbox = (entry: Pick<Entry, 'sessionId' | 'content' | 'steer'>): void =>
+  change((entries) => [...entries, { ...entry, key: newIdempotencyKey(), addedAt: Date.now() }]);
+
+export const removeFromOutbox = (key: string): void => change((all) => all.filter((entry) => entry.key !== key));
+
+export const stopTrying = (key: string): void =>
+  amend(key, { failure: 'No longer being sent. If it did arrive, it will show here.' });
+
+/** With a session's id, only its entries. */
+export function useOutbox(sessionId: string | null) {
+  const [all] = useStored<Entry[]>('sessionStorage', 'outbox', []);
+  const entries = all.filter((entry) => !sessionId || entry.sessionId === sessionId);
+  return { entries, survivesReload: survivesReload('outbox') };
+}
+
+/** Told what each entry became, which the stream may be slower to say. */
+export const receiptWatchers = new Set<(receipt: Steer | Turn) => void>();
+
+function send(client: Midturn, entry: Entry, signal: AbortSignal): Promise<Steer | Turn> {
+  const { key, sessionId, content, steer, addedAt } = entry;
+  if (Date.now() - addedAt > LONGEST_WAIT_MS) throw new Error('It waited too long to be sent safely.');
+  const options = { idempotencyKey: key, signal };
+  if (steer) return client.steer(sessionId, { content, client_id: key, ...steer }, options);
+  return client.startTurn(sessionId, { content, client_id: key, platform: 'dashboard' }, options);
+}
+
+function explain(error: unknown): string {
+  const isLate = error instanceof MidturnError && ['no_active_turn', 'turn_mismatch'].includes(error.code);
+  return `Not sent. ${isLate ? 'That turn has ended.' : messageOf(error)}`;
+}
+
+/** Sends its entry for as long as it is mounted. */
+function Sender({ entry }: { entry: Entry }) {
+  const { client } = useAccess();
+  useEffect(() => {
+    const leaving = new AbortController();
+    const { signal } = leaving;
+    const onFailure = ({ problem }: MidturnError) =>
+      amend(entry.key, { delay: problem?.detail ?? 'The server cannot be reached.' });
+    untilAnswered(() => send(client, entry, signal), signal, onFailure).then(
+      (receipt) => {
+        for (const watcher of receiptWatchers) watcher(receipt);
+        removeFromOutbox(entry.key);
+      },
+      (error) => signal.aborted || amend(entry.key, { failure: explain(error) }),
+    );
+    return () => leaving.abort();
+  }, []);
+  return null;
+}
+
+/** A session's steers go in order, and so do its prompts. A full queue of turns does not hold a steer up. */
+export function OutboxSender() {
+  const unsent = useOutbox(useAccess().identity.session_id).entries.filter((entry) => !entry.failure);
+  const isNext = (entry: Entry) =>
+    entry === unsent.find((other) => other.sessionId === entry.sessionId && !other.steer === !entry.steer);
+  return unsent.filter(isNext).map((entry) => <Sender key={entry.key} entry={entry} />);
+}

@@ -1,0 +1,32 @@
+import type { Midturn } from '../../src/client/client.ts';
+import { backwards } from '../parts/backwards.ts';
+
+const MESSAGES_PER_PAGE = 60;
+
+/** Gives a function that reads a page of a session's messages, with all that is needed to draw them. */
+export function pastReader(client: Midturn, id: string, signal: AbortSignal) {
+  const newestFirst = { order: 'desc', signal } as const;
+  const readTurns = backwards((cursor) => client.listTurns(id, { ...newestFirst, cursor }));
+  const readSteers = backwards((cursor) => client.listSteers(id, { ...newestFirst, cursor }));
+  const readCalls = backwards((cursor) => client.listToolCalls(id, { ...newestFirst, cursor }));
+  const readJobs = backwards((cursor) => client.listJobs(id, { ...newestFirst, cursor }));
+
+  return async (cursor: string | undefined) => {
+    const page = await client.listMessages(id, { ...newestFirst, limit: MESSAGES_PER_PAGE, cursor });
+    const messages = page.data.toReversed();
+    const since = (page.next_cursor && messages[0]?.created_at) || '';
+    const firstUse = messages.flatMap(({ content }) => content).find((block) => block.type === 'tool_use');
+    // Read after the messages, so that no change can fall between these lists and the stream.
+    const [turns, steers, calls, jobs] = await Promise.all([
+      readTurns((turn) => turn.started_at !== null && turn.started_at < since),
+      // Steers settle in the order in which they came, unless they are retracted.
+      readSteers((steer) => steer.status !== 'retracted' && steer.settled_at !== null && steer.settled_at < since),
+      firstUse ? readCalls((call) => call.call_id === firstUse.id) : [],
+      // All of them, because one of any age may still be running.
+      readJobs(),
+    ]);
+    return { messages, turns, steers, calls, jobs, olderCursor: page.next_cursor, lastEventId: page.last_event_id };
+  };
+}
+
+export type Past = Awaited<ReturnType<ReturnType<typeof pastReader>>>;

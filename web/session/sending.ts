@@ -1,0 +1,84 @@
+import { useEffect } from 'preact/hooks';
+import { type Intent, MidturnError, type Session, type Turn } from '../../src/client/client.ts';
+import { messageOf, textBlock } from '../../src/protocol/text.ts';
+import { contentOf } from '../files/attachments.ts';
+import { useAction } from '../parts/action.ts';
+import { useAccess } from '../shell/access.ts';
+import { activeTurn, type Transcript } from '../transcript/state.ts';
+import type { Choice, Draft } from './draft.ts';
+import { INTENTS, MAX_WAIT_MS } from './intents.ts';
+import { addToOutbox, type Entry } from './outbox.tsx';
+
+export type Mode = 'start' | 'steer' | 'queue' | 'edit' | 'wait';
+
+export interface Manner {
+  intent: Intent;
+  persist: boolean;
+}
+
+const TOO_LATE = 'That steer is no longer pending, so it was not changed. Your new words are still in the box.';
+
+const explain = (error: unknown) =>
+  error instanceof MidturnError && error.code === 'steer_not_pending' ? TOO_LATE : `Not saved. ${messageOf(error)}`;
+
+function mannerOf({ intent = 'note', persist, turnId }: Choice, session: Session, turn: Turn | undefined): Manner {
+  const current = INTENTS[intent].isForOneTurn && turnId !== turn?.id ? 'note' : intent;
+  return { intent: current, persist: persist ?? (current === 'constraint' || session.persist_steers) };
+}
+
+/** Saves the edit that is in the box, or gives its words back if its steer leaves first. */
+function useEditing(sessionId: string, transcript: Transcript, draft: Draft) {
+  const { client } = useAccess();
+  const action = useAction(draft.editing?.id, explain);
+  const edited = transcript.steers.get(draft.editing?.id ?? '');
+  const isTooLate = Boolean(draft.editing) && edited?.status !== 'pending' && !action.busy;
+  useEffect(() => {
+    if (isTooLate) draft.rescueEdit();
+  }, [isTooLate]);
+  const save = async () => {
+    if (!edited) return;
+    const images = edited.content?.filter((block) => block.type === 'image') ?? [];
+    await client.editSteer(sessionId, edited.id, { content: [textBlock(draft.text), ...images] });
+    draft.finishEdit(edited.id, draft.text);
+  };
+  return { save: () => action.run(save), busy: action.busy, error: draft.rescued ? TOO_LATE : action.error };
+}
+
+/** Decides what the box does, and does it. */
+export function useSending(session: Session, transcript: Transcript, draft: Draft) {
+  const { can } = useAccess();
+  const editing = useEditing(session.id, transcript, draft);
+  const turn = activeTurn(transcript);
+  const manner = mannerOf(draft.choice ?? {}, session, turn);
+  const content = contentOf(draft.text, draft.editing ? [] : draft.attachments);
+
+  let mode: Mode = 'start';
+  if (draft.editing) mode = 'edit';
+  else if (turn?.kind === 'regular' && can('steer')) mode = 'steer';
+  else if (turn) mode = can('turns') ? 'queue' : 'wait';
+
+  const post = (steer?: Entry['steer']) => {
+    addToOutbox({ sessionId: session.id, content, steer });
+    draft.clear();
+  };
+  const max_wait_ms = Math.min(session.steer_max_wait_ms ?? MAX_WAIT_MS, MAX_WAIT_MS);
+  const sends: Record<Mode, (() => void) | undefined> = {
+    // In an idle session, a steer becomes a prompt.
+    start: () => post(can('turns') ? undefined : { max_wait_ms }),
+    // These words are about the turn on screen, and must not land in another.
+    steer: () => post({ ...manner, max_wait_ms, expected_turn_id: turn?.id }),
+    queue: () => post(),
+    edit: editing.save,
+    wait: undefined,
+  };
+  return {
+    turn,
+    mode,
+    manner,
+    editing,
+    choose: (choice: Choice) => draft.choose({ ...draft.choice, intent: manner.intent, ...choice, turnId: turn?.id }),
+    isReady: mode !== 'wait' && content.length > 0,
+    send: sends[mode],
+    queue: mode === 'steer' && can('turns') ? sends.queue : undefined,
+  };
+}

@@ -1,0 +1,71 @@
+import { useEffect, useState } from 'preact/hooks';
+import { type Identity, Midturn, MidturnError } from '../../src/client/client.ts';
+import { messageOf } from '../../src/protocol/text.ts';
+import { untilAnswered } from '../parts/retry.ts';
+import { useStored } from '../parts/storage.ts';
+import type { Exit } from './access.ts';
+import { serverUrl } from './address.ts';
+import { cameByLink, forgetToken, isOverSignIn, keepLink, keepOwnToken, keptLink } from './tokens.ts';
+
+const REFUSED = 'The server does not accept that token. It may have expired or been revoked.';
+
+type Admission =
+  | { state: 'signed out'; error?: string }
+  | { state: 'connecting'; outage?: string }
+  | { state: 'link ended' }
+  | { state: 'signed in'; client: Midturn; identity: Identity };
+
+/** Asks who the token is, through any outage, and reports again if any later request finds it refused. */
+function admit(token: string, sessionId: string | null, signal: AbortSignal, report: (now: Admission) => void): void {
+  const refuse = () =>
+    report(cameByLink(token, sessionId) ? { state: 'link ended' } : { state: 'signed out', error: REFUSED });
+  const send: typeof fetch = async (url, init) => {
+    const response = await fetch(url, init);
+    if (response.status === 401) refuse();
+    return response;
+  };
+  const client = new Midturn({ url: serverUrl(), token, fetch: send, retries: 2 });
+  const onOutage = (error: unknown) => report({ state: 'connecting', outage: messageOf(error) });
+  untilAnswered(() => client.whoami({ signal }), signal, onOutage).then(
+    (identity) => {
+      if (signal.aborted) return;
+      if (identity.session_id) keepLink(token, identity.session_id);
+      else keepOwnToken(token);
+      report({ state: 'signed in', client, identity });
+    },
+    (error) => (error instanceof MidturnError && error.code === 'unauthorized' ? refuse() : onOutage(error)),
+  );
+}
+
+/** Whether the page is signed in, and the ways in and out. */
+export function useAdmission(sessionId: string | null) {
+  const [tabToken] = useStored('sessionStorage', 'token', '');
+  const token = tabToken || keptLink(sessionId);
+  // A new object each time, so that the same token can be tried again.
+  const [attempt, setAttempt] = useState({});
+  const [answer, setAnswer] = useState<Admission & { token: string }>();
+
+  useEffect(() => {
+    setAnswer(undefined);
+    if (!token) return;
+    const leaving = new AbortController();
+    admit(token, sessionId, leaving.signal, (now) => leaving.signal.aborted || setAnswer({ ...now, token }));
+    return () => leaving.abort();
+  }, [token, attempt]);
+
+  const exit: Exit = {
+    isOverSignIn: isOverSignIn(token),
+    signOut() {
+      if (!isOverSignIn(token)) location.hash = '';
+      document.title = 'Midturn';
+      forgetToken(token);
+      setAttempt({});
+    },
+  };
+  const signIn = (typed: string) => {
+    keepOwnToken(typed);
+    setAttempt({});
+  };
+  const admission: Admission = answer?.token === token ? answer : { state: token ? 'connecting' : 'signed out' };
+  return { admission, exit, signIn };
+}

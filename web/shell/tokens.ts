@@ -1,0 +1,36 @@
+// Which token the page uses. One that reaches many sessions is kept for its tab alone. A link's, which reaches one, is
+// kept for the browser, because a phone opens a new tab at every turn and its owner has no token to type.
+import { clearTab, load, save } from '../parts/storage.ts';
+
+/** Tokens by session id, the newest last. Servers under different prefixes share an origin, and so its storage. */
+const LINKS = `links at ${location.pathname}`;
+
+const links = () => load<Record<string, string>>('localStorage', LINKS, {});
+const linksWithout = (token: string) => Object.fromEntries(Object.entries(links()).filter(([, t]) => t !== token));
+const ownToken = () => load('sessionStorage', 'own token', '');
+
+export const keptLink = (sessionId: string | null): string =>
+  (sessionId ? links()[sessionId] : Object.values(links()).at(-1)) ?? '';
+
+export const isOverSignIn = (token: string): boolean => ![token, ''].includes(ownToken());
+
+/** A refused token has no identity to go by, so this goes by how it came. */
+export const cameByLink = (token: string, sessionId: string | null): boolean =>
+  token !== ownToken() && (sessionId !== null || Object.values(links()).includes(token));
+
+export function keepOwnToken(token: string): void {
+  save('sessionStorage', 'own token', token);
+  save('sessionStorage', 'token', token);
+}
+
+export function keepLink(token: string, sessionId: string): void {
+  if (!ownToken()) save('localStorage', LINKS, { ...linksWithout(token), [sessionId]: token });
+  save('sessionStorage', 'token', token);
+}
+
+/** Leaves a link for the sign-in under it. With none, it erases every token and all that was typed. */
+export function forgetToken(token: string): void {
+  if (isOverSignIn(token)) return keepOwnToken(ownToken());
+  save('localStorage', LINKS, undefined);
+  clearTab();
+}

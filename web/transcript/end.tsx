@@ -1,0 +1,50 @@
+import { useState } from 'preact/hooks';
+import type { Turn } from '../../src/client/client.ts';
+import { Changes } from '../files/changes.tsx';
+import { count, duration, inputTokens, plural } from '../parts/format.ts';
+import { Alert, Links } from '../parts/forms.tsx';
+import { useFork } from '../session/fork.ts';
+import { useAccess } from '../shell/access.ts';
+
+const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
+  answered: 'Completed',
+  stopped: 'Stopped as asked',
+  max_steps: 'Ran out of steps',
+  token_budget: 'Ran out of its token budget',
+  user: 'Interrupted',
+  server_restart: 'Interrupted by a server restart',
+  shutdown: 'Interrupted by a shutdown',
+  blocked: 'Blocked',
+  model_error: 'Failed',
+  internal_error: 'Failed',
+};
+
+export function EndStop({ turn }: { turn: Turn }) {
+  const { can } = useAccess();
+  const forking = useFork(turn.session_id, turn.id);
+  const [showsChanges, setShowsChanges] = useState(false);
+  const { usage, started_at, ended_at } = turn;
+  const facts = [
+    turn.kind === 'compaction' ? 'compaction' : plural(turn.steps, 'step'),
+    started_at && ended_at && duration(started_at, ended_at),
+    `${count(inputTokens(usage))} in (${count(usage.cache_read_input_tokens)} cached), ${count(usage.output_tokens)} out`,
+    turn.stop_reason === 'refusal' && 'the model refused',
+    turn.stop_reason === 'max_tokens' && 'the reply reached its length limit',
+  ];
+  const actions = {
+    Changes: turn.kind === 'regular' && turn.steps > 0 && (() => setShowsChanges(true)),
+    Fork: can('sessions') && started_at !== null && forking.fork,
+  };
+  return (
+    <>
+      <p>
+        <b>{ENDINGS[turn.reason ?? 'answered'] ?? turn.status}</b> <span>{facts.filter(Boolean).join(' · ')}</span>{' '}
+        <Links actions={actions} />
+      </p>
+      {turn.error && <p class="warning verbatim">{turn.error.message}</p>}
+      {turn.stop_details?.explanation && <p class="warning verbatim">{turn.stop_details.explanation}</p>}
+      <Alert text={forking.error} />
+      {showsChanges && <Changes turn={turn} onClose={() => setShowsChanges(false)} />}
+    </>
+  );
+}
