@@ -26,6 +26,8 @@ const RETRY_MS = 500;
 export interface Following {
   turnId?: string | undefined;
   after?: string | undefined;
+  /** Without `after`, the session's events start where this turn was made. */
+  sinceTurnId?: string | undefined;
 }
 
 /** Whoever answers for a session: this server's `LocalOwner`, or something that finds the right node's. */
@@ -107,11 +109,12 @@ export class LocalOwner {
     return { ...callView(row, await read.message(id, row.reply)), output };
   }
 
-  async follow(id: string, { turnId, after }: Following): Promise<SessionFeed> {
+  async follow(id: string, { turnId, after, sinceTurnId }: Following): Promise<SessionFeed> {
     const { read } = this.#runtime.store;
     const turn = turnId && (this.#registry.memory.peek(id)?.openTurn(turnId) ?? (await read.turn(id, turnId)));
+    const since = sinceTurnId ? ((await read.turn(id, sinceTurnId)) ?? notFound('turn', sinceTurnId)).after_event : 0;
     const session = await this.#registry.load(id);
-    if (!turnId) return Cursor.after(session, read, after || '0');
+    if (!turnId) return Cursor.after(session, read, after || String(since));
     if (!turn) notFound('turn', turnId);
     const cursor = after ? await Cursor.after(session, read, after) : new Cursor(session, read, turn.after_event);
     cursor.turnId = turnId;

@@ -41,6 +41,15 @@ export class Queries {
     return sessionView(await this.#rows(id), this.#runtime);
   }
 
+  async exists(id: string): Promise<boolean> {
+    return (await this.#read.session(id)) !== undefined;
+  }
+
+  /** The id of what was made under an idempotency key. */
+  async madeWith(key: string): Promise<string | undefined> {
+    return (await this.#read.idempotencyKey(key))?.resource_id;
+  }
+
   async sessions(list: ListQuery, filter: SessionFilter): Promise<Page<Session>> {
     const page = await this.#read.sessions({ ...list, order: list.order ?? 'desc' }, filter);
     return mapPage(page, (row) => sessionView(row, this.#runtime));

@@ -24,10 +24,13 @@ export class Frame {
   }
 }
 
+/** All that a stream needs of what it sends. */
+export type Sendable = Pick<Frame, 'as'>;
+
 /** A viewer's place in a stream of events. */
-export interface Feed {
+export interface Feed<Item extends Sendable = Frame> {
   /** The next few frames, or none if the viewer has caught up. A promise means that the store had to be read. */
-  read(): Frame[] | Promise<Frame[]>;
+  read(): Item[] | Promise<Item[]>;
   /** True once nothing more will come. */
   readonly done: boolean;
   /** Calls `wake` when there may be more to read, until the returned function is called, which also closes the feed. */

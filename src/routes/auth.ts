@@ -15,16 +15,18 @@ const NEEDS: Partial<Record<Access, string>> = {
 /** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
 export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
   const bearer = await authenticate(services, route, request);
-  const sessionId = request.param('id');
-  const { agent } = services;
-  const { access } = route;
-  if (bearer === 'operator' || access === 'any') return bearer;
-  if (sessionId !== undefined && !(await reaches(agent, bearer, sessionId))) notFound('session', sessionId);
-  if (!grants(bearer, access))
+  await permit(services.agent, bearer, route.access, request.param('id'));
+  return bearer;
+}
+
+/** Refuses unless the bearer has this access, to this session if one is named. */
+export async function permit(agent: Services['agent'], bearer: Bearer | undefined, access: Access, sessionId?: string) {
+  if (bearer === 'operator' || access === 'any') return;
+  if (sessionId !== undefined && bearer && !(await reaches(agent, bearer, sessionId))) notFound('session', sessionId);
+  if (!may(bearer, access))
     throw new Refusal('forbidden', `This token cannot do that. It needs ${NEEDS[access] ?? `the scope "${access}"`}.`);
   // The server may have lost its sandbox since the token was made.
   if (sessionId !== undefined && access !== 'read') agent.refuseIfBareShell(await agent.read.settings(sessionId));
-  return bearer;
 }
 
 /** An owner's sessions have the settings that the operator chose. */
@@ -40,7 +42,9 @@ async function reaches(agent: Services['agent'], { session_id, owner }: TokenRow
   return owner === null ? (session_id ?? id) === id : owner === (await agent.read.settings(id)).owner;
 }
 
-function grants({ session_id, owner, scopes }: TokenRow, access: Access): boolean {
+export function may(bearer: Bearer | undefined, access: Access): boolean {
+  if (typeof bearer !== 'object') return bearer === 'operator';
+  const { session_id, owner, scopes } = bearer;
   if (access === 'overview') return session_id === null;
   if (access === 'server') return session_id === null && owner === null;
   return scopes.some((scope) => scope === access);

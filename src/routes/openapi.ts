@@ -25,6 +25,7 @@ const TAGS: Record<string, string> = {
   Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
   Files: "The files in a session's workdir. A `file_path` may hold slashes, and no link is ever followed.",
   Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
+  Chat: "For the AI SDK's `useChat`. Each needs the scope that the session's own route would.",
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
   Operations: 'For load balancers, Prometheus and code generators.',
 };
@@ -150,6 +151,7 @@ function asMeant(shape: z.ZodRawShape): z.ZodRawShape {
 }
 
 function describeBody(schema: NonNullable<Route['body']>, { takesText }: Route) {
+  const [example] = (schema.meta()?.examples ?? []) as unknown[];
   const asText = {
     'text/plain': { schema: z.string().describe('The `text`') },
     'application/x-www-form-urlencoded': { schema },
@@ -157,7 +159,7 @@ function describeBody(schema: NonNullable<Route['body']>, { takesText }: Route) 
   };
   return {
     required: takesText || !schema.safeParse({}).success,
-    content: { 'application/json': { schema }, ...(takesText && asText) },
+    content: { 'application/json': { schema, example }, ...(takesText && asText) },
   };
 }
 

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import type { Settings } from '../config.ts';
-import type { Feed, Format, Frame } from '../protocol/frame.ts';
+import type { Feed, Format, Sendable } from '../protocol/frame.ts';
 
 export const FORMATS = {
   sse: { type: 'text/event-stream; charset=utf-8', heartbeat: ': heartbeat\n\n' },
@@ -9,7 +9,7 @@ export const FORMATS = {
 
 /** Moves frames from a feed to a response, and only as fast as that drains. A stalled viewer costs a cursor. */
 export class Pump {
-  readonly #feed: Feed;
+  readonly #feed: Feed<Sendable>;
   readonly #format: Format;
   readonly #out: Writable;
   /** Set while the store is being read, or other work is being given its turn. */
@@ -18,7 +18,7 @@ export class Pump {
   /** Gives the text that ends the stream. */
   ending = (): string => '';
 
-  constructor(feed: Feed, format: Format, out: Writable, { heartbeatMs, stallTimeoutMs }: Settings) {
+  constructor(feed: Feed<Sendable>, format: Format, out: Writable, { heartbeatMs, stallTimeoutMs }: Settings) {
     this.#feed = feed;
     this.#format = format;
     this.#out = out;
@@ -50,13 +50,13 @@ export class Pump {
     return !this.#out.writableEnded && !this.#out.destroyed;
   }
 
-  #send(frames: Frame[]): void {
+  #send(frames: Sendable[]): void {
     let text = '';
     for (const frame of frames) text += frame.as(this.#format);
     if (text && this.#isOpen && !this.#out.write(text)) this.#lastDrain = Date.now();
   }
 
-  async #sendLater(frames: Promise<Frame[]>): Promise<void> {
+  async #sendLater(frames: Promise<Sendable[]>): Promise<void> {
     this.#reading = true;
     try {
       this.#send(await frames);

@@ -51,7 +51,8 @@ export interface Call<Params extends string = string, Query = unknown, Body = un
 }
 
 /** What a status carries: JSON of a schema, events, nothing, or content of a media type. */
-export type Payload = z.ZodType | 'events' | 'none' | 'text/plain' | 'text/html' | 'application/octet-stream';
+export type Payload =
+  z.ZodType | 'events' | 'none' | `text/${'plain' | 'html' | 'event-stream'}` | 'application/octet-stream';
 
 /** One description serves the router, the access check, validation and the OpenAPI document. */
 export interface Route<Path extends string = string, Query = unknown, Body = unknown> {

@@ -4,10 +4,18 @@ import { Refusal } from '../protocol/errors.ts';
 import { BAD_CURSOR, ListQuery, MessagePage, pageOf, SessionsQuery } from '../protocol/queries.ts';
 import { CreateSession, ForkSession, Session, UpdateSession } from '../protocol/sessions.ts';
 import { ownerOf } from './auth.ts';
-import { json, noContent, route } from './route.ts';
+import { type Call, json, noContent, route } from './route.ts';
 
 const METADATA = 'metadata.';
 const MAX_METADATA_FILTERS = 20;
+
+/** An owner's token brings the settings of its sessions. */
+export function settingsFor({ agent, bearer }: Pick<Call, 'agent' | 'bearer'>, given: CreateSession): CreateSession {
+  if (typeof bearer !== 'object') return given;
+  const fields = { ...bearer.session, ...given, owner: bearer.owner ?? undefined };
+  agent.refuseIfBareShell(fields);
+  return fields;
+}
 
 function filterOf(query: SessionsQuery): SessionFilter {
   const { status, q, sort, cursor } = query;
@@ -29,9 +37,7 @@ export const sessionRoutes = [
     responses: { 201: Session },
     refusals: ['sandbox_required'],
     async handle({ body, bearer, agent, once }) {
-      const isOwners = typeof bearer === 'object';
-      const fields = isOwners ? { ...bearer.session, ...body, owner: bearer.owner ?? undefined } : body;
-      if (isOwners) agent.refuseIfBareShell(fields);
+      const fields = settingsFor({ agent, bearer }, body);
       const { id } = await once((key) => agent.create(fields, key));
       return json(await agent.read.session(id), 201);
     },

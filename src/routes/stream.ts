@@ -1,15 +1,16 @@
-import type { Feed, Format } from '../protocol/frame.ts';
+import type { Feed, Format, Sendable } from '../protocol/frame.ts';
 import { FORMATS, Pump } from './pump.ts';
 import type { Call } from './route.ts';
 
 /** Answers with a feed. It is read only as fast as the viewer reads. */
-export function stream(call: Call<never, { format?: Format | undefined }>, feed: Feed): Response {
+export function stream(call: Call<never, { format?: Format | undefined }>, feed: Feed<Sendable>, more = {}): Response {
   const { connection, bearer, tokens, metrics, settings, context } = call;
   const format = call.query.format ?? 'sse';
   const headers = {
     'content-type': FORMATS[format].type,
     'cache-control': 'no-store, no-transform',
     'x-accel-buffering': 'no',
+    ...more,
   };
   if (context.req.method === 'HEAD' || context.req.raw.signal.aborted) {
     feed.watch(() => undefined)();

@@ -1,4 +1,5 @@
 import { callRoutes } from './calls.ts';
+import { chatRoutes } from './chat.ts';
 import { eventRoutes } from './events.ts';
 import { fileRoutes } from './files.ts';
 import { jobRoutes } from './jobs.ts';
@@ -19,6 +20,7 @@ export const ROUTES: Record<string, Route[]> = {
   Jobs: jobRoutes,
   Files: fileRoutes,
   Events: eventRoutes,
+  Chat: chatRoutes,
   Tokens: tokenRoutes,
   Operations: operationRoutes(() => ROUTES),
   Pages: pageRoutes,

@@ -5,7 +5,7 @@ import base from '../../vitest.config.ts';
 export default defineConfig({
   test: {
     ...base.test,
-    include: ['postgres/**/*', 'agent/**/*', 'routes/*', 'db/store', 'plugins/bundled/recall', 'client/client'].map(
+    include: ['postgres/**/*', 'agent/**/*', 'routes/**/*', 'db/store', 'plugins/bundled/recall', 'client/client'].map(
       (files) => `test/${files}.test.ts`,
     ),
     exclude: [],

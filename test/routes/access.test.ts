@@ -27,6 +27,10 @@ const RULES = {
   'GET /health': ANYONE,
   'GET /openapi.json': ANYONE,
   'GET /whoami': ANY_TOKEN,
+  // These find their session first, and then check the token against it: see chat/requests.test.ts.
+  'POST /chat': ANY_TOKEN,
+  'GET /chat/:chat/stream': ANY_TOKEN,
+  'GET /chat/:chat/messages': ANY_TOKEN,
   'GET /metrics': ['operator', 'server-wide'],
   'GET /events': OVERSEERS,
   'GET /sessions': OVERSEERS,

@@ -97,6 +97,20 @@ async function moveFiles(_app, session) {
   for (const file of ['in', 'in%2Fa']) await session.call('DELETE', `/files/${file}`);
 }
 
+const chatting = (id: string, text = 'go') => ({
+  id,
+  messages: [{ id: text, role: 'user', parts: [{ type: 'text', text }] }],
+});
+
+async function chat(app, session) {
+  await app.ok('POST', '/chat', chatting(session.id));
+  const { finish } = await session.busy();
+  await app.fetch('GET', `/chat/${session.id}/stream`);
+  await finish();
+  await app.ok('GET', `/chat/${session.id}/stream`, undefined, 204);
+  await app.ok('GET', `/chat/${session.id}/messages`);
+}
+
 async function useTheRest(app, session) {
   app.model.script({ stop: 'refusal', explanation: 'No.' });
   await session.run();
@@ -142,7 +156,7 @@ describe('the OpenAPI document', () => {
     const session = await app.session({ client_tools: [LOOKUP], approval: ['read'], effort: 'low' });
     const live = await session.events();
     lines.push(await app.fetch('GET', `${session.path}/events?format=ndjson`));
-    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise, moveFiles, useTheRest])
+    for (const tour of [steerATurn, answerCalls, moveACall, endTurnsOtherwise, moveFiles, chat, useTheRest])
       await tour(app, session);
     lines.push(await app.fetch('POST', `${session.path}/turns?format=ndjson`, { text: 'go' }));
     const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
@@ -210,6 +224,10 @@ describe('the OpenAPI document', () => {
     await session.call('PATCH', `/steers/${(await session.steer('short')).id}`, { text: 'much too long' });
     for (const route of ['/turns', '/steer']) await session.post(route, { text: 'much too long' });
     await session.post('/compact');
+    await app.call('POST', '/chat', chatting(session.id, 'much too long'));
+    await app.call('POST', '/chat', chatting(session.id), { token });
+    await app.call('POST', '/chat', chatting('ses_none'));
+    for (const route of ['stream', 'messages']) await app.call('GET', `/chat/ses_none/${route}`);
 
     const promised = contract.operations.flatMap(({ operationId, responses }) =>
       Object.keys(responses).flatMap((status) =>

@@ -19,6 +19,7 @@ const AUTH = '-H "Authorization: Bearer $TOKEN"';
 const withVariables = (path: string) =>
   path.slice(1).replace(/\{(\w+)\}/g, (_, name: string) => {
     if (name === 'id') return '$SESSION_ID';
+    if (name === 'chat') return 'my-chat';
     return name.endsWith('_id') ? `$${name.toUpperCase()}` : 'hello.txt';
   });
 

@@ -1,0 +1,39 @@
+// Which session a chat's id means. A client's own id is an idempotency key of `create` that never expires.
+import type { RequestKey } from '../../agent/agent.ts';
+import { digest } from '../../ids.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { may, ownerOf, permit } from '../auth.ts';
+import type { Call } from '../route.ts';
+import { settingsFor } from '../sessions.ts';
+
+const NEVER = '9999-12-31T00:00:00.000Z';
+
+type Caller = Pick<Call, 'agent' | 'bearer'>;
+
+/** Gives the id of a session that the caller may read, or else the key under which to make one. */
+export async function findSession({ agent, bearer }: Caller, chatId: string): Promise<string | RequestKey> {
+  const found = chatId.startsWith('ses_') ? chatId : await lookUp({ agent, bearer }, chatId);
+  if (typeof found === 'string') await permit(agent, bearer, 'read', found);
+  return found;
+}
+
+export async function findOrCreateSession(caller: Caller, chatId: string): Promise<string> {
+  const found = await findSession(caller, chatId);
+  if (typeof found === 'string') return found;
+  const { agent, bearer } = caller;
+  if (!may(bearer, 'sessions'))
+    throw new Refusal('not_found', 'There is no such chat, and to start one this token needs the scope "sessions".');
+  await permit(agent, bearer, may(bearer, 'steer') ? 'steer' : 'turns');
+  return (await agent.create(settingsFor(caller, {}), found)).id;
+}
+
+/** A chat whose session was deleted starts afresh, under a key that follows from that session. */
+async function lookUp({ agent, bearer }: Caller, chatId: string): Promise<string | RequestKey> {
+  for (let deleted = ''; ; ) {
+    const key = digest(JSON.stringify({ chat: chatId, owner: ownerOf(bearer), deleted }));
+    const id = await agent.read.madeWith(key);
+    if (id === undefined) return { key, body: '', expires_at: NEVER };
+    if (await agent.read.exists(id)) return id;
+    deleted = id;
+  }
+}

@@ -1,0 +1,164 @@
+import type { UiPart } from '../../protocol/chat.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { textOf } from '../../protocol/text.ts';
+import type { Outcome, WaitingCall } from '../../protocol/tools.ts';
+import type { Turn } from '../../protocol/turns.ts';
+import { callIdIn, outputOf, putAgain } from './parts.ts';
+
+/** Each piece of live output replaces the one before, so only this much of its end is sent. */
+const LIVE_CHARACTERS = 8000;
+
+const DISCARDED = '\n\n[This unfinished reply was discarded.]\n\n';
+
+/** How far a call's part has come. It never goes back, so nothing is sent that the client already has. */
+const STAGES = ['announced', 'asked', 'handed', 'finished'] as const;
+type Stage = (typeof STAGES)[number];
+
+type Chunk = { type: string; [field: string]: unknown };
+type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input'>;
+
+interface Shown {
+  toolCallId: string;
+  stage: Stage;
+  output: string;
+  /** The client ran it, and has its own result. */
+  isAnswered?: boolean;
+}
+
+function shownIn({ toolCallId = '', state = '', providerExecuted, preliminary }: UiPart): Shown {
+  const hasResult = state.startsWith('output-') && !preliminary;
+  if (!providerExecuted) return { toolCallId, stage: 'handed', output: '', isAnswered: hasResult };
+  return {
+    toolCallId,
+    stage: hasResult ? 'finished' : state.startsWith('approval-') ? 'asked' : 'announced',
+    output: '',
+  };
+}
+
+/** Writes one UI message as chunks, in the forms and the order that versions 6 and 7 of the SDK both take. */
+export class Writer {
+  readonly #chunks: Chunk[] = [];
+  readonly #calls = new Map<string, Shown>();
+  #open: { kind: 'text' | 'reasoning'; id: string } | undefined;
+  #texts = 0;
+  #isInStep = false;
+
+  /** `parts` are those that the client already has. */
+  constructor(session_id: string, messageId: string | undefined, parts: UiPart[]) {
+    for (const part of parts) if (part.toolCallId) this.#calls.set(callIdIn(part.toolCallId), shownIn(part));
+    this.#chunks.push({ type: 'start', messageId, messageMetadata: { session_id } });
+  }
+
+  /** Gives what has been written since the last call. */
+  flush(): Chunk[] {
+    return this.#chunks.splice(0);
+  }
+
+  data(part: UiPart): void {
+    this.#chunks.push(part);
+  }
+
+  text(kind: 'text' | 'reasoning', delta: string): void {
+    if (this.#open?.kind !== kind) {
+      this.#beginPart();
+      this.#open = { kind, id: String(++this.#texts) };
+      this.#chunks.push({ type: `${kind}-start`, id: this.#open.id });
+    }
+    this.#chunks.push({ type: `${kind}-delta`, id: this.#open.id, delta });
+  }
+
+  endText(providerMetadata?: object): void {
+    if (this.#open) this.#chunks.push({ type: `${this.#open.kind}-end`, id: this.#open.id, providerMetadata });
+    this.#open = undefined;
+  }
+
+  /** No chunk that both versions know takes text back, so it is marked, for a page that hides it and for one that does not. */
+  discard(): void {
+    if (this.#open?.kind === 'text') this.text('text', DISCARDED);
+    this.endText({ midturn: { discarded: true } });
+  }
+
+  /** The SDK sends a message back whenever its last step has only answered calls, so new ones go in a step of their own. */
+  endStep(): void {
+    this.endText();
+    if (this.#isInStep) this.#chunks.push({ type: 'finish-step' });
+    this.#isInStep = false;
+  }
+
+  announce({ call_id, name, input }: Named, toolCallId = call_id): Shown {
+    const known = this.#calls.get(call_id);
+    if (known) return known;
+    const shown: Shown = { toolCallId, stage: 'announced', output: '' };
+    this.#calls.set(call_id, shown);
+    this.#beginPart();
+    this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted: true });
+    return shown;
+  }
+
+  /** `steerId` is given if an earlier message has asked already. */
+  ask(call: WaitingCall, steerId?: string): void {
+    const { call_id, name, input, reason } = call;
+    const id = steerId ? putAgain(call_id, steerId) : call_id;
+    const shown = this.announce(call, call.for === 'result' ? id : call_id);
+    const { toolCallId } = shown;
+    if (!advance(shown, call.for === 'result' ? 'handed' : 'asked')) return;
+    if (call.for === 'approval')
+      this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: id, reason });
+    else
+      this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted: false });
+  }
+
+  output(callId: string, text: string): void {
+    const shown = this.#calls.get(callId);
+    if (!shown || shown.stage === 'finished') return;
+    const { toolCallId } = shown;
+    shown.output = (shown.output + text).slice(-LIVE_CHARACTERS).toWellFormed();
+    const last = this.#chunks.at(-1);
+    if (last?.preliminary && last.toolCallId === toolCallId) this.#chunks.pop();
+    this.#chunks.push({ type: 'tool-output-available', toolCallId, output: shown.output, preliminary: true });
+  }
+
+  finishCall(callId: string, outcome: Outcome, result: InputBlock[], isClients: boolean): void {
+    const shown = this.#calls.get(callId);
+    if (!shown || !advance(shown, 'finished') || (shown.isAnswered && ['ok', 'error'].includes(outcome))) return;
+    const { toolCallId } = shown;
+    if (outcome === 'denied') this.#chunks.push({ type: 'tool-output-denied', toolCallId });
+    else if (outcome === 'ok' || outcome === 'background')
+      this.#chunks.push({ type: 'tool-output-available', toolCallId, output: outputOf(result, isClients) });
+    else this.#chunks.push({ type: 'tool-output-error', toolCallId, errorText: textOf(result, '\n') });
+  }
+
+  finish(finishReason: string): void {
+    this.endStep();
+    this.#chunks.push({ type: 'finish', finishReason });
+  }
+
+  fail(errorText: string): void {
+    this.endStep();
+    this.#chunks.push({ type: 'error', errorText });
+  }
+
+  endTurn({ id, status, reason, stop_reason, error, usage }: Turn): void {
+    // Or a turn that ends on a client's result would have that sent again and again.
+    if (this.#calls.size > 0) {
+      this.endStep();
+      this.#beginPart();
+    }
+    this.data({ type: 'data-turn', id, data: { id, status, reason, usage } });
+    const whole = { max_tokens: 'length', refusal: 'content-filter' }[stop_reason ?? ''] ?? 'stop';
+    if (error) this.fail(error.message);
+    else this.finish(reason === 'answered' || reason === 'stopped' ? whole : 'other');
+  }
+
+  #beginPart(): void {
+    this.endText();
+    if (!this.#isInStep) this.#chunks.push({ type: 'start-step' });
+    this.#isInStep = true;
+  }
+}
+
+function advance(shown: Shown, stage: Stage): boolean {
+  if (STAGES.indexOf(stage) <= STAGES.indexOf(shown.stage)) return false;
+  shown.stage = stage;
+  return true;
+}

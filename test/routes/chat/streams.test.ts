@@ -1,0 +1,356 @@
+import { describe, expect, test } from 'vitest';
+import { gate } from '../../support/gate.ts';
+import { start } from '../../support/harness.ts';
+import { firstResultOf } from '../../support/jobs.ts';
+import { markersOf } from '../../support/prompt.ts';
+import { canary, HeldTool, IMAGE, PNG } from '../../support/tools.ts';
+import { openChat, reload, VERSIONS } from './chat.ts';
+
+const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
+
+describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
+  async function setUp(fields = {}, options = {}, serverOptions = {}) {
+    const app = await start(serverOptions);
+    const session = await app.session(fields);
+    return {
+      app,
+      session,
+      chat: openChat(ai, app, session.id, options),
+      again: () => reload(ai, app, session.id, options),
+    };
+  }
+
+  /** A chat whose turn is held in its first call. */
+  async function busy(fields = {}, next = { text: 'Noted.' }) {
+    const all = await setUp(fields);
+    all.app.model.script({ text: 'Working.', tools: [all.app.hold.call()] }, next);
+    const first = all.chat.sendMessage({ text: 'go' });
+    const run = await all.app.hold.started(1);
+    await all.chat.shows('[hold input-available]');
+    return { ...all, first, run };
+  }
+
+  test('text, reasoning, images and calls come out the same live and after a reload', async () => {
+    const { app, chat, again } = await setUp();
+    const [thought, calls] = [gate(), [app.hold.call(), app.hold.call(), { name: 'none' }]];
+    app.model.script({ before: thought, thinking: 'Hm.', text: ['Let ', 'me see.'], tools: calls }, { text: 'Done.' });
+    const sent = chat.sendMessage({
+      text: 'Look',
+      files: [{ type: 'file', mediaType: 'image/png', url: `data:image/png;base64,${PNG}` }],
+    });
+    await chat.shows('assistant');
+    thought.open();
+    const run = await app.hold.started(1);
+    for (const text of ['one\n', 'two\n']) run.context.output(text);
+    await expect.poll(() => chat.parts().at(-1)).toMatchObject({ output: 'one\ntwo\n', preliminary: true });
+    run.finish([IMAGE]);
+    (await app.hold.started(2)).fail(new Error('No.'));
+    await sent;
+    const shown = [
+      'user: [image] Look',
+      'assistant: (Hm.) Let me see. [hold output-available] [hold output-error] [none output-error] Done.',
+    ];
+    expect([chat.gist(), (await again()).gist(), chat.error]).toEqual([shown, shown, undefined]);
+    expect(chat.parts().filter(({ toolCallId }) => toolCallId)).toMatchObject([
+      { output: [IMAGE] },
+      { errorText: 'No.' },
+      {},
+    ]);
+    expect([app.model.requests[0].last[0], (await again()).lastMessage.id]).toMatchObject([IMAGE, chat.lastMessage.id]);
+  });
+
+  describe('a message in the middle of a turn', () => {
+    test('is a steer, the page reads in order, and its words are never stored', async () => {
+      const { app, chat, first, run, again } = await busy();
+      const words = canary();
+      const second = chat.sendMessage({ text: words });
+      await chat.shows('<pending>');
+      run.finish();
+      await Promise.all([first, second]);
+      const before = ['user: go', 'assistant: Working. [hold output-available]'];
+      expect(chat.gist()).toEqual([...before, `user: ${words}`, 'assistant: <delivered> Noted.']);
+      expect((await again()).gist()).toEqual([...before, 'assistant: <delivered> Noted.']);
+      expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: words }]);
+      await chat.sendMessage({ text: 'thanks' });
+      app.assertNotWritten(words);
+    });
+
+    test('takes an intent, a longest wait and persist, and a moved call ends the first stream', async () => {
+      const { session, chat, first, run, again } = await busy();
+      const second = chat.sendMessage(
+        { text: 'hurry' },
+        { body: { intent: 'constraint', max_wait_ms: 0, persist: true, own: 1 } },
+      );
+      await first;
+      await chat.shows('Noted.');
+      run.finish();
+      await second;
+      expect(await session.list('/steers')).toMatchObject([{ intent: 'constraint', max_wait_ms: 0, persist: true }]);
+      expect(chat.gist().slice(1)).toEqual([
+        'assistant: Working. [hold output-available]',
+        'user: hurry',
+        'assistant: <delivered> Noted. ok',
+      ]);
+      expect((await again()).gist()).toEqual(chat.gist());
+    });
+
+    test('and another: each has its last receipt, and the reply follows both', async () => {
+      const { chat, first, run } = await busy();
+      const sent = [first, chat.sendMessage({ text: 'one' })];
+      await chat.shows('<pending>');
+      sent.push(chat.sendMessage({ text: 'two' }));
+      await chat.shows('two\nassistant: <pending>');
+      run.finish();
+      await Promise.all(sent);
+      expect(chat.gist().slice(2)).toEqual([
+        'user: one',
+        'assistant: <delivered>',
+        'user: two',
+        'assistant: <delivered> Noted.',
+      ]);
+    });
+
+    test.for([
+      ['note', ['assistant: Half and whole.', 'user: more', 'assistant: <delivered> Noted.']],
+      ['correction', ['assistant: Half', 'user: more', 'assistant: <delivered> Noted.']],
+    ])('splits no reply (%s)', async ([intent, shown]) => {
+      const { app, chat, again } = await setUp();
+      const rest = gate();
+      app.model.script({ text: ['Half', rest, ' and whole.'] }, { text: 'Noted.' });
+      const first = chat.sendMessage({ text: 'go' });
+      await chat.shows('Half');
+      const second = chat.sendMessage({ text: 'more' }, { body: { intent } });
+      await chat.shows('more\nassistant: <');
+      rest.open();
+      await Promise.all([first, second]);
+      expect([chat.gist().slice(1), (await again()).gist().slice(1)]).toEqual([shown, shown]);
+    });
+
+    test('is followed into the turn that it becomes', async () => {
+      const { chat, first, run, again } = await busy({ max_steps: 1 });
+      const second = chat.sendMessage({ text: 'more' });
+      await chat.shows('<pending>');
+      run.finish();
+      await Promise.all([first, second]);
+      expect([chat.gist().at(-1), (await again()).lastMessage.id]).toEqual([
+        'assistant: <promoted> Noted.',
+        chat.lastMessage.id,
+      ]);
+    });
+
+    test('is dropped by an interrupt, which ends both streams', async () => {
+      const { session, chat, first } = await busy();
+      const second = chat.sendMessage({ text: 'more' });
+      await chat.shows('<pending>');
+      await session.interrupt();
+      await Promise.all([first, second]);
+      expect(chat.gist().slice(1)).toEqual([
+        'assistant: Working. [hold output-error]',
+        'user: more',
+        'assistant: <dropped>',
+      ]);
+      expect(chat.parts().at(-1).data).toMatchObject({ status: 'interrupted', reason: 'user' });
+    });
+
+    test('from anywhere else is shown as a receipt, and ends no stream', async () => {
+      const { session, chat, first, run, again } = await busy();
+      await session.steer('from a phone');
+      run.finish();
+      await first;
+      const shown = ['user: go', 'assistant: Working. [hold output-available] <delivered> Noted.'];
+      expect([chat.gist(), (await again()).gist()]).toEqual([shown, shown]);
+    });
+  });
+
+  describe('approvals', () => {
+    test('are asked for one after another, in one message, and a denial has its reason', async () => {
+      const { app, chat, again } = await setUp({ approval: ['hold'] });
+      app.model.script(
+        { text: 'May I?', tools: [app.hold.returns('one'), app.hold.returns('two')] },
+        { text: 'Done.' },
+      );
+      await chat.sendMessage({ text: 'go' });
+      expect(chat.gist()[1]).toBe('assistant: May I? [hold approval-requested]');
+      await chat.answer(true);
+      await chat.shows('[hold output-available]');
+      await chat.asked();
+      await chat.answer(false, 'Not that.');
+      await chat.ended();
+      const shown = ['user: go', 'assistant: May I? [hold output-available] [hold output-denied] Done.'];
+      expect([chat.gist(), (await again()).gist(), chat.posts.length]).toEqual([shown, shown, 3]);
+      expect(app.model.last.raw).toContain('Not that.');
+    });
+
+    test('of calls that run together are asked for together', async () => {
+      const look = new HeldTool('look', { read_only: true });
+      const { app, chat } = await setUp({ approval: ['look'] }, {}, { tools: [look.tool] });
+      app.model.script({ tools: [look.returns('a'), look.returns('b')] });
+      await chat.sendMessage({ text: 'go' });
+      for (const _ of 'ab') await chat.answer(true);
+      await chat.ended();
+      expect(chat.gist()[1]).toBe('assistant: [look output-available] [look output-available] ok');
+    });
+
+    test.for(['new', 'old'])('are asked for again after a steer, and the %s id answers', async (which) => {
+      const { app, chat } = await setUp({ approval: ['hold'] });
+      app.model.script({ tools: [app.hold.returns('ran')] }, { text: 'Done.' });
+      await chat.sendMessage({ text: 'go' });
+      await chat.sendMessage({ text: 'careful' });
+      const [old, fresh] = chat.parts().flatMap(({ approval }) => approval?.id ?? []);
+      expect([chat.gist()[3], old === fresh]).toEqual(['assistant: <pending> [hold approval-requested]', false]);
+      await chat.addToolApprovalResponse({ id: which === 'old' ? old : fresh, approved: true });
+      await (which === 'old' ? chat.sendMessage() : chat.ended());
+      expect([chat.gist()[which === 'old' ? 1 : 3], chat.error]).toEqual([
+        expect.stringMatching(/output-available.* Done\.$/),
+        undefined,
+      ]);
+      expect([app.hold.runs.length, markersOf(app.model.last).length, chat.messages.length]).toEqual([1, 1, 4]);
+    });
+
+    test('survive a reload, and one that was answered elsewhere shows what happened', async () => {
+      const { app, session, chat, again } = await setUp({ approval: ['hold'] });
+      app.model.script({ text: 'May I?', tools: [{ ...app.hold.returns('ran'), id: 'call' }] }, { text: 'Done.' });
+      await chat.sendMessage({ text: 'go' });
+      const page = await again();
+      expect(page.gist()).toEqual(chat.gist());
+      await page.resumeStream();
+      expect(page.gist()).toEqual(chat.gist());
+      await session.ok('POST', '/tool_calls/call/approval', { approved: false });
+      await page.answer(true);
+      await page.ended();
+      expect(page.gist()[1]).toBe('assistant: May I? [hold output-denied] Done.');
+    });
+  });
+
+  describe("a client's tool", () => {
+    async function withTool(fields = {}) {
+      const calls = [];
+      const all = await setUp(
+        { client_tools: [LOOKUP], ...fields },
+        { onToolCall: ({ toolCall }) => void calls.push(toolCall) },
+      );
+      const give = (more, chat = all.chat) =>
+        chat.addToolOutput({ tool: 'lookup', toolCallId: calls.at(-1).toolCallId, ...more });
+      return { ...all, calls, give };
+    }
+
+    test('is run by the app once, and only after its approval', async () => {
+      const { app, chat, calls, give, again } = await withTool({ approval: ['lookup'] });
+      const rest = gate();
+      app.model.script({ tools: [{ name: 'lookup', input: { id: 7 } }] }, { text: ['Found', rest] });
+      await chat.sendMessage({ text: 'go' });
+      expect(calls).toEqual([]);
+      await chat.answer(true);
+      await expect.poll(() => [calls.length, chat.status]).toEqual([1, 'ready']);
+      await give({ output: { found: true } });
+      await chat.shows('Found');
+      const page = await again();
+      const resumed = page.resumeStream();
+      await page.shows('Found');
+      rest.open();
+      await Promise.all([chat.ended(), resumed]);
+      expect([calls, firstResultOf(app.model.last)]).toMatchObject([[{ input: { id: 7 } }], '{"found":true}']);
+      for (const { parts } of [chat, page])
+        expect(parts().find(({ toolCallId }) => toolCallId).output).toEqual({ found: true });
+    });
+
+    test.for([
+      ['a call that needs an approval', { approval: ['hold'] }, '[hold approval-requested]'],
+      ['the end of the turn', { max_steps: 1 }, '[hold output-available]'],
+    ])('can fail, and is not sent again and again when %s follows', async ([, fields, last]) => {
+      const { app, session, chat, give } = await withTool(fields);
+      app.model.script({ tools: [{ name: 'lookup', id: 'call' }, app.hold.returns('x')] });
+      await chat.sendMessage({ text: 'go' });
+      await give({ state: 'output-error', errorText: 'Offline.' });
+      await chat.shows(last);
+      await expect.poll(() => chat.status).toBe('ready');
+      expect(await session.get('/tool_calls/call')).toMatchObject({ outcome: 'error', output: 'Offline.' });
+      expect([ai.lastAssistantMessageIsCompleteWithToolCalls(chat), chat.posts.length]).toEqual([false, 2]);
+    });
+
+    test.for([undefined, 0])('is put again after a steer, moved or not (max_wait_ms: %s)', async (max_wait_ms) => {
+      const { app, chat, calls, give } = await withTool();
+      app.model.script({ tools: [{ name: 'lookup' }] }, { text: 'Done.' });
+      await chat.sendMessage({ text: 'go' });
+      await chat.sendMessage({ text: 'quickly' }, { body: { max_wait_ms } });
+      await give({ output: 'found' });
+      await chat.ended();
+      expect([calls.length, chat.gist()[3]]).toEqual([
+        2,
+        expect.stringMatching(/^assistant: <delivered> \[lookup output-available\] Done\./),
+      ]);
+    });
+  });
+
+  test("a retry's discarded text is marked, and is gone after a reload", async () => {
+    const { app, chat, again } = await setUp();
+    const rest = gate();
+    app.model.script({ text: ['Half', rest], cut: 'eof' }, { text: 'Whole.' });
+    const sent = chat.sendMessage({ text: 'go' });
+    await chat.shows('Half');
+    rest.open();
+    await sent;
+    const discarded = {
+      text: expect.stringMatching(/^Half\s+\[.*discarded/),
+      providerMetadata: { midturn: { discarded: true } },
+    };
+    expect(chat.lastMessage.parts.filter(({ type }) => type === 'text')).toMatchObject([
+      discarded,
+      { text: 'Whole.', providerMetadata: undefined },
+    ]);
+    expect((await again()).gist()[1]).toBe('assistant: Whole.');
+  });
+
+  test('a failed turn is an error, and so are regenerating and editing', async () => {
+    const { app, session, chat } = await setUp();
+    app.model.script({ status: 401, message: 'bad key' });
+    await chat.sendMessage({ text: 'go' });
+    expect([chat.status, chat.error.message]).toEqual(['error', expect.stringContaining('bad key')]);
+    for (const change of [
+      () => chat.regenerate(),
+      () => chat.sendMessage({ text: 'other', messageId: chat.messages[0].id }),
+    ]) {
+      await change();
+      expect(chat.error.message).toContain('/fork');
+    }
+    expect(await session.list('/turns')).toHaveLength(1);
+  });
+
+  test('stop only hangs up, and a page that is loaded after a steer resumes the last message alone', async () => {
+    const rest = gate();
+    const { app, chat, first, run, again } = await busy({}, { text: ['Half', rest, ' and whole.'] });
+    void chat.sendMessage({ text: 'more' });
+    await chat.shows('<pending>');
+    run.finish();
+    await Promise.all([first, chat.shows('Half')]);
+    await chat.stop();
+    const page = await again();
+    const resumed = [page, chat].map((each) => each.resumeStream());
+    await page.shows('Half');
+    rest.open();
+    await Promise.all(resumed);
+    const shown = [
+      'user: go',
+      'assistant: Working. [hold output-available]',
+      'user: more',
+      'assistant: <delivered> Half and whole.',
+    ];
+    expect([page.gist(), chat.gist()]).toEqual([shown, shown]);
+    expect((await app.call('GET', `/chat/${chat.id}/stream`)).status).toBe(204);
+  });
+
+  test('a stream that a shutdown cuts is an error, and can be resumed', async () => {
+    const rest = gate();
+    const { app, chat, first } = await busy({ on_restart: 'resume' }, { text: ['Back', rest] });
+    await app.stop();
+    await first;
+    expect(chat.error.message).toContain('Resume it');
+    await app.restart();
+    const page = openChat(ai, app, chat.id, { messages: chat.messages });
+    const resumed = page.resumeStream();
+    await page.shows('Back');
+    rest.open();
+    await resumed;
+    expect(page.gist()).toEqual(['user: go', 'assistant: Working. [hold output-error] Back']);
+  });
+});
