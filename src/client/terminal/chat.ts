@@ -139,7 +139,7 @@ class Chat implements Attached {
         this.#showStatus();
         void this.#sender.done.then(() => this.#showStatus());
       },
-      end: () => this.#sender.submit('/quit'),
+      end: () => this.leaving.signal.aborted || this.#sender.submit('/quit'),
       ctrlC: () => {
         if (this.#isOnline && this.activity.turnId) void this.#sender.interrupt();
         // Just after Enter, the turn to interrupt is the one that is on its way.

@@ -123,6 +123,7 @@ function noticeOf(event: MidturnEvent): Notice | undefined {
 
 function endingOf({ status, reason, error, stop_reason, stop_details }: Turn): Notice | undefined {
   if (status === 'failed') return [`The turn failed: ${error?.message ?? reason}`, 'red'];
+  if (status === 'cancelled') return ['A queued turn was cancelled.', 'dim'];
   if (stop_reason === 'refusal') return [`The model refused. ${stop_details?.explanation ?? ''}`.trim(), 'yellow'];
   if (reason === 'answered') return undefined;
   const why = reason === 'user' ? '' : ` (${reason})`;

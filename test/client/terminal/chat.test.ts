@@ -175,7 +175,8 @@ describe('in a terminal', () => {
     terminal.type('/jobs\ruse pnpm\r');
     await terminal.shows(/No job is running.*Type \/now/s);
     terminal.type('/now\r/now\r');
-    await terminal.shows(/You have queued no line.*delivered at step 2.*\nok\n/s);
+    await terminal.shows(/A queued turn was cancelled.*delivered at step 2.*\nok\n/s);
+    await terminal.shows('You have queued no line');
     expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
     const [{ id }] = await session.list('/jobs');
     run.context.output('still here\n');
@@ -220,6 +221,13 @@ describe('in a terminal', () => {
     terminal.type('7\r2\r');
     expect(await picked).toBe(idle.id);
     await expect(listSessions({ ...search, q: 'nothing' })).rejects.toThrow('No session has that');
+  });
+
+  test('/quit leaves, and reports no failure', async () => {
+    const { terminal, left } = await open();
+    terminal.type('/quit\r');
+    await left;
+    expect(await terminal.drawn()).toMatch(/To come back: midturn chat \w+$/);
   });
 
   test('a refused line is shown with its reason, and the chat goes on', async () => {
