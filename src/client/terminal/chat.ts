@@ -1,6 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { type ConnectionState, Midturn, type Session } from '../client.ts';
+import { createInteractiveSession, maxWaitOf } from '../interactive.ts';
 import { Activity } from './activity.ts';
 import { Editor, type Keyboard } from './editor.ts';
 import { harmless } from './harmless.ts';
@@ -24,14 +25,15 @@ interface Host extends Pick<EventEmitter, 'once' | 'off'> {
 }
 
 const RECENT_MESSAGES = 20;
-const MAX_WAIT_MS = 2000;
 
 /** Attaches to a session until the user leaves, or piped input has been answered. The session goes on afterwards. */
 export async function chat({ url, token, sessionId, workdir }: Options, host: Host = process): Promise<void> {
   try {
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
     const impatient = new Midturn({ url, token, retries: 0 });
-    const session = await (sessionId === undefined ? create(impatient, workdir) : impatient.getSession(sessionId));
+    const session = await (sessionId === undefined
+      ? createInteractiveSession(impatient, { workdir })
+      : impatient.getSession(sessionId));
     const midturn = new Midturn({ url, token });
     await new Chat(midturn, session, await recentPast(midturn, session.id), host).run();
   } catch (error) {
@@ -39,12 +41,6 @@ export async function chat({ url, token, sessionId, workdir }: Options, host: Ho
     if (error instanceof Error && harmless(error.message) !== error.message) error.message = harmless(error.message);
     throw error;
   }
-}
-
-/** An owner's sessions have the settings of its token. */
-async function create(midturn: Midturn, workdir: string | undefined): Promise<Session> {
-  const choosesSettings = (await midturn.whoami()).kind === 'operator';
-  return midturn.createSession({ workdir, ...(choosesSettings && { background_jobs: true, on_restart: 'resume' }) });
 }
 
 type Past = Awaited<ReturnType<typeof recentPast>>;
@@ -80,7 +76,7 @@ class Chat implements Attached {
   constructor(midturn: Midturn, session: Session, { page, turns, steers, jobs }: Past, host: Host) {
     this.midturn = midturn;
     this.sessionId = session.id;
-    this.maxWaitMs = Math.min(session.steer_max_wait_ms ?? MAX_WAIT_MS, MAX_WAIT_MS);
+    this.maxWaitMs = maxWaitOf(session);
     this.screen = new Screen(host.stdout);
     this.activity = new Activity(turns, steers);
     this.#host = host;
