@@ -79,6 +79,10 @@ async function main(): Promise<number> {
       const steer = { sessionId, text: text.join(' '), intent: intent.data, persist: values.persist };
       return (await import('./client/terminal/steer.ts')).steerOnce({ ...(await server()), ...steer });
     }
+    case 'acp':
+      expect('[--url URL] [--token TOKEN]', 0);
+      await (await import('./client/acp/agent.ts')).serveEditor({ ...(await server()), version: version() });
+      return 0;
     case 'eval':
       expect('[--tasks NAMES] [--repeats N] [--budget TOKENS] [--json] [--dry-run]', 0);
       return (await import('./cli/eval.ts')).evaluate(settings, values);

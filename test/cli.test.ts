@@ -25,7 +25,7 @@ describe('midturn', () => {
     const [version, help] = await Promise.all([midturn(app, '--version'), midturn(app, 'serve', '--help')]);
     const manifest = JSON.parse(fs.readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
     expect(version).toEqual({ code: 0, stdout: `${manifest.version}\n`, stderr: '' });
-    for (const command of ['serve', 'token', 'backup', 'chat', 'steer'])
+    for (const command of ['serve', 'token', 'backup', 'chat', 'steer', 'acp'])
       expect(help.stdout).toContain(`midturn ${command}`);
     for (const { flag } of SETTINGS) expect(help.stdout).toContain(`--${flag} `);
     expect(fs.existsSync(app.dataDir)).toBe(false);

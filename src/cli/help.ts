@@ -10,10 +10,11 @@ Commands:
   midturn sessions [TEXT]         List recent sessions, or those with that text in their title
   midturn chat [SESSION]          Talk to a new or existing session
   midturn steer SESSION "text"    Steer a session, and print the receipt
+  midturn acp                     Speak the Agent Client Protocol on stdio, for an editor
   midturn eval                    Measure how well the model follows steers. It spends tokens
   midturn --help, --version
 
-For sessions, chat and steer:
+For sessions, chat, steer and acp:
   --url URL                       The server (MIDTURN_URL); by default, from --host and --port
   --pick [TEXT]                   Choose the session to chat with from a list
   --workdir FOLDER                Where a new chat works; by default, in a folder that the server makes

@@ -1,0 +1,183 @@
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { gate } from '../../support/gate.ts';
+import { start } from '../../support/harness.ts';
+import { background } from '../../support/jobs.ts';
+import { bash, IMAGE, PNG } from '../../support/tools.ts';
+import { connect, open, openWith, outputOf, projectIn } from './editor.ts';
+
+describe('updates', () => {
+  test("have thoughts and text, and mark a retry's discarded text", async () => {
+    const { app, editor } = await open();
+    app.model.script({ thinking: 'Hmm.', text: 'Wrong', cut: 'error' }, { text: ['Ri', 'ght.'] });
+    await editor.prompt();
+    expect(editor.lines).toEqual([
+      'thought: Hmm.',
+      'agent: Wrong',
+      expect.stringContaining('> The unfinished reply was discarded'),
+      expect.stringContaining('> Trying the model again'),
+      'agent: Right.',
+    ]);
+  });
+
+  test('give calls a kind, a title, a location, and a diff or a result', async () => {
+    const { app, editor, session } = await open();
+    const tools = [
+      { name: 'write', input: { file_path: 'a.md', content: '```one' } },
+      { name: 'edit', input: { file_path: 'a.md', old_string: 'one', new_string: 'two' } },
+      { name: 'edit', input: { file_path: 'a.md', old_string: 'absent', new_string: 'x' } },
+      { name: 'read', input: { file_path: 'a.md' } },
+      { name: 'grep', input: { pattern: 'two' } },
+      { name: 'read', input: { file_path: 7 } },
+      app.hold.returns([IMAGE]),
+    ];
+    app.model.script({ tools });
+    await editor.prompt();
+    const file = path.join(session.workdir, 'a.md');
+    const locations = [{ path: file }];
+    expect(editor.calls).toMatchObject([
+      { kind: 'edit', title: 'write a.md', locations, content: [{ path: file, oldText: null, newText: '```one' }] },
+      { kind: 'edit', status: 'completed', content: [{ type: 'diff', path: file, oldText: 'one', newText: 'two' }] },
+      { kind: 'edit', status: 'failed', content: [{ type: 'content' }] },
+      { kind: 'read', locations, content: [{ content: { text: expect.stringMatching(/^````\n.*```two\n````$/s) } }] },
+      { kind: 'search', title: 'grep two', status: 'completed' },
+      { title: 'read', locations: [], status: 'failed' },
+      { kind: 'other', content: [{ content: { type: 'image', data: PNG, mimeType: 'image/png' } }] },
+    ]);
+  });
+
+  test('have the end of live output, and never all of it again', async () => {
+    const { app, editor } = await open();
+    app.model.script({ tools: [app.hold.call()] });
+    const turn = editor.prompt();
+    const run = await app.hold.started(1);
+    for (const round of [1, 2, 3]) {
+      for (let line = 0; line < 100; line++) run.context.output(`${'x'.repeat(99)}\n`);
+      run.context.output(`\x1b[32mround ${round}\x1b[0m\n`);
+      await editor.until(
+        'the output',
+        () => editor.calls[0] && outputOf(editor.calls[0]).endsWith(`\nround ${round}\n\`\`\``),
+      );
+    }
+    expect(editor.calls[0].status).toBe('in_progress');
+    run.finish('built');
+    await turn;
+    expect(Math.max(...editor.updates.map((update) => JSON.stringify(update).length))).toBeLessThan(4500);
+    expect(outputOf(editor.calls[0])).toBe('```\nbuilt\n```');
+  });
+
+  test('keep a call that a steer moved in progress, until its job ends', async () => {
+    const { app, editor } = await openWith({ steer_max_wait_ms: 0 });
+    app.model.script({ tools: [app.hold.call()] }, { text: 'Noted.' });
+    const turn = editor.prompt();
+    const run = await app.hold.started(1);
+    await editor.steer('meanwhile');
+    await editor.shows('Noted.');
+    expect(editor.lines).toEqual(['hold (in the background): in_progress', 'agent: Noted.']);
+    run.finish('built');
+    await turn;
+    expect([editor.lines[0], outputOf(editor.calls[0])]).toEqual(['hold: completed', '```\nbuilt\n```']);
+  });
+
+  test('follow a detached command past its turn', async () => {
+    const { app, editor, session } = await openWith({ background_jobs: true });
+    app.model.script({ tools: [background('echo serving; tail -f /dev/null')] });
+    await editor.prompt();
+    await editor.until('its output', () => outputOf(editor.calls[0]).includes('serving'));
+    await session.ok('DELETE', `/jobs/${(await session.list('/jobs'))[0].id}`);
+    await editor.shows('(killed): failed');
+    expect(outputOf(editor.calls[0])).toContain('serving');
+  });
+
+  test("have another client's prompts and steers, once each, and how its turn ended", async () => {
+    const { app, editor, session } = await open();
+    const { release } = await session.busy({ prompt: 'Build' });
+    const rest = gate();
+    app.model.script({ text: ['Noted.', rest] }, { text: ['Also', gate()] });
+    await session.steer('use pnpm');
+    release();
+    await editor.shows('Noted.');
+    await session.steer('and test');
+    rest.open();
+    await editor.shows('Also');
+    await session.steer('never read');
+    await editor.cancel();
+    await editor.shows('> The turn was interrupted.');
+    expect(editor.lines).toEqual([
+      ...['user: Build', 'agent: Working.', 'hold: completed', 'user: use pnpm', 'agent: Noted.', 'user: and test'],
+      'agent: Also',
+      'agent: > The model did not read a steer, because the turn was interrupted.',
+      'agent: > The turn was interrupted.',
+    ]);
+  });
+});
+
+describe('session/load', () => {
+  test('replays the history before it answers, with true outcomes and steers, and asks no old question', async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['bash'] });
+    app.model.script({ text: 'Lost', cut: 'error' }, { thinking: 'Hmm.', text: 'First.', tools: [bash('make')] });
+    const [{ call_id }] = (await session.run('Build')).waiting_for;
+    await session.ok('POST', `/tool_calls/${call_id}/approval`, { approved: false });
+    await session.idle();
+    const { finish } = await session.busy({ prompt: 'Again', others: [bash('deploy')] });
+    await session.steer('no deploys', { intent: 'constraint', persist: true });
+    await session.steer('a secret');
+    await finish();
+
+    const editor = await connect(app);
+    await editor.load(session);
+    expect(editor.lines).toEqual([
+      ...['user: Build', 'thought: Hmm.', 'agent: First.', 'make (denied): failed', 'agent: ok', 'user: Again'],
+      ...['agent: Working.', 'hold: completed', 'deploy (skipped): failed', 'user: no deploys'],
+      'user: (A steer was delivered here. Its words were not kept.)',
+      'agent: ok',
+    ]);
+    expect([await editor.prompt(), editor.questions]).toEqual([{ stopReason: 'end_turn' }, []]);
+  });
+
+  test('replays the history that a fork was given', async () => {
+    const app = await start();
+    const source = await app.session();
+    app.model.script({ text: 'Looking.', tools: [app.hold.returns('found'), bash('exit 1')] });
+    await source.run();
+    const editor = await connect(app);
+    await editor.load(await source.ok('POST', '/fork', {}, 201));
+    expect(editor.lines).toEqual(['user: go', 'agent: Looking.', 'hold: completed', 'exit 1: failed', 'agent: ok']);
+  });
+
+  test('picks up a reply in mid-sentence, and a second load leaves one follower', async () => {
+    const { app, editor: first, session } = await open();
+    const rest = gate();
+    app.model.script({ text: ['Half', rest, ' and whole.'] });
+    await session.start();
+    await first.shows('Half');
+    const editor = await connect(app);
+    await editor.load(session);
+    await editor.load(session);
+    rest.open();
+    await session.idle();
+    await editor.prompt();
+    expect(editor.lines).toEqual(['user: go', 'agent: Half', 'user: go', 'agent: Half and whole.', 'agent: ok']);
+  });
+
+  test('picks up a running call with its output so far, and says that its turn is paused', async () => {
+    const app = await start();
+    const [session, editor] = [await app.session(), await connect(app)];
+    const { run } = await session.busy();
+    run.context.output('50%\n');
+    await session.pause();
+    await editor.load(session);
+    expect(editor.lines.slice(2)).toEqual(['hold: in_progress', expect.stringContaining('The turn is paused')]);
+    expect(outputOf(editor.calls[0])).toContain('50%');
+  });
+
+  test('refuses an unknown session, and warns of one that works elsewhere', async () => {
+    const app = await start();
+    const [session, editor, workdir] = [await app.session(), await connect(app), projectIn(app)];
+    await expect(editor.load({ id: 'ses_none', workdir })).rejects.toMatchObject({ code: -32002 });
+    await editor.load({ id: session.id, workdir });
+    await editor.prompt();
+    expect(editor.lines[0]).toContain(`works in ${session.workdir}`);
+  });
+});
