@@ -154,7 +154,8 @@ describe('in a terminal', () => {
     const { terminal } = await attach(app, await app.session());
     app.model.script({ tools: ['a', 'b', 'c'].map((path) => reader.call({ path })) });
     terminal.type('go\r');
-    const [a, b, c] = await Promise.all([1, 2, 3].map((n) => reader.started(n)));
+    await reader.started(3);
+    const [a, b, c] = ['a', 'b', 'c'].map((path) => reader.runs.find(({ input }) => input.path === path));
     b.finish('\x1b[31mof b\x1b[0m');
     await terminal.shows('of b');
     a.context.output('of \x1b[3');
