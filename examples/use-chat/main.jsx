@@ -28,6 +28,7 @@ function Call({ part, answer }) {
         {part.state === 'output-denied' && '\nDenied'}
       </pre>
       {part.state === 'approval-requested' &&
+        answer &&
         [true, false].map((approved) => (
           <button type="button" key={String(approved)} onClick={() => answer({ id: part.approval.id, approved })}>
             {approved ? 'Approve' : 'Deny'}
@@ -60,7 +61,7 @@ function Chat({ history }) {
       {messages.map(({ id, role, parts }) => (
         <article key={id} className={role}>
           {parts.map((part, index) => (
-            <Part key={index} part={part} answer={addToolApprovalResponse} />
+            <Part key={index} part={part} answer={id === messages.at(-1).id && addToolApprovalResponse} />
           ))}
         </article>
       ))}

@@ -16,7 +16,12 @@ export const UiPart = z.looseObject({
 export type UiPart = z.infer<typeof UiPart>;
 
 export const UiMessage = z
-  .looseObject({ id: z.string().min(1), role: z.enum(['user', 'assistant']), parts: z.array(UiPart) })
+  .looseObject({
+    id: z.string().min(1),
+    role: z.enum(['user', 'assistant']),
+    parts: z.array(UiPart),
+    metadata: z.unknown().optional().describe('From the server, `{session_id, last_event}`'),
+  })
   .meta({ id: 'UiMessage' });
 export type UiMessage = z.infer<typeof UiMessage>;
 

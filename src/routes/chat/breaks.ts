@@ -1,12 +1,16 @@
+import type { Message } from '../../protocol/content.ts';
 import type { Event } from '../../protocol/events.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { isFromChat } from './parts.ts';
+
+export const endsStep = ({ content }: Message): boolean => content.every(({ type }) => type !== 'tool_use');
 
 /**
  * Finds where a turn passes from one assistant's message to the next: for each of a chat's steers, at the end of the
  * step that it came in, or as soon as calls only wait. It reads stored events alone, so every stream finds the same.
  */
 export class Breaks {
+  /** The calls of the last reply that wait for an answer. */
   readonly waiting = new Map<string, WaitingCall>();
   readonly #running = new Set<string>();
   /** Steers whose message has yet to begin, oldest first, and whether their step has ended. */
@@ -26,22 +30,21 @@ export class Breaks {
   take(event: Event): void {
     if (event.type === 'tool.started') this.#running.add(event.call_id);
     else if (event.type === 'tool.approved') this.waiting.delete(event.call_id);
-    else if (event.type === 'job.ended') this.waiting.delete(event.job.call_id);
     else if (event.type === 'tool.waiting') {
       this.#running.delete(event.call_id);
       this.waiting.set(event.call_id, event);
     } else if (event.type === 'tool.finished') {
       this.#running.delete(event.call_id);
-      // A client's call that was moved still waits for its result.
-      if (event.outcome !== 'background') this.waiting.delete(event.call_id);
-    } else if (event.type === 'message.completed') {
-      if (!event.message.content.some(({ type }) => type === 'tool_use')) this.#endStep();
-    } else if ('steer' in event && isFromChat(event.steer)) {
+      this.waiting.delete(event.call_id);
+    } else if (event.type === 'turn.ended' || (event.type === 'message.completed' && endsStep(event.message)))
+      this.#endStep();
+    else if ('steer' in event && isFromChat(event.steer)) {
       const { id, settled_at, status } = event.steer;
       if (event.type === 'steer.pending') this.#due.set(id, false);
-      this.#unsettled[settled_at ? 'delete' : 'add'](id);
+      if (settled_at) this.#unsettled.delete(id);
+      else this.#unsettled.add(id);
       if (settled_at && status !== 'retracted' && this.isDue(id)) this.#endStep(id);
-    } else if (event.type === 'turn.ended') this.#endStep();
+    }
   }
 
   /** The steer whose message begins now, if one does. A message stays open for its steer's last receipt if it can. */

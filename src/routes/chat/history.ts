@@ -7,16 +7,17 @@ import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
 import { type Call, json } from '../route.ts';
+import { endsStep } from './breaks.ts';
 import { isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
 import { recentSteers } from './reply.ts';
 import { findSession } from './sessions.ts';
 
 export async function history(call: Call<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
   const { agent, params, query } = call;
-  const id = await findSession(call, params.chat);
-  if (typeof id !== 'string') return json({ data: [], next_cursor: null });
+  const { id } = await findSession(call, params.chat);
+  if (!id) return json({ data: [], next_cursor: null });
   const session = await agent.read.session(id);
-  const { data, next_cursor } = await agent.read.messages(id, { ...query, order: 'desc' });
+  const { data, next_cursor, last_event_id } = await agent.read.messages(id, { ...query, order: 'desc' });
   const blocks = data.flatMap(({ content }) => content);
   const results = new Map(
     blocks.filter((block) => block.type === 'tool_result').map((block) => [block.tool_use_id, block]),
@@ -28,8 +29,9 @@ export async function history(call: Call<'chat', Omit<ListQuery, 'order'>>): Pro
       parts.push(...(await callParts(call, session, use, results.get(use.id))));
     page.add(message, parts);
   }
-  if (query.cursor === undefined) page.addUnsettled();
-  return json({ data: page.messages.map((message) => ({ ...message, metadata: { session_id: id } })), next_cursor });
+  if (query.cursor === undefined) page.addUnplaced(session.active_turn_id);
+  const metadata = { session_id: id, last_event: Number(last_event_id) };
+  return json({ data: page.messages.map((message) => ({ ...message, metadata })), next_cursor });
 }
 
 function partsOf(block: Block): UiPart[] {
@@ -66,10 +68,13 @@ async function callParts({ agent }: Call<never>, session: Session, use: ToolUseB
 class UiPage {
   readonly messages: UiMessage[] = [];
   readonly #steers: Steer[];
+  /** The chat's steers that reached no request. Their streams began at the end of the step that they came in. */
+  readonly #unplaced: Set<Steer>;
   #reply: UiMessage | undefined;
 
   constructor(steers: Steer[]) {
     this.#steers = steers;
+    this.#unplaced = new Set(steers.filter((steer) => isFromChat(steer) && !steer.via && !steer.promoted_turn_id));
   }
 
   add(message: Message, parts: UiPart[]): void {
@@ -80,10 +85,12 @@ class UiPage {
     else if (parts.length > 0) this.#addPrompt(id, parts);
     for (const steer of this.#steers)
       if (steer.via === 'marker' && steer.after_message_id === id) this.#addSteer(steer, message);
+    for (const steer of endsStep(message) ? this.#unplaced : [])
+      if (steer.turn_id === message.turn_id && steer.created_at <= message.created_at) this.#begin(steer);
   }
 
-  addUnsettled(): void {
-    for (const steer of this.#steers) if (!steer.settled_at && isFromChat(steer)) this.#begin(steer);
+  addUnplaced(activeTurnId: string | null): void {
+    for (const steer of this.#unplaced) if (steer.turn_id === activeTurnId) this.#begin(steer);
   }
 
   #addPrompt(id: string, parts: UiPart[]): void {
@@ -98,6 +105,7 @@ class UiPage {
 
   /** Unless it was persisted, a steer has no words once its turn has ended, and only its receipt is shown. */
   #begin(steer: Steer): void {
+    this.#unplaced.delete(steer);
     if (steer.content) this.#addPrompt(steer.id, steer.content.flatMap(partsOf));
     this.#reply = { id: replyIdOf(steer), role: 'assistant', parts: [receiptOf(steer)] };
     this.messages.push(this.#reply);
@@ -106,7 +114,8 @@ class UiPage {
   /** A page may begin in the middle of a turn, after some of its steers. */
   #replyTo({ id, turn_id, created_at }: Message): UiMessage {
     if (this.#reply) return this.#reply;
-    const isBefore = ({ status, settled_at }: Steer) => status === 'delivered' && String(settled_at) < created_at;
+    const isBefore = ({ status, settled_at }: Steer) =>
+      status === 'delivered' && settled_at !== null && settled_at < created_at;
     const steer = this.#steers
       .filter(isFromChat)
       .findLast((steer) => steer.promoted_turn_id === turn_id || (steer.turn_id === turn_id && isBefore(steer)));

@@ -18,8 +18,8 @@ export const receiptOf = ({ content: _, ...steer }: Steer): UiPart => ({
   data: steer,
 });
 
-/** The SDK gives an answer to the first part that has the id, so a call that is put again needs another. */
-export const putAgain = (callId: string, steerId: string): string => `${callId}@${steerId}`;
+/** The SDK gives an answer to the first part that has the id, so a call that is asked about again needs another. */
+export const secondIdOf = (callId: string, steerId: string): string => `${callId}@${steerId}`;
 
 export const callIdIn = (id: string): string => id.replace(/@steer_\w+$/, '');
 

@@ -3,13 +3,13 @@ import type { Changed, Command } from '../../agent/agent.ts';
 import { type ChatRequest, UiMessage, type UiPart } from '../../protocol/chat.ts';
 import { InputBlock } from '../../protocol/content.ts';
 import { describeIssues, type ErrorCode, notFound, Refusal } from '../../protocol/errors.ts';
-import { textBlock } from '../../protocol/text.ts';
+import { isBlank, isObject, textBlock } from '../../protocol/text.ts';
 import { may, ownerOf, permit, senderOf } from '../auth.ts';
 import { invalid } from '../decode.ts';
 import { requestKey } from '../request-key.ts';
 import type { Call } from '../route.ts';
 import { CHAT, callIdIn } from './parts.ts';
-import { continueReply, replyToSteer, streamReply, waitingCalls } from './reply.ts';
+import { activeTurn, continueReply, replyToSteer, streamReply } from './reply.ts';
 import { findOrCreateSession, findSession } from './sessions.ts';
 
 type ChatCall = Call<never, unknown, ChatRequest>;
@@ -41,7 +41,7 @@ function messageIn({ messages, trigger, messageId }: ChatRequest): UiMessage {
 }
 
 function blocksOf({ type, text = '', url = '' }: UiPart): InputBlock[] {
-  if (type === 'text') return [textBlock(text)];
+  if (type === 'text') return isBlank(text) ? [] : [textBlock(text)];
   if (type !== 'file') return [];
   const [start = '', media_type] = /^data:([^;,]*);base64,/.exec(url) ?? [];
   const image = InputBlock.safeParse({
@@ -79,11 +79,11 @@ function say(call: ChatCall, sessionId: string, messageId: string, content: Inpu
 }
 
 /** Gives the calls that still wait whatever answers the message has. The stream then tells what became of each. */
-async function answer(call: ChatCall, { parts }: UiMessage): Promise<Response> {
+async function answer(call: ChatCall, { parts, metadata }: UiMessage): Promise<Response> {
   const { agent, bearer, body } = call;
-  const sessionId = await findSession(call, body.id);
-  if (typeof sessionId !== 'string') notFound('chat', body.id);
-  for (const { call_id, for: wanted } of await waitingCalls(call, await agent.read.session(sessionId))) {
+  const sessionId = (await findSession(call, body.id)).id ?? notFound('chat', body.id);
+  const session = await agent.read.session(sessionId);
+  for (const { call_id, for: wanted } of (await activeTurn(call, session))?.waiting_for ?? []) {
     const part = parts.findLast(({ toolCallId }) => toolCallId && callIdIn(toolCallId) === call_id);
     const command =
       part && (wanted === 'approval' ? approvalIn(part, call_id, senderOf(bearer)) : resultIn(part, call_id));
@@ -93,7 +93,8 @@ async function answer(call: ChatCall, { parts }: UiMessage): Promise<Response> {
       if (!(error instanceof Refusal && error.code === 'tool_call_not_waiting')) throw error;
     });
   }
-  return continueReply(call, sessionId, parts);
+  const known = isObject(metadata) ? metadata.last_event : undefined;
+  return continueReply(call, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
 }
 
 function approvalIn({ state, approval }: UiPart, call_id: string, sender_id: string | null): Command | undefined {

@@ -10,30 +10,33 @@ const NEVER = '9999-12-31T00:00:00.000Z';
 
 type Caller = Pick<Call, 'agent' | 'bearer'>;
 
-/** Gives the id of a session that the caller may read, or else the key under which to make one. */
-export async function findSession({ agent, bearer }: Caller, chatId: string): Promise<string | RequestKey> {
-  const found = chatId.startsWith('ses_') ? chatId : await lookUp({ agent, bearer }, chatId);
-  if (typeof found === 'string') await permit(agent, bearer, 'read', found);
+/** The id of a session, or else the key under which to make one. */
+type Found = { id: string; key?: undefined } | { id?: undefined; key: RequestKey };
+
+/** It refuses a session that the caller may not read. */
+export async function findSession({ agent, bearer }: Caller, chatId: string): Promise<Found> {
+  const found = chatId.startsWith('ses_') ? { id: chatId } : await lookUp({ agent, bearer }, chatId);
+  if (found.id) await permit(agent, bearer, 'read', found.id);
   return found;
 }
 
 export async function findOrCreateSession(caller: Caller, chatId: string): Promise<string> {
-  const found = await findSession(caller, chatId);
-  if (typeof found === 'string') return found;
+  const { id, key } = await findSession(caller, chatId);
+  if (id) return id;
   const { agent, bearer } = caller;
   if (!may(bearer, 'sessions'))
     throw new Refusal('not_found', 'There is no such chat, and to start one this token needs the scope "sessions".');
   await permit(agent, bearer, may(bearer, 'steer') ? 'steer' : 'turns');
-  return (await agent.create(settingsFor(caller, {}), found)).id;
+  return (await agent.create(settingsFor(caller, {}), key)).id;
 }
 
 /** A chat whose session was deleted starts afresh, under a key that follows from that session. */
-async function lookUp({ agent, bearer }: Caller, chatId: string): Promise<string | RequestKey> {
+async function lookUp({ agent, bearer }: Caller, chatId: string): Promise<Found> {
   for (let deleted = ''; ; ) {
     const key = digest(JSON.stringify({ chat: chatId, owner: ownerOf(bearer), deleted }));
     const id = await agent.read.madeWith(key);
-    if (id === undefined) return { key, body: '', expires_at: NEVER };
-    if (await agent.read.exists(id)) return id;
+    if (id === undefined) return { key: { key, body: '', expires_at: NEVER } };
+    if (await agent.read.exists(id)) return { id };
     deleted = id;
   }
 }

@@ -5,22 +5,17 @@ import type { Feed, Frame, Sendable } from '../../protocol/frame.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
-import { Breaks } from './breaks.ts';
-import { callIdIn, receiptOf, replyIdOf } from './parts.ts';
+import type { Turn } from '../../protocol/turns.ts';
+import { Breaks, endsStep } from './breaks.ts';
+import { receiptOf, replyIdOf, secondIdOf } from './parts.ts';
 import { Writer } from './writer.ts';
 
 /** Which message to stream: the one that follows a turn's prompt, or one of its steers. */
 export interface Subject {
   turnId: string;
   steerId?: string | undefined;
-  /** What the client has of it, if this stream goes on from an earlier one. */
-  parts?: UiPart[];
-}
-
-/** How the session stood when the stream was opened. */
-interface Now {
-  lastEvent: number;
-  waiting: WaitingCall[];
+  /** If this stream goes on from an earlier one: what the client has, and the last event that went into that. */
+  earlier?: { parts: UiPart[]; lastEvent: number };
 }
 
 const CUT = 'The server closed the stream before the turn had ended. Resume it to see the rest.';
@@ -29,32 +24,35 @@ const CUT = 'The server closed the stream before the turn had ended. Resume it t
 export class UiStream implements Feed<Sendable> {
   done = false;
   readonly #events: Feed;
-  readonly #clientTools: Set<string>;
+  /** As it was when the stream was opened. */
+  readonly #session: Session;
   readonly #subject: Subject;
-  readonly #now: Now;
   readonly #writer: Writer;
   readonly #breaks = new Breaks();
+  /** A client's calls that were moved to the background. They wait for a result while the turn goes on. */
+  readonly #moved = new Map<string, WaitingCall>();
+  /** The ids to use for calls that an earlier message may have asked about. */
+  readonly #secondIds = new Map<string, string>();
   #turnId: string;
   /** The turn that the message's steer became. */
   #nextTurnId: string | undefined;
   #position = 0;
   /** Whether the turn has come to this message. */
   #hasBegun: boolean;
-  /** The last call that the client has. Nothing is written until its reply has passed. */
-  #resumesAt: string | undefined;
+  /** Whether the model has nothing to do but wait for jobs. */
+  #isIdle = false;
   #uses: ToolUseBlock[] = [];
   #hasThought = false;
 
-  constructor(events: Feed, { id, client_tools }: Session, subject: Subject, now: Now) {
-    const { turnId, steerId, parts } = subject;
+  constructor(events: Feed, session: Session, subject: Subject) {
+    const { turnId, steerId, earlier } = subject;
+    const messageId = steerId ? replyIdOf({ id: steerId }) : turnId;
     this.#events = events;
-    this.#clientTools = new Set(client_tools.map(({ name }) => name));
+    this.#session = session;
     this.#subject = subject;
-    this.#now = now;
-    this.#writer = new Writer(id, parts ? undefined : steerId ? replyIdOf({ id: steerId }) : turnId, parts ?? []);
+    this.#writer = new Writer(session.id, earlier ? undefined : messageId, earlier?.parts ?? []);
     this.#turnId = turnId;
     this.#hasBegun = steerId === undefined;
-    this.#resumesAt = parts && callIdIn(parts.findLast(({ toolCallId }) => toolCallId)?.toolCallId ?? '');
   }
 
   watch(wake: () => void): () => void {
@@ -71,42 +69,48 @@ export class UiStream implements Feed<Sendable> {
     return [];
   }
 
+  /** A stream that goes on from an earlier one writes all that is new, even into a message before the last. */
   get #isWriting(): boolean {
-    return !this.done && (this.#subject.parts ? this.#resumesAt === undefined : this.#hasBegun);
+    const { earlier } = this.#subject;
+    return !this.done && (earlier ? this.#position > earlier.lastEvent : this.#hasBegun);
   }
 
   #translate(frames: Frame[]): Sendable[] {
     for (const [index, { event, id }] of frames.entries()) {
       if (id) this.#position = Number.parseInt(id, 10);
-      const next = frames[index + 1]?.event;
-      if (!this.done && this.#isOfTurn(event))
-        this.#take(event, next?.type === 'message.completed' ? next.message : undefined);
+      // An empty reply has no event of its own.
+      if (event.type === 'session.updated' && event.session.status === 'waiting') this.#isIdle = true;
+      const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#subject.steerId);
+      if (isOurs && !this.done) this.#take(event, frames[index + 1]?.event);
     }
-    // The SDK sends no answer while a stream is open.
-    const mustAsk = this.#isWriting && this.#breaks.onlyWaits && this.#position >= this.#now.lastEvent;
-    if (mustAsk) this.#end(() => this.#writer.finish('tool-calls'));
+    const needsAnswer = this.#breaks.onlyWaits || (this.#moved.size > 0 && this.#isIdle);
+    const hasCaughtUp = this.#position >= Number(this.#session.last_event_id);
+    if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
     else if (frames.length === 0 && this.#events.done) this.#end(() => this.#writer.fail(CUT));
     const lines = [...this.#writer.flush().map((chunk) => JSON.stringify(chunk)), ...(this.done ? ['[DONE]'] : [])];
     return lines.map((line) => ({ as: () => `data: ${line}\n\n` }));
   }
 
-  #isOfTurn(event: Event): boolean {
-    return event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#subject.steerId);
+  #take(event: Event, following: Event | undefined): void {
+    this.#track(event);
+    this.#breaks.take(event);
+    if (event.type === 'turn.ended') this.#endTurn(event.turn);
+    else if ('steer' in event) this.#takeSteer(event.steer);
+    else if (this.#isWriting) this.#write(event, following);
+    if (event.type === 'job.ended') this.#moved.delete(event.job.call_id);
+    this.#passBreaks();
   }
 
-  #take(event: Event, following: Message | undefined): void {
-    this.#breaks.take(event);
-    if (event.type === 'turn.ended') this.#passBreaks();
-    if ('steer' in event) this.#takeSteer(event.steer);
-    else if (event.type === 'turn.ended' && this.#nextTurnId)
-      [this.#turnId, this.#nextTurnId] = [this.#nextTurnId, undefined];
-    else if (event.type === 'turn.ended') this.#end(() => this.#writer.endTurn(event.turn));
-    else if (this.#isWriting) this.#write(event, following);
-    if (event.type === 'message.completed' && event.message.role === 'assistant') {
-      this.#uses = event.message.content.filter((block) => block.type === 'tool_use');
-      if (this.#uses.some(({ id }) => id === this.#resumesAt)) this.#resumesAt = undefined;
-    }
-    this.#passBreaks();
+  #track(event: Event): void {
+    if (event.type === 'job.started') {
+      const call = this.#breaks.waiting.get(event.job.call_id);
+      if (call) this.#moved.set(call.call_id, call);
+    } else if (event.type === 'message.completed') {
+      const { role, content } = event.message;
+      if (role === 'assistant') this.#uses = content.filter((block) => block.type === 'tool_use');
+      this.#isIdle = role === 'assistant' && endsStep(event.message);
+    } else if (event.type === 'tool.started') this.#isIdle = event.name === 'job' && event.input.action === 'wait';
+    else if (event.type === 'steer.pending' || event.type === 'job.ended') this.#isIdle = false;
   }
 
   #takeSteer(steer: Steer): void {
@@ -118,20 +122,27 @@ export class UiStream implements Feed<Sendable> {
 
   #passBreaks(): void {
     for (let steerId = this.#breaks.next(); steerId; steerId = this.#breaks.next()) {
-      if (this.#hasBegun) return this.#end(() => this.#writer.finish('other'));
+      if (this.#hasBegun) return this.#end(() => this.#writer.finish('other', this.#position));
       this.#hasBegun = steerId === this.#subject.steerId;
-      if (this.#hasBegun && this.#isWriting) for (const call of this.#breaks.waiting.values()) this.#ask(call, steerId);
+      for (const { call_id } of this.#openCalls) this.#secondIds.set(call_id, secondIdOf(call_id, steerId));
     }
   }
 
-  #write(event: Event, following: Message | undefined): void {
+  #endTurn(turn: Turn): void {
+    this.#passBreaks();
+    if (!this.#nextTurnId) return this.#end(() => this.#writer.endTurn(turn, this.#position));
+    this.#turnId = this.#nextTurnId;
+    this.#nextTurnId = undefined;
+  }
+
+  #write(event: Event, following: Event | undefined): void {
     const writer = this.#writer;
     switch (event.type) {
       case 'thinking.delta':
         this.#hasThought = true;
         return writer.text('reasoning', event.text);
       case 'text.delta':
-        if (following?.id === event.message_id) this.#writeThinking(following);
+        if (following?.type === 'message.completed') this.#writeThinking(following.message);
         return writer.text('text', event.text);
       case 'message.completed':
         this.#writeThinking(event.message);
@@ -140,9 +151,7 @@ export class UiStream implements Feed<Sendable> {
       case 'message.discarded':
         return writer.discard();
       case 'tool.started':
-        return void writer.announce(event);
-      case 'tool.waiting':
-        return this.#ask(event);
+        return void (this.#isClients(event.name) || writer.announce(event));
       case 'tool.output':
         return writer.output(event.call_id, event.text);
       case 'tool.finished':
@@ -161,19 +170,25 @@ export class UiStream implements Feed<Sendable> {
     this.#hasThought = true;
   }
 
-  /** A call that has been answered since is only shown, or the app would run its tool again. */
-  #ask(call: WaitingCall, steerId?: string): void {
-    const { lastEvent, waiting } = this.#now;
-    const isOpen =
-      this.#position > lastEvent || waiting.some((open) => open.call_id === call.call_id && open.for === call.for);
-    if (isOpen) this.#writer.ask(call, steerId);
-    else this.#writer.announce(call);
+  #finishCall({ call_id, name, outcome, result }: EventOf<'tool.finished'>): void {
+    if (this.#moved.has(call_id)) return;
+    this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
+    this.#writer.finishCall(call_id, outcome, result, this.#isClients(name));
   }
 
-  #finishCall({ call_id, name, outcome, result }: EventOf<'tool.finished'>): void {
-    if (this.#breaks.waiting.has(call_id)) return;
-    this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
-    this.#writer.finishCall(call_id, outcome, result, this.#clientTools.has(name));
+  /** The SDK sends no answer while a stream is open, so questions come last. A replay thus repeats none that is past. */
+  #ask(): void {
+    const asked = this.#openCalls.filter((call) => this.#writer.ask(call, this.#secondIds.get(call.call_id)));
+    if (asked.length === 0) this.#writer.closeCalls();
+    this.#writer.finish('tool-calls', this.#position);
+  }
+
+  get #openCalls(): WaitingCall[] {
+    return [...this.#moved.values(), ...this.#breaks.waiting.values()];
+  }
+
+  #isClients(name: string): boolean {
+    return this.#session.client_tools.some((tool) => tool.name === name);
   }
 
   #end(write: () => void): void {

@@ -3,15 +3,17 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { textOf } from '../../protocol/text.ts';
 import type { Outcome, WaitingCall } from '../../protocol/tools.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import { callIdIn, outputOf, putAgain } from './parts.ts';
+import { callIdIn, outputOf } from './parts.ts';
 
 /** Each piece of live output replaces the one before, so only this much of its end is sent. */
 const LIVE_CHARACTERS = 8000;
 
 const DISCARDED = '\n\n[This unfinished reply was discarded.]\n\n';
 
+const FINISH_REASONS: Record<string, string> = { max_tokens: 'length', refusal: 'content-filter' };
+
 /** How far a call's part has come. It never goes back, so nothing is sent that the client already has. */
-const STAGES = ['announced', 'asked', 'handed', 'finished'] as const;
+const STAGES = ['announced', 'approval', 'client', 'finished'] as const;
 type Stage = (typeof STAGES)[number];
 
 type Chunk = { type: string; [field: string]: unknown };
@@ -27,10 +29,10 @@ interface Shown {
 
 function shownIn({ toolCallId = '', state = '', providerExecuted, preliminary }: UiPart): Shown {
   const hasResult = state.startsWith('output-') && !preliminary;
-  if (!providerExecuted) return { toolCallId, stage: 'handed', output: '', isAnswered: hasResult };
+  if (!providerExecuted) return { toolCallId, stage: 'client', output: '', isAnswered: hasResult };
   return {
     toolCallId,
-    stage: hasResult ? 'finished' : state.startsWith('approval-') ? 'asked' : 'announced',
+    stage: hasResult ? 'finished' : state.startsWith('approval-') ? 'approval' : 'announced',
     output: '',
   };
 }
@@ -95,17 +97,16 @@ export class Writer {
     return shown;
   }
 
-  /** `steerId` is given if an earlier message has asked already. */
-  ask(call: WaitingCall, steerId?: string): void {
-    const { call_id, name, input, reason } = call;
-    const id = steerId ? putAgain(call_id, steerId) : call_id;
-    const shown = this.announce(call, call.for === 'result' ? id : call_id);
+  /** Asks for an approval, or has the app run its tool. It gives false if this message has done so already. */
+  ask(call: WaitingCall, id = call.call_id): boolean {
+    const { call_id, name: toolName, input, reason } = call;
+    const isApproval = call.for === 'approval';
+    const shown = this.announce(call, isApproval ? call_id : id);
     const { toolCallId } = shown;
-    if (!advance(shown, call.for === 'result' ? 'handed' : 'asked')) return;
-    if (call.for === 'approval')
-      this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: id, reason });
-    else
-      this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted: false });
+    if (!advance(shown, isApproval ? 'approval' : 'client')) return false;
+    if (isApproval) this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: id, reason });
+    else this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName, input, providerExecuted: false });
+    return true;
   }
 
   output(callId: string, text: string): void {
@@ -120,17 +121,27 @@ export class Writer {
 
   finishCall(callId: string, outcome: Outcome, result: InputBlock[], isClients: boolean): void {
     const shown = this.#calls.get(callId);
+    const wasAsked = shown?.stage === 'approval';
     if (!shown || !advance(shown, 'finished') || (shown.isAnswered && ['ok', 'error'].includes(outcome))) return;
     const { toolCallId } = shown;
-    if (outcome === 'denied') this.#chunks.push({ type: 'tool-output-denied', toolCallId });
+    // The SDK takes a denial only for a part that has an approval.
+    if (outcome === 'denied' && wasAsked) this.#chunks.push({ type: 'tool-output-denied', toolCallId });
     else if (outcome === 'ok' || outcome === 'background')
       this.#chunks.push({ type: 'tool-output-available', toolCallId, output: outputOf(result, isClients) });
     else this.#chunks.push({ type: 'tool-output-error', toolCallId, errorText: textOf(result, '\n') });
   }
 
-  finish(finishReason: string): void {
+  /** Ends the message with an empty step, or the SDK would send its answered calls again and again. */
+  closeCalls(): void {
+    if (this.#calls.size === 0) return;
     this.endStep();
-    this.#chunks.push({ type: 'finish', finishReason });
+    this.#beginPart();
+  }
+
+  /** The client sends `last_event` back with its answers, and the next stream goes on from there. */
+  finish(finishReason: string, last_event: number): void {
+    this.endStep();
+    this.#chunks.push({ type: 'finish', finishReason, messageMetadata: { last_event } });
   }
 
   fail(errorText: string): void {
@@ -138,16 +149,12 @@ export class Writer {
     this.#chunks.push({ type: 'error', errorText });
   }
 
-  endTurn({ id, status, reason, stop_reason, error, usage }: Turn): void {
-    // Or a turn that ends on a client's result would have that sent again and again.
-    if (this.#calls.size > 0) {
-      this.endStep();
-      this.#beginPart();
-    }
+  endTurn({ id, status, reason, stop_reason, error, usage }: Turn, lastEvent: number): void {
+    this.closeCalls();
     this.data({ type: 'data-turn', id, data: { id, status, reason, usage } });
-    const whole = { max_tokens: 'length', refusal: 'content-filter' }[stop_reason ?? ''] ?? 'stop';
+    const isAnswer = reason === 'answered' || reason === 'stopped';
     if (error) this.fail(error.message);
-    else this.finish(reason === 'answered' || reason === 'stopped' ? whole : 'other');
+    else this.finish(isAnswer ? (FINISH_REASONS[stop_reason ?? ''] ?? 'stop') : 'other', lastEvent);
   }
 
   #beginPart(): void {

@@ -66,7 +66,8 @@ test('the usual scopes apply', async () => {
   const part = { type: 'tool-hold', toolCallId: 'call', providerExecuted: true, state: 'approval-responded' };
   const answer = { id: 'reply', role: 'assistant', parts: [{ ...part, approval: { id: 'call', approved: true } }] };
   expectProblem(await say(app, session.id, answer, await scoped('turns', 'steer')), 403, 'forbidden');
-  for (const _ of [1, 2]) expect((await say(app, session.id, answer, await scoped('approve'))).text).toContain('"ran"');
+  for (const isFirst of [true, false])
+    expect((await say(app, session.id, answer, await scoped('approve'))).text.includes('"ran"')).toBe(isFirst);
   expect(await session.list('/tool_calls')).toMatchObject([{ approved_by: 'u7' }]);
   expect((await session.list('/turns')).map(({ sender_id }) => sender_id)).toEqual(['u7', 'u7']);
 
@@ -87,7 +88,7 @@ test('a message that cannot be read is refused with its cause, and makes no sess
     [[], 'no message'],
     [[{ id: 'm', role: 'system', parts: [] }], 'role'],
     [[{ id: 'm', role: 'user', content: 'of version 4' }], 'parts'],
-    [[{ id: 'm', role: 'user', parts: [] }], 'no text'],
+    [[message(' ')], 'no text'],
     [[file('https://example.com/a.png')], 'data: URL'],
     [[file('data:application/pdf;base64,AAAA')], '/files/'],
   ])
@@ -104,6 +105,7 @@ test('a message during a compaction is queued behind it, and the history comes i
   const summary = gate();
   app.model.script({ text: 'Summary.', before: summary });
   await session.ok('POST', '/compact', undefined, 202);
+  expect((await app.call('GET', `/chat/${session.id}/stream`)).status).toBe(204);
   const queued = await app.fetch('POST', '/chat', { id: session.id, messages: [message('two')] });
   summary.open();
   expect(await queued.text()).toContain('"delta":"ok"');

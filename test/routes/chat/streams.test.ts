@@ -152,6 +152,22 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       expect(chat.parts().at(-1).data).toMatchObject({ status: 'interrupted', reason: 'user' });
     });
 
+    test('that is retracted still parts the messages, so a reload doubles nothing', async () => {
+      const rest = gate();
+      const { session, chat, run, again } = await busy({}, { text: ['Half', rest] });
+      void chat.sendMessage({ text: 'oops' });
+      await chat.shows('<pending>');
+      await session.ok('DELETE', `/steers/${(await session.list('/steers'))[0].id}`);
+      run.finish();
+      await chat.shows('Half');
+      const page = await again();
+      const resumed = page.resumeStream();
+      await page.shows('Half');
+      expect(page.gist()).toEqual(chat.gist());
+      rest.open();
+      await resumed;
+    });
+
     test('from anywhere else is shown as a receipt, and ends no stream', async () => {
       const { session, chat, first, run, again } = await busy();
       await session.steer('from a phone');
@@ -268,17 +284,50 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       expect([ai.lastAssistantMessageIsCompleteWithToolCalls(chat), chat.posts.length]).toEqual([false, 2]);
     });
 
-    test.for([undefined, 0])('is put again after a steer, moved or not (max_wait_ms: %s)', async (max_wait_ms) => {
+    test('is asked for again after a steer, and only once if the steer came first', async () => {
       const { app, chat, calls, give } = await withTool();
-      app.model.script({ tools: [{ name: 'lookup' }] }, { text: 'Done.' });
-      await chat.sendMessage({ text: 'go' });
-      await chat.sendMessage({ text: 'quickly' }, { body: { max_wait_ms } });
+      const rest = gate();
+      app.model.script({ text: ['Half', rest], tools: [{ name: 'lookup' }] }, { text: 'Done.' });
+      const sent = [chat.sendMessage({ text: 'go' })];
+      await chat.shows('Half');
+      sent.push(chat.sendMessage({ text: 'one' }));
+      await chat.shows('<pending>');
+      rest.open();
+      await Promise.all(sent);
+      expect([calls.length, chat.gist()[1]]).toEqual([1, 'assistant: Half']);
+      await chat.sendMessage({ text: 'two' });
       await give({ output: 'found' });
       await chat.ended();
-      expect([calls.length, chat.gist()[3]]).toEqual([
-        2,
-        expect.stringMatching(/^assistant: <delivered> \[lookup output-available\] Done\./),
-      ]);
+      expect([calls.length, chat.gist()[5]]).toEqual([2, expect.stringMatching(/lookup output-available.* Done\.$/)]);
+    });
+
+    test.for(['this page', 'a reloaded one'])(
+      "that was moved is asked for after the steer's reply, on %s",
+      async (where) => {
+        const { app, chat, give, again } = await withTool();
+        app.model.script({ tools: [{ name: 'lookup' }] }, { text: 'Meanwhile.' }, { text: 'Done.' });
+        await chat.sendMessage({ text: 'go' });
+        await chat.sendMessage({ text: 'quickly' }, { body: { max_wait_ms: 0 } });
+        const page = where === 'this page' ? chat : await again();
+        if (page !== chat) await page.resumeStream();
+        expect(page.gist()[3]).toBe('assistant: <delivered> Meanwhile. [lookup input-available]');
+        await give({ output: 'found' }, page);
+        await page.ended();
+        expect(page.gist()[3]).toBe('assistant: <delivered> Meanwhile. [lookup output-available] Done.');
+      },
+    );
+
+    test('that nobody answers in time is an error, in a message that the SDK takes back', async () => {
+      const { app, session, chat } = await withTool({ wait_timeout_seconds: 0.01 });
+      const rest = gate();
+      app.model.script({ tools: [{ name: 'lookup' }] }, { text: ['Well', rest] });
+      await session.start();
+      await session.event('text.delta');
+      const resumed = chat.resumeStream();
+      await chat.shows('[lookup output-error] Well');
+      rest.open();
+      await resumed;
+      await expect(ai.validateUIMessages({ messages: chat.messages })).resolves.toHaveLength(1);
     });
   });
 
