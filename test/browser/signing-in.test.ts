@@ -36,6 +36,18 @@ test("a phone's second tab opens its session, until it signs out", async () => {
   await shows(heading(await newTab(phone, app.url)), 'Sign in');
 });
 
+test('a phone with two links shows the session that its address names', async () => {
+  const { app, link } = await withLink();
+  const other = await app.session({ title: 'Release' });
+  const { token } = await other.ok('POST', '/tokens', { scopes: ['read'] }, 201);
+  const phone = await visit(link, PHONE);
+  await shows(heading(phone), 'Nightly build');
+  await phone.goto(`${app.url}/#session=${other.id}&token=${token}`);
+  await shows(heading(phone), 'Release');
+  await phone.goBack();
+  await shows(heading(phone), 'Nightly build');
+});
+
 test('a phone that loads during an outage waits, and opens its session by itself', async () => {
   const { link } = await withLink();
   const phone = await visit(link, PHONE);

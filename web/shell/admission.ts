@@ -5,7 +5,7 @@ import { untilAnswered } from '../parts/retry.ts';
 import { useStored } from '../parts/storage.ts';
 import type { Exit } from './access.ts';
 import { serverUrl } from './address.ts';
-import { cameByLink, forgetToken, isOverSignIn, keepLink, keepOwnToken, keptLink } from './tokens.ts';
+import { cameByLink, forgetToken, isOverSignIn, keepLink, keepOwnToken, tokenFor } from './tokens.ts';
 
 const REFUSED = 'The server does not accept that token. It may have expired or been revoked.';
 
@@ -40,7 +40,7 @@ function admit(token: string, sessionId: string | null, signal: AbortSignal, rep
 /** Whether the page is signed in, and the ways in and out. */
 export function useAdmission(sessionId: string | null) {
   const [tabToken] = useStored('sessionStorage', 'token', '');
-  const token = tabToken || keptLink(sessionId);
+  const token = tokenFor(tabToken, sessionId);
   // A new object each time, so that the same token can be tried again.
   const [attempt, setAttempt] = useState({});
   const [answer, setAnswer] = useState<Admission & { token: string }>();

@@ -9,8 +9,13 @@ const links = () => load<Record<string, string>>('localStorage', LINKS, {});
 const linksWithout = (token: string) => Object.fromEntries(Object.entries(links()).filter(([, t]) => t !== token));
 const ownToken = () => load('sessionStorage', 'own token', '');
 
-export const keptLink = (sessionId: string | null): string =>
-  (sessionId ? links()[sessionId] : Object.values(links()).at(-1)) ?? '';
+/** The tab's token, unless it has none, or it is one link and the address names the session of another. */
+export function tokenFor(tabToken: string, sessionId: string | null): string {
+  const kept = new Map(Object.entries(links()));
+  const tokens = [...kept.values()];
+  if (tabToken && (ownToken() || !tokens.includes(tabToken))) return tabToken;
+  return sessionId ? (kept.get(sessionId) ?? tabToken) : tabToken || (tokens.at(-1) ?? '');
+}
 
 export const isOverSignIn = (token: string): boolean => ![token, ''].includes(ownToken());
 
