@@ -122,3 +122,16 @@ test('the list puts those that wait for a person first, finds any by title, and 
   await page.getByRole('searchbox').fill('OLD');
   await expect.poll(() => titlesOn(page).allInnerTexts()).toEqual(['Old Deploy', 'old manual']);
 });
+
+test('the list does not grow with every session that is made while it is open', async () => {
+  const app = await start();
+  const page = await visit(`${app.url}/#token=${app.token}`);
+  const titles = titlesOn(page);
+  await shows(page.getByRole('navigation'), 'No sessions yet');
+  await Promise.all(Array.from({ length: 55 }, () => app.session()));
+  await app.session({ title: 'Newest' });
+  await page.getByRole('link', { name: 'Newest' }).waitFor();
+  expect(await titles.count()).toBe(50);
+  await button(page, 'Show older sessions').click();
+  await expect.poll(() => titles.count()).toBe(56);
+});

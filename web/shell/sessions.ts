@@ -21,11 +21,12 @@ class SessionList {
   readonly #search: string;
   readonly #onChange: () => void;
   #wanted = PAGE;
+  /** Set while a reading is under way. */
   #reading: AbortController | undefined;
   /** What the feed has said since a reading began is newer than its pages. Null is a session that was deleted. */
-  #changes = new Map<string, Session | null>();
+  readonly #changes = new Map<string, Session | null>();
   /** Each session's `updated_at` when it was first seen. Sorted by the present one, busy rows would never hold still. */
-  readonly #places = new Map<string, string>();
+  #places = new Map<string, string>();
 
   constructor(client: Midturn, search: string, onChange: () => void) {
     this.#client = client;
@@ -60,6 +61,7 @@ class SessionList {
       if (!('session' in event)) continue;
       this.#changes.set(event.session_id, event.type === 'session.deleted' ? null : event.session);
       if (this.sessions) this.#show(this.sessions);
+      if (!this.#reading) this.#changes.clear();
     }
   }
 
@@ -73,7 +75,7 @@ class SessionList {
 
   /** Reads as many as were showing, and those that need a person however old they are. */
   async #read(signal: AbortSignal): Promise<void> {
-    this.#changes = new Map();
+    this.#changes.clear();
     const query = { q: this.#search || undefined, sort: 'updated_at', signal } as const;
     const newest: Session[] = [];
     let cursor: string | null | undefined;
@@ -83,6 +85,8 @@ class SessionList {
       cursor = page.next_cursor;
     }
     const needy = await Promise.all(NEEDS_A_PERSON.map((status) => this.#client.listSessions({ ...query, status })));
+    signal.throwIfAborted();
+    this.#reading = undefined;
     this.hasMore = cursor !== null;
     this.error = undefined;
     this.#show([...newest, ...needy.flatMap(({ data }) => data)]);
@@ -92,9 +96,13 @@ class SessionList {
     const all = new Map([...known.map((session) => [session.id, session] as const), ...this.#changes]);
     const matches = ({ title }: Session) => (title ?? '').toLowerCase().includes(this.#search.toLowerCase());
     const sessions = [...all.values()].filter((session) => session !== null).filter(matches);
-    for (const { id, updated_at } of sessions) if (!this.#places.has(id)) this.#places.set(id, updated_at);
-    const placeOf = (session: Session) => `${Number(needsAPerson(session))} ${this.#places.get(session.id)}`;
-    this.sessions = sessions.sort((a, b) => placeOf(b).localeCompare(placeOf(a)));
+    const placeOf = ({ id, updated_at }: Session) => this.#places.get(id) ?? updated_at;
+    sessions.sort((a, b) => Number(needsAPerson(b)) - Number(needsAPerson(a)) || placeOf(b).localeCompare(placeOf(a)));
+    // The feed tells of every session on the server, so new rows have to push old ones off the end.
+    const pushedOff = sessions.splice(sessions.filter(needsAPerson).length + this.#wanted);
+    this.#places = new Map(sessions.map((session) => [session.id, placeOf(session)]));
+    this.hasMore ||= pushedOff.length > 0;
+    this.sessions = sessions;
     this.#onChange();
   }
 
