@@ -120,3 +120,14 @@ test('an edit is a diff when it is approved, and a turn lists what it changed', 
   await expect.poll(linesIn('dialog')).toEqual(lines);
   await expect.poll(() => page.locator('.files button').allInnerTexts()).toEqual(['list.txt', 'made.txt']);
 });
+
+test("on a phone, a first session's form stays in sight when its attachment fails", async () => {
+  const app = await start();
+  const page = await visit(`${app.url}/#token=${app.token}`, PHONE);
+  await page.getByLabel('First prompt').fill('look at this');
+  await page.locator('[type=file]').setInputFiles({ name: 'a.png', mimeType: 'image/png', buffer: Buffer.from('no') });
+  await button(page, 'Start').click();
+  await expect.poll(() => page.locator('.sidebar li strong').count()).toBe(1);
+  await shows(page.locator('.alert'), 'not a readable image');
+  expect(await page.locator('.alert').isVisible()).toBe(true);
+});

@@ -81,6 +81,8 @@ function useStarting() {
     const request = JSON.stringify(settings);
     const attempt = form.attempt?.request === request ? form.attempt : { request, idempotencyKey: newIdempotencyKey() };
     change({ attempt });
+    // A narrow screen that shows this form only because the list is empty would hide it as soon as the session exists.
+    location.replace('#new');
     const { id } = await client.createSession(settings, { idempotencyKey: attempt.idempotencyKey });
     const attachments = await Promise.all(files.map((file) => attach(client, id, file)));
     addToOutbox({ sessionId: id, content: contentOf(prompt, attachments), steer: can('turns') ? undefined : {} });
