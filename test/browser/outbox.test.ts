@@ -119,6 +119,21 @@ test('words typed while an edit is being saved stay in the box', async () => {
   await holds(page, 'and test it');
 });
 
+test('an edit whose answer is lost is not called unsaved once its steer has been delivered', async () => {
+  const { page, finish } = await watchBusy();
+  await say(page, 'use yarn');
+  await page.route('**/steers/*', (route) => route.fetch().then(() => route.abort()));
+  await button(page, 'Edit').click();
+  await holds(page, 'use yarn');
+  await box(page).fill('use pnpm');
+  await box(page).press('Enter');
+  await shows(page.getByRole('alert'), 'Cannot reach');
+  await finish();
+  await shows(steers(page), /Delivered[\s\S]*use pnpm/);
+  await holds(page, '');
+  await isGone(page.getByRole('alert'));
+});
+
 test('a failed Pause is readable on a phone, and its error goes when the network returns', async () => {
   const { page } = await watchBusy({ screen: PHONE });
   await page.context().setOffline(true);

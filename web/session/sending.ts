@@ -33,7 +33,10 @@ function useEditing(sessionId: string, transcript: Transcript, draft: Draft) {
   const edited = transcript.steers.get(draft.editing?.id ?? '');
   const isTooLate = Boolean(draft.editing) && edited?.status !== 'pending' && !action.busy;
   useEffect(() => {
-    if (isTooLate) draft.rescueEdit();
+    if (!isTooLate) return;
+    // It was saved after all, and only the answer was lost.
+    if (edited?.text === draft.text) draft.finishEdit(edited.id, draft.text);
+    else draft.rescueEdit();
   }, [isTooLate]);
   const save = async () => {
     if (!edited) return;
