@@ -3,7 +3,7 @@ import { start } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
 import { button, hasPhases, isGone, open, PHONE, shows } from './browser.ts';
 
-test('each call reads as it stands, while its neighbours wait and after a reload', async () => {
+test('each call reads as it stands, while its neighbours wait, after a reload and in a fork', async () => {
   const app = await start();
   const session = await app.session({ approval: ['bash'] });
   const page = await open(app, session);
@@ -26,6 +26,9 @@ test('each call reads as it stands, while its neighbours wait and after a reload
   await session.interrupt();
   await hasPhases(page, 'Done', 'Denied', 'Interrupted', 'Skipped');
   await page.reload();
+  await hasPhases(page, 'Done', 'Denied', 'Interrupted', 'Skipped');
+  await button(page, 'Fork').click();
+  await isGone(page.locator('.stop.end'));
   await hasPhases(page, 'Done', 'Denied', 'Interrupted', 'Skipped');
 });
 

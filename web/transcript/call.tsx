@@ -35,7 +35,7 @@ function phaseOf(call: Call | undefined, job: Job | undefined, stored: ToolResul
   if (job) return job.status === 'running' ? 'background' : job.status;
   if (call) return call.phase;
   if (!stored) return 'planned';
-  // A fork has its source's messages and not its calls, and a message does not say how a call failed.
+  // A fork made by an earlier release has no record of its source's calls, and a message does not say how a call failed.
   return stored.is_error ? 'unsuccessful' : 'ok';
 }
 
