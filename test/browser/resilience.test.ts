@@ -89,6 +89,8 @@ test("a reply that breaks off is replaced by its retry, and a failed turn gives 
   await say(page, 'one');
   await hasStops(page, 'prompt', 'notice', 'notice', 'reply', 'end');
   await shows(page.locator('.reply'), /^Whole$/);
+  await page.reload();
+  await hasStops(page, 'prompt', 'notice', 'notice', 'reply', 'end');
   await say(page, 'two');
   await shows(page.locator('.stop.end').last(), /Failed[\s\S]*bad key/);
 });

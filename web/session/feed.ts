@@ -11,6 +11,7 @@ import {
 } from '../../src/client/client.ts';
 import { backwards } from '../parts/backwards.ts';
 import { untilAnswered } from '../parts/retry.ts';
+import { load, save } from '../parts/storage.ts';
 import { POLL_MS } from '../shell/tabs.ts';
 import { withOutput } from '../transcript/calls.ts';
 import { apply, EMPTY, isForgotten, type Transcript, withPast, withSteers, withTurns } from '../transcript/state.ts';
@@ -20,13 +21,16 @@ import { pastReader } from './past.ts';
 /** A burst of events is drawn once. */
 const REDRAW_MS = 25;
 
+/** Only events tell of notices, and old events are not read again, so the tab stores this many for a reload. */
+const STORED_NOTICES = 50;
+
 /** The server forgets an unpersisted steer's words with its turn. Those seen here last as long as the sign-in. */
 const seenSteers = new WeakMap<Midturn, Record<string, Steer[]>>();
 
 /** The state of one session: its newest messages, then its events from exactly that point on. */
 export class SessionFeed {
   session: Session | undefined;
-  transcript: Transcript = EMPTY;
+  transcript: Transcript;
   connection: ConnectionState = 'connecting';
   /** Why the feed has stopped for good. */
   failure: unknown;
@@ -46,6 +50,7 @@ export class SessionFeed {
 
   constructor(client: Midturn, id: string, onChange: () => void) {
     this.id = id;
+    this.transcript = { ...EMPTY, notices: load('sessionStorage', `notices ${id}`, []) };
     this.#client = client;
     this.#onChange = onChange;
     this.#readPast = pastReader(client, id, this.#leaving.signal);
@@ -148,7 +153,11 @@ export class SessionFeed {
       const read = this.#outputReads.get(event.call_id);
       if (read) read.since += event.text;
     }
-    this.#show(apply(this.transcript, event));
+    const next = apply(this.transcript, event);
+    if (next.notices !== this.transcript.notices) {
+      save('sessionStorage', `notices ${this.id}`, next.notices.slice(-STORED_NOTICES));
+    }
+    this.#show(next);
   }
 
   /** Reads what live-only events would have told while there was no stream. Calls on screen read their own output. */

@@ -1,5 +1,6 @@
 // Every prompt and steer goes through the outbox. An entry is stored before it is sent, with its idempotency key and
 // the turn that it is meant for, so neither an outage nor a reload can lose it, repeat it or land it in another turn.
+// A prompt stays until it is in the history: the server forgets the words of a turn that ends before that.
 import { useEffect } from 'preact/hooks';
 import {
   type InputBlock,
@@ -30,6 +31,8 @@ export interface Entry {
   delay?: string;
   /** Why it will not be tried again. */
   failure?: string;
+  /** The server has made a turn of it. */
+  isAccepted?: true;
 }
 
 const change = (next: (entries: Entry[]) => Entry[]) =>
@@ -38,8 +41,15 @@ const change = (next: (entries: Entry[]) => Entry[]) =>
 const amend = (key: string, fields: Partial<Entry>) =>
   change((entries) => entries.map((entry) => (entry.key === key ? { ...entry, ...fields } : entry)));
 
-export const addToOutbox = (entry: Pick<Entry, 'sessionId' | 'content' | 'steer'>): void =>
-  change((entries) => [...entries, { ...entry, key: newIdempotencyKey(), addedAt: Date.now() }]);
+const isStale = ({ addedAt }: Entry) => Date.now() - addedAt > LONGEST_WAIT_MS;
+
+export function addToOutbox(entry: Pick<Entry, 'sessionId' | 'content' | 'steer'>): void {
+  // Only its session's page removes an accepted prompt, and that may never be opened again.
+  const isWanted = (old: Entry) => !(old.isAccepted && isStale(old));
+  change((entries) => [...entries.filter(isWanted), { ...entry, key: newIdempotencyKey(), addedAt: Date.now() }]);
+}
+
+export const markAccepted = (key: string): void => amend(key, { isAccepted: true });
 
 export const removeFromOutbox = (key: string): void => change((all) => all.filter((entry) => entry.key !== key));
 
@@ -57,8 +67,8 @@ export function useOutbox(sessionId: string | null) {
 export const receiptWatchers = new Set<(receipt: Steer | Turn) => void>();
 
 function send(client: Midturn, entry: Entry, signal: AbortSignal): Promise<Steer | Turn> {
-  const { key, sessionId, content, steer, addedAt } = entry;
-  if (Date.now() - addedAt > LONGEST_WAIT_MS) throw new Error('It waited too long to be sent safely.');
+  const { key, sessionId, content, steer } = entry;
+  if (isStale(entry)) throw new Error('It waited too long to be sent safely.');
   const options = { idempotencyKey: key, signal };
   if (steer) return client.steer(sessionId, { content, client_id: key, ...steer }, options);
   return client.startTurn(sessionId, { content, client_id: key, platform: 'dashboard' }, options);
@@ -80,7 +90,8 @@ function Sender({ entry }: { entry: Entry }) {
     untilAnswered(() => send(client, entry, signal), signal, onFailure).then(
       (receipt) => {
         for (const watcher of receiptWatchers) watcher(receipt);
-        removeFromOutbox(entry.key);
+        if (entry.steer) removeFromOutbox(entry.key);
+        else markAccepted(entry.key);
       },
       (error) => signal.aborted || amend(entry.key, { failure: explain(error) }),
     );
@@ -91,7 +102,8 @@ function Sender({ entry }: { entry: Entry }) {
 
 /** A session's steers go in order, and so do its prompts. A full queue of turns does not hold a steer up. */
 export function OutboxSender() {
-  const unsent = useOutbox(useAccess().identity.session_id).entries.filter((entry) => !entry.failure);
+  const { entries } = useOutbox(useAccess().identity.session_id);
+  const unsent = entries.filter((entry) => !entry.failure && !entry.isAccepted);
   const isNext = (entry: Entry) =>
     entry === unsent.find((other) => other.sessionId === entry.sessionId && !other.steer === !entry.steer);
   return unsent.filter(isNext).map((entry) => <Sender key={entry.key} entry={entry} />);

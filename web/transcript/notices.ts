@@ -6,6 +6,12 @@ export interface Notice {
   warning: boolean;
 }
 
+export interface PlacedNotice extends Notice {
+  eventId: string | undefined;
+  /** The message that it follows, or its turn if that has none. */
+  anchorId: string | undefined;
+}
+
 const PLUGIN_FAULTS = { threw: 'threw an error', timeout: 'timed out', invalid_result: 'gave an invalid result' };
 
 const OMITTED = {

@@ -47,12 +47,15 @@ function indexOf(state: Transcript) {
     steersAfter: groupBy(steers, (steer) => (isLanded(steer) && !isMessage(steer) ? steer.after_message_id : null)),
     steersLeftBy: groupBy(steers, (steer) => (isLanded(steer) || steer.status === 'promoted' ? null : steer.turn_id)),
     steersPromotedTo: groupBy(steers, (steer) => steer.promoted_turn_id),
-    noticesAfter: groupBy(state.notices, (notice) => notice.afterMessageId),
+    noticesAt: groupBy(state.notices, (notice) => notice.anchorId),
   };
 }
 type Index = ReturnType<typeof indexOf>;
 
 const isLanded = (steer: Steer) => steer.status === 'delivered';
+
+const noticeRows = (anchorId: string, index: Index): Keyed[] =>
+  index.noticesAt(anchorId).map((notice, n) => ({ kind: 'notice', key: `${anchorId} ${n}`, notice }));
 
 function userRows(message: Message, index: Index): Keyed[] {
   const content = message.content.filter(isInput);
@@ -80,13 +83,19 @@ function messageRows(message: Message, index: Index): Keyed[] {
   const { id } = message;
   return [
     ...(message.role === 'user' ? userRows(message, index) : replyRows(message, index)),
-    ...index.noticesAfter(id).map((notice, n): Keyed => ({ kind: 'notice', key: `${id} ${n}`, notice })),
+    ...noticeRows(id, index),
     ...index.steersAfter(id).map((steer) => steerRow(steer)),
   ];
 }
 
 function endRows(turn: Turn, index: Index): Keyed[] {
   return [...index.steersLeftBy(turn.id).map((steer) => steerRow(steer)), { kind: 'end', key: turn.id, turn }];
+}
+
+/** A steer that became this turn is in no message, so its own row is the only place for its words. */
+function silentTurnRows(turn: Turn, index: Index): Keyed[] {
+  const steers = index.steersPromotedTo(turn.id).map((steer) => steerRow(steer));
+  return [...steers, ...noticeRows(turn.id, index), ...endRows(turn, index)];
 }
 
 /** The stored messages, with each turn's end after its last. A turn that stored none is placed by its time. */
@@ -99,11 +108,14 @@ function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
   const rows: Keyed[] = [];
   const endSilentTurns = (until?: string) => {
     while (silent[0] && (!until || (silent[0].ended_at ?? '') <= until)) {
-      rows.push(...silent.splice(0, 1).flatMap((turn) => endRows(turn, index)));
+      rows.push(...silent.splice(0, 1).flatMap((turn) => silentTurnRows(turn, index)));
     }
   };
   messages.forEach((message, n) => {
-    if (messages[n - 1]?.turn_id !== message.turn_id) endSilentTurns(message.created_at);
+    if (messages[n - 1]?.turn_id !== message.turn_id) {
+      endSilentTurns(message.created_at);
+      if (message.turn_id) rows.push(...noticeRows(message.turn_id, index));
+    }
     rows.push(...messageRows(message, index));
     const turn = turns.get(message.turn_id ?? '');
     if (turn?.ended_at && messages[n + 1]?.turn_id !== turn.id) rows.push(...endRows(turn, index));
@@ -115,6 +127,7 @@ function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
 function liveRows(state: Transcript, index: Index): Keyed[] {
   const rows: Keyed[] = [];
   const turn = activeTurn(state);
+  if (turn && turn.id !== state.messages.at(-1)?.turn_id) rows.push(...noticeRows(turn.id, index));
   if (state.thinking) rows.push({ kind: 'thinking', key: 'thinking', text: state.thinking });
   if (state.draft) rows.push({ kind: 'reply', key: state.draft.id, text: state.draft.text });
   if (turn) {

@@ -1,11 +1,11 @@
+import type { MidturnEvent } from '../../src/client/client.ts';
 import { isSettled } from '../../src/client/steers.ts';
 import type { Message } from '../../src/protocol/content.ts';
-import type { Event } from '../../src/protocol/events.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
 import type { Past } from '../session/past.ts';
 import { type Calls, withCall, withJobs, withListedCalls } from './calls.ts';
-import { type Notice, noticeOf } from './notices.ts';
+import { noticeOf, type PlacedNotice } from './notices.ts';
 
 /** What is known of one session. Every change makes a new value. */
 export interface Transcript extends Calls {
@@ -16,7 +16,7 @@ export interface Transcript extends Calls {
   thinking: string;
   turns: ReadonlyMap<string, Turn>;
   steers: ReadonlyMap<string, Steer>;
-  notices: readonly (Notice & { afterMessageId: string | undefined })[];
+  notices: readonly PlacedNotice[];
   /** How many times the stream has opened. Output that was printed before each has to be fetched. */
   connections: number;
 }
@@ -36,6 +36,10 @@ export const EMPTY: Transcript = {
 export function activeTurn({ turns }: Transcript): Turn | undefined {
   return [...turns.values()].findLast((turn) => turn.status !== 'queued' && !turn.ended_at);
 }
+
+/** Whether a turn's prompt has yet to enter the history, or never did. */
+export const isPromptMissing = ({ messages }: Transcript, { id, kind, steps }: Turn): boolean =>
+  kind === 'regular' && steps === 0 && !messages.some(({ turn_id }) => turn_id === id);
 
 /** Lists, responses and replayed events arrive in any order, so a turn never moves backwards. */
 export function withTurns(state: Transcript, incoming: readonly Turn[]): Transcript {
@@ -83,10 +87,13 @@ function withSteersPendingAgain(state: Transcript): Transcript {
   return { ...state, steers };
 }
 
-function withNotice(state: Transcript, event: Event): Transcript {
+function withNotice(state: Transcript, event: MidturnEvent): Transcript {
   const notice = noticeOf(event);
-  if (!notice) return state;
-  return { ...state, notices: [...state.notices, { ...notice, afterMessageId: state.messages.at(-1)?.id }] };
+  // After a reload, the stream may replay the event of a notice that was stored.
+  if (!notice || state.notices.some(({ eventId }) => eventId === event.id)) return state;
+  const last = state.messages.at(-1);
+  const anchorId = event.turn_id && event.turn_id !== last?.turn_id ? event.turn_id : last?.id;
+  return { ...state, notices: [...state.notices, { ...notice, eventId: event.id, anchorId }] };
 }
 
 function withMessage(state: Transcript, message: Message): Transcript {
@@ -95,7 +102,7 @@ function withMessage(state: Transcript, message: Message): Transcript {
   return { ...next, messages: [...state.messages, message] };
 }
 
-export function apply(state: Transcript, event: Event): Transcript {
+export function apply(state: Transcript, event: MidturnEvent): Transcript {
   switch (event.type) {
     case 'text.delta': {
       const before = state.draft?.id === event.message_id ? state.draft.text : '';

@@ -34,7 +34,7 @@ export function SteerStop({ row: { steer, content }, feed, onEdit, onReuse }: Li
   const isKept = steer.persist && steer.content !== null && status !== 'retracted' && status !== 'dropped';
   const canChange = status === 'pending' && can('steer');
   const isPaused = feed.transcript.turns.get(steer.turn_id ?? '')?.status === 'paused';
-  const unread = (status === 'dropped' || status === 'retracted') && can('steer') && steer.content;
+  const unread = ['dropped', 'retracted', 'promoted'].includes(status) && can('steer') && steer.content;
   const actions = {
     'Send now':
       canChange &&

@@ -2,10 +2,11 @@ import type { Turn } from '../../src/client/client.ts';
 import { useAction } from '../parts/action.ts';
 import { plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
+import { removeFromOutbox } from '../session/outbox.tsx';
 import { useAccess } from '../shell/access.ts';
 import { runningJobs } from './calls.ts';
 import type { LineProps } from './props.ts';
-import type { Transcript } from './state.ts';
+import { isPromptMissing, type Transcript } from './state.ts';
 import { Words } from './words.tsx';
 
 /** Goes by the receipts and not by `turn.recovered`, which a page that was opened later has not seen. */
@@ -24,6 +25,7 @@ export function AheadStop({ turn, transcript }: { turn: Turn; transcript: Transc
   const phases = uses.map(({ id }) => transcript.calls.get(id)?.phase);
   if (turn.status === 'paused') return <p class="blocked">{whyPaused(turn, transcript)}</p>;
   if (turn.kind === 'compaction') return <p>Summarising the history</p>;
+  if (isPromptMissing(transcript, turn)) return <p>Starting</p>;
   if (phases.includes('approval')) return <p class="blocked">Waiting for an approval</p>;
   if (phases.includes('result')) return <p class="blocked">Waiting for a client's result</p>;
   if (uses.length) return <p>Next step. A steer sent now is read here.</p>;
@@ -40,6 +42,7 @@ export function QueuedStop({ turn, onReuse }: LineProps & { turn: Turn }) {
   const cancel = async () => {
     await client.cancelTurn(turn.session_id, turn.id);
     onReuse(content);
+    if (turn.client_id) removeFromOutbox(turn.client_id);
   };
   return (
     <>

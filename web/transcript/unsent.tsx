@@ -1,12 +1,38 @@
 import { useEffect } from 'preact/hooks';
+import type { Turn } from '../../src/client/client.ts';
 import { Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
-import { type Entry, removeFromOutbox, stopTrying, useOutbox } from '../session/outbox.tsx';
+import { type Entry, markAccepted, removeFromOutbox, stopTrying, useOutbox } from '../session/outbox.tsx';
 import type { LineProps } from './props.ts';
+import { isPromptMissing, type Transcript } from './state.ts';
 import { Words } from './words.tsx';
 
-function UnsentStop({ entry, onReuse, isFragile }: Pick<LineProps, 'onReuse'> & { entry: Entry; isFragile: boolean }) {
-  const { key, content, steer, delay, failure } = entry;
+/** Events can tell of an entry before its request's answer does, and are all there is if that answer is lost. */
+const turnOf = ({ key }: Entry, { turns }: Transcript) => [...turns.values()].find((turn) => turn.client_id === key);
+
+function isInTranscript(entry: Entry, transcript: Transcript): boolean {
+  if (entry.steer) return [...transcript.steers.values()].some((steer) => steer.client_id === entry.key);
+  const turn = turnOf(entry, transcript);
+  return turn !== undefined && !isPromptMissing(transcript, turn);
+}
+
+function whyUndelivered({ status, reason, ended_at }: Turn): string | undefined {
+  if (!ended_at) return undefined;
+  if (reason === 'blocked') return 'Not delivered: it was blocked';
+  return `Not delivered: ${status === 'cancelled' ? 'it was cancelled' : 'its turn ended first'}`;
+}
+
+interface StopProps extends Pick<LineProps, 'onReuse'> {
+  entry: Entry;
+  /** The turn that the server made of it. */
+  turn: Turn | undefined;
+  isFragile: boolean;
+}
+
+function UnsentStop({ entry, turn, onReuse, isFragile }: StopProps) {
+  const { key, content, steer } = entry;
+  const failure = turn ? whyUndelivered(turn) : entry.failure;
+  const delay = turn ? undefined : entry.delay;
   const discard = () => removeFromOutbox(key);
   const reuse = () => {
     onReuse(content);
@@ -17,7 +43,11 @@ function UnsentStop({ entry, onReuse, isFragile }: Pick<LineProps, 'onReuse'> & 
       <div class="sign">
         <header>
           <b>{steer ? INTENTS[steer.intent ?? 'note'].name : 'Prompt'}</b>
-          {failure ? <span role="alert">{failure}</span> : <span role="status">Waiting to send. {delay}</span>}
+          {failure ? (
+            <span role="alert">{failure}</span>
+          ) : (
+            <span role="status">{turn ? 'Sent' : `Waiting to send. ${delay ?? ''}`}</span>
+          )}
           <Links
             actions={
               failure ? { Reuse: reuse, Discard: discard } : { 'Stop trying': !!delay && (() => stopTrying(key)) }
@@ -32,23 +62,27 @@ function UnsentStop({ entry, onReuse, isFragile }: Pick<LineProps, 'onReuse'> & 
 }
 
 /** What the outbox holds for this session. `onNews` is called when there is something new to see in it. */
-export function Unsent({ feed, onReuse, onNews }: LineProps & { onNews(): void }) {
-  const { entries, survivesReload } = useOutbox(feed.id);
-  const { steers, turns } = feed.transcript;
-  // When only the answer was lost, the stream is the first to tell.
-  const hasArrived = ({ key }: Entry) => [...steers.values(), ...turns.values()].some((item) => item.client_id === key);
-  const unsent = entries.filter((entry) => !hasArrived(entry));
+export function Unsent({ feed: { id, transcript }, onReuse, onNews }: LineProps & { onNews(): void }) {
+  const { entries, survivesReload } = useOutbox(id);
   useEffect(() => {
-    for (const { key } of entries.filter(hasArrived)) removeFromOutbox(key);
+    for (const entry of entries) {
+      if (isInTranscript(entry, transcript)) removeFromOutbox(entry.key);
+      else if (!entry.isAccepted && turnOf(entry, transcript)) markAccepted(entry.key);
+    }
   });
+  const shown = entries
+    .filter((entry) => !isInTranscript(entry, transcript))
+    .map((entry) => ({ entry, turn: turnOf(entry, transcript) }))
+    // A queued turn has its own row. An accepted entry with no turn here is older than the messages that are loaded.
+    .filter(({ entry, turn }) => (turn ? turn.status !== 'queued' : !entry.isAccepted));
   useEffect(() => {
-    if (unsent.length) onNews();
-  }, [unsent.map(({ key, failure }) => key + failure).join()]);
-  if (!unsent.length) return null;
+    if (shown.some(({ turn }) => !turn)) onNews();
+  }, [shown.map(({ entry }) => entry.key + entry.failure).join()]);
+  if (!shown.length) return null;
   return (
-    <ol class="line" aria-label="Not sent yet">
-      {unsent.map((entry) => (
-        <UnsentStop key={entry.key} entry={entry} onReuse={onReuse} isFragile={!survivesReload} />
+    <ol class="line" aria-label="Not delivered yet">
+      {shown.map((props) => (
+        <UnsentStop key={props.entry.key} {...props} onReuse={onReuse} isFragile={!survivesReload} />
       ))}
     </ol>
   );
