@@ -7,6 +7,7 @@ import type { Following, Owner } from '../agent/owner.ts';
 import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { Frame, type SessionFeed } from '../protocol/frame.ts';
 import type { ListQuery } from '../protocol/queries.ts';
+import { FLUSH_MS } from '../routes/connection.ts';
 import { inSeconds, now } from '../time.ts';
 import { NoAnswer, type Peer } from './peer.ts';
 import type { Peers } from './peers.ts';
@@ -27,6 +28,8 @@ interface Parts extends Sessions {
 export class Forwarder implements Owner {
   readonly #parts: Parts;
   readonly #closing = new AbortController();
+  /** No call is held past this, so that its refusal is sent before the node's connections are cut. */
+  #lastDeadline = Number.POSITIVE_INFINITY;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -36,6 +39,7 @@ export class Forwarder implements Owner {
   /** Answers waits and ends streams, so that their clients go to another node. */
   close(): void {
     this.#closing.abort();
+    this.#lastDeadline = performance.now() + FLUSH_MS / 2;
   }
 
   /** A command that goes to another node is given a key if it has none, so that it can be sent again if that node dies. */
@@ -124,18 +128,18 @@ export class Forwarder implements Owner {
 
   /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */
   async #route<Result>(id: string, call: (peer: Peer | undefined) => Promise<Result>, signal?: AbortSignal) {
-    const { peers, leaseMs, registry } = this.#parts;
+    const { peers, leaseMs } = this.#parts;
     const deadline = performance.now() + 2 * leaseMs;
     let peer = peers.ownerOf(id);
     for (let hops = 1; ; hops++) {
       try {
         return await call(peer);
       } catch (error) {
-        const isPauseDue = hops % MAX_HOPS === 0;
-        const isOver = signal?.aborted || performance.now() > deadline || (isPauseDue && registry.memory.closed);
+        const msLeft = Math.min(deadline, this.#lastDeadline) - performance.now();
+        const isOver = signal?.aborted || msLeft <= 0;
         if (isOver || !(error instanceof Elsewhere || error instanceof NoAnswer)) throw error;
         peer = error instanceof Elsewhere ? peers.get(error.node) : undefined;
-        if (isPauseDue) await sleep(Math.min((hops / MAX_HOPS) * PAUSE_MS, leaseMs / 16));
+        if (hops % MAX_HOPS === 0) await sleep(Math.min((hops / MAX_HOPS) * PAUSE_MS, leaseMs / 16, msLeft));
       }
     }
   }

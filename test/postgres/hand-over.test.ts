@@ -1,7 +1,10 @@
 import fs from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { resumed, story } from '../agent/events/story.ts';
 import { gate } from '../support/gate.ts';
+import { expectProblem } from '../support/harness.ts';
 import { background, noticesOf } from '../support/jobs.ts';
 import { query } from '../support/postgres.ts';
 import { assertExtends, count, markersOf, resultsOf, textOf } from '../support/prompt.ts';
@@ -145,6 +148,44 @@ describe('at a shutdown', () => {
     await via.ok('POST', `/tool_calls/${turn.waiting_for[0].call_id}/result`, { text: 'yes' });
     expect([(await via.wait(turn)).reason, (await via.list('/jobs'))[0].status]).toEqual(['answered', 'lost']);
     expect(noticesOf(model.last)).toHaveLength(1);
+  });
+
+  test('a node that is about to exit still follows a session to its next owner', async () => {
+    const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '60000' });
+    const [{ owner, other, session, via, model }] = await Promise.all([cluster.pair(), cluster.node()]);
+    await session.busy();
+    await owner.stop('SIGKILL');
+
+    // A lock on its last commit, which ends a job, keeps the node from exiting.
+    const last = await other.session({ background_jobs: true });
+    model.script({ tools: [background('sleep 600')] });
+    await last.run();
+    const locker = new pg.Client(cluster.url);
+    await locker.connect();
+    onTestFinished(() => locker.end());
+    await locker.query('begin');
+    await locker.query('select from midturn.session_counters where node = $1 for update', [other.id]);
+    await beginShutdown(other);
+    const blocked = "select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()";
+    await eventually(() => query(cluster.url, blocked)).toHaveLength(1);
+
+    const held = via.post('/turns', { text: 'late' });
+    await sleep(300);
+    await query(cluster.url, 'delete from midturn.nodes where id = $1', [owner.id]);
+    expect((await held).status).toBe(202);
+    await locker.query('commit');
+    expect(await other.exited).toBe(0);
+  });
+
+  test('a request that is held for a dead owner is answered before the node exits', async () => {
+    const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '60000' });
+    const [{ owner, other, session, via }] = await Promise.all([cluster.pair(), cluster.node()]);
+    await session.busy();
+    await owner.stop('SIGKILL');
+    const held = via.post('/steer', { text: 'late' });
+    await sleep(300);
+    expect(await other.stop()).toBe(0);
+    expectProblem(await held, 503, 'unavailable');
   });
 
   test('a node that was waiting for a tool alone hands its turn to one that starts meanwhile', async () => {
