@@ -85,6 +85,7 @@ async function run(harms: string[], variables, cuts: string[]) {
   const audits = await Promise.all(clients.map((client) => audit(client, cuts)));
   expect(cluster.written(context, ...audits.flatMap(({ secrets }) => secrets))).toEqual([]);
   const all = (what: string) => audits.flatMap((found) => found[what]);
+  expect(all('ran')).not.toEqual([]);
   await eventually(async () => (await balancer.list('/sessions')).filter(({ node }) => node)).toEqual([]);
   return { cutOff: all('cutOff'), turns: all('turns'), steers: all('steers'), refused: balancer.refused };
 }

@@ -94,7 +94,10 @@ export function createClients(app): Promise<Client[]> {
   const newClient = async (_, i: number) => {
     const on_restart = i < 2 ? 'interrupt' : 'resume';
     const client_tools = [{ name: 'ask', input_schema: { type: 'object' } }];
-    return new Client(await app.session({ on_restart, client_tools, approval: i % 2 ? ['bash'] : [] }), on_restart);
+    const session = await app.session({ on_restart, client_tools, approval: i % 2 ? ['bash'] : [] });
+    // Corrections and kills may skip every command of a session, so none can be relied on to make the file.
+    fs.writeFileSync(path.join(session.workdir, 'ran'), '');
+    return new Client(session, on_restart);
   };
   return Promise.all(Array.from({ length: 6 }, newClient));
 }
@@ -135,7 +138,7 @@ export async function audit(client: Client, cuts = ['server_restart']) {
   expect(ids(steers)).toEqual(expect.arrayContaining(ids(client.steers)));
   expect(steers.filter(({ persist, status }) => persist && status === 'dropped')).toEqual([]);
 
-  const ran = fs.readFileSync(path.join(session.workdir, 'ran'), 'utf8').trim().split('\n');
+  const ran = fs.readFileSync(path.join(session.workdir, 'ran'), 'utf8').split('\n').filter(Boolean);
   const succeeded = of('tool.finished').filter(({ name, outcome }) => name === 'bash' && outcome === 'ok');
   expect(new Set(ran).size).toBe(ran.length);
   expect(of('tool.started').map(({ call_id }) => call_id)).toEqual(expect.arrayContaining(ran));
@@ -146,6 +149,7 @@ export async function audit(client: Client, cuts = ['server_restart']) {
   const secrets = [...client.ephemeral].filter(([, steer]) => !stored.includes(steer)).map(([words]) => words);
   return {
     secrets,
+    ran,
     turns,
     steers,
     cutOff: [...of('turn.recovered'), ...turns.filter(({ reason }) => reason === 'server_restart')],

@@ -36,6 +36,7 @@ async function killRepeatedly(rounds: number, random) {
   expect([context, ...audits.flatMap(({ secrets }) => secrets)].filter((words) => disk.includes(words))).toEqual([]);
   expect(app.log).not.toMatch(/"level":[56]0/);
   expect(audits.flatMap(({ cutOff }) => cutOff).length).toBeGreaterThanOrEqual(rounds);
+  expect(audits.flatMap(({ ran }) => ran)).not.toEqual([]);
   await app.stop();
 }
 
