@@ -92,6 +92,15 @@ const Settings = z.strictObject({
   maxBodyBytes: whole(1, 256 * 2 ** 20)
     .default(32 * 2 ** 20)
     .describe('Largest request body'),
+  maxBodyBytesInFlight: whole(1)
+    .default(128 * 2 ** 20)
+    .describe('Bytes of all large request bodies that are read at once'),
+  maxReplyBytes: whole(1024, 256 * 2 ** 20)
+    .default(8 * 2 ** 20)
+    .describe('Largest reply of a model'),
+  minFreeBytes: whole(0)
+    .default(256 * 2 ** 20)
+    .describe("Room on the database's disk that tools and uploads must leave"),
   maxFileBytes: whole(0)
     .default(2 ** 30)
     .describe('Largest file that can be uploaded'),
@@ -103,6 +112,9 @@ const Settings = z.strictObject({
     .default(64 * 2 ** 20)
     .describe('Bytes of steers that may wait in one session'),
   maxQueuedTurns: whole(0).default(100).describe('Turns that may wait in one session'),
+  maxQueuedTurnBytes: whole(1)
+    .default(64 * 2 ** 20)
+    .describe('Bytes of turns that may wait in one session'),
   maxJobs: whole(0).default(16).describe('Jobs that may run in one session'),
   demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
 });
