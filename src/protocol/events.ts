@@ -91,6 +91,7 @@ export const Event = z
     event('tool.output', "Live only. More of a running call's or job's output.", {
       call_id: z.string(),
       text: z.string(),
+      omitted: z.int().optional().describe('Characters of a flood that were left out here. `text` begins by saying so'),
     }),
     event('steer.sending', 'Live only. The steer is in a request, and can no longer change.', steer),
     event('steer.forgotten', "Live only. A persisted steer's words were erased.", steer),

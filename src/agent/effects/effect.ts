@@ -6,10 +6,11 @@ import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/prov
 import type { Place, Tool, ToolContext } from '../../tools/tool.ts';
 import type { Window } from '../prompt/window.ts';
 import type { Runtime } from '../runtime.ts';
+import type { Shown } from './thinning.ts';
 
 export interface LoadedHistory {
   window: Window;
-  /** Those of earlier turns. */
+  /** Those that have been delivered or promoted. */
   persistedSteers: SteerRow[];
 }
 
@@ -52,7 +53,9 @@ export type Report =
   | ({ type: 'turn_checked' } & Objection)
   | ({ type: 'call_checked'; call_id: string } & CallCheck)
   | { type: 'hook_failed'; call_id: string; failure: Failure }
+  /** All of a call's output, and what viewers are to see of it. */
   | { type: 'tool_output'; call_id: string; text: string }
+  | ({ type: 'output_shown'; call_id: string } & Shown)
   | { type: 'tool_done'; call_id: string; content: InputBlock[]; isError: boolean }
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }

@@ -6,18 +6,29 @@ import { admitOutput } from '../../tools/output.ts';
 import type { ToolContext } from '../../tools/tool.ts';
 import type { Effect, EffectContext, Report } from './effect.ts';
 import { WholeLines } from './lines.ts';
+import { Thinning } from './thinning.ts';
 
 type RunTool = Effect & { type: 'run_tool' };
 
 /** Runs a tool. Its session is told nothing that has not passed the plugins, so nothing else can be. */
 export async function runTool(effect: RunTool, context: EffectContext): Promise<Report> {
+  const { call_id } = effect.facts;
+  const thinning = new Thinning((shown) => context.report({ type: 'output_shown', call_id, ...shown }));
+  const result = await runFiltered(effect, context, (text) => {
+    context.report({ type: 'tool_output', call_id, text });
+    thinning.add(text);
+  });
+  thinning.flush();
+  return { type: 'tool_done', call_id, ...result };
+}
+
+async function runFiltered(effect: RunTool, context: EffectContext, show: (text: string) => void) {
   const { runtime, signal, report } = context;
   const { call_id } = effect.facts;
-  const show = (text: string) => report({ type: 'tool_output', call_id, text: String(text) });
   const filter = runtime.plugins.outputFilter(effect.facts, signal);
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
-  if (!filter) return { type: 'tool_done', call_id, ...(await run(effect, { signal, output: show })) };
+  if (!filter) return run(effect, { signal, output: (text) => show(String(text)) });
 
   const pass: OutputFilter = async (output) => {
     const passed = await filter(output);
@@ -38,7 +49,7 @@ export async function runTool(effect: RunTool, context: EffectContext): Promise<
   });
   await live.end();
   const passed = await pass({ content, is_error: isError, partial: false });
-  return { type: 'tool_done', call_id, content: passed.content, isError };
+  return { content: passed.content, isError };
 }
 
 async function run(effect: RunTool, more: Pick<ToolContext, 'signal' | 'output' | 'isFiltered'>) {

@@ -70,7 +70,8 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
     case 'hook_failed':
       return emitFailure(session, turn_id, report.failure);
     case 'tool_output':
-      call.output.add(report.text);
+      return call.output.add(report.text);
+    case 'output_shown':
       return showOutput(session, turn_id, report);
     case 'tool_done':
       return finishCall(session, turn, call, report.isError ? 'error' : 'ok', report.content);
@@ -87,7 +88,8 @@ function takeJobReport(session: SessionState, job: Job, report: CallReport): voi
     case 'hook_failed':
       return emitFailure(session, activeTurnId(session, job), report.failure);
     case 'tool_output':
-      addOutput(job, report.text);
+      return addOutput(job, report.text);
+    case 'output_shown':
       return showOutput(session, activeTurnId(session, job), report);
     case 'tool_done': {
       const { isError, content } = report;
@@ -105,9 +107,9 @@ function takeJobReport(session: SessionState, job: Job, report: CallReport): voi
 function showOutput(
   session: SessionState,
   turn_id: string | null,
-  { call_id, text }: { call_id: string; text: string },
+  { type: _, ...shown }: Report & { type: 'output_shown' },
 ): void {
-  session.outputs.events.push({ type: 'live', data: { type: 'tool.output', call_id, text }, turn_id });
+  session.outputs.events.push({ type: 'live', data: { type: 'tool.output', ...shown }, turn_id });
 }
 
 /** A client that never answered may have run its call all the same. */
