@@ -94,7 +94,7 @@ const Settings = z.strictObject({
     .describe('Largest request body'),
   maxBodyBytesInFlight: whole(1)
     .default(128 * 2 ** 20)
-    .describe('Bytes of all large request bodies that are read at once'),
+    .describe('Bytes of large bodies and events that may wait in memory for clients'),
   maxReplyBytes: whole(1024, 256 * 2 ** 20)
     .default(8 * 2 ** 20)
     .describe('Largest reply of a model'),

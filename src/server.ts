@@ -1,7 +1,7 @@
 import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
-import { parseSettings, type Settings } from './config.ts';
+import { parseSettings } from './config.ts';
 import { operatorToken, prepareDataFolder, prepareWorkspacesFolder } from './data-folder.ts';
 import type { Store } from './db/store.ts';
 import type { MountableServer, Server, ServerOptions } from './embedding.ts';
@@ -12,8 +12,10 @@ import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
 import type { Handler } from './routes/connection.ts';
+import { InFlight } from './routes/in-flight.ts';
 import { listen, listenerFor } from './routes/listen.ts';
 import { mount } from './routes/mount.ts';
+import type { Services } from './routes/route.ts';
 import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
@@ -33,9 +35,9 @@ type Entrance = { url?: string; stop(): Promise<void> };
 
 /** Wires the parts and listens. */
 export const startServer = (options: ServerOptions, hosting: Hosting = {}): Promise<Server> =>
-  start(options, hosting, (handle, { settings, node }) => {
-    const listener = listenerFor(handle, !!hosting.ownsProcess);
-    return listen(node?.listener(listener) ?? listener, settings);
+  start(options, hosting, (handle, { settings, node, inFlight }) => {
+    const listener = listenerFor(handle, inFlight, !!hosting.ownsProcess);
+    return listen(node?.listener(listener, inFlight) ?? listener, settings);
   });
 
 /** Wires the parts, for another server to pass requests to. */
@@ -52,7 +54,7 @@ export async function startMountable(options: ServerOptions): Promise<MountableS
 async function start<Opened extends Entrance>(
   options: ServerOptions,
   hosting: Hosting,
-  open: (handle: Handler, parts: Pick<Storage, 'node'> & { settings: Settings }) => Promise<Opened>,
+  open: (handle: Handler, parts: Pick<Storage, 'node'> & Pick<Services, 'settings' | 'inFlight'>) => Promise<Opened>,
 ) {
   const closers: Closers = [];
   const closeAll = async () => {
@@ -60,8 +62,8 @@ async function start<Opened extends Entrance>(
   };
   try {
     const { store, node, leftOpen, token, ...services } = await assemble(options, hosting, closers);
-    const { agent, settings } = services;
-    const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node });
+    const { agent, settings, inFlight } = services;
+    const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node, inFlight });
     closers.push(stop);
 
     const grace = new AbortController();
@@ -144,6 +146,8 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => agent.runningJobs);
+  const inFlight = new InFlight(settings);
+  metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return { agent, tokens, metrics, settings, log, turnRequests, store, node, leftOpen, token };
+  return { agent, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token };
 }

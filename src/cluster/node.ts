@@ -13,6 +13,7 @@ import type { SessionRows } from '../db/schema.ts';
 import { newId } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import type { Event } from '../protocol/events.ts';
+import type { InFlight } from '../routes/in-flight.ts';
 import { Forwarder } from './forward.ts';
 import { checkWithPeers, ownUrl, seesFile } from './join.ts';
 import { Lease } from './lease.ts';
@@ -111,7 +112,7 @@ export class Node implements Membership {
   }
 
   /** Puts the other nodes' calls in front of the API. */
-  listener(api: RequestListener): RequestListener {
+  listener(api: RequestListener, inFlight: InFlight): RequestListener {
     const { local, registry, hub } = this.#parts;
     const { settings, token, log } = this.#options;
     const calls: Calls = {
@@ -133,7 +134,10 @@ export class Node implements Membership {
         return { seesFile: await seesFile(settings, file), reachesCaller: !peer || (await this.#peers.followed(peer)) };
       },
     };
-    return serveCalls({ node: this.node, secret: secretOf(token, this.#row.salt), calls, settings, log }, api);
+    return serveCalls(
+      { node: this.node, secret: secretOf(token, this.#row.salt), calls, settings, inFlight, log },
+      api,
+    );
   }
 
   async join(listening: string): Promise<void> {

@@ -5,6 +5,7 @@ import { digest, isSameDigest } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
+import type { InFlight } from '../routes/in-flight.ts';
 import { FORMATS, Pump } from '../routes/pump.ts';
 import { type Answer, answerFor, type Calls, FINISHED, NODE_HEADER, PREFIX, readText } from './protocol.ts';
 
@@ -13,6 +14,7 @@ interface Host {
   secret: string;
   calls: Calls;
   settings: Settings;
+  inFlight: InFlight;
   log: Logger;
 }
 
@@ -27,7 +29,7 @@ export function serveCalls(host: Host, others: RequestListener): RequestListener
     const answer = (answer: Answer, status = 200) =>
       void outgoing.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
     perform(host, incoming, outgoing).then(
-      (value) => (isFeed(value) ? stream(value, outgoing, host.settings) : answer({ value })),
+      (value) => (isFeed(value) ? stream(value, outgoing, host) : answer({ value })),
       (error) => {
         if (error instanceof Refusal) return answer(answerFor(error), error.code === 'unauthorized' ? 401 : 200);
         if (!outgoing.destroyed) host.log.error({ err: error }, "another node's call failed");
@@ -50,10 +52,10 @@ async function perform({ node, secret, calls }: Host, incoming: IncomingMessage,
   return Reflect.apply(calls[name as keyof Calls], undefined, [...values, hangUp.signal]);
 }
 
-function stream(feed: Feed & Partial<SessionFeed>, outgoing: ServerResponse, settings: Settings): void {
+function stream(feed: Feed & Partial<SessionFeed>, outgoing: ServerResponse, host: Host): void {
   if (outgoing.destroyed) return;
   outgoing.writeHead(200, { 'content-type': FORMATS.ndjson.type, 'last-event-id': feed.lastId ?? '' }).flushHeaders();
-  const pump = new Pump(feed, 'ndjson', outgoing, settings);
+  const pump = new Pump(feed, 'ndjson', outgoing, host);
   pump.ending = () => (feed.isFinished ? `${FINISHED}\n` : '');
   outgoing.once('close', feed.watch(pump.run));
   pump.run();

@@ -2,24 +2,31 @@ import type { Event } from './events.ts';
 
 export type Format = 'sse' | 'ndjson';
 
+/** A frame that is longer than this goes out in pieces of this size. */
+export const PIECE_BYTES = 64 * 1024;
+
+/** A socket copies a string that it cannot send yet, where bytes are shared by all who wait for them. */
+export const toSend = (text: string): string | Buffer => (text.length > PIECE_BYTES ? Buffer.from(text) : text);
+
 /** An event on its way out. It is serialised when the first viewer needs it, and once for all of them. */
 export class Frame {
   readonly event: Event;
   readonly id: string | undefined;
-  #sse: string | undefined;
-  #ndjson: string | undefined;
+  #sse: string | Buffer | undefined;
+  #ndjson: string | Buffer | undefined;
 
   constructor(event: Event, id?: string) {
     this.event = event;
     this.id = id;
   }
 
-  as(format: Format): string {
+  as(format: Format): string | Buffer {
     if (format === 'ndjson') {
-      this.#ndjson ??= `${JSON.stringify({ ...this.event, id: this.id })}\n`;
+      this.#ndjson ??= toSend(`${JSON.stringify({ ...this.event, id: this.id })}\n`);
       return this.#ndjson;
     }
-    this.#sse ??= `${this.id ? `id: ${this.id}\n` : ''}event: ${this.event.type}\ndata: ${JSON.stringify(this.event)}\n\n`;
+    const { id, event } = this;
+    this.#sse ??= toSend(`${id ? `id: ${id}\n` : ''}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
     return this.#sse;
   }
 }

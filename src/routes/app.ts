@@ -17,7 +17,7 @@ type Env = { Bindings: Connection; Variables: { requestId: string } };
 
 /** Every request takes one path: access, then validation, then its route. Every refusal leaves by `problem`. */
 export function createApp(services: Services): Hono<Env> {
-  const { settings, log } = services;
+  const { settings, log, inFlight } = services;
   const app = new Hono<Env>();
 
   app.use((c, next) => {
@@ -30,7 +30,13 @@ export function createApp(services: Services): Hono<Env> {
   if (settings.corsOrigins.length > 0) app.use(allowOrigins(settings.corsOrigins));
   app.options('*', noContent);
   for (const route of Object.values(ROUTES).flat())
-    app.on(route.method, route.path, async (c) => route.handle(await admit(c, route, services)));
+    app.on(route.method, route.path, async (c) => {
+      try {
+        return await route.handle(await admit(c, route, services));
+      } finally {
+        inFlight.release(c.env);
+      }
+    });
   // The target is relative, because the app does not know the prefix under which it is served.
   app.get('/docs/', (c) => c.redirect('../docs'));
   app.notFound((c) => {
@@ -80,7 +86,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
 
   const bearer = route.access === 'public' ? undefined : await authorise(services, route, c.req);
   const query = route.query && validate(route.query, c.req.query());
-  const given = route.body && (await readBody(c, route, services.settings));
+  const given = route.body && (await readBody(c, route, services));
   authoriseBody(bearer, route, given);
   const body = route.body && validate(route.body, given);
   // A body can take minutes to come, and its token may have been revoked meanwhile.
@@ -88,6 +94,8 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   const once: Call['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
     const changed = await act(key ? requestKey(ownerOf(bearer), c.req.path, key, body) : undefined);
+    // The session answers for the body from here on, and the request may go on to wait for a long time.
+    services.inFlight.release(connection);
     if (changed.replayed) connection.setHeader('idempotent-replayed', 'true');
     return changed;
   };

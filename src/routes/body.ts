@@ -1,21 +1,27 @@
 import type { Context } from 'hono';
-import type { Settings } from '../config.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { measureJson, withoutNulls } from '../protocol/json.ts';
 import { wellFormed } from '../protocol/text.ts';
 import type { Connection } from './connection.ts';
 import { decode, invalid, plainLines, refuseIfTooManyValues } from './decode.ts';
 import { parseForm, parseMultipart } from './forms.ts';
-import type { Route } from './route.ts';
+import type { InFlight } from './in-flight.ts';
+import type { Route, Services } from './route.ts';
 
 /** A body is held in memory until it is whole. Only a file, which is not, may take longer. */
 const BODY_MS = 300_000;
 
+const NO_ROOM =
+  'Too many large bodies are on their way, and this one had held the most for the longest. Send it again.';
+
 type Source = Pick<Context<{ Bindings: Connection }>, 'req' | 'env'>;
 
-/** Reads a body as people really send it, and gives what clean JSON with the same meaning would have. */
-export async function readBody(source: Source, route: Route, settings: Settings): Promise<unknown> {
-  const bytes = await readBytes(source, settings.maxBodyBytes);
+/**
+ * Reads a body as people really send it, and gives what clean JSON with the same meaning would have. The body counts
+ * as in flight until the caller releases its connection.
+ */
+export async function readBody(source: Source, route: Route, { settings, inFlight }: Services): Promise<unknown> {
+  const bytes = await readBytes(source, settings.maxBodyBytes, inFlight);
   const type = source.req.header('content-type') ?? '';
   const isType = (name: string) => route.takesText && type.toLowerCase().startsWith(name);
   if (isType('multipart/form-data')) return parseMultipart(bytes, type);
@@ -34,7 +40,7 @@ export async function readBody(source: Source, route: Route, settings: Settings)
   return withoutNulls(fields, (name) => route.body?.shape[name] !== undefined && !route.clearsOnNull);
 }
 
-function readBytes({ req, env: connection }: Source, limit: number): Promise<Buffer> {
+function readBytes({ req, env: connection }: Source, limit: number, inFlight: InFlight): Promise<Buffer> {
   const tooLarge = () => new Refusal('too_large', `The body is larger than ${limit} bytes. Send less.`);
   if (Number(req.header('content-length')) > limit) throw tooLarge();
   const encoding = req.header('content-encoding');
@@ -47,11 +53,17 @@ function readBytes({ req, env: connection }: Source, limit: number): Promise<Buf
     let size = 0;
     const take = (chunk: Buffer) => {
       size += chunk.length;
-      if (size <= limit) return void chunks.push(chunk);
+      if (size > limit) return refuse(tooLarge());
+      chunks.push(chunk);
+      inFlight.hold(connection, size, giveWay);
+    };
+    const refuse = (refusal: Refusal) => {
       chunks.length = 0;
       incoming.off('data', take);
-      reject(tooLarge());
+      inFlight.release(connection);
+      reject(refusal);
     };
+    const giveWay = () => incoming.readableEnded || refuse(new Refusal('unavailable', NO_ROOM));
     const timer = setTimeout(() => incoming.destroy(cutShort()), BODY_MS).unref();
     incoming.once('close', () => clearTimeout(timer));
     incoming.on('data', take);

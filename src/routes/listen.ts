@@ -6,11 +6,21 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Settings, urlOf } from '../config.ts';
 import { messageOf } from '../protocol/text.ts';
 import { type Connection, FLUSH_MS, type Handler } from './connection.ts';
+import type { InFlight } from './in-flight.ts';
 
-export const listenerFor = (handle: Handler, overrideGlobalObjects: boolean): http.RequestListener =>
-  getRequestListener((request, bindings) => handle(request, connectionOf(bindings as HttpBindings)), {
+export function listenerFor(handle: Handler, inFlight: InFlight, overrideGlobalObjects: boolean): http.RequestListener {
+  const answer = getRequestListener((request, bindings) => handle(request, connectionOf(bindings as HttpBindings)), {
     overrideGlobalObjects,
   });
+  return (incoming, outgoing) => void answer(incoming, outgoing).then(() => holdUnsent(outgoing, inFlight));
+}
+
+/** An answer that is not a stream is written whole, and stays in memory until its client has read it. */
+function holdUnsent(outgoing: http.ServerResponse, inFlight: InFlight): void {
+  if (!outgoing.writableEnded || outgoing.destroyed || outgoing.writableLength === 0) return;
+  outgoing.once('close', () => inFlight.release(outgoing));
+  inFlight.hold(outgoing, outgoing.writableLength, () => inFlight.release(outgoing.destroy()));
+}
 
 /** Bodies and streams use the socket itself. Web streams are slower, and cannot close a stalled viewer's socket. */
 const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({

@@ -8,12 +8,14 @@ import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';
 import type { Connection } from './connection.ts';
+import type { InFlight } from './in-flight.ts';
 
 /** What routes work with. */
 export interface Services {
   agent: Agent;
   tokens: AccessTokens;
   metrics: Metrics;
+  inFlight: InFlight;
   settings: Settings;
   log: Logger;
   turnRequests: TurnRequests;

@@ -19,7 +19,7 @@ export function stream(call: Call<never, { format?: Format | undefined }>, feed:
 
   const cors = settings.corsOrigins.length > 0 ? { ...Object.fromEntries(context.res.headers), vary: 'Origin' } : {};
   const { out, response } = connection.openStream(headers, cors);
-  const pump = new Pump(feed, format, out, settings);
+  const pump = new Pump(feed, format, out, call);
   const releases = [feed.watch(pump.run), bearer && tokens.onInvalid(bearer, () => pump.end())];
   metrics.openStreams++;
   out.once('close', () => {

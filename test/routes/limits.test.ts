@@ -50,6 +50,7 @@ describe('other limits', () => {
     const nested = (depth: number) => `{"metadata":{"a":${'['.repeat(depth - 2)}${']'.repeat(depth - 2)}}}`;
     await app.ok('POST', '/sessions', nested(64), 201);
     await app.session({ title: `\\"${'['.repeat(100)}` });
+    expectProblem(await app.call('POST', '/sessions', `{"title":"\\\\",${nested(65).slice(1)}`), 413, 'too_large');
     for (const depth of [65, 1_000_000])
       expectProblem(await app.call('POST', '/sessions', nested(depth)), 413, 'too_large');
   });

@@ -6,6 +6,7 @@ import { now } from '../../time.ts';
 import type { Hub } from './hub.ts';
 import { OpenText } from './open-text.ts';
 import { Ring } from './ring.ts';
+import { SharedFrames } from './shared.ts';
 import { dataToStore, type Entry } from './stored.ts';
 import { Watchers } from './watchers.ts';
 
@@ -42,6 +43,7 @@ export class EventLog {
   readonly #journal: Journal;
   readonly #hub: Hub;
   #openText: OpenText | undefined;
+  #replayed: SharedFrames | undefined;
   #pending: { commit: Promise<void>; entries: Entry[] } | undefined;
   /** The entries of the latest commit, for as long as it takes viewers who keep up to read them. */
   #lastCommitted: Entry[] = [];
@@ -59,6 +61,11 @@ export class EventLog {
   /** How much text lies between the last committed event and the next, as far as viewers may see it. */
   get textAtHead(): number {
     return this.#openText && this.committed === this.last ? this.#openText.length - this.#openText.logged : 0;
+  }
+
+  get replayed(): SharedFrames {
+    this.#replayed ??= new SharedFrames();
+    return this.#replayed;
   }
 
   take(input: LogInput): void {

@@ -33,7 +33,11 @@ export class Replay {
 
   async entry(row: EventRow): Promise<Entry> {
     const streamed = await this.#streamed(row);
-    return { position: row.position, frame: new Frame(await this.#event(row), String(row.position)), streamed };
+    const { position, type } = row;
+    const make = async () => new Frame(await this.#event(row), String(position));
+    // A steer's words may be gone by the next replay.
+    const frame = await (type.startsWith('steer.') ? make() : this.#session.events.replayed.get(position, make));
+    return { position, frame, streamed };
   }
 
   async #event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {

@@ -1,7 +1,7 @@
 import type { UiPart } from '../../protocol/chat.ts';
 import type { Message, ToolUseBlock } from '../../protocol/content.ts';
 import type { Event, EventOf } from '../../protocol/events.ts';
-import type { Feed, Frame, Sendable } from '../../protocol/frame.ts';
+import { type Feed, type Frame, type Sendable, toSend } from '../../protocol/frame.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
@@ -88,7 +88,7 @@ export class UiStream implements Feed<Sendable> {
     if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
     else if (frames.length === 0 && this.#events.done) this.#end(() => this.#writer.fail(CUT));
     const lines = [...this.#writer.flush().map((chunk) => JSON.stringify(chunk)), ...(this.done ? ['[DONE]'] : [])];
-    return lines.map((line) => ({ as: () => `data: ${line}\n\n` }));
+    return lines.map((line) => toSend(`data: ${line}\n\n`)).map((data) => ({ as: () => data }));
   }
 
   #take(event: Event, following: Event | undefined): void {
