@@ -5,6 +5,7 @@ import type { UpdateSession } from '../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
 import type { Approval } from '../protocol/tools.ts';
 import type { Interrupt, StartTurn, TurnTarget } from '../protocol/turns.ts';
+import type { ModelLimits } from '../providers/provider.ts';
 
 type Fields<Body> = Omit<Body, keyof Input | 'sender_id'> & { sender_id: string | null };
 
@@ -27,7 +28,10 @@ export type Command<Words = Input> =
   /** Admission takes the words through the plugins, and notes the `failure` of one. */
   | ({ type: 'post_result'; call_id: string; is_error?: boolean | undefined; failure?: Failure } & Words);
 
-export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[] }> & { type: Type };
+/** A steer's words come with the `limits` of the model that is to read them. */
+export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[]; limits?: ModelLimits }> & {
+  type: Type;
+};
 
 /** An idempotency key, to be stored in the same commit as the change that it stands for. */
 export interface RequestKey extends Omit<IdempotencyRow, 'resource_id'> {

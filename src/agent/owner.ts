@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { allBytes, sizeOfAll } from '../content/size.ts';
+import { countFitting } from '../db/paging.ts';
 import type { SteerRow } from '../db/schema.ts';
 import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
@@ -13,7 +15,7 @@ import type { Changed, Command, RequestKey } from './command.ts';
 import { Cursor } from './events/cursor.ts';
 import type { Idempotency } from './idempotency.ts';
 import { Elsewhere } from './membership.ts';
-import { mapPage, type Queries } from './queries.ts';
+import type { Queries } from './queries.ts';
 import type { Runtime } from './runtime.ts';
 import type { LiveSession } from './session/live.ts';
 import type { Registry } from './session/registry.ts';
@@ -56,7 +58,7 @@ export class LocalOwner {
           settings,
           steer: (steerId: string) => this.steer(id, steerId),
           callFacts: (callId: string) => this.#queries.callFacts(id, callId),
-          activeSteers: () => this.#registry.memory.peek(id)?.steers?.values() ?? [],
+          persistedSteers: () => this.#persistedSteers(id),
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
         const session = await own();
@@ -89,8 +91,14 @@ export class LocalOwner {
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
     await (await this.#registry.find(id))?.journal.tryCommitted();
     await this.#queries.settings(id);
-    const page = await this.#runtime.store.read.steers(id, list);
-    return mapPage(page, (row) => this.#viewOf(row));
+    const { data, next_cursor } = await this.#runtime.store.read.steers(id, list);
+    // The store has not counted the words that are only in memory.
+    const sizes = data.map((row) => allBytes(sizeOfAll([row.content ?? this.#registry.memory.wordsOf(row) ?? []])));
+    const rows = data.slice(0, countFitting(sizes));
+    return {
+      data: rows.map((row) => this.#viewOf(row)),
+      next_cursor: rows.length < data.length ? String(rows.at(-1)?.position) : next_cursor,
+    };
   }
 
   async job(id: string, jobId: string): Promise<JobWithOutput> {
@@ -128,6 +136,14 @@ export class LocalOwner {
 
   steerSettled(id: string, steerId: string, signal: AbortSignal): Promise<boolean> {
     return this.#until(id, signal, ({ steers }) => steers?.get(steerId)?.settled_at !== null);
+  }
+
+  async #persistedSteers(id: string): Promise<SteerRow[]> {
+    const live = () => this.#registry.memory.peek(id);
+    const settled = live()?.persistedSteers ?? (await this.#runtime.store.read.persistedSteers(id));
+    const active = live()?.steers ?? new Map<string, SteerRow>();
+    const earlier = settled.filter(({ id, anchor }) => anchor !== null && !active.has(id));
+    return [...earlier, ...active.values()].filter(({ content }) => content);
   }
 
   #viewOf(row: SteerRow): Steer {

@@ -15,7 +15,7 @@ import type { Runtime } from './runtime.ts';
 import type { Registry } from './session/registry.ts';
 import { callView, jobView, messageView, sessionView, turnView } from './views.ts';
 
-export const mapPage = <Row, View>({ data, next_cursor }: Page<Row>, view: (row: Row) => View): Page<View> => ({
+const mapPage = <Row, View>({ data, next_cursor }: Page<Row>, view: (row: Row) => View): Page<View> => ({
   data: data.map(view),
   next_cursor,
 });

@@ -7,17 +7,26 @@ const IMAGE_TOKENS = 4000;
 const FOR_LIMITS = 4;
 export const TYPICAL_BYTES_PER_TOKEN = 2.5;
 
+/** About the most content that fits in the 32 MB that the model API takes in one request. */
+export const MAX_REQUEST_BYTES = 30_000_000;
+
 export interface Size {
+  /** Of all that is not an image. */
   bytes: number;
   images: number;
+  imageBytes: number;
   thinking: number;
 }
 
-export function sizeOf(content: readonly Block[], size: Size = { bytes: 0, images: 0, thinking: 0 }): Size {
+const noSize = (): Size => ({ bytes: 0, images: 0, imageBytes: 0, thinking: 0 });
+
+export function sizeOf(content: readonly Block[], size = noSize()): Size {
   for (const block of content) {
     if (block.type === 'text') size.bytes += Buffer.byteLength(block.text);
-    else if (block.type === 'image') size.images++;
-    else if (block.type === 'tool_use') size.bytes += Buffer.byteLength(JSON.stringify(block.input));
+    else if (block.type === 'image') {
+      size.images++;
+      size.imageBytes += block.source.data.length;
+    } else if (block.type === 'tool_use') size.bytes += Buffer.byteLength(JSON.stringify(block.input));
     else if (block.type === 'tool_result') sizeOf(block.content, size);
     else {
       // The model reads all of its thinking, which a signature has in encrypted form.
@@ -29,7 +38,29 @@ export function sizeOf(content: readonly Block[], size: Size = { bytes: 0, image
   return size;
 }
 
-export const tokensFor = ({ bytes, images }: Size, bytesPerToken: number): number =>
+/** Content never changes, and the same messages and steers are counted again and again. */
+const sizes = new WeakMap<readonly Block[], Size>();
+
+export function sizeOfAll(contents: Iterable<readonly Block[]>): Size {
+  const total = noSize();
+  for (const content of contents) {
+    let size = sizes.get(content);
+    if (!size) {
+      size = sizeOf(content);
+      sizes.set(content, size);
+    }
+    total.bytes += size.bytes;
+    total.images += size.images;
+    total.imageBytes += size.imageBytes;
+    total.thinking += size.thinking;
+  }
+  return total;
+}
+
+/** The room that content takes in memory, or in a request. */
+export const allBytes = ({ bytes, imageBytes }: Size): number => bytes + imageBytes;
+
+export const tokensFor = ({ bytes, images }: Size, bytesPerToken = FOR_LIMITS): number =>
   Math.ceil(bytes / bytesPerToken) + images * IMAGE_TOKENS;
 
 /** A rough count, for content that the model has not counted. */

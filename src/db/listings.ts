@@ -4,7 +4,7 @@ import { digest } from '../ids.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import type { Dialect } from './dialect.ts';
-import { type Order, paged, pageOf } from './paging.ts';
+import { bytesIn, columnsOf, type Order, readPage } from './paging.ts';
 import type { ListingRow, SessionRows, SettingsRow } from './schema.ts';
 
 const MAX_ENTRIES = 1000;
@@ -70,7 +70,7 @@ export async function listSessions(
   list: ListQuery,
   filter: SessionFilter,
 ): Promise<Page<SessionRows>> {
-  const { counters } = dialect.tables;
+  const { counters, sessions } = dialect.tables;
   const { status, byUpdate } = filter;
   const latest: Order = {
     keys: [counters.updated_at, counters.seq],
@@ -78,9 +78,12 @@ export async function listSessions(
   };
   // Most sessions are idle. The index of statuses would have all of them fetched and sorted.
   const hasStatus = status === 'idle' ? isNull(counters.active_turn_id) : status && eq(counters.status, status);
-  const wanted = and(hasStatus, await matching(dialect, filter));
-  const rows = await paged(selectSessions(dialect).$dynamic(), byUpdate ? latest : counters.seq, wanted, list);
-  return pageOf(rows, list, ({ counters: { seq, updated_at } }) =>
-    byUpdate ? `${Date.parse(updated_at)}-${seq}` : seq,
-  );
+  const sizes = dialect.db.select({ bytes: bytesIn(...columnsOf(sessions)) }).from(counters);
+  return readPage(list, {
+    rows: selectSessions(dialect).$dynamic(),
+    sizes: sizes.innerJoin(sessions, eq(sessions.id, counters.session_id)).$dynamic(),
+    by: byUpdate ? latest : counters.seq,
+    filter: and(hasStatus, await matching(dialect, filter)),
+    cursorOf: ({ counters: { seq, updated_at } }) => (byUpdate ? `${Date.parse(updated_at)}-${seq}` : seq),
+  });
 }

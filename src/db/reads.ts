@@ -1,3 +1,4 @@
+import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import {
   and,
   between,
@@ -20,14 +21,20 @@ import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queri
 import { textOf } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
-import { paged, pageOf } from './paging.ts';
-import type { SessionRows, SteerRow, TurnRow } from './schema.ts';
+import { bytesIn, columnsOf, readPage } from './paging.ts';
+import type { MessageRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
 
-const selectTurns = ({ db, tables: { turns, messages } }: Dialect) =>
+/** A history is read in slices of about this size, and other sessions go on between them. */
+const SLICE = { bytes: 512 * 1024, rows: 500 };
+
+const isReplyOf = ({ session_id, reply }: Tables['turns' | 'calls'], { messages }: Tables) =>
+  and(eq(messages.session_id, session_id), eq(messages.position, reply));
+
+const selectTurns = ({ db, tables }: Dialect) =>
   db
-    .select({ turn: turns, reply: messages.content })
-    .from(turns)
-    .leftJoin(messages, and(eq(messages.session_id, turns.session_id), eq(messages.position, turns.reply)));
+    .select({ turn: tables.turns, reply: tables.messages.content })
+    .from(tables.turns)
+    .leftJoin(tables.messages, isReplyOf(tables.turns, tables));
 
 function withOutput({ turn, reply }: { turn: Omit<TurnRow, 'output'>; reply: Block[] | null }): TurnRow {
   return { ...turn, output: turn.steps > 0 ? textOf(reply ?? []) : null };
@@ -45,13 +52,23 @@ function prepareReads(dialect: Dialect) {
     and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
   const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
   const ofReply = and(eq(calls.session_id, session), eq(calls.reply, sql.placeholder('reply')));
+  const endOfSlice = sql`(
+    select max(position) from (
+      select position, sum(octet_length(content)) over (order by position) - octet_length(content) as bytes_before
+      from ${messages} where ${inRange(messages)}) running
+    where bytes_before < ${SLICE.bytes})`;
+  const inSlice = and(
+    eq(messages.session_id, session),
+    between(messages.position, sql.placeholder('from'), endOfSlice),
+  );
   return {
     session: selectSessions(dialect).where(eq(counters.session_id, id)).prepare(),
     counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
     turn: selectTurns(dialect).where(byId(turns)).prepare(),
     openTurns: selectTurns(dialect).where(isOpen).prepare(),
     steer: db.select().from(steers).where(byId(steers)).prepare(),
-    messages: db.select().from(messages).where(inRange(messages)).orderBy(messages.position).prepare(),
+    message: db.select().from(messages).where(inRange(messages)).prepare(),
+    slice: db.select().from(messages).where(inSlice).orderBy(messages.position).prepare(),
     events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
     callsOfReply: db.select().from(calls).where(ofReply).orderBy(calls.place).prepare(),
     token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
@@ -78,14 +95,29 @@ export function createReads(dialect: Dialect) {
       .select()
       .from(table)
       .where(and(...filters));
+  const sizesOf = (table: SQLiteTable, bytes = bytesIn(...columnsOf(table))) =>
+    db.select({ bytes }).from(table).$dynamic();
+  const whole = <Table extends SQLiteTable>(table: Table) => ({
+    rows: db.select().from(table).$dynamic(),
+    sizes: sizesOf(table),
+  });
   return {
     session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
     sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
 
     turn: async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0],
     async turns(session: string, list: ListQuery) {
-      const page = await paged(selectTurns(dialect).$dynamic(), turns.position, eq(turns.session_id, session), list);
-      return pageOf(page.map(withOutput), list, positionOf);
+      const { data, next_cursor } = await readPage(list, {
+        rows: selectTurns(dialect).$dynamic(),
+        sizes: sizesOf(turns, bytesIn(...columnsOf(turns), messages.content)).leftJoin(
+          messages,
+          isReplyOf(turns, tables),
+        ),
+        by: turns.position,
+        filter: eq(turns.session_id, session),
+        cursorOf: ({ turn }) => turn.position,
+      });
+      return { data: data.map(withOutput), next_cursor };
     },
     openTurns: async (session: string) =>
       (await prepared.openTurns.execute({ session })).map(withOutput).sort(byPosition),
@@ -102,15 +134,18 @@ export function createReads(dialect: Dialect) {
       ),
 
     steer: (session: string, id: string) => first(prepared.steer.execute({ session, id })),
-    async steers(session: string, list: ListQuery) {
-      const page = paged(db.select().from(steers).$dynamic(), steers.position, eq(steers.session_id, session), list);
-      return pageOf(await page, list, positionOf);
-    },
+    steers: (session: string, list: ListQuery) =>
+      readPage(list, {
+        ...whole(steers),
+        by: steers.position,
+        filter: eq(steers.session_id, session),
+        cursorOf: positionOf,
+      }),
     steersOfTurn: async (session: string, turn: string) =>
       rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted')).orderBy(
         steers.position,
       ),
-    /** Persisted steers that reached the history. A promoted one is anchored at the prompt that it became. */
+    /** Those delivered or promoted. A promoted one is anchored at the prompt that it became, once that is stored. */
     async persistedSteers(session: string): Promise<SteerRow[]> {
       const reached = inArray(steers.status, ['delivered', 'promoted']);
       const found = await db
@@ -119,23 +154,34 @@ export function createReads(dialect: Dialect) {
         .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
         .where(and(eq(steers.session_id, session), isNotNull(steers.content), reached))
         .orderBy(steers.position);
-      return found
-        .map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }))
-        .filter((steer) => steer.anchor !== null);
+      return found.map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }));
     },
 
-    message: (session: string, at: number) => first(prepared.messages.execute({ session, from: at, to: at })),
+    message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
     messagesAt: async (session: string, positions: number[]) =>
       rows(messages, eq(messages.session_id, session), inArray(messages.position, positions)),
-    messagesBetween: async (session: string, from: number, to: number) =>
-      prepared.messages.execute({ session, from, to }),
+    async messagesBetween(session: string, first: number, last: number) {
+      const found: MessageRow[] = [];
+      for (let from = first; from <= last; from = first + found.length) {
+        if (from > first) await nextTurnOfLoop();
+        const slice = await prepared.slice.execute({ session, from, to: Math.min(last, from + SLICE.rows - 1) });
+        if (slice.length === 0) break;
+        found.push(...slice);
+      }
+      return found;
+    },
     /** A page of messages with the event to follow on from, both of one commit. */
     async messages(id: string, list: ListQuery) {
       const owner = await first(prepared.counters.execute({ id }));
       if (!owner) return undefined;
       const counted = and(eq(messages.session_id, id), lte(messages.position, owner.history.length));
-      const page = await paged(db.select().from(messages).$dynamic(), messages.position, counted, list);
-      return { ...pageOf(page, list, positionOf), quiet_event: owner.quiet_event };
+      const page = await readPage(list, {
+        ...whole(messages),
+        by: messages.position,
+        filter: counted,
+        cursorOf: positionOf,
+      });
+      return { ...page, quiet_event: owner.quiet_event };
     },
     summary: (session: string, through: number) =>
       first(rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through))),
@@ -143,9 +189,15 @@ export function createReads(dialect: Dialect) {
     call: (session: string, id: string) => first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id))),
     async calls(session: string, { turn_id, ...list }: CallsQuery) {
       const wanted = and(eq(calls.session_id, session), turn_id === undefined ? undefined : eq(calls.turn_id, turn_id));
-      const key = sql`${calls.reply} * ${MAX_CALLS} + ${calls.place}`;
-      const page = await paged(db.select().from(calls).$dynamic(), key, wanted, list);
-      return pageOf(page, list, ({ reply, place }) => reply * MAX_CALLS + place);
+      // Their inputs are in their reply, which counts once.
+      const reply = and(isReplyOf(calls, tables), eq(calls.place, 0));
+      return readPage(list, {
+        rows: db.select().from(calls).$dynamic(),
+        sizes: sizesOf(calls, bytesIn(...columnsOf(calls), messages.content)).leftJoin(messages, reply),
+        by: sql`${calls.reply} * ${MAX_CALLS} + ${calls.place}`,
+        filter: wanted,
+        cursorOf: ({ reply, place }) => reply * MAX_CALLS + place,
+      });
     },
     async callIds(session: string) {
       const found = await db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
@@ -156,8 +208,13 @@ export function createReads(dialect: Dialect) {
     job: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id))),
     async jobs(session: string, list: ListQuery) {
       const { output: _output, unread: _unread, ...rest } = getTableColumns(jobs);
-      const page = paged(db.select(rest).from(jobs).$dynamic(), jobs.position, eq(jobs.session_id, session), list);
-      return pageOf(await page, list, positionOf);
+      return readPage(list, {
+        rows: db.select(rest).from(jobs).$dynamic(),
+        sizes: sizesOf(jobs, bytesIn(...Object.values(rest))),
+        by: jobs.position,
+        filter: eq(jobs.session_id, session),
+        cursorOf: positionOf,
+      });
     },
     jobsThrough: async (session: string, reply: number) =>
       rows(jobs, eq(jobs.session_id, session), lte(jobs.reply, reply)),
@@ -181,8 +238,8 @@ export function createReads(dialect: Dialect) {
         owner === undefined ? undefined : eq(tokens.owner, owner),
         gt(tokens.expires_at, now),
       );
-      const order = { keys: [tokens.id], valuesOf: (id: string) => [id] };
-      return pageOf(await paged(db.select().from(tokens).$dynamic(), order, wanted, list), list, ({ id }) => id);
+      const by = { keys: [tokens.id], valuesOf: (id: string) => [id] };
+      return readPage(list, { ...whole(tokens), by, filter: wanted, cursorOf: ({ id }) => id });
     },
     tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),

@@ -34,6 +34,8 @@ export interface HistoryState {
   summarised: number;
   /** An estimate of the next request's size. */
   tokens: number;
+  /** The size of the messages that no summary covers, save for those stored by releases that did not count it. */
+  bytes?: number;
   /** As the provider last counted. */
   bytes_per_token?: number;
   /** A digest of what the stored thinking is signed over, apart from the messages. */

@@ -1,4 +1,4 @@
-import { type Size, sizeOf } from '../content/size.ts';
+import { type Size, sizeOf, sizeOfAll } from '../content/size.ts';
 import type { Block, Message, TextBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
@@ -43,22 +43,9 @@ export interface ModelRequest extends ModelChoice {
   bytesPerToken?: number | undefined;
 }
 
-/** Most of a request's messages are stored ones, which never change and are sent again at every step. */
-const sizes = new WeakMap<readonly Block[], Size>();
-
 export function sizeOfRequest({ system, messages, tools }: ModelRequest): Size {
-  const total = sizeOf(system);
+  const total = sizeOf(system, sizeOfAll(messages.map(({ content }) => content)));
   total.bytes += JSON.stringify(tools).length;
-  for (const { content } of messages) {
-    let size = sizes.get(content);
-    if (!size) {
-      size = sizeOf(content);
-      sizes.set(content, size);
-    }
-    total.bytes += size.bytes;
-    total.images += size.images;
-    total.thinking += size.thinking;
-  }
   return total;
 }
 

@@ -54,3 +54,16 @@ export class HeldTool {
     return this.#watch.until(`run ${number} of ${this.tool.name}`, () => this.runs[number - 1]);
   }
 }
+
+/** A picture of noise, which is about four times `side` squared bytes in base64. Each is another. */
+export async function photo(side: number) {
+  const raw = { width: side, height: side, channels: 3 } as const;
+  const { default: sharp } = await import('sharp');
+  const bytes = await sharp(randomBytes(side * side * 3), { raw })
+    .png({ compressionLevel: 0 })
+    .toBuffer();
+  return {
+    type: 'image',
+    source: { type: 'base64', media_type: 'image/png', data: bytes.toString('base64') },
+  } as const;
+}

@@ -16,7 +16,8 @@ export interface Lookups {
   settings: SettingsRow;
   steer(steerId: string): Promise<Steer>;
   callFacts(callId: string): Promise<CallFacts>;
-  activeSteers(): Iterable<SteerRow>;
+  /** Those that later turns will see, as far as is known. */
+  persistedSteers(): Promise<SteerRow[]>;
 }
 
 const unlessBlank = (text: string | undefined) => (text === undefined || isBlank(text) ? undefined : text);
@@ -27,6 +28,14 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
   const fitting = async (content: InputBlock[], system = '') => {
     await refuseIfTooLong(runtime, settings, [...content, textBlock(system)]);
     return content;
+  };
+  const asSteer = async (content: InputBlock[], persist: boolean, replacedId?: string) => {
+    const limits = await runtime.providerFor(settings).limits(settings.model);
+    if (persist) {
+      const others = (await session.persistedSteers()).filter(({ id }) => id !== replacedId);
+      refuseIfTooMuchIsPersisted([content, ...others.map(({ content }) => content ?? [])], limits.window);
+    }
+    return { content, limits };
   };
   switch (command.type) {
     case 'update':
@@ -42,16 +51,14 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
     }
     case 'steer': {
       const content = await fitting(await admitSteerInput(runtime, command));
-      if (command.persist ?? settings.persist_steers) await checkPersistedSize(runtime, session, content);
-      return { ...command, content };
+      return { ...command, ...(await asSteer(content, command.persist ?? settings.persist_steers)) };
     }
     case 'edit_steer': {
       const hasWords = command.text !== undefined || command.content !== undefined;
       if (!hasWords && command.max_wait_ms !== undefined) return { ...command, content: [] };
       const content = await fitting(await admitSteerInput(runtime, command));
-      if ((await session.steer(command.steer_id)).persist)
-        await checkPersistedSize(runtime, session, content, command.steer_id);
-      return { ...command, content };
+      const { id, persist } = await session.steer(command.steer_id);
+      return { ...command, ...(await asSteer(content, persist, id)) };
     }
     case 'forget_steer':
       return { ...command, steer: await session.steer(command.steer_id) };
@@ -69,14 +76,4 @@ async function admitResult({ plugins }: Runtime, session: Lookups, result: Comma
   const isClients = facts && session.settings.client_tools.some(({ name }) => name === facts.name);
   const filter = isClients && plugins.outputFilter(facts);
   return filter ? filter({ content, is_error: result.is_error ?? false, partial: false }) : { content };
-}
-
-async function checkPersistedSize(runtime: Runtime, session: Lookups, content: InputBlock[], replacedId?: string) {
-  const { id, model } = session.settings;
-  const { window } = await runtime.providerFor(session.settings).limits(model);
-  const stored = await runtime.store.read.persistedSteers(id);
-  const others = new Map([...stored, ...session.activeSteers()].map((row) => [row.id, row.content]));
-  others.delete(replacedId ?? '');
-  const kept = [...others.values()].filter((words) => words !== null);
-  refuseIfTooMuchIsPersisted([...kept, content], window);
 }

@@ -113,7 +113,7 @@ export async function prepareFork(runtime: Runtime, from: string, fields: ForkSe
   const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
   for (const steer of await read.persistedSteers(from)) {
     const row = { ...steer, id: newId('steer'), session_id: settings.id };
-    if ((row.anchor ?? 0) <= state.length) changes.push({ type: 'steer', row });
+    if (row.anchor !== null && row.anchor <= state.length) changes.push({ type: 'steer', row });
   }
   for (const job of await read.jobsThrough(from, state.length))
     changes.push({ type: 'job', row: { ...jobInFork(job, state), session_id: settings.id } });

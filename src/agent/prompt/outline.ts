@@ -2,6 +2,7 @@ import type { BlockRef } from '../../db/schema.ts';
 import type { Block, InputBlock, Message } from '../../protocol/content.ts';
 import type { RequestMessage } from '../../providers/provider.ts';
 import { withoutImages } from './omissions.ts';
+import { withoutRepeatedImages } from './repeated-images.ts';
 
 export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
   ...block,
@@ -48,11 +49,11 @@ export class Outline {
     this.add(rest, ephemeral);
   }
 
-  omitImagesBefore(position: number): void {
-    for (const [i, message] of this.messages.entries()) {
-      if ((this.#positions[i] ?? 0) >= position) return;
-      message.content = withoutImages(message.content);
-    }
+  /** Leaves out all images before a position, and repeated ones from there on. */
+  keepImagesFrom(position: number): void {
+    const withoutRepeats = withoutRepeatedImages();
+    for (const [i, message] of this.messages.entries())
+      message.content = ((this.#positions[i] ?? 0) < position ? withoutImages : withoutRepeats)(message.content);
   }
 
   /** Sets a cache breakpoint, if the request still has that block. */

@@ -55,7 +55,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
     outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
-  outline.omitImagesBefore(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
+  outline.keepImagesFrom(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
   const { tail, lastStable, messages } = outline;

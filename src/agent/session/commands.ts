@@ -1,11 +1,13 @@
+import { MAX_REQUEST_BYTES } from '../../content/size.ts';
 import { withChoice } from '../choice.ts';
 import type { Admitted } from '../command.ts';
 import { isRunning } from '../turn/state.ts';
 import { answerCall } from './dispatch.ts';
 import { clearQueue, endTurn } from './end.ts';
-import { appendMessage } from './history.ts';
+import { appendMessage, unloadHistory } from './history.ts';
 import { killJobs } from './jobs.ts';
 import { refuseIfBusy, setPaused, submitTurn } from './queue.ts';
+import { refuseIfNoRoomToInject } from './room.ts';
 import { activeTurn, type SessionState } from './state.ts';
 import { changeSteer, forgetSteer, sendSteer } from './steers.ts';
 
@@ -18,8 +20,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
     case 'update':
       return updateSettings(session, command);
     case 'inject':
-      refuseIfBusy(session);
-      return String(appendMessage(session, { role: 'user', content: command.content, turn_id: null }).position);
+      return inject(session, command);
     case 'start_turn':
       return startTurn(session, command);
     case 'compact':
@@ -78,11 +79,19 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
   return session.settings.id;
 }
 
+function inject(session: SessionState, { content }: Admitted<'inject'>): string {
+  refuseIfBusy(session);
+  refuseIfNoRoomToInject(session, content);
+  // No request could have all this, so it is not worth its memory until a turn compacts it.
+  if ((session.counters.history.bytes ?? 0) > MAX_REQUEST_BYTES) unloadHistory(session);
+  return String(appendMessage(session, { role: 'user', content, turn_id: null }).position);
+}
+
 function startTurn(session: SessionState, command: Admitted<'start_turn'>): string {
   const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
   if (command.if_busy === 'reject') refuseIfBusy(session);
   const has_additions = Boolean(context || system);
-  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }).row;
+  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, system).row;
   if (has_additions) Object.assign(session.unstored.of(id), { context, system });
   return id;
 }

@@ -2,8 +2,9 @@ import type { SummaryRow } from '../../db/schema.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { type Fault, isRejection, type ModelLimits, windowOf } from '../../providers/provider.ts';
 import { ReplyReader } from '../../providers/reply.ts';
-import { CUT_OFF, summaryOf, summaryRequest, transcriptOf } from '../prompt/summary.ts';
+import { CUT_OFF, summaryOf, summaryRequest, transcribe } from '../prompt/summary.ts';
 import { lastReply, type Window } from '../prompt/window.ts';
+import { defang } from '../steer/defang.ts';
 import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { applySummary, historyFor, keepTrial } from './omit.ts';
@@ -19,18 +20,18 @@ const MAX_SHORTENINGS = 2;
 export function compact(session: SessionState, turn: TurnState, prompt: TurnPrompt, through: number): void {
   const session_id = session.settings.id;
   const { limits } = prompt;
-  turn.compaction ??= newCompaction(session, turn, prompt.window, through);
+  turn.compaction ??= newCompaction(prompt.window, through);
   const { compaction } = turn;
-  const { transcript, summary, pieceLength, shortenings } = compaction;
+  const { summary, pieceLength, shortenings } = compaction;
   const room = inputRoom(limits) * bytesPerToken(session.counters.history) - (summary?.length ?? 0);
-  const length = wholeCharacters(transcript, Math.min(pieceLength, Math.max(Math.floor(room), SHORTEST_PIECE)));
-  const piece = transcript.slice(0, length);
+  const piece = nextPiece(session, turn, compaction, Math.min(pieceLength, Math.max(Math.floor(room), SHORTEST_PIECE)));
+  const text = defang([piece], session.settings.marker_key).join('');
   const tokens = Math.min(
     limits.output / 2,
     compactionLimit(limits, session.server.settings.contextTokens) / 10,
     16_000,
   );
-  const request = { ...summaryRequest(summary, piece, tokens / 2 ** shortenings), ...choiceOf(session) };
+  const request = { ...summaryRequest(summary, text, tokens / 2 ** shortenings), ...choiceOf(session) };
   const draft = {
     type: 'summarising',
     request,
@@ -44,10 +45,22 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
 
 const inputRoom = (limits: ModelLimits): number => windowOf(limits) - Math.min(limits.output, windowOf(limits) / 4);
 
-function newCompaction(session: SessionState, turn: TurnState, window: Window, through: number): Compaction {
-  const covered = window.messages.filter(({ position }) => position <= through);
-  const transcript = transcriptOf(covered, historyFor(session, turn), session.settings.marker_key);
-  return { through, transcript, summary: window.summary?.text, pieceLength: transcript.length, shortenings: 0 };
+function newCompaction(window: Window, through: number): Compaction {
+  const messages = window.messages.filter(({ position }) => position <= through).reverse();
+  const pieceLength = Number.POSITIVE_INFINITY;
+  return { through, transcript: '', messages, summary: window.summary?.text, pieceLength, shortenings: 0 };
+}
+
+/** Only as much is transcribed as this piece needs, since every session waits meanwhile. */
+function nextPiece(session: SessionState, turn: TurnState, compaction: Compaction, length: number): string {
+  const { messages } = compaction;
+  const history = historyFor(session, turn);
+  while (compaction.transcript.length < length) {
+    const message = messages.pop();
+    if (!message) break;
+    compaction.transcript += transcribe(message, history) + (messages.length > 0 ? '\n\n' : '');
+  }
+  return compaction.transcript.slice(0, wholeCharacters(compaction.transcript, length));
 }
 
 /** The model's stream has ended. If it cannot summarise, the turn fails and the history is as it was. */
@@ -59,7 +72,8 @@ export function finishPiece(session: SessionState, turn: TurnState, draft: Summa
   if (typeof answer === 'string') {
     Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length) });
     turn.attempts.failed = 0;
-    if (!compaction.transcript) finishSummary(session, turn, prompt, summaryRow(session, turn, draft, answer));
+    if (!compaction.transcript && compaction.messages.length === 0)
+      finishSummary(session, turn, prompt, summaryRow(session, turn, draft, answer));
   } else if (answer.kind === 'overflow' && length > SHORTEST_PIECE) compaction.pieceLength = length >> 1;
   else if (answer === CUT_OFF && compaction.shortenings < MAX_SHORTENINGS) compaction.shortenings++;
   else if (mayGoOnWithout(turn, answer)) skipSummary(session, turn, answer);

@@ -1,4 +1,4 @@
-import { tokensIn } from '../../content/size.ts';
+import { allBytes, sizeOfAll, tokensFor } from '../../content/size.ts';
 import type { MessageRow } from '../../db/schema.ts';
 import { digest, newId } from '../../ids.ts';
 import { modelKey } from '../../providers/provider.ts';
@@ -6,9 +6,8 @@ import { now } from '../../time.ts';
 import { systemPrompt } from '../prompt/system.ts';
 import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
-import { promptIsUnchecked } from '../turn/state.ts';
 import { messageView } from '../views.ts';
-import { choiceOf, emit, endActivity, type SessionState, updateHistory } from './state.ts';
+import { choiceOf, emit, type SessionState, updateHistory } from './state.ts';
 
 /** Raise it when a provider comes to send the same tools or system prompt in another form. */
 const REQUEST_FORMAT = 2;
@@ -18,12 +17,14 @@ type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & { id?: stri
 /** The one way into a history, which is append-only. */
 export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
   const { id = newId('msg'), role, content, turn_id } = message;
-  const { length, tokens, cut_short } = session.counters.history;
+  const { length, tokens, bytes = 0, cut_short } = session.counters.history;
   const position = length + 1;
   const row = { session_id: session.settings.id, position, id, turn_id, role, cut_short, created_at: now(), content };
+  const size = sizeOfAll([content]);
   updateHistory(session, {
     length: position,
-    tokens: tokens + tokensIn(content, bytesPerToken(session.counters.history)),
+    tokens: tokens + tokensFor(size, bytesPerToken(session.counters.history)),
+    bytes: bytes + allBytes(size),
     cut_short: null,
   });
   const { window } = session.cache;
@@ -57,13 +58,6 @@ export function giveJobTool(session: SessionState): void {
   if (session.counters.history.has_job_tool) return;
   updateHistory(session, { has_job_tool: true });
   checkFingerprint(session);
-}
-
-/** Drops the cached copy. A load that is under way may have read the old ones, so it starts again. */
-export function persistedSteersChanged(session: SessionState): void {
-  session.cache.persistedSteers = undefined;
-  const { turn } = session;
-  if (turn && !turn.prompt && !promptIsUnchecked(turn)) endActivity(session, turn);
 }
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */

@@ -128,6 +128,11 @@ export class LiveSession {
     return this.#state.turn?.steers;
   }
 
+  /** Undefined unless the history is loaded. */
+  get persistedSteers(): SteerRow[] | undefined {
+    return this.#state.cache.persistedSteers;
+  }
+
   /** With nothing more to commit, memory has just what the store would give. */
   storedSteer(id: string): SteerRow | undefined {
     return this.#journal.isClean ? this.steers?.get(id) : undefined;

@@ -1,5 +1,5 @@
 // The changes that make later requests leave something out for good.
-import { sizeOf, tokensIn, tokensInText } from '../../content/size.ts';
+import { allBytes, sizeOf, sizeOfAll, tokensFor, tokensInText } from '../../content/size.ts';
 import type { HistoryState, SummaryRow } from '../../db/schema.ts';
 import { ALWAYS, isRefused, keptFrom } from '../prompt/omissions.ts';
 import { lastReply, type Window, withSummary } from '../prompt/window.ts';
@@ -30,9 +30,9 @@ export function applySummary(session: SessionState, turn: TurnState, prompt: Tur
   window.notices = window.notices.filter(({ told_at }) => (told_at ?? 0) >= summary.last_reply);
   prompt.additions.cachedAt = null;
 
-  const kept = [window.task, ...window.messages].flatMap((message) => message?.content ?? []);
-  const tokens = tokensInText(summary.text, bytesPerToken(history)) + tokensIn(kept, bytesPerToken(history));
-  updateHistory(session, { summarised: summary.through, tokens, cached_at: null });
+  const kept = sizeOfAll([window.task, ...window.messages].map((message) => message?.content ?? []));
+  const tokens = tokensInText(summary.text, bytesPerToken(history)) + tokensFor(kept, bytesPerToken(history));
+  updateHistory(session, { summarised: summary.through, tokens, bytes: allBytes(kept), cached_at: null });
   dropThinking(session);
   session.outputs.changes.push({ type: 'summary', row: summary });
   emit(session, turn.row.id, { type: 'history.compacted', through_message_id });

@@ -40,7 +40,7 @@ export function takeHistory(session: SessionState, turn: TurnState, loaded: Repo
   const additions = {
     system: unstored?.system,
     prompt: turn.row.prompt,
-    persisted: persistedSteers.filter(({ id }) => !turn.placed.has(id)).map(asPlaced),
+    persisted: persistedSteers.filter(({ id, anchor }) => anchor !== null && !turn.placed.has(id)).map(asPlaced),
     ...(kept ?? { context: [], replies: new Map(), cachedAt: counters.history.cached_at }),
   };
   turn.prompt = { window, additions, limits };

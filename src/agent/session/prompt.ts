@@ -5,6 +5,7 @@ import { originOf } from '../origin.ts';
 import type { TurnState } from '../turn/state.ts';
 import { endTurn } from './end.ts';
 import { appendMessage } from './history.ts';
+import { anchorPersisted } from './persisted.ts';
 import { beginActivity, choiceOf, emitFailure, type SessionState, updateTurn } from './state.ts';
 
 // A turn's prompt enters the history once the turn is active and the plugins have let it through.
@@ -33,5 +34,6 @@ export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked,
       error: { code: 'blocked', message: blocked },
     });
   const { position } = appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
+  if (input?.promoted) anchorPersisted(session, id, position);
   updateTurn(session, turn, { prompt: position, input: input && { ...input, content: [] } });
 }

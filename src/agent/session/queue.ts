@@ -6,6 +6,7 @@ import { now } from '../../time.ts';
 import { refuseIfOverBudget } from '../budget.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { newTurnState, type TurnState } from '../turn/state.ts';
+import { refuseIfNoRoomToQueue } from './room.ts';
 import { choiceOf, emitTurn, type SessionState, updateCounters, updateRecovery, updateTurn } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 
@@ -17,13 +18,11 @@ export function refuseIfBusy({ turn }: SessionState): void {
   throw new Refusal('session_busy', detail, { active_turn_id: turn.row.id });
 }
 
-/** Takes a caller's turn, if there is space for it. */
-export function submitTurn(session: SessionState, request: NewTurn): TurnState {
-  const { server, queue } = session;
-  refuseIfDraining(server);
+/** Takes a caller's turn, if there is room for it and for its ephemeral `system` prompt. */
+export function submitTurn(session: SessionState, request: NewTurn, system?: string): TurnState {
+  refuseIfDraining(session.server);
   refuseIfOverBudget(session);
-  if (session.turn && queue.length >= server.settings.maxQueuedTurns)
-    throw new Refusal('too_many_pending', `${queue.length} turns are queued. Wait for one, or cancel one.`);
+  refuseIfNoRoomToQueue(session, request.content, system);
   return addTurn(session, request);
 }
 

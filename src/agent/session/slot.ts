@@ -6,7 +6,8 @@ import type { Window } from '../prompt/window.ts';
 import { INTENTS } from '../steer/intents.ts';
 import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { steerView } from '../views.ts';
-import { appendMessage, persistedSteersChanged } from './history.ts';
+import { appendMessage } from './history.ts';
+import { addPersisted } from './persisted.ts';
 import { addTurn } from './queue.ts';
 import { emit, type SessionState } from './state.ts';
 
@@ -24,8 +25,9 @@ export function saveSteer(session: SessionState, turn: TurnState, row: SteerRow,
 }
 
 export function settleSteer(session: SessionState, turn: TurnState, row: SteerRow, settlement: Settlement): void {
-  if (row.persist) persistedSteersChanged(session);
-  saveSteer(session, turn, { ...row, ...settlement, settled_at: now() }, settlement.status);
+  const settled = { ...row, ...settlement, settled_at: now() };
+  if (row.persist && ['delivered', 'promoted'].includes(settled.status)) addPersisted(session, settled);
+  saveSteer(session, turn, settled, settlement.status);
 }
 
 /** Gives each pending steer its place in the next request. */

@@ -8,13 +8,13 @@ import { refuseIfOverBudget } from '../budget.ts';
 import type { Admitted } from '../command.ts';
 import { refuseIfDraining } from '../runtime.ts';
 import { INTENTS } from '../steer/intents.ts';
-import { refuseIfSlotOverflows } from '../steer/limits.ts';
 import { readClock } from '../turn/clock.ts';
-import { type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
+import { type TurnState, wordsOf } from '../turn/state.ts';
 import { steerView, wordsView } from '../views.ts';
-import { persistedSteersChanged } from './history.ts';
 import { killCalls } from './hurry.ts';
+import { replacePersisted } from './persisted.ts';
 import { addTurn } from './queue.ts';
+import { refuseIfNoRoomToSteer } from './room.ts';
 import { saveSteer, settleSteer } from './slot.ts';
 import { activeTurn, type SessionState, updateCounters, updateRecovery } from './state.ts';
 
@@ -25,7 +25,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
   const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
   if (active?.row.kind === 'compaction')
     throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
-  if (active) refuseIfSlotIsFull(session, active, content);
+  if (active) refuseIfNoRoomToSteer(session, active, command);
   else {
     refuseIfDraining(session.server);
     refuseIfOverBudget(session);
@@ -71,7 +71,7 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
   if (!turn || row?.status !== 'pending') return undefined;
   if (command.type === 'edit_steer') {
     const { content, max_wait_ms = row.max_wait_ms } = command;
-    if (content.length > 0) refuseIfSlotIsFull(session, turn, content, row);
+    if (content.length > 0) refuseIfNoRoomToSteer(session, turn, command, row);
     saveSteer(session, turn, { ...(content.length > 0 ? withWords(turn, content, row) : row), max_wait_ms }, 'edited');
   } else {
     settleSteer(session, turn, row, { status: 'retracted' });
@@ -94,7 +94,7 @@ export function forgetSteer(session: SessionState, steer: Steer): void {
   } else session.outputs.changes.push({ type: 'forget_steer', id });
   // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
   updateCounters(session, { forget_count: session.counters.forget_count + 1 });
-  persistedSteersChanged(session);
+  replacePersisted(session);
   const open = turn?.steers.get(id);
   const forgotten =
     turn && open ? steerView(open, wordsOf(turn, open)) : { ...steer, ...wordsView(null), persist: false };
@@ -106,9 +106,4 @@ function withWords(turn: TurnState, content: InputBlock[], row: SteerRow): Steer
   if (row.persist) return { ...row, content };
   turn.words.set(row.id, content);
   return row;
-}
-
-function refuseIfSlotIsFull(session: SessionState, turn: TurnState, content: InputBlock[], replaced?: SteerRow): void {
-  const others = unsettledSteers(turn).map((row) => (row === replaced ? undefined : wordsOf(turn, row)));
-  refuseIfSlotOverflows([...others.filter((words) => words !== undefined), content], session.server.settings);
 }

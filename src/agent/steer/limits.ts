@@ -1,5 +1,5 @@
 import type { Settings } from '../../config.ts';
-import { tokensIn } from '../../content/size.ts';
+import { allBytes, MAX_REQUEST_BYTES, type Size, sizeOfAll, tokensFor } from '../../content/size.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 
@@ -9,18 +9,8 @@ const MAX_PERSISTED_BYTES = 16 * 2 ** 20;
 /** About what the marker around a steer costs. */
 const MARKER_TOKENS = 80;
 
-const sizes = new WeakMap<InputBlock[], number>();
-
-function bytesOf(words: InputBlock[]): number {
-  const sizeOf = (block: InputBlock) =>
-    block.type === 'text' ? Buffer.byteLength(block.text) : block.source.data.length;
-  const size = sizes.get(words) ?? words.reduce((sum, block) => sum + sizeOf(block), 0);
-  sizes.set(words, size);
-  return size;
-}
-
 export const fitsInSlot = (steers: InputBlock[][], { maxPendingSteers, maxPendingSteerBytes }: Settings): boolean =>
-  steers.length <= maxPendingSteers && steers.reduce((sum, words) => sum + bytesOf(words), 0) <= maxPendingSteerBytes;
+  steers.length <= maxPendingSteers && allBytes(sizeOfAll(steers)) <= maxPendingSteerBytes;
 
 export function refuseIfSlotOverflows(steers: InputBlock[][], settings: Settings): void {
   if (fitsInSlot(steers, settings)) return;
@@ -28,11 +18,23 @@ export function refuseIfSlotOverflows(steers: InputBlock[][], settings: Settings
   throw new Refusal('too_many_pending', `${limit}. Wait for the next step, or retract one.`);
 }
 
+const tokensOf = (steers: InputBlock[][], bytesPerToken?: number): number =>
+  tokensFor(sizeOfAll(steers), bytesPerToken) + steers.length * MARKER_TOKENS;
+
+/** Compaction takes no steer out of a turn's requests, and nor does it the `rest`, so all must fit in one. */
+export function refuseIfUnreadable(steers: InputBlock[][], rest: Size, maxTokens: number, bytesPerToken: number): void {
+  // The sizes are estimates, and a turn with a very long prompt can still be steered.
+  const tokens = Math.floor(Math.max(maxTokens - tokensFor(rest, bytesPerToken), maxTokens / 10));
+  const bytes = Math.max(MAX_REQUEST_BYTES - allBytes(rest), 2 ** 20);
+  if (tokensOf(steers, bytesPerToken) <= tokens && allBytes(sizeOfAll(steers)) <= bytes) return;
+  const limit = `In this turn the model can read about ${tokens} tokens and ${bytes} bytes of steers, delivered or pending`;
+  throw new Refusal('too_many_pending', `${limit}. Shorten this one, retract one, or wait for the turn to end.`);
+}
+
 /** Compaction keeps persisted steers whole, so without a limit they could fill the window for good. */
 export function refuseIfTooMuchIsPersisted(steers: InputBlock[][], windowTokens: number): void {
   const maxTokens = Math.floor(windowTokens / 4);
-  const all = steers.flat();
-  if (tokensIn(all) + steers.length * MARKER_TOKENS <= maxTokens && bytesOf(all) <= MAX_PERSISTED_BYTES) return;
+  if (tokensOf(steers) <= maxTokens && allBytes(sizeOfAll(steers)) <= MAX_PERSISTED_BYTES) return;
   const limit = `A session's persisted steers can hold ${maxTokens} tokens and ${MAX_PERSISTED_BYTES} bytes in all`;
   throw new Refusal('too_large', `${limit}. Forget one, or send this with "persist": false.`);
 }

@@ -1,6 +1,13 @@
 // When a turn compacts, and how much. All of it is pure.
-import { TYPICAL_BYTES_PER_TOKEN, tokensIn, tokensInText } from '../../content/size.ts';
-import type { HistoryState } from '../../db/schema.ts';
+import {
+  allBytes,
+  MAX_REQUEST_BYTES,
+  sizeOf,
+  TYPICAL_BYTES_PER_TOKEN,
+  tokensFor,
+  tokensInText,
+} from '../../content/size.ts';
+import type { HistoryState, MessageRow } from '../../db/schema.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
 import { lastReply, type Window } from '../prompt/window.ts';
 import type { TurnPrompt, TurnState } from './state.ts';
@@ -27,19 +34,21 @@ export function dueSummary(turn: TurnState, prompt: TurnPrompt, history: History
   if (turn.attempts.summarise) return turn.attempts.summarise.through;
   if (turn.row.kind === 'compaction') return summaryEnd(turn, window, 'all');
   if (turn.skipsDueSummary || turn.attempts.trial?.summary) return undefined;
+  if (turn.compaction) return turn.compaction.through;
   const limit = compactionLimit(limits, contextTokens);
-  const through = history.tokens >= limit && summaryEnd(turn, window, 'older');
+  const [isLong, isHeavy] = [history.tokens >= limit, (history.bytes ?? 0) >= MAX_REQUEST_BYTES];
+  const through = (isLong || isHeavy) && summaryEnd(turn, window, 'older');
   if (!through) return undefined;
   // The prompt is repeated after a summary, and a new summary is seldom shorter than the last. Neither is freed.
-  const freed = [window.task ?? [], window.messages]
+  const covered = [window.task ?? [], window.messages]
     .flat()
     .filter(({ position }) => position <= through && position !== turn.row.prompt);
   const ratio = bytesPerToken(history);
   const least = Math.max(limit / 10, tokensInText(window.summary?.text ?? '', ratio));
-  return tokensIn(
-    freed.flatMap(({ content }) => content),
-    ratio,
-  ) >= least
-    ? through
-    : undefined;
+  const freed = sizeOf([]);
+  const isEnough = ({ content }: MessageRow) => {
+    sizeOf(content, freed);
+    return (isLong && tokensFor(freed, ratio) >= least) || (isHeavy && allBytes(freed) >= MAX_REQUEST_BYTES / 10);
+  };
+  return covered.some(isEnough) ? through : undefined;
 }

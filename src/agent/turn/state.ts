@@ -1,4 +1,4 @@
-import type { CallRow, HistoryState, JobRow, SteerRow, SummaryRow, TurnRow } from '../../db/schema.ts';
+import type { CallRow, HistoryState, JobRow, MessageRow, SteerRow, SummaryRow, TurnRow } from '../../db/schema.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { EventOf } from '../../protocol/events.ts';
 import type { ENDINGS, TurnError } from '../../protocol/turns.ts';
@@ -95,7 +95,9 @@ export interface SummaryDraft {
 export interface Compaction {
   /** The last message that it covers. */
   readonly through: number;
+  /** What the summary lacks: text, and then messages that are not transcribed yet, the last first. */
   transcript: string;
+  readonly messages: MessageRow[];
   summary: string | undefined;
   pieceLength: number;
   shortenings: number;

@@ -83,7 +83,7 @@ class Chat implements Attached {
     this.#transcript = new Transcript(this.screen);
     this.#after = page.last_event_id;
     this.screen.say([session.title, session.id, session.model].filter(Boolean).join(' · '), 'dim');
-    if (page.next_cursor) this.screen.say(`Only the last ${RECENT_MESSAGES} messages are shown.`, 'dim');
+    if (page.next_cursor) this.screen.say(`Only the last ${page.data.length} messages are shown.`, 'dim');
     this.#transcript.recall(page.data.reverse(), steers, this.activity.waiting.values(), jobs);
   }
 

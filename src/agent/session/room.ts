@@ -1,0 +1,56 @@
+// What a session refuses because it has no room for it: in the slot, in a request, in the queue or in the history.
+import { allBytes, sizeOf, sizeOfAll } from '../../content/size.ts';
+import type { SteerRow } from '../../db/schema.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { textBlock } from '../../protocol/text.ts';
+import type { ModelLimits } from '../../providers/provider.ts';
+import { promptIn } from '../prompt/window.ts';
+import { refuseIfSlotOverflows, refuseIfUnreadable } from '../steer/limits.ts';
+import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
+import { type TurnState, wordsOf } from '../turn/state.ts';
+import type { SessionState } from './state.ts';
+
+/** A turn has to load all that no summary covers, even to compact it. */
+const MAX_UNSUMMARISED_BYTES = 128 * 2 ** 20;
+
+export function refuseIfNoRoomToSteer(
+  session: SessionState,
+  turn: TurnState,
+  { content, limits }: { content: InputBlock[]; limits?: ModelLimits | undefined },
+  replaced?: SteerRow,
+): void {
+  const words = (rows: SteerRow[]) => [content, ...rows.map((row) => wordsOf(turn, row)).filter((words) => !!words)];
+  const others = [...turn.steers.values()].filter((row) => row !== replaced);
+  refuseIfSlotOverflows(words(others.filter(({ settled_at }) => settled_at === null)), session.server.settings);
+  const model = turn.prompt?.limits ?? limits;
+  if (!model) return;
+  const persisted = (session.cache.persistedSteers ?? []).filter(({ id }) => !turn.steers.has(id));
+  const steers = words([...persisted, ...others.filter(({ status }) => status !== 'promoted')]);
+  const prompt = (turn.prompt && promptIn(turn.prompt.window, turn.row.prompt)) ?? turn.row.input;
+  const { instructions, client_tools } = session.settings;
+  const system = session.unstored.turns.get(turn.row.id)?.system;
+  const fixed = [instructions ?? '', system ?? '', JSON.stringify(client_tools)].map(textBlock);
+  const rest = sizeOf(fixed, sizeOfAll([prompt?.content ?? []]));
+  refuseIfUnreadable(steers, rest, compactionLimit(model, undefined), bytesPerToken(session.counters.history));
+}
+
+/** The first turn to wait may be of any size. */
+export function refuseIfNoRoomToQueue(session: SessionState, content: InputBlock[] = [], system = ''): void {
+  const { queue, unstored, server } = session;
+  const { maxQueuedTurns, maxQueuedTurnBytes } = server.settings;
+  const advice = 'Wait for one, or cancel one.';
+  if (session.turn && queue.length >= maxQueuedTurns)
+    throw new Refusal('too_many_pending', `${queue.length} turns are queued. ${advice}`);
+  if (queue.length === 0) return;
+  const systems = [system, ...queue.map(({ row }) => unstored.turns.get(row.id)?.system ?? '')].map(textBlock);
+  const size = sizeOf(systems, sizeOfAll([content, ...queue.map(({ row }) => row.input?.content ?? [])]));
+  if (allBytes(size) > maxQueuedTurnBytes)
+    throw new Refusal('too_many_pending', `Queued turns can hold ${maxQueuedTurnBytes} bytes in all. ${advice}`);
+}
+
+export function refuseIfNoRoomToInject({ counters }: SessionState, content: InputBlock[]): void {
+  if ((counters.history.bytes ?? 0) + allBytes(sizeOf(content)) <= MAX_UNSUMMARISED_BYTES) return;
+  const limit = `A session can hold ${MAX_UNSUMMARISED_BYTES} bytes of messages that no summary covers`;
+  throw new Refusal('too_large', `${limit}. Compact it, and then send this again.`);
+}
