@@ -17,17 +17,27 @@ export type UiPart = z.infer<typeof UiPart>;
 
 export const UiMessage = z
   .looseObject({
-    id: z.string().min(1),
+    id: z.string().min(1).describe('It serves as the idempotency key'),
     role: z.enum(['user', 'assistant']),
-    parts: z.array(UiPart),
-    metadata: z.unknown().optional().describe('From the server, `{session_id, last_event}`'),
+    parts: z
+      .array(UiPart)
+      .describe(
+        "A user's message may have text, and images as `data:` URLs. The server sends `text`, `reasoning` and " +
+          '`tool-NAME`, whose output is `preliminary` while it runs. It adds `data-steer` (a Steer), and in streams ' +
+          '`data-job` (a Job) and `data-turn` (how the turn ended). Version 6 of the SDK cannot take text back, so ' +
+          'text that a retry discards has `providerMetadata.midturn.discarded`',
+      ),
+    metadata: z
+      .unknown()
+      .optional()
+      .describe('From the server, `{session_id, last_event}`. Send it back with the message'),
   })
   .meta({ id: 'UiMessage' });
 export type UiMessage = z.infer<typeof UiMessage>;
 
 export const ChatRequest = z
   .looseObject({
-    id: z.string().min(1).max(256).describe("A session's id, or one of your own"),
+    id: z.string().min(1).max(256).describe("A session's id, or one of your own. Each owner's own ids are separate"),
     messages: z.array(z.looseObject({})).describe('Only the last is read, or the one that `messageId` names'),
     trigger: z.string().optional(),
     messageId: z.string().optional(),

@@ -9,7 +9,9 @@ export const ImageBlock = z
     source: z.strictObject({
       type: z.literal('base64'),
       media_type: z.enum(['image/jpeg', 'image/png', 'image/gif', 'image/webp']),
-      data: z.string(),
+      data: z
+        .string()
+        .describe('A whole image of that type, and not a `data:` URL. It is decoded before it is accepted'),
     }),
   })
   .meta({ id: 'ImageBlock' });
@@ -50,7 +52,9 @@ export const Message = z
   .object({
     id: z.string(),
     turn_id: z.string().nullable().describe('Null for a message that was injected without a turn'),
-    role: z.enum(['user', 'assistant']),
+    role: z
+      .enum(['user', 'assistant'])
+      .describe('Tool results are in `user` messages. Two messages in a row may have one role'),
     content: z.array(Block),
     created_at: z.iso.datetime(),
   })

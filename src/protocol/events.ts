@@ -49,11 +49,15 @@ export const Event = z
       ...call,
       approved_by: ToolCall.shape.approved_by,
     }),
-    event('tool.finished', 'A call has its result. One that never ran has no `tool.started`.', {
-      ...call,
-      outcome: Outcome,
-      result: z.array(InputBlock),
-    }),
+    event(
+      'tool.finished',
+      'A call has its result, which a replay may cut further. One that never ran has no `tool.started`.',
+      {
+        ...call,
+        outcome: Outcome,
+        result: z.array(InputBlock),
+      },
+    ),
     event('job.started', 'A call goes on in the background.', { job: Job }),
     event('job.ended', "A job's last event. It has no `turn_id` if the job has outlived its turn.", { job: Job }),
     event('steer.pending', 'A steer is in the slot.', steer),
@@ -75,7 +79,7 @@ export const Event = z
     event('marker.defanged', "A tool's or a plugin's text contained a look-alike of the steer marker.", {
       source: z.string(),
     }),
-    event('model.retrying', 'A model call failed, and will be made again.', {
+    event('model.retrying', 'A model call failed, and will be made again. `attempt` counts from 1.', {
       attempt: z.int(),
       delay_ms: z.int(),
       error: Turn.shape.error.unwrap(),

@@ -18,6 +18,9 @@ export const FilesQuery = ListQuery.extend({
   since: z.iso
     .datetime({ offset: true, error: 'use a time such as 2030-01-31T12:00:00Z, and write a "+" as %2B' })
     .optional()
-    .describe('Only files and links that changed at this time or later'),
+    .describe(
+      'Only files and links that changed at this time or later, even if only in name or mode. Deletions do not ' +
+        'show, nor do the files of a folder that was moved whole',
+    ),
 });
 export type FilesQuery = z.infer<typeof FilesQuery>;

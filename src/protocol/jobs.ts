@@ -10,7 +10,9 @@ export const Job = z
     name: z.string(),
     input: WaitingCall.shape.input,
     detached: z.boolean().describe('True if the model started it in the background, and false if a steer moved it'),
-    status: z.enum(['running', 'ok', 'error', 'killed', 'lost']),
+    status: z
+      .enum(['running', 'ok', 'error', 'killed', 'lost'])
+      .describe('A job is `lost` in a crash, and in a fork made while it ran'),
     started_at: z.iso.datetime().describe('When it became a job'),
     ended_at: z.iso.datetime().nullable(),
   })

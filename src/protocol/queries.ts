@@ -22,7 +22,10 @@ export const SessionsQuery = ListQuery.extend({
   owner: OwnerId.optional(),
   q: z.string().max(1000).optional().describe('Text that the title contains, in any case'),
   'metadata.KEY': z.string().optional().describe('The string, number or boolean that `metadata` has under any KEY'),
-  sort: z.enum(['created_at', 'updated_at']).optional(),
+  sort: z
+    .enum(['created_at', 'updated_at'])
+    .optional()
+    .describe('By `updated_at`, a session that changes between two pages may be missed'),
 }).catchall(z.string());
 export type SessionsQuery = z.infer<typeof SessionsQuery>;
 
@@ -36,18 +39,34 @@ export type CallsQuery = z.infer<typeof CallsQuery>;
 
 export const WaitQuery = z.object({
   wait: flag.describe('Hold the answer until a turn has ended or is waiting, or a steer has settled'),
-  timeout: z.coerce.number().min(0).max(2_000_000).optional().describe('Seconds after which to answer anyway'),
+  timeout: z.coerce
+    .number()
+    .min(0)
+    .max(2_000_000)
+    .optional()
+    .describe('Seconds after which to answer anyway, with a 200, so check the `status`'),
 });
 export type WaitQuery = z.infer<typeof WaitQuery>;
 
 const format = z.enum(['sse', 'ndjson']).optional();
 
-export const TurnQuery = WaitQuery.extend({ stream: flag.describe("Answer with the turn's events"), format });
+export const TurnQuery = WaitQuery.extend({
+  stream: flag.describe(
+    "Answer with the turn's events, through `turn.ended`. A `format` or `Accept: text/event-stream` implies " + 'it',
+  ),
+  format,
+});
 
 export const FeedQuery = z.object({ format, token: z.string().optional().describe('A scoped token, for EventSource') });
 
 export const EventsQuery = FeedQuery.extend({
-  after: z.string().optional().describe('An event id to resume from, or `now`. `Last-Event-ID` wins over it'),
+  after: z
+    .string()
+    .optional()
+    .describe(
+      'An event id to resume from, or `now`. `Last-Event-ID` wins over it. Prefer an id, since a reconnection ' +
+        'before the first event would ask for a later `now`',
+    ),
 });
 
 export const pageOf = <Item extends z.ZodType>(item: Item) =>

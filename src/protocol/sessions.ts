@@ -15,12 +15,19 @@ export const ProviderName = z.enum(['anthropic', 'openai']);
 const settings = {
   title: z.string().max(1000),
   owner: OwnerId.describe('Whose it is, in your own terms. Fixed for the session, and kept by forks'),
-  metadata: z.record(z.string(), z.unknown()).describe('Yours. The `recall` plugin reads `memory_scope`'),
+  metadata: z
+    .record(z.string(), z.unknown())
+    .describe('Yours. A PATCH replaces all of it. The `recall` plugin reads `memory_scope`'),
   provider: ProviderName.describe("The model's API: Anthropic's Messages, or OpenAI's Chat Completions"),
-  model: z.string().regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6'),
-  effort: Effort,
+  model: z
+    .string()
+    .regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6')
+    .describe("A model's id, or `demo`. It is not checked until a turn uses it"),
+  effort: Effort.describe("By default, the model's own. A model that lacks this level gets the nearest"),
   instructions: z.string().describe('Added to the system prompt, and fixed for the session'),
-  workdir: z.string().describe('An existing absolute folder. By default the server makes one'),
+  workdir: z
+    .string()
+    .describe('An existing absolute folder, apart from the data folder. By default the server makes one'),
   tools: z.array(z.string()).describe('Names of server tools, fixed for the session. By default, all'),
   client_tools: z.array(ToolDefinition).describe('Tools that the caller runs'),
   approval: z.array(z.string()).describe('Names of the tools that need an approval'),
@@ -28,14 +35,20 @@ const settings = {
     .number()
     .positive()
     .max(2_000_000)
-    .describe('How long a call waits for an approval or a result'),
-  max_steps: z.int().positive().describe('Model replies per turn'),
+    .describe('How long a call waits for an approval or a result. By default 3600'),
+  max_steps: z.int().positive().describe('Model replies per turn. By default 200'),
   token_budget: z.int().min(0).describe('The sum of the four counts of `usage` at which turns stop'),
-  steer_placement: z.enum(['after_tool_results', 'in_tool_result']),
-  persist_steers: z.boolean().describe("The default of a steer's `persist`"),
-  network: z.boolean().describe('Whether `bash` can reach the network. Turning it off needs the sandbox'),
+  steer_placement: z
+    .enum(['after_tool_results', 'in_tool_result'])
+    .describe("Where a steer's marker goes. By default, after"),
+  persist_steers: z.boolean().describe("The default of a steer's `persist`, which is otherwise false"),
+  network: z
+    .boolean()
+    .describe('Whether `bash` can reach the network, as it can by default. Turning it off needs the sandbox'),
   steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`"),
-  background_jobs: z.boolean().describe('Whether `bash` takes `background: true`. Fixed for the session'),
+  background_jobs: z
+    .boolean()
+    .describe('Whether `bash` takes `background: true`. By default false, and fixed for the session'),
   on_restart: z.enum(['interrupt', 'resume']).describe('What becomes of the active turn after a crash or a shutdown'),
 };
 
@@ -74,7 +87,7 @@ export type ForkSession = z.infer<typeof ForkSession>;
 export const Session = z
   .object({
     id: z.string(),
-    status: SessionStatus,
+    status: SessionStatus.describe('`idle`, or that of the active turn'),
     active_turn_id: z.string().nullable(),
     ...settings,
     title: settings.title.nullable(),
@@ -87,9 +100,9 @@ export const Session = z
     sandboxed: z.boolean().describe('Whether `bash` runs in the sandbox'),
     node: z.string().nullable().describe('The node that owns it. Null while it has no work, and on SQLite'),
     usage: Usage,
-    last_event_id: z.string(),
+    last_event_id: z.string().describe('Its newest stored event'),
     created_at: z.iso.datetime(),
-    updated_at: z.iso.datetime(),
+    updated_at: z.iso.datetime().describe('Its last activity or change'),
   })
   .meta({ id: 'Session' });
 export type Session = z.infer<typeof Session>;

@@ -13,9 +13,12 @@ const max_wait_ms = MaxWait.optional().describe('The longest that it waits for c
 export const SendSteer = z
   .strictObject({
     ...inputFields,
-    intent: Intent.optional(),
+    intent: Intent.optional().describe(
+      '`note`, the default, disturbs nothing. `constraint` skips calls that have not started. `correction` also ' +
+        'cuts off the reply. `redirect` also kills running calls. `stop` is a correction that gets one last reply',
+    ),
     ...TurnTarget.shape,
-    client_id: Label.optional(),
+    client_id: Label.optional().describe('Your own label, which the steer and its events carry'),
     sender_id: Sender,
     persist: z.boolean().optional().describe('Store the words, and show them to the model in later turns too'),
     max_wait_ms,
@@ -36,15 +39,23 @@ export const Steer = z
     intent: Intent,
     persist: z.boolean(),
     max_wait_ms: MaxWait.nullable().describe('Null if it waits for calls however long they take'),
-    status: z.enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted']),
+    status: z
+      .enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted'])
+      .describe('Only a `pending` steer can be changed. `sending` means in a request. The other four are final'),
     text: z.string().nullable().describe("Null once an unpersisted steer's turn has ended"),
     content: z.array(InputBlock).nullable(),
-    via: z.enum(['marker', 'message']).nullable(),
+    via: z.enum(['marker', 'message']).nullable().describe('How it was delivered'),
     step: z.int().nullable().describe('The number of the reply that it reached, from 1'),
-    after_message_id: z.string().nullable(),
+    after_message_id: z.string().nullable().describe('Its place in the history, once it is delivered'),
     message_id: z.string().nullable().describe('With `via: message`, the user message that it became'),
-    reason: z.enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended', 'token_budget']).nullable(),
-    promoted_turn_id: z.string().nullable(),
+    reason: z
+      .enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended', 'token_budget'])
+      .nullable()
+      .describe('Why it was dropped'),
+    promoted_turn_id: z
+      .string()
+      .nullable()
+      .describe('The turn whose prompt it became. Steers promoted together share one'),
     created_at: z.iso.datetime(),
     settled_at: z.iso.datetime().nullable(),
   })

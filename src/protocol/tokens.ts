@@ -26,7 +26,7 @@ export type CreateSessionToken = z.infer<typeof CreateSessionToken>;
 export const CreateServerToken = z
   .strictObject({
     owner: OwnerId.optional().describe("It reaches this owner's sessions alone. Without one, it reads all"),
-    scopes: z.array(Scope).optional(),
+    scopes: z.array(Scope).optional().describe('With `sessions`, it creates sessions with the settings in `session`'),
     session: OwnerSettings.optional(),
     ...common,
   })

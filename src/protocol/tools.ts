@@ -16,12 +16,19 @@ export const ToolDefinition = z
       .refine(
         (schema) => !('oneOf' in schema || 'anyOf' in schema || 'allOf' in schema),
         'the root of the schema cannot have oneOf, anyOf or allOf',
-      ),
+      )
+      .describe('JSON Schema 2020-12. Each property name is 1 to 64 letters, digits, `_`, `.` or `-`'),
   })
   .meta({ id: 'ToolDefinition' });
 export type ToolDefinition = z.infer<typeof ToolDefinition>;
 
-export const Outcome = z.enum(['ok', 'error', 'skipped', 'denied', 'interrupted', 'background']);
+export const Outcome = z
+  .enum(['ok', 'error', 'skipped', 'denied', 'interrupted', 'background'])
+  .describe(
+    '`error` includes bad input and time-outs. `skipped`: a steer or the end of the turn came before it ' +
+      'started. `denied`: a plugin or a person refused it, or nobody answered in time. `interrupted`: it was ' +
+      'killed or its wait was ended. `background`: it goes on as a job',
+  );
 export type Outcome = z.infer<typeof Outcome>;
 
 const input = z.record(z.string(), z.unknown());
@@ -31,7 +38,7 @@ export const WaitingCall = z
     call_id: z.string(),
     name: z.string(),
     input,
-    for: z.enum(['approval', 'result']),
+    for: z.enum(['approval', 'result']).describe('The route that answers it'),
     reason: z.string().optional().describe('Why a plugin asks for the approval'),
   })
   .meta({ id: 'WaitingCall' });
@@ -46,7 +53,9 @@ export const ToolCall = z
     state: z
       .enum(['planned', 'waiting', 'approved', 'running', 'finished'])
       .describe("`waiting` is for an approval. A client's call is `running` until its result comes"),
-    outcome: Outcome.nullable().describe('Null until the call has finished'),
+    outcome: Outcome.nullable().describe(
+      'Null until the call has finished. The values are explained under `tool.finished`',
+    ),
     reason: z.string().nullable().describe('Why a plugin asked for an approval'),
     approved_by: z.string().nullable().describe('The `sender_id` of whoever approved it'),
   })

@@ -9,10 +9,10 @@ export const StartTurn = z
     ...inputFields,
     context: z.string().optional().describe('Background for this turn only. Never stored'),
     ephemeral_system_prompt: z.string().optional().describe('Added to the system prompt for this turn. Never stored'),
-    platform: Label.optional(),
+    platform: Label.optional().describe('Passed to plugins'),
     sender_id: Sender,
-    client_id: Label.optional(),
-    if_busy: z.enum(['queue', 'reject']).optional(),
+    client_id: Label.optional().describe('Your own label, which the turn and its events carry'),
+    if_busy: z.enum(['queue', 'reject']).optional().describe('What to do if a turn is active. By default, queue'),
   })
   .meta({ id: 'StartTurn' });
 export type StartTurn = z.infer<typeof StartTurn>;
@@ -25,7 +25,7 @@ export type TurnTarget = z.infer<typeof TurnTarget>;
 export const Interrupt = z
   .strictObject({
     ...TurnTarget.shape,
-    clear_queue: z.boolean().optional(),
+    clear_queue: z.boolean().optional().describe('Cancel the queued turns too. Otherwise the next one starts'),
     kill_jobs: z.boolean().optional().describe('Kill detached jobs too'),
   })
   .meta({ id: 'Interrupt' });
@@ -46,18 +46,33 @@ export const Turn = z
     client_id: z.string().nullable(),
     sender_id: z.string().nullable(),
     kind: z.enum(['regular', 'compaction']),
-    status: z.enum(['queued', 'running', 'waiting', 'paused', 'completed', 'interrupted', 'failed', 'cancelled']),
-    reason: z.enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed]).nullable(),
-    stop_reason: z.string().nullable().describe("The model's last"),
+    status: z
+      .enum(['queued', 'running', 'waiting', 'paused', 'completed', 'interrupted', 'failed', 'cancelled'])
+      .describe('`waiting` means that a call needs an approval or a result. `cancelled` means taken off the queue'),
+    reason: z
+      .enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed])
+      .nullable()
+      .describe(
+        'Why it ended. Completed: `answered`, `stopped` by a `stop` steer, or out of `max_steps` or ' +
+          '`token_budget`. Interrupted: by a `user`, a `shutdown`, or a crash (`server_restart`). Failed: ' +
+          '`model_error`, `blocked` by a plugin, or `internal_error`. Cancelled: `user`',
+      ),
+    stop_reason: z.string().nullable().describe("The model's last, such as `end_turn`, `max_tokens` or `refusal`"),
     stop_details: z
       .object({ category: z.string().nullable(), explanation: z.string().nullable() })
       .nullable()
       .describe('What the provider said of a `stop_reason` of `refusal`'),
-    input: z.array(InputBlock).nullable().describe('Its prompt, while it is queued'),
+    input: z.array(InputBlock).nullable().describe('Its prompt, while it is queued or a plugin is checking it'),
     output: z.string().nullable().describe("The last reply's text"),
-    error: z.object({ code: z.string(), message: z.string() }).nullable(),
+    error: z
+      .object({ code: z.string(), message: z.string() })
+      .nullable()
+      .describe(
+        "Why it failed. The code is the provider's, or one such as `connection_error`, `storage_failed` or " +
+          '`crash_loop`',
+      ),
     waiting_for: z.array(WaitingCall),
-    steps: z.int(),
+    steps: z.int().describe('The number of replies so far. A retry is not a step'),
     usage: Usage,
     created_at: z.iso.datetime(),
     started_at: z.iso.datetime().nullable(),

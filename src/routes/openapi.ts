@@ -10,6 +10,9 @@ import type { Access, Payload, Route } from './route.ts';
 const INTRODUCTION = [
   'AI agents that you can talk to while they work.',
   'Bodies are JSON, and null for an optional field means that it is absent; in `PATCH /sessions/{id}` it clears.',
+  'An unknown field in a body is a 400, and an unknown query parameter is ignored.',
+  'Bodies are UTF-8, or UTF-16 with a byte-order mark, and are not compressed. Ids are opaque.',
+  'Most lists give their oldest items first. Pass `next_cursor` as `cursor` until it is null.',
   'Every error is a `Problem` with a stable `code`. A 2xx means that the change is committed.',
   'Every response has an `X-Request-Id`: the one that was sent, if it is up to 128 letters, digits and `_.:=+/@-`,',
   'or else the trace id of a `traceparent`, or else a new one.',
@@ -23,9 +26,18 @@ const TAGS: Record<string, string> = {
   Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
   'Tool calls': 'What the model has asked for. A call may wait for an approval, or for the client to run it.',
   Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
-  Files: "The files in a session's workdir. A `file_path` may hold slashes, and no link is ever followed.",
-  Events: 'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once.',
-  Chat: "For the AI SDK's `useChat`. Each needs the scope that the session's own route would.",
+  Files:
+    "The files in a session's workdir. A `file_path` is percent-encoded UTF-8 that may hold slashes, and no " +
+    'link is ever followed. An upload is staged in `.midturn-uploads` and renamed into place, so the last to ' +
+    'finish wins. There are no partial or conditional writes. A download is always an attachment, so that a ' +
+    'browser never runs a page that a model wrote, and is not a snapshot of a file that is being written.',
+  Events:
+    'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once. ' +
+    'A heartbeat is a comment, or a blank line in NDJSON. A stream ends when its session is deleted, its ' +
+    'token expires or is revoked, the server stops or fails to commit, or its viewer stalls.',
+  Chat:
+    "For the AI SDK's `useChat`. Each needs the scope that the session's own route would. The parts of a " +
+    'message are described under `UiMessage`. A message that the edge of a page cuts is in both pages.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
   Operations: 'For load balancers, Prometheus and code generators.',
 };
@@ -118,7 +130,10 @@ function describeRoute(route: Route, tag: string): RouteConfig {
   const names = [...path.matchAll(/:(\w+)/g)].map(([, name]) => name);
   const headers = {
     ...(isIdempotent(route) && {
-      'Idempotency-Key': optionalText('A repeat within 24 hours does nothing new, and returns the same resource'),
+      'Idempotency-Key': optionalText(
+        'A repeat within 24 hours does nothing new, and returns the same resource. A key belongs to its path and ' +
+          "its token's owner, and a refused request does not use it up",
+      ),
     }),
     ...(query?.shape.after && { 'Last-Event-ID': optionalText('The id of the last event seen') }),
     ...Object.fromEntries(Object.entries(route.headers ?? {}).map(([name, meaning]) => [name, optionalText(meaning)])),

@@ -79,7 +79,7 @@ export const sessionRoutes = [
   }),
   route('GET', '/sessions/:id/messages', {
     id: 'listMessages',
-    summary: 'List the stored history, compacted or not',
+    summary: 'List the stored history, compacted or not, without context, summaries or steer markers',
     access: 'read',
     query: ListQuery,
     responses: { 200: MessagePage },
