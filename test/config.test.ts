@@ -48,11 +48,15 @@ describe('settings', () => {
   });
 });
 
-test('the manual lists every setting, with its default', () => {
-  const page = fs.readFileSync(new URL('../docs/operations.md', import.meta.url), 'utf8');
-  // A default that is a value is written as code, and any other is described in words.
-  const rows = [...page.matchAll(/^\| `(MIDTURN_\w+)` \| (?:`([^`]+)`)?/gm)].map(([, name, value]) => [name, value]);
+test('the manual lists every setting once, with its default', () => {
+  const rows = ['operations', 'limits']
+    .flatMap((page) => fs.readFileSync(new URL(`../docs/${page}.md`, import.meta.url), 'utf8').split('\n'))
+    .flatMap((row) => {
+      const variable = /\| `(MIDTURN_\w+)` \|/.exec(row)?.[1];
+      // The second cell has the default. One that is a value is written as code, and any other is described in words.
+      return variable ? [[variable, /^\|[^|]+\| `([^`]+)`/.exec(row)?.[1]]] : [];
+    });
   const defaults = { ...parseSettings({}), dataDir: undefined };
   const expected = SETTINGS.map(({ key, variable }) => [variable, String(defaults[key] ?? '') || undefined]);
-  expect(Object.fromEntries(rows)).toStrictEqual(Object.fromEntries(expected));
+  expect(rows.sort()).toStrictEqual(expected.sort());
 });
