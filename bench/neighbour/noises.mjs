@@ -1,0 +1,343 @@
+// What one session can do to a server. `setUp` is not measured, and gives `act`, the noise, which throws if it did not
+// happen. One that uses something up also gives `prepare`, which makes that anew for each round.
+import { execFile } from 'node:child_process';
+import fs from 'node:fs/promises';
+import http from 'node:http';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import sharp from 'sharp';
+import { repeat } from '../measure.mjs';
+import { check, REFUSALS } from './client.mjs';
+
+const MB = 1e6;
+const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
+
+/** Text whose words are, as in a language, a few common ones and many rare ones. */
+function prose(length) {
+  let text = '';
+  while (text.length < length) text += `w${Math.floor(100_000 ** Math.random()).toString(36)} `;
+  return text.slice(0, length);
+}
+
+/** Grain makes a JPEG as heavy as a camera's: about 2 MB at a width of 2000. */
+function photo(width) {
+  const noise = { type: 'gaussian', mean: 128, sigma: 30 };
+  const create = { width, height: width * 0.75, channels: 3, background: 'grey', noise };
+  return sharp({ create }).jpeg({ quality: 92 }).toBuffer();
+}
+
+const imageBlock = (jpeg) => ({
+  type: 'image',
+  source: { type: 'base64', media_type: 'image/jpeg', data: jpeg.toString('base64') },
+});
+
+async function sessionWith({ call, session }, count, message) {
+  const filled = await session();
+  const body = Buffer.from(JSON.stringify(message));
+  await repeat(count, () => call('POST', `${filled.route}/messages`, body), 4);
+  return filled;
+}
+
+const longSession = (client) => sessionWith(client, 2000, { text: prose(50_000) });
+
+const completed = (turn) => check(turn.status === 'completed', `a turn was ${turn.status}: ${turn.error?.code}`);
+
+/** Has the model make `calls` in one reply, and gives them as they stand at the turn's end, or after `seconds`. */
+async function callTools({ call, model }, { route }, calls, seconds) {
+  model.script = [{ calls }];
+  const turn = await call('POST', `${route}/turns?wait=true&timeout=${seconds}`, { text: 'Go on' });
+  const made = await repeat(calls.length, async (i) => {
+    const { data } = await call('GET', `${route}/tool_calls?turn_id=${turn.id}`);
+    check(data.length === calls.length, `${data.length} of ${calls.length} calls were made`);
+    return call('GET', `${route}/tool_calls/${data[i].call_id}`);
+  });
+  if (turn.status === 'running') await call('POST', `${route}/interrupt`, {});
+  return made;
+}
+
+/** A search must find the needle, be still at work when it is interrupted, or say which limit it met. */
+async function grep(client, session, patterns, seconds) {
+  const calls = patterns.map((pattern) => ({ name: 'grep', input: { pattern } }));
+  for (const { state, outcome, output } of await callTools(client, session, calls, seconds)) {
+    const isRight = state === 'running' || (outcome === 'ok' ? /haystack/ : /time|limit|too l|memory/i).test(output);
+    check(isRight, `grep gave ${JSON.stringify(output?.slice(0, 80))}`);
+  }
+}
+
+export const NOISES = [
+  {
+    name: 'paging through 100 photos of 2 MB',
+    async setUp(client) {
+      const { route } = await sessionWith(client, 100, { content: [imageBlock(await photo(2000))] });
+      async function countFrom(query) {
+        const { data, next_cursor } = await client.call('GET', `${route}/messages${query}`);
+        return data.splice(0).length + (next_cursor ? await countFrom(`?cursor=${next_cursor}`) : 0);
+      }
+      return { act: async () => check((await countFrom('')) === 100, 'the pages did not hold 100 photos') };
+    },
+  },
+  {
+    name: 'a flood of 670 steers of 100 KB',
+    async setUp({ session, hold, flood }) {
+      const text = prose(100_000);
+      return {
+        async act() {
+          const noisy = await session();
+          const finish = await hold(noisy);
+          await flood(670, `${noisy.route}/steer`, { text });
+          completed(await finish());
+        },
+      };
+    },
+  },
+  {
+    name: 'a flood of 100 queued turns of 2 MB',
+    async setUp({ call, session, hold, flood }) {
+      const text = prose(2 * MB);
+      return {
+        async act() {
+          const noisy = await session();
+          await hold(noisy);
+          await flood(100, `${noisy.route}/turns`, { text });
+          await call('POST', `${noisy.route}/interrupt`, { clear_queue: true });
+        },
+      };
+    },
+  },
+  {
+    name: 'a reply with no end, in pieces of 1 KB',
+    async setUp({ model, session, turn }) {
+      const text = prose(1000);
+      return {
+        async act() {
+          let written = 0;
+          function* endless() {
+            for (; ; written += text.length) yield text;
+          }
+          model.script = [{ texts: endless() }];
+          await turn(await session());
+          check(written > MB, `the turn ended after ${written} bytes`);
+        },
+      };
+    },
+  },
+  {
+    name: '20 stalled viewers of a 21 MB message',
+    async setUp(client) {
+      const image = imageBlock(await photo(2000));
+      const content = Array(Math.round((21 * MB) / image.source.data.length)).fill(image);
+      const noisy = await sessionWith(client, 1, { content });
+      return {
+        async act() {
+          const viewers = await repeat(20, () => client.view(noisy), 20);
+          await sleep(1000);
+          const [woken, ...others] = viewers.toSorted((a, b) => a.statusCode - b.statusCode);
+          for (const viewer of others) viewer.destroy();
+          let bytes = 0;
+          for await (const chunk of woken) {
+            bytes += chunk.length;
+            if (bytes >= content.length * image.source.data.length) return;
+          }
+          throw new Error(`a viewer that read on got ${bytes} bytes`);
+        },
+      };
+    },
+  },
+  {
+    name: '30 stalled uploads of 32 MB of JSON',
+    async setUp({ server, session }) {
+      const { route } = await session();
+      const unfinished = Buffer.from(`{"text":"${prose(MB).repeat(32)}`);
+      const headers = { ...server.headers, 'content-length': unfinished.length + 2 };
+      function upload() {
+        const request = http.request(`${server.url}${route}/messages`, { method: 'POST', headers, agent: false });
+        const state = { request };
+        request.on('response', ({ statusCode }) => Object.assign(state, { statusCode })).on('error', () => {});
+        request.write(unfinished, (error) => Object.assign(state, { isWritten: !error }));
+        return state;
+      }
+      return {
+        async act() {
+          const uploads = Array.from({ length: 30 }, upload);
+          await sleep(2000);
+          const isHeld = uploads.some(({ isWritten, statusCode }) => isWritten && !statusCode);
+          const wrong = uploads.find(({ statusCode }) => statusCode && !REFUSALS.includes(statusCode));
+          for (const { request } of uploads) request.destroy();
+          check(!wrong, `an upload got ${wrong?.statusCode}`);
+          check(isHeld, 'no upload was read');
+        },
+      };
+    },
+  },
+  {
+    name: '3 s of `yes` with 10 viewers',
+    setUp: async (client) => ({
+      async act() {
+        const noisy = await client.session();
+        const viewers = await repeat(10, () => client.view(noisy));
+        const blind = new Set(viewers);
+        for (const viewer of viewers)
+          viewer.on('data', (chunk) => blind.has(viewer) && chunk.includes('y\\ny\\n') && blind.delete(viewer));
+        await callTools(client, noisy, [{ name: 'bash', input: { command: 'timeout 3 yes' } }], 30);
+        for (const viewer of viewers) viewer.destroy();
+        check(blind.size === 0, `${blind.size} viewers saw no output`);
+      },
+    }),
+  },
+  {
+    name: '4 slow `grep` patterns at once',
+    async setUp(client) {
+      const noisy = await client.session();
+      // Every pattern matches the last line. Each line before it takes a backtracking engine 2^40 steps.
+      await fs.writeFile(path.join(noisy.workdir, 'haystack'), `${`${'a'.repeat(40)}!\n`.repeat(100_000)}aa\n`);
+      return { act: () => grep(client, noisy, ['^(a+)+$', '^(a*)*$', '^(a|a)+$', '^(a+a*)+$'], 4) };
+    },
+  },
+  {
+    name: '`grep` in a line of 300 MB',
+    async setUp(client) {
+      const noisy = await client.session();
+      await fs.writeFile(path.join(noisy.workdir, 'haystack'), [...Array(300).fill(prose(MB)), 'needle\n']);
+      return { act: () => grep(client, noisy, ['needle'], 20) };
+    },
+  },
+  {
+    name: 'deletes during a backup of 100 MB',
+    async setUp(client) {
+      await longSession(client);
+      const { dataDir } = client.server;
+      const folder = path.join(dataDir, 'backups');
+      return {
+        async act() {
+          await fs.mkdir(folder);
+          const args = [CLI, 'backup', path.join(folder, 'copy.db')];
+          const backup = promisify(execFile)(process.execPath, args, { env: { MIDTURN_DATA_DIR: dataDir } });
+          let deletes = 0;
+          async function deleteMeanwhile() {
+            for (; backup.child.exitCode === null && !backup.child.signalCode; await sleep(20)) {
+              const isCopying = (await fs.readdir(folder)).some((file) => file.endsWith('.partial'));
+              if (!isCopying) continue;
+              await client.remove(await sessionWith(client, 1, { text: 'Forget this' }));
+              deletes++;
+            }
+          }
+          await Promise.all([backup, deleteMeanwhile()]);
+          await fs.rm(folder, { recursive: true });
+          check(deletes > 0, 'the backup was over before a delete');
+        },
+      };
+    },
+  },
+  {
+    name: 'erasing 4 MB from `recall`',
+    settings: { MIDTURN_PLUGINS: 'recall' },
+    async setUp({ call, model, session, turn, remove }) {
+      const settings = { metadata: { memory_scope: 'noisy' } };
+      async function isRecalled() {
+        let request;
+        model.script = [{ arrived: (body) => (request = body) }];
+        completed(await turn(await session(settings), 'Where is the zebra?'));
+        return request.includes('in the pantry');
+      }
+      return {
+        async prepare() {
+          const noisy = await session(settings);
+          await repeat(200, () => call('POST', `${noisy.route}/messages`, { text: prose(20_000) }));
+          await call('POST', `${noisy.route}/messages`, { text: 'The zebra is in the pantry.' });
+          while (!(await isRecalled())) await sleep(100);
+          return noisy;
+        },
+        async act(noisy) {
+          await remove(noisy);
+          check(!(await isRecalled()), 'the text is still recalled');
+        },
+      };
+    },
+  },
+  {
+    name: 'forking 100 MB of history',
+    async setUp(client) {
+      const source = await longSession(client);
+      const lastOf = async ({ route }) =>
+        (await client.call('GET', `${route}/messages?order=desc&limit=1`)).data[0]?.id;
+      let fork;
+      return {
+        prepare: () => fork && client.remove(fork),
+        async act() {
+          fork = await client.fork(source);
+          check((await lastOf(fork)) === (await lastOf(source)), 'the fork is short');
+        },
+      };
+    },
+  },
+  {
+    name: 'deleting 100 MB of history',
+    async setUp(client) {
+      const source = await longSession(client);
+      return { prepare: () => client.fork(source), act: client.remove };
+    },
+  },
+  {
+    name: 'compacting 100 MB of history',
+    async setUp(client) {
+      const source = await longSession(client);
+      return {
+        prepare: () => client.fork(source),
+        async act({ route }) {
+          const before = client.model.bytesRead;
+          completed(await client.call('POST', `${route}/compact?wait=true`, {}));
+          check(client.model.bytesRead - before >= 100 * MB, 'the model was not sent the whole history');
+        },
+      };
+    },
+  },
+  {
+    name: 'forking 20,000 files',
+    async setUp({ session, fork }) {
+      const source = await session();
+      await repeat(200, async (i) => {
+        const folder = path.join(source.workdir, `folder-${i}`);
+        await fs.mkdir(folder);
+        await repeat(100, (k) => fs.writeFile(path.join(folder, `file-${k}`), prose(1000)), 4);
+      });
+      return {
+        async act() {
+          const { workdir } = await fork(source);
+          const counts = await repeat(200, async (i) => (await fs.readdir(path.join(workdir, `folder-${i}`))).length);
+          check(workdir !== source.workdir && counts.every((count) => count === 100), 'the files were not copied');
+        },
+      };
+    },
+  },
+  {
+    name: '2,000 persisted steers in 10 turns',
+    setUp: async ({ session, hold, flood }) => ({
+      async act() {
+        const noisy = await session();
+        await repeat(10, async () => {
+          const finish = await hold(noisy);
+          await flood(200, `${noisy.route}/steer`, { text: prose(100), persist: true });
+          completed(await finish());
+        });
+      },
+    }),
+  },
+  {
+    name: 'one image of 300 KB read 92 times',
+    async setUp({ call, model, session, turn }) {
+      const jpeg = await photo(780);
+      return {
+        async act() {
+          const noisy = await session();
+          await fs.writeFile(path.join(noisy.workdir, 'photo.jpg'), jpeg);
+          model.script = Array(92).fill({ calls: [{ name: 'read', input: { file_path: 'photo.jpg' } }] });
+          completed(await turn(noisy));
+          const { data } = await call('GET', `${noisy.route}/tool_calls`);
+          check(data.filter(({ outcome }) => outcome === 'ok').length === 92, 'the image was not read 92 times');
+        },
+      };
+    },
+  },
+];
