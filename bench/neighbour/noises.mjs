@@ -196,10 +196,10 @@ export const NOISES = [
     },
   },
   {
-    name: '`grep` in a line of 300 MB',
+    name: '`grep` through a line of 300 MB',
     async setUp(client) {
       const noisy = await client.session();
-      await fs.writeFile(path.join(noisy.workdir, 'haystack'), [...Array(300).fill(prose(MB)), 'needle\n']);
+      await fs.writeFile(path.join(noisy.workdir, 'haystack'), [...Array(300).fill(prose(MB)), '\nneedle\n']);
       return { act: () => grep(client, noisy, ['needle'], 20) };
     },
   },
