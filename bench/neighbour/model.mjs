@@ -9,7 +9,7 @@ const frame = (type, data) => `event: ${type}\ndata: ${JSON.stringify({ type, ..
 export async function startScriptedModel() {
   const model = {
     /** The next replies. Each gives the request to `arrived`, writes `texts`, waits for `hold`, and then makes `calls`,
-     * which are `{name, input}`. When there is none left, the reply is a word. */
+     * which are `{name, input}`. When there is none left, or the request has no tools, as for a summary, the reply is a word. */
     script: [],
     bytesRead: 0,
     close: () => server.close().closeAllConnections(),
@@ -37,7 +37,10 @@ export async function startScriptedModel() {
     if (request.method !== 'POST') return response.writeHead(404).end();
     const body = await buffer(request);
     model.bytesRead += body.length;
-    await pipeline(reply(body, model.script.shift()), response.writeHead(200, { 'content-type': 'text/event-stream' }));
+    await pipeline(
+      reply(body, body.subarray(0, 1000).includes('"tools":') ? model.script.shift() : undefined),
+      response.writeHead(200, { 'content-type': 'text/event-stream' }),
+    );
   }
 
   // Midturn hangs up on a reply that it interrupts or cuts off.

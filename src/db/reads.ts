@@ -160,13 +160,14 @@ export function createReads(dialect: Dialect) {
     message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
     messagesAt: async (session: string, positions: number[]) =>
       rows(messages, eq(messages.session_id, session), inArray(messages.position, positions)),
-    async messagesBetween(session: string, first: number, last: number) {
+    /** `keep` gives what to hold in memory of each. */
+    async messagesBetween(session: string, first: number, last: number, keep = (row: MessageRow) => row) {
       const found: MessageRow[] = [];
       for (let from = first; from <= last; from = first + found.length) {
         if (from > first) await nextTurnOfLoop();
         const slice = await prepared.slice.execute({ session, from, to: Math.min(last, from + SLICE.rows - 1) });
         if (slice.length === 0) break;
-        found.push(...slice);
+        found.push(...slice.map(keep));
       }
       return found;
     },

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../../db/reads.ts';
 import type { HistoryState } from '../../db/schema.ts';
 import { logModelEvent } from '../../log.ts';
+import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
 import { messageView } from '../views.ts';
 import type { Effect, EffectContext, Report } from './effect.ts';
@@ -52,7 +53,7 @@ async function readWindow(read: Reads, id: string, history: HistoryState): Promi
   const { summarised, length } = history;
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
-  const messages = await read.messagesBetween(id, summarised + 1, length);
+  const messages = await read.messagesBetween(id, summarised + 1, length, withoutUnsendableImages(history));
   const notices = history.has_job_tool ? await read.notices(id, summary?.last_reply ?? 0) : [];
   const callIds = new Set([...(summary ? await read.callIds(id) : []), ...callIdsIn(messages)]);
   return { summary, task, messages, notices, callIds, last: messages.at(-1) ?? (await read.message(id, length)) };

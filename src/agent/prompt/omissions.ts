@@ -1,5 +1,6 @@
 // What requests leave out because the provider would not take it. The stored messages still have it.
-import type { HistoryState } from '../../db/schema.ts';
+import { allBytes, MAX_REQUEST_BYTES, sizeOf } from '../../content/size.ts';
+import type { HistoryState, MessageRow } from '../../db/schema.ts';
 import type { Block, InputBlock } from '../../protocol/content.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import { textBlock } from '../../protocol/text.ts';
@@ -33,3 +34,15 @@ export const withoutImages = (content: readonly Block[]): Block[] =>
     if (block.type === 'tool_result') return { ...block, content: block.content.map(unlessImage) };
     return block.type === 'image' ? NO_IMAGE : block;
   });
+
+/**
+ * Gives a function that takes a window's messages in order, and drops the images of those that have a whole request's
+ * worth after them. These are about to be summarised, which needs no image, and together they might not fit in memory.
+ */
+export function withoutUnsendableImages({ bytes = 0 }: HistoryState): (message: MessageRow) => MessageRow {
+  let later = bytes;
+  return (message) => {
+    if (later > MAX_REQUEST_BYTES) later -= allBytes(sizeOf(message.content));
+    return later > MAX_REQUEST_BYTES ? { ...message, content: withoutImages(message.content) } : message;
+  };
+}

@@ -11,8 +11,8 @@ import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type TurnState, wordsOf } from '../turn/state.ts';
 import type { SessionState } from './state.ts';
 
-/** A turn has to load all that no summary covers, even to compact it. */
-const MAX_UNSUMMARISED_BYTES = 128 * 2 ** 20;
+/** About 150 MB of text. A turn has to load all that no summary covers, even to compact it. */
+const MAX_UNSUMMARISED_TOKENS = 60_000_000;
 
 export function refuseIfNoRoomToSteer(
   session: SessionState,
@@ -49,8 +49,8 @@ export function refuseIfNoRoomToQueue(session: SessionState, content: InputBlock
     throw new Refusal('too_many_pending', `Queued turns can hold ${maxQueuedTurnBytes} bytes in all. ${advice}`);
 }
 
-export function refuseIfNoRoomToInject({ counters }: SessionState, content: InputBlock[]): void {
-  if ((counters.history.bytes ?? 0) + allBytes(sizeOf(content)) <= MAX_UNSUMMARISED_BYTES) return;
-  const limit = `A session can hold ${MAX_UNSUMMARISED_BYTES} bytes of messages that no summary covers`;
+export function refuseIfNoRoomToInject({ counters }: SessionState): void {
+  if (counters.history.tokens < MAX_UNSUMMARISED_TOKENS) return;
+  const limit = `A session can hold about ${MAX_UNSUMMARISED_TOKENS} tokens of messages that no summary covers`;
   throw new Refusal('too_large', `${limit}. Compact it, and then send this again.`);
 }

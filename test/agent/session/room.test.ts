@@ -148,14 +148,39 @@ describe('images', () => {
     await session.event('history.compacted');
   });
 
-  test('can be added to a history only up to what a turn can load, until it is compacted', async () => {
-    const session = await (await start()).session();
-    const content = Array(3).fill(await photo(1570));
-    for (let n = 0; n < 4; n++) await session.ok('POST', '/messages', { content }, 201);
-    expect(expectProblem(await session.post('/messages', { content }), 413, 'too_large').detail).toContain(
-      'Compact it',
-    );
-    await session.ok('POST', '/compact?wait=true');
-    await session.ok('POST', '/messages', { content }, 201);
-  }, 90_000);
+  test('that no request could hold are not even loaded, and are still stored', async () => {
+    const loaded = [];
+    const hooks = { pre_llm_call: ({ conversation_history }) => void loaded.push(...conversation_history) };
+    const session = await (await start({ plugins: [{ name: 'looks', hooks }] })).session();
+    const content = [await photo(1500)];
+    for (let n = 0; n < 5; n++) await session.ok('POST', '/messages', { content }, 201);
+    await session.run();
+    expect(loaded.map(({ content }) => content[0].type)).toEqual(['text', 'image', 'image', 'image', 'image']);
+    expect((await session.get('/messages')).data[0].content[0].type).toBe('image');
+  });
+});
+
+test('messages can be added to a history only up to what a turn can load, until it is compacted', async () => {
+  const raise = (change) => ({
+    ...change,
+    row: { ...change.row, history: { ...change.row.history, tokens: 60_000_000 } },
+  });
+  const asIfLong = (store) => ({
+    read: store.read,
+    scrub: () => store.scrub(),
+    commit: (changes, fence) =>
+      store.commit(
+        changes.map((change) => (change.type === 'counters' ? raise(change) : change)),
+        fence,
+      ),
+  });
+  const app = await start({ wrapStore: asIfLong });
+  const session = await app.session();
+  await session.ok('POST', '/messages', { text: 'the first' }, 201);
+  await app.restart({ wrapStore: undefined });
+  expect(expectProblem(await session.post('/messages', { text: 'more' }), 413, 'too_large').detail).toContain(
+    'Compact it',
+  );
+  await session.ok('POST', '/compact?wait=true');
+  await session.ok('POST', '/messages', { text: 'more' }, 201);
 });
