@@ -1,4 +1,3 @@
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import {
   and,
   between,
@@ -16,6 +15,7 @@ import {
   sql,
 } from 'drizzle-orm';
 import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
+import { HEAVY_BYTES, turnForHeavyWork } from '../heavy-work.ts';
 import type { Block } from '../protocol/content.ts';
 import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queries.ts';
 import { textOf } from '../protocol/text.ts';
@@ -24,8 +24,8 @@ import { listSessions, type SessionFilter, selectSessions } from './listings.ts'
 import { bytesIn, columnsOf, readPage } from './paging.ts';
 import type { MessageRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
 
-/** A history is read in slices of about this size, and other sessions go on between them. */
-const SLICE = { bytes: 512 * 1024, rows: 500 };
+/** A history is read in slices, and other sessions go on between them. */
+const SLICE = { bytes: HEAVY_BYTES, rows: 500 };
 
 const isReplyOf = ({ session_id, reply }: Tables['turns' | 'calls'], { messages }: Tables) =>
   and(eq(messages.session_id, session_id), eq(messages.position, reply));
@@ -52,10 +52,12 @@ function prepareReads(dialect: Dialect) {
     and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
   const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
   const ofReply = and(eq(calls.session_id, session), eq(calls.reply, sql.placeholder('reply')));
+  // Without a query of their own, with a limit, SQLite would read the contents in order to sum their sizes.
   const endOfSlice = sql`(
     select max(position) from (
-      select position, sum(octet_length(content)) over (order by position) - octet_length(content) as bytes_before
-      from ${messages} where ${inRange(messages)}) running
+      select position, sum(bytes) over (order by position) - bytes as bytes_before from (
+        select position, octet_length(content) as bytes from ${messages} where ${inRange(messages)}
+        order by position limit ${SLICE.rows}) sizes) running
     where bytes_before < ${SLICE.bytes})`;
   const inSlice = and(
     eq(messages.session_id, session),
@@ -164,8 +166,8 @@ export function createReads(dialect: Dialect) {
     async messagesBetween(session: string, first: number, last: number, keep = (row: MessageRow) => row) {
       const found: MessageRow[] = [];
       for (let from = first; from <= last; from = first + found.length) {
-        if (from > first) await nextTurnOfLoop();
-        const slice = await prepared.slice.execute({ session, from, to: Math.min(last, from + SLICE.rows - 1) });
+        if (from > first) await turnForHeavyWork();
+        const slice = await prepared.slice.execute({ session, from, to: last });
         if (slice.length === 0) break;
         found.push(...slice.map(keep));
       }

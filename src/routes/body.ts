@@ -1,4 +1,5 @@
 import type { Context } from 'hono';
+import { HEAVY_BYTES, turnForHeavyWork } from '../heavy-work.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { measureJson, withoutNulls } from '../protocol/json.ts';
 import { wellFormed } from '../protocol/text.ts';
@@ -22,6 +23,7 @@ type Source = Pick<Context<{ Bindings: Connection }>, 'req' | 'env'>;
  */
 export async function readBody(source: Source, route: Route, { settings, inFlight }: Services): Promise<unknown> {
   const bytes = await readBytes(source, settings.maxBodyBytes, inFlight);
+  if (bytes.length > HEAVY_BYTES) await turnForHeavyWork();
   const type = source.req.header('content-type') ?? '';
   const isType = (name: string) => route.takesText && type.toLowerCase().startsWith(name);
   if (isType('multipart/form-data')) return parseMultipart(bytes, type);
