@@ -82,7 +82,7 @@ const Settings = z.strictObject({
     .describe('debug, info, warn, error or silent'),
   modelTimeoutMs: whole(1, MAX_DELAY_MS)
     .default(300_000)
-    .describe('Silence from the model after which a call is retried'),
+    .describe('Time with no more of a reply after which a call is retried'),
   retryBaseMs: whole(1, 60_000).default(250).describe('First back-off after a provider fault'),
   heartbeatMs: whole(1, MAX_DELAY_MS).default(15_000).describe('Time between comments on an event stream'),
   stallTimeoutMs: whole(1, MAX_DELAY_MS)

@@ -10,11 +10,15 @@ export interface ModelFacts extends ModelLimits {
   checksCallIds?: boolean;
 }
 
-export interface ProviderSettings {
+export interface CallLimits {
+  modelTimeoutMs: number;
+  maxReplyBytes: number;
+}
+
+export interface ProviderSettings extends CallLimits {
   /** These two are the operator's figures, which win over any other. */
   contextWindow?: number | undefined;
   maxOutputTokens?: number | undefined;
-  modelTimeoutMs: number;
 }
 
 const CAUTIOUS = { window: 200_000, output: 32_000 };

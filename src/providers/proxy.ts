@@ -1,5 +1,3 @@
-import { limited } from './limit.ts';
-
 /** As for curl, a proxy with no scheme speaks plain HTTP. */
 function proxyIn(name: string): string | undefined {
   const given = process.env[name] || process.env[name.toUpperCase()];
@@ -19,7 +17,6 @@ export function proxiedFetch(silenceMs = 0): typeof fetch | undefined {
       // Many proxies tunnel only to port 443, so plain HTTP is forwarded.
       return new EnvHttpProxyAgent({ httpProxy, httpsProxy, factory, proxyTunnel: false });
     });
-    const response = await fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
-    return response.body ? new Response(limited(response.body), response) : response;
+    return fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
   };
 }

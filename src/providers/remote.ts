@@ -1,17 +1,17 @@
 import { type ApiFailure, faultOf, requestIdIn, withoutSecrets } from './faults.ts';
 import { outputFor } from './fit.ts';
 import { lessonOf, quotes } from './lessons.ts';
-import { type ModelFacts, Models } from './models.ts';
+import { type CallLimits, type ModelFacts, Models } from './models.ts';
 import {
   type Emit,
   type Fault,
   isRejection,
-  type ModelEvent,
   type ModelLimits,
   type ModelRequest,
   type Provider,
   transient,
 } from './provider.ts';
+import { ReplyWatch, type Translator } from './watch.ts';
 
 /** All that differs from one model API to another. */
 export interface Api<Model extends ModelFacts, Body, Raw> {
@@ -22,14 +22,14 @@ export interface Api<Model extends ModelFacts, Body, Raw> {
   refusedOption(model: Model, body: Body, message: string): Partial<Model> | undefined;
   /** Sends a body through the SDK, for its raw stream. */
   open(body: Body, signal: AbortSignal): Promise<{ data: RawStream<Raw>; response: Response }>;
-  /** A function that turns one stream's raw events into neutral ones. */
-  translator(requestId: string | undefined): (raw: Raw) => ModelEvent[];
+  translator(requestId: string | undefined): Translator<Raw>;
   /** Undefined for an error that came from neither the provider nor the network. */
   failureOf(thrown: unknown): ApiFailure | undefined;
   /** A stream is read past its reply's end, so that its connection can be used again, but only for this long. */
   lingerMs: number;
   /** The credentials, which an error may quote. */
   secrets: string[];
+  limits: CallLimits;
 }
 
 type RawStream<Raw> = AsyncIterable<Raw> & { controller: AbortController };
@@ -82,13 +82,14 @@ export class RemoteProvider<Model extends ModelFacts, Body, Raw> implements Prov
     let [requestId, hasBegun]: [string | undefined, boolean] = [undefined, false];
     /** Set once the reply is whole. */
     let linger: NodeJS.Timeout | undefined;
+    let watch: ReplyWatch<Raw> | undefined;
     try {
       const { data: stream, response } = await this.#api.open(body, signal);
       requestId = requestIdIn(response.headers);
-      const translate = this.#api.translator(requestId);
+      watch = new ReplyWatch(this.#api.translator(requestId), this.#api.limits, stream.controller);
       for await (const raw of stream) {
         hasBegun = true;
-        for (const event of translate(raw)) {
+        for (const event of watch.take(raw)) {
           const wait = emit(event);
           if (wait) await wait;
           if (event.type === 'end') linger ??= setTimeout(() => stream.controller.abort(), this.#api.lingerMs);
@@ -98,7 +99,9 @@ export class RemoteProvider<Model extends ModelFacts, Body, Raw> implements Prov
       fault = withoutSecrets(faultOf(thrown, this.#api.failureOf(thrown)), this.#api.secrets);
     } finally {
       clearTimeout(linger);
+      watch?.stop();
     }
+    fault = watch?.fault ?? fault;
     return linger ? { hasBegun } : { fault: { ...fault, requestId: requestId ?? fault.requestId }, hasBegun };
   }
 }

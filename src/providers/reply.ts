@@ -33,7 +33,8 @@ interface OpenBlock {
   /** Text, thinking or input JSON. They are joined once, at the end. */
   parts: string[];
   signature: string;
-  /** Text that cannot be shown yet: blank so far, or ending in half a character. */
+  /** Text that cannot be shown yet: all of it while it is blank, and half a character at its end. */
+  blank: string;
   buffered: string;
   /** Whether a lone surrogate in it had to be replaced. */
   altered: boolean;
@@ -109,7 +110,7 @@ export class ReplyReader {
   }
 
   #open(index: number, start: Block | null): Delta | undefined {
-    const block: OpenBlock = { start, parts: [], signature: '', buffered: '', altered: false };
+    const block: OpenBlock = { start, parts: [], signature: '', blank: '', buffered: '', altered: false };
     this.#blocks.set(index, block);
     if (start?.type === 'thinking') Object.assign(block, { parts: [start.thinking], signature: start.signature });
     return start?.type === 'text' ? this.#addText(block, start.text) : undefined;
@@ -129,13 +130,14 @@ export class ReplyReader {
     const all = block.buffered + more;
     const end = isEnd ? all.length : wholeCharacters(all, all.length);
     const ready = all.slice(0, end);
+    block.buffered = all.slice(end);
     if (!ready || (block.parts.length === 0 && isBlank(ready))) {
-      block.buffered = all;
+      block.blank += ready;
       return undefined;
     }
-    const text = ready.toWellFormed();
-    block.buffered = all.slice(end);
-    block.altered ||= text !== ready;
+    const text = block.blank + ready.toWellFormed();
+    block.blank = '';
+    block.altered ||= !ready.isWellFormed();
     block.parts.push(text);
     this.hasText = true;
     return { kind: 'text', text };

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { FaultError } from './faults.ts';
 import { limited } from './limit.ts';
+import type { CallLimits } from './models.ts';
 import { transient } from './provider.ts';
 
 type Options = http.RequestOptions & { timeout: number };
@@ -16,12 +17,12 @@ const ignore = () => undefined;
  * A `fetch` for the SDKs on Node's own HTTP client. The built-in one passes every delta through a web stream and an
  * SDK sets a timer for each, which together cost more than all that Midturn does with it. Redirects are not followed.
  */
-export function httpTransport(silenceMs: number): typeof fetch {
+export function httpTransport(limits: CallLimits): typeof fetch {
   return async (address, { method, headers, body, signal } = {}) => {
     const url = new URL(String(address));
     const fields = Object.fromEntries(new Headers(headers));
-    const options = { method, headers: fields, signal: signal ?? undefined, timeout: silenceMs };
-    return responseOf(await send(url, options, body), url.href);
+    const options = { method, headers: fields, signal: signal ?? undefined, timeout: limits.modelTimeoutMs };
+    return responseOf(await send(url, options, body), url.href, method, limits);
   };
 }
 
@@ -47,13 +48,18 @@ async function send(url: URL, options: Options, body: unknown, isRepeat = false)
   }
 }
 
-function responseOf(incoming: http.IncomingMessage, url: string): Response {
+function responseOf(
+  incoming: http.IncomingMessage,
+  url: string,
+  method: string | undefined,
+  limits: CallLimits,
+): Response {
   const { statusCode: status = 500, headersDistinct } = incoming;
   const headers = new Headers(
     Object.entries(headersDistinct).map(([name, values]) => [name, String(values?.join(', '))] as [string, string]),
   );
   const ok = status >= 200 && status < 300;
-  const body = limited(incoming);
+  const body = limited(incoming, { ok }, method, limits);
   const read = () => text(body);
   const json = () => read().then(JSON.parse);
   // All that an SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.

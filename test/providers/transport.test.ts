@@ -14,7 +14,10 @@ test('an abort just as the last of a reply is read throws nothing uncaught, and 
     process.off('uncaughtExceptionMonitor', note);
     server.close().closeAllConnections();
   });
-  const [send, url] = [httpTransport(60_000), `http://127.0.0.1:${server.address().port}`];
+  const [send, url] = [
+    httpTransport({ modelTimeoutMs: 60_000, maxReplyBytes: 1024 }),
+    `http://127.0.0.1:${server.address().port}`,
+  ];
 
   const abort = new AbortController();
   const { body } = await send(url, { signal: abort.signal });

@@ -1,12 +1,13 @@
-import Anthropic, { APIError, type ClientOptions } from '@anthropic-ai/sdk';
+import Anthropic, { APIError, type ClientOptions, type Middleware } from '@anthropic-ai/sdk';
 import type { ApiFailure } from '../faults.ts';
+import { limitedResponse } from '../limit.ts';
 import type { ProviderSettings } from '../models.ts';
 import type { Provider } from '../provider.ts';
 import { proxiedFetch } from '../proxy.ts';
 import { RemoteProvider, SDK_OPTIONS } from '../remote.ts';
 import { httpTransport } from '../transport.ts';
 import { bodyOf, refusedOption } from './body.ts';
-import { eventOf } from './events.ts';
+import { EventTranslator } from './events.ts';
 import { describe } from './models.ts';
 
 export type AnthropicOptions = Pick<
@@ -18,11 +19,13 @@ export type AnthropicOptions = Pick<
 export function anthropicProvider(options: AnthropicOptions, settings: ProviderSettings) {
   const timeout = settings.modelTimeoutMs;
   const fetch = options.fetch ?? proxiedFetch();
-  // Middleware expects a standard Response. The transport watches for silence by itself.
+  // It comes first, so that it also limits a response that the caller's middleware makes.
+  const limit: Middleware = async (request, next) => limitedResponse(await next(request), request.method, settings);
+  // Middleware expects a standard Response. The transport watches for silence and size by itself.
   const transport =
     fetch || options.middleware
-      ? { fetch, streamIdleTimeout: timeout }
-      : { fetch: httpTransport(timeout), streamIdleTimeout: null };
+      ? { fetch, middleware: [limit, ...(options.middleware ?? [])], streamIdleTimeout: timeout }
+      : { fetch: httpTransport(settings), streamIdleTimeout: null };
   const client = new Anthropic({ ...options, ...SDK_OPTIONS, timeout, ...transport });
   const secrets = [client.apiKey, client.authToken].flatMap((secret) => secret ?? []);
   const provider: Provider = new RemoteProvider({
@@ -30,13 +33,11 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     bodyOf,
     refusedOption,
     open: (body, signal) => client.messages.create(body, { signal }).withResponse(),
-    translator: (requestId) => (raw: Anthropic.RawMessageStreamEvent) => {
-      const event = eventOf(raw, requestId);
-      return event ? [event] : [];
-    },
+    translator: (requestId) => new EventTranslator(requestId),
     failureOf,
     lingerMs: 1000,
     secrets,
+    limits: settings,
   });
   return { provider, secrets };
 }

@@ -3,9 +3,27 @@ import type { Block } from '../../protocol/content.ts';
 import { textBlock } from '../../protocol/text.ts';
 import type { StopDetails } from '../../protocol/turns.ts';
 import type { ModelEvent } from '../provider.ts';
+import type { Translator } from '../watch.ts';
+
+export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
+  readonly #requestId: string | undefined;
+  mayWorkUnseen = false;
+
+  constructor(requestId: string | undefined) {
+    this.#requestId = requestId;
+  }
+
+  translate(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
+    const event = eventOf(raw, this.#requestId);
+    // Thinking may show nothing until its signature, and a call's input may be held back until it is whole.
+    if (event?.type === 'block_start') this.mayWorkUnseen = event.block?.type !== 'text';
+    else if (event?.type === 'block_end') this.mayWorkUnseen = false;
+    return event ? [event] : [];
+  }
+}
 
 /** The neutral form of a raw event, if it has one. */
-export function eventOf(raw: Anthropic.RawMessageStreamEvent, requestId: string | undefined): ModelEvent | undefined {
+function eventOf(raw: Anthropic.RawMessageStreamEvent, requestId: string | undefined): ModelEvent | undefined {
   switch (raw.type) {
     case 'message_start':
       return { type: 'begin', usage: raw.message.usage, requestId };

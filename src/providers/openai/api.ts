@@ -1,6 +1,7 @@
 import OpenAI from 'openai';
 import { isObject } from '../../protocol/text.ts';
-import type { ProviderSettings } from '../models.ts';
+import { limitedResponse } from '../limit.ts';
+import type { CallLimits, ProviderSettings } from '../models.ts';
 import type { Provider } from '../provider.ts';
 import { proxiedFetch } from '../proxy.ts';
 import { RemoteProvider, SDK_OPTIONS } from '../remote.ts';
@@ -20,7 +21,7 @@ export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): 
   let made: OpenAI | undefined;
   // It is made inside each call, so that a wrong setting fails a turn with its cause.
   const client = () => {
-    made ??= newClient(endpoint, settings.modelTimeoutMs);
+    made ??= newClient(endpoint, settings);
     return made;
   };
   return new RemoteProvider({
@@ -28,22 +29,27 @@ export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): 
     bodyOf,
     refusedOption,
     open: (body, signal) => client().chat.completions.create(body, { signal }).withResponse(),
-    translator: (requestId) => new ChunkTranslator(requestId).translate,
+    translator: (requestId) => new ChunkTranslator(requestId),
     failureOf,
     // The usage comes after the reply's end, and a gateway may need a moment to count it.
     lingerMs: 5000,
     secrets: endpoint.apiKey ? [endpoint.apiKey] : [],
+    limits: settings,
   });
 }
 
-function newClient({ apiKey, baseURL }: Endpoint, timeout: number): OpenAI {
+function newClient({ apiKey, baseURL }: Endpoint, limits: CallLimits): OpenAI {
   if (!apiKey && !baseURL)
     throw new Error('The provider "openai" needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server that takes no key.');
   if (baseURL && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL)))
     throw new Error('OPENAI_BASE_URL must be an http or https URL, such as http://127.0.0.1:8080/v1.');
   // The SDK insists on a key, but can be told not to send it.
   const key = apiKey ? { apiKey } : { apiKey: 'none', defaultHeaders: { authorization: null } };
-  const fetch = proxiedFetch(timeout) ?? httpTransport(timeout);
+  const timeout = limits.modelTimeoutMs;
+  const proxied = proxiedFetch(timeout);
+  const fetch: typeof proxied = proxied
+    ? async (url, init) => limitedResponse(await proxied(url, init), init?.method, limits)
+    : httpTransport(limits);
   return new Client({ ...SDK_OPTIONS, ...key, baseURL: baseURL || null, timeout, fetch });
 }
 

@@ -1,6 +1,7 @@
 import { textBlock } from '../../protocol/text.ts';
 import { FaultError, shortened } from '../faults.ts';
 import { type Counts, type ModelEvent, transient } from '../provider.ts';
+import { bytesOf, type Translator } from '../watch.ts';
 import { type CallFragment, Chunk, type Delta } from './chunk.ts';
 import { REASONING_FIELDS } from './messages.ts';
 
@@ -23,10 +24,11 @@ interface Call {
   id: string;
   name: string;
   json: string;
+  /** Whether `json` ends in `}`. Looking at its end would copy all of it. */
+  isClosed: boolean;
 }
 
-/** Turns one stream's chunks into neutral events. */
-export class ChunkTranslator {
+export class ChunkTranslator implements Translator<unknown> {
   readonly #requestId: string | undefined;
   #hasBegun = false;
   readonly #opened = new Set<number>();
@@ -37,12 +39,15 @@ export class ChunkTranslator {
   #refusal = '';
   #reason: string | undefined;
   #usage: Counts;
+  readonly held = { bytes: 0, blocks: 0 };
+  /** This API does not say when a model reasons, or reads a long prompt. It may until its text or its calls begin. */
+  mayWorkUnseen = true;
 
   constructor(requestId: string | undefined) {
     this.#requestId = requestId;
   }
 
-  translate = (raw: unknown): ModelEvent[] => {
+  translate(raw: unknown): ModelEvent[] {
     const { data: chunk } = Chunk.safeParse(raw);
     if (!chunk) throw new FaultError(transient('invalid_stream', 'The model sent an event that is not a chunk.'));
     const { delta, finish_reason: finish } = chunk.choices?.[0] ?? {};
@@ -55,7 +60,7 @@ export class ChunkTranslator {
     if (finish) this.#reason = STOP_REASONS.get(finish) ?? shortened(finish, 200);
     // The usage usually has a chunk of its own, after the one with the reason.
     return this.#reason && (finish || chunk.usage) ? [...events, ...this.#finish(this.#reason)] : events;
-  };
+  }
 
   *#take(delta: Delta): Generator<ModelEvent> {
     // Some servers send the same reasoning in both fields.
@@ -66,7 +71,9 @@ export class ChunkTranslator {
     const text = Array.isArray(delta.content) ? delta.content.map((part) => part.text).join('') : delta.content;
     if (text && this.#opens(TEXT)) yield { type: 'block_start', index: TEXT, block: textBlock('') };
     if (text) yield { type: 'delta', index: TEXT, text };
+    if (text || delta.tool_calls?.length) this.mayWorkUnseen = false;
     this.#refusal += delta.refusal ?? '';
+    this.held.bytes += bytesOf(delta.refusal);
     for (const fragment of delta.tool_calls ?? []) this.#addToCall(fragment);
   }
 
@@ -80,14 +87,17 @@ export class ChunkTranslator {
     let call = hasIndex ? this.#callsByIndex.get(index) : this.#calls.at(-1);
     const isRepeat = id && call?.id ? id === call.id : hasIndex;
     const input = part?.arguments ?? '';
-    if (!call || (part?.name && call.name && (!isRepeat || beginsAnother(call.json, input)))) {
-      call = { id: '', name: '', json: '' };
-      this.#calls.push(call);
+    if (!call || (part?.name && call.name && (!isRepeat || beginsAnother(call, input)))) {
+      call = { id: '', name: '', json: '', isClosed: false };
+      this.held.blocks = this.#calls.push(call);
       if (hasIndex) this.#callsByIndex.set(index, call);
     }
+    const json = typeof input === 'string' ? input : JSON.stringify(input);
+    this.held.bytes += bytesOf(json) + bytesOf(!call.id && id) + bytesOf(!call.name && part?.name);
     call.id ||= id ?? '';
     call.name ||= part?.name ?? '';
-    call.json += typeof input === 'string' ? input : JSON.stringify(input);
+    call.json += json;
+    if (json.trim()) call.isClosed = json.trimEnd().endsWith('}');
   }
 
   *#finish(reason: string): Generator<ModelEvent> {
@@ -99,6 +109,7 @@ export class ChunkTranslator {
       yield { type: 'delta', index, text: json.trim() };
     }
     this.#callsByIndex.clear();
+    this.held.bytes = this.held.blocks = 0;
     const details = this.#refusal ? { category: null, explanation: shortened(this.#refusal, 2000) } : null;
     yield { type: 'stop', reason: details ? 'refusal' : reason, details, usage: this.#usage };
     yield { type: 'end' };
@@ -106,8 +117,8 @@ export class ChunkTranslator {
 }
 
 /** In one call's JSON, a `}` is never followed by `{"` and a letter. */
-const beginsAnother = (json: string, input: unknown): boolean =>
-  json.trimEnd().endsWith('}') && (typeof input !== 'string' || /^\s*\{\s*"\w/.test(input));
+const beginsAnother = ({ isClosed }: Call, input: unknown): boolean =>
+  isClosed && (typeof input !== 'string' || /^\s*\{\s*"\w/.test(input));
 
 /** `prompt_tokens` includes what was read from the cache and written to it, which `input_tokens` does not. */
 function countsOf({ prompt_tokens, completion_tokens, prompt_tokens_details: cache }: NonNullable<Chunk['usage']>) {

@@ -186,7 +186,7 @@ describe('a fault', () => {
 
   test.for([
     ['one event', ['data: ', ...Array(9).fill('x'.repeat(2 ** 20))], 'over 8 MB in one piece'],
-    ['a stream', Array(129).fill(`:${'x'.repeat(2 ** 14)}\n\n`.repeat(64)), 'over 128 MB'],
+    ['a stream', Array(129).fill(`data: {"pad":"${'x'.repeat(2 ** 14)}"}\n\n`.repeat(64)), 'over 128 MB'],
   ])('includes %s that is too large', async ([, chunks, words]) => {
     const { turn } = await play([{ chunks }]);
     expect(turn.error).toEqual({ code: 'response_too_large', message: expect.stringContaining(words) });

@@ -1,0 +1,50 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { EventTranslator } from '../../src/providers/anthropic/events.ts';
+import { ChunkTranslator } from '../../src/providers/openai/events.ts';
+import { ReplyWatch, type Translator } from '../../src/providers/watch.ts';
+import { delta } from '../support/chat.ts';
+
+const MINUTE = 60_000;
+
+const opens = (type: string) => ({ type: 'content_block_start', index: 0, content_block: { type, id: 'a' } });
+const text = (text: string) => ({ type: 'content_block_delta', index: 0, delta: { type: 'text_delta', text } });
+const CLOSES = { type: 'content_block_stop', index: 0 };
+const BEGINS = { type: 'message_start', message: {} };
+const call = (json: string) => delta({ tool_calls: [{ index: 0, function: { arguments: json } }] });
+
+/** Sends the first events, and then `again` each minute. Gives the minutes until the call is cut, up to 100. */
+function minutesUntilCut(translator: Translator<unknown>, first: object[], again: object): number {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const stream = new AbortController();
+  const watch = new ReplyWatch(translator, { modelTimeoutMs: 5 * MINUTE, maxReplyBytes: 1024 }, stream);
+  for (const raw of first) watch.take(raw);
+  let minutes = 0;
+  for (; minutes < 100 && !stream.signal.aborted; minutes++) {
+    vi.advanceTimersByTime(MINUTE);
+    watch.take(again);
+  }
+  return minutes;
+}
+
+test.for<[string, object[], object, number]>([
+  ['text that keeps coming', [opens('text')], text('a'), 100],
+  ['empty deltas', [opens('text')], text(''), 5],
+  ['empty blocks', [], opens('text'), 5],
+  ['one beginning after another', [], BEGINS, 5],
+  ['thinking that shows nothing', [opens('thinking')], text(''), 30],
+  ['a call whose input is held back', [opens('tool_use')], text(''), 30],
+  ['nothing after thinking has ended', [opens('thinking'), CLOSES], text(''), 5],
+])('the time that the Messages API gets for %s', ([, first, again, minutes]) => {
+  expect(minutesUntilCut(new EventTranslator(undefined), [BEGINS, ...first], again)).toBe(minutes);
+});
+
+test.for<[string, object[], object, number]>([
+  ['reasoning that keeps coming', [], delta({ reasoning_content: 'a' }), 100],
+  ["a call's input that keeps coming", [], call('a'), 100],
+  ['reasoning that shows nothing', [], delta({ content: '' }), 30],
+  ['empty deltas after text', [delta({ content: 'a' })], delta({ content: '' }), 5],
+  ['empty parts of a call', [call('{')], call(''), 5],
+])('the time that Chat Completions gets for %s', ([, first, again, minutes]) => {
+  expect(minutesUntilCut(new ChunkTranslator(undefined), [delta({}), ...first], again)).toBe(minutes);
+});
