@@ -1,10 +1,18 @@
 // Many turns at once, and many viewers of one.
+import { execSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gate, quantile, repeat, timed } from '../measure.mjs';
 import { read } from '../server.mjs';
 
+const TURNS = 9000;
+/** Each turn has a socket to its viewer and one to the model, in the server and in this process alike. */
+const OPEN_FILES = 2 * TURNS + 500;
+
 async function* manyTurns(server) {
-  const sessions = await repeat(2000, server.session, 100);
+  // Node has raised its limit as far as it may, and the shell inherits that.
+  const limit = Number(execSync('ulimit -n'));
+  if (limit < OPEN_FILES) throw new Error(`This needs ${OPEN_FILES} open files, and \`ulimit -Hn\` allows ${limit}.`);
+  const sessions = await repeat(TURNS, server.session, 100);
   const hold = gate();
   server.model.plan = { deltas: 60, gapMs: 500, hold };
   const turns = [];
@@ -13,7 +21,7 @@ async function* manyTurns(server) {
     turns.push(server.turn(session, { onText: writing.open }).catch((error) => error));
     return Promise.race([writing, turns.at(-1)]);
   };
-  await repeat(2000, (i) => begin(sessions[i]), 50);
+  await repeat(TURNS, (i) => begin(sessions[i]), 50);
 
   server.model.plan = { deltas: 5 };
   const acks = await repeat(1000, async (i) => {
@@ -22,9 +30,9 @@ async function* manyTurns(server) {
   });
   hold.open();
   const failures = (await Promise.all(turns)).filter((turn) => turn instanceof Error);
-  yield { name: '2,000 turns at once: failures', value: failures.length, most: 0 };
-  yield { name: '2,000 turns at once: peak memory', unit: 'MB', value: (await server.probe()).peakMb, most: 1024 };
-  yield { name: '2,000 turns at once: p99 of a steer', unit: 'ms', value: quantile(acks, 0.99) };
+  yield { name: '9,000 turns at once: failures', value: failures.length, most: 0 };
+  yield { name: '9,000 turns at once: peak memory', unit: 'MB', value: (await server.probe()).peakMb, most: 1024 };
+  yield { name: '9,000 turns at once: p99 of a steer', unit: 'ms', value: quantile(acks, 0.99) };
 }
 
 async function* manyViewers(server) {

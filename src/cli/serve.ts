@@ -1,6 +1,7 @@
 import { parseSettings, type SettingsInput } from '../config.ts';
 import { createLogger } from '../log.ts';
 import { startServer } from '../server.ts';
+import { keepHeapCompact } from './heap.ts';
 import { welcome } from './welcome.ts';
 
 /** Serves until SIGTERM or Ctrl-C. A second signal ends the grace period. */
@@ -13,6 +14,7 @@ export async function serve(given: SettingsInput): Promise<number> {
     log.error({ frames }, 'a promise was rejected and nobody was waiting for it');
   });
   const server = await startServer(given, { ownsProcess: true });
+  keepHeapCompact();
   const closed = new Promise<void>((resolve) => {
     let firstSignalAt: number | undefined;
     const stop = (signal: string) => {
