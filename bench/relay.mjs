@@ -1,11 +1,12 @@
 // The baseline: the SDK's stream copied to a socket, with no storage, validation or steering.
+// It has Midturn's own transport, and `vite.config.ts` bundles it as Midturn is bundled.
 import http from 'node:http';
-import { createRequire } from 'node:module';
 import { json } from 'node:stream/consumers';
+import Anthropic from '@anthropic-ai/sdk';
+import { httpTransport } from '../src/providers/transport.ts';
 
-// The SDK's CommonJS build loads faster than its ES modules, which makes it the harder baseline.
-const { Anthropic } = createRequire(import.meta.url)('@anthropic-ai/sdk');
-const client = new Anthropic({ maxRetries: 0 });
+const fetch = httpTransport({ modelTimeoutMs: 300_000, maxReplyBytes: 8 * 2 ** 20 });
+const client = new Anthropic({ maxRetries: 0, logLevel: 'off', fetch, streamIdleTimeout: null });
 /** Set through /request, to time the SDK on the very request that Midturn made. */
 let fixedRequest;
 

@@ -66,8 +66,8 @@ export default async function* ({ make }) {
     of: 'relay',
     most,
   });
-  yield row('POST to first text', 'firstText', 'ms', 2);
-  yield row('50 turns at once', 'burst', 'ms', 2);
+  yield row('POST to first text', 'firstText', 'ms', 1.5);
+  yield row('50 turns at once', 'burst', 'ms', 1.5);
   yield row('CPU for 200 streams', 'cpuMs', 'ms', 1.25);
   yield row('Memory afterwards', 'rssMb', 'MB', 1.5);
   yield row('Start-up', 'start', 'ms', 2.5);
