@@ -1,6 +1,13 @@
 /** The longest delay that a timer takes. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;
 
-export const now = (): string => new Date().toISOString();
+let latest = { ms: Number.NaN, text: '' };
+
+/** One input asks many times, and formatting a date is slow. */
+export function now(): string {
+  const ms = Date.now();
+  if (ms !== latest.ms) latest = { ms, text: new Date(ms).toISOString() };
+  return latest.text;
+}
 
 export const inSeconds = (seconds: number): string => new Date(Date.now() + seconds * 1000).toISOString();

@@ -22,13 +22,21 @@ export function httpTransport(limits: CallLimits): typeof fetch {
     const url = new URL(String(address));
     const fields = Object.fromEntries(new Headers(headers));
     const options = { method, headers: fields, signal: signal ?? undefined, timeout: limits.modelTimeoutMs };
-    return responseOf(await send(url, options, body), url.href, method, limits);
+    // As a string, it would be measured, copied behind the headers and only then encoded.
+    const bytes = typeof body === 'string' ? Buffer.from(body) : body;
+    return responseOf(await send(url, options, bytes), url.href, method, limits);
   };
 }
 
 /** llama.cpp offers to keep a connection, and drops it after a stream. A request that meets that goes again, once. */
 async function send(url: URL, options: Options, body: unknown, isRepeat = false): Promise<http.IncomingMessage> {
-  const request = (url.protocol === 'https:' ? https : http).request(url, options);
+  const { signal, ...rest } = options;
+  signal?.throwIfAborted();
+  const request = (url.protocol === 'https:' ? https : http).request(url, rest);
+  // Node's own `signal` option keeps a dozen more listeners for as long as the reply lasts.
+  const abort = () => request.destroy(signal?.reason);
+  signal?.addEventListener('abort', abort);
+  request.on('close', () => signal?.removeEventListener('abort', abort));
   let incoming: http.IncomingMessage | undefined;
   request.on('timeout', () => {
     const message = `The model sent nothing for ${options.timeout / 1000} seconds.`;

@@ -51,12 +51,12 @@ function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): D
   const { settings, server } = session;
   const [history, summary] = [historyFor(session, turn), turn.attempts.trial?.summary];
   const choice = choiceOf(session);
-  const owner = { ...settings, ...choice, history, takesImages: prompt.limits.images };
+  const owner = { history, takesImages: prompt.limits.images, ...settings, ...choice };
   const window = summary ? withSummary(prompt.window, summary) : prompt.window;
   const { request: rendered, ...marks } = render(owner, window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
   const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
-  const request = { ...rendered, ...choice, tools, forbidTools: isLast, bytesPerToken: history.bytes_per_token };
+  const request = { tools, forbidTools: isLast, bytesPerToken: history.bytes_per_token, ...rendered, ...choice };
   return { type: 'writing', id: newId('msg'), request, prompt, reader: new ReplyReader(), isLast, ...marks };
 }
 

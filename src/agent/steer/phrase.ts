@@ -24,7 +24,7 @@ export class Phrase {
     const letters = [...plain(phrase).replace(/[^a-z\d]/g, '')];
     const places = new Map<string, number>();
     for (const [i, letter] of letters.entries()) places.set(letter, (places.get(letter) ?? 0) | (1 << i));
-    this.#places = Int32Array.from(PLAIN_ASCII, (character) => places.get(character) ?? 0);
+    this.#places = new Int32Array(PLAIN_ASCII.map((character) => places.get(character) ?? 0));
     this.#last = 1 << (letters.length - 1);
   }
 

@@ -1,5 +1,6 @@
 // A request as one model takes it, and what to leave out when that is refused.
 import type Anthropic from '@anthropic-ai/sdk';
+import type { ToolDefinition } from '../../protocol/tools.ts';
 import { effortFor, messagesFor } from '../fit.ts';
 import { effortsAfter } from '../lessons.ts';
 import type { ModelRequest } from '../provider.ts';
@@ -7,11 +8,14 @@ import type { Model } from './models.ts';
 
 type Body = Anthropic.MessageCreateParamsStreaming;
 
+/** V8 makes a new hidden class for each object that begins with a spread and then adds a field. */
+const eager = (tool: ToolDefinition) => Object.assign({}, tool, { eager_input_streaming: true });
+
 export function bodyOf(request: ModelRequest, model: Model, maxTokens: number): Body {
   const { system, forbidTools } = request;
   const effort = effortFor(request, model);
   // Otherwise a call's input is held back until it is whole, and a long one looks like a dead stream.
-  const tools = request.tools.map((tool) => (model.eagerInput ? { ...tool, eager_input_streaming: true } : tool));
+  const tools = model.eagerInput ? request.tools.map(eager) : request.tools;
   return {
     model: request.model,
     max_tokens: maxTokens,
