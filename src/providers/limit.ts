@@ -11,7 +11,7 @@ const MAX_PIECE_BYTES = 8 * MB;
 /** A reply of 128,000 tokens, each in an event of its own, is about half of the least that this allows. */
 const maxStreamBytes = ({ maxReplyBytes }: CallLimits) => 16 * Math.max(maxReplyBytes, MAX_PIECE_BYTES);
 /** How much is passed on before other work gets its turn. */
-const SLICE_BYTES = 8192;
+const SLICE_BYTES = 4096;
 
 type Body = AsyncIterable<Uint8Array>;
 

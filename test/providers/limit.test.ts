@@ -140,6 +140,6 @@ test('a stream that is always ready lets other work run, and arrives whole', asy
   const readBeforeOtherWork = nextTurnOfLoop().then(() => Buffer.concat(read).length);
   const limits = { modelTimeoutMs: 1000, maxReplyBytes: 1024 };
   for await (const piece of limited(Readable.from([sent]), { ok: true }, 'POST', limits)) read.push(piece);
-  expect(await readBeforeOtherWork).toBeLessThanOrEqual(8192);
+  expect(await readBeforeOtherWork).toBeLessThanOrEqual(4096);
   expect(Buffer.concat(read).equals(sent)).toBe(true);
 });
