@@ -10,6 +10,8 @@ import { EventStream, shownText } from './support/stream.ts';
 
 const eventually = (probe) => expect.poll(probe, { timeout: 30_000, interval: 10 });
 
+const ROOMY = { maxReplyBytes: 32 * 2 ** 20 };
+
 /** A turn with far more events than any buffers on the way hold. */
 async function flood(app, session) {
   app.model.script({ text: Array(160).fill('x'.repeat(100_000)) });
@@ -73,7 +75,7 @@ describe.for(['a socket', 'no socket'] as const)('mounted in a host with %s', (v
   });
 
   test('a viewer that reads nothing holds up no turn, and misses nothing when it reads again', async () => {
-    const { app } = await startMounted(via);
+    const { app } = await startMounted(via, ROOMY);
     const session = await app.session();
     const response = await app.fetch('GET', `${session.path}/events`);
     await flood(app, session);
@@ -84,7 +86,7 @@ describe.for(['a socket', 'no socket'] as const)('mounted in a host with %s', (v
 
   test('a stalled viewer is cut off, while one that has nothing to read is kept', async () => {
     vi.spyOn(console, 'error').mockReturnValue();
-    const { app } = await startMounted(via, { heartbeatMs: 10, stallTimeoutMs: 50 });
+    const { app } = await startMounted(via, { ...ROOMY, heartbeatMs: 10, stallTimeoutMs: 50 });
     const [session, other] = [await app.session(), await app.session()];
     const quiet = await other.events();
     const stalled = await app.fetch('GET', `${session.path}/events`);
@@ -162,7 +164,7 @@ describe('fetch', () => {
   });
 
   test('is not kept from closing by a stalled viewer or a stalled upload', async () => {
-    const { app, server } = await startMounted('no socket');
+    const { app, server } = await startMounted('no socket', ROOMY);
     const session = await app.session();
     const stalled = await app.fetch('GET', `${session.path}/events`);
     const upload = server.fetch(post(server.token, new ReadableStream()));
