@@ -79,6 +79,7 @@ async function start<Opened extends Entrance>(
     const purging = setInterval(purge, 600_000).unref();
     closers.push(() => clearInterval(purging));
     void store.scrub();
+    agent.sweep();
 
     let closing: Promise<void> | undefined;
     const close = () => {

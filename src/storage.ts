@@ -5,6 +5,7 @@ import { lockDataFolder, openDatabase } from './db/open.ts';
 import { findOpenWork, type LeftOpen } from './db/open-work.ts';
 import type { Recall } from './db/recall.ts';
 import { SqliteStore } from './db/sqlite-store.ts';
+import { SqliteWriter } from './db/sqlite-writer.ts';
 import type { Store } from './db/store.ts';
 import type { Logger } from './log.ts';
 
@@ -34,9 +35,11 @@ export function openStorage(options: Options): Storage | Promise<Storage> {
 function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Storage {
   onClose(lockDataFolder(settings.dataDir));
   const db = openDatabase(settings.dataDir, settings.synchronous);
-  const store = new SqliteStore(db, log, onCommitFailure);
+  // A body's text can grow when it is stored as JSON.
+  const writer = new SqliteWriter(db.$client, log, 2 * settings.maxBodyBytes);
+  const store = new SqliteStore(db, writer, log, onCommitFailure);
   onClose(() => store.close());
-  const openRecall = async () => new (await import('./db/sqlite-recall.ts')).SqliteRecall(db);
+  const openRecall = async () => new (await import('./db/sqlite-recall.ts')).SqliteRecall(writer);
   return { store, leftOpen: findOpenWork(db), secrets: [], openRecall };
 }
 

@@ -1,17 +1,15 @@
 import type { LeftOpen } from '../db/open-work.ts';
+import type { SessionRows } from '../db/schema.ts';
+import type { Change } from '../db/writes.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
-import {
-  admitSettings,
-  discardWorkspace,
-  type NewSession,
-  prepareFork,
-  prepareSession,
-} from './admission/new-session.ts';
+import { admitFork, fillFork } from './admission/fork.ts';
+import { admitSettings, discardWorkspace, prepareSession } from './admission/new-session.ts';
 import type { Changed, Command, RequestKey } from './command.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalOwner, type Owner } from './owner.ts';
 import { Queries } from './queries.ts';
+import { Removals } from './removals.ts';
 import { type Runtime, refuseIfDraining, shuttingDown } from './runtime.ts';
 import { Registry } from './session/registry.ts';
 
@@ -31,14 +29,16 @@ export class Agent {
   readonly #runtime: Runtime;
   readonly #registry: Registry;
   readonly #keys: Idempotency;
+  readonly #removals: Removals;
 
   /** `share` lets other nodes reach this one's sessions, and gives an owner that reaches theirs too. */
   constructor(runtime: Runtime, share?: (sessions: Sessions) => Owner) {
     this.#runtime = runtime;
     this.#registry = new Registry(runtime);
     this.#keys = new Idempotency(runtime.store);
+    this.#removals = new Removals(runtime);
     this.read = new Queries(runtime, this.#registry);
-    const local = new LocalOwner(runtime, this.#registry, this.read, this.#keys);
+    const local = new LocalOwner(runtime, this.#registry, this.read, this.#keys, this.#removals);
     this.owner = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
   }
 
@@ -61,14 +61,28 @@ export class Agent {
     void this.#registry.ownInTurn(waiting);
   }
 
+  /** Begins to remove what crashes leave of deleted sessions and of unfinished forks. */
+  sweep(): void {
+    void this.#removals.sweep();
+  }
+
   /** Lets running turns go on until they end, are handed over or `grace` aborts, and then lets plugins hear of it. */
   async close(grace: AbortSignal): Promise<void> {
     await this.#registry.close(grace);
+    await this.#removals.close(grace);
     await this.#runtime.plugins.notified();
   }
 
   create(fields: CreateSession, key?: RequestKey): Promise<Changed> {
-    return this.#add(() => prepareSession(this.#runtime, fields), key);
+    return this.#keys.once(key, async () => {
+      refuseIfDraining(this.#runtime);
+      const rows = await prepareSession(this.#runtime, fields);
+      return this.#add(rows, [], key).catch(async (error) => {
+        // A commit that fails on its way back has taken effect.
+        if (!(await this.read.exists(rows.settings.id))) await discardWorkspace(this.#runtime, rows.settings);
+        throw error;
+      });
+    });
   }
 
   /** Refuses settings that `create` would. */
@@ -77,7 +91,15 @@ export class Agent {
   }
 
   fork(id: string, fields: ForkSession, key?: RequestKey): Promise<Changed> {
-    return this.#add(() => prepareFork(this.#runtime, id, fields), key);
+    return this.#keys.once(key, async () => {
+      refuseIfDraining(this.#runtime);
+      const fork = await admitFork(this.#runtime, id, fields);
+      const forkId = fork.rows.settings.id;
+      return this.#removals.guardFork(forkId, async () => {
+        await fillFork(this.#runtime, fork);
+        return this.#add(fork.rows, [{ type: 'finish_fork', id: forkId }], key);
+      });
+    });
   }
 
   /** Tells a load balancer to send its requests elsewhere. */
@@ -98,17 +120,10 @@ export class Agent {
     );
   }
 
-  #add(prepare: () => Promise<NewSession>, key: RequestKey | undefined): Promise<Changed> {
-    return this.#keys.once(key, async () => {
-      refuseIfDraining(this.#runtime);
-      const { changes, ...rows } = await prepare();
-      const session = this.#registry.memory.add(rows);
-      session.create(changes, key);
-      // A commit that fails on its way back has taken effect.
-      const mayExist = (await session.journal.tryCommitted()) || (await this.#runtime.store.read.session(session.id));
-      if (!mayExist) await discardWorkspace(this.#runtime, rows.settings);
-      await session.journal.committed();
-      return session.id;
-    });
+  async #add(rows: SessionRows, changes: Change[], key: RequestKey | undefined): Promise<string> {
+    const session = this.#registry.memory.add(rows);
+    session.create(changes, key);
+    await session.journal.committed();
+    return session.id;
   }
 }

@@ -9,6 +9,8 @@ export interface Membership {
   readonly node: string;
   /** False once another node may have taken this one's sessions. */
   readonly isLeased: boolean;
+  /** Whether another node still has its lease, as the database has it now. */
+  isAlive(node: string): Promise<boolean>;
   /** A node that would take this one's work, if there is any. */
   successor(): string | undefined;
   /** Makes a session this node's, or throws `Elsewhere`. `epoch` is the last at which it was, or was handed over. */

@@ -10,12 +10,12 @@ import type { Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import type { ToolCallWithOutput } from '../protocol/tools.ts';
 import { admitCommand } from './admission/commands.ts';
-import { discardWorkspace } from './admission/new-session.ts';
 import type { Changed, Command, RequestKey } from './command.ts';
 import { Cursor } from './events/cursor.ts';
 import type { Idempotency } from './idempotency.ts';
 import { Elsewhere } from './membership.ts';
 import type { Queries } from './queries.ts';
+import type { Removals } from './removals.ts';
 import type { Runtime } from './runtime.ts';
 import type { LiveSession } from './session/live.ts';
 import type { Registry } from './session/registry.ts';
@@ -41,12 +41,14 @@ export class LocalOwner {
   readonly #registry: Registry;
   readonly #queries: Queries;
   readonly #keys: Idempotency;
+  readonly #removals: Removals;
 
-  constructor(runtime: Runtime, registry: Registry, queries: Queries, keys: Idempotency) {
+  constructor(runtime: Runtime, registry: Registry, queries: Queries, keys: Idempotency, removals: Removals) {
     this.#runtime = runtime;
     this.#registry = registry;
     this.#queries = queries;
     this.#keys = keys;
+    this.#removals = removals;
   }
 
   /** Resolves once the change is committed. */
@@ -75,15 +77,15 @@ export class LocalOwner {
   }
 
   async delete(id: string): Promise<void> {
-    const { settings } = await this.#registry.delete(id);
-    await this.#runtime.store.scrub();
-    await discardWorkspace(this.#runtime, settings);
+    await this.#registry.delete(id);
+    await this.#removals.finishDelete(id);
   }
 
   async steer(id: string, steerId: string): Promise<Steer> {
     // Unpersisted words come from memory, so the store is first given time to catch up with it.
     const live = await this.#registry.find(id);
     await live?.journal.tryCommitted();
+    await this.#queries.settings(id);
     const row = live?.storedSteer(steerId) ?? (await this.#runtime.store.read.steer(id, steerId));
     return row ? this.#viewOf(row) : this.#queries.missing(id, 'steer', steerId);
   }
@@ -104,6 +106,7 @@ export class LocalOwner {
   async job(id: string, jobId: string): Promise<JobWithOutput> {
     // Taken first, because a job that ends meanwhile leaves memory. A running job's output is only there.
     const live = (await this.#registry.find(id))?.runningJobs.find(({ row }) => row.id === jobId);
+    await this.#queries.settings(id);
     const row = (await this.#runtime.store.read.job(id, jobId)) ?? (await this.#queries.missing(id, 'job', jobId));
     return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
   }
@@ -112,6 +115,7 @@ export class LocalOwner {
     // As with a job, a running call's output is only in memory.
     const live = (await this.#registry.find(id))?.calls.find(({ row }) => row.call_id === callId);
     const { read } = this.#runtime.store;
+    await this.#queries.settings(id);
     const row = (await read.call(id, callId)) ?? (await this.#queries.missing(id, 'tool call', callId));
     const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text.toWellFormed() ?? '');
     return { ...callView(row, await read.message(id, row.reply)), output };

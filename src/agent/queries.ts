@@ -32,6 +32,7 @@ export class Queries {
     this.#read = runtime.store.read;
   }
 
+  /** Rows outlive their session for a moment, so every read of them asks for this first. */
   async settings(id: string): Promise<SettingsRow> {
     const live = this.#registry.memory.peek(id);
     return (live?.isOwned ? live.rows : await this.#rows(id)).settings;
@@ -65,6 +66,7 @@ export class Queries {
   }
 
   async turn(id: string, turnId: string): Promise<Turn> {
+    await this.settings(id);
     return turnView((await this.#read.turn(id, turnId)) ?? (await this.missing(id, 'turn', turnId)));
   }
 
@@ -74,6 +76,7 @@ export class Queries {
   }
 
   async call(id: string, callId: string): Promise<ToolCall> {
+    await this.settings(id);
     const row = (await this.#read.call(id, callId)) ?? (await this.missing(id, 'tool call', callId));
     return callView(row, await this.#read.message(id, row.reply));
   }

@@ -7,7 +7,7 @@ import { Elsewhere, type Membership, type Parcel } from '../agent/membership.ts'
 import type { Owner } from '../agent/owner.ts';
 import type { AccessTokens } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
-import { claimSession, type NodeRow } from '../db/postgres/ownership.ts';
+import { claimSession, type NodeRow, otherNodes } from '../db/postgres/ownership.ts';
 import { PostgresStore } from '../db/postgres/store.ts';
 import type { SessionRows } from '../db/schema.ts';
 import { newId } from '../ids.ts';
@@ -75,6 +75,11 @@ export class Node implements Membership {
 
   get isLeased(): boolean {
     return this.#hasJoined && this.#lease.isHeld;
+  }
+
+  async isAlive(node: string): Promise<boolean> {
+    const others = await this.store.guard('isAlive', () => otherNodes(this.store.db, this.node));
+    return others.some(({ id }) => id === node);
   }
 
   successor(): string | undefined {

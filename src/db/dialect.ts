@@ -5,4 +5,6 @@ import type { Tables } from './schema.ts';
 export interface Dialect {
   db: Pick<BaseSQLiteDatabase<'sync' | 'async', unknown>, 'select' | 'update' | 'delete'>;
   tables: Tables;
+  /** The column that follows `session_id` in the key of `calls`. */
+  callKey: 'call_id' | 'reply';
 }

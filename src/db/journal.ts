@@ -50,6 +50,8 @@ export class Journal {
       // Many changes have nobody waiting for them, and `onFailure` deals with their failure.
       this.#committed.catch(() => undefined);
     }
+    // Rows that would only be removed again may be large, and the disk may be full.
+    if (change.type === 'delete_session') this.#batch.clear();
     this.#batch.set(keyOf(change), change);
   }
 

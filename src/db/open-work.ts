@@ -11,7 +11,8 @@ export interface LeftOpen {
 export function findOpenWork(db: Database): LeftOpen {
   const all = db.all<{ id: string }>(sql`
     select session_id as id from turns where ended_at is null
-    union select session_id from jobs where told_at is null and status = 'running'`);
+    union select session_id from jobs where told_at is null and status = 'running'
+    except select session_id from removals`);
   const waiting = db.all<{ id: string }>(sql`
     select s.id from session_counters c join sessions s on s.id = c.session_id
     where c.status in ('waiting', 'paused') and s.on_restart = 'resume'

@@ -25,14 +25,14 @@ export function openDatabase(dataDir: string, synchronous: 'normal' | 'full'): D
     sqlite = new Sqlite(file);
     // A reply of a few kilobytes wastes up to half of a 4 KB page.
     sqlite.pragma('page_size = 8192');
+    // This lets the file shrink, and can only be chosen while it is empty.
+    if (sqlite.pragma('page_count', { simple: true }) === 0) sqlite.pragma('auto_vacuum = INCREMENTAL');
     sqlite.pragma('journal_mode = WAL');
     sqlite.pragma(`synchronous = ${synchronous}`);
     // What is forgotten or deleted must not linger in free pages.
     sqlite.pragma('secure_delete = ON');
     sqlite.pragma('cache_size = -4000');
     sqlite.pragma('journal_size_limit = 16777216');
-    // Waiting for a lock would stop every session, since the driver is synchronous.
-    sqlite.pragma('busy_timeout = 250');
     const db = drizzle(sqlite);
     migrate(db, migrations);
     fillListings(db);

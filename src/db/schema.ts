@@ -385,6 +385,15 @@ export const idempotencyKeys = sqliteTable(
   (table) => [index('idempotency_keys_by_expiry').on(table.expires_at)],
 );
 
+/** Ids that no session has, and that rows or folders may still have. See `agent/removals.ts`. */
+export const removals = sqliteTable('removals', {
+  session_id: text().primaryKey(),
+  /** A fork that is still being copied is left alone. Once `abandoned`, it can never become a session. */
+  status: text().$type<'deleted' | 'forking' | 'abandoned'>().notNull(),
+  /** On PostgreSQL: the node that began the fork. */
+  node: text(),
+});
+
 export const tables = {
   sessions,
   listings,
@@ -398,6 +407,7 @@ export const tables = {
   events,
   tokens,
   idempotencyKeys,
+  removals,
 };
 export type Tables = typeof tables;
 
@@ -418,3 +428,4 @@ export type JobRow = Row<typeof jobs>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
 export type IdempotencyRow = Row<typeof idempotencyKeys>;
+export type RemovalRow = Row<typeof removals>;

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import type Sqlite from 'better-sqlite3';
 import type { Message } from '../protocol/content.ts';
-import type { Database } from './open.ts';
 import { termsOf } from './passages.ts';
 import { MAX_CANDIDATES, type Passage, passagesIn, queryTerms, type Recall, type Search, scopeOf } from './recall.ts';
+import type { SqliteWriter } from './sqlite-writer.ts';
 
 // The driver is synchronous, so every session waits while this file works. These bound each wait.
 const BATCH_MS = 4;
@@ -12,7 +13,7 @@ type Behind = { session_id: string; position: number; metadata: string };
 type StoredMessage = Pick<Message, 'role' | 'created_at'> & { position: number; content: string };
 
 /** Plain SQL, because drizzle's schema cannot describe FTS5 or triggers. The tables are in the `recall` migration. */
-const prepare = ({ $client: sqlite }: Database) => ({
+const prepare = (sqlite: Sqlite.Database) => ({
   unnoted: sqlite.prepare<[], { after: number; through: number | null }>(`
     select c.seq as after,
       (select max(seq) from (select seq from messages where seq > c.seq order by seq limit ${MESSAGES_NOTED_AT_ONCE}))
@@ -51,13 +52,13 @@ const prepare = ({ $client: sqlite }: Database) => ({
 });
 
 export class SqliteRecall implements Recall {
-  readonly #sqlite: Database['$client'];
+  readonly #writer: SqliteWriter;
   readonly #sql: ReturnType<typeof prepare>;
   #catchingUp: Promise<void> | undefined;
 
-  constructor(db: Database) {
-    this.#sqlite = db.$client;
-    this.#sql = prepare(db);
+  constructor(writer: SqliteWriter) {
+    this.#writer = writer;
+    this.#sql = prepare(writer.sqlite);
   }
 
   /** Indexes what is new, giving way to other work between batches. All callers share one run. */
@@ -73,8 +74,10 @@ export class SqliteRecall implements Recall {
 
   async #runBatches(): Promise<void> {
     try {
-      do await nextTurnOfLoop();
-      while (this.#sqlite.open && this.#sqlite.transaction(() => this.#batch()).immediate());
+      await nextTurnOfLoop();
+      await this.#writer.writeSlices(() => this.#batch());
+    } catch (error) {
+      if (this.#writer.sqlite.open) throw error;
     } finally {
       this.#catchingUp = undefined;
     }

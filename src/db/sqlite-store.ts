@@ -3,19 +3,28 @@ import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
-import { finishErasures } from './erasures.ts';
+import type { Dialect } from './dialect.ts';
+import { Erasures } from './erasures.ts';
 import type { Database } from './open.ts';
-import { createReads, type Reads } from './reads.ts';
+import { createReads } from './reads.ts';
 import { tables } from './schema.ts';
+import { createSliceReads } from './slices.ts';
+import type { SqliteWriter } from './sqlite-writer.ts';
 import type { Store } from './store.ts';
 import { type Change, SAVES, type Save, statementsOf } from './writes.ts';
 
 const SCRUB_RETRY_MS = 10_000;
 
+/** Free pages go back to the disk this many at a time, and a few are kept for the next rows. */
+const SHRINK_PAGES = 32;
+const SPARE_PAGES = 64;
+
+/** A commit with one of these may use the last of the disk, since it leads to more. */
+const FREEING = new Set<Change['type']>(['delete_session', 'delete_slice', 'abandon_fork', 'finish_removal']);
+
 interface Commit {
   changes: readonly Change[];
-  resolve(): void;
-  reject(error: Refusal): void;
+  resolve(outcome?: Promise<void>): void;
 }
 
 function prepareSave(db: Database, { table: name, key, fixed = [] }: Save) {
@@ -31,11 +40,11 @@ function prepareSave(db: Database, { table: name, key, fixed = [] }: Save) {
     statement.run(columns.map((column) => column.mapToDriverValue(row[column.name])));
 }
 
-function prepareWrites(db: Database): (change: Change) => void {
+function prepareWrites(db: Database, dialect: Dialect): (change: Change) => void {
   const saves = new Map(Object.entries(SAVES).map(([type, save]) => [type, prepareSave(db, save)]));
   return (change) => {
     if ('row' in change) return void saves.get(change.type)?.(change.row);
-    for (const { query, check } of statementsOf(change, { db, tables })) {
+    for (const { query, check } of statementsOf(change, dialect)) {
       const { changes } = db.run(query);
       check?.(changes);
     }
@@ -47,61 +56,106 @@ function prepareWrites(db: Database): (change: Change) => void {
  * one server has the folder.
  */
 export class SqliteStore implements Store {
-  readonly read: Reads;
-  readonly #db: Database;
+  readonly read: Store['read'];
+  readonly #writer: SqliteWriter;
+  readonly #erasures: Erasures;
   readonly #log: Logger;
   readonly #onFailure: () => void;
-  readonly #transact: (changes: Change[]) => void;
+  readonly #apply: (change: Change) => void;
   readonly #queued: Commit[] = [];
   #nextScrub: NodeJS.Timeout | undefined;
+  #shrinking: Promise<void> | undefined;
 
-  constructor(db: Database, log: Logger, onFailure: () => void) {
-    this.read = createReads({ db, tables });
-    this.#db = db;
+  constructor(db: Database, writer: SqliteWriter, log: Logger, onFailure: () => void) {
+    const dialect: Dialect = { db, tables, callKey: 'call_id' };
+    this.read = { ...createReads(dialect), ...createSliceReads(dialect) };
+    this.#writer = writer;
+    this.#erasures = new Erasures(writer);
     this.#log = log;
     this.#onFailure = onFailure;
-    const apply = prepareWrites(db);
-    this.#transact = db.$client.transaction((changes: Change[]) => changes.forEach(apply)).immediate;
+    this.#apply = prepareWrites(db, dialect);
   }
 
   commit(changes: readonly Change[]): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const isFirst = this.#queued.push({ changes, resolve, reject }) === 1;
+    return new Promise((resolve) => {
+      const isFirst = this.#queued.push({ changes, resolve }) === 1;
       if (isFirst) process.nextTick(() => this.#commitTogether(this.#queued.splice(0)));
     });
   }
 
-  /** Empties the write-ahead log, which contains older copies of erased text until it is overwritten. */
-  async scrub(): Promise<void> {
+  commitSlice(changes: readonly Change[]): Promise<void> {
+    return this.#writer.inTurn(() => this.#commitAlone(changes));
+  }
+
+  async scrub(deleted?: string): Promise<void> {
+    if (deleted) await this.#erasures.erase(deleted);
+    // These may be other sessions' doing, so nobody waits for them unless room is needed.
+    void this.#tidy('erase from the recall index', () => this.#erasures.eraseAll());
+    this.#shrinking ??= this.#tidy('shrink the database', () => this.#shrink()).finally(() => {
+      this.#shrinking = undefined;
+    });
+    if (deleted && this.#writer.room.isShort) await this.#shrinking;
+    await this.#emptyLog();
+  }
+
+  close(): Promise<void> {
+    clearTimeout(this.#nextScrub);
+    return this.#writer.checkpoints.close();
+  }
+
+  /** `work` gives whether it wrote anything. If it fails, the next scrub tries again. */
+  async #tidy(purpose: string, work: () => Promise<boolean>): Promise<void> {
     try {
-      await finishErasures(this.#db);
-      const isBusy = this.#db.$client.open && this.#db.$client.pragma('wal_checkpoint(TRUNCATE)', { simple: true });
-      // Another reader, such as a backup, keeps the log as it is until it has finished.
-      clearTimeout(this.#nextScrub);
-      if (isBusy) this.#nextScrub = setTimeout(() => void this.scrub(), SCRUB_RETRY_MS).unref();
+      if (await work()) await this.#emptyLog();
     } catch (error) {
-      this.#log.warn({ error: messageOf(error) }, 'could not empty the write-ahead log');
+      if (this.#writer.sqlite.open) this.#log.warn({ error: messageOf(error) }, `could not ${purpose}`);
     }
   }
 
-  close(): void {
+  /** The write-ahead log contains older copies of erased text until it is overwritten. */
+  async #emptyLog(): Promise<void> {
+    const isEmpty = await this.#writer.checkpoints.run('TRUNCATE');
     clearTimeout(this.#nextScrub);
-    this.#db.$client.close();
+    // Another reader, such as a backup, keeps the log as it is until it has finished.
+    if (!isEmpty && this.#writer.sqlite.open)
+      this.#nextScrub = setTimeout(() => void this.#emptyLog(), SCRUB_RETRY_MS).unref();
+  }
+
+  /** A database that was made without `auto_vacuum` can only use its free pages again. */
+  async #shrink(): Promise<boolean> {
+    const { sqlite } = this.#writer;
+    const hasTooMany = () => Number(sqlite.pragma('freelist_count', { simple: true })) > SPARE_PAGES;
+    if (!sqlite.pragma('auto_vacuum', { simple: true }) || !hasTooMany()) return false;
+    await this.#writer.writeSlices(() => {
+      sqlite.exec(`pragma incremental_vacuum(${SHRINK_PAGES})`);
+      return hasTooMany();
+    }, true);
+    return true;
   }
 
   #commitTogether(commits: Commit[]): void {
+    // One session's write may be the only one that does not fit.
+    const isDone = commits.length > 1 && this.#tryAll(commits.flatMap(({ changes }) => changes));
+    for (const { changes, resolve } of commits) resolve(isDone ? undefined : this.#commitAlone(changes));
+  }
+
+  #tryAll(changes: Change[]): boolean {
     try {
-      this.#transact(commits.flatMap(({ changes }) => changes));
-      for (const { resolve } of commits) resolve();
+      this.#writer.attempt(() => changes.forEach(this.#apply));
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  async #commitAlone(changes: readonly Change[]): Promise<void> {
+    const frees = changes.some(({ type }) => FREEING.has(type));
+    try {
+      await this.#writer.write(() => changes.forEach(this.#apply), frees);
     } catch (error) {
-      // One session's write may be the only one that does not fit.
-      if (commits.length > 1) for (const one of commits) this.#commitTogether([one]);
-      else {
-        this.#log.error({ error: messageOf(error) }, 'a commit failed');
-        this.#onFailure();
-        const detail = `The change could not be stored (${messageOf(error)}). Try again shortly.`;
-        commits[0]?.reject(new Refusal('unavailable', detail));
-      }
+      this.#log.error({ error: messageOf(error) }, 'a commit failed');
+      this.#onFailure();
+      throw new Refusal('unavailable', `The change could not be stored (${messageOf(error)}). Try again shortly.`);
     }
   }
 }

@@ -1,7 +1,8 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
-import { eq, lt, type SQLWrapper, sql } from 'drizzle-orm';
+import { and, eq, lt, type SQLWrapper, sql } from 'drizzle-orm';
 import type { Dialect } from './dialect.ts';
 import type * as schema from './schema.ts';
+import { isInSlice, type Slice } from './slices.ts';
 
 interface Rows {
   settings: schema.SettingsRow;
@@ -16,6 +17,7 @@ interface Rows {
   event: schema.EventRow;
   token: schema.TokenRow;
   idempotency_key: schema.IdempotencyRow;
+  removal: schema.RemovalRow;
 }
 
 export type RowType = keyof Rows;
@@ -23,7 +25,12 @@ export type RowType = keyof Rows;
 /** A write that is more than saving one row. */
 export type Operation =
   | { type: 'delete_session'; id: string }
-  | { type: 'copy_history'; from: string; to: string; state: schema.HistoryState }
+  | { type: 'delete_slice'; slice: Slice }
+  | { type: 'finish_removal'; id: string }
+  /** Copies messages or calls, as far as they belong to a history of that length. */
+  | { type: 'copy_slice'; slice: Slice; to: string; length: number }
+  /** The first two fail their commit once the fork has been abandoned. */
+  | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
   | { type: 'forget_steer'; id: string }
   | { type: 'delete_token'; id: string }
   | { type: 'delete_expired'; now: string };
@@ -50,25 +57,43 @@ export const SAVES: Record<RowType, Save> = {
   event: { table: 'events' },
   token: { table: 'tokens' },
   idempotency_key: { table: 'idempotencyKeys' },
+  removal: { table: 'removals' },
 };
 
 /** `check` is given the number of rows that the query changed, and throws to undo the commit. */
 type Statement = { query: SQLWrapper; check?(changed: number): void };
 
 export function statementsOf(operation: Operation, dialect: Dialect): Statement[] {
-  if (operation.type === 'copy_history') return copyHistory(operation, dialect);
-  return queriesOf(operation, dialect).map((query) => ({ query }));
+  const check = (changed: number) => {
+    if (changed === 0) throw new Error('another node took the fork for abandoned');
+  };
+  const isChecked = operation.type === 'continue_fork' || operation.type === 'finish_fork';
+  return queriesOf(operation, dialect).map((query) => (isChecked ? { query, check } : { query }));
 }
 
-function queriesOf(operation: Exclude<Operation, { type: 'copy_history' }>, { db, tables }: Dialect): SQLWrapper[] {
-  const { sessions, idempotencyKeys, ...ofSessions } = tables;
-  const { steers, tokens } = tables;
+function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
+  const { db, tables } = dialect;
+  const { counters, idempotencyKeys, listings, removals, sessions, steers, tokens } = tables;
+  const isForking = (id: string) => and(eq(removals.session_id, id), eq(removals.status, 'forking'));
   switch (operation.type) {
     case 'delete_session':
       return [
-        ...Object.values(ofSessions).map((table) => db.delete(table).where(eq(table.session_id, operation.id))),
+        ...[listings, counters, tokens].map((table) => db.delete(table).where(eq(table.session_id, operation.id))),
         db.delete(sessions).where(eq(sessions.id, operation.id)),
+        sql`insert into ${removals} (session_id, status) values (${operation.id}, 'deleted')`,
       ];
+    case 'delete_slice':
+      return [db.delete(tables[operation.slice.table]).where(isInSlice(operation.slice, dialect))];
+    case 'finish_removal':
+      return [db.delete(removals).where(eq(removals.session_id, operation.id))];
+    case 'copy_slice':
+      return operation.slice.table === 'calls' ? copyCalls(operation, dialect) : copyMessages(operation, dialect);
+    case 'continue_fork':
+      return [db.update(removals).set({ status: 'forking' }).where(isForking(operation.id))];
+    case 'finish_fork':
+      return [db.delete(removals).where(isForking(operation.id))];
+    case 'abandon_fork':
+      return [db.update(removals).set({ status: 'abandoned' }).where(isForking(operation.id))];
     case 'forget_steer':
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
     case 'delete_token':
@@ -78,28 +103,27 @@ function queriesOf(operation: Exclude<Operation, { type: 'copy_history' }>, { db
   }
 }
 
-/** Each copied message gets its event too, so that a fork's stream replays its whole history. */
-function copyHistory({ from, to, state }: Operation & { type: 'copy_history' }, { tables }: Dialect): Statement[] {
-  const { messages, events, summaries, calls } = tables;
-  const copySummary = sql`
-    insert into ${summaries} (session_id, through, task, last_steer, last_reply, jobs, text)
-    select ${to}, through, task, last_steer, last_reply, jobs, text
-    from ${summaries} where session_id = ${from} and through = ${state.summarised}`;
-  const copyMessages = sql`
-    insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content)
-    select ${to}, position, id, turn_id, role, cut_short, created_at, content
-    from ${messages} where session_id = ${from} and position <= ${state.length} order by position`;
-  const copyCalls = sql`
+type Copy = Operation & { type: 'copy_slice' };
+
+function copyCalls({ slice, to, length }: Copy, dialect: Dialect): SQLWrapper[] {
+  const { calls } = dialect.tables;
+  const copy = sql`
     insert into ${calls} (session_id, call_id, turn_id, reply, place, name, state, outcome, reason, approved_by)
     select ${to}, call_id, turn_id, reply, place, name, state, outcome, reason, approved_by
-    from ${calls} where session_id = ${from} and reply <= ${state.length}`;
+    from ${calls} where ${isInSlice(slice, dialect)} and reply <= ${length}`;
+  return [copy];
+}
+
+/** Each copied message gets its event too, so that a fork's stream replays its whole history. */
+function copyMessages({ slice, to, length }: Copy, dialect: Dialect): SQLWrapper[] {
+  const { messages, events } = dialect.tables;
+  const wanted = isInSlice({ ...slice, through: Math.min(Number(slice.through), length) }, dialect);
+  const copy = sql`
+    insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content)
+    select ${to}, position, id, turn_id, role, cut_short, created_at, content
+    from ${messages} where ${wanted} order by position`;
   const addEvents = sql`
     insert into ${events} (session_id, position, type, turn_id, created_at, message, data)
-    select session_id, position, 'message.completed', turn_id, created_at, position, '{}'
-    from ${messages} where session_id = ${to}`;
-  // If the messages are all there, so was everything that was read before them.
-  const check = (copied: number) => {
-    if (copied !== state.length) throw new Error(`session ${from} was deleted while it was being forked`);
-  };
-  return [{ query: copySummary }, { query: copyCalls }, { query: copyMessages, check }, { query: addEvents }];
+    select ${to}, position, 'message.completed', turn_id, created_at, position, '{}' from ${messages} where ${wanted}`;
+  return [copy, addEvents];
 }

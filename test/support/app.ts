@@ -148,7 +148,8 @@ export class App {
   #killable(store) {
     const refuse = () => Promise.reject(new Refusal('unavailable', 'The test killed this server.'));
     const commit = (...values) => (this.#isKilled ? refuse() : store.commit(...values));
-    return { read: store.read, commit, scrub: () => store.scrub() };
+    const commitSlice = (changes) => (this.#isKilled ? refuse() : store.commitSlice(changes));
+    return { read: store.read, commit, commitSlice, scrub: (deleted) => store.scrub(deleted) };
   }
 
   /** `stop()`, then a start on the same data. The port is new unless one is given. */

@@ -23,7 +23,8 @@ export class StoreSpy {
     return {
       read: new Proxy(real.read, { get }),
       commit: (changes, fence) => this.commit(changes, fence),
-      scrub: () => real.scrub(),
+      commitSlice: (changes) => this.commit(changes),
+      scrub: (deleted) => real.scrub(deleted),
     };
   };
 

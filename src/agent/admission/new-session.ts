@@ -1,22 +1,19 @@
 import { mkdirSync } from 'node:fs';
 import { tokensInText } from '../../content/size.ts';
-import type { Reads } from '../../db/reads.ts';
-import type { CountersRow, HistoryState, JobRow, SessionRows, SettingsRow } from '../../db/schema.ts';
-import type { Change } from '../../db/writes.ts';
+import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
 import { newId } from '../../ids.ts';
-import { notFound, Refusal } from '../../protocol/errors.ts';
-import type { CreateSession, ForkSession, ModelChoice } from '../../protocol/sessions.ts';
-import { messageOf, textBlock } from '../../protocol/text.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { CreateSession, ModelChoice } from '../../protocol/sessions.ts';
+import { messageOf } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { DEMO_MODEL } from '../../providers/demo.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
+import type { Folders } from '../../tools/folders.ts';
 import { schemaFault } from '../../tools/schema.ts';
 import { hasTool } from '../../tools/toolbox.ts';
-import { admitWorkdir, copyWorkspace, homeOf, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
+import { admitWorkdir, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
 import { findGitDir } from '../../tools/worktree.ts';
-import { budgetLeft } from '../budget.ts';
-import { withChoice } from '../choice.ts';
 import type { Runtime } from '../runtime.ts';
 import { newMarkerKey } from '../steer/marker.ts';
 
@@ -30,12 +27,11 @@ const EMPTY_HISTORY: HistoryState = {
   cut_short: null,
 };
 
-/** A session that has its workspace, and has yet to be stored. `changes` give a fork its history. */
-export interface NewSession extends SessionRows {
-  changes: Change[];
-}
-
-const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, source?: CountersRow): CountersRow => ({
+export const newCounters = (
+  { id, created_at }: SettingsRow,
+  history: HistoryState,
+  source?: CountersRow,
+): CountersRow => ({
   session_id: id,
   status: 'idle',
   active_turn_id: null,
@@ -52,10 +48,11 @@ const newCounters = ({ id, created_at }: SettingsRow, history: HistoryState, sou
   epoch: 0,
 });
 
-export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<NewSession> {
+/** Gives a session that has its workspace, and has yet to be stored. */
+export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<SessionRows> {
   const settings = await admitSettings(runtime, fields);
-  await makeWorkspace(runtime, settings);
-  return { settings, counters: newCounters(settings, EMPTY_HISTORY), changes: [] };
+  makeWorkspace(settings, runtime.settings);
+  return { settings, counters: newCounters(settings, EMPTY_HISTORY) };
 }
 
 /** Checks a new session's settings, and fills in the defaults. */
@@ -96,64 +93,17 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
   return row;
 }
 
-/** A fork keeps its source's key and settings, so that its first request extends the source's and shares its cache. */
-export async function prepareFork(runtime: Runtime, from: string, fields: ForkSession): Promise<NewSession> {
-  const { read } = runtime.store;
-  const source = (await read.session(from)) ?? notFound('session', from);
-  const state = await historyToFork(read, source.counters, fields.turn_id);
-  const settings = {
-    ...withChoice(source.settings, fields, runtime.settings),
-    id: newId('ses'),
-    created_at: now(),
-    title: fields.title ?? source.settings.title,
-    forked_from: from,
-    token_budget: budgetLeft(source),
-  };
-  await checkNewModel(runtime, source.settings, settings);
-  const changes: Change[] = [{ type: 'copy_history', from, to: settings.id, state }];
-  for (const steer of await read.persistedSteers(from)) {
-    const row = { ...steer, id: newId('steer'), session_id: settings.id };
-    if (row.anchor !== null && row.anchor <= state.length) changes.push({ type: 'steer', row });
-  }
-  for (const job of await read.jobsThrough(from, state.length))
-    changes.push({ type: 'job', row: { ...jobInFork(job, state), session_id: settings.id } });
-  await makeWorkspace(runtime, settings, source.settings);
-  return { settings, counters: newCounters(settings, state, source.counters), changes };
-}
-
-/** A job's process stays with its own session, so to a fork a running job is lost. What was read later is unread again. */
-function jobInFork(job: JobRow, { length }: HistoryState): JobRow {
-  const lost = job.status === 'running' && ({ status: 'lost', is_unknown: true, ended_at: now() } as const);
-  const untold = (job.told_at ?? 0) > length && { told_at: null, after_steer: null, unread: [textBlock(job.output)] };
-  return { ...job, deadline: null, ...lost, ...untold };
-}
-
-async function historyToFork(read: Reads, source: CountersRow, turnId: string | undefined): Promise<HistoryState> {
-  if (turnId === undefined) {
-    const turn =
-      (await read.lastEndedTurn(source.session_id)) ??
-      (await read.openTurns(source.session_id)).find(({ history }) => history);
-    return turn?.history ?? source.history;
-  }
-  const turn = (await read.turn(source.session_id, turnId)) ?? notFound('turn', turnId);
-  if (!turn.ended_at)
-    throw new Refusal('session_busy', 'That turn has not ended. Wait for it, or fork from an earlier one.');
-  if (!turn.history) throw new Refusal('invalid_request', 'turn_id: that turn never started. Name one that ran.');
-  return turn.history;
-}
-
 /** Makes a session's workspace, unless it has a caller's folder. */
-async function makeWorkspace({ settings, store }: Runtime, row: SettingsRow, source?: SettingsRow): Promise<void> {
+export function makeWorkspace(session: SettingsRow, folders: Folders): void {
   try {
-    if (row.workdir === null) mkdirSync(workdirOf(row, settings), { recursive: true });
-    if (source?.workdir === null) await copyWorkspace(workdirOf(source, settings), workdirOf(row, settings));
-    if (source) await copyWorkspace(homeOf(source, settings), homeOf(row, settings));
+    if (session.workdir === null) mkdirSync(workdirOf(session, folders), { recursive: true });
   } catch (error) {
-    await removeWorkspace(row, settings).catch(() => undefined);
-    if (source && !(await store.read.session(source.id))) notFound('session', source.id);
-    throw new Refusal('unavailable', `The workspace could not be made (${messageOf(error)}). Try again shortly.`);
+    throw workspaceFailure(error);
   }
 }
+
+export const workspaceFailure = (error: unknown): Refusal =>
+  new Refusal('unavailable', `The workspace could not be made (${messageOf(error)}). Try again shortly.`);
 
 export async function discardWorkspace({ settings, log }: Runtime, session: SettingsRow): Promise<void> {
   await removeWorkspace(session, settings).catch((error) => {

@@ -147,7 +147,7 @@ export class LiveSession {
     return this.#state.unstored.wordsOf(steer);
   }
 
-  /** Stores a session that has just been made, with the `changes` that give it its history. */
+  /** Stores a session that has just been made, in one commit with `changes`. */
   create(changes: Change[], key: RequestKey | undefined): void {
     const { settings, counters } = this.rows;
     // A fork's jobs have yet to be read from the store.

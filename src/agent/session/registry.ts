@@ -1,5 +1,4 @@
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
-import type { SessionRows } from '../../db/schema.ts';
 import { missing, notFound, Refusal } from '../../protocol/errors.ts';
 import type { Event } from '../../protocol/events.ts';
 import { Elsewhere, type Membership, type Parcel } from '../membership.ts';
@@ -80,7 +79,7 @@ export class Registry {
     }
   }
 
-  delete(id: string): Promise<SessionRows> {
+  delete(id: string): Promise<void> {
     return this.use(id, async ({ own }) => {
       const session = await own();
       session.delete(missing('session', id));
@@ -88,7 +87,6 @@ export class Registry {
       await session.journal.committed().finally(() => this.#deleting.delete(id));
       session.events.announce({ type: 'session.deleted', session: sessionView(session.rows, this.#runtime) });
       this.memory.forget(id);
-      return session.rows;
     });
   }
 

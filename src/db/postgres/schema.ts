@@ -89,6 +89,7 @@ export const jobs = tableLike(sqlite.jobs);
 export const events = tableLike(sqlite.events);
 export const tokens = tableLike(sqlite.tokens);
 export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
+export const removals = tableLike(sqlite.removals);
 
 export const tables = {
   sessions,
@@ -103,6 +104,7 @@ export const tables = {
   events,
   tokens,
   idempotencyKeys,
+  removals,
 } satisfies Record<keyof sqlite.Tables, unknown>;
 
 /** A node owns its sessions for as long as it has a row. */

@@ -3,7 +3,8 @@ import type { PoolClient } from 'pg';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { Dialect } from '../dialect.ts';
-import { createReads, type Reads } from '../reads.ts';
+import { createReads } from '../reads.ts';
+import { createSliceReads } from '../slices.ts';
 import type { Fence, Store } from '../store.ts';
 import { type Change, type Operation, statementsOf } from '../writes.ts';
 import { causeOf, connect, inTransaction, type Postgres } from './connect.ts';
@@ -24,7 +25,7 @@ interface Options {
 
 /** The store on PostgreSQL. */
 export class PostgresStore implements Store {
-  readonly read: Reads;
+  readonly read: Store['read'];
   readonly db: Postgres;
   /** How many queries have failed or been refused. Any of them may have taken effect. */
   failures = 0;
@@ -37,8 +38,9 @@ export class PostgresStore implements Store {
     this.db = connect(options.url, { max: CONNECTIONS, connectMs: options.leaseMs, queryMs: TIMEOUT_MS });
     this.db.$client.on('connect', (client) => this.#clients.add(client));
     this.db.$client.on('remove', (client) => this.#clients.delete(client));
-    this.#dialect = { db: this.db, tables } as unknown as Dialect;
-    const guarded = Object.entries(createReads(this.#dialect)).map(([name, read]) => {
+    this.#dialect = { db: this.db, tables, callKey: 'reply' } as unknown as Dialect;
+    const reads = { ...createReads(this.#dialect), ...createSliceReads(this.#dialect) };
+    const guarded = Object.entries(reads).map(([name, read]) => {
       return [name, (...values: unknown[]) => this.guard(name, () => Reflect.apply(read, undefined, values))];
     });
     this.read = Object.fromEntries(guarded);
@@ -51,6 +53,11 @@ export class PostgresStore implements Store {
       this.#options.onCommitFailure();
       throw error;
     }
+  }
+
+  /** Nothing else waits while PostgreSQL works. */
+  commitSlice(changes: readonly Change[]): Promise<void> {
+    return this.commit(changes);
   }
 
   /** PostgreSQL overwrites deleted rows when it sees fit. */

@@ -1,0 +1,5 @@
+CREATE TABLE `removals` (
+	`session_id` text PRIMARY KEY NOT NULL,
+	`status` text NOT NULL,
+	`node` text
+);

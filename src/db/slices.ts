@@ -1,0 +1,112 @@
+// A session's rows are copied and removed in slices, each small enough that no other session notices its commit.
+import { and, eq, gt, inArray, isNotNull, lte, type SQL, sql } from 'drizzle-orm';
+import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
+import type { Dialect } from './dialect.ts';
+import type { RemovalRow, SteerRow, Tables } from './schema.ts';
+
+const SLICE_ROWS = 200;
+const SLICE_BYTES = 256 * 1024;
+
+/** The tables in which a session can have any number of rows, each with the columns that can be large. */
+const LARGE_COLUMNS = {
+  // First, because an earlier release's fork takes a whole history as proof that its source was whole.
+  messages: ['content'],
+  events: ['data'],
+  turns: ['input', 'error', 'waiting_for'],
+  steers: ['content'],
+  calls: ['result'],
+  jobs: ['input', 'output', 'unread'],
+  summaries: ['text'],
+} as const satisfies { [Name in keyof Tables]?: (keyof Tables[Name])[] };
+
+export type SlicedTable = keyof typeof LARGE_COLUMNS;
+export const SLICED_TABLES = Object.keys(LARGE_COLUMNS) as SlicedTable[];
+
+type Key = number | string;
+
+/** A session's rows in one table whose keys lie after one key, if there is one, and up to another. */
+export interface Slice {
+  table: SlicedTable;
+  session_id: string;
+  after: Key | undefined;
+  through: Key;
+}
+
+/** The column that follows `session_id` in an index. */
+function keyOf(table: SlicedTable, { tables, callKey }: Dialect): SQLiteColumn {
+  if (table === 'calls') return tables.calls[callKey];
+  return table === 'summaries' ? tables.summaries.through : tables[table].position;
+}
+
+function isAfter({ table, session_id, after }: Omit<Slice, 'through'>, dialect: Dialect): SQL | undefined {
+  const ofSession = eq(dialect.tables[table].session_id, session_id);
+  return and(ofSession, after === undefined ? undefined : gt(keyOf(table, dialect), after));
+}
+
+export const isInSlice = (slice: Slice, dialect: Dialect): SQL | undefined =>
+  and(isAfter(slice, dialect), lte(keyOf(slice.table, dialect), slice.through));
+
+/** Neither database reads a value to tell its length in bytes. */
+function sizeOf(table: SlicedTable): SQL<number> {
+  const lengths = LARGE_COLUMNS[table].map((name) => sql`coalesce(octet_length(${sql.identifier(name)}), 0)`);
+  return sql.join(lengths, sql` + `).mapWith(Number);
+}
+
+export type SliceReads = ReturnType<typeof createSliceReads>;
+
+export function createSliceReads(dialect: Dialect) {
+  const { db, tables } = dialect;
+  const { jobs, removals, steers, turns } = tables;
+  return {
+    removals: async (): Promise<RemovalRow[]> => db.select().from(removals),
+
+    /** The next few slices, or none at the end. A row that is too large for a slice has one to itself. */
+    async slices(from: Omit<Slice, 'through'>): Promise<Slice[]> {
+      const key = keyOf(from.table, dialect);
+      const rows = await db
+        .select({ key, bytes: sizeOf(from.table) })
+        .from(tables[from.table])
+        .where(isAfter(from, dialect))
+        .orderBy(key)
+        .limit(SLICE_ROWS);
+      const ends: Key[] = [];
+      let bytes = 0;
+      for (const [index, row] of rows.entries()) {
+        const next = rows[index + 1];
+        bytes += row.bytes;
+        if (next && bytes + next.bytes <= SLICE_BYTES) continue;
+        ends.push(row.key as Key);
+        bytes = 0;
+      }
+      return ends.map((through, index) => ({ ...from, after: ends[index - 1] ?? from.after, through }));
+    },
+
+    /** Persisted steers that reached the history by a position. A promoted one is anchored at the prompt that it became. */
+    async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {
+      const anchor = sql`coalesce(${steers.anchor}, ${turns.prompt})`.mapWith(Number);
+      const reached = and(inArray(steers.status, ['delivered', 'promoted']), lte(anchor, position));
+      const found = await db
+        .select({ steer: steers, anchor })
+        .from(steers)
+        .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
+        .where(and(isInSlice(slice, dialect), isNotNull(steers.content), reached));
+      return found.map(({ steer, anchor }) => ({ ...steer, anchor }));
+    },
+
+    jobsToFork: async (slice: Slice, position: number) =>
+      db
+        .select()
+        .from(jobs)
+        .where(and(isInSlice(slice, dialect), lte(jobs.reply, position))),
+  };
+}
+
+/** All of a session's rows in a table, in order. */
+export async function* slicesOf(read: SliceReads, table: SlicedTable, session_id: string): AsyncGenerator<Slice> {
+  let after: Key | undefined;
+  do {
+    const slices = await read.slices({ table, session_id, after });
+    yield* slices;
+    after = slices.at(-1)?.through;
+  } while (after !== undefined);
+}
