@@ -28,6 +28,8 @@ export class SqliteWriter {
     this.#transact = sqlite.transaction((work: () => unknown) => work()).immediate;
     // SQLite would wait for a lock on the event loop.
     sqlite.pragma('busy_timeout = 0');
+    // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
+    sqlite.pragma('temp_store = MEMORY');
   }
 
   /** One attempt at a transaction. `frees` says that it is a step of a removal. */
