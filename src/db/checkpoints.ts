@@ -12,7 +12,7 @@ const DUE_PAGES = 512;
 /** So few pages are copied and synced in about the time of a commit. */
 const FEW_PAGES = 64;
 const MAX_ROUNDS = 4;
-const THREAD_IDLE_MS = 10_000;
+const THREAD_IDLE_MS = 30_000;
 
 /**
  * It is text, so that it needs no file of its own beside the source, the library and the bundle. SQLite syncs the
@@ -123,7 +123,9 @@ export class Checkpoints {
   #startThread(): Worker {
     const driver = createRequire(import.meta.url).resolve('better-sqlite3');
     const workerData = { driver, file: this.#sqlite.name, fd: this.#fd };
-    return new Worker(THREAD, { eval: true, execArgv: [], env: {}, workerData });
+    const thread = new Worker(THREAD, { eval: true, execArgv: [], env: {}, workerData });
+    thread.unref();
+    return thread;
   }
 
   async #endThread(): Promise<void> {

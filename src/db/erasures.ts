@@ -2,7 +2,7 @@ import type Sqlite from 'better-sqlite3';
 import type { SqliteWriter } from './sqlite-writer.ts';
 
 /** Taking a passage out of the index costs as much as putting about this many into a new one. */
-const REBUILD_RATIO = 100;
+const REBUILD_RATIO = 25;
 
 /** So few passages are gone before a rebuild could have begun. */
 const FEW_PASSAGES = 8;

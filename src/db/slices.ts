@@ -2,26 +2,19 @@
 import { and, eq, gt, inArray, isNotNull, lte, type SQL, sql } from 'drizzle-orm';
 import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
 import type { Dialect } from './dialect.ts';
-import type { RemovalRow, SteerRow, Tables } from './schema.ts';
+import { bytesIn, columnsOf } from './paging.ts';
+import type { RemovalRow, SteerRow } from './schema.ts';
 
 const SLICE_ROWS = 200;
 const SLICE_BYTES = 256 * 1024;
 
-/** The tables in which a session can have any number of rows, each with the columns that can be large. */
-const LARGE_COLUMNS = {
-  // First, because an earlier release's fork takes a whole history as proof that its source was whole.
-  messages: ['content'],
-  events: ['data'],
-  turns: ['input', 'error', 'waiting_for'],
-  steers: ['content'],
-  calls: ['result'],
-  jobs: ['input', 'output', 'unread'],
-  summaries: ['text'],
-} as const satisfies { [Name in keyof Tables]?: (keyof Tables[Name])[] };
+/**
+ * The tables in which a session can have any number of rows. Messages are removed first, because a fork on a node of
+ * the release before takes a whole history as proof that the rest of its source was whole.
+ */
+export const SLICED_TABLES = ['messages', 'events', 'turns', 'steers', 'calls', 'jobs', 'summaries'] as const;
 
-export type SlicedTable = keyof typeof LARGE_COLUMNS;
-export const SLICED_TABLES = Object.keys(LARGE_COLUMNS) as SlicedTable[];
-
+type SlicedTable = (typeof SLICED_TABLES)[number];
 type Key = number | string;
 
 /** A session's rows in one table whose keys lie after one key, if there is one, and up to another. */
@@ -46,12 +39,6 @@ function isAfter({ table, session_id, after }: Omit<Slice, 'through'>, dialect: 
 export const isInSlice = (slice: Slice, dialect: Dialect): SQL | undefined =>
   and(isAfter(slice, dialect), lte(keyOf(slice.table, dialect), slice.through));
 
-/** Neither database reads a value to tell its length in bytes. */
-function sizeOf(table: SlicedTable): SQL<number> {
-  const lengths = LARGE_COLUMNS[table].map((name) => sql`coalesce(octet_length(${sql.identifier(name)}), 0)`);
-  return sql.join(lengths, sql` + `).mapWith(Number);
-}
-
 export type SliceReads = ReturnType<typeof createSliceReads>;
 
 export function createSliceReads(dialect: Dialect) {
@@ -64,7 +51,7 @@ export function createSliceReads(dialect: Dialect) {
     async slices(from: Omit<Slice, 'through'>): Promise<Slice[]> {
       const key = keyOf(from.table, dialect);
       const rows = await db
-        .select({ key, bytes: sizeOf(from.table) })
+        .select({ key, bytes: bytesIn(...columnsOf(tables[from.table])).mapWith(Number) })
         .from(tables[from.table])
         .where(isAfter(from, dialect))
         .orderBy(key)

@@ -26,3 +26,13 @@ export const storedText = (app): string =>
   app.databaseUrl
     ? dump(app.databaseUrl)
     : ['', '-wal'].map((end) => fs.readFileSync(databaseOf(app) + end, 'latin1')).join();
+
+/** The tables that have a row with this text in any column. */
+export function tablesWith(app, text: string): string[] {
+  const tables = app.databaseUrl
+    ? select(app, "select tablename as name from pg_tables where schemaname = 'midturn' order by 1")
+    : select(app, "select name from sqlite_schema where type = 'table' order by 1");
+  return tables
+    .map(({ name }) => name)
+    .filter((name) => JSON.stringify(select(app, `select * from "${name}"`)).includes(text));
+}

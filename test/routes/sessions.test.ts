@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { select } from '../db/connect.ts';
+import { tablesWith } from '../db/connect.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { assertExtends, textOf } from '../support/prompt.ts';
 import { canary, IMAGE } from '../support/tools.ts';
@@ -12,16 +12,6 @@ async function pagesOf(app, route: string, between = async () => undefined, curs
   const page = await app.ok('GET', `${route}${cursor && `&cursor=${cursor}`}`);
   await between();
   return [idsOf(page.data), ...(page.next_cursor ? await pagesOf(app, route, between, page.next_cursor) : [])];
-}
-
-/** The tables that have a row with this text in any column. */
-function tablesWith(app, text: string): string[] {
-  const tables = app.databaseUrl
-    ? select(app, "select tablename as name from pg_tables where schemaname = 'midturn' order by 1")
-    : select(app, "select name from sqlite_schema where type = 'table' order by 1");
-  return tables
-    .map(({ name }) => name)
-    .filter((name) => JSON.stringify(select(app, `select * from "${name}"`)).includes(text));
 }
 
 describe('PATCH', () => {

@@ -44,6 +44,8 @@ export class App {
   child?: ChildProcess;
   exited?: Promise<number | null>;
   log = '';
+  /** A program and its arguments, to run the child's command through. */
+  launcher: string[] = [];
   /** Set when the tests run on PostgreSQL. */
   databaseUrl?: string;
   /** How requests reach the server. */
@@ -95,7 +97,8 @@ export class App {
       ...Object.assign(this.#options, variables),
     };
     const from = this.log.length;
-    const child = spawn(process.execPath, [CLI, 'serve'], { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
+    const [program, ...values] = [...this.launcher, process.execPath, CLI, 'serve'];
+    const child = spawn(program, values, { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
     for (const pipe of [child.stdout, child.stderr]) {
       pipe.setEncoding('utf8').on('data', (text) => {
         this.log += text;
