@@ -46,8 +46,12 @@ export class Removals {
   async sweep(): Promise<void> {
     const { store, settings } = this.#runtime;
     try {
-      const entries = await store.read.removals();
-      for (const entry of entries) if (await this.#isLeft(entry)) await this.#sweepOne(entry).catch(() => undefined);
+      for (const entry of await store.read.removals())
+        if (await this.#isAbandoned(entry)) await store.commit([{ type: 'abandon_fork', id: entry.session_id }]);
+      // It is read again, because a fork may have been finished in between.
+      for (const { session_id: id, status } of await store.read.removals())
+        if (status !== 'forking' && !this.#stuck.has(id) && !this.#isClosed)
+          await this.#remove(id, status).catch(() => undefined);
     } catch {
       // The store has logged it, or has closed.
     }
@@ -74,28 +78,23 @@ export class Removals {
       await this.#unmark(id);
       return result;
     } catch (error) {
-      // Another node may have swept it and its marker, while this one was frozen and then went on copying.
-      await this.#abandon(id, 'deleted').catch(() => undefined);
+      await this.#discardFork(id).catch(() => undefined);
       throw error;
     }
   }
 
-  /** Whether nobody is at work on an entry, as far as this server can tell. */
-  async #isLeft({ session_id: id, status, node }: RemovalRow): Promise<boolean> {
-    const { cluster } = this.#runtime;
-    if (this.#isClosed || this.#forks.has(id) || this.#runs.has(id) || this.#stuck.has(id)) return false;
-    return status !== 'forking' || !cluster || !node || node === cluster.node || !(await cluster.isAlive(node));
-  }
-
-  #sweepOne({ session_id: id, status }: RemovalRow): Promise<void> {
-    return status === 'forking' ? this.#abandon(id, 'abandoned') : this.#remove(id, status);
-  }
-
-  /** The fork's last commit may have taken effect since, or though it seemed to fail. After this one, it cannot. */
-  async #abandon(id: string, as: 'deleted' | 'abandoned'): Promise<void> {
+  /** Its last commit may have taken effect though it seemed to fail. Once it is abandoned, that cannot happen later. */
+  async #discardFork(id: string): Promise<void> {
     const { store } = this.#runtime;
     await store.commit([{ type: 'abandon_fork', id }]);
-    await ((await store.read.session(id)) ? this.#unmark(id) : this.#remove(id, as));
+    // Its folders go with or without the marker, which another node may have swept while this one was frozen.
+    await ((await store.read.session(id)) ? this.#unmark(id) : this.#remove(id, 'deleted'));
+  }
+
+  async #isAbandoned({ session_id: id, status, node }: RemovalRow): Promise<boolean> {
+    const { cluster } = this.#runtime;
+    if (status !== 'forking' || this.#forks.has(id)) return false;
+    return !cluster || !node || node === cluster.node || !(await cluster.isAlive(node));
   }
 
   #remove(id: string, status: 'deleted' | 'abandoned'): Promise<void> {

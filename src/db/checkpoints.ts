@@ -90,7 +90,8 @@ export class Checkpoints {
   async #checkpoint(mode: 'PASSIVE' | 'TRUNCATE'): Promise<boolean> {
     if (!this.#sqlite.open) return false;
     try {
-      for (let round = 0; round < MAX_ROUNDS && this.#pagesToCopy() > FEW_PAGES; round++) await this.#copyInThread();
+      for (let round = 0; round < MAX_ROUNDS && this.#pagesToCopy() > FEW_PAGES; round++)
+        if (!(await this.#copyInThread())) break;
       const [{ busy, log, checkpointed }] = this.#sqlite.pragma(`wal_checkpoint(${mode})`) as [Progress];
       this.#lastPages = log;
       return !busy && log === checkpointed;
@@ -107,16 +108,18 @@ export class Checkpoints {
   }
 
   /** If the thread fails, all is left to the event loop, since a log that is never copied would fill the disk. */
-  async #copyInThread(): Promise<void> {
+  async #copyInThread(): Promise<boolean> {
     clearTimeout(this.#idle);
     try {
       this.#thread ??= this.#startThread();
       this.#thread.postMessage(null);
       await once(this.#thread, 'message');
       this.#idle = setTimeout(() => void this.#endThread(), THREAD_IDLE_MS).unref();
+      return true;
     } catch (error) {
-      this.#log.debug({ error: messageOf(error) }, 'a checkpoint failed in its thread');
+      this.#log.warn({ error: messageOf(error) }, 'a checkpoint failed in its thread');
       await this.#endThread();
+      return false;
     }
   }
 

@@ -18,6 +18,8 @@ const NO_LIMIT = 0xffff_fffe;
  * whatever else fills the disk, there is a file to give up.
  */
 export class Room {
+  /** As of the last commit. */
+  isShort = false;
   readonly #sqlite: Sqlite.Database;
   readonly #largestRow: number;
   readonly #pageSize: number;
@@ -34,9 +36,6 @@ export class Room {
     this.#reserve = path.join(path.dirname(sqlite.name), 'midturn.reserve');
     this.#reserved = fs.statSync(this.#reserve, { throwIfNoEntry: false })?.size ?? 0;
   }
-
-  /** As of the last commit. */
-  isShort = false;
 
   /** A commit that `frees` room may take the last of it. Any other fails rather than grow the database into that. */
   beforeCommit(frees: boolean): void {

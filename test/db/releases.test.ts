@@ -5,6 +5,7 @@ import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { prepare } from '../support/harness.ts';
 import { keyOf, markersOf, textOf } from '../support/prompt.ts';
+import { select } from './connect.ts';
 import { ask, load, pack, unpack } from './fixtures/release.ts';
 
 describe.for(['0.1.0'])('a data folder of release %s', (release) => {
@@ -100,5 +101,8 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
     await (await session('running')).run('Where is staging?');
     expect(textOf(app.model.last.last)).toContain('Checking staging 😀');
     expect(app.model.last.raw).not.toMatch(/on the moon|on Mars/);
+    const strays = `select id from recall_index_docsize
+      except select p.id from recall_passages p join sessions s on s.id = p.session_id`;
+    await expect.poll(() => select(app, strays), { timeout: 40_000 }).toEqual([]);
   });
 });
