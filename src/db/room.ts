@@ -42,8 +42,9 @@ export class Room {
     const { bavail, bsize } = fs.statfsSync(this.#sqlite.name);
     const size = (this.#pageCount.get() as number) * this.#pageSize;
     const onlyInLog = Math.max(0, size - fs.statSync(this.#sqlite.name).size);
-    // Erasing a row writes all of its length to the log.
-    const spare = bavail * bsize - onlyInLog - Math.min(size, this.#largestRow);
+    // Erasing a row writes all of its length to the log, whose file can be used again.
+    const toErase = Math.max(0, Math.min(size, this.#largestRow) - fs.statSync(`${this.#sqlite.name}-wal`).size);
+    const spare = bavail * bsize - onlyInLog - toErase;
     this.isShort = spare < AMPLE;
     // What is added takes room twice: in the log, and then in the database.
     const limit = Math.floor((size + Math.max(0, spare - MB) / 2) / this.#pageSize);

@@ -74,7 +74,7 @@ describe.skipIf(!canMount)('with the disk full, a delete frees', () => {
   test('all that a fork had copied when it ran out of room', async () => {
     const { app, free } = await onSmallDisk();
     const session = await app.session();
-    for (let n = 0; n < 12; n++) await session.ok('POST', '/messages', { text: 'x'.repeat(MB) }, 201);
+    for (let n = 0; n < 10; n++) await session.ok('POST', '/messages', { text: 'x'.repeat(MB) }, 201);
     const before = free();
     expectProblem(await session.post('/fork', {}), 503, 'unavailable');
     expect(free()).toBeGreaterThan(before - 2 * MB);
