@@ -219,8 +219,6 @@ export function createReads(dialect: Dialect) {
         cursorOf: positionOf,
       });
     },
-    jobsThrough: async (session: string, reply: number) =>
-      rows(jobs, eq(jobs.session_id, session), lte(jobs.reply, reply)),
     /** Those that are running, and those whose end the model has yet to hear of. */
     untoldJobs: async (session: string) =>
       (await rows(jobs, eq(jobs.session_id, session), isNull(jobs.told_at))).sort(byPosition),

@@ -8,8 +8,9 @@ const MB = 2 ** 20;
 /** More than the log has when a checkpoint is due. */
 const MAX_RESERVE = 8 * MB;
 
-/** With this much room, no commit can use it up. */
+/** This much room cannot be used up by a commit, nor by anything else in this time. */
 const AMPLE = 1024 * MB;
+const AMPLE_FOR_MS = 100;
 const NO_LIMIT = 0xffff_fffe;
 
 /**
@@ -27,6 +28,7 @@ export class Room {
   readonly #reserve: string;
   #reserved: number;
   #maxPages = NO_LIMIT;
+  #measuredAt = Number.NEGATIVE_INFINITY;
 
   constructor(sqlite: Sqlite.Database, largestRow: number) {
     this.#sqlite = sqlite;
@@ -39,6 +41,9 @@ export class Room {
 
   /** A commit that `frees` room may take the last of it. Any other fails rather than grow the database into that. */
   beforeCommit(frees: boolean): void {
+    const now = performance.now();
+    if (!this.isShort && now - this.#measuredAt < AMPLE_FOR_MS) return;
+    this.#measuredAt = now;
     const { bavail, bsize } = fs.statfsSync(this.#sqlite.name);
     const size = (this.#pageCount.get() as number) * this.#pageSize;
     const onlyInLog = Math.max(0, size - fs.statSync(this.#sqlite.name).size);

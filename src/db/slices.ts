@@ -1,12 +1,12 @@
 // A session's rows are copied and removed in slices, each small enough that no other session notices its commit.
 import { and, eq, gt, inArray, isNotNull, lte, type SQL, sql } from 'drizzle-orm';
 import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
+import { HEAVY_BYTES } from '../heavy-work.ts';
 import type { Dialect } from './dialect.ts';
 import { bytesIn, columnsOf } from './paging.ts';
 import type { RemovalRow, SteerRow } from './schema.ts';
 
 const SLICE_ROWS = 200;
-const SLICE_BYTES = 256 * 1024;
 
 /**
  * The tables in which a session can have any number of rows. Messages are removed first, because a fork on a node of
@@ -61,7 +61,7 @@ export function createSliceReads(dialect: Dialect) {
       for (const [index, row] of rows.entries()) {
         const next = rows[index + 1];
         bytes += row.bytes;
-        if (next && bytes + next.bytes <= SLICE_BYTES) continue;
+        if (next && bytes + next.bytes <= HEAVY_BYTES) continue;
         ends.push(row.key as Key);
         bytes = 0;
       }

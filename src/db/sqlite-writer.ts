@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
+import { turnForHeavyWork } from '../heavy-work.ts';
 import type { Logger } from '../log.ts';
 import { Checkpoints } from './checkpoints.ts';
 import { Room } from './room.ts';
-
-/** Longer than a request takes, so that most pass between two slices. */
-const PAUSE_MS = 1;
 
 /** How long a commit waits while another program, such as SQLite's shell, writes to the database. */
 const LOCK_WAIT_MS = 250;
@@ -59,8 +57,11 @@ export class SqliteWriter {
 
   /** Runs one short step of long work. The steps of all such work take turns, and do not outrun the checkpoints. */
   inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
-    const result = this.#lastSlice.then(() => this.checkpoints.running).then(step);
-    this.#lastSlice = Promise.allSettled([result]).then(() => sleep(PAUSE_MS));
+    const result = this.#lastSlice
+      .then(() => this.checkpoints.running)
+      .then(turnForHeavyWork)
+      .then(step);
+    this.#lastSlice = Promise.allSettled([result]);
     return result;
   }
 
