@@ -9,7 +9,7 @@ const frame = (type, data) => `event: ${type}\ndata: ${JSON.stringify({ type, ..
 export async function startModel() {
   const model = {
     /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`, then call bash with `command`.
-     * `arrived` is given each request. It may also be a function of the request's body. */
+     * The call's id is `callId`. `arrived` is given each request. It may also be a function of the request's body. */
     plan: { deltas: 20 },
     close: () => server.close().closeAllConnections(),
   };
@@ -22,6 +22,7 @@ export async function startModel() {
       gapMs,
       hold,
       command,
+      callId = 'toolu_1',
       arrived,
     } = typeof model.plan === 'function' ? model.plan(body) : model.plan;
     arrived?.(body);
@@ -35,7 +36,7 @@ export async function startModel() {
       if (gapMs) await sleep(gapMs);
     }
     await hold;
-    const content_block = { type: 'tool_use', id: 'toolu_1', name: 'bash', input: { command } };
+    const content_block = { type: 'tool_use', id: callId, name: 'bash', input: { command } };
     const call = command
       ? frame('content_block_start', { index: 1, content_block }) + frame('content_block_stop', { index: 1 })
       : '';

@@ -3,7 +3,18 @@ import os from 'node:os';
 import { startModel } from './model.mjs';
 import { Server } from './server.mjs';
 
-const SCENARIOS = ['relay', 'history', 'sessions', 'files', 'waiting', 'load', 'endurance', 'nodes', 'neighbour'];
+const SCENARIOS = [
+  'relay',
+  'tools',
+  'history',
+  'sessions',
+  'files',
+  'waiting',
+  'load',
+  'endurance',
+  'nodes',
+  'neighbour',
+];
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : SCENARIOS;
 const unknown = chosen.find((name) => !SCENARIOS.includes(name));

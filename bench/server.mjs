@@ -9,7 +9,11 @@ import { fileURLToPath } from 'node:url';
 
 const TOKEN = 'bench';
 const here = (file) => fileURLToPath(new URL(file, import.meta.url));
-const PROGRAMS = { midturn: [here('../dist/cli.js'), ['serve']], relay: [here('dist/relay.js'), []] };
+const PROGRAMS = {
+  midturn: [here('../dist/cli.js'), ['serve']],
+  relay: [here('dist/relay.js'), []],
+  loop: [here('loop.mjs'), []],
+};
 
 export class Server {
   dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-bench-'));
