@@ -16,10 +16,14 @@ const BUNDLED = [
 export default defineConfig({
   ssr: { noExternal: true, external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)) },
   build: {
-    ssr: 'src/cli.ts',
+    ssr: true,
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
-    // Chunks lie directly in `dist`, which `packaged` counts on.
-    rolldownOptions: { output: { chunkFileNames: 'cli-[name].js' } },
+    rolldownOptions: {
+      // The library starts the last two as well.
+      input: { cli: 'src/cli.ts', launcher: 'src/tools/launcher/main.ts', search: 'src/tools/search/main.ts' },
+      // Chunks lie directly in `dist`, which `packaged` counts on.
+      output: { chunkFileNames: 'cli-[name].js' },
+    },
   },
 });

@@ -1,6 +1,7 @@
 import { openFile, removeFile, writeFile } from '../files/file.ts';
 import type { Workdir } from '../files/folder.ts';
 import { entryOf, listFiles } from '../files/list.ts';
+import { metering, reserveFor } from '../files/room.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { FileEntry, FilesQuery } from '../protocol/files.ts';
 import { pageOf } from '../protocol/queries.ts';
@@ -28,8 +29,11 @@ const putFile: Route = route('PUT', FILE, {
     refuseHeaders(call, 'If-Match', 'If-None-Match', 'Content-Range');
     if ((req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(call, 'Content-Encoding');
     refuseIfTooLarge(Number(req.header('content-length')), call.settings.maxFileBytes);
-    const { stats, replaced } = await writeFile(await findWorkdir(call), path, {
-      fill: (handle) => receive(call, handle),
+    const workdir = await findWorkdir(call);
+    const reserve = reserveFor(workdir.path, call.settings);
+    metering(reserve)(Number(req.header('content-length') ?? 0));
+    const { stats, replaced } = await writeFile(workdir, path, {
+      fill: (handle) => receive(call, handle, metering(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
       confirm: () => authorise(call, putFile, req).then(() => findWorkdir(call)),
     });

@@ -28,8 +28,8 @@ export function refuseIfTooLarge(size: number, limit: number): void {
   if (size > limit) throw new Refusal('too_large', `The file is larger than ${limit} bytes (MIDTURN_MAX_FILE_BYTES).`);
 }
 
-/** Writes the request's body to a file. */
-export async function receive(call: Transfer, handle: FileHandle): Promise<void> {
+/** Writes the request's body to a file. `meter` is told of each chunk first, and may refuse it. */
+export async function receive(call: Transfer, handle: FileHandle, meter: (bytes: number) => void): Promise<void> {
   const { body, headers } = call.context.req.raw;
   const cutShort = () => invalid('The connection closed before the whole file came. Send it again.');
   const stop = new AbortController();
@@ -38,6 +38,7 @@ export async function receive(call: Transfer, handle: FileHandle): Promise<void>
   const save = async (chunk: Uint8Array) => {
     size += chunk.length;
     refuseIfTooLarge(size, call.settings.maxFileBytes);
+    meter(chunk.length);
     await handle.appendFile(chunk);
     transfer.moved();
   };

@@ -1,11 +1,14 @@
+import { NEARLY_FULL, type RoomSettings, reserveFor } from '../files/room.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import { HeadAndTail, RESULT_BUDGET } from './budget.ts';
 import { toolEnvironment } from './environment.ts';
-import { type ProcessGroup, startGroup } from './group.ts';
+import { fileLimit } from './file-limit.ts';
 import { checkingInput } from './input.ts';
+import { launch } from './launcher/launch.ts';
+import type { Ending } from './launcher/messages.ts';
 import { systemProgram } from './programs.ts';
 import type { Sandbox } from './sandbox.ts';
-import type { Tool, ToolContext, ToolOutput } from './tool.ts';
+import type { Tool } from './tool.ts';
 import { checkWorkdir } from './workspace.ts';
 
 const DEFAULT_TIMEOUT_MS = 600_000;
@@ -13,6 +16,8 @@ const MAX_TIMEOUT_MS = 86_400_000;
 
 /** A cut could split a secret, which a plugin would then not know. This one falls in the part that the next removes. */
 const FILTERED_BUDGET = 1_000_000;
+
+const OUT_OF_ROOM = `stopped: ${NEARLY_FULL}`;
 
 interface BashInput {
   command: string;
@@ -72,11 +77,12 @@ interface BashOptions {
   secrets: string[];
   /** Names of further variables that commands inherit. */
   passed?: string[];
+  room?: RoomSettings;
 }
 
-export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
+export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
-  const shell = [systemProgram('bash'), '--norc', '-c', READ_AND_RUN, 'bash'];
+  const program = systemProgram('bash');
   const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
@@ -93,51 +99,41 @@ export function bashTool({ sandbox, secrets, passed }: BashOptions): Tool {
       },
       required: ['command'],
     },
-    async run({ command, timeout_ms = DEFAULT_TIMEOUT_MS }, context) {
+    async run({ command, timeout_ms: timeoutMs = DEFAULT_TIMEOUT_MS }, context) {
       if (command.includes('\0')) throw new Error("A command cannot hold a NUL. Use printf '\\0'.");
       if (!context.network && !sandbox) {
         throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
       }
-      checkWorkdir(context.workdir);
+      const { workdir, signal } = context;
+      checkWorkdir(workdir);
+      const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
+      const output = (text: string) => {
+        kept.add(text);
+        context.output(text);
+      };
+      const reserve = room && reserveFor(workdir, room);
+      const limit = fileLimit(reserve);
+      const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
+      const input = `${variables.join('')}\0${command}\0`;
+      const shell = [program, '--norc', '-c', (limit?.command ?? '') + READ_AND_RUN, 'bash'];
       const wrapped = sandbox?.wrap(shell, context);
-      try {
-        const group = await startGroup(wrapped?.argv ?? shell, { cwd: context.workdir, env, joinOutput: true });
-        const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
-        if (!context.signal.aborted) group.stdin.end(`${variables.join('')}\0${command}\0`);
-        return await collect(group, timeout_ms, context);
-      } finally {
-        wrapped?.close();
-      }
+      const argv = wrapped?.argv ?? shell;
+      const ending = await launch({ argv, cwd: workdir, env, reserve }, { input, output, signal, timeoutMs }).finally(
+        wrapped?.close,
+      );
+      const status = limit?.wasReached(ending, kept.text) ? OUT_OF_ROOM : failureOf(ending, timeoutMs);
+      if (!status) return kept.text;
+      kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
+      return { content: kept.text, is_error: true };
     },
   };
   return checkingInput(bash, { nullIsAbsent: true });
 }
 
-async function collect(group: ProcessGroup, timeoutMs: number, context: ToolContext): Promise<ToolOutput> {
-  const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
-  for (const output of [group.stdout, group.stderr]) {
-    output.setEncoding('utf8').on('data', (text: string) => {
-      kept.add(text);
-      context.output(text);
-    });
-  }
-  let whyStopped: string | undefined;
-  const stop = (why: string) => {
-    whyStopped ??= why;
-    group.signal('SIGKILL');
-  };
-  const interrupt = () => stop('interrupted');
-  const timer = setTimeout(stop, timeoutMs, `timed out after ${timeoutMs} ms`);
-  context.signal.addEventListener('abort', interrupt);
-  if (context.signal.aborted) interrupt();
-  const { code, signal } = await group.ended;
-  clearTimeout(timer);
-  context.signal.removeEventListener('abort', interrupt);
-
-  if (code === 0) return kept.text;
-  const status = code === null ? (whyStopped ?? `killed by ${signal}`) : `exit status ${code}`;
-  kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
-  return { content: kept.text, is_error: true };
+function failureOf({ code, signal, stopped }: Ending, timeoutMs: number): string | undefined {
+  if (code !== null) return code === 0 ? undefined : `exit status ${code}`;
+  const reasons = { aborted: 'interrupted', timeout: `timed out after ${timeoutMs} ms`, filling: OUT_OF_ROOM };
+  return stopped ? reasons[stopped] : `killed by ${signal}`;
 }
 
 /** A command's result repeats what it streamed. All that is new is the last line of an error, which is its status. */

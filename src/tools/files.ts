@@ -1,11 +1,12 @@
-import fs from 'node:fs/promises';
-import path from 'node:path';
 import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
 import * as z from 'zod';
+import { metering, type RoomSettings, reserveFor } from '../files/room.ts';
 import { InputBlock } from '../protocol/content.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
 import { applyEdit, type Edit, isLiteral, MAX_EDIT_BYTES } from './edit.ts';
+import type { Folders } from './folders.ts';
 import { checkingInput } from './input.ts';
+import { glob, grepWith } from './search/tools.ts';
 import type { Tool } from './tool.ts';
 import { checkWorkdir } from './workspace.ts';
 
@@ -13,21 +14,27 @@ type MakeTool = (context: { workdir: string }) => BetaRunnableTool;
 
 const READ_DESCRIPTION = 'Read a UTF-8 text file, or a PNG, JPEG, GIF or WebP image, relative to the workdir.';
 
-/** The SDK's file tools, which keep to the workdir by themselves. */
-export async function fileTools(): Promise<Tool[]> {
+/** The SDK's file tools, which keep to the workdir by themselves. Those that search do so in another process. */
+export async function fileTools(settings: Folders & RoomSettings): Promise<Tool[]> {
   const sdk = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
-  return [
+  const edit: MakeTool = (at) =>
+    keepingLineEnds(sdk.betaEditTool(at), sdk.betaReadTool({ ...at, maxFileBytes: MAX_EDIT_BYTES }));
+  const tools: Tool[] = [
     { ...adapt(sdk.betaReadTool), read_only: true, description: READ_DESCRIPTION },
-    adapt(sdk.betaWriteTool),
-    adapt((at) => keepingLineEnds(sdk.betaEditTool(at), sdk.betaReadTool({ ...at, maxFileBytes: MAX_EDIT_BYTES }))),
-    { ...adapt(sdk.betaGlobTool), read_only: true },
-    { ...withoutFifos(adapt(sdk.betaGrepTool)), read_only: true },
+    leavingRoom(adapt(sdk.betaWriteTool), 'content', settings),
+    leavingRoom(adapt(edit), 'new_string', settings),
+    { ...definitionOf(sdk.betaGlobTool), read_only: true, run: glob },
+    { ...definitionOf(sdk.betaGrepTool), read_only: true, run: grepWith(sdk.resolvePath, settings) },
   ];
+  // The SDK trusts its input: a `write` with no content would empty the file.
+  return tools.map((tool) => checkingInput(tool, { nullIsAbsent: true }));
 }
 
+const definitionOf = (make: MakeTool) => z.object(ToolDefinition.shape).parse(make({ workdir: '/' }));
+
 function adapt(make: MakeTool): Tool {
-  const definition = z.object(ToolDefinition.shape).parse(make({ workdir: '/' }));
-  const tool: Tool = {
+  const definition = definitionOf(make);
+  return {
     ...definition,
     async run(input, { workdir, signal }) {
       checkWorkdir(workdir);
@@ -41,8 +48,6 @@ function adapt(make: MakeTool): Tool {
       return z.array(InputBlock).parse(result);
     },
   };
-  // The SDK trusts its input: a `write` with no content would empty the file.
-  return checkingInput(tool, { nullIsAbsent: true });
 }
 
 /** The SDK matches byte for byte. It still does the reading and writing, and so the checks on paths and encodings. */
@@ -61,15 +66,13 @@ function keepingLineEnds(edit: BetaRunnableTool, read: BetaRunnableTool): BetaRu
   };
 }
 
-/** The SDK hands `path` to ripgrep where that is installed, which would wait on a FIFO until it timed out. */
-function withoutFifos(grep: Tool): Tool {
+/** Refuses a call whose `field` would take the database's last room. */
+function leavingRoom(tool: Tool, field: string, room: RoomSettings): Tool {
   return {
-    ...grep,
+    ...tool,
     async run(input, context) {
-      // If the path cannot be examined, the SDK says why.
-      const stats = await fs.stat(path.resolve(context.workdir, String(input.path ?? '.'))).catch(() => undefined);
-      if (stats?.isFIFO()) throw new Error(`grep: ${input.path} is a FIFO, not a file or a folder`);
-      return grep.run(input, context);
+      metering(reserveFor(context.workdir, room))(Buffer.byteLength(String(input[field])));
+      return tool.run(input, context);
     },
   };
 }

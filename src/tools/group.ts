@@ -4,8 +4,8 @@ import type { Readable, Writable } from 'node:stream';
 import { systemProgram } from './programs.ts';
 
 /**
- * The leader starts the watchdog, which reads descriptor 3. Nobody writes there, but when the server dies, however it
- * dies, the kernel closes the other end. The program then gets no descriptor but the standard three.
+ * The leader starts the watchdog, which reads descriptor 3. Nobody writes there, but when the process that started it
+ * dies, however it dies, the kernel closes the other end. The program then gets only the standard three descriptors.
  */
 const WATCHDOG = `
 { read -r -u 3; kill -KILL 0; } >/dev/null 2>&1 &
@@ -23,7 +23,7 @@ interface GroupOptions {
   joinOutput: boolean;
 }
 
-interface ExitStatus {
+export interface ExitStatus {
   code: number | null;
   signal: NodeJS.Signals | null;
 }
@@ -37,45 +37,54 @@ export async function startGroup(argv: string[], { cwd, env, joinOutput }: Group
   const bash = systemProgram('bash');
   const child = spawn(bash, args, { cwd, env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
   if (child.pid === undefined) throw (await once(child, 'error'))[0];
-  return new ProcessGroup(child);
+  return new ProcessGroup(child, child.pid);
 }
 
-/** A program and its children, which outlive neither the program nor the server. */
+/** False if nobody is left in the group. */
+export function signalGroup(id: number, signal: NodeJS.Signals): boolean {
+  try {
+    return process.kill(-id, signal);
+  } catch {
+    return false;
+  }
+}
+
+/** A program and its children, which outlive neither the program nor the process that started it. */
 export class ProcessGroup {
+  readonly pid: number;
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
+  /** Settles when the program itself has exited. */
+  readonly exited: Promise<unknown>;
   /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
   readonly ended: Promise<ExitStatus>;
-  #id: number | undefined;
+  #isOver = false;
 
-  constructor(child: ChildProcessWithoutNullStreams) {
+  constructor(child: ChildProcessWithoutNullStreams, pid: number) {
     [this.stdin, this.stdout, this.stderr] = [child.stdin, child.stdout, child.stderr];
-    this.#id = child.pid;
+    this.pid = pid;
+    this.exited = once(child, 'exit');
     this.ended = this.#follow(child);
   }
 
   /** False if nobody is left in the group. */
   signal(signal: NodeJS.Signals): boolean {
-    try {
-      return this.#id !== undefined && process.kill(-this.#id, signal);
-    } catch {
-      return false;
-    }
+    return !this.#isOver && signalGroup(this.pid, signal);
   }
 
   async #follow(child: ChildProcessWithoutNullStreams): Promise<ExitStatus> {
     // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
     for (const pipe of child.stdio) pipe?.on('error', () => undefined);
     try {
-      await once(child, 'exit');
+      await this.exited;
       this.signal('SIGTERM');
       await Promise.all([this.stdout, this.stderr].map(drained));
       return { code: child.exitCode, signal: child.signalCode };
     } finally {
       this.signal('SIGKILL');
       // From here on, the id may be given to someone else.
-      this.#id = undefined;
+      this.#isOver = true;
       for (const pipe of child.stdio) pipe?.destroy();
     }
   }
@@ -84,7 +93,7 @@ export class ProcessGroup {
 function drained(output: Readable): Promise<void> {
   if (output.closed) return Promise.resolve();
   return new Promise((resolve) => {
-    // A busy server runs timers before it reads, so the output gets one more turn of the event loop.
+    // A busy process runs timers before it reads, so the output gets one more turn of the event loop.
     const timer = setTimeout(() => setImmediate(resolve), LINGER_MS);
     output.once('close', () => {
       clearTimeout(timer);

@@ -1,5 +1,8 @@
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { packaged } from '../package.ts';
 
 /** The folders on PATH. A relative one would mean the workdir, whose content a model chooses. */
 export const pathFolders = (): string[] =>
@@ -9,9 +12,17 @@ export function findProgram(name: string, folders = pathFolders()): string | und
   return folders.map((folder) => path.join(folder, name)).find(isProgram);
 }
 
-/** For bash and cat, which start each command from outside the sandbox: no command can have planted these. */
-export const systemProgram = (name: string): string =>
-  findProgram(name, ['/bin', '/usr/bin', '/run/current-system/sw/bin']) ?? path.join('/bin', name);
+/** For bash, cat, cp and the like, which run outside the sandbox: no command can have planted these. */
+export const SYSTEM_FOLDERS = ['/bin', '/usr/bin', '/run/current-system/sw/bin'];
+
+export const systemProgram = (name: string): string => findProgram(name, SYSTEM_FOLDERS) ?? path.join('/bin', name);
+
+/** The command line of one of Midturn's own small programs. Each is bundled, and needs tsx to run from source. */
+export function ownProgram(name: 'launcher' | 'search'): string[] {
+  if (!import.meta.url.endsWith('.ts')) return [process.execPath, fileURLToPath(packaged(`dist/${name}.js`))];
+  const tsx = createRequire(import.meta.url).resolve('tsx');
+  return [process.execPath, '--import', tsx, fileURLToPath(packaged(`src/tools/${name}/main.ts`))];
+}
 
 export function isProgram(file: string): boolean {
   try {

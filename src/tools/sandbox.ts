@@ -6,10 +6,10 @@ import { type Folders, isInOwnFolder, ownFolders } from './folders.ts';
 import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
-import { findProgram, pathFolders, systemProgram } from './programs.ts';
+import { systemProgram } from './programs.ts';
 import type { Place } from './tool.ts';
-import { isStillReal, isWithin, locate, privatePaths, wayTo } from './visible.ts';
-import { readWorkdirs, recordWorkdir } from './workdirs.ts';
+import { isStillReal, isWithin, privatePaths } from './visible.ts';
+import { findTrustedProgram, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
@@ -48,10 +48,7 @@ export async function findSandbox(options: SandboxOptions): Promise<Sandbox | un
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const surveyed = surveyHost(options, options.readable);
-  const isWritable = readWorkdirs(surveyed);
-  // One that a command has left on PATH would be a sandbox of the command's own making.
-  const folders = pathFolders().filter((folder) => !wayTo(locate(`${folder}/bwrap`)).some(isWritable));
-  const bwrap = findProgram('bwrap', folders);
+  const bwrap = findTrustedProgram('bwrap', surveyed);
   if (!bwrap) throw new Error('there is no bwrap on PATH');
   const bare = optionsOf(layOut(surveyed, [], []));
   const probe = [...ISOLATION, '--share-net', ...bare, '--', systemProgram('bash'), '--norc', '-c', ''];

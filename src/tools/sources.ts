@@ -12,13 +12,16 @@ export async function gatherTools(
   { own, secrets, log }: { own: Tool[]; secrets: string[]; log: Logger },
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
-  const [sandbox, files] = await Promise.all([findSandbox({ mode, dataDir, workspacesDir, readable }), fileTools()]);
+  const [sandbox, files] = await Promise.all([
+    findSandbox({ mode, dataDir, workspacesDir, readable }),
+    fileTools(settings),
+  ]);
   if (!sandbox) {
     const advice = mode === 'off' ? 'MIDTURN_SANDBOX is off' : 'install bubblewrap to confine it';
     log.warn(`bash runs with no sandbox, and can do whatever this OS user can: ${advice}`);
   }
   const toolbox = new Toolbox(Boolean(sandbox));
-  toolbox.add([bashTool({ sandbox, secrets, passed }), ...files, ...own]);
+  toolbox.add([bashTool({ sandbox, secrets, passed, room: settings }), ...files, ...own]);
   if (!mcpConfig) return { toolbox, close: async () => undefined };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });

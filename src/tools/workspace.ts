@@ -1,11 +1,37 @@
-import { constants, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { ignoring } from '../files/faults.ts';
 import { UPLOADS } from '../files/paths.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { HeadAndTail } from './budget.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folders.ts';
+import { launch } from './launcher/launch.ts';
+import { SYSTEM_FOLDERS, systemProgram } from './programs.ts';
 import { isStillReal } from './visible.ts';
 import { recordWorkdir } from './workdirs.ts';
+
+/** Any complaint of cp's is a failure, save that a running command has removed a file, or about a socket. */
+const COPY = `
+cp -a "$1/." "$2" 2>&1 | grep -v -e 'No such file or directory$' -e 'is a socket (not copied)'
+status=("\${PIPESTATUS[@]}")
+((status[0] <= 1 && status[1] == 1)) || exit 1
+find "$2" \\( -name "$3" -o ! -type f ! -type d ! -type l \\) -prune -print0 | while IFS= read -r -d '' file; do
+  folder=\${file%/*}
+  if [[ -w $folder ]]; then rm -rf "$file"; else chmod u+w "$folder" && rm -rf "$file" && chmod u-w "$folder"; fi
+done`;
+
+/**
+ * Some tools leave read-only folders behind, as Go does with its module cache. Files keep their mode, since one may be
+ * a hard link to another's. Further tries outlast a command that has been killed and is not quite dead.
+ */
+const REMOVE = `
+for pause in 0 0.1 0.2 0.4 0.8; do
+  rm -rf "$1" 2>/dev/null && exit
+  sleep $pause
+  find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\; 2>/dev/null
+done
+rm -rf "$1"`;
 
 /** A session. Its `workdir` is null if the server made one for it. */
 type Owner = { id: string; workdir: string | null };
@@ -31,17 +57,12 @@ export function checkWorkdir(workdir: string): void {
   if (!isStillReal(workdir)) throw new Error(`The workdir ${workdir} has been removed, or replaced by a symlink.`);
 }
 
-/** Links are copied as links, so that nothing outside is read. Pipes and sockets cannot be copied, and are left. */
+/** Links are copied as links, so that nothing outside is read. Pipes, sockets and unfinished uploads are left out. */
 export async function copyWorkspace(from: string, to: string): Promise<void> {
-  const filter = async (file: string) => {
-    if (path.basename(file) === UPLOADS) return false;
-    const stats = await fs.lstat(file).catch(() => undefined);
-    return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
-  };
   // A restored backup has sessions and no workspaces.
   if (!existsSync(from)) return;
-  const mode = constants.COPYFILE_FICLONE;
-  await fs.cp(from, to, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true, mode, filter });
+  await fs.mkdir(to, { recursive: true });
+  if ((await fs.readdir(from)).length > 0) await runScript(COPY, from, to, UPLOADS);
 }
 
 /** Removes the folders that the server made for a session. A caller's folder is never touched. */
@@ -51,14 +72,18 @@ export async function removeWorkspace(owner: Owner, own: Folders): Promise<void>
 }
 
 async function removeFolder(folder: string): Promise<void> {
-  // Retries outlast a command that has been killed and is not quite dead.
-  const remove = () => fs.rm(folder, { recursive: true, force: true, maxRetries: 5 });
-  await remove().catch(() => makeWritable(folder).then(remove));
+  // Most are empty, or were never made.
+  await fs
+    .rmdir(folder)
+    .catch(ignoring('ENOENT'))
+    .catch(() => runScript(REMOVE, folder));
 }
 
-/** Some tools leave read-only folders behind, as Go does with its module cache. Links are not followed. */
-async function makeWritable(folder: string): Promise<void> {
-  if (!(await fs.lstat(folder).catch(() => undefined))?.isDirectory()) return;
-  await fs.chmod(folder, 0o700);
-  for (const name of await fs.readdir(folder)) await makeWritable(path.join(folder, name));
+/** The system's own programs go through many files far faster than Node, and leave the server alone meanwhile. */
+async function runScript(script: string, ...args: string[]): Promise<void> {
+  const said = new HeadAndTail(1000);
+  const argv = [systemProgram('bash'), '--norc', '-c', script, 'bash', ...args];
+  const env = { PATH: SYSTEM_FOLDERS.join(':') };
+  const { code, signal } = await launch({ argv, cwd: '/', env }, { output: (text) => said.add(text) });
+  if (code !== 0) throw new Error(said.text.trim() || `The files of ${args[0]} were left: ${signal ?? code}`);
 }

@@ -5,7 +5,7 @@ import { fileTools } from '../../src/tools/files.ts';
 import { IMAGE, PNG } from '../support/tools.ts';
 import { contextIn, folder } from './fixtures/host.ts';
 
-const tools = await fileTools();
+const tools = await fileTools({ dataDir: '/nowhere', minFreeBytes: 0 });
 
 function workspace(files = {}) {
   const workdir = folder(files);
