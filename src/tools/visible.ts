@@ -17,7 +17,13 @@ const TOOLCHAIN_PARTS = [...LIBRARIES, 'bin', 'include', 'share', 'version', 've
 export const isWithin = (folder: string, file: string): boolean =>
   file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
 
-export const isStillReal = (file: string): boolean => fs.existsSync(file) && fs.realpathSync.native(file) === file;
+export function isStillReal(file: string): boolean {
+  try {
+    return fs.realpathSync.native(file) === file;
+  } catch {
+    return false;
+  }
+}
 
 export const systemPaths = (): string[] => [
   ...SYSTEM,

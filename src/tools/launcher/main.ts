@@ -1,8 +1,9 @@
 // The launcher: a small process that starts programs for the server, and passes their output on. Starting a process
 // blocks its parent, for longer the larger the parent is and the busier the machine, so the server does not do it.
-import { setImmediate } from 'node:timers/promises';
+import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
 import { type ProcessGroup, startGroup } from '../group.ts';
+import { Slots } from '../slots.ts';
 import { watchFilling } from './filling.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 
@@ -11,14 +12,25 @@ const BACKLOG = 2 ** 16;
 /** What a program leaves in its pipes is read for a short time only, so that must fit even if the server is busy. */
 const LAST_BACKLOG = 2 ** 21;
 
-const groups = new Map<number, ProcessGroup>();
-let turn = Promise.resolve();
+/**
+ * Only a few programs start at once. A crowd would end no sooner, and would leave the server no more of the machine
+ * than each of them gets. A slot is held until the server has sent the input, so starts keep to the server's pace.
+ */
+const starting = new Slots(2 * os.availableParallelism());
+/** And then for about as long as a sandbox takes to build, unless the program ends first. */
+const START_MS = 30;
+
+/** What to do with the input of each program that waits for it. */
+const waiting = new Map<number, (input: string) => void>();
 
 const tell = (id: number, news: News, sent = () => {}) => process.send?.({ id, ...news }, sent);
 
-async function run(id: number, { argv, cwd, env, reserve }: Program): Promise<void> {
+async function run(id: number, { argv, cwd, env, reserve }: Program, onInput: () => void): Promise<void> {
   const group = await startGroup(argv, { cwd, env, joinOutput: true });
-  groups.set(id, group);
+  waiting.set(id, (input) => {
+    group.stdin.end(input);
+    onInput();
+  });
   tell(id, { type: 'started', pid: group.pid });
   passOutput(id, group);
   let stopped: Ending['stopped'];
@@ -45,15 +57,17 @@ function passOutput(id: number, { stdout, stderr, exited }: ProcessGroup): void 
   void exited.then(() => adjust(LAST_BACKLOG));
 }
 
+async function runInTurn(id: number, program: Program): Promise<void> {
+  const free = await starting.take();
+  const fail = (error: unknown) => tell(id, { type: 'failed', message: messageOf(error) });
+  await run(id, program, () => setTimeout(free, START_MS)).catch(fail);
+  waiting.delete(id);
+  free();
+}
+
 process.on('message', (order: Order) => {
-  const { id } = order;
-  if (order.type === 'input') return void groups.get(id)?.stdin.end(order.text);
-  // One start in each turn of the event loop, so that a crowd of them does not hold up those that are running.
-  turn = turn.then(() => setImmediate());
-  void turn
-    .then(() => run(id, order.program))
-    .catch((error) => tell(id, { type: 'failed', message: messageOf(error) }))
-    .finally(() => groups.delete(id));
+  if (order.type === 'start') void runInTurn(order.id, order.program);
+  else waiting.get(order.id)?.(order.text);
 });
 
 // The server is gone, however it went. Each group's watchdog then sees this process go.

@@ -4,6 +4,7 @@ import { messageOf } from '../../protocol/text.ts';
 import type { Folders } from '../folders.ts';
 import { launch } from '../launcher/launch.ts';
 import { ownProgram } from '../programs.ts';
+import { Slots } from '../slots.ts';
 import type { Tool, ToolContext } from '../tool.ts';
 import { findTrustedProgram } from '../workdirs.ts';
 import { checkWorkdir } from '../workspace.ts';
@@ -83,16 +84,16 @@ function resultOf(tool: string, { code, signal, stopped, text }: Awaited<ReturnT
   throw new Error(`${tool}: timed out after ${TIMEOUT_MS / 1000}s. Give a simpler pattern, or a narrower path.`);
 }
 
-const running = new Map<string, Set<Promise<unknown>>>();
+const slotsByWorkdir = new Map<string, Slots>();
 
 async function inTurn<T>(workdir: string, search: () => Promise<T>): Promise<T> {
-  const others = () => running.get(workdir) ?? new Set();
-  while (others().size >= SEARCHES_PER_WORKDIR) await Promise.race(others()).catch(() => undefined);
-  const searches = others();
-  const own: Promise<T> = search().finally(() => {
-    searches.delete(own);
-    if (searches.size === 0) running.delete(workdir);
-  });
-  running.set(workdir, searches.add(own));
-  return own;
+  const slots = slotsByWorkdir.get(workdir) ?? new Slots(SEARCHES_PER_WORKDIR);
+  slotsByWorkdir.set(workdir, slots);
+  const free = await slots.take();
+  try {
+    return await search();
+  } finally {
+    free();
+    if (slots.isUnused) slotsByWorkdir.delete(workdir);
+  }
 }
