@@ -1,4 +1,5 @@
 // A real turn: 20 steps of sandboxed bash with results of 20 KB, a plugin and a steer.
+import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { duringReply, gate, median, quantile, repeat, timed } from '../measure.mjs';
@@ -23,29 +24,36 @@ function playing(counts) {
 
 async function together(server, count) {
   const sessions = await repeat(count, server.session, 50);
-  const counts = { finished: 0 };
+  const counts = { finished: 0, slowestStart: 0 };
   server.model.plan = playing(counts);
   const work = async (session) => {
     const writing = gate();
     const steered = writing.then(() => server.call(`/sessions/${session}/steer`, { text: 'Mind the tests too.' }));
-    await Promise.all([server.turn(session, { onText: writing.open }), steered]);
+    const [{ firstText }] = await Promise.all([server.turn(session, { onText: writing.open }), steered]);
+    counts.slowestStart = Math.max(counts.slowestStart, firstText);
   };
   const before = await server.probe();
   const ms = await timed(() => Promise.all(sessions.map(work)));
   if (counts.finished < count) throw new Error(`Only ${counts.finished} of ${count} turns ran all their commands.`);
-  return { ms, cpuMs: ((await server.probe()).cpuMs - before.cpuMs) / (count * STEPS) };
+  return {
+    ms,
+    slowestStart: counts.slowestStart,
+    cpuMs: ((await server.probe()).cpuMs - before.cpuMs) / (count * STEPS),
+  };
 }
 
-/** How long each steer of one more session waits for its answer while 200 work. */
+/** How long each steer of one more session waits for its answer while 200 work. It has a connection of its own. */
 async function stalls(server) {
   const session = await server.session();
+  const steerer = Object.assign(Object.create(server), { agent: new http.Agent({ keepAlive: true }) });
+  const steer = () => timed(() => steerer.call(`/sessions/${session}/steer`, { text: 'a note' }));
   return duringReply(server, session, async () => {
+    await steer();
     const waits = [];
     const work = together(server, 200);
-    while (!(await Promise.race([work, sleep(100)]))) {
-      waits.push(await timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note' })));
-    }
-    return waits;
+    while (!(await Promise.race([work, sleep(200)]))) waits.push(await steer());
+    steerer.agent.destroy();
+    return { waits, ...(await work) };
   });
 }
 
@@ -68,7 +76,8 @@ export default async function* ({ make }) {
   yield row('50 turns of 20 commands at once', 'ms', 1.25);
   yield row("The server's CPU for each call", 'cpuMs');
 
-  const waits = await stalls(midturn);
+  const { waits, slowestStart } = await stalls(midturn);
   yield { name: '200 such turns at once: median of another steer', unit: 'ms', value: median(waits) };
   yield { name: '200 such turns at once: longest wait of another steer', unit: 'ms', value: quantile(waits, 1) };
+  yield { name: '200 such turns at once: longest wait for first text', unit: 'ms', value: slowestStart };
 }

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf } from '../../protocol/text.ts';
-import { requiredTexts } from './literals.ts';
+import { sieveFor } from './sieve.ts';
 
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
 
@@ -16,30 +16,37 @@ const SHOWN_LENGTH = 2000;
 
 /** Prints `file:number:line` for each line that matches, in a file or under a folder. False if there was none. */
 export function grep(pattern: string, top: string, print: (text: string) => void): boolean {
-  const regex = compile(pattern);
-  const required = requiredTexts(pattern);
-  const needles = required.map((text) => Buffer.from(text));
+  const [regex, sieve] = [compile(pattern), sieveFor(pattern)];
   const buffer = Buffer.allocUnsafe(PIECE_BYTES);
   let hasFound = false;
   for (const [folder, name] of filesAt(top)) {
-    /** The line that the next piece starts in, and the last that matched. */
+    /** The line that has been counted up to, and the last that matched. */
     let [number, shown] = [1, 0];
     for (const { bytes, isLast } of piecesOf(name, buffer)) {
-      // Most files need not be decoded at all.
-      const lines = needles.some((needle) => bytes.includes(needle)) ? bytes.toString().split('\n') : [];
-      if (lines.at(-1) === '') lines.pop();
-      for (const [index, whole] of lines.entries()) {
-        if (number + index === shown || !required.some((text) => whole.includes(text))) continue;
-        const line = whole.endsWith('\r') ? whole.slice(0, -1) : whole;
+      const raw = bytes.toString('latin1');
+      let counted = 0;
+      for (const [start, end] of linesWith(sieve, raw)) {
+        const line = bytes.toString('utf8', start, raw[end - 1] === '\r' ? end - 1 : end);
         const at = line.search(regex);
         if (at < 0) continue;
-        [hasFound, shown] = [true, number + index];
-        print(`${path.join(folder, name)}:${shown}:${excerpt(line, at)}`);
+        number += countNewlines(raw.slice(counted, start));
+        if (number > shown) print(`${path.join(folder, name)}:${number}:${excerpt(line, at)}`);
+        [hasFound, shown, counted] = [true, number, start];
       }
-      if (!isLast) number += countNewlines(bytes);
+      if (!isLast) number += countNewlines(raw.slice(counted));
     }
   }
   return hasFound;
+}
+
+function* linesWith(sieve: RegExp, text: string): Generator<[start: number, end: number]> {
+  sieve.lastIndex = 0;
+  for (let hit = sieve.exec(text); hit && hit.index < text.length; hit = sieve.exec(text)) {
+    const newline = text.indexOf('\n', hit.index);
+    const end = newline < 0 ? text.length : newline;
+    yield [hit.index === 0 ? 0 : text.lastIndexOf('\n', hit.index - 1) + 1, end];
+    sieve.lastIndex = end + 1;
+  }
 }
 
 function compile(pattern: string): RegExp {
@@ -88,9 +95,9 @@ function* piecesOf(name: string, buffer: Buffer): Generator<{ bytes: Buffer; isL
   fs.closeSync(file);
 }
 
-function countNewlines(bytes: Buffer): number {
+function countNewlines(text: string): number {
   let count = 0;
-  for (let at = bytes.indexOf(NEWLINE); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) count++;
+  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) count++;
   return count;
 }
 

@@ -1,0 +1,78 @@
+// Each server here has its data folder on a small disk in memory, which only it and its commands can see.
+import fs from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { expectProblem, prepare } from '../support/harness.ts';
+import { bash } from '../support/tools.ts';
+import { folder, hasBubblewrap, lifeline } from './fixtures/host.ts';
+
+const MB = 2 ** 20;
+const STOPPED = /\[stopped: the disk is nearly full.*MIDTURN_MIN_FREE_BYTES.*\]$/;
+
+async function onSmallDisk(variables = {}) {
+  const app = await prepare();
+  fs.mkdirSync(app.dataDir);
+  const disk = ['--size', String(64 * MB), '--tmpfs', app.dataDir];
+  await app.spawn(variables, ['bwrap', '--die-with-parent', '--dev-bind', '/', '/', ...disk, '--']);
+  const resultOf = async (session, call) => {
+    app.model.script({ tools: [call] });
+    expect(await session.run()).toMatchObject({ status: 'completed' });
+    const blocks = (await session.list('/messages')).flatMap(({ content }) => content);
+    return blocks.findLast(({ type }) => type === 'tool_result').content[0].text;
+  };
+  const freeMb = async (session) => Number(await resultOf(session, bash('echo $(($(stat -f -c "%a * %S" .)))'))) / MB;
+  return { app, session: await app.session(), resultOf, freeMb };
+}
+
+describe.skipIf(!hasBubblewrap).for(['off', 'required'])('with the sandbox %s', (MIDTURN_SANDBOX) => {
+  test('a command that fills the disk is stopped, and then small ones still run and can free it', async () => {
+    const { session, resultOf, freeMb } = await onSmallDisk({ MIDTURN_SANDBOX, MIDTURN_MIN_FREE_BYTES: `${16 * MB}` });
+    expect(await resultOf(session, bash('cat /dev/zero > big; echo done'))).toMatch(STOPPED);
+    expect(await resultOf(session, bash('fallocate -l 10M more'))).toMatch(STOPPED);
+    expect(await freeMb(session)).toBeGreaterThan(12);
+    expect(await resultOf(session, bash('echo a > small; rm big more; ls'))).toBe('small\n');
+    expect(await resultOf(session, bash('head -c 30M /dev/zero > big; echo done'))).toBe('done\n');
+  });
+
+  test("so is one that fills it with many files, and another session's command is left alone", async () => {
+    const { app, session, resultOf, freeMb } = await onSmallDisk({ MIDTURN_SANDBOX });
+    const [other, { hold, held }] = [await app.session(), await lifeline()];
+    const events = await other.events();
+    app.model.script({ tools: [bash(`${hold}; while sleep 0.05; do date >> log; done`)] });
+    await other.start();
+    await held;
+    const filler = 'for ((i = 0; ; i++)); do timeout 9 head -c 100K /dev/zero > $i; done';
+    expect(await resultOf(session, bash(filler))).toMatch(STOPPED);
+    expect(await freeMb(session)).toBeGreaterThan(8);
+    await other.interrupt();
+    expect(await events.next('tool.finished')).toMatchObject({ outcome: 'interrupted' });
+  });
+});
+
+describe.skipIf(!hasBubblewrap)('near the end of the disk', () => {
+  const write = (bytes) => ({ name: 'write', input: { file_path: 'a', content: 'a'.padEnd(bytes, '.') } });
+
+  test('large uploads, writes and edits are refused and leave nothing, and small ones are taken', async () => {
+    const { app, session, resultOf } = await onSmallDisk({ MIDTURN_MIN_FREE_BYTES: `${3 * MB}` });
+    await resultOf(session, bash('cat /dev/zero > big'));
+    const refusal = expectProblem(await session.call('PUT', '/files/a', 'a'.repeat(MB)), 503, 'unavailable');
+    expect(refusal.detail).toContain('MIDTURN_MIN_FREE_BYTES');
+    expect(await resultOf(session, bash('ls -A'))).toBe('big\n');
+    expect((await session.call('PUT', '/files/a', 'small')).status).toBe(201);
+    expect(await resultOf(session, write(100))).toBe('wrote 100 bytes to a');
+    expect(await resultOf(session, write(200_000))).toBe(refusal.detail);
+    const edit = { name: 'edit', input: { file_path: 'a', old_string: 'a', new_string: 'b'.repeat(200_000) } };
+    expect(await resultOf(session, edit)).toBe(refusal.detail);
+    const body = new Blob(['a'.repeat(MB)]).stream();
+    const headers = { authorization: `Bearer ${app.token}` };
+    const unsized = await fetch(`${app.url}${session.path}/files/a`, { method: 'PUT', headers, body, duplex: 'half' });
+    expect(await unsized.json()).toMatchObject({ detail: refusal.detail });
+  });
+
+  test('a workdir on another disk is not concerned', async () => {
+    const { app, session, resultOf } = await onSmallDisk();
+    await resultOf(session, bash('cat /dev/zero > big'));
+    const other = await app.session({ workdir: folder() });
+    expect(await resultOf(other, bash('head -c 10M /dev/zero > big; echo done'))).toBe('done\n');
+    expect((await other.call('PUT', '/files/a', 'a'.repeat(5 * MB))).status).toBe(201);
+  });
+});
