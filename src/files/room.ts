@@ -23,18 +23,22 @@ export function freeBytes(folder: string): number {
 }
 
 /** What one writer may still take of the reserve, so that a server with little room stays usable. */
-export const shareOf = (free: number): number => free / 16;
+export const shareOf = (free: number): number => Math.max(2 ** 16, Math.min(free / 16, 2 ** 24));
+
+/** The most that a writer which starts now may write. */
+export const roomFor = (free: number, reserve: Reserve): number => Math.max(free - reserve.bytes, shareOf(free));
 
 /** A workspace that is missing is made again in the folder above. */
 const diskOf = (folder: string): number =>
   fs.statSync(folder, { throwIfNoEntry: false })?.dev ?? diskOf(path.dirname(folder));
 
-/** What writers in a workdir must leave, if it is on the data folder's disk. It is never more than half of the disk. */
+/** What writers in a workdir must leave, if it is on the data folder's disk. Of too small a disk, it is half. */
 export function reserveFor(workdir: string, { dataDir, minFreeBytes }: RoomSettings): Reserve | undefined {
   if (minFreeBytes === 0 || diskOf(workdir) !== diskOf(dataDir)) return undefined;
   const { blocks, bsize } = fs.statfsSync(dataDir);
+  const size = blocks * bsize;
   // Some network file systems give no size.
-  return blocks > 0 ? { folder: dataDir, bytes: Math.min(minFreeBytes, (blocks * bsize) / 2) } : undefined;
+  return size > 0 ? { folder: dataDir, bytes: minFreeBytes < size ? minFreeBytes : size / 2 } : undefined;
 }
 
 /** Gives a function to call before each piece of one file is written. It refuses the piece that would take too much. */

@@ -1,7 +1,7 @@
 // The last of a disk can go faster than the launcher notices, so the kernel then keeps each file that a command writes
 // within the room that is left. It does not always, since it also refuses a large file that is sparse or already there.
 import os from 'node:os';
-import { freeBytes, type Reserve, shareOf } from '../files/room.ts';
+import { freeBytes, type Reserve, roomFor } from '../files/room.ts';
 import type { ExitStatus } from './group.ts';
 
 const LITTLE_ROOM = 2 ** 30;
@@ -18,7 +18,7 @@ interface FileLimit {
 export function fileLimit(reserve: Reserve | undefined): FileLimit | undefined {
   if (!reserve) return undefined;
   const free = freeBytes(reserve.folder);
-  const room = Math.max(free - reserve.bytes, shareOf(free));
+  const room = roomFor(free, reserve);
   if (room >= LITTLE_ROOM) return undefined;
   return {
     command: `ulimit -S -f ${Math.ceil(room / 1024)} 2>/dev/null; `,

@@ -1,13 +1,13 @@
 // Finds out whether a command is filling the disk. It must be both writing and the disk losing room: a command that
 // rewrites one file does only the first, and the second may be another's doing.
 import fs from 'node:fs';
-import { freeBytes, type Reserve, shareOf } from '../../files/room.ts';
+import { freeBytes, type Reserve, roomFor, shareOf } from '../../files/room.ts';
 import { namesIn, readHead } from '../programs.ts';
 
 const TMPFS = 0x01021994;
 
-/** A fast disk takes 2 MB in a millisecond, so it loses about one share of its room between two looks. */
-const pauseFor = (free: number): number => Math.max(2, Math.min(shareOf(free) / 2e6, 250));
+/** No disk takes 4 MB in a millisecond for long, so the next look comes before the room is gone. */
+const pauseFor = (room: number): number => Math.max(2, Math.min(room / 4e6, 250));
 
 /** Calls `onFilling` if a process and its descendants take more than their share of the reserve. Gives `stop`. */
 export function watchFilling(pid: number, reserve: Reserve, onFilling: () => void): () => void {
@@ -20,7 +20,7 @@ export function watchFilling(pid: number, reserve: Reserve, onFilling: () => voi
     if (free >= reserve.bytes) mark = undefined;
     else if (!mark || free > mark.free + shareOf(free)) mark = { free, written: written() };
     else if (mark.free - free > shareOf(free) && written() - mark.written > shareOf(free)) return onFilling();
-    timer = setTimeout(lookIfThere, pauseFor(free));
+    timer = setTimeout(lookIfThere, pauseFor(roomFor(free, reserve)));
   };
   const lookIfThere = () => fs.existsSync(reserve.folder) && look();
   lookIfThere();
