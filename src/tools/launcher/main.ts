@@ -1,6 +1,5 @@
 // The launcher: a small process that starts programs for the server, and passes their output on. Starting a process
 // blocks its parent, for longer the larger the parent is and the busier the machine, so the server does not do it.
-import fs from 'node:fs';
 import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
 import { type ProcessGroup, startGroup } from '../group.ts';
@@ -21,9 +20,6 @@ const starting = new Slots(2 * os.availableParallelism());
 /** And then for about as long as a sandbox takes to build, unless the program ends first. */
 const START_MS = 30;
 
-/** A program gets a third of the time that the server would. */
-const NICER = 5;
-
 /** What to do with the input of each program that waits for it. */
 const waiting = new Map<number, (input: string) => void>();
 
@@ -31,7 +27,6 @@ const tell = (id: number, news: News, sent = () => {}) => process.send?.({ id, .
 
 async function run(id: number, { argv, cwd, env, reserve }: Program, onInput: () => void): Promise<void> {
   const group = await startGroup(argv, { cwd, env, joinOutput: true });
-  giveWay(group.pid);
   waiting.set(id, (input) => {
     group.stdin.end(input);
     onInput();
@@ -45,16 +40,6 @@ async function run(id: number, { argv, cwd, env, reserve }: Program, onInput: ()
   const stopWatching = reserve && watchFilling(group.pid, reserve, kill);
   const status = await group.ended.finally(stopWatching);
   tell(id, { type: 'ended', ending: { ...status, stopped } });
-}
-
-/** Where cores are short, the server comes first. Linux may share them out by session, each of which has its own nice. */
-function giveWay(pid: number): void {
-  try {
-    os.setPriority(pid, Math.min(os.getPriority() + NICER, 19));
-    fs.writeFileSync(`/proc/${pid}/autogroup`, String(NICER));
-  } catch {
-    // It has ended, there is no such file, or Linux lets this user write it only ten times a second.
-  }
 }
 
 function passOutput(id: number, { stdout, stderr, exited }: ProcessGroup): void {
