@@ -11,7 +11,8 @@ import { httpTransport } from '../dist/providers/transport.js';
 import { findSandbox } from '../dist/tools/sandbox.js';
 
 const dataDir = fs.realpathSync(process.env.MIDTURN_DATA_DIR);
-const client = new Anthropic({ maxRetries: 0, fetch: httpTransport(600_000) });
+const fetch = httpTransport({ modelTimeoutMs: 300_000, maxReplyBytes: 8 * 2 ** 20 });
+const client = new Anthropic({ maxRetries: 0, logLevel: 'off', fetch, streamIdleTimeout: null });
 const sandbox = await findSandbox({ mode: 'required', dataDir, readable: [] });
 const sessions = [];
 /** Set through /request: one of Midturn's, for its system prompt and its tools. */

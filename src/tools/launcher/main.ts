@@ -16,9 +16,9 @@ const LAST_BACKLOG = 2 ** 21;
  * Only a few programs start at once. A crowd would end no sooner, and would leave the server no more of the machine
  * than each of them gets. A slot is held until the server has sent the input, so starts keep to the server's pace.
  */
-const starting = new Slots(2 * os.availableParallelism());
+const starting = new Slots(Math.max(2, os.availableParallelism()));
 /** And then for about as long as a sandbox takes to build, unless the program ends first. */
-const START_MS = 30;
+const START_MS = 20;
 
 /** What to do with the input of each program that waits for it. */
 const waiting = new Map<number, (input: string) => void>();
