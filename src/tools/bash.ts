@@ -66,10 +66,11 @@ const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
 /**
  * The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run.
  * A plugin's variables come before it, so that they are in no command line, and affect nothing outside the sandbox.
+ * If stdin has ended after it, the launcher has died, perhaps before the sandbox was ready to die with it.
  */
 const READ_AND_RUN =
   `while IFS= read -r -d '' __command && [[ $__command ]]; do export "$__command"; done; ` +
-  `IFS= read -r -d '' __command && exec </dev/null && eval " $__command"`;
+  `IFS= read -r -d '' __command && ! read -t 0 && exec </dev/null && eval " $__command"`;
 
 interface BashOptions {
   sandbox: Sandbox | undefined;
@@ -82,7 +83,7 @@ interface BashOptions {
 
 export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
-  const program = systemProgram('bash');
+  const bashPath = systemProgram('bash');
   const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
@@ -115,12 +116,10 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const limit = fileLimit(reserve);
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
       const input = `${variables.join('')}\0${command}\0`;
-      const shell = [program, '--norc', '-c', (limit?.command ?? '') + READ_AND_RUN, 'bash'];
+      const shell = [bashPath, '--norc', '-c', (limit?.command ?? '') + READ_AND_RUN, 'bash'];
       const wrapped = sandbox?.wrap(shell, context);
-      const argv = wrapped?.argv ?? shell;
-      const ending = await launch({ argv, cwd: workdir, env, reserve }, { input, output, signal, timeoutMs }).finally(
-        wrapped?.close,
-      );
+      const program = { argv: wrapped?.argv ?? shell, cwd: workdir, env, reserve, diesWithParent: Boolean(wrapped) };
+      const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
       const status = limit?.wasReached(ending, kept.text) ? OUT_OF_ROOM : failureOf(ending, timeoutMs);
       if (!status) return kept.text;
       kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);

@@ -1,5 +1,7 @@
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import fs from 'node:fs';
+import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { systemProgram } from './programs.ts';
 
@@ -36,9 +38,31 @@ export async function startGroup(argv: string[], { cwd, env, joinOutput }: Group
   const args = ['--norc', '-c', leader, joinOutput ? systemProgram('cat') : 'bash', ...argv];
   const bash = systemProgram('bash');
   const child = spawn(bash, args, { cwd, env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
-  if (child.pid === undefined) throw (await once(child, 'error'))[0];
-  return new ProcessGroup(child, child.pid);
+  return new ProcessGroup(child, await pidOf(child), child.stdin, [child.stdout, child.stderr]);
 }
+
+/**
+ * Starts a program that dies with its parent by itself, as bubblewrap does, with a real pipe for all of its output.
+ * That saves the leader, its watchdog and cat, which together cost a third as much as the sandbox.
+ */
+export async function startAlone(
+  [program = '', ...args]: string[],
+  { cwd, env, pipe }: Omit<GroupOptions, 'joinOutput'> & { pipe: { read: number; write: number } },
+): Promise<ProcessGroup> {
+  const output = new Socket({ fd: pipe.read, writable: false });
+  try {
+    const child = spawn(program, args, { cwd, env, detached: true, stdio: ['pipe', pipe.write, pipe.write] });
+    return new ProcessGroup(child, await pidOf(child), child.stdin as Writable, [output]);
+  } catch (error) {
+    output.destroy();
+    throw error;
+  } finally {
+    fs.closeSync(pipe.write);
+  }
+}
+
+const pidOf = async (child: ChildProcess): Promise<number> =>
+  child.pid ?? Promise.reject((await once(child, 'error'))[0]);
 
 /** False if nobody is left in the group. */
 export function signalGroup(id: number, signal: NodeJS.Signals): boolean {
@@ -53,17 +77,16 @@ export function signalGroup(id: number, signal: NodeJS.Signals): boolean {
 export class ProcessGroup {
   readonly pid: number;
   readonly stdin: Writable;
-  readonly stdout: Readable;
-  readonly stderr: Readable;
+  /** Its stdout, and its stderr if that is apart. */
+  readonly outputs: [Readable, ...Readable[]];
   /** Settles when the program itself has exited. */
   readonly exited: Promise<unknown>;
   /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
   readonly ended: Promise<ExitStatus>;
   #isOver = false;
 
-  constructor(child: ChildProcessWithoutNullStreams, pid: number) {
-    [this.stdin, this.stdout, this.stderr] = [child.stdin, child.stdout, child.stderr];
-    this.pid = pid;
+  constructor(child: ChildProcess, pid: number, stdin: Writable, outputs: ProcessGroup['outputs']) {
+    [this.pid, this.stdin, this.outputs] = [pid, stdin, outputs];
     this.exited = once(child, 'exit');
     this.ended = this.#follow(child);
   }
@@ -73,19 +96,20 @@ export class ProcessGroup {
     return !this.#isOver && signalGroup(this.pid, signal);
   }
 
-  async #follow(child: ChildProcessWithoutNullStreams): Promise<ExitStatus> {
+  async #follow(child: ChildProcess): Promise<ExitStatus> {
+    const pipes = new Set([...child.stdio, ...this.outputs]);
     // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
-    for (const pipe of child.stdio) pipe?.on('error', () => undefined);
+    for (const pipe of pipes) pipe?.on('error', () => undefined);
     try {
       await this.exited;
       this.signal('SIGTERM');
-      await Promise.all([this.stdout, this.stderr].map(drained));
+      await Promise.all(this.outputs.map(drained));
       return { code: child.exitCode, signal: child.signalCode };
     } finally {
       this.signal('SIGKILL');
       // From here on, the id may be given to someone else.
       this.#isOver = true;
-      for (const pipe of child.stdio) pipe?.destroy();
+      for (const pipe of pipes) pipe?.destroy();
     }
   }
 }

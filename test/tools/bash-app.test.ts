@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { expectProblem, start, startProcess } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
@@ -30,6 +31,19 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     await held;
     await app.kill();
     await released;
+  });
+
+  it('nor one of its launcher, after which the call has an error and the next one runs', async () => {
+    const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
+    app.model.script({ tools: [bash(`trap '' TERM HUP PIPE; ${hold}; sleep 1000 & sleep 1000`), bash('echo next')] });
+    const session = await app.session();
+    const turn = session.run();
+    await held;
+    const launcher = Number(fs.readFileSync(`/proc/${app.child.pid}/task/${app.child.pid}/children`, 'utf8'));
+    expect(launcher).toBeGreaterThan(1);
+    process.kill(launcher, 'SIGKILL');
+    await Promise.all([released, turn]);
+    expect(await textsOf(session)).toEqual([expect.stringContaining('ended (SIGKILL)'), 'next\n']);
   });
 });
 

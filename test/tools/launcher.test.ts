@@ -55,7 +55,7 @@ test('programs that run on hold up no others, and each gets its own input and ou
   const abort = new AbortController();
   const began = Array.from({ length: 9 }, () => gate());
   const all = began.map(({ open }, i) =>
-    shell('cat; sleep 1000', { input: `${i}`, signal: abort.signal, onOutput: open }),
+    shell('head -c 1; sleep 1000', { input: `${i}`, signal: abort.signal, onOutput: open }),
   );
   await Promise.all(began);
   abort.abort();

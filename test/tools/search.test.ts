@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fileTools } from '../../src/tools/files.ts';
+import { launch } from '../../src/tools/launcher/launch.ts';
 import { sieveFor } from '../../src/tools/search/sieve.ts';
 import { recordWorkdir } from '../../src/tools/workdirs.ts';
 import { contextIn, folder, lifeline, setVariables } from './fixtures/host.ts';
@@ -89,11 +90,13 @@ describe('grep with ripgrep', () => {
 
   test('kills a search at its time limit, and says what to do', async () => {
     const { hold, held, released } = await lifeline();
-    const { grep } = await searching({}, rg(`read -r; ${hold}; read -r -u 9`));
+    const { grep } = await searching({}, rg(`${hold}; read -r -u 9`));
     vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
     onTestFinished(() => void vi.useRealTimers());
     const result = grep('x');
     await held;
+    // The launcher answers in order, so by then it has said that the search began.
+    await launch({ argv: ['/bin/true'], cwd: '/', env: {} }, { output() {} });
     vi.advanceTimersByTime(30_000);
     await expect(result).rejects.toThrow('grep: timed out after 30s. Give a simpler pattern');
     await released;

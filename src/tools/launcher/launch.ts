@@ -5,7 +5,7 @@ import { ownProgram } from '../programs.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 
 interface LaunchOptions {
-  /** Its stdin. It is sent once the program can be killed, and not if it has been. */
+  /** For its stdin, which stays open. It is sent once the program can be killed, and not if it has been. */
   input?: string;
   /** Its stdout and stderr, in the order they were written. The program waits while the server is behind. */
   output(text: string): void;
@@ -14,6 +14,9 @@ interface LaunchOptions {
   /** Counted from its start. */
   timeoutMs?: number;
 }
+
+/** The less memory it writes in, the less each process that it starts costs it. */
+const SMALL = ['--max-semi-space-size=1', '--single-threaded-gc'];
 
 let launcher: Launcher | undefined;
 let lastId = 0;
@@ -44,6 +47,8 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     own.start(id, program, (news) => {
       if (news.type === 'started') return begin(news.pid);
       if (news.type === 'output') return output(news.text);
+      // A sandbox that is still being built does not yet die with the launcher.
+      if (news.type === 'failed') stop(undefined);
       // From here on, the group's id may be given to someone else.
       clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
@@ -62,7 +67,7 @@ class Launcher {
     const [node = '', ...args] = ownProgram('launcher');
     // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
     const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
-    this.#child = spawn(node, args, { ...options, stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
+    this.#child = spawn(node, [...SMALL, ...args], { ...options, stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
     this.#child.on('message', (news: News & { id: number }) => this.#hear(news.id, news));
     this.#child.on('error', (error) => this.#lose(error.message));
     this.#child.on('exit', (code, signal) => this.#lose(signal ?? `exit status ${code}`));

@@ -2,10 +2,11 @@
 // blocks its parent, for longer the larger the parent is and the busier the machine, so the server does not do it.
 import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
-import { type ProcessGroup, startGroup } from '../group.ts';
+import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
 import { Slots } from '../slots.ts';
 import { watchFilling } from './filling.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
+import { takePipe } from './pipes.ts';
 
 /** How many characters of a program's output may wait for the server before the program has to. */
 const BACKLOG = 2 ** 16;
@@ -20,17 +21,15 @@ const starting = new Slots(Math.max(2, os.availableParallelism()));
 /** And then for about as long as a sandbox takes to build, unless the program ends first. */
 const START_MS = 20;
 
-/** What to do with the input of each program that waits for it. */
-const waiting = new Map<number, (input: string) => void>();
+const running = new Map<number, { group: ProcessGroup; onInput(): void }>();
 
 const tell = (id: number, news: News, sent = () => {}) => process.send?.({ id, ...news }, sent);
 
-async function run(id: number, { argv, cwd, env, reserve }: Program, onInput: () => void): Promise<void> {
-  const group = await startGroup(argv, { cwd, env, joinOutput: true });
-  waiting.set(id, (input) => {
-    group.stdin.end(input);
-    onInput();
-  });
+async function run(id: number, program: Program, onInput: () => void): Promise<void> {
+  const { argv, cwd, env, reserve } = program;
+  const pipe = program.diesWithParent && takePipe();
+  const group = await (pipe ? startAlone(argv, { cwd, env, pipe }) : startGroup(argv, { cwd, env, joinOutput: true }));
+  running.set(id, { group, onInput });
   tell(id, { type: 'started', pid: group.pid });
   passOutput(id, group);
   let stopped: Ending['stopped'];
@@ -42,13 +41,13 @@ async function run(id: number, { argv, cwd, env, reserve }: Program, onInput: ()
   tell(id, { type: 'ended', ending: { ...status, stopped } });
 }
 
-function passOutput(id: number, { stdout, stderr, exited }: ProcessGroup): void {
+function passOutput(id: number, { outputs, exited }: ProcessGroup): void {
   let room = BACKLOG;
   const adjust = (change: number) => {
     room += change;
-    for (const output of [stdout, stderr]) room > 0 ? output.resume() : output.pause();
+    for (const output of outputs) room > 0 ? output.resume() : output.pause();
   };
-  for (const output of [stdout, stderr]) {
+  for (const output of outputs) {
     output.setEncoding('utf8').on('data', (text: string) => {
       adjust(-text.length);
       tell(id, { type: 'output', text }, () => adjust(text.length));
@@ -61,14 +60,19 @@ async function runInTurn(id: number, program: Program): Promise<void> {
   const free = await starting.take();
   const fail = (error: unknown) => tell(id, { type: 'failed', message: messageOf(error) });
   await run(id, program, () => setTimeout(free, START_MS)).catch(fail);
-  waiting.delete(id);
+  running.delete(id);
   free();
 }
 
 process.on('message', (order: Order) => {
-  if (order.type === 'start') void runInTurn(order.id, order.program);
-  else waiting.get(order.id)?.(order.text);
+  if (order.type === 'start') return void runInTurn(order.id, order.program);
+  const program = running.get(order.id);
+  program?.group.stdin.write(order.text);
+  program?.onInput();
 });
 
-// The server is gone, however it went. Each group's watchdog then sees this process go.
-process.on('disconnect', () => process.exit());
+// The server is gone, however it went.
+process.on('disconnect', () => {
+  for (const { group } of running.values()) group.signal('SIGKILL');
+  process.exit();
+});

@@ -6,6 +6,8 @@ export interface Program {
   argv: string[];
   cwd: string;
   env: Record<string, string>;
+  /** It needs no watchdog. */
+  diesWithParent?: boolean;
   /** It is killed if it fills this. */
   reserve?: Reserve | undefined;
 }

@@ -33,8 +33,9 @@ export class GroupTransport implements Transport {
     const options = { cwd, env: { ...toolEnvironment([]), ...env }, joinOutput: false };
     const group = await startGroup([command, ...args], options);
     this.#group = group;
-    group.stdout.on('data', (chunk: Buffer) => this.#receive(chunk));
-    group.stderr.setEncoding('utf8').on('data', (text: string) => {
+    const [stdout, stderr] = group.outputs;
+    stdout.on('data', (chunk: Buffer) => this.#receive(chunk));
+    stderr?.setEncoding('utf8').on('data', (text: string) => {
       this.stderrTail = (this.stderrTail + text).slice(-STDERR_KEPT);
     });
     const closed = () => this.onclose?.();

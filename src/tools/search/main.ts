@@ -1,5 +1,7 @@
-// One search, in a process of its own. It reads what to do from stdin, prints what it finds, and exits as grep does.
+// One search, in a process of its own. It reads what to do from a line of stdin, prints what it finds, and exits as grep does.
+import { once } from 'node:events';
 import fs from 'node:fs';
+import { createInterface } from 'node:readline';
 import v8 from 'node:v8';
 import { messageOf } from '../../protocol/text.ts';
 import { grep } from './grep.ts';
@@ -21,8 +23,9 @@ async function run(search: Search): Promise<boolean> {
 }
 
 try {
-  process.exitCode = (await run(JSON.parse(fs.readFileSync(0, 'utf8')))) ? 0 : 1;
+  const [line] = await once(createInterface(process.stdin), 'line');
+  process.exit((await run(JSON.parse(line))) ? 0 : 1);
 } catch (error) {
   print(messageOf(error).replace(/^glob: /, ''));
-  process.exitCode = 2;
+  process.exit(2);
 }

@@ -53,7 +53,8 @@ async function admitPath(given: string, workdir: string, resolve: Resolve): Prom
   return real;
 }
 
-const runOwn = (search: Search, context: ToolContext) => run(ownProgram('search'), JSON.stringify(search), context);
+const runOwn = (search: Search, context: ToolContext) =>
+  run(ownProgram('search'), `${JSON.stringify(search)}\n`, context);
 
 async function run(argv: string[], input: string, { workdir, signal }: ToolContext) {
   const enough = new AbortController();
