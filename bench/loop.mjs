@@ -22,7 +22,7 @@ function newSession() {
   const id = sessions.length;
   const [workdir, home] = ['workspaces', 'homes'].map((folder) => path.join(dataDir, folder, String(id)));
   fs.mkdirSync(workdir, { recursive: true });
-  sessions.push({ shell: sandbox.wrap(['bash', '--norc', '-c'], { workdir, home, network: true }).argv, steers: [] });
+  sessions.push({ shell: sandbox.wrap('eval "$COMMAND"', { workdir, home, network: true }).argv, steers: [] });
   return { id };
 }
 
@@ -37,8 +37,8 @@ async function ask(messages, send) {
   return content;
 }
 
-async function run([program, ...args], send) {
-  const child = spawn(program, args, { env: { PATH: process.env.PATH }, stdio: ['ignore', 'pipe', 'pipe'] });
+async function run([program, ...args], COMMAND, send) {
+  const child = spawn(program, args, { env: { PATH: process.env.PATH, COMMAND }, stdio: ['ignore', 'pipe', 'pipe'] });
   let output = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding('utf8').on('data', (text) => {
@@ -56,7 +56,7 @@ async function turn({ shell, steers }, text, send) {
     const content = await ask(messages, send);
     const call = content.find(({ type }) => type === 'tool_use');
     if (!call) return;
-    const output = await run([...shell, call.input.command], send);
+    const output = await run(shell, call.input.command, send);
     const result = { type: 'tool_result', tool_use_id: call.id, content: [{ type: 'text', text: output }] };
     messages.push({ role: 'assistant', content }, { role: 'user', content: [result, ...steers.splice(0)] });
   }

@@ -6,7 +6,7 @@ import { fileLimit } from './file-limit.ts';
 import { checkingInput } from './input.ts';
 import { launch } from './launcher/launch.ts';
 import type { Ending } from './launcher/messages.ts';
-import { systemProgram } from './programs.ts';
+import { bashArgv } from './programs.ts';
 import type { Sandbox } from './sandbox.ts';
 import type { Tool } from './tool.ts';
 import { checkWorkdir } from './workspace.ts';
@@ -83,7 +83,6 @@ interface BashOptions {
 
 export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
-  const bashPath = systemProgram('bash');
   const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
@@ -116,9 +115,10 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const limit = fileLimit(reserve);
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
       const input = `${variables.join('')}\0${command}\0`;
-      const shell = [bashPath, '--norc', '-c', (limit?.command ?? '') + READ_AND_RUN, 'bash'];
-      const wrapped = sandbox?.wrap(shell, context);
-      const program = { argv: wrapped?.argv ?? shell, cwd: workdir, env, reserve, diesWithParent: Boolean(wrapped) };
+      const script = (limit?.command ?? '') + READ_AND_RUN;
+      const wrapped = sandbox?.wrap(script, context);
+      const argv = wrapped?.argv ?? bashArgv(script);
+      const program = { argv, cwd: workdir, env, reserve, diesWithParent: Boolean(wrapped) };
       const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
       const status = limit?.wasReached(ending, kept.text) ? OUT_OF_ROOM : failureOf(ending, timeoutMs);
       if (!status) return kept.text;

@@ -1,6 +1,5 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { systemProgram } from './programs.ts';
 import { isWithin } from './visible.ts';
 
 /**
@@ -9,14 +8,10 @@ import { isWithin } from './visible.ts';
  */
 const MOUNTED_AT = '/session-home';
 
-/** Links each path before the `--` into the private home, from inside the sandbox, and then runs the rest. */
-const LINK_AND_RUN = `
-while [[ $1 != -- ]]; do
-  link=~/$1
-  [[ -e $link || -L $link ]] || { mkdir -p "\${link%/*}" && ln -sn "$0/$1" "$link"; } 2>/dev/null
-  shift
-done
-exec "\${@:2}"`;
+/** Bash for inside the sandbox. It links paths, given from the first argument, into the private home, all on one line. */
+const LINK =
+  `for __name in "\${@:2}"; do __link=~/$__name; [[ -e $__link || -L $__link ]] || ` +
+  `{ mkdir -p "\${__link%/*}" && ln -sn "$1/$__name" "$__link"; } 2>/dev/null; done; set --; `;
 
 /**
  * Gives a command `folder` as its home. What it is `shown` of the OS user's home is linked into it, so that programs
@@ -28,6 +23,7 @@ export function privateHome(folder: string, userHome: string, shown: string[]) {
   const names = inside.map((file) => `./${path.relative(userHome, file)}`).sort();
   return {
     options: ['--bind', folder, MOUNTED_AT, '--setenv', 'HOME', MOUNTED_AT],
-    prelude: names.length > 0 ? [systemProgram('bash'), '--norc', '-c', LINK_AND_RUN, userHome, ...names, '--'] : [],
+    prelude: LINK,
+    args: [userHome, ...names],
   };
 }

@@ -17,6 +17,10 @@ export const SYSTEM_FOLDERS = ['/bin', '/usr/bin', '/run/current-system/sw/bin']
 
 export const systemProgram = (name: string): string => findProgram(name, SYSTEM_FOLDERS) ?? path.join('/bin', name);
 
+export function bashArgv(script: string, args: string[] = []): string[] {
+  return [systemProgram('bash'), '--norc', '-c', script, 'bash', ...args];
+}
+
 /** The command line of one of Midturn's own small programs. Each is bundled, and needs tsx to run from source. */
 export function ownProgram(name: 'launcher' | 'search'): string[] {
   if (!import.meta.url.endsWith('.ts')) return [process.execPath, fileURLToPath(packaged(`dist/${name}.js`))];

@@ -6,15 +6,15 @@ import { type Folders, isInOwnFolder, ownFolders } from './folders.ts';
 import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
-import { systemProgram } from './programs.ts';
+import { bashArgv } from './programs.ts';
 import type { Place } from './tool.ts';
 import { isStillReal, isWithin, privatePaths } from './visible.ts';
 import { findTrustedProgram, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
-  /** The command line that runs `argv` inside. Call `close` when it has ended. */
-  wrap(argv: string[], place: Place): { argv: string[]; close(): void };
+  /** The command line that runs a bash script inside. Call `close` when it has ended. */
+  wrap(script: string, place: Place): { argv: string[]; close(): void };
 }
 
 interface SandboxOptions extends Folders {
@@ -51,14 +51,14 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const bwrap = findTrustedProgram('bwrap', surveyed);
   if (!bwrap) throw new Error('there is no bwrap on PATH');
   const bare = optionsOf(layOut(surveyed, [], []));
-  const probe = [...ISOLATION, '--share-net', ...bare, '--', systemProgram('bash'), '--norc', '-c', ''];
+  const probe = [...ISOLATION, '--share-net', ...bare, '--', ...bashArgv('')];
   await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS });
 
   const hostFor = completing(surveyed);
   /** What is closed to other users in /etc. */
   let closed: string[] | undefined;
   return {
-    wrap(argv, { workdir, network, home, gitDir }) {
+    wrap(script, { workdir, network, home, gitDir }) {
       // The search takes some milliseconds, which start-up can do without.
       closed ??= privatePaths('/etc', 2).filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
       const mounts = layOut(hostFor(workdir), closed, [workdir]);
@@ -68,7 +68,8 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const repository = gitDir ? openRepository(gitDir) : undefined;
       const layout = [...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
-      return { argv: [bwrap, ...flags, '--', ...(own?.prelude ?? []), ...argv], close: () => repository?.close() };
+      const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
+      return { argv: [bwrap, ...flags, '--', ...shell], close: () => repository?.close() };
     },
   };
 }

@@ -7,7 +7,7 @@ import { Refusal } from '../protocol/errors.ts';
 import { HeadAndTail } from './budget.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folders.ts';
 import { launch } from './launcher/launch.ts';
-import { SYSTEM_FOLDERS, systemProgram } from './programs.ts';
+import { bashArgv, SYSTEM_FOLDERS } from './programs.ts';
 import { isStillReal } from './visible.ts';
 import { recordWorkdir } from './workdirs.ts';
 
@@ -82,7 +82,7 @@ async function removeFolder(folder: string): Promise<void> {
 /** The system's own programs go through many files far faster than Node, and leave the server alone meanwhile. */
 async function runScript(script: string, ...args: string[]): Promise<void> {
   const said = new HeadAndTail(1000);
-  const argv = [systemProgram('bash'), '--norc', '-c', script, 'bash', ...args];
+  const argv = bashArgv(script, args);
   const env = { PATH: SYSTEM_FOLDERS.join(':') };
   const { code, signal } = await launch({ argv, cwd: '/', env }, { output: (text) => said.add(text) });
   if (code !== 0) throw new Error(said.text.trim() || `The files of ${args[0]} were left: ${signal ?? code}`);

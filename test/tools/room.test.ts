@@ -1,9 +1,10 @@
-// Each server here has its data folder on a small disk in memory, which only it and its commands can see.
+// A server here has its data folder on a small disk in memory, which only it and its commands can see.
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { fileTools } from '../../src/tools/files.ts';
 import { expectProblem, prepare } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
-import { folder, hasBubblewrap, lifeline } from './fixtures/host.ts';
+import { contextIn, folder, hasBubblewrap, lifeline } from './fixtures/host.ts';
 
 const MB = 2 ** 20;
 const STOPPED = /\[stopped: the disk is nearly full.*MIDTURN_MIN_FREE_BYTES.*\]$/;
@@ -12,7 +13,8 @@ async function onSmallDisk(variables = {}) {
   const app = await prepare();
   fs.mkdirSync(app.dataDir);
   const disk = ['--size', String(64 * MB), '--tmpfs', app.dataDir];
-  await app.spawn(variables, ['bwrap', '--die-with-parent', '--dev-bind', '/', '/', ...disk, '--']);
+  app.launcher = ['bwrap', '--die-with-parent', '--dev-bind', '/', '/', ...disk, '--'];
+  await app.spawn(variables);
   const resultOf = async (session, call) => {
     app.model.script({ tools: [call] });
     expect(await session.run()).toMatchObject({ status: 'completed' });
@@ -49,19 +51,13 @@ describe.skipIf(!hasBubblewrap).for(['off', 'required'])('with the sandbox %s', 
 });
 
 describe.skipIf(!hasBubblewrap)('near the end of the disk', () => {
-  const write = (bytes) => ({ name: 'write', input: { file_path: 'a', content: 'a'.padEnd(bytes, '.') } });
-
-  test('large uploads, writes and edits are refused and leave nothing, and small ones are taken', async () => {
-    const { app, session, resultOf } = await onSmallDisk({ MIDTURN_MIN_FREE_BYTES: `${3 * MB}` });
+  test('a large upload is refused, whether it gives its size or not, and a small one is taken', async () => {
+    const { app, session, resultOf } = await onSmallDisk({ MIDTURN_MIN_FREE_BYTES: `${12 * MB}` });
     await resultOf(session, bash('cat /dev/zero > big'));
     const refusal = expectProblem(await session.call('PUT', '/files/a', 'a'.repeat(MB)), 503, 'unavailable');
     expect(refusal.detail).toContain('MIDTURN_MIN_FREE_BYTES');
     expect(await resultOf(session, bash('ls -A'))).toBe('big\n');
     expect((await session.call('PUT', '/files/a', 'small')).status).toBe(201);
-    expect(await resultOf(session, write(100))).toBe('wrote 100 bytes to a');
-    expect(await resultOf(session, write(200_000))).toBe(refusal.detail);
-    const edit = { name: 'edit', input: { file_path: 'a', old_string: 'a', new_string: 'b'.repeat(200_000) } };
-    expect(await resultOf(session, edit)).toBe(refusal.detail);
     const body = new Blob(['a'.repeat(MB)]).stream();
     const headers = { authorization: `Bearer ${app.token}` };
     const unsized = await fetch(`${app.url}${session.path}/files/a`, { method: 'PUT', headers, body, duplex: 'half' });
@@ -75,4 +71,17 @@ describe.skipIf(!hasBubblewrap)('near the end of the disk', () => {
     expect(await resultOf(other, bash('head -c 10M /dev/zero > big; echo done'))).toBe('done\n');
     expect((await other.call('PUT', '/files/a', 'a'.repeat(5 * MB))).status).toBe(201);
   });
+});
+
+test('on a disk that is under the setting already, a large write or edit is refused and a small one is made', async () => {
+  const [dataDir, workdir] = [folder(), folder()];
+  const { blocks, bsize } = fs.statfsSync(dataDir);
+  const tools = await fileTools({ dataDir, minFreeBytes: blocks * bsize - 1 });
+  const call = (name, input) => tools.find((tool) => tool.name === name).run(input, contextIn(workdir));
+  const [file_path, large, why] = ['a', 'x'.repeat(17 * MB), 'not written: the disk is nearly full'];
+  await call('write', { file_path, content: 'one' });
+  await expect(call('write', { file_path, content: large })).rejects.toThrow(why);
+  await expect(call('edit', { file_path, old_string: 'one', new_string: large })).rejects.toThrow(why);
+  await call('edit', { file_path, old_string: 'one', new_string: 'two' });
+  expect(fs.readFileSync(`${workdir}/a`, 'utf8')).toBe('two');
 });
