@@ -17,7 +17,7 @@ const LAST_BACKLOG = 2 ** 21;
  * Only a few programs start at once. A crowd would end no sooner, and would leave the server no more of the machine
  * than each of them gets. A slot is held until the server has sent the input, so starts keep to the server's pace.
  */
-const starting = new Slots(Math.max(2, os.availableParallelism()));
+const starting = new Slots(os.availableParallelism() + 1);
 /** And then for about as long as a sandbox takes to build, unless the program ends first. */
 const START_MS = 20;
 
