@@ -1,7 +1,7 @@
 import type { Settings } from '../config.ts';
 
 /** A body of up to this size costs about what its socket does, and is not counted. A steer always gets through. */
-export const SMALL_BODY = 64 * 1024;
+const SMALL_BODY = 64 * 1024;
 
 interface Held {
   bytes: number;

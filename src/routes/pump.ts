@@ -36,8 +36,9 @@ export class Pump {
     const timer = setInterval(() => this.#beat(stallTimeoutMs), heartbeatMs);
     out.on('drain', () => {
       this.#lastDrain = Date.now();
-      // A socket that takes all at once drains within the same turn of the event loop.
-      if (this.#large) this.#runLater();
+      // A socket that takes all at once drains within the same turn of the event loop. Only one wait may be under way,
+      // or the end of the first would let a second read of the store begin.
+      if (this.#large && !this.#reading) this.#runLater();
       else this.run();
     });
     out.once('close', () => {

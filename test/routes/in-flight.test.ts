@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { json, text } from 'node:stream/consumers';
+import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { eventually } from '../support/files.ts';
 import { start } from '../support/harness.ts';
+import { StoreSpy } from '../support/store.ts';
 
 const MB = 1_000_000;
 
@@ -73,6 +75,24 @@ describe('request bodies', () => {
 });
 
 describe('a large event', () => {
+  test('comes once and in its place, though the store is slow', async () => {
+    const store = new StoreSpy();
+    const session = await (await start({ wrapStore: store.wrap })).session();
+    for (let n = 0; n < 8; n++) await session.ok('POST', '/messages', { text: 'x'.repeat(70_000) }, 201);
+    await session.ok('POST', '/messages', { text: 'the last' }, 201);
+    store.beforeRead = async () => {
+      for (let turns = 0; turns < 10; turns++) await nextTurnOfLoop();
+    };
+    const events = await session.events();
+    await events.next('message.completed', ({ $id }) => $id === '9');
+    expect(
+      events
+        .of('message.completed')
+        .map(({ $id }) => $id)
+        .join(' '),
+    ).toBe('1 2 3 4 5 6 7 8 9');
+  });
+
   test('is held once for all who replay it, and each gets it whole with no heartbeat inside', async () => {
     const { app, session } = await withLargeMessages(1, { heartbeatMs: 1 });
     const viewers = [];
