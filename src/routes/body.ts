@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import type { Context } from 'hono';
 import { HEAVY_BYTES, turnForHeavyWork } from '../heavy-work.ts';
 import { Refusal } from '../protocol/errors.ts';
@@ -69,8 +70,21 @@ function readBytes({ req, env: connection }: Source, limit: number, inFlight: In
     const timer = setTimeout(() => incoming.destroy(cutShort()), BODY_MS).unref();
     incoming.once('close', () => clearTimeout(timer));
     incoming.on('data', take);
+    pace(incoming);
     incoming.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
     incoming.on('error', (error) => reject(error instanceof Refusal ? error : cutShort()));
+  });
+}
+
+/** Node reads up to 2 MB from each socket in one turn of the event loop, which with many of them takes too long. */
+function pace(incoming: Readable): void {
+  let unpaced = 0;
+  incoming.on('data', ({ length }: Buffer) => {
+    unpaced += length;
+    if (unpaced < HEAVY_BYTES) return;
+    unpaced = 0;
+    incoming.pause();
+    void turnForHeavyWork().then(() => incoming.resume());
   });
 }
 
