@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { newest } from '../../src/protocol/pages.ts';
 import { start } from '../support/harness.ts';
 
 const LARGE = 'x'.repeat(600_000);
@@ -92,4 +93,14 @@ test('a history of many slices is loaded whole and in order', async () => {
   await app.restart();
   await session.run('go');
   expect(app.model.last.last.map(({ text }) => text)).toEqual([...texts, 'go']);
+});
+
+test('the newest items of a list are gathered from as many pages as they take', async () => {
+  const app = await start({ maxSteerCharacters: 2_000_000, contextWindow: 10_000_000 });
+  const session = await app.session();
+  await session.busy();
+  const steers = [];
+  await times(3, async () => steers.push(await session.steer(LARGE.repeat(2))));
+  const all = await newest(200, ({ cursor }) => session.get(`/steers?order=desc${cursor ? `&cursor=${cursor}` : ''}`));
+  expect(all.map(({ id }) => id)).toEqual(steers.map(({ id }) => id).reverse());
 });

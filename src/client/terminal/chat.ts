@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { newest } from '../../protocol/pages.ts';
 import { type ConnectionState, Midturn, type Session } from '../client.ts';
 import { createInteractiveSession, maxWaitOf } from '../interactive.ts';
 import { Activity } from './activity.ts';
@@ -50,13 +51,13 @@ async function recentPast(midturn: Midturn, sessionId: string) {
   const page = await midturn.listMessages(sessionId, { order: 'desc', limit: RECENT_MESSAGES });
   const [{ active_turn_id }, turns, steers, jobs] = await Promise.all([
     midturn.getSession(sessionId),
-    midturn.listTurns(sessionId, { order: 'desc' }),
-    midturn.listSteers(sessionId, { order: 'desc' }),
+    newest(100, (query) => midturn.listTurns(sessionId, query)),
+    newest(100, (query) => midturn.listSteers(sessionId, query)),
     runningJobs(midturn, sessionId),
   ]);
   const active = active_turn_id ? [await midturn.getTurn(sessionId, active_turn_id)] : [];
-  const queued = turns.data.filter(({ status }) => status === 'queued');
-  return { page, turns: [...queued, ...active], steers: steers.data.reverse(), jobs };
+  const queued = turns.filter(({ status }) => status === 'queued');
+  return { page, turns: [...queued, ...active], steers: steers.reverse(), jobs };
 }
 
 class Chat implements Attached {

@@ -1,3 +1,4 @@
+import { newest } from '../../protocol/pages.ts';
 import { type Midturn, MidturnError, type SendSteer } from '../client.ts';
 import type { Activity } from './activity.ts';
 import { gistOf } from './calls.ts';
@@ -129,8 +130,8 @@ export class Sender {
 }
 
 export async function runningJobs(midturn: Midturn, sessionId: string, options?: { signal: AbortSignal }) {
-  const { data } = await midturn.listJobs(sessionId, { order: 'desc', limit: 1000, ...options });
-  return data.filter(({ status }) => status === 'running').reverse();
+  const jobs = await newest(1000, (query) => midturn.listJobs(sessionId, { ...query, ...options }));
+  return jobs.filter(({ status }) => status === 'running').reverse();
 }
 
 function refuse(why: string): never {

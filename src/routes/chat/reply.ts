@@ -1,4 +1,5 @@
 // Opens the stream of one assistant's message. Each is made anew from its turn's events, so any node can serve any.
+import { newest } from '../../protocol/pages.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import type { Turn } from '../../protocol/turns.ts';
@@ -49,5 +50,5 @@ export async function activeTurn({ agent }: Call<never>, { id, active_turn_id }:
 
 /** Oldest first. */
 export async function recentSteers({ agent }: Call<never>, sessionId: string): Promise<Steer[]> {
-  return (await agent.owner.steers(sessionId, { order: 'desc', limit: RECENT_STEERS })).data.reverse();
+  return (await newest(RECENT_STEERS, (query) => agent.owner.steers(sessionId, query))).reverse();
 }

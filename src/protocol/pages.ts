@@ -1,0 +1,13 @@
+import type { ListQuery, Page } from './queries.ts';
+
+/** The last items of a list, newest first. A page may end before its `limit`, so this can take several. */
+export async function newest<Item>(count: number, read: (query: ListQuery) => Promise<Page<Item>>): Promise<Item[]> {
+  const items: Item[] = [];
+  let cursor: string | null | undefined;
+  while (cursor !== null && items.length < count) {
+    const page = await read({ order: 'desc', limit: count - items.length, cursor });
+    items.push(...page.data);
+    cursor = page.next_cursor;
+  }
+  return items;
+}
