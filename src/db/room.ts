@@ -44,12 +44,13 @@ export class Room {
     const now = performance.now();
     if (!this.isShort && now - this.#measuredAt < AMPLE_FOR_MS) return;
     this.#measuredAt = now;
-    const { bavail, bsize } = fs.statfsSync(this.#sqlite.name);
+    const { blocks, bavail, bsize } = fs.statfsSync(this.#sqlite.name);
     const size = (this.#pageCount.get() as number) * this.#pageSize;
     const onlyInLog = Math.max(0, size - fs.statSync(this.#sqlite.name).size);
     // Erasing a row writes all of its length to the log, whose file can be used again.
     const toErase = Math.max(0, Math.min(size, this.#largestRow) - fs.statSync(`${this.#sqlite.name}-wal`).size);
-    const spare = bavail * bsize - onlyInLog - toErase;
+    // Some file systems give no size.
+    const spare = blocks > 0 ? bavail * bsize - onlyInLog - toErase : AMPLE;
     this.isShort = spare < AMPLE;
     // What is added takes room twice: in the log, and then in the database.
     const limit = Math.floor((size + Math.max(0, spare - MB) / 2) / this.#pageSize);

@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../files/faults.ts';
 import { UPLOADS } from '../files/paths.ts';
+import { NEARLY_FULL, type Reserve, type RoomSettings, reserveFor } from '../files/room.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { HeadAndTail } from './budget.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folders.ts';
@@ -58,11 +59,11 @@ export function checkWorkdir(workdir: string): void {
 }
 
 /** Links are copied as links, so that nothing outside is read. Pipes, sockets and unfinished uploads are left out. */
-export async function copyWorkspace(from: string, to: string): Promise<void> {
+export async function copyWorkspace(from: string, to: string, room?: RoomSettings): Promise<void> {
   // A restored backup has sessions and no workspaces.
   if (!existsSync(from)) return;
   await fs.mkdir(to, { recursive: true });
-  if ((await fs.readdir(from)).length > 0) await runScript(COPY, from, to, UPLOADS);
+  if ((await fs.readdir(from)).length > 0) await runScript(COPY, [from, to, UPLOADS], room && reserveFor(to, room));
 }
 
 /** Removes the folders that the server made for a session. A caller's folder is never touched. */
@@ -76,14 +77,18 @@ async function removeFolder(folder: string): Promise<void> {
   await fs
     .rmdir(folder)
     .catch(ignoring('ENOENT'))
-    .catch(() => runScript(REMOVE, folder));
+    .catch(() => runScript(REMOVE, [folder]));
 }
 
 /** The system's own programs go through many files far faster than Node, and leave the server alone meanwhile. */
-async function runScript(script: string, ...args: string[]): Promise<void> {
+async function runScript(script: string, args: string[], reserve?: Reserve): Promise<void> {
   const said = new HeadAndTail(1000);
   const argv = bashArgv(script, args);
   const env = { PATH: SYSTEM_FOLDERS.join(':') };
-  const { code, signal } = await launch({ argv, cwd: '/', env }, { output: (text) => said.add(text) });
+  const { code, signal, stopped } = await launch(
+    { argv, cwd: '/', env, reserve },
+    { output: (text) => said.add(text) },
+  );
+  if (stopped === 'filling') throw new Error(NEARLY_FULL);
   if (code !== 0) throw new Error(said.text.trim() || `The files of ${args[0]} were left: ${signal ?? code}`);
 }

@@ -38,7 +38,7 @@ test('a launcher that dies takes its programs with it, fails their calls, and is
 
 test('a program that cannot start fails its own call alone', async () => {
   const id = await launcherId();
-  await expect(shell('true', { cwd: '/nowhere' })).rejects.toThrow('ENOENT');
+  await expect(shell('true', { cwd: '/dev/null' })).rejects.toThrow('ENOTDIR');
   await expect(shell('echo \0')).rejects.toThrow('null bytes');
   expect(await launcherId()).toBe(id);
 });
@@ -72,4 +72,10 @@ test('a flood waits for a server that does not read, and none of it is lost', as
   const { text } = await shell(script, { cwd, onOutput });
   expect(status).toBe('124\n');
   expect(text.slice(text.lastIndexOf('\0') + 1) === String(execFileSync('seq', ['100000']))).toBe(true);
+});
+
+test('a program does not start in a folder that has become a link', async () => {
+  const link = `${folder({})}/link`;
+  fs.symlinkSync('/', link);
+  await expect(shell('true', { cwd: link })).rejects.toThrow('replaced by a symlink');
 });

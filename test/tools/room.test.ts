@@ -64,6 +64,16 @@ describe.skipIf(!hasBubblewrap)('near the end of the disk', () => {
     expect(await unsized.json()).toMatchObject({ detail: refusal.detail });
   });
 
+  test('a fork whose files do not fit is refused, and leaves none', async () => {
+    const { session, resultOf, freeMb } = await onSmallDisk({ MIDTURN_MIN_FREE_BYTES: `${24 * MB}` });
+    await resultOf(session, bash('for i in $(seq 3400); do printf "%8000s" > $i; done'));
+    const before = await freeMb(session);
+    expect(expectProblem(await session.post('/fork', {}), 503, 'unavailable').detail).toContain(
+      'MIDTURN_MIN_FREE_BYTES',
+    );
+    expect(await freeMb(session)).toBeGreaterThan(before - 3);
+  });
+
   test('a workdir on another disk is not concerned', async () => {
     const { app, session, resultOf } = await onSmallDisk();
     await resultOf(session, bash('cat /dev/zero > big'));

@@ -71,8 +71,8 @@ async function copyHistory(store: Store, from: string, to: string, state: Histor
 async function copyFolders({ settings }: Runtime, source: SettingsRow, fork: SettingsRow): Promise<void> {
   makeWorkspace(fork, settings);
   try {
-    if (source.workdir === null) await copyWorkspace(workdirOf(source, settings), workdirOf(fork, settings));
-    await copyWorkspace(homeOf(source, settings), homeOf(fork, settings));
+    if (source.workdir === null) await copyWorkspace(workdirOf(source, settings), workdirOf(fork, settings), settings);
+    await copyWorkspace(homeOf(source, settings), homeOf(fork, settings), settings);
   } catch (error) {
     throw workspaceFailure(error);
   }

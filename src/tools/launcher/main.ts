@@ -4,6 +4,7 @@ import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
 import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
 import { Slots } from '../slots.ts';
+import { isStillReal } from '../visible.ts';
 import { watchFilling } from './filling.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 import { takePipe } from './pipes.ts';
@@ -27,6 +28,8 @@ const tell = (id: number, news: News, sent = () => {}) => process.send?.({ id, .
 
 async function run(id: number, program: Program, onInput: () => void): Promise<void> {
   const { argv, cwd, env, reserve } = program;
+  // The server has checked that too, but the program may have waited since.
+  if (!isStillReal(cwd)) throw new Error(`The folder ${cwd} has been removed, or replaced by a symlink.`);
   const pipe = program.diesWithParent && takePipe();
   const group = await (pipe ? startAlone(argv, { cwd, env, pipe }) : startGroup(argv, { cwd, env, joinOutput: true }));
   running.set(id, { group, onInput });

@@ -15,6 +15,8 @@ const OUTPUT_LIMIT = 100 * 1024;
 
 /** A reply may ask for any number at once. */
 const SEARCHES_PER_WORKDIR = 4;
+/** Each takes tens of megabytes. One session can hold only an eighth of these. */
+const allSearches = new Slots(8 * SEARCHES_PER_WORKDIR);
 
 /** How a version manager's script ends when it has no ripgrep to pass on to. */
 const NOT_FOUND = [126, 127];
@@ -90,10 +92,11 @@ const slotsByWorkdir = new Map<string, Slots>();
 async function inTurn<T>(workdir: string, search: () => Promise<T>): Promise<T> {
   const slots = slotsByWorkdir.get(workdir) ?? new Slots(SEARCHES_PER_WORKDIR);
   slotsByWorkdir.set(workdir, slots);
-  const free = await slots.take();
+  const [free, freeShared] = [await slots.take(), await allSearches.take()];
   try {
     return await search();
   } finally {
+    freeShared();
     free();
     if (slots.isUnused) slotsByWorkdir.delete(workdir);
   }
