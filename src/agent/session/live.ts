@@ -57,10 +57,11 @@ export class LiveSession {
   #refusal: Refusal | undefined;
 
   constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, keeper: Keeper) {
-    const isEmpty = rows.counters.history.length === 0;
-    const cache = isEmpty
-      ? { window: { messages: [], notices: [], callIds: new Set<string>() }, persistedSteers: [] }
-      : {};
+    const { history, steer_count } = rows.counters;
+    const cache = {
+      ...(history.length === 0 && { window: { messages: [], notices: [], callIds: new Set<string>() } }),
+      ...(steer_count === 0 && { persistedSteers: [] }),
+    };
     const empty = {
       turn: undefined,
       queue: [],

@@ -4,7 +4,7 @@ import type { SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { textBlock } from '../../protocol/text.ts';
-import type { ModelLimits } from '../../providers/provider.ts';
+import type { Admitted } from '../command.ts';
 import { promptIn } from '../prompt/window.ts';
 import { refuseIfSlotOverflows, refuseIfUnreadable } from '../steer/limits.ts';
 import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
@@ -14,17 +14,21 @@ import type { SessionState } from './state.ts';
 /** About 150 MB of text. A turn has to load all that no summary covers, even to compact it. */
 const MAX_UNSUMMARISED_TOKENS = 60_000_000;
 
+const SHORT_STOP_BYTES = 1000;
+
 export function refuseIfNoRoomToSteer(
   session: SessionState,
   turn: TurnState,
-  { content, limits }: { content: InputBlock[]; limits?: ModelLimits | undefined },
+  { content, limits, intent }: Pick<Admitted<'steer'>, 'content' | 'limits' | 'intent'>,
   replaced?: SteerRow,
 ): void {
   const words = (rows: SteerRow[]) => [content, ...rows.map((row) => wordsOf(turn, row)).filter((words) => !!words)];
   const others = [...turn.steers.values()].filter((row) => row !== replaced);
   refuseIfSlotOverflows(words(others.filter(({ settled_at }) => settled_at === null)), session.server.settings);
   const model = turn.prompt?.limits ?? limits;
-  if (!model) return;
+  // However full a turn is, a few words can stop it.
+  const isFirstStop = intent === 'stop' && others.every((row) => row.intent !== 'stop');
+  if (!model || (isFirstStop && allBytes(sizeOf(content)) <= SHORT_STOP_BYTES)) return;
   const persisted = (session.cache.persistedSteers ?? []).filter(({ id }) => !turn.steers.has(id));
   const steers = words([...persisted, ...others.filter(({ status }) => status !== 'promoted')]);
   const prompt = (turn.prompt && promptIn(turn.prompt.window, turn.row.prompt)) ?? turn.row.input;

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { expectProblem, start } from '../../support/harness.ts';
 import { markersOf } from '../../support/prompt.ts';
+import { StoreSpy } from '../../support/store.ts';
 import { IMAGE, photo } from '../../support/tools.ts';
 
 async function smallModel() {
@@ -54,6 +55,16 @@ describe("a turn's steers", () => {
     expect(await fill(session)).not.toEqual([]);
   });
 
+  test('leave room for one short stop', async () => {
+    const session = await (await smallModel()).session();
+    const { finish } = await session.busy();
+    await fill(session);
+    while ((await session.post('/steer', { text: 'a' })).status === 202);
+    await session.steer('enough', { intent: 'stop' });
+    expectProblem(await session.post('/steer', { text: 'enough', intent: 'stop' }), 429, 'too_many_pending');
+    expect(await finish()).toMatchObject({ reason: 'stopped' });
+  });
+
   test('have less room beside a long prompt, but never none', async () => {
     const app = await smallModel();
     const session = await app.session();
@@ -85,21 +96,11 @@ test('queued turns have a limit in bytes, which their system prompts count towar
 });
 
 test('persisted steers are read from the store once, however many are added', async () => {
-  let reads = 0;
-  const counting = (store) => {
-    const persistedSteers = (id) => {
-      reads++;
-      return store.read.persistedSteers(id);
-    };
-    return {
-      read: { ...store.read, persistedSteers },
-      commit: store.commit.bind(store),
-      scrub: store.scrub.bind(store),
-    };
-  };
-  const app = await start({ wrapStore: counting });
+  const store = new StoreSpy();
+  const app = await start({ wrapStore: store.wrap });
   const session = await app.session({ persist_steers: true });
-  await session.run();
+  await session.steer('forgotten', { persist: false });
+  await session.idle();
   await app.restart();
   await session.run();
   for (let n = 0; n < 3; n++) {
@@ -111,7 +112,7 @@ test('persisted steers are read from the store once, however many are added', as
   }
   await session.ok('POST', '/compact?wait=true');
   await session.run();
-  expect(reads).toBe(1);
+  expect(store.reads.filter((name) => name === 'persistedSteers')).toHaveLength(1);
   const fromMemory = markersOf(app.model.last);
   expect(fromMemory).toHaveLength(6);
   await app.restart();
