@@ -155,13 +155,14 @@ export const NOISES = [
         const request = http.request(`${server.url}${route}/messages`, { method: 'POST', headers, agent: false });
         const state = { request };
         request.on('response', ({ statusCode }) => Object.assign(state, { statusCode })).on('error', () => {});
-        request.write(unfinished, (error) => Object.assign(state, { isWritten: !error }));
+        request.write(unfinished, (error) => Object.assign(state, { isWritten: !error, isOver: true }));
         return state;
       }
       return {
         async act() {
           const uploads = Array.from({ length: 30 }, upload);
-          await sleep(2000);
+          while (!uploads.every(({ isOver, statusCode }) => isOver || statusCode)) await sleep(20);
+          await sleep(500);
           const isHeld = uploads.some(({ isWritten, statusCode }) => isWritten && !statusCode);
           const wrong = uploads.find(({ statusCode }) => statusCode && !REFUSALS.includes(statusCode));
           for (const { request } of uploads) request.destroy();

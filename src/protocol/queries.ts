@@ -10,7 +10,13 @@ export const flag = z.stringbool('use true or false').optional();
 const cursor = (shape: RegExp) => z.string().regex(shape, BAD_CURSOR).optional();
 
 export const ListQuery = z.object({
-  limit: z.coerce.number().int().min(1).max(1000).default(100).describe('The most items. A page also ends at 2 MiB, so follow `next_cursor`'),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(1000)
+    .default(100)
+    .describe('The most items. A page also ends at 2 MiB, so follow `next_cursor`'),
   cursor: cursor(/^\d{1,15}$/),
   order: z.enum(['asc', 'desc']).optional(),
 });
