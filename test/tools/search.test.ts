@@ -1,8 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fileTools } from '../../src/tools/files.ts';
 import { launch } from '../../src/tools/launcher/launch.ts';
+import { ownProgram } from '../../src/tools/programs.ts';
 import { sieveFor } from '../../src/tools/search/sieve.ts';
 import { recordWorkdir } from '../../src/tools/workdirs.ts';
 import { contextIn, folder, lifeline, setVariables } from './fixtures/host.ts';
@@ -141,4 +143,14 @@ test('the sieve drops no line that its pattern matches', () => {
     return !matches() || passes(pattern, line);
   });
   fc.assert(property, { numRuns: 20_000 });
+});
+
+test('a search waits for a slow reader, even on a pipe that Node has made non-blocking', () => {
+  const path = folder({ a: 'needle\n'.repeat(20_000) });
+  const [node, ...args] = ownProgram('search');
+  // bash reads a byte at a time, so the pipe fills.
+  const script = '"$@" | { n=0; while read -r line; do ((++n)); done; echo $n; }';
+  const argv = ['-c', script, 'bash', node, '--import', 'data:text/javascript,process.stdout', ...args];
+  const input = `${JSON.stringify({ tool: 'grep', pattern: 'needle', path })}\n`;
+  expect(execFileSync('bash', ['--norc', ...argv], { input, encoding: 'utf8' })).toBe('20000\n');
 });

@@ -12,8 +12,21 @@ export type Search =
 // Most patterns that would backtrack for ever are then matched in linear time.
 v8.setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks');
 
-/** It blocks, so that what has been found is out before a slow line can hold the process until it is killed. */
-const print = (text: string) => fs.writeFileSync(1, `${text}\n`);
+/**
+ * It blocks, so that what has been found is out before a slow line can hold the process until it is killed. The pipe
+ * itself does not once anything, such as a loader, has touched `process.stdout` or `process.stderr`.
+ */
+function print(text: string): void {
+  const bytes = Buffer.from(`${text}\n`);
+  for (let written = 0; written < bytes.length; ) {
+    try {
+      written += fs.writeSync(1, bytes, written);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    }
+  }
+}
 
 async function run(search: Search): Promise<boolean> {
   if (search.tool === 'grep') return grep(search.pattern, search.path, print);
