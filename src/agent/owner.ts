@@ -87,7 +87,7 @@ export class LocalOwner {
     await live?.journal.tryCommitted();
     await this.#queries.settings(id);
     const row = live?.storedSteer(steerId) ?? (await this.#runtime.store.read.steer(id, steerId));
-    return row ? this.#viewOf(row) : this.#queries.missing(id, 'steer', steerId);
+    return row ? this.#viewOf(row) : notFound('steer', steerId);
   }
 
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
@@ -107,7 +107,7 @@ export class LocalOwner {
     // Taken first, because a job that ends meanwhile leaves memory. A running job's output is only there.
     const live = (await this.#registry.find(id))?.runningJobs.find(({ row }) => row.id === jobId);
     await this.#queries.settings(id);
-    const row = (await this.#runtime.store.read.job(id, jobId)) ?? (await this.#queries.missing(id, 'job', jobId));
+    const row = (await this.#runtime.store.read.job(id, jobId)) ?? notFound('job', jobId);
     return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
   }
 
@@ -116,7 +116,7 @@ export class LocalOwner {
     const live = (await this.#registry.find(id))?.calls.find(({ row }) => row.call_id === callId);
     const { read } = this.#runtime.store;
     await this.#queries.settings(id);
-    const row = (await read.call(id, callId)) ?? (await this.#queries.missing(id, 'tool call', callId));
+    const row = (await read.call(id, callId)) ?? notFound('tool call', callId);
     const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text.toWellFormed() ?? '');
     return { ...callView(row, await read.message(id, row.reply)), output };
   }

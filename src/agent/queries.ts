@@ -67,7 +67,7 @@ export class Queries {
 
   async turn(id: string, turnId: string): Promise<Turn> {
     await this.settings(id);
-    return turnView((await this.#read.turn(id, turnId)) ?? (await this.missing(id, 'turn', turnId)));
+    return turnView((await this.#read.turn(id, turnId)) ?? notFound('turn', turnId));
   }
 
   async turns(id: string, list: ListQuery): Promise<Page<Turn>> {
@@ -77,7 +77,7 @@ export class Queries {
 
   async call(id: string, callId: string): Promise<ToolCall> {
     await this.settings(id);
-    const row = (await this.#read.call(id, callId)) ?? (await this.missing(id, 'tool call', callId));
+    const row = (await this.#read.call(id, callId)) ?? notFound('tool call', callId);
     return callView(row, await this.#read.message(id, row.reply));
   }
 
@@ -108,11 +108,5 @@ export class Queries {
 
   async #rows(id: string): Promise<SessionRows> {
     return (await this.#read.session(id)) ?? notFound('session', id);
-  }
-
-  /** Refuses an id inside a session, or the session itself if that is what is missing. */
-  async missing(id: string, what: string, innerId: string): Promise<never> {
-    await this.#rows(id);
-    return notFound(what, innerId);
   }
 }
