@@ -1,14 +1,14 @@
-// The server's data folder is a small tmpfs, which only its own process has mounted.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
-import { describe, expect, test } from 'vitest';
-import { expectProblem, prepare } from '../support/harness.ts';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { expectProblem, prepare, start } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
 
 const MB = 2 ** 20;
 const DISK_MB = 40;
 const canMount = spawnSync('unshare', ['-Urm', 'true']).status === 0;
 
+/** The server's data folder is a small tmpfs, which only its own process has mounted. */
 async function onSmallDisk() {
   const app = await prepare();
   fs.mkdirSync(app.dataDir);
@@ -80,4 +80,11 @@ describe.skipIf(!canMount)('with the disk full, a delete frees', () => {
     expect(free()).toBeGreaterThan(before - 2 * MB);
     expect(await app.list('/sessions')).toHaveLength(1);
   });
+});
+
+test('a file system that gives no size is not taken for a full one', async () => {
+  const statfs = vi.spyOn(fs, 'statfsSync').mockReturnValue({ ...fs.statfsSync('/'), blocks: 0, bfree: 0, bavail: 0 });
+  onTestFinished(() => statfs.mockRestore());
+  const session = await (await start()).session();
+  expect(await session.run('x'.repeat(100_000))).toMatchObject({ status: 'completed' });
 });

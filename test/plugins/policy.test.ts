@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Watch } from '../support/gate.ts';
-import { prepare, start } from '../support/harness.ts';
+import { expectProblem, prepare, start } from '../support/harness.ts';
 import { firstResultOf } from '../support/jobs.ts';
 import { markersOf } from '../support/prompt.ts';
 import { bash, canary } from '../support/tools.ts';
@@ -125,6 +125,19 @@ describe('pre_turn', () => {
     await app.crash();
     (await asked(2))();
     expect((await session.idle()).map(({ reason }) => reason)).toEqual(['server_restart', 'answered']);
+  });
+
+  test("a persisted steer that was a session's first prompt at a crash still counts toward their limit", async () => {
+    const { plugins, asked } = slowCheck();
+    const app = await start({ plugins, contextWindow: 50_000, maxOutputTokens: 1000 });
+    const session = await app.session({ persist_steers: true });
+    const text = 'word '.repeat(8000);
+    await session.steer(text);
+    await asked(1);
+    await app.crash();
+    (await asked(2))();
+    await session.idle();
+    expect(expectProblem(await session.post('/steer', { text }), 413, 'too_large').detail).toContain('Forget one');
   });
 
   test('is not asked about a compaction, or again when a turn resumes', async () => {

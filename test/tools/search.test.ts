@@ -90,6 +90,24 @@ describe('grep with ripgrep', () => {
     expect(await grep('x')).toBe('a:1:x');
   });
 
+  test('runs 32 searches at once in all, and the next when one of them ends', async () => {
+    const log = `${folder({ log: '' })}/log`;
+    const started = () => fs.readFileSync(log, 'utf8').split('\n').slice(0, -1);
+    const { grep } = await searching({}, rg(`echo "$4" >> ${log}; [[ $4 = *next ]] || exec /bin/sleep 60`));
+    const contexts = Array.from({ length: 8 }, () => contextIn(folder()));
+    const held = Promise.allSettled(contexts.flatMap((context) => [1, 2, 3, 4].map(() => grep('held', '.', context))));
+    await vi.waitFor(() => expect(started()).toHaveLength(32), 20_000);
+    const next = grep('next');
+    // Enough for it to have started, if nothing held it back.
+    await launch({ argv: ['/bin/sleep', '0.2'], cwd: '/', env: {} }, { output() {} });
+    expect(started()).toHaveLength(32);
+    contexts[0].abort();
+    await next;
+    expect(started().slice(32)).toEqual(['--regexp=next']);
+    for (const context of contexts) context.abort();
+    await held;
+  });
+
   test('kills a search at its time limit, and says what to do', async () => {
     const { hold, held, released } = await lifeline();
     const { grep } = await searching({}, rg(`${hold}; read -r -u 9`));
