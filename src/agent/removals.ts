@@ -3,6 +3,7 @@ import type { RemovalRow } from '../db/schema.ts';
 import { SLICED_TABLES, slicesOf } from '../db/slices.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
+import { sharedRun } from '../shared-run.ts';
 import { homeOf, removeWorkspace } from '../tools/workspace.ts';
 import { workspaceFailure } from './admission/new-session.ts';
 import type { Runtime } from './runtime.ts';
@@ -98,9 +99,7 @@ export class Removals {
   }
 
   #remove(id: string, status: 'deleted' | 'abandoned'): Promise<void> {
-    const run = this.#runs.get(id) ?? this.#removeAll(id, status).finally(() => this.#runs.delete(id));
-    this.#runs.set(id, run);
-    return run;
+    return sharedRun(this.#runs, id, () => this.#removeAll(id, status));
   }
 
   /** The folders go first, since they may be what has filled the disk. */

@@ -1,4 +1,5 @@
 import type Sqlite from 'better-sqlite3';
+import { sharedRun } from '../shared-run.ts';
 import type { SqliteWriter } from './sqlite-writer.ts';
 
 /** Taking a passage out of the index costs as much as putting about this many into a new one. */
@@ -83,9 +84,7 @@ export class Erasures {
 
   /** Callers for one session share a run. Those of different sessions go on side by side. */
   erase(id: string): Promise<void> {
-    const run = this.#runs.get(id) ?? this.#erase(id).finally(() => this.#runs.delete(id));
-    this.#runs.set(id, run);
-    return run;
+    return sharedRun(this.#runs, id, () => this.#erase(id));
   }
 
   async #erase(id: string): Promise<void> {

@@ -1,5 +1,6 @@
 import { sql } from 'drizzle-orm';
 import { digest } from '../../ids.ts';
+import { sharedRun } from '../../shared-run.ts';
 import { termsOf } from '../passages.ts';
 import { MAX_CANDIDATES, type Passage, passagesIn, queryTerms, type Recall, type Search } from '../recall.ts';
 import { messages, passages, sessions, terms } from './schema.ts';
@@ -27,9 +28,7 @@ export class PostgresRecall implements Recall {
 
   async catchUp(scope?: string): Promise<void> {
     if (scope === undefined) return;
-    const run = this.#runs.get(scope) ?? this.#indexScope(scope).finally(() => this.#runs.delete(scope));
-    this.#runs.set(scope, run);
-    return run;
+    return sharedRun(this.#runs, scope, () => this.#indexScope(scope));
   }
 
   /** Checksums can collide, so it is the session's own scope that decides. Forks repeat texts, hence the grouping. */
