@@ -85,6 +85,18 @@ const first = async <Row>(rows: PromiseLike<Row[]>): Promise<Row | undefined> =>
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
+/** Those delivered or promoted. A promoted one is anchored at the prompt that it became, once that is stored. */
+export async function readPersistedSteers({ db, tables }: Dialect, filter: SQL | undefined): Promise<SteerRow[]> {
+  const { steers, turns } = tables;
+  const found = await db
+    .select({ steer: steers, prompt: turns.prompt })
+    .from(steers)
+    .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
+    .where(and(filter, isNotNull(steers.content), inArray(steers.status, ['delivered', 'promoted'])))
+    .orderBy(steers.position);
+  return found.map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }));
+}
+
 export type Reads = ReturnType<typeof createReads>;
 
 /** Reads of committed rows. */
@@ -147,17 +159,7 @@ export function createReads(dialect: Dialect) {
       rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted')).orderBy(
         steers.position,
       ),
-    /** Those delivered or promoted. A promoted one is anchored at the prompt that it became, once that is stored. */
-    async persistedSteers(session: string): Promise<SteerRow[]> {
-      const reached = inArray(steers.status, ['delivered', 'promoted']);
-      const found = await db
-        .select({ steer: steers, prompt: turns.prompt })
-        .from(steers)
-        .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
-        .where(and(eq(steers.session_id, session), isNotNull(steers.content), reached))
-        .orderBy(steers.position);
-      return found.map(({ steer, prompt }) => ({ ...steer, anchor: steer.anchor ?? prompt }));
-    },
+    persistedSteers: (session: string) => readPersistedSteers(dialect, eq(steers.session_id, session)),
 
     message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
     messagesAt: async (session: string, positions: number[]) =>

@@ -1,9 +1,10 @@
 // A session's rows are copied and removed in slices, each small enough that no other session notices its commit.
-import { and, eq, gt, inArray, isNotNull, lte, type SQL, sql } from 'drizzle-orm';
+import { and, eq, gt, lte, type SQL } from 'drizzle-orm';
 import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
 import { HEAVY_BYTES } from '../heavy-work.ts';
 import type { Dialect } from './dialect.ts';
 import { bytesIn, columnsOf } from './paging.ts';
+import { readPersistedSteers } from './reads.ts';
 import type { RemovalRow, SteerRow } from './schema.ts';
 
 const SLICE_ROWS = 200;
@@ -43,7 +44,7 @@ export type SliceReads = ReturnType<typeof createSliceReads>;
 
 export function createSliceReads(dialect: Dialect) {
   const { db, tables } = dialect;
-  const { jobs, removals, steers, turns } = tables;
+  const { jobs, removals } = tables;
   return {
     removals: async (): Promise<RemovalRow[]> => db.select().from(removals),
 
@@ -68,16 +69,10 @@ export function createSliceReads(dialect: Dialect) {
       return ends.map((through, index) => ({ ...from, after: ends[index - 1] ?? from.after, through }));
     },
 
-    /** Persisted steers that reached the history by a position. A promoted one is anchored at the prompt that it became. */
+    /** Persisted steers that reached the history by a position. */
     async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {
-      const anchor = sql`coalesce(${steers.anchor}, ${turns.prompt})`.mapWith(Number);
-      const reached = and(inArray(steers.status, ['delivered', 'promoted']), lte(anchor, position));
-      const found = await db
-        .select({ steer: steers, anchor })
-        .from(steers)
-        .leftJoin(turns, eq(turns.id, steers.promoted_turn_id))
-        .where(and(isInSlice(slice, dialect), isNotNull(steers.content), reached));
-      return found.map(({ steer, anchor }) => ({ ...steer, anchor }));
+      const steers = await readPersistedSteers(dialect, isInSlice(slice, dialect));
+      return steers.filter(({ anchor }) => anchor !== null && anchor <= position);
     },
 
     jobsToFork: async (slice: Slice, position: number) =>
