@@ -58,7 +58,7 @@ const format = z.enum(['sse', 'ndjson']).optional();
 
 export const TurnQuery = WaitQuery.extend({
   stream: flag.describe(
-    "Answer with the turn's events, through `turn.ended`. A `format` or `Accept: text/event-stream` implies " + 'it',
+    "Answer with the turn's events, through `turn.ended`. A `format` or `Accept: text/event-stream` implies it",
   ),
   format,
 });

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
+import type { Pipe } from './launcher/pipes.ts';
 import { systemProgram } from './programs.ts';
 
 /**
@@ -47,7 +48,7 @@ export async function startGroup(argv: string[], { cwd, env, joinOutput }: Group
  */
 export async function startAlone(
   [program = '', ...args]: string[],
-  { cwd, env, pipe }: Omit<GroupOptions, 'joinOutput'> & { pipe: { read: number; write: number } },
+  { cwd, env, pipe }: Omit<GroupOptions, 'joinOutput'> & { pipe: Pipe },
 ): Promise<ProcessGroup> {
   const output = new Socket({ fd: pipe.read, writable: false });
   try {

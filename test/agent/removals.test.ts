@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { backUp } from '../../src/db/open.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { databaseOf, select, tablesWith } from '../db/connect.ts';
+import { eventually } from '../support/files.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { withMovedCall } from '../support/jobs.ts';
@@ -11,7 +12,6 @@ import { SHARED_POSTGRES } from '../support/postgres.ts';
 import { StoreSpy } from '../support/store.ts';
 import { canary } from '../support/tools.ts';
 
-const eventually = (probe) => expect.poll(probe, { timeout: 40_000 });
 const filesOf = (app, id: string) =>
   fs.readdirSync(app.dataDir, { recursive: true }).filter((name) => name.includes(id));
 const listed = (app) => select(app, 'select session_id from removals').map((row) => row.session_id);

@@ -25,8 +25,9 @@ export function withoutRepeatedImages(): (content: readonly Block[]) => readonly
   const once = (block: InputBlock, callId: string): InputBlock => {
     if (!isLargeImage(block)) return block;
     const first = firstCalls.get(digestOf(block));
-    if (first === undefined) firstCalls.set(digestOf(block), callId);
-    else return textBlock(`[Notice from the server: this image is identical to one above, from the call ${first}.]`);
+    if (first !== undefined)
+      return textBlock(`[Notice from the server: this image is identical to one above, from the call ${first}.]`);
+    firstCalls.set(digestOf(block), callId);
     return block;
   };
   return (content) =>
