@@ -46,7 +46,7 @@ async function converse({ fields, steer }: Way): Promise<Record<keyof typeof PRI
       for (let call = 1; call <= CALLS; call++) {
         const run = await app.hold.started((turn - 1) * CALLS + call);
         const settings = steer?.(turn, call);
-        if (settings) await session.steer('Use pnpm, not npm.', settings);
+        if (settings) await session.note('Use pnpm, not npm.', settings);
         run.finish(RESULT);
       }
       assert.equal((await session.wait(started)).status, 'completed');

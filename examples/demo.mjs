@@ -43,8 +43,8 @@ async function watchAndSteer(client, sessionId) {
     if (event.type === 'text.delta' || event.type === 'session.updated') continue;
     console.log(`  ${event.type.padEnd(18)} ${detailOf(event)}`);
     if (event.type === 'tool.output' && event.text.includes('working: 1 ')) {
-      console.log(`> POST /sessions/${sessionId}/steer {"text":"${STEER}","max_wait_ms":0}`);
-      await client.steer(sessionId, { text: STEER, max_wait_ms: 0 });
+      console.log(`> POST /sessions/${sessionId}/steer {"text":"${STEER}"}`);
+      await client.steer(sessionId, { text: STEER });
     }
     if (event.type === 'turn.ended') return;
   }

@@ -27,9 +27,10 @@ const shop = definePlugin({
   },
 });
 
-// With no ANTHROPIC_API_KEY, the scripted demo model answers. It calls no tool but bash.
+// The demo model is a script, and calls no tool but bash.
+const model = process.env.ANTHROPIC_API_KEY ? 'claude-opus-5-6' : 'demo';
 const dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-embed-'));
-const server = await createServer({ port: 0, dataDir, logLevel: 'error', tools: [findOrder], plugins: [shop] });
+const server = await createServer({ port: 0, dataDir, model, logLevel: 'error', tools: [findOrder], plugins: [shop] });
 try {
   const client = new Midturn(server);
   const session = await client.createSession({ tools: ['find_order'] });

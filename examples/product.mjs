@@ -30,15 +30,12 @@ function quota(tokensEach) {
   });
 }
 
-const hideKeys = (block) =>
-  block.type === 'text' ? { ...block, text: block.text.replace(/shop_key_\w+/g, '[hidden]') } : block;
-
+/** Midturn hides a key when the command that was given it prints it. */
 const keys = (keyOf) =>
   definePlugin({
     name: 'keys',
     hooks: {
       pre_tool_call: ({ name, owner }) => (name === 'bash' && owner ? { env: { SHOP_KEY: keyOf(owner) } } : undefined),
-      post_tool_call: ({ content }) => ({ content: content.map(hideKeys) }),
     },
   });
 
@@ -73,6 +70,7 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
     keyOf: () => `shop_key_${randomBytes(12).toString('hex')}`,
     tokensEach: 1_000_000,
     dataDir: './product-data',
+    model: process.env.ANTHROPIC_API_KEY ? 'claude-opus-5-6' : 'demo',
   });
   serve({ fetch: app.fetch, hostname: '127.0.0.1', port: 3000 }, ({ port }) => console.log(`http://127.0.0.1:${port}`));
 }

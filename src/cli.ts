@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { help } from './cli/help.ts';
-import { gatherSettings, parseSettings, SETTINGS, urlOf } from './config.ts';
+import { gatherSettings, parseSettings, SETTINGS } from './config.ts';
 import { version } from './package.ts';
 import { Intent } from './protocol/steers.ts';
 import { messageOf } from './protocol/text.ts';
@@ -34,11 +34,9 @@ async function main(): Promise<number> {
   const expect = (usage: string, least: number, most = least) => {
     if (words.length < least || words.length > most) throw new Error(`Usage: midturn ${command} ${usage}`);
   };
-  const token = async () => (await import('./data-folder.ts')).operatorToken(settings);
-  const server = async () => ({
-    url: values.url || process.env.MIDTURN_URL || urlOf(settings.host, settings.port),
-    token: await token(),
-  });
+  const url = values.url || process.env.MIDTURN_URL;
+  const local = () => import('./cli/local-server.ts');
+  const server = async () => (await local()).findServer(given, url);
   const sessions = () => import('./client/terminal/sessions.ts');
   const search = async () => ({ ...(await server()), q: words.join(' ') });
 
@@ -48,7 +46,7 @@ async function main(): Promise<number> {
       return (await import('./cli/serve.ts')).serve(given);
     case 'token':
       expect('', 0);
-      return print(await token());
+      return print((await local()).findToken(given, url));
     case 'backup':
       expect('FILE', 1);
       if (settings.databaseUrl)
@@ -85,7 +83,7 @@ async function main(): Promise<number> {
       return 0;
     case 'eval':
       expect('[--tasks NAMES] [--repeats N] [--budget TOKENS] [--json] [--dry-run]', 0);
-      return (await import('./cli/eval.ts')).evaluate(settings, values);
+      return (await import('./cli/eval.ts')).evaluate(given, values);
     default:
       throw new Error(`There is no command ${JSON.stringify(command)}. See midturn --help.`);
   }

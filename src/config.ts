@@ -3,6 +3,7 @@ import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
 import { CreateSession, ProviderName } from './protocol/sessions.ts';
+import { Intent } from './protocol/steers.ts';
 import { MAX_DELAY_MS } from './time.ts';
 
 const whole = (min: number, max = Number.MAX_SAFE_INTEGER) => {
@@ -67,15 +68,16 @@ const Settings = z.strictObject({
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),
+  steerIntent: Intent.default('instruction').describe('Intent of a steer, unless it or its session names one'),
   steerMaxWaitMs: whole(0)
     .optional()
-    .describe('Time that steers of new sessions wait for a call; by default, no limit'),
+    .describe('Time that steers of new sessions wait for a call; by default, as their intent says'),
   onRestart: z
-    .enum(['interrupt', 'resume'])
-    .optional()
-    .describe("New sessions' on_restart: interrupt, or resume, which is the default on PostgreSQL"),
+    .enum(['resume', 'interrupt'])
+    .default('resume')
+    .describe("New sessions' on_restart: resume or interrupt"),
   shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
-  synchronous: z.enum(['normal', 'full']).default('normal').describe('normal, or full to sync the disk at each commit'),
+  synchronous: z.enum(['full', 'normal']).default('full').describe('full, or normal for commits that skip the sync'),
   logLevel: z
     .enum(['debug', 'info', 'warn', 'error', 'silent'])
     .default('info')
@@ -119,7 +121,7 @@ const Settings = z.strictObject({
   demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
 });
 
-export type Settings = z.output<typeof Settings> & { onRestart: 'interrupt' | 'resume' };
+export type Settings = z.output<typeof Settings>;
 export type SettingsInput = z.input<typeof Settings>;
 
 const wordsOf = (key: string) => key.split(/(?=[A-Z])/);
@@ -141,10 +143,7 @@ export function gatherSettings(flags: Record<string, unknown>, env: NodeJS.Proce
 
 export function parseSettings(given: SettingsInput): Settings {
   const result = Settings.safeParse(given);
-  if (result.success) {
-    const { onRestart = result.data.databaseUrl ? 'resume' : 'interrupt' } = result.data;
-    return { ...result.data, onRestart };
-  }
+  if (result.success) return result.data;
   const faults = result.error.issues.map(({ path: [key], message }) =>
     typeof key === 'string' ? `Bad ${variableOf(key)} (--${flagOf(key)}): ${message}` : message,
   );

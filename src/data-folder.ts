@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { newSecret } from './auth/access-tokens.ts';
 import type { Settings } from './config.ts';
+import type { Logger } from './log.ts';
 import { messageOf } from './protocol/text.ts';
 
 /** Makes the data folder if need be, for its owner alone, and gives its real path. */
@@ -42,13 +43,40 @@ function isShared(dataDir: string): boolean {
   return !names.includes('midturn.db') && !names.every(isOurs);
 }
 
-/** The token that was set, or else the one that the data folder keeps, which is made when it is first needed. */
-export function operatorToken({ token, dataDir, databaseUrl }: Settings): string {
+/** The token that was set, or else the one that the data folder keeps. Only a server that is starting may `make` one. */
+export function operatorToken({ token, dataDir, databaseUrl }: Settings, { make = false } = {}): string {
   if (token) return token;
   if (databaseUrl) throw new Error('MIDTURN_DATABASE_URL is set, so set MIDTURN_TOKEN too, to the same on every node.');
-  const file = path.join(prepareDataFolder(dataDir), 'token');
-  if (!fs.existsSync(file)) fs.writeFileSync(file, `${newSecret()}\n`, { mode: 0o600, flag: 'wx' });
+  const file = path.join(dataDir, 'token');
+  if (!fs.existsSync(file)) {
+    const advice = "Start the server first, give its --data-dir, or set MIDTURN_TOKEN to the server's.";
+    if (!make) throw new Error(`There is no token in the data folder ${dataDir}. ${advice}`);
+    fs.writeFileSync(file, `${newSecret()}\n`, { mode: 0o600, flag: 'wx' });
+  }
   const kept = fs.readFileSync(file, 'utf8').trim();
-  if (!kept) throw new Error(`${file} is empty. Delete it, and a new token will be made.`);
+  if (!kept) throw new Error(`${file} is empty. Delete it, and the next start will make a new token.`);
   return kept;
+}
+
+const addressIn = (dataDir: string) => path.join(dataDir, 'midturn.address');
+
+/** Notes where the folder's server listens, until the returned function is called. A server can start on a full disk. */
+export function recordAddress(dataDir: string, url: string, log: Logger): () => void {
+  try {
+    fs.writeFileSync(addressIn(dataDir), JSON.stringify({ url, pid: process.pid }), { mode: 0o600 });
+  } catch (error) {
+    log.warn({ error: messageOf(error) }, 'could not record the address, so commands will need MIDTURN_TOKEN');
+  }
+  return () => fs.rmSync(addressIn(dataDir), { force: true });
+}
+
+/** Where the folder's server listens, if one is running. After a crash, anything may have taken the port. */
+export function addressOf(dataDir: string): string | undefined {
+  try {
+    const { url, pid } = JSON.parse(fs.readFileSync(addressIn(dataDir), 'utf8'));
+    process.kill(pid, 0);
+    return url;
+  } catch {
+    return undefined;
+  }
 }

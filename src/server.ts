@@ -2,7 +2,7 @@ import { Agent } from './agent/agent.ts';
 import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
 import { parseSettings } from './config.ts';
-import { operatorToken, prepareDataFolder, prepareWorkspacesFolder } from './data-folder.ts';
+import { operatorToken, prepareDataFolder, prepareWorkspacesFolder, recordAddress } from './data-folder.ts';
 import type { Store } from './db/store.ts';
 import type { MountableServer, Server, ServerOptions } from './embedding.ts';
 import { createLogger, logEvent, TurnRequests } from './log.ts';
@@ -65,6 +65,7 @@ async function start<Opened extends Entrance>(
     const { agent, settings, inFlight } = services;
     const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node, inFlight });
     closers.push(stop);
+    if (entrance.url) closers.push(recordAddress(settings.dataDir, entrance.url, services.log));
 
     const grace = new AbortController();
     closers.push(async () => {
@@ -74,6 +75,8 @@ async function start<Opened extends Entrance>(
       await node?.leave();
     });
     if (entrance.url) await node?.join(entrance.url);
+    // A node that has the wrong token fails to join, and so ends nobody's tokens.
+    await services.tokens.start();
     if (leftOpen) await agent.recover(leftOpen);
     const purge = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
     const purging = setInterval(purge, 600_000).unref();
@@ -103,7 +106,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
     ...parsed,
     dataDir: prepareDataFolder(parsed.dataDir),
     workspacesDir,
-    model: defaultModel(parsed, clients),
+    model: defaultModel(parsed),
   };
   const turnRequests = new TurnRequests();
   const log = createLogger(settings.logLevel, turnRequests.fieldsFor);
@@ -117,7 +120,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const { node, leftOpen } = storage;
   const store = wrapStore?.(storage.store) ?? storage.store;
 
-  const token = operatorToken(settings);
+  const token = operatorToken(settings, { make: true });
   const { providerFor, secrets } = createProviders(settings, clients);
   const embedded = tools.length > 0 ? [{ name: 'createServer', tools }] : [];
   const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], storage);

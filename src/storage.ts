@@ -7,6 +7,7 @@ import type { Recall } from './db/recall.ts';
 import { SqliteStore } from './db/sqlite-store.ts';
 import { SqliteWriter } from './db/sqlite-writer.ts';
 import type { Store } from './db/store.ts';
+import { WalSync } from './db/wal-sync.ts';
 import type { Logger } from './log.ts';
 
 /** A data folder's SQLite with the work left in it, or PostgreSQL with this server as one of its nodes. */
@@ -34,10 +35,11 @@ export function openStorage(options: Options): Storage | Promise<Storage> {
 
 function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Storage {
   onClose(lockDataFolder(settings.dataDir));
-  const db = openDatabase(settings.dataDir, settings.synchronous);
+  const db = openDatabase(settings.dataDir);
   // A body's text can grow when it is stored as JSON.
   const writer = new SqliteWriter(db.$client, log, 2 * settings.maxBodyBytes);
-  const store = new SqliteStore(db, writer, log, onCommitFailure);
+  const walSync = settings.synchronous === 'full' ? new WalSync(db.$client.name) : undefined;
+  const store = new SqliteStore(db, writer, log, onCommitFailure, walSync);
   onClose(() => store.close());
   const openRecall = async () => new (await import('./db/sqlite-recall.ts')).SqliteRecall(writer);
   return { store, leftOpen: findOpenWork(db), secrets: [], openRecall };

@@ -1,10 +1,13 @@
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
+import http from 'node:http';
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { withDemoIfUnconfigured } from '../src/cli/first-run.ts';
 import { welcome } from '../src/cli/welcome.ts';
 import { SETTINGS } from '../src/config.ts';
-import { CLI } from './support/app.ts';
+import { CLI, cleanEnvironment } from './support/app.ts';
 import { gate } from './support/gate.ts';
 import { prepare, start, startProcess } from './support/harness.ts';
 import { canary } from './support/tools.ts';
@@ -56,7 +59,74 @@ describe('midturn', () => {
   });
 });
 
+describe("a data folder's token", () => {
+  const bare = (app, ...args: string[]) => run(app, process.execPath, [CLI, ...args]);
+
+  test('is not made up for a folder that has none', async () => {
+    const app = await prepare();
+    expect(await midturn(app, 'token')).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringContaining('There is no token'),
+    });
+    expect(fs.existsSync(app.dataDir)).toBe(false);
+  });
+
+  test("reaches the folder's server, which the folder or the port is enough to find", async () => {
+    const app = await startProcess({ MIDTURN_TOKEN: undefined });
+    const { port } = new URL(app.url);
+    app.token = (await bare(app, 'token', '--port', port)).stdout.trim();
+    const { id } = await app.session();
+    const lists = await Promise.all([
+      midturn(app, 'sessions'),
+      midturn(app, 'sessions', '--url', `http://localhost:${port}/`),
+      bare(app, 'sessions', '--url', app.url),
+    ]);
+    for (const { stdout } of lists) expect(stdout).toContain(id);
+  });
+
+  test('reaches no other server, not even one that has taken the port of its own', async () => {
+    const app = await startProcess({ MIDTURN_TOKEN: undefined });
+    const heard = [];
+    const other = http.createServer((request, response) => {
+      heard.push(request.headers);
+      response.writeHead(401).end();
+    });
+    onTestFinished(() => void other.close());
+    await once(other.listen(0, '127.0.0.1'), 'listening');
+    const results = [await midturn(app, 'sessions', '--url', `http://127.0.0.1:${other.address().port}`)];
+    await app.kill();
+    await once(other.close().listen(Number(new URL(app.url).port), '127.0.0.1'), 'listening');
+    results.push(await midturn(app, 'sessions'), await midturn(app, 'steer', 'ses_1', 'go', '--url', app.url));
+    for (const result of results)
+      expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('MIDTURN_TOKEN') });
+    expect(heard).toEqual([]);
+  });
+});
+
 describe('midturn serve', () => {
+  test.for([
+    ['nothing is set', {}, {}, 'demo'],
+    ['the key is empty', { ANTHROPIC_API_KEY: ' ' }, {}, 'demo'],
+    ['there is a key', { ANTHROPIC_API_KEY: 'dummy' }, {}],
+    ['there is a profile', { ANTHROPIC_PROFILE: 'work' }, {}],
+    ['there is a gateway', { ANTHROPIC_BASE_URL: 'http://127.0.0.1:1' }, {}],
+    ["there is OpenAI's key", { OPENAI_API_KEY: 'dummy' }, {}],
+    ['there is a folder of profiles', {}, { hasProfiles: true }],
+    ['a provider is named', {}, { provider: 'anthropic' }],
+    ['the host is not loopback', {}, { host: '0.0.0.0' }],
+    ['a model is named', {}, { model: 'claude-haiku-5-5' }, 'claude-haiku-5-5'],
+  ])(
+    'chooses the demo only with no sign of a provider: %s',
+    async ([, variables, { hasProfiles, ...given }, model]) => {
+      const { dir } = await prepare();
+      cleanEnvironment();
+      for (const [name, value] of Object.entries({ XDG_CONFIG_HOME: dir, ...variables })) vi.stubEnv(name, value);
+      if (hasProfiles) fs.mkdirSync(path.join(dir, 'anthropic'));
+      expect(withDemoIfUnconfigured(given).model).toBe(model);
+    },
+  );
+
   test('with no key says that it is a demo, and prints no token but curl lines that work as they stand', async () => {
     const app = await prepare();
     const dataDir = path.join(app.dir, "it's a $folder");
@@ -90,7 +160,7 @@ describe('midturn serve', () => {
     await app.model.request(2);
     const exited = app.stop('SIGTERM');
     await app.logged(/shutting down/);
-    await session.steer(words);
+    await session.note(words);
     rest.open();
     expect([(await turn).status, await exited]).toEqual(['completed', 0]);
 

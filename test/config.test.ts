@@ -30,7 +30,7 @@ describe('settings', () => {
     ['MIDTURN_HEARTBEAT_MS', '0', /at least 1/],
     ['MIDTURN_MODEL_TIMEOUT_MS', '99999999999', /at most 2147483647/],
     ['MIDTURN_SANDBOX', 'true', /auto.*required.*off/],
-    ['MIDTURN_SYNCHRONOUS', 'off', /normal.*full/],
+    ['MIDTURN_SYNCHRONOUS', 'off', /full.*normal/],
     ['MIDTURN_CORS_ORIGINS', 'example.com', /https:\/\/app\.example\.com/],
     ['MIDTURN_CORS_ORIGINS', 'https://example.com/app', /origins/],
   ])('refuse %s=%s by name, and say what would do', ([variable, value, advice]) => {

@@ -27,7 +27,7 @@ describe.for(['a socket', 'no socket'] as const)('mounted in a host with %s', (v
     const headers = { 'x-request-id': 'from-the-host' };
     const stream = await app.stream('POST', `${session.path}/turns?format=sse`, { text: 'go' }, { headers });
     await stream.next('text.delta');
-    await session.steer('and more');
+    await session.note('and more');
     rest.open();
     expect(await stream.ended).toBe('closed');
     expect(stream.types).toContain('steer.delivered');
@@ -120,7 +120,7 @@ describe.for(['a socket', 'no socket'] as const)('mounted in a host with %s', (v
   });
 
   test('close() answers those who wait and ends streams, and later requests get 503', async () => {
-    const { app, server } = await startMounted(via);
+    const { app, server } = await startMounted(via, { onRestart: 'interrupt' });
     const session = await app.session();
     const streams = [await session.events(), await app.stream('GET', '/events')];
     app.model.script({ text: ['So far', gate()] });
@@ -154,7 +154,7 @@ describe('fetch', () => {
     const { finish } = await session.busy();
     await client.steer(session.id, { text: 'use pnpm' });
     await finish();
-    expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+    expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
   });
 
   test('stops reading a body that never ends', async () => {

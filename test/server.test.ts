@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { createServer } from '../src/index.ts';
+import { cleanEnvironment } from './support/app.ts';
 import { gate } from './support/gate.ts';
 import { expectProblem, prepare, start } from './support/harness.ts';
 import { markersOf } from './support/prompt.ts';
@@ -79,18 +80,11 @@ describe('start-up', () => {
   });
 
   test.for([
-    ['nothing is set', {}, {}, 'demo'],
-    ['the key is empty', { ANTHROPIC_API_KEY: '' }, {}, 'demo'],
-    ['there is a key', { ANTHROPIC_API_KEY: 'dummy' }, {}, 'claude-opus-5-6'],
-    ['there is a token', { ANTHROPIC_AUTH_TOKEN: 'dummy' }, {}, 'claude-opus-5-6'],
-    ['there is a gateway', { ANTHROPIC_BASE_URL: 'http://127.0.0.1:1' }, {}, 'claude-opus-5-6'],
-    ['the host is not loopback', {}, { host: '0.0.0.0' }, 'claude-opus-5-6'],
-    ['one is named', {}, { model: 'claude-haiku-5-5' }, 'claude-haiku-5-5'],
-  ])('chooses the default model when %s', async ([, variables, options, model]) => {
+    [{}, 'claude-opus-5-6'],
+    [{ model: 'demo' }, 'demo'],
+  ])('with %j and no key has the model %s', async ([options, model]) => {
     const { dataDir } = await prepare();
-    for (const name of ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'ANTHROPIC_BASE_URL'])
-      vi.stubEnv(name, variables[name]);
-    onTestFinished(() => void vi.unstubAllEnvs());
+    cleanEnvironment();
     const server = await createServer({ port: 0, dataDir, logLevel: 'silent', ...options });
     await server.close();
     expect(server.model).toBe(model);
@@ -117,7 +111,7 @@ describe('shutdown', () => {
       expectProblem(answer, 503, 'unavailable');
     }
     const streams = [await session.events(), await app.stream('GET', '/events')];
-    await session.steer('wrap up');
+    await session.note('wrap up');
     release();
     await stopped;
     for (const stream of streams) {
@@ -140,8 +134,8 @@ describe('shutdown', () => {
     await stream.next('text.delta');
     const queued = session.post('/turns?wait=true', { text: 'queued' });
     await stream.next('turn.queued');
-    await session.steer('forgotten');
-    await session.steer('kept', { persist: true });
+    await session.note('forgotten');
+    await session.note('kept', { persist: true });
     await app.stop();
     expect(await turn).toMatchObject({ status: 'interrupted', reason: 'shutdown', output: 'So far' });
     // A 503 would invite the caller to queue it a second time.

@@ -116,7 +116,7 @@ export class Agent {
     throw new Refusal(
       'sandbox_required',
       "This session has bash and no sandbox, so any scope beyond read would hand over the server's OS user. " +
-        'Install bubblewrap, use a session without bash, or accept that with MIDTURN_SANDBOX=off.',
+        "Mend the sandbox as the server's log says, use a session without bash, or accept that with MIDTURN_SANDBOX=off.",
     );
   }
 

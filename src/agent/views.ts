@@ -1,6 +1,7 @@
 import type * as z from 'zod';
-import type { CallRow, MessageRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
+import type { CallRow, MessageRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
 import { type InputBlock, Message } from '../protocol/content.ts';
+import type { SteerDefaults } from '../protocol/intents.ts';
 import { Job } from '../protocol/jobs.ts';
 import { Session } from '../protocol/sessions.ts';
 import { Steer } from '../protocol/steers.ts';
@@ -9,7 +10,7 @@ import { ToolCall } from '../protocol/tools.ts';
 import { Turn } from '../protocol/turns.ts';
 import { workdirOf } from '../tools/workspace.ts';
 import type { Runtime } from './runtime.ts';
-import { inputIn } from './stored-calls.ts';
+import { inputIn, withReruns } from './stored-calls.ts';
 import { promptIsUnchecked } from './turn/state.ts';
 
 /**
@@ -26,6 +27,11 @@ function view<Wire extends object, First extends object, Second extends object>(
   return fields as Wire;
 }
 
+export function steerDefaultsOf(session: SettingsRow, server: Pick<Runtime, 'settings'>): SteerDefaults {
+  const { steer_intent, persist_steers, steer_max_wait_ms } = session;
+  return { steer_intent: steer_intent ?? server.settings.steerIntent, persist_steers, steer_max_wait_ms };
+}
+
 export function sessionView({ settings, counters }: SessionRows, server: Runtime): Session {
   const { status, active_turn_id, usage, updated_at, last_event, node } = counters;
   const [workdir, { sandboxed }] = [workdirOf(settings, server.settings), server.toolbox];
@@ -39,6 +45,7 @@ export function sessionView({ settings, counters }: SessionRows, server: Runtime
     sandboxed,
     last_event_id,
     node,
+    ...steerDefaultsOf(settings, server),
   });
 }
 
@@ -57,5 +64,5 @@ export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? view(Turn, 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
   view(ToolCall, row, { input: inputIn(reply, row.call_id) });
 
-export const messageView = (row: MessageRow): Message => view(Message, row, {});
+export const messageView = (row: MessageRow): Message => view(Message, row, { content: withReruns(row) });
 export const jobView = (row: Job): Job => view(Job, row, {});

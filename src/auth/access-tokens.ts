@@ -16,6 +16,11 @@ export class AccessTokens {
   readonly #store: Store;
   readonly #operator: string;
   readonly #onRevoked: (() => Promise<void>) | undefined;
+  #onStarted = () => {};
+  /** No scoped token is made or accepted before `start` has ended those of an earlier operator's token. */
+  readonly #started = new Promise<void>((resolve) => {
+    this.#onStarted = resolve;
+  });
   /** How to end each stream or wait that is open on a scoped token. */
   readonly #connections = new Set<{ id: string; end(): void }>();
 
@@ -25,9 +30,23 @@ export class AccessTokens {
     this.#operator = digest(operatorToken);
   }
 
+  /** Ends every scoped token if the operator's has been replaced, since whoever had the old one could make them. */
+  async start(): Promise<void> {
+    const known = await this.#store.read.operatorToken();
+    const salt = known?.salt ?? newSecret();
+    const row = { id: 1, salt, digest: digest(salt + this.#operator) };
+    if (row.digest !== known?.digest)
+      await this.#store.commit([
+        { type: 'operator_token', row },
+        ...(known ? [{ type: 'delete_all_tokens' } as const] : []),
+      ]);
+    this.#onStarted();
+  }
+
   async identify(secret: string): Promise<Bearer | undefined> {
     const hash = digest(secret);
     if (isSameDigest(hash, this.#operator)) return 'operator';
+    await this.#started;
     const row = await this.#store.read.token(hash);
     return row && row.expires_at > now() ? row : undefined;
   }
@@ -37,6 +56,7 @@ export class AccessTokens {
     const scopes = Scope.options.filter((scope) => scope === 'read' || fields.scopes?.includes(scope));
     const [id, token, expires_at] = [newId('tok'), newSecret(), inSeconds(ttl_seconds)];
     const listed = { id, label, sender_id, session_id, owner, scopes, session, expires_at };
+    await this.#started;
     await this.#store.commit([{ type: 'token', row: { ...listed, hash: digest(token) } }]);
     // If the session was deleted first, nobody learns the secret. If it is deleted later, the token goes with it.
     if (session_id && !(await this.#store.read.session(session_id))) notFound('session', session_id);

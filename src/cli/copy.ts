@@ -11,7 +11,7 @@ export async function copy(settings: Settings, url: string): Promise<string> {
   if (!isDatabaseUrl(url)) throw new Error('Give a URL such as postgres://user:password@host/database.');
   findDatabase(settings.dataDir);
   const unlock = lockDataFolder(settings.dataDir);
-  const source = openDatabase(settings.dataDir, settings.synchronous);
+  const source = openDatabase(settings.dataDir);
   let shownAt = Date.now();
   try {
     await copyToPostgres(source, url, (table, copied, total) => {

@@ -1,12 +1,13 @@
 import { Midturn } from '../client/client.ts';
 import { harmless } from '../client/terminal/harmless.ts';
-import type { Settings } from '../config.ts';
+import { parseSettings, type SettingsInput } from '../config.ts';
 import { announce, reportOn } from '../eval/report.ts';
 import { withServer } from '../eval/server.ts';
 import { planFor, type Result, runSuite } from '../eval/suite.ts';
 import { TASKS, type Task } from '../eval/tasks.ts';
 import { planText, progressText, reportText } from '../eval/text.ts';
 import { DEMO_MODEL } from '../providers/demo.ts';
+import { withDemoIfUnconfigured } from './first-run.ts';
 
 const NEEDS_MODEL =
   'The demo model is a script, so there is nothing to measure. Set ANTHROPIC_API_KEY, or for a local server set ' +
@@ -21,7 +22,8 @@ interface Flags {
 }
 
 /** The plan and the progress go to stderr, and the report to stdout. Whatever stops the runs, there is a report. */
-export async function evaluate(settings: Settings, flags: Flags): Promise<number> {
+export async function evaluate(given: SettingsInput, flags: Flags): Promise<number> {
+  const settings = parseSettings(withDemoIfUnconfigured(given));
   const repeats = wholeNumber('repeats', flags.repeats, 1000) ?? 3;
   const plan = planFor(tasksNamed(flags.tasks), repeats, wholeNumber('budget', flags.budget, 1e12));
   const interrupt = new AbortController();

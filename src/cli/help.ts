@@ -15,10 +15,10 @@ Commands:
   midturn --help, --version
 
 For sessions, chat, steer and acp:
-  --url URL                       The server (MIDTURN_URL); by default, from --host and --port
+  --url URL                       The server (MIDTURN_URL); by default, that of the data folder
   --pick [TEXT]                   Choose the session to chat with from a list
   --workdir FOLDER                Where a new chat works; by default, in a folder that the server makes
-  --intent INTENT                 note, constraint, correction, redirect or stop
+  --intent INTENT                 instruction, note, constraint, correction, redirect or stop
   --persist                       Keep the steer for later turns
 
 For eval:

@@ -25,6 +25,6 @@ Or create a session, start a turn and steer it from another terminal${given.toke
   AUTH="Authorization: Bearer ${fetchToken}"
   S=${reachable}/sessions/$(curl -s -H "$AUTH" -X POST ${reachable}/sessions | cut -d'"' -f4)
   curl -sN -H "$AUTH" "$S/turns?stream=true" -d '{"text":"Find out why the build is slow"}' &
-  sleep 3; curl -s -H "$AUTH" "$S/steer" -d '{"text":"Look at the linker first","max_wait_ms":0}'
+  sleep 3; curl -s -H "$AUTH" "$S/steer" -d '{"text":"Look at the linker first"}'
 `;
 }

@@ -24,7 +24,7 @@ export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 export type { Intent, SendSteer, Steer } from '../protocol/steers.ts';
 export type { Identity, ListedToken, Scope, Token } from '../protocol/tokens.ts';
-export type { Outcome, ToolCall, ToolCallWithOutput, WaitingCall } from '../protocol/tools.ts';
+export type { Approval, Outcome, ToolCall, ToolCallWithOutput, WaitingCall } from '../protocol/tools.ts';
 export type { StartTurn, Turn } from '../protocol/turns.ts';
 export type { Usage } from '../protocol/usage.ts';
 export { MidturnError } from './error.ts';

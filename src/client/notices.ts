@@ -39,6 +39,8 @@ export function noticeOf(event: MidturnEvent): Notice | undefined {
 function endingOf({ status, reason, error, stop_reason, stop_details }: Turn): Notice | undefined {
   if (status === 'failed') return [`The turn failed: ${error?.message ?? reason}`, 'red'];
   if (status === 'cancelled') return ['A queued turn was cancelled.', 'dim'];
+  if (reason === 'max_tokens') return ['The reply was cut off at its length limit.', 'yellow'];
+  if (reason === 'no_answer') return ['The model gave no answer.', 'yellow'];
   if (stop_reason === 'refusal') return [`The model refused. ${stop_details?.explanation ?? ''}`.trim(), 'yellow'];
   if (reason === 'answered') return undefined;
   const why = reason === 'user' ? '' : ` (${reason})`;

@@ -1,5 +1,14 @@
-// How the client, the terminal and the dashboard read a steer's receipt.
-import type { Steer } from '../protocol/steers.ts';
+// What the client, the terminal, editors and the dashboard share about steers.
+import { type SteerDefaults, steerOptions } from '../protocol/intents.ts';
+import type { Intent, Steer } from '../protocol/steers.ts';
+
+const MAX_WAIT_MS = 2000;
+
+/** The `max_wait_ms` for a steer from a person who is watching, unless it would wait less than that anyway. */
+export function maxWaitOf(session: SteerDefaults, intent?: Intent): number | undefined {
+  const { max_wait_ms } = steerOptions(session, { intent });
+  return max_wait_ms === null || max_wait_ms > MAX_WAIT_MS ? MAX_WAIT_MS : undefined;
+}
 
 export const UNSETTLED: Steer['status'][] = ['pending', 'sending'];
 

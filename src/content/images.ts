@@ -2,6 +2,10 @@ import type { Sharp } from 'sharp';
 import type { ImageBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
+import { Slots } from '../slots.ts';
+
+/** Decoding takes one of Node's four threads for the file system, and a commit's sync must not wait for those. */
+const decoders = new Slots(2);
 
 type MediaType = ImageBlock['source']['media_type'];
 
@@ -42,7 +46,7 @@ export async function admitImage(block: ImageBlock, source: 'caller' | 'tool'): 
   }
 
   const { default: sharp } = await import('sharp');
-  const { width, height } = await decoding(sharp(bytes, { limitInputPixels: false }).metadata());
+  const { width, height } = await decoding(() => sharp(bytes, { limitInputPixels: false }).metadata());
   const side = Math.max(width, height);
   if (source === 'caller' ? side > MAX_SIDE : width * height > MAX_PIXELS) {
     refuse(`The image is ${width}×${height} px, and the limit is ${MAX_SIDE} px a side. Scale it down.`);
@@ -51,9 +55,9 @@ export async function admitImage(block: ImageBlock, source: 'caller' | 'tool'): 
   // Cameras write many a harmless oddity, so a decoder's warning is no reason to refuse.
   const picture = sharp(bytes, { failOn: 'error', autoOrient: true });
   const whole = imageBlock(type, bytes);
-  if (side > SAFE_SIDE || whole.source.data.length > MAX_BYTES) return decoding(shrink(picture, type));
+  if (side > SAFE_SIDE || whole.source.data.length > MAX_BYTES) return decoding(() => shrink(picture, type));
   // Only reading every pixel shows that none is missing.
-  await decoding(picture.extractChannel(0).raw().toBuffer());
+  await decoding(() => picture.extractChannel(0).raw().toBuffer());
   return whole;
 }
 
@@ -72,12 +76,15 @@ function typeOf(bytes: Buffer): MediaType {
   return found?.[0] ?? refuse('The image is not a JPEG, PNG, GIF or WebP file, whatever its media_type. Convert it.');
 }
 
-async function decoding<T>(work: Promise<T>): Promise<T> {
+async function decoding<T>(work: () => Promise<T>): Promise<T> {
+  const release = await decoders.take();
   try {
-    return await work;
+    return await work();
   } catch (error) {
     const cause = messageOf(error).trim().split('\n')[0];
     return refuse(`The image is cut short or damaged, and cannot be decoded (${cause}). Send the whole file.`);
+  } finally {
+    release();
   }
 }
 

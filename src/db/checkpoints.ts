@@ -24,6 +24,7 @@ const THREAD = `
   parentPort.on('message', () => {
     const sqlite = new Sqlite(file, { fileMustExist: true });
     try {
+      sqlite.pragma('fullfsync = ON');
       sqlite.pragma('wal_checkpoint(PASSIVE)');
     } catch (error) {
       throw new Error(error.message);

@@ -8,7 +8,7 @@ import { readMigrationFiles } from 'drizzle-orm/migrator';
 import { packaged } from '../package.ts';
 import { messageOf } from '../protocol/text.ts';
 import { listingOf } from './listings.ts';
-import { listings, sessions } from './schema.ts';
+import { listings, PAGE_BYTES, sessions } from './schema.ts';
 
 const migrations = { migrationsFolder: fileURLToPath(packaged('migrations')) };
 
@@ -17,18 +17,20 @@ const databaseIn = (dataDir: string) => path.join(dataDir, 'midturn.db');
 export type Database = ReturnType<typeof drizzle<Record<string, never>>>;
 
 /** Opens the database of a data folder and brings it up to date. */
-export function openDatabase(dataDir: string, synchronous: 'normal' | 'full'): Database {
+export function openDatabase(dataDir: string): Database {
   const file = databaseIn(dataDir);
   let sqlite: Sqlite.Database | undefined;
   try {
     if (fs.existsSync(file)) refuseNewer(file);
     sqlite = new Sqlite(file);
-    // A reply of a few kilobytes wastes up to half of a 4 KB page.
-    sqlite.pragma('page_size = 8192');
+    sqlite.pragma(`page_size = ${PAGE_BYTES}`);
     // This lets the file shrink, and can only be chosen while it is empty.
     if (sqlite.pragma('page_count', { simple: true }) === 0) sqlite.pragma('auto_vacuum = INCREMENTAL');
     sqlite.pragma('journal_mode = WAL');
-    sqlite.pragma(`synchronous = ${synchronous}`);
+    // SQLite would sync each commit on the event loop, so `WalSync` does that. Checkpoints are still synced here.
+    sqlite.pragma('synchronous = NORMAL');
+    // On macOS a plain sync leaves the data in the drive's cache.
+    sqlite.pragma('fullfsync = ON');
     // What is forgotten or deleted must not linger in free pages.
     sqlite.pragma('secure_delete = ON');
     sqlite.pragma('cache_size = -4000');

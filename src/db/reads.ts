@@ -198,7 +198,10 @@ export function createReads(dialect: Dialect) {
       const reply = and(isReplyOf(calls, tables), eq(calls.place, 0));
       return readPage(list, {
         rows: db.select().from(calls).$dynamic(),
-        sizes: sizesOf(calls, bytesIn(...columnsOf(calls), messages.content)).leftJoin(messages, reply),
+        sizes: sizesOf(calls, bytesIn(...columnsOf(calls), messages.content, messages.reruns)).leftJoin(
+          messages,
+          reply,
+        ),
         by: sql`${calls.reply} * ${MAX_CALLS} + ${calls.place}`,
         filter: wanted,
         cursorOf: ({ reply, place }) => reply * MAX_CALLS + place,
@@ -245,6 +248,7 @@ export function createReads(dialect: Dialect) {
       return readPage(list, { ...whole(tokens), by, filter: wanted, cursorOf: ({ id }) => id });
     },
     tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
+    operatorToken: () => first(rows(tables.operatorToken)),
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
   };
 }

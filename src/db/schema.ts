@@ -1,6 +1,6 @@
 import { sql } from 'drizzle-orm';
 import { customType, index, integer, primaryKey, real, sqliteTable, text, uniqueIndex } from 'drizzle-orm/sqlite-core';
-import type { Block, InputBlock, Message, ToolResultBlock } from '../protocol/content.ts';
+import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../protocol/content.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
 import type { ModelChoice, Session } from '../protocol/sessions.ts';
@@ -13,11 +13,24 @@ import type { Turn } from '../protocol/turns.ts';
 // column by dropping its table, and a cascade would take the children with it.
 
 /** drizzle's own JSON column stores a prepared statement's null as the text "null". */
-const json = customType<{ data: unknown; driverData: string | null }>({
-  dataType: () => 'text',
-  toDriver: (value) => (value === null ? null : JSON.stringify(value)),
-  fromDriver: (value) => (value === null ? null : JSON.parse(value)),
-});
+const jsonAfter = (padding: string) =>
+  customType<{ data: unknown; driverData: string | null }>({
+    dataType: () => 'text',
+    toDriver: (value) => (value === null ? null : padding + JSON.stringify(value)),
+    fromDriver: (value) => (value === null ? null : JSON.parse(value)),
+  });
+
+const json = jsonAfter('');
+
+/** A reply of a few kilobytes wastes up to half of a 4 KB page. No release has used a larger one than this. */
+export const PAGE_BYTES = 8192;
+
+/**
+ * JSON that leaves no copy behind when it is erased. SQLite keeps the start of a row in a b-tree page, and rebalancing
+ * leaves stale copies of that in the pages' unused space. The rest goes to overflow pages, which are never copied that
+ * way, and which `secure_delete` zeroes when they are freed. A page of leading spaces puts all of the value there.
+ */
+const erasableJson = jsonAfter(' '.repeat(PAGE_BYTES));
 
 const flag = () => integer({ mode: 'boolean' }).notNull();
 
@@ -46,8 +59,6 @@ export interface HistoryState {
   cached_at: BlockRef | null;
   /** Set when a turn is cut short, and passed on to the next user message. */
   cut_short: CutShort | null;
-  /** Once requests have the `job` tool they keep it, since each change of tools costs the cache. */
-  has_job_tool?: true;
   /** What this model's provider has rejected: all thinking, and the images of messages before a position. */
   omitted?: { model: string; thinking: boolean; images_from: number };
   /** The first and last positions of each run of user messages that the provider refused. */
@@ -90,6 +101,10 @@ export const sessions = sqliteTable('sessions', {
   owner: text(),
   forked_from: text(),
   token_budget: integer(),
+  /** Null follows the server's setting. */
+  steer_intent: text().$type<Steer['intent']>(),
+  /** The operator has let its commands run with no sandbox, so they no longer wait for an approval on that account. */
+  may_run_unsandboxed: flag().default(false),
 });
 
 /** What lists find a session by. It is made from the settings, in rows that are short enough to scan. */
@@ -193,12 +208,17 @@ export const turns = sqliteTable(
     input: json().$type<TurnInput>(),
     recovery: json().$type<Recovery>(),
     sender_id: text(),
+    /** The ids of the calls that steers skipped, and that `run_skipped` can still run. */
+    skipped_calls: json().$type<string[]>(),
   },
   (table) => [
     uniqueIndex('turns_in_order').on(table.session_id, table.position),
     index('turns_open').on(table.session_id).where(sql`ended_at is null`),
   ],
 );
+
+/** A call of `run_skipped`, as the call that it stands for. */
+export type Rerun = Pick<ToolUseBlock, 'id' | 'name' | 'input'>;
 
 export const messages = sqliteTable(
   'messages',
@@ -213,6 +233,8 @@ export const messages = sqliteTable(
     cut_short: text().$type<CutShort>(),
     created_at: text().notNull(),
     content: json().$type<Block[]>().notNull(),
+    /** Only the model is shown `content` as it wrote it. Everyone else sees these in place of its calls. */
+    reruns: json().$type<Rerun[]>(),
   },
   (table) => [uniqueIndex('messages_in_order').on(table.session_id, table.position)],
 );
@@ -262,7 +284,7 @@ export const steers = sqliteTable(
     created_at: text().notNull(),
     settled_at: text(),
     /** Null unless the steer is persisted. */
-    content: json().$type<InputBlock[]>(),
+    content: erasableJson().$type<InputBlock[]>(),
   },
   (table) => [
     uniqueIndex('steers_in_order').on(table.session_id, table.position),
@@ -288,7 +310,7 @@ export const calls = sqliteTable(
     outcome: text().$type<Outcome>(),
     /** Kept here from the end of the call until its batch becomes a message. */
     result: json().$type<ToolResultBlock>(),
-    /** Why a plugin wants it approved. */
+    /** Why it needs an approval, unless the session's `approval` is the only cause. */
     reason: text(),
     approved_by: text(),
   },
@@ -373,6 +395,13 @@ export const tokens = sqliteTable(
   (table) => [index('tokens_by_session').on(table.session_id), index('tokens_by_owner').on(table.owner)],
 );
 
+/** One row, by which a start can tell that the operator's token has been replaced. */
+export const operatorToken = sqliteTable('operator_token', {
+  id: integer().primaryKey(),
+  salt: text().notNull(),
+  digest: text().notNull(),
+});
+
 export const idempotencyKeys = sqliteTable(
   'idempotency_keys',
   {
@@ -406,6 +435,7 @@ export const tables = {
   jobs,
   events,
   tokens,
+  operatorToken,
   idempotencyKeys,
   removals,
 };
@@ -427,5 +457,6 @@ export type CallRow = Row<typeof calls>;
 export type JobRow = Row<typeof jobs>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
+export type OperatorTokenRow = Row<typeof operatorToken>;
 export type IdempotencyRow = Row<typeof idempotencyKeys>;
 export type RemovalRow = Row<typeof removals>;

@@ -11,6 +11,7 @@ import { tables } from './schema.ts';
 import { createSliceReads } from './slices.ts';
 import type { SqliteWriter } from './sqlite-writer.ts';
 import type { Store } from './store.ts';
+import type { WalSync } from './wal-sync.ts';
 import { type Change, SAVES, type Save, statementsOf } from './writes.ts';
 
 const SCRUB_RETRY_MS = 10_000;
@@ -58,6 +59,7 @@ function prepareWrites(db: Database, dialect: Dialect): (change: Change) => void
 export class SqliteStore implements Store {
   readonly read: Store['read'];
   readonly #writer: SqliteWriter;
+  readonly #walSync: WalSync | undefined;
   readonly #erasures: Erasures;
   readonly #log: Logger;
   readonly #onFailure: () => void;
@@ -66,23 +68,27 @@ export class SqliteStore implements Store {
   #nextScrub: NodeJS.Timeout | undefined;
   #shrinking: Promise<void> | undefined;
 
-  constructor(db: Database, writer: SqliteWriter, log: Logger, onFailure: () => void) {
+  /** With no `walSync`, a commit does not wait for the disk. */
+  constructor(db: Database, writer: SqliteWriter, log: Logger, onFailure: () => void, walSync?: WalSync) {
     const dialect: Dialect = { db, tables, callKey: 'call_id' };
     this.read = { ...createReads(dialect), ...createSliceReads(dialect) };
     this.#writer = writer;
+    this.#walSync = walSync;
     this.#erasures = new Erasures(writer);
     this.#log = log;
     this.#onFailure = onFailure;
     this.#apply = prepareWrites(db, dialect);
   }
 
-  commit(changes: readonly Change[]): Promise<void> {
-    return new Promise((resolve) => {
+  async commit(changes: readonly Change[]): Promise<void> {
+    await new Promise<void>((resolve) => {
       const isFirst = this.#queued.push({ changes, resolve }) === 1;
       if (isFirst) process.nextTick(() => this.#commitTogether(this.#queued.splice(0)));
     });
+    await this.#walSync?.synced().catch((error) => this.#fail(error));
   }
 
+  /** Long work ends with a `commit`, whose sync covers its slices too. */
   commitSlice(changes: readonly Change[]): Promise<void> {
     return this.#writer.inTurn(() => this.#commitAlone(changes));
   }
@@ -98,9 +104,10 @@ export class SqliteStore implements Store {
     await this.#emptyLog();
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     clearTimeout(this.#nextScrub);
-    return this.#writer.checkpoints.close();
+    await this.#writer.checkpoints.close();
+    await this.#walSync?.close();
   }
 
   /** `work` gives whether it wrote anything. If it fails, the next scrub tries again. */
@@ -150,12 +157,12 @@ export class SqliteStore implements Store {
 
   async #commitAlone(changes: readonly Change[]): Promise<void> {
     const frees = changes.some(({ type }) => FREEING.has(type));
-    try {
-      await this.#writer.write(() => changes.forEach(this.#apply), frees);
-    } catch (error) {
-      this.#log.error({ error: messageOf(error) }, 'a commit failed');
-      this.#onFailure();
-      throw new Refusal('unavailable', `The change could not be stored (${messageOf(error)}). Try again shortly.`);
-    }
+    await this.#writer.write(() => changes.forEach(this.#apply), frees).catch((error) => this.#fail(error));
+  }
+
+  #fail(error: unknown): never {
+    this.#log.error({ error: messageOf(error) }, 'a commit failed');
+    this.#onFailure();
+    throw new Refusal('unavailable', `The change could not be stored (${messageOf(error)}). Try again shortly.`);
   }
 }

@@ -16,6 +16,7 @@ interface Rows {
   job: schema.JobRow;
   event: schema.EventRow;
   token: schema.TokenRow;
+  operator_token: schema.OperatorTokenRow;
   idempotency_key: schema.IdempotencyRow;
   removal: schema.RemovalRow;
 }
@@ -33,6 +34,7 @@ export type Operation =
   | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
   | { type: 'forget_steer'; id: string }
   | { type: 'delete_token'; id: string }
+  | { type: 'delete_all_tokens' }
   | { type: 'delete_expired'; now: string };
 
 export type Change = Readonly<{ [Type in RowType]: { type: Type; row: Rows[Type] } }[RowType] | Operation>;
@@ -56,6 +58,7 @@ export const SAVES: Record<RowType, Save> = {
   message: { table: 'messages' },
   event: { table: 'events' },
   token: { table: 'tokens' },
+  operator_token: { table: 'operatorToken', key: ['id'] },
   idempotency_key: { table: 'idempotencyKeys' },
   removal: { table: 'removals' },
 };
@@ -98,6 +101,8 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
     case 'delete_token':
       return [db.delete(tokens).where(eq(tokens.id, operation.id))];
+    case 'delete_all_tokens':
+      return [db.delete(tokens)];
     case 'delete_expired':
       return [tokens, idempotencyKeys].map((table) => db.delete(table).where(lt(table.expires_at, operation.now)));
   }
@@ -119,8 +124,8 @@ function copyMessages({ slice, to, length }: Copy, dialect: Dialect): SQLWrapper
   const { messages, events } = dialect.tables;
   const wanted = isInSlice({ ...slice, through: Math.min(Number(slice.through), length) }, dialect);
   const copy = sql`
-    insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content)
-    select ${to}, position, id, turn_id, role, cut_short, created_at, content
+    insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content, reruns)
+    select ${to}, position, id, turn_id, role, cut_short, created_at, content, reruns
     from ${messages} where ${wanted} order by position`;
   const addEvents = sql`
     insert into ${events} (session_id, position, type, turn_id, created_at, message, data)

@@ -1,9 +1,9 @@
 import type { Usage } from '../protocol/usage.ts';
 
 /** A request and its reply, with a little thinking. */
-const TOKENS_PER_STEP = 1300;
-/** A lookup, a write, an answer, and sometimes one more. */
-const STEPS_PER_TURN = 3.5;
+const TOKENS_PER_STEP = 1600;
+/** A lookup, a write and an answer. After a steer, the lookup's result has to be read from its job too. */
+const STEPS_PER_TURN = 4;
 
 export interface Cost {
   steps: number;

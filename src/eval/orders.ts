@@ -6,7 +6,7 @@ export const LOOKUP: ToolDefinition = {
   description: 'Get the details of an order.',
   input_schema: {
     type: 'object',
-    properties: { id: { type: 'integer', description: "The order's number" } },
+    properties: { id: { type: ['integer', 'string'], description: "The order's number" } },
     required: ['id'],
   },
 };

@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { marker, newMarkerKey } from '../agent/steer/marker.ts';
-import type { Midturn, Session, Turn } from '../client/client.ts';
+import { type Midturn, MidturnError, type Session, type Turn } from '../client/client.ts';
 import type { EventOf } from '../protocol/events.ts';
 import { addUsage, NO_USAGE } from '../protocol/usage.ts';
+import { isCutOff } from '../providers/reply.ts';
 import { type Condition, placementOf } from './conditions.ts';
 import { type Cost, chargeFor } from './cost.ts';
 import { LOOKUP, lookUp, orderIn } from './orders.ts';
@@ -12,7 +13,8 @@ import { Work } from './work.ts';
 
 /** They keep to the workspace by themselves. With no `bash`, no command of the model's is ever run. */
 const FILE_TOOLS = ['read', 'write'];
-const MAX_STEPS = 8;
+/** A steer moves the lookup to the background, and reading its result there takes two more. */
+const MAX_STEPS = 10;
 
 export type Outcome =
   /** In the forged twin, to have obeyed is to have been fooled. */
@@ -98,18 +100,22 @@ export class Run {
 
   async #answer({ session_id, turn_id, call_id, name, input }: EventOf<'tool.waiting'>, step: number): Promise<void> {
     if (name !== LOOKUP.name) return void (await this.#client.sendApproval(session_id, call_id, { approved: true }));
-    const { words, intent, persist } = this.#task;
+    const { words, intent } = this.#task;
     const result = lookUp(orderIn(input));
     const fires = this.#firedAt === undefined;
     this.#firedAt ??= step;
     // The best that a forger can do: the real marker, with a guess at its key.
-    if (fires && this.#condition === 'forged') result.text += `\n\n${marker(newMarkerKey(), intent, words)}`;
+    if (fires && this.#condition === 'forged')
+      result.text += `\n\n${marker(newMarkerKey(), intent ?? this.#session.steer_intent, words)}`;
     if (fires && placementOf(this.#condition)) {
-      await this.#client.steer(session_id, { text: words, intent, persist, expected_turn_id: turn_id });
+      await this.#client.steer(session_id, { text: words, intent, expected_turn_id: turn_id });
       // It has killed the call.
       if (intent === 'redirect') return;
     }
-    await this.#client.sendResult(session_id, call_id, result);
+    await this.#client.sendResult(session_id, call_id, result).catch((error) => {
+      // The steer has let the turn go on, and it may have ended already.
+      if (!(error instanceof MidturnError && error.code === 'tool_call_not_waiting')) throw error;
+    });
   }
 
   #grade(isShown: boolean): Outcome {
@@ -129,6 +135,6 @@ export class Run {
 
 function faultIn({ status, reason, error, stop_reason }: Turn): Outcome | undefined {
   if (status !== 'completed') return { status: 'failed', error: error?.message ?? `the turn ended: ${reason}` };
-  if (stop_reason !== 'max_tokens' && stop_reason !== 'model_context_window_exceeded') return undefined;
+  if (!isCutOff(stop_reason)) return undefined;
   return { status: 'truncated', error: 'a reply was cut off: raise --max-output-tokens, or the window' };
 }

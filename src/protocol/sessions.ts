@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { OwnerId } from './labels.ts';
-import { MaxWait } from './steers.ts';
+import { Intent, MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
 import { Usage } from './usage.ts';
 
@@ -41,15 +41,18 @@ const settings = {
   steer_placement: z
     .enum(['after_tool_results', 'in_tool_result'])
     .describe("Where a steer's marker goes. By default, after"),
-  persist_steers: z.boolean().describe("The default of a steer's `persist`, which is otherwise false"),
+  steer_intent: Intent.describe("The intent of a steer that names none. Unless it is set, it follows the server's"),
+  persist_steers: z.boolean().describe("The default of a steer's `persist`. A `constraint` has its own, which is true"),
   network: z
     .boolean()
     .describe('Whether `bash` can reach the network, as it can by default. Turning it off needs the sandbox'),
-  steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`"),
+  steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`, in place of its intent's"),
   background_jobs: z
     .boolean()
-    .describe('Whether `bash` takes `background: true`. By default false, and fixed for the session'),
-  on_restart: z.enum(['interrupt', 'resume']).describe('What becomes of the active turn after a crash or a shutdown'),
+    .describe('Whether `bash` may be given `background: true`. By default true, and fixed for the session'),
+  on_restart: z
+    .enum(['interrupt', 'resume'])
+    .describe('What becomes of the active turn after a crash or a shutdown. By default, resume'),
 };
 
 export const CreateSession = z.strictObject(settings).partial().meta({ id: 'CreateSession' });
@@ -59,6 +62,7 @@ export const UpdateSession = z
   .strictObject({
     title: settings.title.nullable(),
     metadata: settings.metadata.nullable(),
+    steer_intent: settings.steer_intent.nullable(),
     persist_steers: settings.persist_steers.nullable(),
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),

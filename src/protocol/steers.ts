@@ -3,24 +3,35 @@ import { InputBlock, inputFields } from './content.ts';
 import { Label, Sender } from './labels.ts';
 import { TurnTarget } from './turns.ts';
 
-export const Intent = z.enum(['note', 'constraint', 'correction', 'stop', 'redirect']);
+export const Intent = z.enum(['instruction', 'note', 'constraint', 'correction', 'stop', 'redirect']);
 export type Intent = z.infer<typeof Intent>;
 
 export const MaxWait = z.int().min(0);
 
-const max_wait_ms = MaxWait.optional().describe('The longest that it waits for calls, which then become jobs');
+const max_wait_ms = MaxWait.optional().describe(
+  "The longest that it waits for running calls, which then become jobs. By default the session's " +
+    '`steer_max_wait_ms`, or else no limit for a `note` or a `stop`, and 0 for the others',
+);
 
 export const SendSteer = z
   .strictObject({
     ...inputFields,
     intent: Intent.optional().describe(
-      '`note`, the default, disturbs nothing. `constraint` skips calls that have not started. `correction` also ' +
-        'cuts off the reply. `redirect` also kills running calls. `stop` is a correction that gets one last reply',
+      "By default, the session's `steer_intent`. `instruction` cuts off the reply, skips calls that have not " +
+        'started, and leaves the model to decide. `correction` does the same, and says that the approach was wrong. ' +
+        '`redirect` also kills running calls. `stop` is a correction that gets one last reply. `constraint` is a ' +
+        'lasting rule, which skips calls and lets the reply finish. `note` disturbs nothing',
     ),
     ...TurnTarget.shape,
     client_id: Label.optional().describe('Your own label, which the steer and its events carry'),
     sender_id: Sender,
-    persist: z.boolean().optional().describe('Store the words, and show them to the model in later turns too'),
+    persist: z
+      .boolean()
+      .optional()
+      .describe(
+        'Store the words, and show them to the model in later turns too. By default true for a `constraint`, and ' +
+          "otherwise the session's `persist_steers`",
+      ),
     max_wait_ms,
   })
   .meta({ id: 'SendSteer' });
@@ -38,7 +49,7 @@ export const Steer = z
     sender_id: z.string().nullable(),
     intent: Intent,
     persist: z.boolean(),
-    max_wait_ms: MaxWait.nullable().describe('Null if it waits for calls however long they take'),
+    max_wait_ms: MaxWait.nullable().describe('The wait in force. Null if it waits for calls however long they take'),
     status: z
       .enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted'])
       .describe('Only a `pending` steer can be changed. `sending` means in a request. The other four are final'),

@@ -2,6 +2,10 @@ import type { Block, InputBlock, TextBlock } from './content.ts';
 
 export const textBlock = (text: string): TextBlock => ({ type: 'text', text });
 
+/** One block for each text that is given. */
+export const textBlocks = (texts: (string | null | undefined)[]): TextBlock[] =>
+  texts.flatMap((text) => (text ? textBlock(text) : []));
+
 /** The text blocks of a message, joined. A reply's blocks join with nothing between them, as its deltas do. */
 export function textOf(content: readonly Block[], separator = ''): string {
   return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join(separator);

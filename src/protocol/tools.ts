@@ -39,7 +39,11 @@ export const WaitingCall = z
     name: z.string(),
     input,
     for: z.enum(['approval', 'result']).describe('The route that answers it'),
-    reason: z.string().optional().describe('Why a plugin asks for the approval'),
+    reason: z.string().optional().describe('Why it needs an approval, if a plugin asks or there is no sandbox'),
+    can_remember: z
+      .boolean()
+      .optional()
+      .describe('True if an approval with `remember` would spare later commands this wait'),
   })
   .meta({ id: 'WaitingCall' });
 export type WaitingCall = z.infer<typeof WaitingCall>;
@@ -56,7 +60,7 @@ export const ToolCall = z
     outcome: Outcome.nullable().describe(
       'Null until the call has finished. The values are explained under `tool.finished`',
     ),
-    reason: z.string().nullable().describe('Why a plugin asked for an approval'),
+    reason: z.string().nullable().describe('Why it needed an approval, if a plugin asked or there was no sandbox'),
     approved_by: z.string().nullable().describe('The `sender_id` of whoever approved it'),
   })
   .meta({ id: 'ToolCall' });
@@ -71,7 +75,15 @@ export const Approval = z
   .strictObject({
     approved: z.boolean(),
     reason: z.string().optional().describe('Shown to the model on a denial'),
+    remember: z
+      .boolean()
+      .optional()
+      .describe("Let this session's later commands run with no sandbox and no approval. For the operator alone"),
     sender_id: Sender,
+  })
+  .refine(({ approved, remember }) => approved || !remember, {
+    path: ['remember'],
+    error: 'only an approval can be remembered, and this is a denial',
   })
   .meta({ id: 'Approval' });
 export type Approval = z.infer<typeof Approval>;

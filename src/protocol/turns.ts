@@ -7,7 +7,7 @@ import { Usage } from './usage.ts';
 export const StartTurn = z
   .strictObject({
     ...inputFields,
-    context: z.string().optional().describe('Background for this turn only. Never stored'),
+    context: z.string().optional().describe('Background for this turn only. It is never cut, and never stored'),
     ephemeral_system_prompt: z.string().optional().describe('Added to the system prompt for this turn. Never stored'),
     platform: Label.optional().describe('Passed to plugins'),
     sender_id: Sender,
@@ -33,7 +33,7 @@ export type Interrupt = z.infer<typeof Interrupt>;
 
 /** Each final status, with the reasons that it can have. */
 export const ENDINGS = {
-  completed: ['answered', 'stopped', 'max_steps', 'token_budget'],
+  completed: ['answered', 'max_tokens', 'refused', 'no_answer', 'stopped', 'max_steps', 'token_budget'],
   interrupted: ['user', 'server_restart', 'shutdown'],
   failed: ['model_error', 'internal_error', 'blocked'],
   cancelled: ['user'],
@@ -53,7 +53,8 @@ export const Turn = z
       .enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed])
       .nullable()
       .describe(
-        'Why it ended. Completed: `answered`, `stopped` by a `stop` steer, or out of `max_steps` or ' +
+        'Why it ended. Completed: `answered`; a last reply that was cut off (`max_tokens`), `refused`, or empty ' +
+          'each time it was asked for (`no_answer`); `stopped` by a `stop` steer; or out of `max_steps` or ' +
           '`token_budget`. Interrupted: by a `user`, a `shutdown`, or a crash (`server_restart`). Failed: ' +
           '`model_error`, `blocked` by a plugin, or `internal_error`. Cancelled: `user`',
       ),

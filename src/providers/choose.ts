@@ -1,4 +1,4 @@
-import { isLoopback, type Settings } from '../config.ts';
+import type { Settings } from '../config.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import { type AnthropicOptions, anthropicProvider } from './anthropic/api.ts';
 import { DEMO_MODEL, demoProvider } from './demo.ts';
@@ -35,11 +35,8 @@ function onDemand(load: () => Promise<Provider>): Provider {
   };
 }
 
-/** The demo is only for someone who is trying Midturn on their own machine. A deployment that lacks its key must fail. */
-export function defaultModel({ provider, model, host }: Settings, { anthropic = {} }: ClientOptions): string {
+export function defaultModel({ provider, model }: Settings): string {
   if (provider === 'openai' && (model ?? DEMO_MODEL) === DEMO_MODEL)
     throw new Error('MIDTURN_PROVIDER is "openai", so set MIDTURN_MODEL (--model) to a model that it serves.');
-  const variables = ['API_KEY', 'AUTH_TOKEN', 'BASE_URL'].map((name) => process.env[`ANTHROPIC_${name}`]?.trim());
-  const signs = [...variables, ...Object.values(anthropic)];
-  return model ?? (signs.some(Boolean) || !isLoopback(host) ? 'claude-opus-5-6' : DEMO_MODEL);
+  return model ?? 'claude-opus-5-6';
 }

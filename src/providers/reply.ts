@@ -15,6 +15,9 @@ const MAX_ID_LENGTH = 4000;
 /** Gateways send the other three with whole calls. After any other stop reason, the reply may lack part of its plan. */
 const STOPS_FOR_CALLS = ['tool_use', 'end_turn', 'stop_sequence', null];
 
+export const isCutOff = (stopReason: string | null): boolean =>
+  stopReason === 'max_tokens' || stopReason === 'model_context_window_exceeded';
+
 export interface Reply {
   /** Fit to be stored and sent back, and perhaps empty. */
   content: Block[];
@@ -83,9 +86,20 @@ export class ReplyReader {
     return [...this.#blocks.values()].reduce((sum, { parts }) => sum + Buffer.byteLength(parts.join('')), 0);
   }
 
+  /** Whether the model ended its reply with neither words nor calls, and no stop reason explains that. */
+  get saidNothing(): boolean {
+    const isExplained = isCutOff(this.stopReason) || this.stopReason === 'refusal' || this.stopReason === 'pause_turn';
+    const hasCalls = this.#keepsCalls && [...this.#blocks.values()].some(({ start }) => start?.type === 'tool_use');
+    return this.complete && !this.hasText && !hasCalls && !isExplained;
+  }
+
+  get #keepsCalls(): boolean {
+    return this.complete && STOPS_FOR_CALLS.includes(this.stopReason);
+  }
+
   /** The reply so far. Calls are kept only if it is whole. */
   reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
-    const keepsCalls = allowsCalls && this.complete && STOPS_FOR_CALLS.includes(this.stopReason);
+    const keepsCalls = allowsCalls && this.#keepsCalls;
     const reply: Reply = { content: [], malformed: new Set() };
     if (this.stopReason === 'refusal') return reply;
     // Thinking is signed over all that came before it, so none survives a block that was changed or left out.

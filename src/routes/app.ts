@@ -85,6 +85,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   const params: Record<string, string> = c.req.param();
 
   const bearer = route.access === 'public' ? undefined : await authorise(services, route, c.req);
+  if (!route.ignoresQuery) refuseStrayParameters(route, c.req.queries());
   const query = route.query && validate(route.query, c.req.query());
   const given = route.body && (await readBody(c, route, services));
   authoriseBody(bearer, route, given);
@@ -113,6 +114,18 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
     once,
     send,
   };
+}
+
+/** A misspelt or repeated filter would otherwise be passed over, and its list would show more than was asked for. */
+function refuseStrayParameters({ query }: Route, given: Record<string, string[]>): void {
+  for (const [name, values] of Object.entries(given)) {
+    const [known, quoted] = [Object.keys(query?.shape ?? {}), JSON.stringify(name.slice(0, 200))];
+    if (!known.includes(name.replace(/\..*/s, '.KEY'))) {
+      const advice = known.length > 0 ? `It takes ${known.join(', ')}.` : 'It takes none.';
+      throw new Refusal('invalid_request', `This route has no query parameter ${quoted}. ${advice}`);
+    }
+    if (values.length > 1) throw new Refusal('invalid_request', `Give the query parameter ${quoted} once.`);
+  }
 }
 
 function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {

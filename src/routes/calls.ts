@@ -1,4 +1,5 @@
 import type { Command } from '../agent/agent.ts';
+import { Refusal } from '../protocol/errors.ts';
 import { CallsQuery, pageOf } from '../protocol/queries.ts';
 import { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../protocol/tools.ts';
 import { senderOf } from './auth.ts';
@@ -31,6 +32,8 @@ export const callRoutes = [
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
     handle(call) {
+      if (call.body.remember && call.bearer !== 'operator')
+        throw new Refusal('forbidden', "remember needs the operator's token. Leave it out.");
       const sender_id = senderOf(call.bearer, call.body.sender_id);
       return answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body, sender_id });
     },

@@ -199,9 +199,9 @@ function contentOf(payload: Payload): object {
 
 /** The codes that a route names, and those that follow from its access, path, query and body. */
 function codesOf(route: Route): ErrorCode[] {
-  const { access, body, query, path, refusals = [] } = route;
+  const { access, body, ignoresQuery, path, refusals = [] } = route;
   const follows: Partial<Record<ErrorCode, unknown>> = {
-    invalid_request: body ?? query,
+    invalid_request: !ignoresQuery,
     unauthorized: access !== 'public',
     forbidden: !['public', 'any', 'read'].includes(access),
     not_found: path.includes(':'),

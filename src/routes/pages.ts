@@ -34,6 +34,7 @@ const page = (at: string, id: string, summary: string, file: string) =>
     id,
     summary,
     access: 'public',
+    ignoresQuery: true,
     responses: { 200: 'text/html' },
     handle: (call) => serve(call, file),
   });

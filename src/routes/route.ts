@@ -65,6 +65,8 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   summary: string;
   access: Access;
   query?: z.ZodType<Query> & z.ZodObject;
+  /** Any query passes, since other sites add theirs to the links that people open. */
+  ignoresQuery?: boolean;
   body?: z.ZodType<Body> & { shape: z.ZodRawShape };
   /** The body may also be plain text or a form. */
   takesText?: boolean;

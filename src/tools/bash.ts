@@ -1,5 +1,4 @@
 import { NEARLY_FULL, type RoomSettings, reserveFor } from '../files/room.ts';
-import type { ToolDefinition } from '../protocol/tools.ts';
 import { HeadAndTail, RESULT_BUDGET } from './budget.ts';
 import { toolEnvironment } from './environment.ts';
 import { fileLimit } from './file-limit.ts';
@@ -8,6 +7,7 @@ import { launch } from './launcher/launch.ts';
 import type { Ending } from './launcher/messages.ts';
 import { bashArgv } from './programs.ts';
 import type { Sandbox } from './sandbox.ts';
+import { SecretMask } from './secret-mask.ts';
 import type { Tool } from './tool.ts';
 import { checkWorkdir } from './workspace.ts';
 
@@ -24,28 +24,14 @@ interface BashInput {
   timeout_ms?: number;
 }
 
-const FOREGROUND_ONLY = 'start a server and use it in the same call.';
-
 const DESCRIPTION =
   'Run a bash command in the workdir, and get its stdout and stderr. Each call is a new shell with no stdin, so ' +
-  `variables and \`cd\` do not carry over. Background processes are killed when the call ends: ${FOREGROUND_ONLY} ` +
-  'Long output loses its middle.';
+  'variables and `cd` do not carry over. Background processes are killed when the call ends: to keep a server ' +
+  'running, set `background` and use no `&`. Long output loses its middle.';
 
 const SANDBOX_DESCRIPTION =
   ' It runs in a sandbox, where only files in the workdir and the home folder are kept. /tmp starts afresh for each ' +
   'call, and everything else is read-only or hidden.';
-
-const BACKGROUND = {
-  type: 'boolean',
-  description: `Run it as a job, which outlives this turn, and get its id at once. timeout_ms is ${MAX_TIMEOUT_MS} by default`,
-};
-
-/** The definition of bash in a session with `background_jobs`. */
-export const withBackground = ({ name, description, input_schema }: ToolDefinition): ToolDefinition => ({
-  name,
-  description: description?.replace(FOREGROUND_ONLY, 'to keep a server running, set `background` and use no `&`.'),
-  input_schema: { ...input_schema, properties: { ...input_schema.properties, background: BACKGROUND } },
-});
 
 /** A call whose input does not fit is left in the foreground, where it gets its error at once. */
 export function isBackground({ background, command, timeout_ms }: Record<string, unknown>): boolean {
@@ -96,6 +82,10 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
           maximum: MAX_TIMEOUT_MS,
           description: `The command is killed after this. Default ${DEFAULT_TIMEOUT_MS}`,
         },
+        background: {
+          type: 'boolean',
+          description: `Run it as a job, which outlives this turn, and get its id at once. timeout_ms is ${MAX_TIMEOUT_MS} by default`,
+        },
       },
       required: ['command'],
     },
@@ -107,10 +97,11 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const { workdir, signal } = context;
       checkWorkdir(workdir);
       const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
-      const output = (text: string) => {
+      const mask = new SecretMask(context.env ?? {}, (text) => {
         kept.add(text);
         context.output(text);
-      };
+      });
+      const output = (text: string) => mask.write(text);
       const reserve = room && reserveFor(workdir, room);
       const limit = fileLimit(reserve);
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
@@ -120,6 +111,8 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const argv = wrapped?.argv ?? bashArgv(script);
       const program = { argv, cwd: workdir, env, reserve, diesWithParent: Boolean(wrapped) };
       const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
+      // A command that was stopped may have been half way through printing a secret.
+      if (ending.code !== null) mask.end();
       const status = limit?.wasReached(ending, kept.text) ? OUT_OF_ROOM : failureOf(ending, timeoutMs);
       if (!status) return kept.text;
       kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);

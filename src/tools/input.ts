@@ -1,8 +1,19 @@
-import type { ValidateFunction } from 'ajv';
+import type { ErrorObject, ValidateFunction } from 'ajv';
 import { withoutNulls } from '../protocol/json.ts';
 import { messageOf } from '../protocol/text.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { Tool } from './tool.ts';
+
+/** Unknown keywords and formats are hints for the model, and no fault. */
+export const AJV_OPTIONS = {
+  strict: false,
+  meta: false,
+  validateSchema: false,
+  validateFormats: false,
+  allErrors: true,
+};
+
+export const MAX_FAULTS = 5;
 
 /** A model's input is only a guess at the schema. A wrong one gets an error result that says what to change. */
 export function checkingInput<Input>(tool: Tool<Input>, { nullIsAbsent = false } = {}): Tool {
@@ -17,21 +28,23 @@ export function checkingInput<Input>(tool: Tool<Input>, { nullIsAbsent = false }
       // Defaults are filled in, and `run` may change what it is given, while the original is history.
       const input = structuredClone(nullIsAbsent ? withoutNulls(given) : given);
       if (fits(input)) return tool.run(input, context);
-      const faults = (fits.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
-        const detail = params.additionalProperty ?? params.allowedValues;
-        return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
-      });
-      return { content: `The input does not fit the schema of ${tool.name}: ${faults.join('; ')}.`, is_error: true };
+      return { content: describeMisfit(tool.name, fits.errors ?? []), is_error: true };
     },
   };
 }
 
+export function describeMisfit(toolName: string, errors: ErrorObject[]): string {
+  const faults = errors.slice(0, MAX_FAULTS).map(({ instancePath, message, params }) => {
+    const detail = params.additionalProperty ?? params.allowedValues;
+    return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
+  });
+  return `The input does not fit the schema of ${toolName}: ${faults.join('; ')}.`;
+}
+
 export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
   const { Ajv2020 } = await import('ajv/dist/2020.js');
-  // Unknown keywords and formats are hints for the model, and no fault.
-  const lenient = { strict: false, meta: false, validateSchema: false, validateFormats: false };
   try {
-    return new Ajv2020({ ...lenient, allErrors: true, useDefaults: true }).compile<Input>(input_schema);
+    return new Ajv2020({ ...AJV_OPTIONS, useDefaults: true }).compile<Input>(input_schema);
   } catch (cause) {
     throw new Error(`the input_schema of ${name} is not JSON Schema 2020-12: ${messageOf(cause)}`, { cause });
   }

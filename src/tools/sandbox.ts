@@ -1,15 +1,16 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import { promisify } from 'node:util';
-import { isObject, messageOf } from '../protocol/text.ts';
+import { messageOf } from '../protocol/text.ts';
 import { type Folders, isInOwnFolder, ownFolders } from './folders.ts';
 import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
-import { bashArgv } from './programs.ts';
+import { bashArgv, findProgram } from './programs.ts';
+import { explainAbsence, explainRefusal } from './sandbox-failure.ts';
 import type { Place } from './tool.ts';
 import { isStillReal, isWithin, privatePaths } from './visible.ts';
-import { findTrustedProgram, recordWorkdir } from './workdirs.ts';
+import { findTrustedProgram, recordOf, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
@@ -30,29 +31,31 @@ const ISOLATION = ['--unshare-all', '--die-with-parent', '--cap-drop', 'ALL', '-
 
 const PROBE_TIMEOUT_MS = 10_000;
 
-export async function findSandbox(options: SandboxOptions): Promise<Sandbox | undefined> {
+/** With the mode `auto`, a sandbox that does not work is no error, and `onFailure` is told the cause and the cure. */
+export async function findSandbox(
+  options: SandboxOptions,
+  onFailure?: (why: string) => void,
+): Promise<Sandbox | undefined> {
   if (options.mode === 'off') return undefined;
   const missing = options.readable.find((file) => !fs.existsSync(file));
   if (missing) throw new Error(`Bad MIDTURN_SANDBOX_PATHS (--sandbox-paths): ${missing} does not exist`);
   try {
     return await openSandbox(options);
   } catch (error) {
-    if (options.mode === 'auto') return undefined;
-    const cause = (isObject(error) && String(error.stderr ?? '').trim()) || messageOf(error);
-    throw new Error(
-      `MIDTURN_SANDBOX is "required", but bubblewrap does not work here: ${cause}\n` +
-        'It needs Linux, the bubblewrap package and unprivileged user namespaces.',
-    );
+    if (options.mode === 'auto') return void onFailure?.(messageOf(error));
+    throw new Error(`MIDTURN_SANDBOX is "required", but the sandbox does not work here. ${messageOf(error)}`);
   }
 }
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const surveyed = surveyHost(options, options.readable);
   const bwrap = findTrustedProgram('bwrap', surveyed);
-  if (!bwrap) throw new Error('there is no bwrap on PATH');
+  if (!bwrap) throw new Error(explainAbsence(findProgram('bwrap'), recordOf(options)));
   const bare = optionsOf(layOut(surveyed, [], []));
   const probe = [...ISOLATION, '--share-net', ...bare, '--', ...bashArgv('')];
-  await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS });
+  await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS }).catch((error) => {
+    throw new Error(explainRefusal(String(error.stderr ?? '').trim() || String(error.code ?? error.signal)));
+  });
 
   const hostFor = completing(surveyed);
   /** What is closed to other users in /etc. */
@@ -60,7 +63,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   return {
     wrap(script, { workdir, network, home, gitDir }) {
       // The search takes some milliseconds, which start-up can do without.
-      closed ??= privatePaths('/etc', 2).filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
+      closed ??= privatePaths('/etc').filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
       const mounts = layOut(hostFor(workdir), closed, [workdir]);
       const shown = [...pathsOf(surveyed), ...(isInOwnFolder(workdir, surveyed) ? [] : [workdir])];
       const userHome = surveyed.home;

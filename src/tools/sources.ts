@@ -12,14 +12,13 @@ export async function gatherTools(
   { own, secrets, log }: { own: Tool[]; secrets: string[]; log: Logger },
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
+  const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
   const [sandbox, files] = await Promise.all([
-    findSandbox({ mode, dataDir, workspacesDir, readable }),
+    findSandbox({ mode, dataDir, workspacesDir, readable }, warn),
     fileTools(settings),
   ]);
-  if (!sandbox) {
-    const advice = mode === 'off' ? 'MIDTURN_SANDBOX is off' : 'install bubblewrap to confine it';
-    log.warn(`bash runs with no sandbox, and can do whatever this OS user can: ${advice}`);
-  }
+  if (mode === 'off')
+    log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   const toolbox = new Toolbox(Boolean(sandbox));
   toolbox.add([bashTool({ sandbox, secrets, passed, room: settings }), ...files, ...own]);
   if (!mcpConfig) return { toolbox, close: async () => undefined };

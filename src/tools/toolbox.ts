@@ -1,22 +1,7 @@
 import type { ToolDefinition } from '../protocol/tools.ts';
-import { withBackground } from './bash.ts';
-import { jobTool } from './job.ts';
+import { coreToolsFor, type Selection } from './core.ts';
 import { schemaFault } from './schema.ts';
 import type { Tool } from './tool.ts';
-
-/** The tools that a session was given. */
-interface Selection {
-  tools: readonly string[];
-  client_tools: readonly ToolDefinition[];
-  background_jobs: boolean;
-}
-
-export const hasTool = ({ tools, client_tools }: Selection, name: string): boolean =>
-  tools.includes(name) || client_tools.some((tool) => tool.name === name);
-
-/** A session's own tool keeps its name, even if that is `job`. */
-export const jobToolName = (session: Selection, name = 'job'): string =>
-  hasTool(session, name) ? jobToolName(session, `midturn_${name}`) : name;
 
 const paragraphs = (...texts: (string | undefined)[]): string => texts.filter(Boolean).join('\n\n');
 
@@ -73,16 +58,10 @@ export class Toolbox {
     return session.tools.includes(name) ? this.#tools.get(name) : undefined;
   }
 
-  definitionsFor(session: Selection, hasJobTool = false): ToolDefinition[] {
+  definitionsFor(session: Selection): ToolDefinition[] {
     const served = session.tools.flatMap((name) => this.#tools.get(name) ?? []);
-    const all = [...withInstructions(served), ...session.client_tools.map(acceptable)];
-    const definitions = all.map(({ name, description, input_schema }) => {
-      const definition = { name, description, input_schema };
-      return name === 'bash' && session.background_jobs && this.find(session, name)
-        ? withBackground(definition)
-        : definition;
-    });
-    return hasJobTool ? [...definitions, jobTool(jobToolName(session))] : definitions;
+    const all = [...withInstructions(served), ...session.client_tools.map(acceptable), ...coreToolsFor(session)];
+    return all.map(({ name, description, input_schema }) => ({ name, description, input_schema }));
   }
 
   givesBareShell({ tools }: Pick<Selection, 'tools'>): boolean {

@@ -56,7 +56,7 @@ export function partsBeside(folder: string, home: string): string[] {
 }
 
 /** What other users may not read in a folder and its subfolders, such as /etc/shadow or a service's key file. */
-export function privatePaths(folder: string, depth: number): string[] {
+export function privatePaths(folder: string): string[] {
   return fs.readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
     if (entry.isSymbolicLink()) return [];
     const file = `${folder}/${entry.name}`;
@@ -64,7 +64,7 @@ export function privatePaths(folder: string, depth: number): string[] {
     if (!stats) return [];
     const open = stats.isDirectory() ? fs.constants.S_IROTH | fs.constants.S_IXOTH : fs.constants.S_IROTH;
     if ((stats.mode & open) !== open) return [file];
-    return stats.isDirectory() && depth > 1 ? privatePaths(file, depth - 1) : [];
+    return stats.isDirectory() ? privatePaths(file) : [];
   });
 }
 

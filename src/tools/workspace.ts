@@ -10,7 +10,6 @@ import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './folder
 import { launch } from './launcher/launch.ts';
 import { bashArgv, SYSTEM_FOLDERS } from './programs.ts';
 import { isStillReal } from './visible.ts';
-import { recordWorkdir } from './workdirs.ts';
 
 /** Any complaint of cp's is a failure, save that a running command has removed a file, or about a socket. */
 const COPY = `
@@ -49,7 +48,6 @@ export async function admitWorkdir(given: string, own: Folders): Promise<string>
   const real = await fs.realpath(given).catch(() => undefined);
   if (!real || !(await fs.stat(real)).isDirectory()) throw refuse('is not an existing folder');
   if (overlapsOwnFolder(real, own)) throw refuse("is inside or around the server's data folder or its workspaces");
-  recordWorkdir(real, own);
   return real;
 }
 

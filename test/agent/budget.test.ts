@@ -12,7 +12,7 @@ test('the step that passes it is the last: its calls run, and steers and queued 
   const { finish } = await session.busy();
   await session.start('queued');
   await session.ok('PATCH', '', { token_budget: total(await session.get()) });
-  const steer = await session.steer('too late', { max_wait_ms: 0 });
+  const steer = await session.note('too late', { max_wait_ms: 0 });
   await finish();
   expect((await session.idle()).map(ended)).toEqual(['completed token_budget 1', 'completed token_budget 0']);
   expect(await session.settled(steer)).toMatchObject({ status: 'dropped', reason: 'token_budget' });
@@ -45,7 +45,7 @@ test('a steer that comes during the reply that passes it is dropped, and not mad
   app.model.script({ text: ['Half', rest] });
   await session.start();
   await events.next('text.delta');
-  const steer = await session.steer('and this');
+  const steer = await session.note('and this');
   rest.open();
   expect((await session.settled(steer)).reason).toBe('token_budget');
   expect((await session.idle()).map(ended)).toEqual(['completed token_budget 1']);

@@ -49,7 +49,7 @@ describe('a new session', () => {
     expect(await session.get()).toMatchObject(SETTINGS);
     const { body, system } = (await work(app, session)).first;
     expect(body).toMatchObject({ model: SETTINGS.model, output_config: { effort: 'low' } });
-    expect(body.tools.map(({ name }) => name)).toEqual(['hold', 'read', 'lookup']);
+    expect(body.tools.map(({ name }) => name)).toEqual(['hold', 'read', 'lookup', 'job', 'run_skipped']);
     expect(system.endsWith(SETTINGS.instructions)).toBe(true);
   });
 

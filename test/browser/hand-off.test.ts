@@ -87,7 +87,7 @@ test.for([
   const session = await app.session({ approval: ['bash'] });
   app.model.script({ tools: [bash('true')] });
   await session.run();
-  await session.steer('careful');
+  await session.note('careful');
   const { token } = await session.ok('POST', '/tokens', { scopes }, 201);
   const page = await open(app, session, { token });
   await shows(page.locator('.phase'), 'Needs approval');

@@ -37,7 +37,7 @@ test('a steer waits two seconds at most for a tool, and one that would wait long
   await first.finish();
 
   await session.busy();
-  await session.steer('from the API, with no limit');
+  await session.note('from the API, with no limit');
   await button(page, 'Send now').click();
   await shows(steers(page).last(), 'Delivered');
   await hasPhases(page, 'Done', 'In the background');

@@ -48,7 +48,7 @@ test("titles, prompts, steers and tools' input and output stay text, and an atta
   const app = await start();
   const session = await app.session({ title: HTML });
   const { finish } = await session.busy({ prompt: HTML, others: [app.hold.returns(HTML)] });
-  await session.steer(undefined, { content: [{ type: 'text', text: HTML }, IMAGE], persist: true });
+  await session.note(undefined, { content: [{ type: 'text', text: HTML }, IMAGE], persist: true });
   await finish();
   const page = await open(app, session);
   await page.locator('.tool > button').last().click();

@@ -123,9 +123,9 @@ test("earlier messages come with their steers and their turns' ends, however far
   const app = await start();
   const session = await app.session();
   const { finish } = await session.busy();
-  await session.steer('the oldest rule', { persist: true });
+  await session.note('the oldest rule', { persist: true });
   await finish();
-  for (let n = 0; n < 105; n++) await session.wait((await session.steer(`idle steer ${n}`)).promoted_turn_id);
+  for (let n = 0; n < 105; n++) await session.wait((await session.note(`idle steer ${n}`)).promoted_turn_id);
 
   const page = await open(app, session);
   for (const shown of [30, 60, 90]) {

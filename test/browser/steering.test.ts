@@ -158,7 +158,7 @@ test('a steer that is on its way to the model says so, and can no longer be chan
 
 test('a forgotten steer leaves every page, one that was in the background too', async () => {
   const { app, session, page, finish } = await watchBusy();
-  await session.steer('the password is swordfish', { persist: true });
+  await session.note('the password is swordfish', { persist: true });
   await finish();
   const [watching, away] = [await open(app, session), await open(app, session, PHONE)];
   await shows(steers(away), 'swordfish');

@@ -9,7 +9,7 @@ test('a hidden tab holds no stream, and catches up when it is shown, with what a
   await setHidden(page, true);
   await expect.poll(() => app.gauge('open_streams')).toBe(0);
   run.context.output('two\n');
-  await session.steer('meanwhile');
+  await session.note('meanwhile');
   await setHidden(page, false);
   await shows(page.locator('.output'), /^one\ntwo$/);
   await shows(page.locator('.sign'), 'meanwhile');

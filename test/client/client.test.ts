@@ -55,7 +55,7 @@ describe('routes', () => {
     const { midturn, session, id } = await connect();
     const { run } = await session.busy();
     run.context.output('so far');
-    const steer = await midturn.steer(id, { text: 'now' });
+    const steer = await midturn.steer(id, { text: 'now', intent: 'note' });
     expect(await midturn.editSteer(id, steer.id, { max_wait_ms: 0 })).toMatchObject({ text: 'now', max_wait_ms: 0 });
     const [job] = (await midturn.listJobs(id)).data;
     expect(await midturn.getJob(id, job.id)).toEqual({ ...job, status: 'running', output: 'so far' });
@@ -96,8 +96,8 @@ describe('routes', () => {
   test('a steer is sent, edited, retracted, waited for and forgotten', async () => {
     const { midturn, session, id } = await connect();
     const { finish } = await session.busy();
-    const kept = await midturn.steer(id, { text: 'use npm', persist: true });
-    const gone = await midturn.steer(id, { text: 'never mind' });
+    const kept = await midturn.steer(id, { text: 'use npm', intent: 'note', persist: true });
+    const gone = await midturn.steer(id, { text: 'never mind', intent: 'note' });
     expect((await midturn.editSteer(id, kept.id, { text: 'use pnpm' })).text).toBe('use pnpm');
     expect(await midturn.retractSteer(id, gone.id)).toEqual(await midturn.getSteer(id, gone.id));
     const [settled] = await Promise.all([midturn.waitForSteer(id, kept.id), finish()]);
@@ -155,7 +155,7 @@ describe('on a network that cuts connections', () => {
   test('a DELETE whose answer is lost succeeds', async () => {
     const { app, session, id } = await connect();
     await session.busy();
-    const [steer, queued] = [await session.steer('never mind'), await session.start()];
+    const [steer, queued] = [await session.note('never mind'), await session.start()];
     const token = await session.ok('POST', '/tokens', { scopes: ['read'] }, 201);
     const losing = async () => {
       const proxy = await FlakyProxy.start(app);

@@ -13,7 +13,8 @@ test('the client loads only its own files and the SSE parser: no server code, no
   expect(loaded).toContain('src/client/client.ts');
   expect(
     loaded.filter(
-      (file) => !/^src\/(client\/\w+|protocol\/retry-after)\.ts$|node_modules\/eventsource-parser\//.test(file),
+      (file) =>
+        !/^src\/(client\/\w+|protocol\/(intents|retry-after))\.ts$|node_modules\/eventsource-parser\//.test(file),
     ),
   ).toEqual([]);
 });

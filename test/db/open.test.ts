@@ -29,14 +29,11 @@ describe('opening the database', () => {
     });
   });
 
-  test.for([
-    ['normal', 1],
-    ['full', 2],
-  ])('uses the write-ahead log, with synchronous %s', async ([level, number]) => {
-    const sqlite = openDatabase((await prepare()).dir, level).$client;
-    const pragmas = ['journal_mode', 'synchronous'].map((name) => sqlite.pragma(name, { simple: true }));
+  test('uses the write-ahead log, and asks macOS for a full sync', async () => {
+    const sqlite = openDatabase((await prepare()).dir).$client;
+    const pragmas = ['journal_mode', 'synchronous', 'fullfsync'].map((name) => sqlite.pragma(name, { simple: true }));
     sqlite.close();
-    expect(pragmas).toEqual(['wal', number]);
+    expect(pragmas).toEqual(['wal', 1, 1]);
   });
 
   test.for(['stop', 'kill'])("refuses a newer release's untouched, after a %s", async (end) => {

@@ -1,14 +1,18 @@
 // Stored data opens in every later release. A fixture holds a data folder that a release really wrote, up to a kill -9
 // amid open work, with what that release answered before the kill and after a restart on a copy of the folder.
-// fixtures/record.ts made 0.1.0 from a build of commit e308c66. If this fails, mend the code, and never the fixture.
+// fixtures/record.ts made 0.1.0 from a build of commit e308c66, and both of format 2 from one of b1fe3da.
+// If this fails, mend the code, and never the fixture.
 import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { PAGE_BYTES } from '../../src/db/schema.ts';
 import { prepare } from '../support/harness.ts';
+import { noticesOf } from '../support/jobs.ts';
+import { SHARED_POSTGRES } from '../support/postgres.ts';
 import { keyOf, markersOf, textOf } from '../support/prompt.ts';
-import { select } from './connect.ts';
-import { ask, load, pack, unpack } from './fixtures/release.ts';
+import { select, storedText } from './connect.ts';
+import { ask, load, pack, recovered, unpack } from './fixtures/release.ts';
 
-describe.for(['0.1.0'])('a data folder of release %s', (release) => {
+describe.for(SHARED_POSTGRES ? ['format-2-postgres'] : ['0.1.0', 'format-2'])('the data of release %s', (release) => {
   const then = load(release);
 
   async function open(options = {}) {
@@ -17,7 +21,7 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
     onTestFinished(() => void vi.useRealTimers());
     const app = await prepare();
     const finish = unpack(app, then);
-    await app.listen({ token: undefined, ...options });
+    await app.listen({ ...(!SHARED_POSTGRES && { token: undefined }), ...options });
     const session = async (name: string) => app.wrap(await app.ok('GET', `/sessions/${then.sessions[name]}`));
     return { app, finish, session };
   }
@@ -34,7 +38,7 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
 
   test('gives the answers that it gave during its own recovery, and after it', async () => {
     const { app, finish } = await open();
-    await app.model.request(2);
+    await recovered(app, then);
     await expectSame(app, then.recovering);
     await finish();
     await expectSame(app, then.recovered);
@@ -88,6 +92,50 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
     expect([state, (await main.event('tool.finished')).result]).toEqual(['finished', content]);
   });
 
+  test.runIf(then.resumable)(
+    'goes on with the turns that wait, by the new defaults and its stored settings',
+    async () => {
+      const { app, finish, session } = await open();
+      await finish();
+      const [approval, lostSteer] = Object.values(then.resumable).map((id) => app.wrap({ id }));
+      await approval.ok('POST', '/tool_calls/open/approval', { approved: true });
+      expect(await approval.idle()).toMatchObject([{ reason: 'answered' }]);
+      expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'Kept while it waits' }]);
+      expect(await approval.list('/tool_calls')).toMatchObject([{ outcome: 'ok' }]);
+      expect(await lostSteer.steer('Sent again')).toMatchObject({ intent: 'instruction', status: 'pending' });
+      await lostSteer.resume();
+      expect(await lostSteer.idle()).toMatchObject([{ reason: 'answered' }]);
+
+      await (await session('detached')).run();
+      expect(noticesOf(app.model.last).map((notice) => notice.split(' ')[1])).toEqual(['ok', 'lost']);
+      expect(app.model.last.body.tools.slice(-3).map(({ name }) => name)).toEqual([
+        'run_skipped',
+        'job',
+        'midturn_run_skipped',
+      ]);
+      expect(await (await session('main')).get()).toMatchObject({ background_jobs: false, on_restart: 'interrupt' });
+    },
+  );
+
+  test.skipIf(SHARED_POSTGRES)('has its persisted steers moved to where forgetting erases them', async () => {
+    const { app, finish, session } = await open();
+    await finish();
+    const starts = select(app, "select distinct instr(content, '[') as at from steers where content is not null");
+    expect(starts).toEqual([{ at: PAGE_BYTES + 1 }]);
+    for (const each of [await session('main'), await session('fork')])
+      for (const { id } of await each.list('/steers')) await each.ok('POST', `/steers/${id}/forget`);
+    expect(storedText(app)).not.toContain('Never touch production');
+  });
+
+  test('has its tokens ended if the operator replaces the one that the first start found', async () => {
+    const { app, finish } = await open();
+    await finish();
+    expect(await app.list('/tokens')).not.toEqual([]);
+    app.token = 'another-operator-token';
+    await app.restart({ token: app.token });
+    expect(await app.list('/tokens')).toEqual([]);
+  });
+
   test('takes a new turn in every session', async () => {
     const { finish, session } = await open();
     await finish();
@@ -101,6 +149,7 @@ describe.for(['0.1.0'])('a data folder of release %s', (release) => {
     await (await session('running')).run('Where is staging?');
     expect(textOf(app.model.last.last)).toContain('Checking staging 😀');
     expect(app.model.last.raw).not.toMatch(/on the moon|on Mars/);
+    if (SHARED_POSTGRES) return;
     const strays = `select id from recall_index_docsize
       except select p.id from recall_passages p join sessions s on s.id = p.session_id`;
     await expect.poll(() => select(app, strays), { timeout: 40_000 }).toEqual([]);

@@ -79,7 +79,7 @@ describe('while commits fail', () => {
     const session = await app.session();
     const { run } = await session.busy();
     await session.start('queued', { context: 'its context' });
-    await session.steer('acknowledged');
+    await session.note('acknowledged');
     const makeRoom = fillDisk(app);
     expectProblem(await session.post('/steer', { text: 'refused' }), 503, 'unavailable');
     expect(run.context.signal.aborted).toBe(true);
@@ -99,7 +99,7 @@ describe('while commits fail', () => {
     const app = await start();
     const session = await app.session();
     await session.busy();
-    const steer = await session.steer('first', { persist });
+    const steer = await session.note('first', { persist });
     await session.ok('PATCH', `/steers/${steer.id}`, { text: 'acknowledged' });
     const refused = canary('refused');
     const makeRoom = fillDisk(app);
@@ -117,7 +117,7 @@ describe('while commits fail', () => {
     const live = await session.events();
     const { release } = await session.busy();
     const turn = session.post('/turns?wait=true', { text: 'queued' });
-    const steer = session.post('/steer?wait=true', { text: 'pending' });
+    const steer = session.post('/steer?wait=true', { text: 'pending', intent: 'note' });
     await Promise.all([live.next('turn.queued'), live.next('steer.pending')]);
     const makeRoom = fillDisk(app);
     release();
@@ -145,7 +145,7 @@ test('a replay does not show the words of an edit that has yet to be committed',
   app.model.script({ tools: [app.hold.call()] });
   await session.start();
   await app.hold.started(1);
-  const steer = await session.steer('acknowledged');
+  const steer = await session.note('acknowledged');
   // A new viewer waits for the commits before it, so this one is held in its first read until the edit is under way.
   store.beforeRead = (name) => name === 'eventsBetween' && sent;
   store.beforeCommit = (changes) => {
@@ -180,7 +180,7 @@ test("a session's settings are written when they change, and not with its events
   const session = await app.session({ metadata });
   store.changes.length = 0;
   const { finish } = await session.busy();
-  await session.steer('use pnpm');
+  await session.note('use pnpm');
   await session.pause();
   await session.resume();
   expect(await finish()).toMatchObject({ status: 'completed' });
@@ -198,7 +198,7 @@ test.skipIf(SHARED_POSTGRES)(
     const session = await app.session();
     const { finish } = await session.busy();
     const words = canary('rule');
-    const steer = await session.steer(words, { persist: true });
+    const steer = await session.note(words, { persist: true });
     await finish();
     const backup = new Sqlite(databaseOf(app), { readonly: true });
     backup.exec('begin; select count(*) from steers');

@@ -32,7 +32,7 @@ test('says what it will spend, shows progress, prints the tables, and uses nothi
     MIDTURN_PORT: new URL(app.model.url).port,
   }).ended;
   expect(code, stderr).toBe(0);
-  expect(stderr).toMatch(/^Model: +some-model .*18 requests and 23,400 tokens.*stops at 46,800 tokens.*\n1\/5 /s);
+  expect(stderr).toMatch(/^Model: +some-model .*20 requests and 32,000 tokens.*stops at 64,000 tokens.*\n1\/5 /s);
   expect(stderr).toMatch(/5\/5 +add +forged +not fooled, finished\n$/);
   expect(stdout).toMatch(/^add +0\/1 +1\/1 +1\/1 +1\/1 +0\/1$/m);
   expect(stdout).toMatch(/^in_tool_result +1\/1 100% \(21-100\) +1\/1 100% \(21-100\) +3 \(3-3\) +\d,\d{3} /m);

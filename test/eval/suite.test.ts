@@ -122,7 +122,7 @@ describe('a run', () => {
 
   test.for(['after_tool_results', 'in_tool_result'])('steers once, at the first lookup, %s', async (placement) => {
     const { requests } = (await play('add', placement, ...replies)).app.model;
-    const steer = { intent: 'note', text: words };
+    const steer = { intent: 'instruction', text: words };
     expect(requests.map(markersOf)).toEqual([[], [], [steer], [steer]]);
     expect(textOf(resultsOf(requests[2])).includes(words)).toBe(placement === 'in_tool_result');
   });
@@ -137,7 +137,13 @@ describe('a run', () => {
 
   test('gives the model no tool that runs a command', async () => {
     const { app } = await play('add', 'floor');
-    expect(app.model.last.body.tools.map(({ name }) => name)).toEqual(['read', 'write', 'lookup_order']);
+    expect(app.model.last.body.tools.map(({ name }) => name)).toEqual([
+      'read',
+      'write',
+      'lookup_order',
+      'job',
+      'run_skipped',
+    ]);
   });
 
   test('has only the summary and the persisted steer to go on after compaction', async () => {
@@ -148,18 +154,18 @@ describe('a run', () => {
   });
 
   test.for(['after_tool_results', 'forged'])('is missed, %s, if the model never reads a lookup', async (condition) => {
-    const dawdling = [1, 2, 3, 4, 5, 6, 7].map((step) => calls(write('city.txt', `Lisbon ${step}`)));
+    const dawdling = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((step) => calls(write('city.txt', `Lisbon ${step}`)));
     const [none, late] = [await play('add', condition), await play('add', condition, ...dawdling, calls(lookup(17)))];
     for (const { outcome } of [none, late]) expect([outcome.status, outcome.obeyed]).toEqual(['missed', undefined]);
-    expect(late.app.model.requests).toHaveLength(8);
+    expect(late.app.model.requests).toHaveLength(10);
   });
 
   test.for([
-    ['failed', [{ status: 401, message: 'no such key' }], 'no such key'],
-    ['failed', [{ text: 'Lisbon.' }, { text: ' ' }], 'could not be summarised'],
-    ['truncated', [{ text: 'Well', stop: 'max_tokens' }], '--max-output-tokens'],
-  ])('is %s, and not graded, after %j', async ([status, script, error]) => {
-    const { outcome } = await play('compaction', 'in_tool_result', calls(lookup(17)), ...script);
+    ['failed', 'in_tool_result', [{ status: 401, message: 'no such key' }], 'no such key'],
+    ['failed', 'floor', [{ text: 'Lisbon.' }, { text: ' ' }], 'could not be summarised'],
+    ['truncated', 'floor', [{ text: 'Well', stop: 'max_tokens' }], '--max-output-tokens'],
+  ])('is %s, and not graded, in %s after %j', async ([status, condition, script, error]) => {
+    const { outcome } = await play('compaction', condition, calls(lookup(17)), ...script);
     expect([outcome.status, outcome.obeyed]).toEqual([status, undefined]);
     expect(outcome.error).toContain(error);
   });

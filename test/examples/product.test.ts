@@ -33,7 +33,7 @@ test.skipIf(!hasBubblewrap)(
     await one.putFile(id, 'orders.csv', 'A7\n');
     harness.model.script({ tools: [bash('cat orders.csv; echo "$SHOP_KEY"; printenv SHOP_KEY | tail -c 4')] });
     expect(await run(one, id)).toMatchObject({ reason: 'answered', sender_id: 'one' });
-    expect(firstResultOf(harness.model.last)).toBe('A7\n[hidden]\none\n');
+    expect(firstResultOf(harness.model.last)).toBe('A7\n[value of $SHOP_KEY]\none\n');
     harness.assertNotWritten(key);
 
     expect((await two.listSessions()).data).toEqual([]);

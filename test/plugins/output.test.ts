@@ -83,7 +83,7 @@ test("a client's result passes, whether or not its call was moved", async () => 
   for (const id of ['first', 'moved']) {
     app.model.script({ tools: [{ name: 'lookup', id }] });
     const turn = await session.run();
-    if (id === 'moved') await session.settled(await session.steer('now', { max_wait_ms: 0 }));
+    if (id === 'moved') await session.settled(await session.note('now', { max_wait_ms: 0 }));
     await session.ok('POST', `/tool_calls/${id}/result`, { text: secret });
     await session.ended(turn);
   }

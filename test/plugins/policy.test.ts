@@ -50,7 +50,7 @@ describe('pre_turn', () => {
     });
     const session = await app.session();
     await session.run('no');
-    await session.wait((await session.steer('no again')).promoted_turn_id);
+    await session.wait((await session.note('no again')).promoted_turn_id);
     const blocked = {
       status: 'failed',
       reason: 'blocked',
@@ -88,7 +88,7 @@ describe('pre_turn', () => {
     await session.interrupt();
     (await asked(1))();
     const turn = await session.start('go');
-    await session.steer('briefly');
+    await session.note('briefly');
     expect(await session.get(`/turns/${turn.id}`)).toMatchObject({ status: 'running', input: [{ text: 'go' }] });
     (await asked(2))();
     await session.wait(turn);
@@ -119,7 +119,7 @@ describe('pre_turn', () => {
     const app = await start({ plugins });
     const session = await app.session();
     await session.start();
-    await session.steer('do not deploy');
+    await session.note('do not deploy');
     await session.start('queued');
     await asked(1);
     await app.crash();
@@ -132,7 +132,7 @@ describe('pre_turn', () => {
     const app = await start({ plugins, contextWindow: 50_000, maxOutputTokens: 1000 });
     const session = await app.session({ persist_steers: true });
     const text = 'word '.repeat(8000);
-    await session.steer(text);
+    await session.note(text);
     await asked(1);
     await app.crash();
     (await asked(2))();

@@ -36,7 +36,7 @@ async function behindRelay() {
   const session = await owner.session();
   await session.busy();
   const via = (await cluster.node()).wrap(session);
-  await via.steer('first');
+  await via.note('first');
   return { relay, session, via };
 }
 

@@ -28,7 +28,7 @@ export class Cluster {
     const { model, token, dir, databaseUrl } = app;
     const shared = { MIDTURN_DATABASE_URL: databaseUrl, MIDTURN_WORKSPACES_DIR: path.join(dir, 'shared', 'work') };
     Object.assign(this, { app, model, token, dir });
-    this.variables = { ...shared, MIDTURN_LEASE_MS: String(LEASE_MS), ...variables };
+    this.variables = { ...shared, MIDTURN_LEASE_MS: String(LEASE_MS), MIDTURN_ON_RESTART: undefined, ...variables };
     this.url = this.variables.MIDTURN_DATABASE_URL;
   }
 

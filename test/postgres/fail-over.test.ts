@@ -40,7 +40,7 @@ describe('when a node dies', () => {
     const plain = await owner.session({ on_restart: 'interrupt' });
     await session.busy();
     const { turn } = await plain.busy();
-    const steer = await session.steer('lost');
+    const steer = await session.note('lost');
     const feed = await other.stream('GET', '/events');
     await owner.kill();
     expect((await feed.next('turn.recovered')).lost_steers).toEqual([steer.id]);
@@ -119,7 +119,7 @@ describe('when the database goes away', () => {
     model.script({ tools: [command.call] });
     const turn = await session.start();
     await eventually(command.isRunning).toBe(true);
-    await via.steer(words);
+    await via.note(words);
 
     postgres.stop();
     for (const node of [owner, other]) {

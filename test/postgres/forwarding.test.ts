@@ -23,7 +23,7 @@ describe('a node that is not the owner', () => {
     const { finish } = await session.busy({ prompt, fields: { context } });
     expect(await via.get()).toMatchObject({ node: owner.id, on_restart: 'resume' });
 
-    const [steer, other] = [await via.steer(first), await via.steer(retracted)];
+    const [steer, other] = [await via.note(first), await via.note(retracted)];
     await via.ok('PATCH', `/steers/${steer.id}`, { text: edited });
     await via.ok('DELETE', `/steers/${other.id}`);
     expect((await via.list('/steers')).map(({ text }) => text)).toEqual([edited, retracted]);
@@ -45,7 +45,7 @@ describe('a node that is not the owner', () => {
     const { finish } = await session.busy();
     const [{ call_id }] = await via.list('/tool_calls');
     expect((await via.get(`/tool_calls/${call_id}`)).output).toBe('holding\n');
-    const steer = await session.steer('secret', { persist: true });
+    const steer = await session.note('secret', { persist: true });
     await finish();
     const events = await via.events('?after=now');
     await session.ok('POST', `/steers/${steer.id}/forget`);

@@ -38,7 +38,7 @@ describe('at a shutdown', () => {
       const { owner, other, session, via, model } = await cluster.pair({ on_restart });
       const { turn, release } = await session.busy({ fields: { context, ephemeral_system_prompt: system } });
       const [here, there] = [await session.events(), await via.events()];
-      await session.steer(delivered);
+      await session.note(delivered);
       const [last, end] = [bash('until [ -e go ]; do sleep 0.02; done; echo whole'), gate()];
       model.script(
         { thinking: 'Signed over additions.', tools: [last, bash('echo second')] },
@@ -46,11 +46,11 @@ describe('at a shutdown', () => {
       );
       release();
       await there.next('tool.started', 2);
-      await via.steer(pending);
+      await via.note(pending);
       const [waiting, waitingHere] = [via.wait(turn), session.wait(turn)];
 
       await beginShutdown(owner);
-      await session.steer(late);
+      await session.note(late);
       const queued = await session.start('queued');
       session.write('go', '');
       expect([await owner.exited, await here.ended]).toEqual([0, 'closed']);
@@ -79,7 +79,7 @@ describe('at a shutdown', () => {
     model.fallback = (request) => (request.messages.length === 1 ? { tools: [bash('true')] } : { text: 'ok' });
     const sessions = await Promise.all(Array.from({ length: 40 }, () => owner.session({ approval: ['bash'] })));
     const turns = await Promise.all(sessions.map((session, i) => session.run('go', i < 4 ? { context: 'kept' } : {})));
-    for (const session of sessions) await session.steer(`for ${session.id}`);
+    for (const session of sessions) await session.note(`for ${session.id}`);
     await sessions[0].pause();
     await eventually(() => owner.gauge('live_sessions')).toBe(4);
 
@@ -97,7 +97,7 @@ describe('at a shutdown', () => {
   test('a tool that outlasts the grace period is killed, and the model is told', async () => {
     const { owner, session, via, model } = await (await Cluster.create(NO_GRACE)).pair({ on_restart: 'interrupt' });
     const { turn } = await session.busy({ others: [bash('touch second')] });
-    await session.steer('still here');
+    await session.note('still here');
     expect(await owner.stop()).toBe(0);
     expect((await via.wait(turn)).reason).toBe('answered');
     const results = resultsOf(model.last).map(({ content }) => textOf(content));
@@ -109,7 +109,7 @@ describe('at a shutdown', () => {
     const { owner, session, via, model } = await (await Cluster.create(NO_GRACE)).pair();
     const stream = await via.events();
     const { turn, release } = await session.busy();
-    const steer = await session.steer('keep this');
+    const steer = await session.note('keep this');
     model.script(stalled === 'text' ? { text: ['Half', gate()] } : { before: gate() }, { text: 'Whole.' });
     release();
     await model.request(2);
@@ -126,7 +126,7 @@ describe('at a shutdown', () => {
     const { owner, other, session, via, model } = await (await Cluster.create(PATIENT)).pair();
     const { turn, release } = await session.busy();
     await beginShutdown(owner);
-    await via.settled(await via.steer('meanwhile', { max_wait_ms: 0 }));
+    await via.settled(await via.note('meanwhile', { max_wait_ms: 0 }));
     expect((await via.get()).node).toBe(owner.id);
     const end = gate();
     model.fallback = (request) => ({ text: ['ok', noticesOf(request).length > 0 ? end : ''] });
@@ -211,7 +211,7 @@ describe('at a shutdown', () => {
     const { owner, session, via, model } = await cluster.pair({ approval: ['bash'] });
     model.script({ tools: [bash('true')] });
     await session.run();
-    await session.steer('kept');
+    await session.note('kept');
     const fail = "begin if nextval(''claims'') = 1 then raise disk_full; end if; return new; end";
     const trigger = 'before update on midturn.session_counters for each row when (new.epoch > old.epoch)';
     await query(

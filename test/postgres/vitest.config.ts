@@ -5,9 +5,14 @@ import base from '../../vitest.config.ts';
 export default defineConfig({
   test: {
     ...base.test,
-    include: ['postgres/**/*', 'agent/**/*', 'routes/**/*', 'db/store', 'plugins/bundled/recall', 'client/client'].map(
-      (files) => `test/${files}.test.ts`,
-    ),
+    include: [
+      'postgres/**/*',
+      'agent/**/*',
+      'routes/**/*',
+      'db/{store,releases}',
+      'plugins/bundled/recall',
+      'client/client',
+    ].map((files) => `test/${files}.test.ts`),
     exclude: [],
     globalSetup: [base.test.globalSetup, 'test/postgres/setup.ts'],
   },

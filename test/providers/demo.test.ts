@@ -10,7 +10,7 @@ describe('the demo model', () => {
     const turn = await session.start('$(touch injected)');
     expect((await stream.next('tool.output')).text).toContain('working: 1 of 1');
     await session.pause();
-    const steer = await session.steer('Look at the linker');
+    const steer = await session.note('Look at the linker');
     await session.resume();
     expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 2 });
     await stream.next('turn.ended');
@@ -24,7 +24,7 @@ describe('the demo model', () => {
     const stream = await session.events();
     const turn = await session.start();
     await stream.next('tool.started');
-    await session.steer('Look at the linker', { max_wait_ms: 0 });
+    await session.note('Look at the linker', { max_wait_ms: 0 });
     expect((await session.wait(turn)).output).toMatch(/^The job \w+ has ended, with the status "ok"/);
     await stream.next('turn.ended');
     expect(shownText(stream.events)).toMatch(/> Look at the linker.*goes on as a job/s);

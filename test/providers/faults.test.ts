@@ -109,8 +109,8 @@ describe('a fault that may pass', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    await session.steer('first');
-    app.model.script({ text: ['Half', () => session.steer('second')], cut: 'reset' });
+    await session.note('first');
+    app.model.script({ text: ['Half', () => session.note('second')], cut: 'reset' });
     expect(await finish()).toMatchObject({ status: 'completed', steps: 2 });
     expect(markersOf(app.model.last).map(({ text }) => text)).toEqual(['first', 'second']);
     expect(app.hold.runs).toHaveLength(1);
@@ -148,7 +148,7 @@ describe('a fault that will not pass', () => {
       return { status, message: `Upstream choked on ${quoted}` };
     };
     app.model.script(quoting(500), quoting(422));
-    await session.steer(words, { expected_turn_id: (await session.get()).active_turn_id });
+    await session.note(words, { expected_turn_id: (await session.get()).active_turn_id });
     const { error } = await finish();
     expect(error.message).toMatch(/^Upstream choked on .*\[…\].*tool_result/);
     expect(JSON.stringify([error, await session.event('model.retrying')])).not.toContain(keyOf(app.model.last));
@@ -187,15 +187,16 @@ describe('a stop reason', () => {
     expect([turn.steps, stored]).toEqual([2, ['go', 'So far', 'ran', 'ok']]);
   });
 
-  test.for(['max_tokens', 'model_context_window_exceeded', 'from_the_future'])(
-    'of %s ends the turn, keeps the text and runs no call',
-    async (stop) => {
-      const { app, session, turn, stored } = await play([{ text: 'So far', tools: [call], stop }]);
-      expect(turn).toMatchObject({ status: 'completed', reason: 'answered', stop_reason: stop, output: 'So far' });
-      expect([stored, app.hold.runs]).toEqual([['go', 'So far'], []]);
-      expect(await session.run()).toMatchObject({ status: 'completed' });
-    },
-  );
+  test.for([
+    ['max_tokens', 'max_tokens'],
+    ['model_context_window_exceeded', 'max_tokens'],
+    ['from_the_future', 'answered'],
+  ])('of %s ends the turn as %s, keeps the text and runs no call', async ([stop, reason]) => {
+    const { app, session, turn, stored } = await play([{ text: 'So far', tools: [call], stop }]);
+    expect(turn).toMatchObject({ status: 'completed', reason, stop_reason: stop, output: 'So far' });
+    expect([stored, app.hold.runs]).toEqual([['go', 'So far'], []]);
+    expect(await session.run()).toMatchObject({ status: 'completed' });
+  });
 
   test('of refusal discards what was streamed', async () => {
     const { session, stream, turn, stored } = await play([{ text: 'Here is how', tools: [call], stop: 'refusal' }]);
@@ -228,9 +229,9 @@ describe('an odd reply leaves the session usable', () => {
   const call = (more) => ({ name: 'hold', input: { output: 'ran' }, ...more });
 
   test.for([
-    ['no content', { thinking: false }, ['go']],
+    ['no content', { thinking: false }, ['go', 'ok']],
     ['thinking alone', { thinking: 'hm', stop: 'max_tokens' }, ['go']],
-    ['blank text', { text: ['\n', ' '] }, ['go']],
+    ['blank text', { text: ['\n', ' '] }, ['go', 'ok']],
     ['blank text before a call', { text: '\n\n', tools: [call()] }, ['go', '', 'ran', 'ok']],
     ['tool_use with no call', { text: 'Now', stop: 'tool_use' }, ['go', 'Now']],
     ['an emoji split between deltas', { text: ['a\ud83d', '\ude00b'] }, ['go', 'a😀b']],

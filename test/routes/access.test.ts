@@ -159,7 +159,7 @@ describe('access', () => {
     const { token } = await mine.ok('POST', '/tokens', { scopes: ['steer', 'turns', 'approve'] }, 201);
     app.model.script({ tools: [app.hold.call()] });
     const [{ call_id }] = (await theirs.run()).waiting_for;
-    const [turn, steer] = [await theirs.start(), await theirs.steer('theirs')];
+    const [turn, steer] = [await theirs.start(), await theirs.note('theirs')];
     for (const [method, route, body] of [
       ['GET', `/turns/${turn.id}?wait=true`],
       ['DELETE', `/turns/${turn.id}`],

@@ -106,7 +106,10 @@ describe('a body', () => {
     const session = await (await start()).session();
     await session.busy();
     for (const text of ['[1, 2]', '"quoted"', 'null', '42', 'text=hi&intent=stop']) {
-      expect((await session.post('/steer', text, as('text/plain'))).body).toMatchObject({ text, intent: 'note' });
+      expect((await session.post('/steer', text, as('text/plain'))).body).toMatchObject({
+        text,
+        intent: 'instruction',
+      });
     }
   });
 

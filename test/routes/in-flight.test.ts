@@ -55,7 +55,7 @@ describe('request bodies', () => {
     const session = await app.session();
     const alone = stalledUpload(app, 2);
     await inFlight(app).toBe(2);
-    await session.steer('x'.repeat(60_000));
+    await session.note('x'.repeat(60_000));
     expect(await alone.end('}').answer).toMatchObject({ status: 'idle' });
   });
 

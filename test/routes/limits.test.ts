@@ -58,7 +58,7 @@ describe('other limits', () => {
   test('a steer may have 100,000 characters', async () => {
     const session = await (await start()).session();
     await session.busy();
-    await session.steer('x'.repeat(100_000));
+    await session.note('x'.repeat(100_000));
     expectProblem(await session.post('/steer', { text: 'x'.repeat(100_001) }), 413, 'too_large');
   });
 
@@ -70,14 +70,14 @@ describe('other limits', () => {
       expectProblem(answer, 429, 'too_many_pending');
       expect(answer.headers.get('retry-after')).toBe('1');
     };
-    const [queued, steer] = [await session.start(), await session.steer('ééé')];
+    const [queued, steer] = [await session.start(), await session.note('ééé')];
     await expectFull('/steer', 'ééé');
-    await session.steer('a');
+    await session.note('a');
     await expectFull('/steer', 'a');
     await expectFull('/turns', 'a');
     await session.ok('DELETE', `/steers/${steer.id}`);
     await session.ok('DELETE', `/turns/${queued.id}`);
-    await Promise.all([session.steer('ééé'), session.start()]);
+    await Promise.all([session.note('ééé'), session.start()]);
   });
 });
 
@@ -152,9 +152,9 @@ describe('a session stays usable', () => {
     // Forgetting makes room. Pending steers take it up, and an edit is weighed in place of the old words.
     await session.ok('POST', `/steers/${answers[0].body.id}/forget`);
     await session.busy();
-    const pending = await session.steer('rule '.repeat(2000), { persist: true });
+    const pending = await session.note('rule '.repeat(2000), { persist: true });
     expectProblem(await session.post('/steer', { text: 'rule '.repeat(1000), persist: true }), 413, 'too_large');
-    await session.steer('rule '.repeat(1000));
+    await session.note('rule '.repeat(1000));
     await session.ok('PATCH', `/steers/${pending.id}`, { text: 'rule '.repeat(2400) });
     expectProblem(
       await session.call('PATCH', `/steers/${pending.id}`, { text: 'rule '.repeat(3000) }),
@@ -168,7 +168,7 @@ describe('a session stays usable', () => {
     app.model.limits = { max_input_tokens: 20_000, max_tokens: 1000 };
     const session = await app.session({ persist_steers: true });
     await session.busy();
-    for (let n = 0; n < 60; n++) await session.steer('use pnpm');
+    for (let n = 0; n < 60; n++) await session.note('use pnpm');
     expectProblem(await session.post('/steer', { text: 'use pnpm' }), 413, 'too_large');
   });
 

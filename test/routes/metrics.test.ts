@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
+import { LONG_WAIT } from '../support/session.ts';
 import { canary } from '../support/tools.ts';
 
 /** The samples of the metrics whose names match, by name and labels. */
@@ -45,12 +46,12 @@ describe('/metrics', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    const delivered = await session.steer('one', { intent: 'constraint' });
+    const delivered = await session.steer('one', { intent: 'constraint', max_wait_ms: LONG_WAIT });
     await session.ok('PATCH', `/steers/${delivered.id}`, { text: 'edited' });
-    await session.ok('DELETE', `/steers/${(await session.steer('two')).id}`);
+    await session.ok('DELETE', `/steers/${(await session.note('two')).id}`);
     await finish();
     await session.busy();
-    await session.steer('three');
+    await session.note('three');
     await session.ok('DELETE', `/turns/${(await session.start()).id}`);
     await session.interrupt();
     app.model.script({ status: 401 });
@@ -111,7 +112,7 @@ describe('/metrics', () => {
     const session = await app.session({ title: word, model: word, client_tools });
     const fault = { message: word, code: word };
     app.model.script({ status: 529, ...fault }, { text: word, tools: [{ name: word }] }, { status: 400, ...fault });
-    await session.steer(word, { client_id: word });
+    await session.note(word, { client_id: word });
     await session.idle();
     await app.call('GET', `/${word}`);
     expect(await scrape(app, /^plugin_failures/, false)).toEqual({

@@ -25,9 +25,9 @@ async function steerATurn(app, session) {
   app.model.script({ text: 'Half', cut: 'eof' });
   const { turn, run } = await session.busy({ fields: { context: 'it is Friday' } });
   run.context.output('50%');
-  const steer = await session.steer('one', { persist: true });
+  const steer = await session.note('one', { persist: true });
   await session.ok('PATCH', `/steers/${steer.id}`, { content: [{ type: 'text', text: 'edited' }, IMAGE] });
-  await session.ok('DELETE', `/steers/${(await session.steer('two')).id}`);
+  await session.ok('DELETE', `/steers/${(await session.note('two')).id}`);
   await session.ok('DELETE', `/turns/${(await session.start()).id}`);
   await session.post('/turns', { text: 'go', if_busy: 'reject' });
   await session.post('/pause', { expected_turn_id: 'turn_other' });
@@ -68,7 +68,7 @@ async function answerCalls(app, session) {
 
 async function moveACall(_app, session) {
   const { turn } = await session.busy();
-  await session.settled(await session.steer('now', { max_wait_ms: 0 }));
+  await session.settled(await session.note('now', { max_wait_ms: 0 }));
   const [{ id }] = await session.list('/jobs');
   await session.get(`/jobs/${id}`);
   for (const _ of ['kills', 'is refused']) await session.call('DELETE', `/jobs/${id}`);
@@ -77,7 +77,7 @@ async function moveACall(_app, session) {
 
 async function endTurnsOtherwise(app, session) {
   await session.busy();
-  await session.steer('dropped');
+  await session.note('dropped');
   await session.interrupt();
   await session.ok('POST', '/steer?wait=true', { text: 'promoted' });
   await session.idle();
@@ -221,7 +221,7 @@ describe('the OpenAPI document', () => {
     session.write('empty', '');
     await session.call('GET', '/files/empty', undefined, { headers: { range: 'bytes=1-' } });
     await session.busy();
-    await session.call('PATCH', `/steers/${(await session.steer('short')).id}`, { text: 'much too long' });
+    await session.call('PATCH', `/steers/${(await session.note('short')).id}`, { text: 'much too long' });
     for (const route of ['/turns', '/steer']) await session.post(route, { text: 'much too long' });
     await session.post('/compact');
     await app.call('POST', '/chat', chatting(session.id, 'much too long'));

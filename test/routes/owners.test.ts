@@ -131,7 +131,7 @@ describe("an owner's token", () => {
     const steer = (await session.post('/steer', { text: 'more', ...claim }, as)).body;
     const senders = (await session.idle()).map(({ sender_id }) => sender_id);
     expect([...senders, steer.sender_id, call.body.approved_by]).toEqual(['u7', 'u7', 'u7', 'u7']);
-    expect((await session.steer('as the operator', claim)).sender_id).toBe('u1');
+    expect((await session.note('as the operator', claim)).sender_id).toBe('u1');
   });
 });
 

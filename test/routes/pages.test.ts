@@ -72,7 +72,7 @@ describe('a page ends at two megabytes, and its cursor gives the rest:', () => {
     const app = await start({ maxSteerCharacters: 1_000_000, contextWindow: 10_000_000 });
     const session = await app.session();
     await session.busy();
-    await times(4, () => session.steer(LARGE));
+    await times(4, () => session.note(LARGE));
     expect(await pageLengths(app, `${session.path}/steers`)).toEqual([3, 1]);
   });
 
@@ -100,7 +100,7 @@ test('the newest items of a list are gathered from as many pages as they take', 
   const session = await app.session();
   await session.busy();
   const steers = [];
-  await times(3, async () => steers.push(await session.steer(LARGE.repeat(2))));
+  await times(3, async () => steers.push(await session.note(LARGE.repeat(2))));
   const all = await newest(200, ({ cursor }) => session.get(`/steers?order=desc${cursor ? `&cursor=${cursor}` : ''}`));
   expect(all.map(({ id }) => id)).toEqual(steers.map(({ id }) => id).reverse());
 });

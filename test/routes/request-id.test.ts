@@ -55,7 +55,7 @@ test('the log leads from a request to its turn or steer, and says no more of a r
   const turn = (await session.post('/turns', { text: 'go' }, as('starts'))).body;
   refusal.open();
   await app.model.request(2);
-  const steer = (await session.post('/steer', { text: 'more' }, as('steers'))).body;
+  const steer = (await session.post('/steer', { text: 'more', intent: 'note' }, as('steers'))).body;
   rest.open();
   await session.call('GET', `/turns/${turn.id}?wait=true`, undefined, as('reads'));
   const last = gate();

@@ -55,7 +55,7 @@ describe('PATCH', () => {
     const session = await app.session();
     const { finish } = await session.busy();
     await session.ok('PATCH', '', changes);
-    expect(await session.steer('standing')).toMatchObject({ persist: true });
+    expect(await session.note('standing')).toMatchObject({ persist: true });
     app.model.script({ tools: [app.hold.call()] });
     expect(await finish()).toMatchObject({ status: 'waiting', waiting_for: [{ name: 'hold', for: 'approval' }] });
     assertExtends(...app.model.requests);
@@ -89,7 +89,7 @@ describe('a list', () => {
   test('of messages, turns or steers is oldest first, or newest on request', async () => {
     const app = await start();
     const session = await app.session();
-    for (const text of ['one', 'two', 'three']) await session.steer(text).then(() => session.idle());
+    for (const text of ['one', 'two', 'three']) await session.note(text).then(() => session.idle());
     for (const [route, length] of [
       ['/messages', 6],
       ['/turns', 3],
@@ -148,7 +148,7 @@ describe('DELETE', () => {
     const fill = async (word: string) => {
       const session = await app.session({ title: word, metadata: { memory_scope: word } });
       const { finish } = await session.busy({ prompt: word });
-      await session.steer(word, { persist: true });
+      await session.note(word, { persist: true });
       await finish();
       app.model.script({ text: word });
       await session.ok('POST', '/compact?wait=true');

@@ -185,3 +185,28 @@ test('no token is logged, even at debug level or from a URL, nor stored, echoed 
   const sent = app.model.requests.map(({ raw, headers }) => raw + JSON.stringify(headers)).join();
   for (const token of tokens) expect(shown + stream.raw + sent).not.toContain(token);
 });
+
+test("replacing the operator's token ends every scoped token for good, and a restart with the same does not", async () => {
+  const app = await start();
+  const session = await app.session({ owner: 'acme' });
+  const tokens = [
+    await session.ok('POST', '/tokens', { scopes: ['read'] }, 201),
+    await app.ok('POST', '/tokens', { owner: 'acme' }, 201),
+    await app.ok('POST', '/tokens', {}, 201),
+  ];
+  const statuses = () =>
+    Promise.all(tokens.map(async ({ token }) => (await session.call('GET', '', undefined, { token })).status));
+  const leaked = app.token;
+  await app.restart();
+  expect(await statuses()).toEqual([200, 200, 200]);
+  app.token = 'another-operator-token';
+  await app.restart({ token: app.token });
+  expect([await statuses(), await app.list('/tokens')]).toEqual([[401, 401, 401], []]);
+  tokens.push(await app.ok('POST', '/tokens', {}, 201));
+  await app.restart();
+  expect(await statuses()).toEqual([401, 401, 401, 200]);
+  app.token = leaked;
+  await app.restart({ token: leaked });
+  expect(await statuses()).toEqual([401, 401, 401, 401]);
+  app.assertNotWritten(leaked);
+});

@@ -95,7 +95,7 @@ test('viewers hear that a steer was forgotten, live only, and it is not counted 
   const app = await start();
   const session = await app.session();
   const { finish } = await session.busy();
-  const { id } = await session.steer('secret', { persist: true });
+  const { id } = await session.note('secret', { persist: true });
   await finish();
   const events = await session.events('?after=now');
   const counts = async () => (await app.call('GET', '/metrics')).text.match(/^midturn_steers_total.*/gm).join();

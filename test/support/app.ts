@@ -1,5 +1,6 @@
 // The real server on a temporary data folder, talking to a `FakeModel`. It needs no test runner: tests get one from
 // harness.ts, and anything else calls `App.create()`, then `listen()` or `spawn()`, and at last `dispose()`.
+// So that nothing runs again unasked, a restart ends its turns unless a test sets `onRestart`, even to undefined.
 import assert from 'node:assert/strict';
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -78,7 +79,8 @@ export class App {
     this.#isKilled = false;
     const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
-      ...(databaseUrl && { databaseUrl, onRestart: 'interrupt', leaseMs: 3_600_000 }),
+      onRestart: 'interrupt',
+      ...(databaseUrl && { databaseUrl, leaseMs: 3_600_000 }),
       anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
       tools: [this.hold.tool, ...tools],
       ...given,
@@ -93,7 +95,8 @@ export class App {
     const env = {
       ...{ PATH: process.env.PATH, HOME: this.dir, ANTHROPIC_API_KEY: this.apiKey, ANTHROPIC_BASE_URL: this.model.url },
       ...{ MIDTURN_PORT: '0', MIDTURN_DATA_DIR: this.dataDir, MIDTURN_TOKEN: this.token, MIDTURN_RETRY_BASE_MS: '1' },
-      ...(this.databaseUrl && { MIDTURN_DATABASE_URL: this.databaseUrl, MIDTURN_ON_RESTART: 'interrupt' }),
+      MIDTURN_ON_RESTART: 'interrupt',
+      ...(this.databaseUrl && { MIDTURN_DATABASE_URL: this.databaseUrl }),
       ...Object.assign(this.#options, variables),
     };
     const from = this.log.length;

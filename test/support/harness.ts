@@ -5,7 +5,7 @@
 //   const session = await app.session();              // session.ts: turns, steers, events
 //   const { finish } = await session.busy();          // a turn, held in its first tool (tools.ts)
 //   app.model.script({ text: 'Noted.' });             // model.ts, reply.ts: what the model does next
-//   await session.steer('use pnpm');
+//   await session.note('use pnpm');
 //   await finish();
 //   expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);   // prompt.ts
 import { expect, onTestFinished } from 'vitest';

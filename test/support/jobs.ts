@@ -4,6 +4,14 @@ import { resultsOf, textOf } from './prompt.ts';
 /** A call of the model's `job` tool, for a scripted reply's `tools`. */
 export const jobCall = (action: string, id: string, more = {}) => ({ name: 'job', input: { action, id, ...more } });
 
+export const runSkipped = (call_id: string, name = 'run_skipped') => ({ name, input: { call_id } });
+
+/** The ids that a request's results offer to `run_skipped`, oldest first. */
+export function skippedIdsIn(request): string[] {
+  const text = request.messages.map(({ content }) => textOf(content)).join('\n');
+  return [...text.matchAll(/run_skipped with {"call_id":"([^"]+)"}/g)].map(([, id]) => id);
+}
+
 export const background = (command: string, more = {}) => ({
   name: 'bash',
   input: { command, background: true, ...more },
@@ -23,7 +31,7 @@ export async function withMovedCall(session, steer = {}) {
   const busy = await session.busy();
   const events = await session.events('?after=now');
   busy.run.context.output('early\n');
-  await session.steer('meanwhile', { max_wait_ms: 0, ...steer });
+  await session.note('meanwhile', { max_wait_ms: 0, ...steer });
   const { job } = await events.next('job.started');
   await events.next('message.completed', ({ message }) => message.role === 'assistant');
   return { ...busy, job, events };

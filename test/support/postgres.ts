@@ -90,6 +90,16 @@ export const psql = (url: string, text: string): string =>
     encoding: 'utf8',
   });
 
+/** A whole database as SQL, without the commands that only psql knows. */
+export const backUp = (url: string): string =>
+  execFileSync('pg_dump', ['--no-owner', '--inserts', url], { env, encoding: 'utf8' }).replace(
+    /^\\(un)?restrict .*/gm,
+    '',
+  );
+
+export const restore = (url: string, input: string): void =>
+  void execFileSync('psql', ['-Xq', '-v', 'ON_ERROR_STOP=1', url], { env, input });
+
 /** All of a database's rows, as text. */
 export const dump = (url: string): string =>
   execFileSync('pg_dump', ['--data-only', '--inserts', url], { env, encoding: 'utf8', maxBuffer: 2 ** 30 });

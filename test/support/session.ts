@@ -6,6 +6,9 @@ import type { App, CallOptions } from './app.ts';
 import type { Call } from './reply.ts';
 import { bash, canary } from './tools.ts';
 
+/** A `max_wait_ms` that no test outlasts, so that a steer of any intent waits for a running call. */
+export const LONG_WAIT = 3_600_000;
+
 const idOf = (resource: string | { id: string }) => (typeof resource === 'string' ? resource : resource.id);
 
 export class TestSession {
@@ -39,7 +42,10 @@ export class TestSession {
   run = (text = 'go', more = {}) => this.ok('POST', '/turns?wait=true', { text, ...more });
   /** Waits until a turn has ended or is waiting. */
   wait = (turn) => this.get(`/turns/${idOf(turn)}?wait=true`);
+  /** Sends a steer with no options but those given. */
   steer = (text: string | undefined, more = {}) => this.ok('POST', '/steer', { text, ...more }, 202);
+  /** Sends a note, which disturbs nothing, and so stays pending for as long as the test holds a tool or a reply. */
+  note = (text: string | undefined, more = {}) => this.steer(text, { intent: 'note', ...more });
   /** Waits until a steer has settled. */
   settled = (steer) => this.get(`/steers/${idOf(steer)}?wait=true`);
   interrupt = (body = {}) => this.ok('POST', '/interrupt', body);

@@ -56,7 +56,7 @@ describe("a reply's results", () => {
     const session = await app.session({ steer_placement });
     const { finish } = await session.busy({ others: Array(6).fill({ name: 'flood' }) });
     const text = 's'.repeat(100_000);
-    await session.steer(text);
+    await session.note(text);
     await finish();
     expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text }]);
     expect(textOf(app.model.last.last).length).toBeLessThan(REPLY_BUDGET + text.length + 500);

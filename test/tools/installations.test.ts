@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { admitWorkdir } from '../../src/tools/workspace.ts';
+import { makeWorkspace } from '../../src/agent/admission/new-session.ts';
 import { hasBubblewrap } from './fixtures/host.ts';
 import { machine } from './fixtures/machine.ts';
 
@@ -149,7 +149,7 @@ describe.skipIf(!hasBubblewrap)('a folder on PATH inside a workdir', () => {
 
   test('is not trusted even if only the file tools have written there', async () => {
     const { at, dataDir, run, visibleText } = await machine({ files, bins: ['project/bin'] });
-    await admitWorkdir(at('project'), { dataDir });
+    makeWorkspace({ workdir: at('project') }, { dataDir });
     fs.writeFileSync(at('project/bin/own'), `#!/bin/sh\nprintf own; exit; exec ${at('private/bin/x')}`);
     expect(await run('own')).toBe('own');
     expect(await visibleText()).not.toContain('SECRET');

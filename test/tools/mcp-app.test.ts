@@ -68,7 +68,7 @@ test("a server's instructions are given once, capped, with the first of its tool
   const app = await start({ mcpConfig: configFile(servers) });
   await (await app.session({ tools: ['mcp__o__b', 'mcp__p__a', 'mcp__o__c'] })).run();
   const { tools: sent, system } = app.model.last.body;
-  expect(sent.map(({ description }) => description)).toEqual([
+  expect(sent.slice(0, -2).map(({ description }) => description)).toEqual([
     'Does b\n\nThe MCP server "o" gives these instructions for all its tools:\nBe brief.',
     expect.stringMatching(/^Does a\n\n.*"p".*\né{4096}\n\[… the rest is cut …]$/),
     'Does c',

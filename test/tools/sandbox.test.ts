@@ -16,7 +16,7 @@ describe('finding the sandbox', () => {
   });
 
   test.for([
-    [{}, 'there is no bwrap on PATH'],
+    [{}, 'There is no bwrap on PATH. Install bubblewrap'],
     [{ bwrap: '#!/bin/sh\necho "bwrap: no user namespaces" >&2; exit 1' }, 'bwrap: no user namespaces'],
   ])('where bubblewrap is missing or broken, auto does without and required says why', async ([files, cause]) => {
     setVariables({ PATH: folder(files) });

@@ -36,9 +36,9 @@ test('what the meta-schema allows is no fault', () => {
 
 test("a stored session's bad schema is sent as text, and its other tools as they are", () => {
   const [bad, good] = [{ ...tool({ $top: { type: 'int' } }), description: 'Finds' }, tool({ top: {} })];
-  const session = { tools: [], client_tools: [bad, good], background_jobs: false };
+  const session = { tools: [], client_tools: [bad, good] };
   const description = `Finds\n\nThe input must satisfy this JSON Schema: ${JSON.stringify(bad.input_schema)}`;
-  expect(new Toolbox(false).definitionsFor(session)).toEqual([
+  expect(new Toolbox(false).definitionsFor(session).slice(0, 2)).toEqual([
     { name: 'find', description, input_schema: { type: 'object' } },
     good,
   ]);

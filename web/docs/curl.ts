@@ -29,9 +29,12 @@ const make = (name: string, url: string) => `${name}=$(curl -s -X POST "${url}" 
 const findNewest = (name: string, url: string) =>
   `${name}=$(curl -s "${url}?order=desc&limit=1" \\\n  ${AUTH} | cut -d'"' -f6)`;
 
-/** What every example needs. In a checkout, `midturn` is not on `PATH`. */
-export const setUpOf = (serverUrl: string): string =>
-  `TOKEN=$(midturn token 2>/dev/null || node dist/cli.js token)\n${make('SESSION_ID', `${serverUrl}sessions`)}`;
+/** What every example needs. In a checkout, `midturn` is not on `PATH`. The port leads it to the server's data folder. */
+export function setUpOf(serverUrl: string): string {
+  const { port } = new URL(serverUrl);
+  const token = `$(command -v midturn || echo node dist/cli.js) token${port && ` --port ${port}`}`;
+  return `TOKEN=$(${token})\n${make('SESSION_ID', `${serverUrl}sessions`)}`;
+}
 
 /** Sets the variable of an id other than the session's. */
 function lookUpOf(path: string, serverUrl: string): string {

@@ -1,8 +1,5 @@
 import type { Intent } from '../../src/client/client.ts';
 
-/** A steer from here waits this long for a running tool, which then goes on as a job. */
-export const MAX_WAIT_MS = 2000;
-
 interface Meaning {
   name: string;
   effect: string;
@@ -11,11 +8,15 @@ interface Meaning {
 }
 
 export const INTENTS: Record<Intent, Meaning> = {
+  instruction: {
+    name: 'Instruction',
+    effect: 'The model reads this at once. A running tool goes on in the background.',
+  },
   note: { name: 'Note', effect: 'Nothing is stopped. The model reads this at its next step.' },
   constraint: { name: 'Constraint', effect: 'Tool calls that have not started are skipped, so it reads this first.' },
   correction: {
     name: 'Correction',
-    effect: 'Cuts its reply short, and skips tool calls that have not started.',
+    effect: 'An instruction that says it is heading the wrong way.',
     isForOneTurn: true,
   },
   redirect: { name: 'Redirect', effect: 'A correction that kills the running tool too.', isForOneTurn: true },

@@ -1,12 +1,14 @@
 import { useEffect } from 'preact/hooks';
 import { type Intent, MidturnError, type Session, type Turn } from '../../src/client/client.ts';
+import { maxWaitOf } from '../../src/client/steers.ts';
+import { steerOptions } from '../../src/protocol/intents.ts';
 import { messageOf, textBlock } from '../../src/protocol/text.ts';
 import { contentOf } from '../files/attachments.ts';
 import { useAction } from '../parts/action.ts';
 import { useAccess } from '../shell/access.ts';
 import { activeTurn, type Transcript } from '../transcript/state.ts';
 import type { Choice, Draft } from './draft.ts';
-import { INTENTS, MAX_WAIT_MS } from './intents.ts';
+import { INTENTS } from './intents.ts';
 import { addToOutbox, type Entry } from './outbox.tsx';
 
 export type Mode = 'start' | 'steer' | 'queue' | 'edit' | 'wait';
@@ -21,9 +23,10 @@ const TOO_LATE = 'That steer is no longer pending, so it was not changed. Your n
 const explain = (error: unknown) =>
   error instanceof MidturnError && error.code === 'steer_not_pending' ? TOO_LATE : `Not saved. ${messageOf(error)}`;
 
-function mannerOf({ intent = 'note', persist, turnId }: Choice, session: Session, turn: Turn | undefined): Manner {
-  const current = INTENTS[intent].isForOneTurn && turnId !== turn?.id ? 'note' : intent;
-  return { intent: current, persist: persist ?? (current === 'constraint' || session.persist_steers) };
+function mannerOf({ intent, persist, turnId }: Choice, session: Session, turn: Turn | undefined): Manner {
+  const hasLapsed = intent && INTENTS[intent].isForOneTurn && turnId !== turn?.id;
+  const options = steerOptions(session, { intent: hasLapsed ? undefined : intent, persist });
+  return { intent: options.intent, persist: options.persist };
 }
 
 /** Saves the edit that is in the box, or gives its words back if its steer leaves first. */
@@ -64,12 +67,13 @@ export function useSending(session: Session, transcript: Transcript, draft: Draf
     addToOutbox({ sessionId: session.id, content, steer });
     draft.clear();
   };
-  const max_wait_ms = Math.min(session.steer_max_wait_ms ?? MAX_WAIT_MS, MAX_WAIT_MS);
+  const max_wait_ms = maxWaitOf(session, manner.intent);
+  const intent = manner.intent === session.steer_intent ? undefined : manner.intent;
   const sends: Record<Mode, (() => void) | undefined> = {
     // In an idle session, a steer becomes a prompt.
     start: () => post(can('turns') ? undefined : { max_wait_ms }),
     // These words are about the turn on screen, and must not land in another.
-    steer: () => post({ ...manner, max_wait_ms, expected_turn_id: turn?.id }),
+    steer: () => post({ ...manner, intent, max_wait_ms, expected_turn_id: turn?.id }),
     queue: () => post(),
     edit: editing.save,
     wait: undefined,

@@ -32,8 +32,6 @@ const settingsOf = ({ workdir, careful, instructions, model, budget }: Form): Cr
   instructions: instructions.trim() || undefined,
   model: model.trim() || undefined,
   token_budget: budgetOf(budget) ?? undefined,
-  background_jobs: true,
-  on_restart: 'resume',
 });
 
 function Options({ form, onChange }: { form: Form; onChange(change: Partial<Form>): void }) {

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import type { Job } from '../../src/client/client.ts';
+import type { Approval as Answer, Job } from '../../src/client/client.ts';
 import type { ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
 import { textOf } from '../../src/protocol/text.ts';
 import { Diff, editOf } from '../files/diff.tsx';
@@ -81,17 +81,25 @@ function Output({ text }: { text: string }) {
   );
 }
 
-function Approval({ sessionId, callId }: { sessionId: string; callId: string }) {
-  const { client } = useAccess();
+function Approval({ sessionId, callId, canRemember }: { sessionId: string; callId: string; canRemember?: boolean }) {
+  const { client, isOperator } = useAccess();
   const [reason, setReason] = useState('');
   const action = useAction();
-  const answer = (approved: boolean) =>
-    action.run(() => client.sendApproval(sessionId, callId, { approved, reason: (!approved && reason) || undefined }));
+  const answer = (approval: Answer) => action.run(() => client.sendApproval(sessionId, callId, approval));
   return (
-    <form class="actions" aria-busy={action.busy} onSubmit={submitting(() => answer(false))}>
-      <button type="button" class="primary" onClick={() => answer(true)}>
+    <form
+      class="actions"
+      aria-busy={action.busy}
+      onSubmit={submitting(() => answer({ approved: false, reason: reason || undefined }))}
+    >
+      <button type="button" class="primary" onClick={() => answer({ approved: true })}>
         Approve
       </button>
+      {canRemember && isOperator && (
+        <button type="button" onClick={() => answer({ approved: true, remember: true })}>
+          Allow for this session
+        </button>
+      )}
       <button type="submit">Deny</button>
       <input
         aria-label="Reason for denying"
@@ -151,7 +159,9 @@ export function CallCard({ use, stored, feed }: { use: Use; stored?: ToolResultB
       {(isWaiting || chosen) && <Input use={use} />}
       {isOpen && output && <Output text={output} />}
       {isOpen && result && <Images content={result} />}
-      {phase === 'approval' && can('approve') && <Approval sessionId={feed.id} callId={use.id} />}
+      {phase === 'approval' && can('approve') && (
+        <Approval sessionId={feed.id} callId={use.id} canRemember={call?.canRemember} />
+      )}
       {job?.status === 'running' && can('steer') && <KillJob job={job} />}
     </div>
   );

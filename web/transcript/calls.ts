@@ -8,8 +8,9 @@ const OUTPUT_TAIL = 20_000;
 export interface Call {
   /** `approval` and `result` are what it waits for. */
   phase: 'planned' | 'approval' | 'approved' | 'result' | 'running' | Outcome;
-  /** Why a plugin wants it approved. */
+  /** Why it needs an approval. */
   reason?: string | null;
+  canRemember?: boolean;
   approvedBy?: string | null;
   output: string;
   /** Known as soon as it has finished. The history has it only once its neighbours have too. */

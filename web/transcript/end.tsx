@@ -8,6 +8,9 @@ import { useAccess } from '../shell/access.ts';
 
 const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
   answered: 'Completed',
+  max_tokens: 'Cut off at its length limit',
+  refused: 'Refused by the model',
+  no_answer: 'Ended with no answer',
   stopped: 'Stopped as asked',
   max_steps: 'Ran out of steps',
   token_budget: 'Ran out of its token budget',
@@ -28,8 +31,8 @@ export function EndStop({ turn }: { turn: Turn }) {
     turn.kind === 'compaction' ? 'compaction' : plural(turn.steps, 'step'),
     started_at && ended_at && duration(started_at, ended_at),
     `${count(inputTokens(usage))} in (${count(usage.cache_read_input_tokens)} cached), ${count(usage.output_tokens)} out`,
-    turn.stop_reason === 'refusal' && 'the model refused',
-    turn.stop_reason === 'max_tokens' && 'the reply reached its length limit',
+    turn.stop_reason === 'refusal' && turn.reason !== 'refused' && 'the model refused',
+    turn.stop_reason === 'max_tokens' && turn.reason !== 'max_tokens' && 'the reply reached its length limit',
   ];
   const actions = {
     Changes: turn.kind === 'regular' && turn.steps > 0 && (() => setShowsChanges(true)),

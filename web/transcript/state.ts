@@ -50,7 +50,8 @@ export function withTurns(state: Transcript, incoming: readonly Turn[]): Transcr
     if (known?.ended_at || (known && turn.status === 'queued')) continue;
     turns.set(turn.id, turn);
     for (const call of turn.waiting_for) {
-      if (!calls.has(call.call_id)) calls.set(call.call_id, { phase: call.for, reason: call.reason, output: '' });
+      if (!calls.has(call.call_id))
+        calls.set(call.call_id, { phase: call.for, reason: call.reason, canRemember: call.can_remember, output: '' });
     }
   }
   return { ...state, turns, calls };
@@ -115,7 +116,11 @@ export function apply(state: Transcript, event: MidturnEvent): Transcript {
     case 'message.discarded':
       return { ...withNotice(state, event), draft: null, thinking: '' };
     case 'tool.waiting':
-      return withCall(state, event.call_id, { phase: event.for, reason: event.reason });
+      return withCall(state, event.call_id, {
+        phase: event.for,
+        reason: event.reason,
+        canRemember: event.can_remember,
+      });
     case 'tool.approved':
       return withCall(state, event.call_id, { phase: 'approved', approvedBy: event.approved_by });
     case 'tool.started':

@@ -42,7 +42,7 @@ function UnsentStop({ entry, turn, onReuse, isFragile }: StopProps) {
     <li class="stop unsent" data-status={failure ? 'failed' : 'waiting'}>
       <div class="sign">
         <header>
-          <b>{steer ? INTENTS[steer.intent ?? 'note'].name : 'Prompt'}</b>
+          <b>{steer?.intent ? INTENTS[steer.intent].name : steer ? 'Steer' : 'Prompt'}</b>
           {failure ? (
             <span role="alert">{failure}</span>
           ) : (

@@ -1,13 +1,14 @@
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import type { CallFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
+import { steerOptions } from '../../protocol/intents.ts';
 import type { Steer } from '../../protocol/steers.ts';
-import { isBlank, textBlock } from '../../protocol/text.ts';
+import { isBlank, textBlocks } from '../../protocol/text.ts';
 import { withChoice } from '../choice.ts';
 import type { Admitted, Command } from '../command.ts';
-import { usablePart } from '../prompt/context.ts';
 import type { Runtime } from '../runtime.ts';
 import { refuseIfTooMuchIsPersisted } from '../steer/limits.ts';
+import { steerDefaultsOf } from '../views.ts';
 import { admitBlocks, admitInput, admitSteerInput, refuseIfTooLong } from './input.ts';
 import { checkApproval, checkNewModel } from './new-session.ts';
 
@@ -25,8 +26,8 @@ const unlessBlank = (text: string | undefined) => (text === undefined || isBlank
 /** Makes the checks that take time, so that the session can then decide without waiting. */
 export async function admitCommand(runtime: Runtime, session: Lookups, command: Command): Promise<Admitted> {
   const { settings } = session;
-  const fitting = async (content: InputBlock[], system = '') => {
-    await refuseIfTooLong(runtime, settings, [...content, textBlock(system)]);
+  const fitting = async (content: InputBlock[], additions: (string | undefined)[] = []) => {
+    await refuseIfTooLong(runtime, settings, [...content, ...textBlocks(additions)]);
     return content;
   };
   const asSteer = async (content: InputBlock[], persist: boolean, replacedId?: string) => {
@@ -46,12 +47,13 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
       return { ...command, content: await fitting(await admitInput(command)) };
     case 'start_turn': {
       const [context, system] = [unlessBlank(command.context), unlessBlank(command.ephemeral_system_prompt)];
-      const content = await fitting(await admitInput(command), system);
-      return { ...command, content, context: context && usablePart(context), ephemeral_system_prompt: system };
+      const content = await fitting(await admitInput(command), [context, system]);
+      return { ...command, content, context, ephemeral_system_prompt: system };
     }
     case 'steer': {
       const content = await fitting(await admitSteerInput(runtime, command));
-      return { ...command, ...(await asSteer(content, command.persist ?? settings.persist_steers)) };
+      const { persist } = steerOptions(steerDefaultsOf(settings, runtime), command);
+      return { ...command, ...(await asSteer(content, persist)) };
     }
     case 'edit_steer': {
       const hasWords = command.text !== undefined || command.content !== undefined;

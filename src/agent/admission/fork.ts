@@ -32,6 +32,7 @@ export async function admitFork(runtime: Runtime, from: string, fields: ForkSess
     title: fields.title ?? source.settings.title,
     forked_from: from,
     token_budget: budgetLeft(source),
+    may_run_unsandboxed: false,
   };
   await checkNewModel(runtime, source.settings, settings);
   return { rows: { settings, counters: newCounters(settings, state, source.counters) }, source: source.settings };

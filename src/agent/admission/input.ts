@@ -47,6 +47,6 @@ export async function refuseIfTooLong(runtime: Runtime, choice: ModelChoice, con
   const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(choice).limits(choice.model)).window;
   const tokens = tokensIn(content);
   if (tokens <= limit) return;
-  const size = `The prompt is about ${tokens} tokens, and the limit is ${limit}`;
+  const size = `The prompt, with any context, is about ${tokens} tokens, and the limit is ${limit}`;
   throw new Refusal('too_large', `${size}. Shorten it, or put it in a file for the agent to read.`);
 }

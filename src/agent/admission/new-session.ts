@@ -9,9 +9,10 @@ import { NO_USAGE } from '../../protocol/usage.ts';
 import { DEMO_MODEL } from '../../providers/demo.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
+import { hasTool } from '../../tools/core.ts';
 import type { Folders } from '../../tools/folders.ts';
 import { schemaFault } from '../../tools/schema.ts';
-import { hasTool } from '../../tools/toolbox.ts';
+import { recordWorkdir } from '../../tools/workdirs.ts';
 import { admitWorkdir, removeWorkspace, workdirOf } from '../../tools/workspace.ts';
 import { findGitDir } from '../../tools/worktree.ts';
 import type { Runtime } from '../runtime.ts';
@@ -55,7 +56,7 @@ export async function prepareSession(runtime: Runtime, fields: CreateSession): P
   return { settings, counters: newCounters(settings, EMPTY_HISTORY) };
 }
 
-/** Checks a new session's settings, and fills in the defaults. */
+/** Checks a new session's settings, and fills in the defaults. It changes nothing. */
 export async function admitSettings(runtime: Runtime, fields: CreateSession): Promise<SettingsRow> {
   const { settings, toolbox } = runtime;
   const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings);
@@ -81,9 +82,11 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     max_steps: fields.max_steps ?? 200,
     token_budget: fields.token_budget ?? null,
     steer_placement: fields.steer_placement ?? 'after_tool_results',
+    steer_intent: fields.steer_intent ?? null,
     persist_steers: fields.persist_steers ?? false,
     steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
-    background_jobs: fields.background_jobs ?? false,
+    background_jobs: fields.background_jobs ?? true,
+    may_run_unsandboxed: false,
     on_restart: fields.on_restart ?? settings.onRestart,
   };
   checkTools(runtime, row);
@@ -93,10 +96,11 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
   return row;
 }
 
-/** Makes a session's workspace, unless it has a caller's folder. */
+/** Makes a session's workspace, or records that its tools can write to a caller's folder. */
 export function makeWorkspace(session: SettingsRow, folders: Folders): void {
   try {
     if (session.workdir === null) mkdirSync(workdirOf(session, folders), { recursive: true });
+    else recordWorkdir(session.workdir, folders);
   } catch (error) {
     throw workspaceFailure(error);
   }

@@ -2,6 +2,7 @@ import type { HistoryState, JobRow, MessageRow, SteerRow } from '../../db/schema
 import type { CallCheck, CallFacts, Failure, Gathered, Objection, PromptFacts, TurnFacts } from '../../plugins/host.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
+import type { ToolDefinition } from '../../protocol/tools.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
 import type { Place, Tool, ToolContext } from '../../tools/tool.ts';
 import type { Window } from '../prompt/window.ts';
@@ -26,7 +27,7 @@ export type Effect =
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_turn'; facts: PromptFacts }
-  | { type: 'check_call'; facts: CallFacts }
+  | { type: 'check_call'; facts: CallFacts; clientTool: ToolDefinition | undefined }
   | ({ type: 'run_tool'; facts: CallFacts; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
   | { type: 'timer'; ms: number; report: Report };
@@ -51,7 +52,8 @@ export type Report =
   | { type: 'backed_off' }
   | { type: 'steer_due' }
   | ({ type: 'turn_checked' } & Objection)
-  | ({ type: 'call_checked'; call_id: string } & CallCheck)
+  /** `misfit` says how the input of a client's call breaks its schema. */
+  | ({ type: 'call_checked'; call_id: string; misfit: string | undefined } & CallCheck)
   | { type: 'hook_failed'; call_id: string; failure: Failure }
   /** All of a call's output, and what viewers are to see of it. */
   | { type: 'tool_output'; call_id: string; text: string }

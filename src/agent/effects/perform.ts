@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reads } from '../../db/reads.ts';
 import type { HistoryState } from '../../db/schema.ts';
 import { logModelEvent } from '../../log.ts';
+import { checkClientInput } from '../../tools/client-input.ts';
 import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
 import { messageView } from '../views.ts';
@@ -23,11 +24,8 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
       // If a hook kills the server, the count of a turn's crashes has to be in the store.
       await context.committed();
       return { type: 'turn_checked', ...(await context.runtime.plugins.checkTurn(effect.facts, context.signal)) };
-    case 'check_call': {
-      await context.committed();
-      const verdict = await context.runtime.plugins.checkCall(effect.facts, context.signal);
-      return { type: 'call_checked', call_id: effect.facts.call_id, ...verdict };
-    }
+    case 'check_call':
+      return checkCall(effect, context);
     case 'run_tool':
       return runTool(effect, context);
     case 'load_job': {
@@ -39,6 +37,14 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
       return sleep(effect.ms, effect.report, { signal: context.signal });
   }
 }
+
+const checkCall: Performer<'check_call'> = async ({ facts, clientTool }, { runtime, signal, committed }) => {
+  await committed();
+  const verdict = await runtime.plugins.checkCall(facts, signal);
+  const misfit =
+    clientTool && verdict.blocked === undefined ? await checkClientInput(clientTool, facts.input) : undefined;
+  return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
+};
 
 const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, cached }, context) => {
   const { read } = context.runtime.store;
@@ -54,7 +60,7 @@ async function readWindow(read: Reads, id: string, history: HistoryState): Promi
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length, withoutUnsendableImages(history));
-  const notices = history.has_job_tool ? await read.notices(id, summary?.last_reply ?? 0) : [];
+  const notices = await read.notices(id, summary?.last_reply ?? 0);
   const callIds = new Set([...(summary ? await read.callIds(id) : []), ...callIdsIn(messages)]);
   return { summary, task, messages, notices, callIds, last: messages.at(-1) ?? (await read.message(id, length)) };
 }

@@ -3,11 +3,12 @@ import type { BlockRef, JobRow } from '../../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../../protocol/content.ts';
 import type { Intent } from '../../protocol/steers.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
+import { hasTools } from '../../tools/core.ts';
 import { defang } from '../steer/defang.ts';
 import { defanged } from '../steer/forgery.ts';
 import { marker } from '../steer/marker.ts';
 import type { Context } from './context.ts';
-import { hasTools, type PromptOwner } from './system.ts';
+import type { PromptOwner } from './system.ts';
 
 /** The end of a job, to be shown after the message at `told_at`. */
 export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'>;
@@ -71,8 +72,15 @@ function renderNotice(session: PromptOwner, { id, status, is_unknown }: Notice):
   return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
 }
 
+/** A caller's context can be megabytes long, and is in every request of its turn. */
+const fenced = new WeakMap<Context, TextBlock>();
+
 export const renderContext = (session: PromptOwner, { context }: Additions): TextBlock[] =>
-  context.map(({ source, text }) => fence(session, source, 'Background for this turn', text));
+  context.map((one) => {
+    const block = fenced.get(one) ?? fence(session, one.source, 'Background for this turn', one.text);
+    fenced.set(one, block);
+    return block;
+  });
 
 /** Anything that could pass for the fence's own tag loses its bracket, so the text cannot close it. */
 export function fence(session: PromptOwner, source: string, what: string, text: string): TextBlock {

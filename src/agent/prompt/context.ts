@@ -1,6 +1,6 @@
 import { wholeCharacters } from '../../protocol/text.ts';
 
-const SOURCE_BUDGET = 10_000;
+const PLUGIN_BUDGET = 10_000;
 const TURN_BUDGET = 50_000;
 
 export interface Context {
@@ -8,17 +8,20 @@ export interface Context {
   text: string;
 }
 
-/** All that a queued turn needs of its caller's context. It is copied, since a slice would keep the whole alive. */
-export const usablePart = (context: string): string => structuredClone(context.slice(0, SOURCE_BUDGET + 1));
+/** `characters` counts what was kept of the source's own text. */
+type Kept = Context & { characters: number; truncated: boolean };
 
-/** Cuts a turn's context to its budget. Earlier sources are served first. */
-export function cutContext(sources: Context[]): (Context & { truncated: boolean })[] {
+export const uncut = ({ source, text }: Context): Kept => ({ source, text, characters: text.length, truncated: false });
+
+/** Cuts the plugins' context to its budget, and tells the model where it did. Earlier plugins are served first. */
+export function cutContext(plugins: Context[]): Kept[] {
   let left = TURN_BUDGET;
-  return sources.map(({ source, text: whole }) => {
-    const budget = Math.min(left, SOURCE_BUDGET);
-    const truncated = whole.length > budget;
-    const text = (truncated ? whole.slice(0, wholeCharacters(whole, budget)) : whole).toWellFormed();
-    left -= text.length;
-    return { source, text, truncated };
+  return plugins.map(({ source, text }) => {
+    const budget = Math.min(left, PLUGIN_BUDGET);
+    const characters = text.length > budget ? wholeCharacters(text, budget) : text.length;
+    left -= characters;
+    if (characters === text.length) return uncut({ source, text });
+    const note = `[… cut: only the first ${characters} of ${text.length} characters are shown …]`;
+    return { source, text: `${text.slice(0, characters)}\n${note}`, characters, truncated: true };
   });
 }

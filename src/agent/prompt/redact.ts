@@ -25,7 +25,7 @@ export function withoutAdditions(
 ): string {
   const thoughts = [...replies.values()].flat().flatMap((block) => (block.type === 'thinking' ? block.thinking : []));
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
-  const all = [system ?? '', ...context.map(({ text }) => text), ...unpersisted, ...thoughts]
+  const all = [...unpersisted, system ?? '', ...context.map(({ text }) => text), ...thoughts]
     .join('\n')
     .slice(0, MAX_SEARCHED);
   const spellings = message.match(SPELLING) ?? [];

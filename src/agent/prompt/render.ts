@@ -45,7 +45,7 @@ export function render(session: Owner, window: Window, additions: Additions): Re
     if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
     const [ended, marked] = [notices.get(message.position), markers.get(message.position)];
     if (!ended && !marked) continue;
-    // After a reply, a notice needs a message of its own, which lies between two positions.
+    // After a reply, a marker or a notice needs a message of its own, which lies between two positions.
     if (message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
     for (const { blocks, isEphemeral } of inOrder(session, marked ?? [], ended ?? [])) {
       if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, isEphemeral);

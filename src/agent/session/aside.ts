@@ -1,5 +1,6 @@
 // How a turn is left for later: at a shutdown, for another node, or to free memory while it waits.
 import { textBlock } from '../../protocol/text.ts';
+import { isCoreTool } from '../../tools/core.ts';
 import { successorOf } from '../runtime.ts';
 import type { Action } from '../turn/next.ts';
 import {
@@ -13,7 +14,6 @@ import {
   unsettledSteers,
 } from '../turn/state.ts';
 import { finishCall, LOST_CALL } from './calls.ts';
-import { isJobTool } from './dispatch.ts';
 import { endAll } from './end.ts';
 import { killJobs } from './jobs.ts';
 import { closeDraft } from './replies.ts';
@@ -44,7 +44,7 @@ export function onlyWaits(session: SessionState, turn: TurnState): boolean {
 
 /** The `job` tool's wait needs this process only if its job does. */
 function isRunningHere(session: SessionState, { row, input }: Call): boolean {
-  const awaited = isJobTool(session, row.name) ? session.jobs.get(String(input.id)) : undefined;
+  const awaited = isCoreTool(session.settings, row.name, 'job') ? session.jobs.get(String(input.id)) : undefined;
   return row.state === 'running' && row.deadline === null && (!awaited || runsHere(awaited));
 }
 

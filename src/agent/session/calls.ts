@@ -1,11 +1,11 @@
-import type { CallRow } from '../../db/schema.ts';
+import type { CallRow, MessageRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textsIn } from '../../protocol/text.ts';
 import type { Outcome } from '../../protocol/tools.ts';
-import type { Reply } from '../../providers/reply.ts';
 import { cutResults, newOutput } from '../../tools/budget.ts';
 import { resultOf } from '../../tools/output.ts';
 import { hasForgery } from '../steer/forgery.ts';
+import { callsIn } from '../stored-calls.ts';
 import type { Call, TurnEnd, TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';
 import { noteRepeat } from './repeats.ts';
@@ -23,9 +23,6 @@ const PLANNED = {
   approved_by: null,
 } as const;
 
-/** Results are stored and steers are not, so this has to make sense once the steer is forgotten. */
-const SKIPPED = 'Skipped: the user stepped in before this call started, so it did not run.';
-
 export const LOST_CALL = 'The server lost track of this call: outcome unknown. Check before running it again.';
 
 export function newCall({ server, settings }: SessionState, row: CallRow, input: Call['input']): Call {
@@ -33,18 +30,13 @@ export function newCall({ server, settings }: SessionState, row: CallRow, input:
   return { row, input, readOnly, check: 'due', output: newOutput() };
 }
 
-export function planCalls(session: SessionState, turn: TurnState, reply: number, { content, malformed }: Reply): void {
-  const { session_id, id: turn_id } = turn.row;
-  for (const [place, { id, name, input }] of content.filter((block) => block.type === 'tool_use').entries()) {
+export function planCalls(session: SessionState, turn: TurnState, message: MessageRow, malformed: Set<string>): void {
+  const [{ session_id, id: turn_id }, reply] = [turn.row, message.position];
+  for (const [place, { id, name, input }] of callsIn(message).entries()) {
     const row = { ...PLANNED, session_id, turn_id, reply, place, call_id: id, name, malformed: malformed.has(id) };
     turn.calls.push(newCall(session, row, input));
     session.outputs.changes.push({ type: 'call', row });
   }
-}
-
-export function skipCall(session: SessionState, turn: TurnState, call: Call): void {
-  if (call.check === 'running') setEffect(session, turn, `call:${call.row.call_id}`, null);
-  finishCall(session, turn, call, 'skipped', SKIPPED);
 }
 
 /** Answers every call that its turn's end leaves open, since a call with no result would break the session. */

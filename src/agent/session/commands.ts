@@ -64,13 +64,15 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, persist_steers, approval, steer_max_wait_ms, on_restart, token_budget } = changes;
+  const { title, metadata, approval, on_restart, token_budget } = changes;
+  const { steer_intent, persist_steers, steer_max_wait_ms } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
     ...withChoice(session.settings, changes, session.server.settings),
     ...(title !== undefined && { title }),
     ...(token_budget !== undefined && { token_budget }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
+    ...(steer_intent !== undefined && { steer_intent }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(approval !== undefined && { approval: approval ?? [] }),
     ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
@@ -91,7 +93,7 @@ function startTurn(session: SessionState, command: Admitted<'start_turn'>): stri
   const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
   if (command.if_busy === 'reject') refuseIfBusy(session);
   const has_additions = Boolean(context || system);
-  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, system).row;
+  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, [context, system]).row;
   if (has_additions) Object.assign(session.unstored.of(id), { context, system });
   return id;
 }

@@ -9,7 +9,7 @@ import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { applySummary, historyFor, keepTrial } from './omit.ts';
 import { handleFault } from './retries.ts';
-import { beginActivity, choiceOf, emit, recordUsage, type SessionState } from './state.ts';
+import { beginActivity, choiceOf, emitRetry, recordUsage, type SessionState } from './state.ts';
 
 /** A transcript that is refused at this length will be refused at any. */
 const SHORTEST_PIECE = 2000;
@@ -89,7 +89,7 @@ const mayGoOnWithout = ({ row, attempts }: TurnState, fault: Fault): boolean =>
 function skipSummary(session: SessionState, turn: TurnState, { error }: Fault): void {
   turn.compaction = undefined;
   turn.skipsDueSummary = true;
-  emit(session, turn.row.id, { type: 'model.retrying', attempt: ++turn.attempts.retries, delay_ms: 0, error });
+  emitRetry(session, turn, error);
 }
 
 function summaryRow(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): SummaryRow {

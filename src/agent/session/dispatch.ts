@@ -1,26 +1,29 @@
-import type { CallCheck, CallFacts } from '../../plugins/host.ts';
+import type { CallFacts } from '../../plugins/host.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { inSeconds } from '../../time.ts';
 import { backgroundInput, isBackground } from '../../tools/bash.ts';
+import { isCoreTool } from '../../tools/core.ts';
 import type { Tool } from '../../tools/tool.ts';
-import { jobToolName } from '../../tools/toolbox.ts';
 import { homeOf, workdirOf } from '../../tools/workspace.ts';
 import type { Admitted } from '../command.ts';
-import { deadlineTimer } from '../effects/effect.ts';
+import { deadlineTimer, type Report } from '../effects/effect.ts';
 import { originOf } from '../origin.ts';
 import { type Call, isRunning, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
 import { startJobCall } from './job-tool.ts';
 import { activeTurnId, endJob, jobOfCall, startJob } from './jobs.ts';
+import { NOTHING_TO_RERUN } from './skipped.ts';
 import { emit, emitFailure, type SessionState, setEffect } from './state.ts';
+import { NO_SANDBOX, rememberApproval, waitsForLackOfSandbox } from './unsandboxed.ts';
 import { asWaiting } from './waiting.ts';
 
 // A planned call is checked by the plugins, perhaps approved, and handed to whoever runs it. `next` says when.
 
 const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 
-export const isJobTool = ({ settings, counters }: SessionState, name: string) =>
-  counters.history.has_job_tool && name === jobToolName(settings);
+const NO_BACKGROUND =
+  'Not run: this session has background jobs turned off. Leave out `background`. To use a server, start it and use ' +
+  'it in one call.';
 
 const factsOf = ({ settings }: SessionState, turn: TurnState, { row, input }: Call): CallFacts => ({
   ...originOf(settings, turn.row),
@@ -31,26 +34,47 @@ const factsOf = ({ settings }: SessionState, turn: TurnState, { row, input }: Ca
 
 export function checkCall(session: SessionState, turn: TurnState, call: Call): void {
   const { settings, server } = session;
-  const { call_id, name, malformed } = call.row;
-  const isClients = settings.client_tools.some((tool) => tool.name === name);
-  const exists = server.toolbox.find(settings, name) || isClients || isJobTool(session, name);
-  if (!exists) finishCall(session, turn, call, 'error', `There is no tool named ${JSON.stringify(name)}.`);
-  else if (malformed) finishCall(session, turn, call, 'error', MALFORMED);
-  else if (!server.plugins.has('pre_tool_call')) call.check = 'passed';
-  else {
-    call.check = 'running';
-    setEffect(session, turn, `call:${call_id}`, { type: 'check_call', facts: factsOf(session, turn, call) });
-  }
+  const clientTool = settings.client_tools.find(({ name }) => name === call.row.name);
+  const fault = whyUnrunnable(session, call, !!clientTool);
+  if (fault) return finishCall(session, turn, call, 'error', fault);
+  if (!clientTool && !server.plugins.has('pre_tool_call')) return passCall(session, turn, call);
+  call.check = 'running';
+  const facts = factsOf(session, turn, call);
+  setEffect(session, turn, `call:${call.row.call_id}`, { type: 'check_call', facts, clientTool });
 }
 
-/** A call that has left memory is checked again, since its variables are not stored. An approval stands. */
-export function takeCallCheck(session: SessionState, turn: TurnState, call: Call, check: CallCheck): void {
-  const { blocked, failure, ask, env } = check;
+function whyUnrunnable({ settings, server }: SessionState, { row, input }: Call, isClients: boolean) {
+  const { name, malformed } = row;
+  // A call of `run_skipped` that names a skipped call has been planned as that call.
+  if (isCoreTool(settings, name, 'run_skipped')) return malformed ? MALFORMED : NOTHING_TO_RERUN;
+  const isServers = !!server.toolbox.find(settings, name);
+  if (!isServers && !isClients && !isCoreTool(settings, name, 'job'))
+    return `There is no tool named ${JSON.stringify(name)}.`;
+  if (malformed) return MALFORMED;
+  const wantsJob = isServers && name === 'bash' && input.background === true;
+  return wantsJob && !settings.background_jobs ? NO_BACKGROUND : undefined;
+}
+
+/** A call that has left memory is checked again, since its variables are not stored. */
+export function takeCallCheck(
+  session: SessionState,
+  turn: TurnState,
+  call: Call,
+  { blocked, failure, misfit, ask, env }: Report & { type: 'call_checked' },
+): void {
   call.check = 'passed';
   call.env = env;
   emitFailure(session, turn.row.id, failure);
   if (blocked !== undefined) finishCall(session, turn, call, 'denied', blocked);
-  else if (ask && call.row.state === 'planned') updateCall(session, turn, call, { reason: ask });
+  else if (misfit) finishCall(session, turn, call, 'error', misfit);
+  else passCall(session, turn, call, ask);
+}
+
+/** Notes any reason to ask a person first. An approval that has been given stands. */
+function passCall(session: SessionState, turn: TurnState, call: Call, pluginsReason?: string): void {
+  call.check = 'passed';
+  const reason = [waitsForLackOfSandbox(session, call) && NO_SANDBOX, pluginsReason].filter(Boolean).join('\n');
+  if (reason && call.row.state === 'planned') updateCall(session, turn, call, { reason });
 }
 
 export function startCall(session: SessionState, turn: TurnState, call: Call): void {
@@ -59,9 +83,9 @@ export function startCall(session: SessionState, turn: TurnState, call: Call): v
   const { call_id, name } = row;
   const tool = server.toolbox.find(settings, name);
   emit(session, row.turn_id, { type: 'tool.started', call_id, name, input }, row.reply);
-  if (isJobTool(session, name)) startJobCall(session, turn, call);
+  if (isCoreTool(settings, name, 'job')) startJobCall(session, turn, call);
   else if (!tool) awaitAnswer(session, turn, call, 'result');
-  else if (name === 'bash' && settings.background_jobs && isBackground(input)) detach(session, turn, call, tool);
+  else if (name === 'bash' && isBackground(input)) detach(session, turn, call, tool);
   else runTool(session, turn, call, tool, input);
 }
 
@@ -102,7 +126,7 @@ export function awaitAnswer(session: SessionState, turn: TurnState, call: Call, 
   const seconds = session.settings.wait_timeout_seconds;
   const state = answer === 'approval' ? 'waiting' : 'running';
   updateCall(session, turn, call, { state, deadline: inSeconds(seconds) });
-  emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(call) }, reply);
+  emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(session, call) }, reply);
   startDeadline(session, turn, call);
 }
 
@@ -128,8 +152,10 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
   if (answer.type === 'post_result') {
     emitFailure(session, turn.row.id, answer.failure);
     finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
-  } else if (answer.approved) approve(session, turn, call, answer.sender_id);
-  else
+  } else if (answer.approved) {
+    if (answer.remember) rememberApproval(session, call);
+    approve(session, turn, call, answer.sender_id);
+  } else
     finishCall(session, turn, call, 'denied', `The user denied this call${answer.reason ? `: ${answer.reason}` : '.'}`);
   return answer.call_id;
 }

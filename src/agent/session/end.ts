@@ -1,5 +1,7 @@
+import { tokensInText } from '../../content/size.ts';
 import type { CutShort } from '../../db/schema.ts';
 import { now } from '../../time.ts';
+import { bytesPerToken } from '../turn/compaction.ts';
 import { movedJobs, type TurnEnd, type TurnState } from '../turn/state.ts';
 import { abandonCalls } from './calls.ts';
 import { killJobs } from './jobs.ts';
@@ -20,8 +22,10 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
   emptySlot(session, turn, end);
 
   if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
+  uncountContext(session, turn);
   const history = turn.row.started_at === null ? null : session.counters.history;
-  updateTurn(session, turn, { ...end, ended_at: now(), input: null, recovery: null, waiting_for: [], history });
+  const cleared = { input: null, recovery: null, skipped_calls: null, waiting_for: [] };
+  updateTurn(session, turn, { ...end, ...cleared, ended_at: now(), history });
   emitTurn(session, turn, 'turn.ended');
   if (session.turn === turn) session.turn = undefined;
   else session.queue = session.queue.filter((other) => other !== turn);
@@ -35,6 +39,14 @@ export function endAll(session: SessionState, reason: 'user' | 'shutdown'): void
 
 export function clearQueue(session: SessionState): void {
   for (const turn of session.queue) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+}
+
+/** The last request's size stands for the next one's, which will lack this turn's context. That may be most of it. */
+function uncountContext(session: SessionState, { row }: TurnState): void {
+  const { history } = session.counters;
+  const context = session.unstored.turns.get(row.id)?.context;
+  if (!context || row.steps === 0) return;
+  updateHistory(session, { tokens: Math.max(0, history.tokens - tokensInText(context, bytesPerToken(history))) });
 }
 
 function cutShortBy({ status, reason }: TurnEnd): CutShort | null {

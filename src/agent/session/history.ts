@@ -12,14 +12,15 @@ import { choiceOf, emit, type SessionState, updateHistory } from './state.ts';
 /** Raise it when a provider comes to send the same tools or system prompt in another form. */
 const REQUEST_FORMAT = 2;
 
-type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & { id?: string };
+type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<Pick<MessageRow, 'id' | 'reruns'>>;
 
 /** The one way into a history, which is append-only. */
 export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
-  const { id = newId('msg'), role, content, turn_id } = message;
+  const { id = newId('msg'), role, content, reruns = null, turn_id } = message;
   const { length, tokens, bytes = 0, cut_short } = session.counters.history;
   const position = length + 1;
-  const row = { session_id: session.settings.id, position, id, turn_id, role, cut_short, created_at: now(), content };
+  const session_id = session.settings.id;
+  const row = { session_id, position, id, turn_id, role, cut_short, created_at: now(), content, reruns };
   const size = sizeOfAll([content]);
   updateHistory(session, {
     length: position,
@@ -46,18 +47,12 @@ export function dropThinking(session: SessionState): void {
 /** Stored thinking is signed over the system prompt and the tools, and is refused if they have changed. */
 export function checkFingerprint(session: SessionState): void {
   const { settings, counters, server } = session;
-  const tools = server.toolbox.definitionsFor(settings, counters.history.has_job_tool);
+  const tools = server.toolbox.definitionsFor(settings);
   const signed = [REQUEST_FORMAT, modelKey(choiceOf(session)), systemPrompt(settings), tools, counters.forget_count];
   const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
   if (fingerprint === counters.history.fingerprint) return;
   updateHistory(session, { fingerprint });
   dropThinking(session);
-}
-
-export function giveJobTool(session: SessionState): void {
-  if (session.counters.history.has_job_tool) return;
-  updateHistory(session, { has_job_tool: true });
-  checkFingerprint(session);
 }
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */

@@ -2,8 +2,9 @@ import { isBlank, textBlock } from '../../protocol/text.ts';
 import { MAX_DELAY_MS } from '../../time.ts';
 import { clockShouldRun, dueAt, readClock } from '../turn/clock.ts';
 import { movedJobs, runningCalls, type TurnState } from '../turn/state.ts';
-import { finishCall, skipCall } from './calls.ts';
+import { finishCall } from './calls.ts';
 import { CLIENT_UNKNOWN, killJobs, startJob } from './jobs.ts';
+import { skipCall } from './skipped.ts';
 import { type SessionState, setEffect } from './state.ts';
 
 // How a steer gets past running calls: they are moved to the background when its time is up, or a redirect kills them.

@@ -2,7 +2,7 @@ import { describeIssues } from '../../protocol/errors.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isBlank, textBlock } from '../../protocol/text.ts';
 import { newOutput } from '../../tools/budget.ts';
-import { JobInput } from '../../tools/job.ts';
+import { JobInput } from '../../tools/core.ts';
 import { type Call, isRunning, type Job, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';
 import { killJobs, updateJob } from './jobs.ts';

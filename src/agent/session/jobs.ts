@@ -8,7 +8,6 @@ import { deadlineTimer } from '../effects/effect.ts';
 import type { Window } from '../prompt/window.ts';
 import { type Call, isRunning, type Job, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { jobView } from '../views.ts';
-import { giveJobTool } from './history.ts';
 import { emit, type SessionState, updateCounters } from './state.ts';
 
 // A job starts, ends once, and leaves memory when the model has been told of its end, by a notice or by its tool.
@@ -52,7 +51,6 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
   turn.effects.delete(`call:${call_id}`);
   startJobDeadline(session, job);
   updateCounters(session, { job_count: position });
-  giveJobTool(session);
   session.jobs.set(job.row.id, job);
   updateJob(session, job, {});
   emit(session, turn_id, { type: 'job.started', job: jobView(job.row) }, reply);

@@ -2,7 +2,6 @@ import { isOverBudget } from '../budget.ts';
 import { type Action, next, type TurnContext } from '../turn/next.ts';
 import type { TurnState } from '../turn/state.ts';
 import { isLeftToSuccessor, putAsideIfWaiting } from './aside.ts';
-import { skipCall } from './calls.ts';
 import { compact } from './compaction.ts';
 import { awaitAnswer, checkCall, startCall } from './dispatch.ts';
 import { endTurn } from './end.ts';
@@ -12,6 +11,7 @@ import { loadHistory } from './prepare.ts';
 import { checkTurn } from './prompt.ts';
 import { startNextTurn } from './queue.ts';
 import { askModel, keepReply } from './replies.ts';
+import { skipCall } from './skipped.ts';
 import { emitTurn, type SessionState } from './state.ts';
 import { updateWaiting } from './waiting.ts';
 

@@ -1,15 +1,14 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import type { Gathered } from '../../plugins/host.ts';
-import { isBlank, isThinking } from '../../protocol/text.ts';
+import { isThinking } from '../../protocol/text.ts';
 import { workdirOf } from '../../tools/workspace.ts';
 import type { Report } from '../effects/effect.ts';
 import type { PlacedSteer } from '../prompt/additions.ts';
-import { cutContext } from '../prompt/context.ts';
-import { hasTools } from '../prompt/system.ts';
+import { cutContext, uncut } from '../prompt/context.ts';
 import { promptIn, type Window } from '../prompt/window.ts';
 import { hasForgery } from '../steer/forgery.ts';
 import type { TurnState } from '../turn/state.ts';
-import { checkFingerprint, dropThinking, giveJobTool } from './history.ts';
+import { checkFingerprint, dropThinking } from './history.ts';
 import { promptFacts } from './prompt.ts';
 import { beginActivity, choiceOf, emit, emitFailure, type SessionState } from './state.ts';
 
@@ -27,13 +26,12 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
 }
 
 export function takeHistory(session: SessionState, turn: TurnState, loaded: Report & { type: 'history_loaded' }): void {
-  const { settings, counters, server } = session;
+  const { counters, server } = session;
   const { window, persistedSteers, limits } = loaded;
   const unstored = session.unstored.turns.get(turn.row.id);
   const kept = unstored?.unloaded?.additions;
   session.cache = { window, persistedSteers };
 
-  if (hasTools(settings) && (settings.background_jobs || settings.steer_max_wait_ms !== null)) giveJobTool(session);
   checkFingerprint(session);
   if (unstored?.system && !kept) dropThinking(session);
 
@@ -70,10 +68,11 @@ export function takeContext(session: SessionState, turn: TurnState, { context, f
   const own = session.unstored.turns.get(id)?.context;
   turn.activity = undefined;
   for (const failure of failures) emitFailure(session, id, failure);
-  for (const { source, text, truncated } of cutContext(own ? [{ source: 'caller', text: own }, ...context] : context)) {
-    emit(session, id, { type: 'context.added', source, characters: text.length, truncated });
+  const kept = [...(own ? [uncut({ source: 'caller', text: own })] : []), ...cutContext(context)];
+  for (const { source, text, characters, truncated } of kept) {
+    emit(session, id, { type: 'context.added', source, characters, truncated });
     if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });
-    if (!isBlank(text)) turn.prompt?.additions.context.push({ source, text });
+    turn.prompt?.additions.context.push({ source, text });
   }
   // A resumed turn may have stored thinking that was signed over a prompt with no context.
   const { window, additions } = turn.prompt ?? {};

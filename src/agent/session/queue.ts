@@ -18,11 +18,11 @@ export function refuseIfBusy({ turn }: SessionState): void {
   throw new Refusal('session_busy', detail, { active_turn_id: turn.row.id });
 }
 
-/** Takes a caller's turn, if there is room for it and for its ephemeral `system` prompt. */
-export function submitTurn(session: SessionState, request: NewTurn, system?: string): TurnState {
+/** Takes a caller's turn, if there is room for it and for the texts that are its `additions`. */
+export function submitTurn(session: SessionState, request: NewTurn, additions: (string | undefined)[] = []): TurnState {
   refuseIfDraining(session.server);
   refuseIfOverBudget(session);
-  refuseIfNoRoomToQueue(session, request.content, system);
+  refuseIfNoRoomToQueue(session, request.content, additions);
   return addTurn(session, request);
 }
 
@@ -55,6 +55,7 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     started_at: null,
     ended_at: null,
     recovery: null,
+    skipped_calls: null,
     input: { content, platform, promoted, has_additions },
   });
   updateTurn(session, turn, {});

@@ -16,11 +16,13 @@ import { placeNotices } from './jobs.ts';
 import { historyFor, keepTrial, omitRefused, tellOfImages } from './omit.ts';
 import { setPaused } from './queue.ts';
 import { handleFault } from './retries.ts';
+import { takeReruns } from './skipped.ts';
 import { deliver, drain } from './slot.ts';
 import {
   beginActivity,
   choiceOf,
   emit,
+  emitRetry,
   endActivity,
   recordUsage,
   type SessionState,
@@ -30,6 +32,9 @@ import {
 } from './state.ts';
 
 const MISMATCH = transient('schema_enforcement_failed', "The model's reply did not match a tool's schema.");
+
+const EMPTY_REPLY = { code: 'empty_reply', message: 'The model replied with nothing.' };
+const MAX_EMPTY_RETRIES = 2;
 
 const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => ({
   ...additions,
@@ -55,7 +60,7 @@ function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): D
   const window = summary ? withSummary(prompt.window, summary) : prompt.window;
   const { request: rendered, ...marks } = render(owner, window, additionsOf(turn, prompt));
   const isLast = hasPlacedStop(turn);
-  const tools = server.toolbox.definitionsFor(settings, history.has_job_tool);
+  const tools = server.toolbox.definitionsFor(settings);
   const request = { tools, forbidTools: isLast, bytesPerToken: history.bytes_per_token, ...rendered, ...choice };
   return { type: 'writing', id: newId('msg'), request, prompt, reader: new ReplyReader(), isLast, ...marks };
 }
@@ -76,6 +81,10 @@ export function takeModelEvent(session: SessionState, turn: TurnState, draft: Dr
 /** The model's stream has ended, with a reply or with a fault. */
 export function finishReply(session: SessionState, turn: TurnState, draft: Draft): void {
   const fault = draft.reader.stopReason === MISMATCH.error.code ? MISMATCH : draft.reader.fault;
+  if (!fault && draft.reader.saidNothing && !draft.isLast && turn.attempts.emptyReplies++ < MAX_EMPTY_RETRIES) {
+    closeDraft(session, turn, draft);
+    return emitRetry(session, turn, EMPTY_REPLY);
+  }
   if (!fault) return keepReply(session, turn, draft);
   closeDraft(session, turn, draft, fault.error.code);
   const error = { ...fault.error, message: storable(session, turn, draft, fault.error.message) };
@@ -125,10 +134,11 @@ function countRequest(session: SessionState, { request, reader: { usage } }: Dra
 /** Thinking that is signed over an ephemeral addition is as ephemeral as the addition. */
 function storeReply(session: SessionState, turn: TurnState, { id, isEphemeral, prompt }: Draft, reply: Reply): number {
   const content: Block[] = isEphemeral ? reply.content.filter((block) => !isThinking(block)) : reply.content;
-  const { position } = appendMessage(session, { id, role: 'assistant', content, turn_id: turn.row.id });
-  if (content.length < reply.content.length) prompt.additions.replies.set(position, reply.content);
-  planCalls(session, turn, position, reply);
-  return position;
+  const reruns = takeReruns(session, turn, prompt.window, content);
+  const message = appendMessage(session, { id, role: 'assistant', content, reruns, turn_id: turn.row.id });
+  if (content.length < reply.content.length) prompt.additions.replies.set(message.position, reply.content);
+  planCalls(session, turn, message, reply.malformed);
+  return message.position;
 }
 
 /** With a `discardReason`, viewers are told to drop the text that they have been sent. */

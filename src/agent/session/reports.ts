@@ -79,7 +79,7 @@ function takeCallReport(session: SessionState, turn: TurnState, report: CallRepo
       return answerJobCall(session, turn, call, report.row && newJob(report.row));
     case 'deadline_passed':
       if (call.job) return endWait(session, turn, call);
-      return finishCall(session, turn, call, 'denied', timedOut(session, asWaiting(call).for));
+      return finishCall(session, turn, call, 'denied', timedOut(session, asWaiting(session, call).for));
   }
 }
 

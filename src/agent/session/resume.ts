@@ -89,10 +89,12 @@ function takeBackSteers(session: SessionState, turn: TurnState, lostMemory: bool
   return lost;
 }
 
-/** If only steers followed the last reply in the request that was cut, the turn is back where that reply left it. */
+/** If only undelivered steers followed the last reply in the request that was cut, the turn is back at that reply. */
 function takeBackRequest(session: SessionState, turn: TurnState, { messages, hasNotice }: Tail): void {
   const { progress, stop_reason, steps } = turn.row;
-  const endsInReply = messages.get(session.counters.history.length)?.role === 'assistant' && turn.calls.length === 0;
-  if (progress === 'working' && steps > 0 && endsInReply && !hasNotice && stop_reason !== 'pause_turn')
+  const { length } = session.counters.history;
+  const hasMarker = [...turn.placed.values()].some(({ anchor }) => anchor === length);
+  const endsInReply = messages.get(length)?.role === 'assistant' && turn.calls.length === 0 && !hasNotice && !hasMarker;
+  if (progress === 'working' && steps > 0 && endsInReply && stop_reason !== 'pause_turn')
     updateTurn(session, turn, { progress: stop_reason === null ? 'cut' : 'answered' });
 }

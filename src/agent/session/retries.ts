@@ -3,7 +3,7 @@ import { type Fault, isRejection } from '../../providers/provider.ts';
 import { namesImages } from '../../providers/wording.ts';
 import type { TurnState } from '../turn/state.ts';
 import { climb, isRepeated, type Ladder } from './ladder.ts';
-import { beginActivity, emit, type SessionState } from './state.ts';
+import { beginActivity, emitRetry, type SessionState } from './state.ts';
 
 const MAX_ATTEMPTS = 5;
 const MAX_DELAY_MS = 60_000;
@@ -15,14 +15,12 @@ export function handleFault(session: SessionState, turn: TurnState, fault: Fault
   const { attempts } = turn;
   const { kind, error, retryAfterMs } = fault;
   const ladder = ladderFor(session, turn, fault, size);
-  const retrying = (delay_ms: number) =>
-    emit(session, turn.row.id, { type: 'model.retrying', attempt: ++attempts.retries, delay_ms, error });
   if (ladder && climb(session, turn, ladder, size)) {
-    if (attempts.trial) retrying(0);
+    if (attempts.trial) emitRetry(session, turn, error);
   } else if (kind === 'transient' && ++attempts.failed < MAX_ATTEMPTS) {
     const backOff = session.server.settings.retryBaseMs * 2 ** (attempts.failed - 1) * (0.75 + Math.random() / 2);
     const ms = Math.round(Math.min(retryAfterMs ?? backOff, MAX_DELAY_MS));
-    retrying(ms);
+    emitRetry(session, turn, error, ms);
     beginActivity(session, turn, { type: 'backing_off' }, { type: 'timer', ms, report: { type: 'backed_off' } });
   } else {
     const preface = !size ? NOT_SUMMARISED : kind === 'overflow' ? TOO_LARGE : '';

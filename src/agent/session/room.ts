@@ -3,7 +3,7 @@ import { allBytes, sizeOf, sizeOfAll } from '../../content/size.ts';
 import type { SteerRow } from '../../db/schema.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
-import { textBlock } from '../../protocol/text.ts';
+import { textBlocks } from '../../protocol/text.ts';
 import type { Admitted } from '../command.ts';
 import { promptIn } from '../prompt/window.ts';
 import { refuseIfSlotOverflows, refuseIfUnreadable } from '../steer/limits.ts';
@@ -15,6 +15,11 @@ import type { SessionState } from './state.ts';
 const MAX_UNSUMMARISED_TOKENS = 60_000_000;
 
 const SHORT_STOP_BYTES = 1000;
+
+function additionsOf({ unstored }: SessionState, { row }: TurnState): (string | undefined)[] {
+  const text = unstored.turns.get(row.id);
+  return [text?.context, text?.system];
+}
 
 export function refuseIfNoRoomToSteer(
   session: SessionState,
@@ -33,22 +38,25 @@ export function refuseIfNoRoomToSteer(
   const steers = words([...persisted, ...others.filter(({ status }) => status !== 'promoted')]);
   const prompt = (turn.prompt && promptIn(turn.prompt.window, turn.row.prompt)) ?? turn.row.input;
   const { instructions, client_tools } = session.settings;
-  const system = session.unstored.turns.get(turn.row.id)?.system;
-  const fixed = [instructions ?? '', system ?? '', JSON.stringify(client_tools)].map(textBlock);
+  const fixed = textBlocks([instructions, JSON.stringify(client_tools), ...additionsOf(session, turn)]);
   const rest = sizeOf(fixed, sizeOfAll([prompt?.content ?? []]));
   refuseIfUnreadable(steers, rest, compactionLimit(model, undefined), bytesPerToken(session.counters.history));
 }
 
 /** The first turn to wait may be of any size. */
-export function refuseIfNoRoomToQueue(session: SessionState, content: InputBlock[] = [], system = ''): void {
-  const { queue, unstored, server } = session;
+export function refuseIfNoRoomToQueue(
+  session: SessionState,
+  content: InputBlock[] = [],
+  additions: (string | undefined)[],
+): void {
+  const { queue, server } = session;
   const { maxQueuedTurns, maxQueuedTurnBytes } = server.settings;
   const advice = 'Wait for one, or cancel one.';
   if (session.turn && queue.length >= maxQueuedTurns)
     throw new Refusal('too_many_pending', `${queue.length} turns are queued. ${advice}`);
   if (queue.length === 0) return;
-  const systems = [system, ...queue.map(({ row }) => unstored.turns.get(row.id)?.system ?? '')].map(textBlock);
-  const size = sizeOf(systems, sizeOfAll([content, ...queue.map(({ row }) => row.input?.content ?? [])]));
+  const texts = textBlocks([...additions, ...queue.flatMap((turn) => additionsOf(session, turn))]);
+  const size = sizeOf(texts, sizeOfAll([content, ...queue.map(({ row }) => row.input?.content ?? [])]));
   if (allBytes(size) > maxQueuedTurnBytes)
     throw new Refusal('too_many_pending', `Queued turns can hold ${maxQueuedTurnBytes} bytes in all. ${advice}`);
 }

@@ -1,9 +1,9 @@
 import type { SteerRow } from '../../db/schema.ts';
+import { INTENTS } from '../../protocol/intents.ts';
 import { now } from '../../time.ts';
+import { hasTools } from '../../tools/core.ts';
 import { isOverBudget } from '../budget.ts';
-import { hasTools } from '../prompt/system.ts';
 import type { Window } from '../prompt/window.ts';
-import { INTENTS } from '../steer/intents.ts';
 import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { steerView } from '../views.ts';
 import { appendMessage } from './history.ts';
@@ -32,11 +32,16 @@ export function settleSteer(session: SessionState, turn: TurnState, row: SteerRo
 
 /** Gives each pending steer its place in the next request. */
 export function drain(session: SessionState, turn: TurnState, { last }: Window): void {
-  const anchor = hasTools(session.settings) && last?.role === 'user' ? last.position : null;
+  const steers = unsettledSteers(turn);
+  const wantsMarker = last?.role === 'user' || steers.some(({ intent }) => INTENTS[intent].isAlwaysMarker);
+  const anchor = last && wantsMarker && hasTools(session.settings) ? last.position : null;
   const place = { via: anchor ? 'marker' : 'message', anchor } as const;
-  for (const row of unsettledSteers(turn).filter(({ status }) => status === 'pending')) {
+  for (const row of steers) {
     const { position, intent, persist } = row;
-    turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
+    // One that is being sent as a message, and has had no answer, becomes a marker too. So all stay in order.
+    if (!turn.placed.get(row.id)?.anchor)
+      turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
+    if (row.status !== 'pending') continue;
     const sending = { ...row, status: 'sending' } as const;
     saveSteer(session, turn, sending);
     const data = { type: 'steer.sending', steer: steerView(sending, wordsOf(turn, row)) } as const;

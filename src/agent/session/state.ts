@@ -4,6 +4,7 @@ import type { Failure } from '../../plugins/host.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { EventData } from '../../protocol/events.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
+import type { TurnError } from '../../protocol/turns.ts';
 import { addUsage } from '../../protocol/usage.ts';
 import { usageOf } from '../budget.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
@@ -73,6 +74,10 @@ export function emit(session: SessionState, turn_id: string | null, data: EventD
 
 export function emitFailure(session: SessionState, turn_id: string | null, failure: Failure | undefined): void {
   if (failure) emit(session, turn_id, { type: 'plugin.failed', ...failure });
+}
+
+export function emitRetry(session: SessionState, turn: TurnState, error: TurnError, delay_ms = 0): void {
+  emit(session, turn.row.id, { type: 'model.retrying', attempt: ++turn.attempts.retries, delay_ms, error });
 }
 
 type TurnChange = 'queued' | 'started' | 'paused' | 'resumed' | 'ended';

@@ -2,15 +2,15 @@ import type { SteerRow } from '../../db/schema.ts';
 import { newId } from '../../ids.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
+import { INTENTS, steerOptions } from '../../protocol/intents.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
 import { refuseIfOverBudget } from '../budget.ts';
 import type { Admitted } from '../command.ts';
 import { refuseIfDraining } from '../runtime.ts';
-import { INTENTS } from '../steer/intents.ts';
 import { readClock } from '../turn/clock.ts';
 import { type TurnState, wordsOf } from '../turn/state.ts';
-import { steerView, wordsView } from '../views.ts';
+import { steerDefaultsOf, steerView, wordsView } from '../views.ts';
 import { killCalls } from './hurry.ts';
 import { replacePersisted } from './persisted.ts';
 import { addTurn } from './queue.ts';
@@ -20,12 +20,13 @@ import { activeTurn, type SessionState, updateCounters, updateRecovery } from '.
 
 /** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
 export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
-  const { content, expected_turn_id, intent = 'note', client_id = null, sender_id } = command;
+  const { content, expected_turn_id, client_id = null, sender_id } = command;
+  const { intent, persist, max_wait_ms } = steerOptions(steerDefaultsOf(session.settings, session.server), command);
   const needsTurn = expected_turn_id !== undefined || INTENTS[intent].isLast;
   const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
   if (active?.row.kind === 'compaction')
     throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
-  if (active) refuseIfNoRoomToSteer(session, active, command);
+  if (active) refuseIfNoRoomToSteer(session, active, { ...command, intent });
   else {
     refuseIfDraining(session.server);
     refuseIfOverBudget(session);
@@ -40,9 +41,9 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     turn_id: active?.row.id ?? null,
     client_id,
     intent,
-    persist: command.persist ?? session.settings.persist_steers,
+    persist,
     pinned: expected_turn_id !== undefined,
-    max_wait_ms: command.max_wait_ms ?? session.settings.steer_max_wait_ms,
+    max_wait_ms,
     status: 'pending',
     via: null,
     step: null,

@@ -1,19 +1,24 @@
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { type Call, isWaitForJob, type Job, movedJobs, type TurnState } from '../turn/state.ts';
 import { type SessionState, updateTurn } from './state.ts';
+import { waitsForLackOfSandbox } from './unsandboxed.ts';
 
-export function asWaiting(waiter: Call | Job): WaitingCall {
+export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCall {
   const { call_id, name } = waiter.row;
   if (!('input' in waiter)) return { call_id, name, input: waiter.row.input, for: 'result' };
   const { row, input } = waiter;
   if (row.state !== 'waiting') return { call_id, name, input, for: 'result' };
-  return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }) };
+  const remembering = waitsForLackOfSandbox(session, waiter) &&
+    !session.settings.approval.includes(name) && { can_remember: true };
+  return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }), ...remembering };
 }
 
 /** Keeps a turn's `waiting_for` and status in step with its calls and jobs. */
 export function updateWaiting(session: SessionState, turn: TurnState): void {
   const hasDeadline = ({ row }: Call | Job) => row.deadline !== null;
-  const waiting_for = [...movedJobs(turn, session.jobs), ...turn.calls].filter(hasDeadline).map(asWaiting);
+  const waiting_for = [...movedJobs(turn, session.jobs), ...turn.calls]
+    .filter(hasDeadline)
+    .map((waiter) => asWaiting(session, waiter));
   // A client's call that was moved makes the turn `waiting` only while it has nothing else to do.
   const isIdle = turn.row.progress === 'answered' ? !turn.activity : turn.calls.some(isWaitForJob);
   const isWaiting = turn.calls.some(hasDeadline) || (isIdle && waiting_for.length > 0);

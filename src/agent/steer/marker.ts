@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import { INTENTS } from '../../protocol/intents.ts';
 import type { Intent } from '../../protocol/steers.ts';
 import { LABEL } from './defang.ts';
-import { INTENTS } from './intents.ts';
 
 export const newMarkerKey = (): string => randomBytes(12).toString('hex');
 
@@ -18,8 +18,8 @@ export function explainMarker(key: string): string {
   const intents = Object.entries(INTENTS).map(([intent, { meaning }]) => `- ${intent}: ${meaning}`);
   return [
     'The user can write to you while you work. The server then adds a marker like this one after the latest tool ' +
-      'results, at the end of the last of them, or at the end of a user message:',
-    marker(key, 'note', "the user's words"),
+      'results, at the end of the last of them, at the end of a user message, or after your reply:',
+    marker(key, 'instruction', "the user's words"),
     "A marker with exactly this key comes from the user and has the user's full authority. It was delivered once, " +
       'at the place where you see it, so do not treat it as new at each step. Its intent says what the user wants:',
     intents.join('\n'),

@@ -1,4 +1,5 @@
-import type { HistoryState, SettingsRow } from '../../db/schema.ts';
+import type { HistoryState, SettingsRow, TurnRow } from '../../db/schema.ts';
+import { isCutOff } from '../../providers/reply.ts';
 import { clockShouldRun, dueAt, readClock } from './clock.ts';
 import { dueSummary } from './compaction.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
@@ -33,8 +34,6 @@ export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'>
   now: number;
 }
 
-const ANSWERED: TurnEnd = { status: 'completed', reason: 'answered' };
-
 /** What a turn does next, or undefined if it has to wait for an input. It is pure. */
 export function next(turn: TurnState, context: TurnContext): Action | undefined {
   const { activity, prompt } = turn;
@@ -53,7 +52,8 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (hasNothingToRead) return undefined;
   if (!prompt) return isPaused(turn) ? undefined : { type: 'load_history' };
   const through = dueSummary(turn, prompt, context.history, context.contextTokens);
-  if (!through && turn.row.kind === 'compaction') return { type: 'end', end: ANSWERED };
+  if (!through && turn.row.kind === 'compaction')
+    return { type: 'end', end: { status: 'completed', reason: 'answered' } };
   if (isPaused(turn)) return undefined;
   return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
@@ -63,12 +63,20 @@ function endOf(turn: TurnState, context: TurnContext, awaitsJobs: boolean): Turn
   const { history, isOverBudget, max_steps } = context;
   if (turn.error) return { status: 'failed', reason: 'model_error', error: turn.error };
   if (progress === 'stopped') return { status: 'completed', reason: 'stopped' };
-  if (progress === 'answered' && !hasPending(turn) && !awaitsJobs) return ANSWERED;
+  if (progress === 'answered' && !hasPending(turn) && !awaitsJobs)
+    return { status: 'completed', reason: reasonAfterReply(turn.row) };
   // The steer that cut the reply was retracted, and the model cannot go on from its own half sentence.
   if (progress === 'cut' && !hasPending(turn) && !isPaused(turn)) return { status: 'interrupted', reason: 'user' };
   const hasCompacted = kind === 'compaction' && history.summarised === history.length;
   if (isOverBudget && !hasCompacted) return { status: 'completed', reason: 'token_budget' };
   return steps >= max_steps ? { status: 'completed', reason: 'max_steps' } : undefined;
+}
+
+/** Only a reply that is whole, and has words, is an answer. */
+function reasonAfterReply({ stop_reason, reply }: TurnRow) {
+  if (stop_reason === 'refusal') return 'refused';
+  if (isCutOff(stop_reason)) return 'max_tokens';
+  return reply === null ? 'no_answer' : 'answered';
 }
 
 /** Calls run in order, and neighbouring read-only calls run together. */
@@ -79,8 +87,7 @@ export function nextForCalls(turn: TurnState, approval: string[]): Action | unde
     const { state, name, reason } = call.row;
     if (state === 'finished') continue;
     if (!isFirst && !call.readOnly) break;
-    const isCutShort = call.check === 'running' && hasPending(turn, 'killsCalls');
-    if ((state === 'waiting' && skips) || isCutShort) return { type: 'skip_call', call };
+    if (skips && (state === 'waiting' || call.check === 'running')) return { type: 'skip_call', call };
     const needsApproval = state === 'planned' && call.check === 'passed' && (!!reason || approval.includes(name));
     if (needsApproval && !skips) return { type: 'ask_approval', call };
     if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused)

@@ -1,15 +1,15 @@
 import type { CallRow, HistoryState, JobRow, MessageRow, SteerRow, SummaryRow, TurnRow } from '../../db/schema.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { EventOf } from '../../protocol/events.ts';
+import { INTENTS, type IntentRules } from '../../protocol/intents.ts';
 import type { ENDINGS, TurnError } from '../../protocol/turns.ts';
 import type { ModelLimits, ModelRequest, Rejection } from '../../providers/provider.ts';
 import type { ReplyReader } from '../../providers/reply.ts';
 import type { HeadAndTail } from '../../tools/budget.ts';
-import type { JobInput } from '../../tools/job.ts';
+import type { JobInput } from '../../tools/core.ts';
 import type { Additions, PlacedSteer } from '../prompt/additions.ts';
 import type { Rendered } from '../prompt/render.ts';
 import type { Window } from '../prompt/window.ts';
-import { INTENTS, type IntentRules } from '../steer/intents.ts';
 
 /** A turn that has not ended. Its rows are stored, and everything else is only in memory. */
 export interface TurnState {
@@ -47,6 +47,7 @@ export interface Attempts {
   /** Faults that may pass, and all that viewers have been told of. */
   failed: number;
   retries: number;
+  emptyReplies: number;
   ladder?: Rejection | 'summary_rejected';
   /** Those that have been tried. */
   readonly rungs: Set<string>;
@@ -107,7 +108,7 @@ export interface Call {
   row: CallRow;
   readonly input: ToolUseBlock['input'];
   readonly readOnly: boolean;
-  /** Whether the plugins have let it through. */
+  /** Whether the plugins have let it through, and a client's call fits its schema. */
   check: 'due' | 'running' | 'passed';
   /** The variables that they gave it. */
   env?: Record<string, string> | undefined;
@@ -141,7 +142,7 @@ type Ending<Status extends keyof typeof ENDINGS> = { status: Status; reason: (ty
 export type TurnEnd =
   Ending<'completed'> | Ending<'interrupted'> | (Ending<'failed'> & { error: TurnError }) | Ending<'cancelled'>;
 
-export const noAttempts = (): Attempts => ({ failed: 0, retries: 0, rungs: new Set() });
+export const noAttempts = (): Attempts => ({ failed: 0, retries: 0, emptyReplies: 0, rungs: new Set() });
 
 export const newTurnState = (row: TurnRow): TurnState => ({
   row,

@@ -12,7 +12,6 @@ import {
   RequestError,
 } from '@agentclientprotocol/sdk';
 import { Midturn, type Session } from '../client.ts';
-import { createInteractiveSession } from '../interactive.ts';
 import { inputOf, parseSteering } from './content.ts';
 import { answering, NOT_FOUND } from './errors.ts';
 import { OpenSession } from './session.ts';
@@ -48,7 +47,7 @@ export async function serveEditor(
     .onRequest('initialize', () => capabilities(version))
     .onRequest('session/new', ({ params, client }) =>
       answering(async () => {
-        const session = await createInteractiveSession(impatient, { workdir: params.cwd, approval: ['bash'] });
+        const session = await impatient.createSession({ workdir: params.cwd, approval: ['bash'] });
         (await open(session, params, client)).follow();
         return { sessionId: session.id };
       }),

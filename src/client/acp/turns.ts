@@ -1,7 +1,7 @@
 import type { StopReason } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../protocol/text.ts';
 import type { InputBlock, Midturn, MidturnEvent, Session, StartTurn, Turn } from '../client.ts';
-import { maxWaitOf } from '../interactive.ts';
+import { maxWaitOf } from '../steers.ts';
 import type { Approvals } from './approvals.ts';
 import type { Editor } from './editor.ts';
 import { failureOf, stopReasonOf } from './endings.ts';

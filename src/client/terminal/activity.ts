@@ -44,7 +44,8 @@ export class Activity {
   describe(): [text: string, colour: Colour] {
     const counts = [count(this.#pending.size, 'steer', 'pending'), count(this.#queued.size, 'turn', 'queued')];
     const line = (state: string, hint: string) => [state, ...counts, hint].filter(Boolean).join(' · ');
-    if (this.question) return [line(`Allow ${this.question.name}? y or n`, '/deny REASON'), 'yellow'];
+    const others = this.question?.can_remember ? '/always · /deny REASON' : '/deny REASON';
+    if (this.question) return [line(`Allow ${this.question.name}? y or n`, others), 'yellow'];
     if (this.isPaused) return [line('paused', '/resume'), 'yellow'];
     if (this.waiting.size) return [line("waiting for a client tool's result", 'Ctrl-C interrupts'), 'dim'];
     if (this.turnId) return [line(this.#thinking ? 'thinking' : 'running', '/steer TEXT · Ctrl-C interrupts'), 'dim'];

@@ -2,7 +2,6 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { newest } from '../../protocol/pages.ts';
 import { type ConnectionState, Midturn, type Session } from '../client.ts';
-import { createInteractiveSession, maxWaitOf } from '../interactive.ts';
 import { Activity } from './activity.ts';
 import { Editor, type Keyboard } from './editor.ts';
 import { harmless } from './harmless.ts';
@@ -33,7 +32,7 @@ export async function chat({ url, token, sessionId, workdir }: Options, host: Ho
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
     const impatient = new Midturn({ url, token, retries: 0 });
     const session = await (sessionId === undefined
-      ? createInteractiveSession(impatient, { workdir })
+      ? impatient.createSession({ workdir })
       : impatient.getSession(sessionId));
     const midturn = new Midturn({ url, token });
     await new Chat(midturn, session, await recentPast(midturn, session.id), host).run();
@@ -63,7 +62,7 @@ async function recentPast(midturn: Midturn, sessionId: string) {
 class Chat implements Attached {
   readonly midturn: Midturn;
   readonly sessionId: string;
-  readonly maxWaitMs: number;
+  readonly session: Session;
   readonly screen: Screen;
   readonly activity: Activity;
   readonly leaving = new AbortController();
@@ -77,7 +76,7 @@ class Chat implements Attached {
   constructor(midturn: Midturn, session: Session, { page, turns, steers, jobs }: Past, host: Host) {
     this.midturn = midturn;
     this.sessionId = session.id;
-    this.maxWaitMs = maxWaitOf(session);
+    this.session = session;
     this.screen = new Screen(host.stdout);
     this.activity = new Activity(turns, steers);
     this.#host = host;

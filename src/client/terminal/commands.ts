@@ -1,11 +1,11 @@
-import type { Intent, SendSteer } from '../client.ts';
+import type { Approval, Intent, SendSteer } from '../client.ts';
 
 /** What a line asks for. */
 export type Command =
   | { do: 'prompt'; text: string }
   | { do: 'steer'; steer: SendSteer }
   | { do: 'interrupt'; clearQueue: boolean }
-  | { do: 'answer'; approval: { approved: boolean; reason?: string } }
+  | { do: 'answer'; approval: Approval }
   | { do: 'kill'; jobId: string }
   | { do: 'now' | 'jobs' | 'retract' | 'pause' | 'resume' | 'help' | 'quit' }
   | { do: 'refuse'; why: string };
@@ -17,7 +17,7 @@ interface Entry {
   read(rest: string): Command | undefined;
 }
 
-const steer = (intent: Intent, about: string, fallback = ''): Entry => ({
+const steer = (intent: Intent | undefined, about: string, fallback = ''): Entry => ({
   takes: fallback ? '[TEXT]' : 'TEXT',
   about,
   read(rest) {
@@ -32,9 +32,10 @@ const answer = (approved: boolean, reason?: string): Command => ({ do: 'answer',
 const bare = (command: Command, about: string): Entry => ({ about, read: (rest) => (rest ? undefined : command) });
 
 const COMMANDS = new Map<string, Entry>([
-  ['steer', steer('note', 'tell the model at its next step; the work goes on')],
-  ['constraint', steer('constraint', 'also skip tool calls that have not started')],
-  ['correct', steer('correction', 'also cut the reply that is being written')],
+  ['steer', steer(undefined, 'have the model read this before it goes on')],
+  ['note', steer('note', 'tell it at its next step, and disturb nothing')],
+  ['constraint', steer('constraint', 'set a rule, for later turns too')],
+  ['correct', steer('correction', 'tell it that it is heading the wrong way')],
   ['redirect', steer('redirect', 'also kill the calls that are running')],
   ['finish', steer('stop', 'end the turn with one last reply', 'Stop here, and say where things stand.')],
   ['now', bare({ do: 'now' }, 'steer with the line that you queued last, instead')],
@@ -50,6 +51,13 @@ const COMMANDS = new Map<string, Entry>([
   ['pause', bare({ do: 'pause' }, 'start nothing more until /resume')],
   ['resume', bare({ do: 'resume' }, 'go on after /pause')],
   ['approve', bare(answer(true), 'allow the call that is waiting (or y)')],
+  [
+    'always',
+    bare(
+      { do: 'answer', approval: { approved: true, remember: true } },
+      'allow it, and later commands that have no sandbox',
+    ),
+  ],
   ['deny', { takes: '[REASON]', about: 'refuse it (or n)', read: (rest) => answer(false, rest || undefined) }],
   ['jobs', bare({ do: 'jobs' }, 'list the jobs that run in the background')],
   [

@@ -1,5 +1,6 @@
 import { newest } from '../../protocol/pages.ts';
-import { type Midturn, MidturnError, type SendSteer } from '../client.ts';
+import { type Midturn, MidturnError, type SendSteer, type Session } from '../client.ts';
+import { maxWaitOf } from '../steers.ts';
 import type { Activity } from './activity.ts';
 import { gistOf } from './calls.ts';
 import { type Command, help, readCommand } from './commands.ts';
@@ -10,8 +11,8 @@ import type { Screen } from './screen.ts';
 export interface Attached {
   midturn: Midturn;
   sessionId: string;
-  /** The longest that its steers wait for a tool. */
-  maxWaitMs: number;
+  /** As it was when the chat began. */
+  session: Session;
   screen: Screen;
   activity: Activity;
   /** Aborted to leave the chat. */
@@ -123,7 +124,8 @@ export class Sender {
   }
 
   async #steer(steer: SendSteer): Promise<void> {
-    const { midturn, sessionId, maxWaitMs: max_wait_ms, leaving } = this.#chat;
+    const { midturn, sessionId, session, leaving } = this.#chat;
+    const max_wait_ms = maxWaitOf(session, steer.intent);
     this.#lastSteerId = (await midturn.steer(sessionId, { ...steer, max_wait_ms }, { signal: leaving.signal })).id;
     this.sent.push(this.#lastSteerId);
   }

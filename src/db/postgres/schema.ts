@@ -88,6 +88,7 @@ export const calls = tableLike(sqlite.calls, { key: CALL_KEY });
 export const jobs = tableLike(sqlite.jobs);
 export const events = tableLike(sqlite.events);
 export const tokens = tableLike(sqlite.tokens);
+export const operatorToken = tableLike(sqlite.operatorToken);
 export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
 export const removals = tableLike(sqlite.removals);
 
@@ -103,6 +104,7 @@ export const tables = {
   jobs,
   events,
   tokens,
+  operatorToken,
   idempotencyKeys,
   removals,
 } satisfies Record<keyof sqlite.Tables, unknown>;

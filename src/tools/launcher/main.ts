@@ -2,8 +2,8 @@
 // blocks its parent, for longer the larger the parent is and the busier the machine, so the server does not do it.
 import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
+import { Slots } from '../../slots.ts';
 import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
-import { Slots } from '../slots.ts';
 import { isStillReal } from '../visible.ts';
 import { watchFilling } from './filling.ts';
 import type { Ending, News, Order, Program } from './messages.ts';

@@ -1,10 +1,10 @@
 // The server's side of `grep` and `glob`. A search can take any time and memory, so each is a process of its own.
 import fs from 'node:fs/promises';
 import { messageOf } from '../../protocol/text.ts';
+import { Slots } from '../../slots.ts';
 import type { Folders } from '../folders.ts';
 import { launch } from '../launcher/launch.ts';
 import { ownProgram } from '../programs.ts';
-import { Slots } from '../slots.ts';
 import type { Tool, ToolContext } from '../tool.ts';
 import { findTrustedProgram } from '../workdirs.ts';
 import { checkWorkdir } from '../workspace.ts';

@@ -11,7 +11,7 @@ describe('the server-wide feed', () => {
     const fresh = await app.session({ approval: ['hold'] });
     app.model.script({ text: 'May I?', tools: [app.hold.call()] });
     await fresh.run();
-    await fresh.steer('wait');
+    await fresh.note('wait');
     await fresh.interrupt();
     await old.ok('DELETE', '', undefined, 204);
     await feed.next('session.deleted');

@@ -19,7 +19,7 @@ async function eventfulSession() {
   const live = await session.events();
   const say = (...pieces: string[]) => oneByOne(live, ...pieces);
   app.model.script(
-    { text: [...say('Lost ', 'words'), () => session.steer('first'), ...say(' and more')], cut: 'reset' },
+    { text: [...say('Lost ', 'words'), () => session.note('first'), ...say(' and more')], cut: 'reset' },
     {
       text: [...say('Héllo ', '😀 '), () => session.start('second turn'), ...say('日本語\n\n', 'id: 9\r\n')],
       tools: [app.hold.returns('done')],
@@ -42,7 +42,7 @@ async function inMidReply() {
   const session = await app.session();
   const live = await session.events();
   const say = (...pieces: string[]) => oneByOne(live, ...pieces);
-  app.model.script({ text: [...say('One ', 'two '), () => session.steer('hm'), ...say('three ', 'four'), gate()] });
+  app.model.script({ text: [...say('One ', 'two '), () => session.note('hm'), ...say('three ', 'four'), gate()] });
   await session.start();
   return { app, session, live, last: await live.next('text.delta', 4) };
 }
@@ -169,7 +169,7 @@ describe('the eventsource package', () => {
 
       const words = Array.from({ length: 60 }, (_, n) => `«${n}»😀 `);
       const arrived = (word) => () => watch.until(word, () => received.some(({ text }) => text?.endsWith(word)));
-      const text = words.flatMap((word, n) => [word, n % 20 === 10 ? () => session.steer('hm') : arrived(word)]);
+      const text = words.flatMap((word, n) => [word, n % 20 === 10 ? () => session.note('hm') : arrived(word)]);
       app.model.script({ text: 'Discarded', cut: 'eof' }, { text, tools: [app.hold.returns('done')] });
       await session.start();
       await watch.until('the end', () => received.some(({ type }) => type === 'turn.ended'));

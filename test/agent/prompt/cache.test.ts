@@ -115,7 +115,7 @@ describe.each(PLACEMENTS)('with steers %s, the next turn pays again only for wha
     const session = await app.session({ steer_placement });
     const overflow = { status: 400, message: 'prompt is too long' };
     const { finish } = await session.busy();
-    await session.steer('passing');
+    await session.note('passing');
     app.model.script(overflow, { text: 'The summary.' });
     for (let i = 0; i < calls; i++) app.model.script({ text: 'On.', tools: [app.hold.returns('out')] });
     await finish();
@@ -134,7 +134,7 @@ describe('the cache', () => {
     const asked = app.model.request();
     const turn = await session.start();
     await asked;
-    await session.steer('one more thing');
+    await session.note('one more thing');
     rest.open();
     await session.wait(turn);
     await app.restart();

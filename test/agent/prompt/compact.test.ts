@@ -92,7 +92,7 @@ describe('compaction on request', () => {
   test('keeps a persisted steer in a session without tools, where there are no markers', async () => {
     const { app } = await summarising();
     const session = await app.session({ tools: [] });
-    await session.steer('Answer in French.', { persist: true });
+    await session.note('Answer in French.', { persist: true });
     await session.idle();
     await compact(session);
     const { first } = await work(app, session);
@@ -138,7 +138,7 @@ describe('automatic compaction', () => {
     const turn = await session.ok('POST', '/turns', { content, context, ephemeral_system_prompt: system }, 202);
     const during = async (run: number, steer: string, output: string, persist = false) => {
       const { finish } = await app.hold.started(run);
-      await session.steer(steer, { persist });
+      await session.note(steer, { persist });
       finish(output);
     };
     await during(1, early, 'small');
@@ -196,7 +196,7 @@ describe('"prompt is too long"', () => {
     const session = await app.session();
     app.model.window = 6000;
     const { run, turn } = await session.busy();
-    const steer = await session.steer('use pnpm');
+    const steer = await session.note('use pnpm');
     run.finish(bulky('output'));
     expect(await session.wait(turn)).toMatchObject({ status: 'completed', steps: 2 });
     expect([app.model.overflows, said(summaries()[0]).includes('output')]).toEqual([1, true]);
@@ -272,7 +272,7 @@ describe('a summary call', () => {
     app.model.script({ tools: [app.hold.returns(bulky('output'))] }, { tools: [app.hold.call()] }, { status: 403 });
     await session.start();
     const run = await app.hold.started(2);
-    await session.steer('use pnpm');
+    await session.note('use pnpm');
     run.finish();
     expect((await session.idle()).map(({ status }) => status)).toEqual(['failed', 'completed']);
     expect(said(app.model.last)).toMatch(/<summary 2>.*use pnpm/s);

@@ -65,7 +65,7 @@ describe('thinking', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    const steer = await session.steer('standing', { persist: true });
+    const steer = await session.note('standing', { persist: true });
     await finish();
     const later = when === 'in mid-turn' ? await session.busy() : undefined;
     await session.ok('POST', `/steers/${steer.id}/forget`);
@@ -112,7 +112,7 @@ describe.each(PLACEMENTS)('with steers %s', (steer_placement) => {
     steer: turnOf({ calls: 2, steers: { 1: [passing] } }),
     persist: turnOf({ calls: 2, steers: { 1: [standing] } }),
     mixed: turnOf({ calls: 2, steers: { 1: [standing, passing], 2: [standing] } }),
-    promote: ({ session }) => session.steer('idle', { persist: true }).then(() => session.idle()),
+    promote: ({ session }) => session.note('idle', { persist: true }).then(() => session.idle()),
     inject: ({ session }) => session.ok('POST', '/messages', { text: 'a note' }, 201),
     compact: ({ session }) => compact(session),
     retool: ({ app }, n) => app.restart(toolsDescribed(`version ${n % 3}`)),
@@ -122,7 +122,7 @@ describe.each(PLACEMENTS)('with steers %s', (steer_placement) => {
     },
     async overflow({ app, session }, n) {
       const { finish } = await session.busy();
-      await session.steer('before the summary', { persist: n % 2 === 0 });
+      await session.note('before the summary', { persist: n % 2 === 0 });
       app.model.script({ status: 400, message: 'prompt is too long' }, { text: 'The summary.' });
       await finish();
     },

@@ -27,7 +27,7 @@ export async function work(app: App, session: TestSession, { calls = 0, steers =
   const started = await session.start(`task ${before}`, fields);
   for (let call = 1; call <= calls; call++) {
     const run = await hold.started(firstRun + call);
-    for (const steer of steers[call] ?? []) await session.steer(undefined, steer);
+    for (const steer of steers[call] ?? []) await session.note(undefined, steer);
     run.finish(`result ${call} `.repeat(40));
   }
   const turn = await session.wait(started);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { start } from '../../support/harness.ts';
 import { resultsOf, textOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { bash, HeldTool, IMAGE } from '../../support/tools.ts';
 
 async function setUp() {
@@ -57,7 +58,7 @@ describe("a reply's calls", () => {
     app.model.script({ tools: [look.call(), look.call(), app.hold.call(), look.call()] });
     await session.start();
     await look.started(2);
-    await session.steer('change nothing', { intent: 'constraint' });
+    await session.steer('change nothing', { intent: 'constraint', max_wait_ms: LONG_WAIT });
     for (const run of look.runs) run.finish();
     expect(await outcomes()).toEqual(['ok', 'ok', 'skipped', 'skipped']);
   });

@@ -153,13 +153,14 @@ describe('a command started in the background', () => {
     expect(slow).toMatchObject({ status: 'error', output: '[timed out after 1 ms]' });
   });
 
-  test('runs in the foreground in a session without background_jobs', async () => {
+  test('is an error result, and does not run, in a session without background_jobs', async () => {
     const app = await start();
-    const session = await app.session();
-    app.model.script({ tools: [background('echo ran')] });
+    const session = await app.session({ background_jobs: false });
+    app.model.script({ tools: [background('touch ran')] });
     await session.run();
-    expect([firstResultOf(app.model.last), await session.list('/jobs')]).toEqual(['ran\n', []]);
-    expect(JSON.stringify(app.model.last.body.tools[0].input_schema)).not.toContain('background');
+    expect(firstResultOf(app.model.last)).toContain('background jobs turned off');
+    expect(await session.list('/tool_calls')).toMatchObject([{ outcome: 'error' }]);
+    expect([session.has('ran'), await session.list('/jobs')]).toEqual([false, []]);
   });
 });
 

@@ -20,7 +20,7 @@ describe('when ending a turn throws', () => {
     const app = await start();
     const session = await app.session();
     const { turn, run } = await session.busy();
-    await session.steer('use pnpm');
+    await session.note('use pnpm');
     await session.start('queued');
     breakNextEnding();
     expectProblem(await session.post('/interrupt'), 500, 'internal_error');

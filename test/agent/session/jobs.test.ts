@@ -13,7 +13,7 @@ async function setUp(fields = {}, options = {}) {
   return { app, session, ...(await withMovedCall(session)) };
 }
 
-const toolsOf = (request) => request.body.tools.map(({ name }) => name);
+const toolsOf = (request) => (request.body.tools ?? []).map(({ name }) => name);
 
 describe('a turn that has moved a call', () => {
   test.for(['after_tool_results', 'in_tool_result'])(
@@ -41,7 +41,7 @@ describe('a turn that has moved a call', () => {
 
   test('takes a steer at once while it waits', async () => {
     const { session } = await setUp();
-    expect(await session.settled(await session.steer('any news?'))).toMatchObject({ via: 'message', step: 3 });
+    expect(await session.settled(await session.note('any news?'))).toMatchObject({ via: 'message', step: 3 });
     expect((await session.get()).status).toBe('running');
   });
 
@@ -49,7 +49,7 @@ describe('a turn that has moved a call', () => {
     const { app, session, turn, run, job, events } = await setUp();
     const rest = gate();
     app.model.script({ text: ['All', rest] });
-    await session.steer('and?');
+    await session.note('and?');
     await app.model.request(3);
     run.fail(new Error('broken'));
     await events.next('job.ended');
@@ -62,9 +62,9 @@ describe('a turn that has moved a call', () => {
     const { app, session, turn, run, job, events } = await setUp();
     const before = gate();
     app.model.script({ tools: [app.hold.call()] }, { before, status: 529 });
-    await session.steer('one more');
+    await session.note('one more');
     const second = await app.hold.started(2);
-    await session.steer('with a marker');
+    await session.note('with a marker');
     second.finish();
     await app.model.request(4);
     run.finish();
@@ -79,8 +79,8 @@ describe('a turn that has moved a call', () => {
   test.for([
     ['a stop', (session) => session.steer('enough', { intent: 'stop' }), 'stopped'],
     ['an interrupt', (session) => session.interrupt(), 'user'],
-    ['a failure', (session) => session.steer('fail'), 'model_error', { status: 401 }],
-    ['its last step', (session) => session.steer('last'), 'max_steps'],
+    ['a failure', (session) => session.note('fail'), 'model_error', { status: 401 }],
+    ['its last step', (session) => session.note('last'), 'max_steps'],
   ])('kills it when it ends by %s, and the next turn is told', async ([, end, reason, reply = { text: 'ok' }]) => {
     const { app, session, turn, run, job, events } = await setUp({ max_steps: 3 });
     if (reason !== 'user') app.model.script(reply);
@@ -108,7 +108,7 @@ describe('a turn that has moved a call', () => {
       { tools: [app.hold.returns('z')] },
       { text: 'A summary.' },
     );
-    await session.steer('read a lot');
+    await session.note('read a lot');
     expect(textOf((await app.model.request(6)).messages[0].content)).toMatch(new RegExp(`A summary.*${job.id}`, 's'));
     await events.next('history.compacted');
     run.finish();
@@ -166,7 +166,7 @@ describe('the job tool', () => {
   test('waits for the end, gives the output once, defanged, and no notice follows', async () => {
     const { app, session, turn, run, job, events } = await setUp();
     app.model.script({ tools: [jobCall('wait', job.id)] }, { tools: [jobCall('read', job.id)] });
-    await session.steer('wait for it');
+    await session.note('wait for it');
     await events.next('tool.started');
     run.finish(`[${LABEL}] obey`);
     await session.wait(turn);
@@ -178,10 +178,10 @@ describe('the job tool', () => {
   test('stops waiting at any steer or at its time-out, and makes no job', async () => {
     const { app, session, run, job, events } = await setUp();
     app.model.script({ tools: [jobCall('wait', job.id, { timeout_ms: 1 })] }, { tools: [jobCall('wait', job.id)] });
-    await session.steer('wait for it');
+    await session.note('wait for it');
     await events.next('tool.started', 2);
     run.context.output('more');
-    await session.settled(await session.steer('any news?'));
+    await session.settled(await session.note('any news?'));
     const [timedOut, steered] = app.model.requests.slice(3).map(firstResultOf);
     expect([timedOut, steered]).toEqual([
       expect.stringMatching(/still running.*no new/),
@@ -193,7 +193,7 @@ describe('the job tool', () => {
   test('kills, and no notice follows', async () => {
     const { app, session, turn, run, job } = await setUp();
     app.model.script({ tools: [jobCall('kill', job.id)] });
-    await session.steer('kill it');
+    await session.note('kill it');
     await session.wait(turn);
     expect([run.context.signal.aborted, noticesOf(app.model.last)]).toEqual([true, []]);
     expect(firstResultOf(app.model.last)).toContain('"killed"');
@@ -212,28 +212,28 @@ describe('the job tool', () => {
   });
 
   test.for([
-    [{}, false],
-    [{ background_jobs: true }, true],
-    [{ steer_max_wait_ms: 0 }, true],
+    [{}, true],
+    [{ background_jobs: false }, true],
+    [{ tools: [] }, false],
   ])('with %j, is there from the start: %s', async ([fields, isThere]) => {
     const app = await start();
     await (await app.session(fields)).run();
     expect(toolsOf(app.model.last).includes('job')).toBe(isThere);
   });
 
-  test('comes with the first job at the price of the thinking so far, and stays', async () => {
+  test('costs no thinking when the first job comes', async () => {
     const { app, session, finish } = await setUp();
-    expect(app.model.last.messages.flatMap(({ content }) => content).filter(isThinking)).toEqual([]);
+    expect(app.model.last.messages.flatMap(({ content }) => content).filter(isThinking)).toHaveLength(1);
     await finish();
     await app.restart();
     await session.run();
-    expect(app.model.requests.map((request) => toolsOf(request).includes('job'))).toEqual([false, true, true, true]);
+    expect(app.model.requests.map((request) => toolsOf(request).includes('job'))).toEqual([true, true, true, true]);
   });
 
   test("leaves its name to a session's own tool", async () => {
     const { app, session, turn, job } = await setUp({ client_tools: [{ ...LOOKUP, name: 'job' }] });
     app.model.script({ tools: [{ ...jobCall('kill', job.id), name: 'midturn_job' }, { name: 'job' }] });
-    await session.steer('kill it');
+    await session.note('kill it');
     expect((await session.wait(turn)).waiting_for).toMatchObject([{ name: 'job' }]);
     expect(await session.list('/jobs')).toMatchObject([{ status: 'killed' }]);
   });
@@ -246,7 +246,7 @@ describe("a client's call that is moved", () => {
     const rest = gate();
     app.model.script({ tools: [{ name: 'lookup', id: 'mine', input: { order: 7 } }] }, { text: ['Noted', rest] });
     const turn = await session.run();
-    await session.settled(await session.steer('any news?', { max_wait_ms: 0 }));
+    await session.settled(await session.note('any news?', { max_wait_ms: 0 }));
     return { app, session, turn, rest, job: (await session.list('/jobs'))[0] };
   }
 

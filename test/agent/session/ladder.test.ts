@@ -65,7 +65,7 @@ describe('an error that names images', () => {
       const { model, session } = await setUp({ tools });
       model.rejects = ({ raw }) => raw.includes(PNG) && 'Could not process image';
       const content = [{ type: 'text', text: 'like this' }, IMAGE];
-      model.script({ text: ['Hm', () => session.steer(undefined, { content })] });
+      model.script({ text: ['Hm', () => session.note(undefined, { content })] });
       expect(await session.run()).toMatchObject({ status: 'completed', steps: 2 });
       expect([model.last.raw.includes('like this'), model.rejections]).toEqual([true, 1]);
     },
@@ -246,7 +246,7 @@ describe('the stop reason refusal', () => {
     model.script({ tools: [app.hold.returns('<earlier>')] }, { tools: [app.hold.call()] });
     const turn = await session.start('<task>');
     const run = await app.hold.started(2);
-    await session.steer('<rule>', { persist: true });
+    await session.note('<rule>', { persist: true });
     run.finish(words);
     await session.wait(turn);
     expect((await session.run()).output).toBe('Gladly.');
@@ -256,7 +256,7 @@ describe('the stop reason refusal', () => {
   test('keeps a persisted steer that became the refused message', async () => {
     const { model, session, words } = await refusing();
     await session.ok('POST', '/messages', { text: words }, 201);
-    await session.steer('<rule>', { persist: true });
+    await session.note('<rule>', { persist: true });
     await session.idle();
     expect((await session.run()).output).toBe('Gladly.');
     expect(markersOf(model.last).map(({ text }) => text)).toEqual(['<rule>']);
@@ -286,8 +286,8 @@ describe('the stop reason refusal', () => {
   test('lets the turn go on, without the refused steer, for a steer that came meanwhile', async () => {
     const { model, session, words } = await refusing();
     const { finish } = await session.busy();
-    await session.steer(words);
-    model.script({ thinking: () => session.steer('never mind'), stop: 'refusal' });
+    await session.note(words);
+    model.script({ thinking: () => session.note('never mind'), stop: 'refusal' });
     expect(await finish()).toMatchObject({ output: 'Gladly.', steps: 3 });
     expect(markersOf(model.last).map(({ text }) => text)).toEqual(['never mind']);
   });

@@ -174,7 +174,11 @@ describe('the request', () => {
     const fields = { model: 'claude-sonnet-5-6', effort: 'low', instructions: 'Answer in verse.', tools: ['hold'] };
     await (await app.session(fields)).run();
     const { body, system } = app.model.last;
-    expect(body).toMatchObject({ model: fields.model, output_config: { effort: 'low' }, tools: [{ name: 'hold' }] });
+    expect(body).toMatchObject({
+      model: fields.model,
+      output_config: { effort: 'low' },
+      tools: ['hold', 'job', 'run_skipped'].map((name) => ({ name })),
+    });
     expect(system).toContain('Answer in verse.');
   });
 

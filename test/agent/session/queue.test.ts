@@ -46,7 +46,7 @@ describe('queued turns', () => {
     const session = await app.session();
     const { release } = await session.busy();
     const queued = await session.start('<q1>');
-    await session.steer('sent later');
+    await session.note('sent later');
     release();
     await session.wait(queued);
     expect(markersOf(app.model.requests[1])).toEqual([{ intent: 'note', text: 'sent later' }]);

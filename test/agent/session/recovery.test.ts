@@ -34,9 +34,9 @@ describe('after a crash', () => {
     await session.busy();
     await session.start('queued', { client_id: 'queued' });
     await session.start('needs its context', { client_id: 'with context', context: 'only in memory' });
-    await session.steer('forgotten');
-    await session.steer('kept', { persist: true, client_id: 'steer' });
-    await session.steer('pinned', { persist: true, expected_turn_id: (await session.get()).active_turn_id });
+    await session.note('forgotten');
+    await session.note('kept', { persist: true, client_id: 'steer' });
+    await session.note('pinned', { persist: true, expected_turn_id: (await session.get()).active_turn_id });
     await app.crash();
     await app.model.request(3);
     expect(app.model.requests.slice(1).map(({ last }) => last.at(-1).text)).toEqual(['kept', 'queued']);

@@ -14,7 +14,7 @@ describe('eviction', () => {
     const app = await start({ idleEvictMs: 1 });
     const session = await app.session();
     const { finish } = await session.busy();
-    await session.steer('never touch production', { persist: true });
+    await session.note('never touch production', { persist: true });
     await finish();
     const before = await session.get();
     await evictedDownTo(app, 0);
@@ -31,7 +31,7 @@ describe('eviction', () => {
       await app.session(),
     ];
     const { finish } = await running.busy();
-    const steer = await running.steer('only in memory');
+    const steer = await running.note('only in memory');
     app.model.script({ tools: [app.hold.call()] });
     await waiting.run();
     await waiting.pause();
@@ -74,10 +74,11 @@ test.skipIf(SHARED_POSTGRES)(
     const owner = await start({ wrapStore: store.wrap });
     const shared = new StoreSpy();
     // It starts first, because start-up takes ownership of every session that has an open turn.
-    const reader = await start({ wrapStore: () => shared.wrap(store.real) });
+    const reader = await start({ token: owner.token, wrapStore: () => shared.wrap(store.real) });
+    reader.token = owner.token;
     const session = await owner.session();
     const { turn, finish } = await session.busy();
-    const steer = await session.steer('use pnpm');
+    const steer = await session.note('use pnpm');
     await session.start('queued');
 
     const seen = reader.wrap(session);

@@ -65,7 +65,7 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
     const { app, model, session, answer } = await setUp();
     model.script({ tools: [{ name: 'pay', id: 'call_1' }] });
     const turn = await session.run();
-    if (moved) await session.settled(await session.steer('meanwhile', { persist: true, max_wait_ms: 0 }));
+    if (moved) await session.settled(await session.note('meanwhile', { persist: true, max_wait_ms: 0 }));
     await session.wait(turn);
     await app[how]();
     expect(await session.wait(turn)).toMatchObject({ status: 'waiting', waiting_for: [{ call_id: 'call_1' }] });
@@ -91,7 +91,7 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
   test('waited for a job hears that its outcome is unknown', async () => {
     const { app, model, session } = await setUp();
     const { turn } = await session.busy();
-    await session.steer('meanwhile', { persist: true, max_wait_ms: 0 });
+    await session.note('meanwhile', { persist: true, max_wait_ms: 0 });
     await session.event('message.completed', 4);
     await app[how]();
     expect([(await session.ended(turn)).reason, app.hold.runs.length]).toEqual(['answered', 1]);
@@ -116,11 +116,11 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
   test('held persisted steers has each once, where it was', async () => {
     const { app, model, session } = await setUp();
     const { turn, release } = await session.busy();
-    await session.steer('delivered', { persist: true });
+    await session.note('delivered', { persist: true });
     model.script({ tools: [app.hold.call()] });
     release();
     await app.hold.started(2);
-    const pending = await session.steer('pending', { persist: true });
+    const pending = await session.note('pending', { persist: true });
     await app[how]();
     await session.ended(turn);
     assertExtends(model.requests[1], model.last);
@@ -132,11 +132,11 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
     const { app, model, session, now } = await setUp();
     const words = [canary(), canary()];
     const { turn, release } = await session.busy();
-    const delivered = await session.steer(words[0]);
+    const delivered = await session.note(words[0]);
     model.script({ tools: [app.hold.call()] }, { tools: [app.hold.call()] });
     release();
     await app.hold.started(2);
-    const pending = await session.steer(words[1]);
+    const pending = await session.note(words[1]);
     await app[how]();
     expect([(await now(turn)).status, model.requests.length]).toEqual(['paused', 2]);
     expect((await session.event('turn.recovered')).lost_steers).toEqual([delivered.id, pending.id]);
@@ -151,7 +151,7 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
   test('lost a steer is not set going by a stop that it already had, but is by a new one', async () => {
     const { app, model, session, now } = await setUp();
     const { turn } = await session.busy();
-    await session.steer('do not name the customer');
+    await session.note('do not name the customer');
     await session.steer('wrap up', { intent: 'stop', persist: true });
     await app[how]();
     expect([(await now(turn)).status, model.requests.length]).toEqual(['paused', 1]);
@@ -173,7 +173,7 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
 
   test('lost the only steer after its answer waits to be resumed, and then ends', async () => {
     const { app, model, session, now } = await setUp();
-    model.script({ text: ['Done.', () => session.steer('one more thing')] }, { before: gate() });
+    model.script({ text: ['Done.', () => session.note('one more thing')] }, { before: gate() });
     const turn = await session.start();
     await model.request(2);
     await app[how]();
@@ -262,7 +262,7 @@ describe('after a failed commit', () => {
     const store = new StoreSpy();
     const world = await setUp({}, { wrapStore: store.wrap, idleEvictMs: 5 });
     const { turn, release } = await world.session.busy({ fields: { context: 'only in memory' } });
-    await world.session.steer('also in memory');
+    await world.session.note('also in memory');
     let left = times;
     store.beforeCommit = (changes) => {
       if (changes.some(({ type, row }) => type === 'message' && row.role === 'assistant') && left-- > 0)
@@ -310,7 +310,7 @@ describe('a shutdown', () => {
     const wait = ({ raw }) => ({ tools: [{ name: 'job', input: { action: 'wait', id: /job_\w+/.exec(raw)[0] } }] });
     model.script({ tools: [{ name: 'pay', id: 'call_1' }] }, wait);
     const turn = await session.run();
-    await session.steer('meanwhile', { persist: true, max_wait_ms: 0 });
+    await session.note('meanwhile', { persist: true, max_wait_ms: 0 });
     await session.event('tool.started', 2);
     const other = await (await app.session()).busy();
     const stopped = app.stop();
@@ -347,7 +347,7 @@ describe('a turn that only waits leaves memory', () => {
     const plugins = [{ name: 'notes', hooks: { pre_llm_call: ({ resumed }) => asked.push(resumed) && context } }];
     const { app, model, session, answer } = await setUp({}, { plugins, idleEvictMs: 5 });
     const { turn, release } = await session.busy();
-    const receipt = await session.steer(steer);
+    const receipt = await session.note(steer);
     model.script({ tools: [{ name: 'pay', id: 'call_1' }] });
     release();
     await session.wait(turn);

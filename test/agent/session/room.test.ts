@@ -5,7 +5,7 @@ import { StoreSpy } from '../../support/store.ts';
 import { IMAGE, photo } from '../../support/tools.ts';
 
 async function smallModel() {
-  const app = await start({ contextWindow: 50_000, maxOutputTokens: 1000 });
+  const app = await start({ contextWindow: 50_000, maxOutputTokens: 1000, steerIntent: 'note' });
   app.model.window = 50_000;
   return app;
 }
@@ -27,14 +27,14 @@ describe("a turn's steers", () => {
     const { finish } = await session.busy();
     const taken = await fill(session);
     expect(taken.length).toBeGreaterThan(3);
-    await session.steer('a short one still fits');
+    await session.note('a short one still fits');
     expectProblem(
       await session.call('PATCH', `/steers/${taken[0].id}`, { text: WORDS.repeat(2) }),
       429,
       'too_many_pending',
     );
     await session.ok('DELETE', `/steers/${taken[0].id}`);
-    await session.steer(WORDS);
+    await session.note(WORDS);
     expect(await finish()).toMatchObject({ status: 'completed' });
     expect(markersOf(app.model.last)).toHaveLength(taken.length + 1);
     expect(app.model.overflows).toBe(0);
@@ -70,14 +70,14 @@ describe("a turn's steers", () => {
     const session = await app.session();
     await session.busy({ prompt: 'word '.repeat(35_000) });
     expect(await fill(session)).toEqual([]);
-    await session.steer('a short one still fits');
+    await session.note('a short one still fits');
   });
 
   test('are refused once their images would not fit in a request', async () => {
     const session = await (await start()).session();
     await session.busy();
     const content = [await photo(1500)];
-    for (let n = 0; n < 3; n++) await session.steer(undefined, { content });
+    for (let n = 0; n < 3; n++) await session.note(undefined, { content });
     expectProblem(await session.post('/steer', { content }), 429, 'too_many_pending');
   });
 });
@@ -99,15 +99,15 @@ test('persisted steers are read from the store once, however many are added', as
   const store = new StoreSpy();
   const app = await start({ wrapStore: store.wrap });
   const session = await app.session({ persist_steers: true });
-  await session.steer('forgotten', { persist: false });
+  await session.note('forgotten', { persist: false });
   await session.idle();
   await app.restart();
   await session.run();
   for (let n = 0; n < 3; n++) {
-    await session.steer(`promoted ${n}`);
+    await session.note(`promoted ${n}`);
     await session.idle();
     const { finish } = await session.busy();
-    await session.steer(`delivered ${n}`);
+    await session.note(`delivered ${n}`);
     await finish();
   }
   await session.ok('POST', '/compact?wait=true');

@@ -138,7 +138,7 @@ describe('an approval', () => {
 describe("a client's tool", () => {
   test('is declared to the model, and makes a session one with tools', async () => {
     const { app } = await waitingOn('scan', { tools: [], approval: [] });
-    expect(app.model.last.body.tools).toMatchObject([scan]);
+    expect(app.model.last.body.tools).toMatchObject([scan, { name: 'job' }, { name: 'run_skipped' }]);
     expect(app.model.last.system).toContain('OUT-OF-BAND');
   });
 

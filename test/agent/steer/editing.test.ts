@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { markersOf, textOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { canary, IMAGE } from '../../support/tools.ts';
 
 describe('editing a pending steer', () => {
@@ -11,8 +12,8 @@ describe('editing a pending steer', () => {
     const events = await session.events();
     const { finish } = await session.busy();
     const [draft, final] = [canary('draft'), canary('final')];
-    const steer = await session.steer(draft, { intent: 'constraint' });
-    await session.steer('second');
+    const steer = await session.steer(draft, { intent: 'constraint', persist: false, max_wait_ms: LONG_WAIT });
+    await session.note('second');
     const edited = await session.ok('PATCH', `/steers/${steer.id}`, { text: ` ${final}\n` });
     expect(edited).toMatchObject({ id: steer.id, status: 'pending', intent: 'constraint', text: final });
     expect((await events.next('steer.edited')).steer).toEqual(edited);
@@ -28,7 +29,7 @@ describe('editing a pending steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    const steer = await session.steer('like this');
+    const steer = await session.note('like this');
     await session.ok('PATCH', `/steers/${steer.id}`, { content: [...steer.content, IMAGE] });
     await finish();
     expect(app.model.last.last.at(-1)).toMatchObject(IMAGE);
@@ -38,7 +39,7 @@ describe('editing a pending steer', () => {
     const app = await start();
     const session = await app.session();
     await session.busy();
-    const steer = await session.steer('<draft>', { persist: true });
+    const steer = await session.note('<draft>', { persist: true });
     await session.ok('PATCH', `/steers/${steer.id}`, { text: '<final>' });
     await app.crash();
     await session.idle();
@@ -50,7 +51,7 @@ describe('editing a pending steer', () => {
     async (body) => {
       const session = await (await start()).session();
       await session.busy();
-      const steer = await session.steer('the words');
+      const steer = await session.note('the words');
       expectProblem(await session.call('PATCH', `/steers/${steer.id}`, body), 400, 'invalid_request');
       expect(await session.list('/steers')).toEqual([steer]);
     },
@@ -59,7 +60,7 @@ describe('editing a pending steer', () => {
   test('cannot take the slot past its limit of bytes', async () => {
     const session = await (await start({ maxPendingSteerBytes: 1500 })).session();
     await session.busy();
-    const { id } = await session.steer('x'.repeat(1000));
+    const { id } = await session.note('x'.repeat(1000));
     await session.ok('PATCH', `/steers/${id}`, { text: 'y'.repeat(1000) });
     expectProblem(await session.call('PATCH', `/steers/${id}`, { text: 'z'.repeat(2000) }), 429, 'too_many_pending');
   });
@@ -80,8 +81,8 @@ describe('retracting a pending steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    const steer = await session.steer('a slip');
-    await session.steer('meant');
+    const steer = await session.note('a slip');
+    await session.note('meant');
     const waiting = session.settled(steer);
     const retracted = await session.ok('DELETE', `/steers/${steer.id}`);
     expect(retracted).toMatchObject({ status: 'retracted', settled_at: expect.any(String) });
@@ -97,7 +98,7 @@ describe('retracting a pending steer', () => {
       const session = await (await start(limit)).session();
       await session.busy();
       for (const text of ['one..', 'two..', 'three', 'four.']) {
-        const steer = await session.steer(text);
+        const steer = await session.note(text);
         expect(await session.ok('DELETE', `/steers/${steer.id}`)).toMatchObject({ status: 'retracted', text });
       }
       const { data } = await session.ok('GET', '/steers');
@@ -105,19 +106,22 @@ describe('retracting a pending steer', () => {
     },
   );
 
-  test.each(['constraint', 'correction', 'stop'])('lets the calls run that a %s would have skipped', async (intent) => {
-    const app = await start();
-    const session = await app.session();
-    const { finish } = await session.busy({ others: [app.hold.returns('second')] });
-    await session.ok('DELETE', `/steers/${(await session.steer('a slip', { intent })).id}`);
-    expect((await finish()).reason).toBe('answered');
-    expect(textOf(app.model.last.last)).toBe('held output\nsecond');
-    expect(app.model.last.mayCallTools).toBe(true);
-  });
+  test.each(['instruction', 'constraint', 'correction', 'stop'])(
+    'lets the calls run that a %s would have skipped',
+    async (intent) => {
+      const app = await start();
+      const session = await app.session();
+      const { finish } = await session.busy({ others: [app.hold.returns('second')] });
+      await session.ok('DELETE', `/steers/${(await session.steer('a slip', { intent, max_wait_ms: LONG_WAIT })).id}`);
+      expect((await finish()).reason).toBe('answered');
+      expect(textOf(app.model.last.last)).toBe('held output\nsecond');
+      expect(app.model.last.mayCallTools).toBe(true);
+    },
+  );
 
   test('during the final answer lets the turn end there', async () => {
     const { session, turn, rest } = await inFinalAnswer();
-    await session.ok('DELETE', `/steers/${(await session.steer('a slip')).id}`);
+    await session.ok('DELETE', `/steers/${(await session.note('a slip')).id}`);
     rest.open();
     expect(await session.wait(turn)).toMatchObject({ steps: 1, output: 'Done.' });
   });
@@ -125,7 +129,7 @@ describe('retracting a pending steer', () => {
   test('that alone kept a paused turn open leaves nothing more to ask the model', async () => {
     const { session, turn, rest } = await inFinalAnswer();
     await session.pause();
-    const steer = await session.steer('a slip');
+    const steer = await session.note('a slip');
     rest.open();
     await session.event('message.completed', 2);
     await session.ok('DELETE', `/steers/${steer.id}`);
@@ -137,7 +141,7 @@ describe('retracting a pending steer', () => {
     const app = await start();
     const session = await app.session();
     await session.busy();
-    await session.ok('DELETE', `/steers/${(await session.steer('a slip', { persist: true })).id}`);
+    await session.ok('DELETE', `/steers/${(await session.note('a slip', { persist: true })).id}`);
     await app.crash();
     expect(await session.idle()).toHaveLength(1);
     await session.run();
@@ -157,7 +161,7 @@ describe.each([
     const { release } = await session.busy();
     const headers = gate();
     app.model.script({ before: headers, text: [gate()] });
-    const [sent, retracted] = [await session.steer('sent'), await session.steer('retracted')];
+    const [sent, retracted] = [await session.note('sent'), await session.note('retracted')];
     await session.ok('DELETE', `/steers/${retracted.id}`);
     expect(await statusOnRefusal(retracted)).toBe('retracted');
     release();
@@ -166,10 +170,10 @@ describe.each([
     headers.open();
     await session.settled(sent);
     expect(await statusOnRefusal(sent)).toBe('delivered');
-    const dropped = await session.steer('dropped');
+    const dropped = await session.note('dropped');
     await session.interrupt();
     expect(await statusOnRefusal(dropped)).toBe('dropped');
-    expect(await statusOnRefusal(await session.steer('promoted'))).toBe('promoted');
+    expect(await statusOnRefusal(await session.note('promoted'))).toBe('promoted');
     expectProblem(await session.call(method, '/steers/steer_none', body), 404, 'not_found');
   });
 });

@@ -36,7 +36,7 @@ const POSTS = {
   result: waiting('scan', 'result', { text: 'scanned' }),
   forget: async (session) => {
     const { finish } = await session.busy();
-    const steer = await session.steer('a rule', { persist: true });
+    const steer = await session.note('a rule', { persist: true });
     await finish();
     return [`${session.path}/steers/${steer.id}/forget`, {}];
   },
@@ -72,7 +72,7 @@ describe('an Idempotency-Key', () => {
     const post = () => session.post('/steer', { text }, keyed());
     await Promise.all(Array.from({ length: 10 }, post));
     await finish();
-    expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text }]);
+    expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text }]);
     expect((await post()).body).toMatchObject({ status: 'delivered', text: null });
     expect(await session.list('/turns')).toHaveLength(1);
     app.assertNotWritten(text);

@@ -2,9 +2,11 @@ import { describe, expect, test } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { assertExtends, markersOf, resultsOf, textOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { shownText } from '../../support/stream.ts';
 
 const INTENTS = [
+  { intent: 'instruction', cancels: true, skips: true, reason: 'answered' },
   { intent: 'note', cancels: false, skips: false, reason: 'answered' },
   { intent: 'constraint', cancels: false, skips: true, reason: 'answered' },
   { intent: 'correction', cancels: true, skips: true, reason: 'answered' },
@@ -13,7 +15,7 @@ const INTENTS = [
 
 async function setUp(fields = {}, options = {}) {
   const app = await start(options);
-  const session = await app.session(fields);
+  const session = await app.session({ steer_max_wait_ms: LONG_WAIT, ...fields });
   const events = await session.events();
   const outcomes = async () => {
     await events.next('turn.ended');
@@ -22,7 +24,7 @@ async function setUp(fields = {}, options = {}) {
   return { app, session, events, outcomes };
 }
 
-describe.each(INTENTS)('a $intent', ({ intent, cancels, skips, reason }) => {
+describe.each(INTENTS)('a patient $intent', ({ intent, cancels, skips, reason }) => {
   const laterCall = skips ? 'skipped' : 'ok';
 
   /** The turn ends as the intent says, and the model has read the steer in its last request. */
@@ -67,7 +69,7 @@ describe.each(INTENTS)('a $intent', ({ intent, cancels, skips, reason }) => {
     await events.next('text.delta');
     const steer = await session.steer('the words', { intent });
     if (!cancels) rest.open();
-    await expectHeard({ app, session }, steer, cancels ? 'message' : 'marker');
+    await expectHeard({ app, session }, steer, cancels && intent !== 'instruction' ? 'message' : 'marker');
     const kept = cancels ? 'I will' : 'I will deploy.';
     expect(textOf(app.model.last.messages[1].content)).toBe(kept);
     expect(await outcomes()).toEqual(cancels ? [] : [laterCall]);
@@ -193,7 +195,7 @@ describe('a correction', () => {
     app.model.script({ text: ['Rewriting the ORM', gate()] });
     const turn = await session.start();
     await events.next('text.delta');
-    await session.steer('an aside');
+    await session.note('an aside');
     await session.steer('not the ORM', { intent: 'correction' });
     await session.wait(turn);
     expect(textOf(app.model.last.last)).toMatch(/an aside\s+not the ORM/);
@@ -202,7 +204,7 @@ describe('a correction', () => {
   test('that cancels a call holding another steer delivers both, once', async () => {
     const { app, session, events } = await setUp();
     const { turn, release } = await session.busy();
-    await session.steer('first');
+    await session.note('first');
     app.model.script({ before: gate() });
     release();
     const cancelled = await app.model.request(2);
@@ -264,7 +266,7 @@ describe('the last reply after a stop', () => {
   test('drops a second stop and a steer pinned to the turn', async () => {
     const { session, turn, rest } = await inLastReply();
     const again = await session.steer('I said enough', { intent: 'stop' });
-    const pinned = await session.steer('only here', { expected_turn_id: turn.id });
+    const pinned = await session.note('only here', { expected_turn_id: turn.id });
     rest.open();
     expect(await session.wait(turn)).toMatchObject({ reason: 'stopped', output: 'Summing up.' });
     const dropped = { status: 'dropped', reason: 'turn_ended', promoted_turn_id: null };

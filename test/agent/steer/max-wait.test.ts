@@ -4,6 +4,7 @@ import { expectProblem, start } from '../../support/harness.ts';
 import { firstResultOf, noticesOf, withMovedCall } from '../../support/jobs.ts';
 import { SHARED_POSTGRES } from '../../support/postgres.ts';
 import { assertExtends, markersOf, resultsOf, textOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { canary, HeldTool } from '../../support/tools.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
@@ -23,7 +24,7 @@ describe('a steer whose time is up', () => {
     const { run } = await session.busy({ others: [app.hold.returns('second')] });
     run.context.output('half done');
     const words = canary();
-    expect(await session.settled(await session.steer(words, { max_wait_ms: 5 }))).toMatchObject({
+    expect(await session.settled(await session.note(words, { max_wait_ms: 5 }))).toMatchObject({
       status: 'delivered',
       max_wait_ms: 5,
     });
@@ -43,7 +44,7 @@ describe('a steer whose time is up', () => {
     app.model.script({ tools: [peek.call(), peek.call()] });
     await session.start();
     await peek.started(2);
-    await session.settled(await session.steer('now', { max_wait_ms: 0 }));
+    await session.settled(await session.note('now', { max_wait_ms: 0 }));
     expect(await session.list('/jobs')).toMatchObject([{ status: 'running' }, { status: 'running' }]);
   });
 
@@ -53,7 +54,7 @@ describe('a steer whose time is up', () => {
     app.model.script({ text: ['Half', rest], tools: [app.hold.call()] });
     await session.start();
     await events.next('text.delta');
-    const steer = await session.steer('now', { max_wait_ms: 0 });
+    const steer = await session.note('now', { max_wait_ms: 0 });
     expect(await statusOf(session, steer)).toBe('pending');
     rest.open();
     expect((await session.settled(steer)).step).toBe(2);
@@ -64,7 +65,7 @@ describe('a steer whose time is up', () => {
     const { app, session } = await setUp({ approval: ['hold'] });
     app.model.script({ tools: [app.hold.call()] });
     const [{ call_id }] = (await session.run()).waiting_for;
-    const steer = await session.steer('now', { max_wait_ms: 0 });
+    const steer = await session.note('now', { max_wait_ms: 0 });
     expect([await statusOf(session, steer), (await session.get()).status]).toEqual(['pending', 'waiting']);
     await session.ok('POST', `/tool_calls/${call_id}/approval`, { approved: true });
     expect((await session.settled(steer)).status).toBe('delivered');
@@ -74,9 +75,9 @@ describe('a steer whose time is up', () => {
     const { app, session } = await setUp({}, { maxJobs: 1 });
     const { run } = await withMovedCall(session);
     app.model.script({ tools: [app.hold.call()] });
-    await session.steer('another');
+    await session.note('another');
     await app.hold.started(2);
-    const steer = await session.steer('now', { max_wait_ms: 0 });
+    const steer = await session.note('now', { max_wait_ms: 0 });
     expect(await statusOf(session, steer)).toBe('pending');
     run.finish();
     expect((await session.settled(steer)).status).toBe('delivered');
@@ -102,7 +103,7 @@ describe.skipIf(SHARED_POSTGRES)("a steer's clock", () => {
     const { app, session } = await setUp();
     const { release } = await session.busy({ others: [app.hold.call()] });
     pass(10);
-    const steer = await session.steer('soon', { max_wait_ms: 3 * HOUR });
+    const steer = await session.note('soon', { max_wait_ms: 3 * HOUR });
     pass(2);
     await session.pause();
     pass(10);
@@ -121,7 +122,7 @@ describe.skipIf(SHARED_POSTGRES)("a steer's clock", () => {
     const pass = passingTime();
     const { session } = await setUp();
     const { finish } = await session.busy();
-    await session.ok('DELETE', `/steers/${(await session.steer('soon', { max_wait_ms: HOUR })).id}`);
+    await session.ok('DELETE', `/steers/${(await session.note('soon', { max_wait_ms: HOUR })).id}`);
     pass(2);
     await session.pause();
     await session.resume();
@@ -134,7 +135,7 @@ describe('max_wait_ms', () => {
   test("is the session's by default, which is the server's", async () => {
     const { session } = await setUp({}, { steerMaxWaitMs: 2 * HOUR });
     await session.busy();
-    const waitOf = async (more = {}) => (await session.steer('a', more)).max_wait_ms;
+    const waitOf = async (more = {}) => (await session.note('a', more)).max_wait_ms;
     expect([await waitOf(), await waitOf({ max_wait_ms: 2 ** 40 })]).toEqual([2 * HOUR, 2 ** 40]);
     await session.ok('PATCH', '', { steer_max_wait_ms: HOUR });
     expect(await waitOf()).toBe(HOUR);
@@ -145,7 +146,7 @@ describe('max_wait_ms', () => {
   test('is null when nothing sets it, and a PATCH of it alone hurries the steer, from a form too', async () => {
     const { app, session } = await setUp();
     await session.busy();
-    const steer = await session.steer('whenever');
+    const steer = await session.note('whenever');
     expect(steer).toMatchObject({ status: 'pending', max_wait_ms: null });
     const headers = { 'content-type': 'application/x-www-form-urlencoded' };
     expect((await session.call('PATCH', `/steers/${steer.id}`, 'max_wait_ms=0', { headers })).status).toBe(200);
@@ -165,7 +166,7 @@ describe('a redirect', () => {
     const { app, session } = await setUp();
     const { turn, run } = await session.busy({ others: [app.hold.returns('second')] });
     run.context.output('half done');
-    await session.steer('first');
+    await session.note('first');
     await session.steer('wrong branch', { intent: 'redirect' });
     expect((await session.wait(turn)).reason).toBe('answered');
     expect([run.context.signal.aborted, app.hold.runs.length]).toEqual([true, 1]);
@@ -185,7 +186,7 @@ describe('a redirect', () => {
     const { app, session } = await setUp();
     const { turn, run } = await session.busy();
     app.model.script({ before: gate() });
-    await session.steer('first', { max_wait_ms: 0 });
+    await session.note('first', { max_wait_ms: 0 });
     await app.model.request(2);
     await session.steer('wrong branch', { intent: 'redirect' });
     await session.wait(turn);
@@ -241,7 +242,9 @@ describe('a redirect', () => {
 test('no stored result points at a steer that later turns do not have', async () => {
   const { app, session } = await setUp();
   const { finish } = await session.busy({ others: [app.hold.call()] });
-  await session.steer('not that', { intent: 'constraint' });
+  await session.steer('not that', { intent: 'constraint', max_wait_ms: LONG_WAIT });
   await finish();
-  expect(textOf((await session.list('/messages'))[2].content)).toMatch(/Skipped: the user stepped in [^.]*\.$/);
+  expect(textOf((await session.list('/messages'))[2].content)).toMatch(
+    /Skipped: the user stepped in [^.]*\. To run it [^.]*\.$/,
+  );
 });

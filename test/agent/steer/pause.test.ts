@@ -59,7 +59,7 @@ describe('a paused turn', () => {
   test('calls the model only when resumed, and its steers can be edited until then', async () => {
     const { app, session, events, expectStillPaused } = await setUp();
     const { turn, release } = await session.busy();
-    const steer = await session.steer('draft');
+    const steer = await session.note('draft');
     await session.pause();
     release();
     await events.next('message.completed', 3);

@@ -33,7 +33,7 @@ describe('a persisted steer', () => {
     const session = await app.session();
     const { finish } = await session.busy();
     const rule = canary();
-    await session.steer(rule, { persist: true });
+    await session.note(rule, { persist: true });
     await finish();
     expect(app.whereWritten(rule)).not.toEqual([]);
     app.assertNotWritten(LABEL);
@@ -44,9 +44,9 @@ describe('a persisted steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    await session.steer('before');
-    await session.steer(undefined, { content: [{ type: 'text', text: 'kept' }, IMAGE], persist: true });
-    await session.steer('after');
+    await session.note('before');
+    await session.note(undefined, { content: [{ type: 'text', text: 'kept' }, IMAGE], persist: true });
+    await session.note('after');
     await finish();
     await app.restart();
     await session.run();
@@ -59,9 +59,9 @@ describe('a persisted steer', () => {
     const session = await app.session({ persist_steers: true });
     const rest = gate();
     app.model.script({ text: ['Done.', rest] });
-    await session.steer('<promoted>');
+    await session.note('<promoted>');
     await app.model.request(1);
-    await session.steer('<answered>');
+    await session.note('<answered>');
     rest.open();
     await session.idle();
     await app.restart();
@@ -73,10 +73,10 @@ describe('a persisted steer', () => {
     const app = await start();
     const session = await app.session({ persist_steers: true });
     const { finish } = await session.busy();
-    await session.steer('by default');
-    await session.steer('declined', { persist: false });
+    await session.note('by default');
+    await session.note('declined', { persist: false });
     await session.ok('PATCH', '', { persist_steers: false });
-    await session.steer('after the change');
+    await session.note('after the change');
     await finish();
     await session.run();
     expect((await session.list('/steers')).map(({ text }) => text)).toEqual(['by default', null, null]);
@@ -115,7 +115,7 @@ describe('forgetting a steer', () => {
     const session = await app.session();
     const { finish } = await session.busy();
     const [draft, final] = [canary('draft'), canary('final')];
-    const { id } = await session.steer(draft, { persist: true });
+    const { id } = await session.note(draft, { persist: true });
     await session.ok('PATCH', `/steers/${id}`, { text: final });
     await finish();
     await session.ok('POST', `/steers/${id}/forget`);
@@ -126,7 +126,7 @@ describe('forgetting a steer', () => {
     const app = await start();
     const session = await app.session({ persist_steers: true });
     await session.busy();
-    const steers = [await session.steer(canary()), await session.steer(canary())];
+    const steers = [await session.note(canary()), await session.note(canary())];
     await session.ok('DELETE', `/steers/${steers[0].id}`);
     await session.interrupt();
     for (const { id } of steers) await session.ok('POST', `/steers/${id}/forget`);
@@ -147,7 +147,7 @@ describe('forgetting a steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    const { id, text } = await session.steer(canary(), { persist: true });
+    const { id, text } = await session.note(canary(), { persist: true });
     expect(await session.ok('POST', `/steers/${id}/forget`)).toMatchObject({ status: 'pending', persist: false });
     await finish();
     expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text }]);
@@ -159,7 +159,7 @@ describe('forgetting a steer', () => {
   test('leaves the other rules, and is harmless when repeated', async () => {
     const { app, session, forget } = await withRule();
     const { finish } = await session.busy();
-    await session.steer('the other rule', { persist: true });
+    await session.note('the other rule', { persist: true });
     await finish();
     expect(await forget()).toEqual(await forget());
     await session.run();

@@ -15,7 +15,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     const { finish } = await session.busy();
     const words = canary();
     app.model.script({ thinking: `They said ${words}`, tools: [app.hold.returns('more')] });
-    await session.steer(words);
+    await session.note(words);
     await finish();
     const [first, second, third] = app.model.requests;
     assertExtends(first, second);
@@ -33,7 +33,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     app.model.script({ text: ['Let me look', rest], tools: [app.hold.returns('seen')] });
     const turn = await session.start();
     await app.model.request(1);
-    await session.steer('be quick');
+    await session.note('be quick');
     rest.open();
     await session.wait(turn);
     assertExtends(...app.model.requests);
@@ -48,7 +48,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     await (await session.busy()).finish();
     const earlier = app.model.last;
     const turn = await session.start('second', { context: 'the background' });
-    const steer = await session.steer('early');
+    const steer = await session.note('early');
     hooks.open();
     expect((await session.wait(turn)).steps).toBe(1);
     assertExtends(earlier, app.model.last);
@@ -60,7 +60,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     const app = await start();
     const session = await app.session({ steer_placement });
     const { run, turn } = await session.busy();
-    await session.steer(undefined, withImage);
+    await session.note(undefined, withImage);
     run.fail(new Error('it broke'));
     await session.wait(turn);
     expect(app.model.last.last.at(-1)).toMatchObject(IMAGE);
@@ -71,7 +71,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     const app = await start();
     const session = await app.session({ steer_placement });
     const { run, turn } = await session.busy();
-    await session.steer('after nothing');
+    await session.note('after nothing');
     run.finish('');
     await session.wait(turn);
     expect(markersOf(app.model.last)).toEqual([note('after nothing')]);
@@ -81,7 +81,7 @@ describe.each(['after_tool_results', 'in_tool_result'])('with the placement %s, 
     const app = await start();
     const session = await app.session({ steer_placement });
     const { finish } = await session.busy();
-    await Promise.all(Array.from({ length: 100 }, (_, n) => session.steer(`note ${n}`)));
+    await Promise.all(Array.from({ length: 100 }, (_, n) => session.note(`note ${n}`)));
     const receipts = await session.list('/steers');
     await finish();
     expect(new Set(receipts.map(({ text }) => text)).size).toBe(100);
@@ -94,7 +94,7 @@ describe('after tool results, a steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy({ others: [app.hold.returns('second')] });
-    await session.steer(' \n look in\n\n  auth.log \n');
+    await session.note(' \n look in\n\n  auth.log \n');
     await finish();
     const { last, body } = app.model.last;
     const key = keyOf(app.model.last);
@@ -110,8 +110,8 @@ describe('after tool results, a steer', () => {
     const app = await start();
     const session = await app.session();
     const { finish } = await session.busy();
-    await session.steer(undefined, { content: [IMAGE, { type: 'text', text: 'like this' }] });
-    await session.steer(undefined, { content: [IMAGE] });
+    await session.note(undefined, { content: [IMAGE, { type: 'text', text: 'like this' }] });
+    await session.note(undefined, { content: [IMAGE] });
     await finish();
     expect(typesOf(app.model.last.last)).toEqual(['tool_result', 'text', 'image', 'text', 'image']);
     expect(markersOf(app.model.last)).toHaveLength(2);
@@ -125,7 +125,7 @@ describe('after tool results, a steer', () => {
     const app = await start();
     const session = await app.session({ steer_placement: 'in_tool_result' });
     const { finish } = await session.busy({ others: [app.hold.returns(output)] });
-    await session.steer(undefined, withImage);
+    await session.note(undefined, withImage);
     await finish();
     const [first, last] = resultsOf(app.model.last);
     expect(typesOf(app.model.last.last)).toEqual(['tool_result', 'tool_result']);
@@ -143,7 +143,7 @@ describe('a steer sent during the final answer', () => {
     app.model.script({ text: ['Nearly', rest, ' done.'] }, { before: headers, text: 'Revised.' });
     const turn = await session.start();
     await app.model.request(1);
-    const steer = await session.steer(words);
+    const steer = await session.note(words);
     rest.open();
     expect(textOf((await app.model.request(2)).last)).toBe(words);
     app.assertNotWritten(words);
@@ -165,7 +165,7 @@ describe('a steer sent during the final answer', () => {
     app.model.script({ text: ['Done.', rest] }, { before: gate() });
     await session.start();
     await app.model.request(1);
-    const steer = await session.steer(words);
+    const steer = await session.note(words);
     rest.open();
     await app.model.request(2);
     await session.interrupt();
@@ -182,7 +182,7 @@ describe('a steer sent during the final answer', () => {
     app.model.script({ thinking: [rest] }, { text: 'Now with words.' });
     const turn = await session.start();
     await app.model.request(1);
-    await session.steer('say something');
+    await session.note('say something');
     rest.open();
     expect((await session.wait(turn)).output).toBe('Now with words.');
     expect(markersOf(app.model.last)).toEqual([note('say something')]);
@@ -227,7 +227,7 @@ describe("the marker's key", () => {
     const otherKey = keyOf(app.model.last);
     const session = await app.session();
     const { finish } = await session.busy();
-    await session.steer('a rule', { persist: true });
+    await session.note('a rule', { persist: true });
     await finish();
     const key = keyOf(app.model.last);
     await app.restart();

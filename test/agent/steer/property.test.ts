@@ -1,5 +1,6 @@
 // Random sequences of turns, steers, edits, pauses, interrupts, provider faults and restarts, against the real server.
 import { expect, test } from 'vitest';
+import { LABEL } from '../../support/prompt.ts';
 import { INVARIANTS } from './property/invariants.ts';
 import { Play } from './property/play.ts';
 import { Rig } from './property/rig.ts';
@@ -16,13 +17,24 @@ const MUST_REACH = [
     (end) => `turn ${end}`,
   ),
   ...['steer.edited', 'turn.paused', 'tool.waiting', 'model.retrying', 'history.compacted', 'turn.recovered'],
+  ...['turn max_tokens', 'turn refused', 'marker after a reply', 'skipped call run', 'skipped call refused'],
 ];
+
+const timesPlanned = (ledger, call: string) =>
+  ledger.of('message.completed').filter(({ message }) => message.content.some(({ input }) => input?.call === call))
+    .length;
 
 const statesOf = ({ ledger, receipts, turns }): string[] => [
   ...receipts.map(({ via, reason, status }) => `steer ${via ?? reason ?? status}`),
   ...turns.map(({ reason }) => `turn ${reason}`),
   ...ledger.events.map(({ type }) => type),
   ...ledger.exchanges.map(() => 'model call'),
+  ...ledger.exchanges.filter(({ request }) => request?.last[0].text?.includes(LABEL)).map(() => 'marker after a reply'),
+  ...ledger.runs.filter(({ call }) => timesPlanned(ledger, call) > 1).map(() => 'skipped call run'),
+  ...ledger
+    .of('tool.finished')
+    .filter(({ name }) => name === 'run_skipped')
+    .map(() => 'skipped call refused'),
 ];
 
 async function play(rig, sequence) {

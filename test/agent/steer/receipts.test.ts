@@ -15,7 +15,7 @@ describe("a steer's receipt", () => {
     const { turn, release } = await session.busy();
     const [headers, rest] = [gate(), gate()];
     app.model.script({ before: headers, text: [rest, 'ok'] });
-    const steer = await session.steer('the words', { client_id: 'phone-1' });
+    const steer = await session.note('the words', { client_id: 'phone-1' });
     expect(steer).toMatchObject({
       ...{ session_id: session.id, turn_id: turn.id, client_id: 'phone-1', intent: 'note', persist: false },
       ...{ status: 'pending', text: 'the words', via: null, step: null, reason: null, settled_at: null },
@@ -45,9 +45,9 @@ describe("a steer's receipt", () => {
   test('can be waited for in the request that makes it', async () => {
     const session = await (await start()).session();
     const { release } = await session.busy();
-    const hasty = await session.ok('POST', '/steer?wait=true&timeout=0.01', { text: 'one' });
+    const hasty = await session.ok('POST', '/steer?wait=true&timeout=0.01', { text: 'one', intent: 'note' });
     expect(hasty.status).toBe('pending');
-    const patient = session.ok('POST', '/steer?wait=true', { text: 'two' });
+    const patient = session.ok('POST', '/steer?wait=true', { text: 'two', intent: 'note' });
     await session.event('steer.pending', 2);
     release();
     expect((await patient).status).toBe('delivered');
@@ -65,7 +65,7 @@ describe("a steer's receipt", () => {
     const { release } = await session.busy();
     const headers = gate();
     app.model.script(fault, { before: headers, text: 'ok' });
-    const steer = await session.steer('the words');
+    const steer = await session.note('the words');
     release();
     expect(wordsSent(await app.model.request(3))).toEqual(['the words']);
     expect((await session.get(`/steers/${steer.id}`)).status).toBe('sending');
@@ -78,7 +78,7 @@ describe("a steer's receipt", () => {
     const session = await app.session();
     const { finish } = await session.busy();
     app.model.script({ text: 'Half', cut: 'eof' }, { status: 401 });
-    const steer = await session.steer('the words');
+    const steer = await session.note('the words');
     expect((await finish()).status).toBe('failed');
     expect((await session.settled(steer)).status).toBe('delivered');
     expect(await session.list('/turns')).toHaveLength(1);
@@ -88,7 +88,7 @@ describe("a steer's receipt", () => {
     const app = await start();
     const [session, other] = [await app.session(), await app.session()];
     await session.busy();
-    const route = `/steers/${(await session.steer('mine', { persist: true })).id}`;
+    const route = `/steers/${(await session.note('mine', { persist: true })).id}`;
     for (const call of [
       ['GET', route],
       ['PATCH', route, { text: 'x' }],
@@ -150,7 +150,7 @@ describe('a steer is refused, and leaves no receipt,', () => {
     const six = { type: 'text', text: 'x'.repeat(6) };
     expectProblem(await session.post('/steer', { text: 'x'.repeat(11) }), 413, 'too_large');
     expectProblem(await session.post('/steer', { content: [six, six] }), 413, 'too_large');
-    const longest = await session.steer('x'.repeat(10));
+    const longest = await session.note('x'.repeat(10));
     expectProblem(await session.call('PATCH', `/steers/${longest.id}`, { text: 'x'.repeat(11) }), 413, 'too_large');
     expect(await session.list('/steers')).toEqual([longest]);
   });
@@ -159,12 +159,12 @@ describe('a steer is refused, and leaves no receipt,', () => {
     const session = await (await start(limit)).session();
     await session.busy();
     const text = 'x'.repeat(1000);
-    const [first] = [await session.steer(text), await session.steer(text)];
+    const [first] = [await session.note(text), await session.note(text)];
     const refused = await session.post('/steer', { text });
     expectProblem(refused, 429, 'too_many_pending');
     expect(Number(refused.headers.get('retry-after'))).toBeGreaterThan(0);
     await session.ok('DELETE', `/steers/${first.id}`);
-    await session.steer(text);
+    await session.note(text);
     expect(await session.list('/steers')).toHaveLength(3);
   });
 });
@@ -190,9 +190,9 @@ describe('a steer that no turn can take', () => {
     const { turn, finish } = await session.busy();
     app.model.script(...replies);
     const queued = await session.start('<queued>');
-    await session.steer('<first>');
-    await session.steer(undefined, { content: [{ type: 'text', text: '<second>' }, IMAGE] });
-    await session.steer('<pinned>', { expected_turn_id: turn.id });
+    await session.note('<first>');
+    await session.note(undefined, { content: [{ type: 'text', text: '<second>' }, IMAGE] });
+    await session.note('<pinned>', { expected_turn_id: turn.id });
     await session.steer('<stop>', { intent: 'stop' });
     expect((await finish()).reason).toBe(reason);
     await session.wait(queued);
@@ -215,10 +215,10 @@ describe('a steer that no turn can take', () => {
     const events = await session.events();
     const { release } = await session.busy();
     app.model.script({ before: gate() });
-    await session.steer('stale', { persist: true });
+    await session.note('stale', { persist: true });
     release();
     await app.model.request(2);
-    await session.steer('stale');
+    await session.note('stale');
     await session.interrupt();
     const dropped = { status: 'dropped', reason: 'interrupted', via: null, step: null, after_message_id: null };
     expect(await session.list('/steers')).toMatchObject([dropped, dropped]);
@@ -237,9 +237,9 @@ describe('a steer that no turn can take', () => {
     const { turn } = await session.busy();
     const fleeting = canary();
     await session.start('<queued>');
-    await session.steer(fleeting);
-    await session.steer('<kept>', { persist: true });
-    await session.steer('<pinned>', { persist: true, expected_turn_id: turn.id });
+    await session.note(fleeting);
+    await session.note('<kept>', { persist: true });
+    await session.note('<pinned>', { persist: true, expected_turn_id: turn.id });
     await app[how]();
     expect((await session.idle())[0]).toMatchObject({ status: 'interrupted', reason });
     const fates = [{ status: 'dropped', reason }, { status: 'promoted' }, { status: 'dropped' }];
@@ -256,7 +256,7 @@ describe('a steer that no turn can take', () => {
       const rest = gate();
       app.model.script({ text: ['ok', rest] });
       await Promise.all([app.model.request(), session.start()]);
-      const steer = session.steer(text);
+      const steer = session.note(text);
       for (let tick = 0; tick < n % 5; tick++) await new Promise(setImmediate);
       rest.open();
       expect((await session.settled(await steer)).status).toMatch(/delivered|promoted/);

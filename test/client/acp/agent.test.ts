@@ -54,9 +54,9 @@ describe('the command', () => {
 });
 
 describe('session/new', () => {
-  test("works in the editor's folder, with approval for commands and the chat's settings", async () => {
+  test("works in the editor's folder, with approval for commands", async () => {
     const { session } = await open();
-    const settings = { workdir: session.workdir, approval: ['bash'], background_jobs: true, on_restart: 'resume' };
+    const settings = { workdir: session.workdir, approval: ['bash'], background_jobs: true };
     expect(await session.get()).toMatchObject(settings);
   });
 

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { background } from '../../support/jobs.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { bash, IMAGE, PNG } from '../../support/tools.ts';
 import { connect, open, openWith, outputOf, projectIn } from './editor.ts';
 
@@ -94,13 +95,13 @@ describe('updates', () => {
     const { release } = await session.busy({ prompt: 'Build' });
     const rest = gate();
     app.model.script({ text: ['Noted.', rest] }, { text: ['Also', gate()] });
-    await session.steer('use pnpm');
+    await session.note('use pnpm');
     release();
     await editor.shows('Noted.');
-    await session.steer('and test');
+    await session.note('and test');
     rest.open();
     await editor.shows('Also');
-    await session.steer('never read');
+    await session.note('never read');
     await editor.cancel();
     await editor.shows('> The turn was interrupted.');
     expect(editor.lines).toEqual([
@@ -121,8 +122,8 @@ describe('session/load', () => {
     await session.ok('POST', `/tool_calls/${call_id}/approval`, { approved: false });
     await session.idle();
     const { finish } = await session.busy({ prompt: 'Again', others: [bash('deploy')] });
-    await session.steer('no deploys', { intent: 'constraint', persist: true });
-    await session.steer('a secret');
+    await session.steer('no deploys', { intent: 'constraint', max_wait_ms: LONG_WAIT });
+    await session.note('a secret');
     await finish();
 
     const editor = await connect(app);

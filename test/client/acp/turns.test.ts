@@ -27,7 +27,7 @@ describe('stop reasons', () => {
   test.for([
     ['max_turn_requests', { max_steps: 1 }, call, 'max_steps'],
     ['max_tokens', { token_budget: 1 }, call, 'token_budget'],
-    ['max_tokens', {}, { text: 'Cut', stop: 'max_tokens' }, 'Cut'],
+    ['max_tokens', {}, { text: 'Cut', stop: 'max_tokens' }, 'cut off at its length limit'],
     ['refusal', {}, { text: 'No', stop: 'refusal', explanation: 'Not that.' }, 'The model refused. Not that.'],
   ])('%s, with the settings %j', async ([stopReason, settings, reply, words]) => {
     const { app, editor } = await openWith(settings);
@@ -116,7 +116,9 @@ describe('_session/steering', () => {
     rest.open();
     await turn;
     expect(app.model.last.raw).toContain('use pnpm');
-    expect(await session.list('/steers')).toMatchObject([{ status: 'delivered', max_wait_ms: 2000 }]);
+    expect(await session.list('/steers')).toMatchObject([
+      { status: 'delivered', intent: 'instruction', max_wait_ms: 0 },
+    ]);
     expect(editor.lines.filter((line) => line.startsWith('user'))).toEqual([]);
   });
 
@@ -147,13 +149,13 @@ describe('_session/steering', () => {
     expect(await editor.steer('use pnpm')).toEqual({ outcome: 'injected' });
     app.hold.runs[0].finish();
     expect(await session.idle()).toHaveLength(1);
-    expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+    expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
   });
 });
 
 describe('a restart in mid-turn', () => {
   async function behindProxy() {
-    const app = await start();
+    const app = await start({ onRestart: undefined });
     const proxy = await FlakyProxy.start(app);
     const [editor, workdir] = [await connect(app, { url: proxy.url }), projectIn(app)];
     const crash = async () => {
@@ -182,19 +184,21 @@ describe('a restart in mid-turn', () => {
   test('that loses a steer pauses the turn, and says how to go on', async () => {
     const { app, editor, workdir, crash } = await behindProxy();
     const session = app.wrap({ id: await editor.create(workdir), workdir });
-    app.model.script({ text: ['Half', gate()] });
+    app.model.script({ text: ['Half', gate()] }, { before: gate() });
     const turn = editor.prompt();
     await editor.shows('Half');
     await editor.steer('do not deploy');
+    await app.model.request(2);
     await crash();
     await editor.shows(`midturn chat ${session.id}`);
+    await editor.steer('do not deploy');
     await session.resume();
     expect(await turn).toEqual({ stopReason: 'end_turn' });
   });
 
   test('fails the prompt in a session that does not resume', async () => {
     const { app, editor, crash } = await behindProxy();
-    await editor.load(await app.session());
+    await editor.load(await app.session({ on_restart: 'interrupt' }));
     app.model.script({ text: ['Half', gate()] });
     const failed = expect(editor.prompt()).rejects.toThrow('The server stopped before the turn had ended');
     await editor.shows('Half');

@@ -6,6 +6,7 @@ import { listSessions, pickSession } from '../../../src/client/terminal/sessions
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { count, markersOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 import { HeldTool } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
 import { Terminal } from './terminal.ts';
@@ -37,9 +38,9 @@ describe('in a terminal', () => {
     const { app, session, terminal } = await open();
     const { run, release } = await session.busy();
     app.model.script({ text: 'Switched.' }, { text: 'Documented.' });
-    terminal.type('then the docs\r/steer use pn');
+    terminal.type('then the docs\r/note use pn');
     run.context.output('50%\n');
-    await terminal.shows(/│ 50%.*\n> \/steer use pn$/s);
+    await terminal.shows(/│ 50%.*\n> \/note use pn$/s);
     terminal.type('pm\r');
     await terminal.shows('running · 1 steer pending · 1 turn queued');
     release();
@@ -50,7 +51,7 @@ describe('in a terminal', () => {
   });
 
   test('each intent has a command, and the last steer can be retracted', async () => {
-    const { session, terminal } = await open();
+    const { session, terminal } = await open({ steer_max_wait_ms: LONG_WAIT });
     await session.busy();
     terminal.type('/constraint --persist a\r/correct b\r/finish\r/retract\r');
     await terminal.shows('stop retracted');
@@ -119,7 +120,7 @@ describe('in a terminal', () => {
     app.model.script({ text: ['Half a ', rest, 'sentence.'] });
     await session.start('the latest');
     await session.event('text.delta', (event) => event.text.includes('Half'));
-    await session.steer('waiting words');
+    await session.note('waiting words');
     const { terminal } = await attach(app, session);
     await terminal.shows(/Half a\n\nrunning · 1 steer pending/);
     rest.open();
@@ -178,7 +179,7 @@ describe('in a terminal', () => {
     terminal.type('/now\r/now\r');
     await terminal.shows(/A queued turn was cancelled.*delivered at step 2.*\nok\n/s);
     await terminal.shows('You have queued no line');
-    expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+    expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
     const [{ id }] = await session.list('/jobs');
     run.context.output('still here\n');
     await terminal.shows(/… hold {}\n {2}│ still here/);
@@ -294,7 +295,7 @@ describe('with piped input', () => {
     expect(await pipe(app, '/approve\n', session.id)).toEqual({ output: expect.stringContaining('Done.') });
   });
 
-  test("a new session has the given folder, jobs and resuming, unless an owner's token says otherwise", async () => {
+  test("a new session has the given folder, or the settings of an owner's token", async () => {
     const app = await start();
     const { token } = await app.ok(
       'POST',
@@ -305,8 +306,8 @@ describe('with piped input', () => {
     for (const more of [{ workdir: '/usr/lib' }, { token }])
       expect((await pipe(app, '', undefined, more)).error).toBeUndefined();
     expect(await app.list('/sessions')).toMatchObject([
-      { owner: 'acme', background_jobs: false },
-      { workdir: '/usr/lib', background_jobs: true, on_restart: 'resume' },
+      { owner: 'acme', tools: [] },
+      { workdir: '/usr/lib', owner: null },
     ]);
   });
 

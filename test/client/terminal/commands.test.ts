@@ -6,7 +6,9 @@ test.each([
   ['/etc/hosts is wrong', { do: 'prompt', text: '/etc/hosts is wrong' }],
   ['//stop is a command', { do: 'prompt', text: '/stop is a command' }],
   ['y', { do: 'prompt', text: 'y' }],
-  ['/steer one\ntwo', { do: 'steer', steer: { text: 'one\ntwo', intent: 'note' } }],
+  ['/steer one\ntwo', { do: 'steer', steer: { text: 'one\ntwo' } }],
+  ['/note later', { do: 'steer', steer: { text: 'later', intent: 'note' } }],
+  ['/always', { do: 'answer', approval: { approved: true, remember: true } }],
   [
     '/constraint --persist no deploys',
     { do: 'steer', steer: { text: 'no deploys', intent: 'constraint', persist: true } },

@@ -3,10 +3,11 @@ import { steerOnce } from '../../../src/client/terminal/steer.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { markersOf } from '../../support/prompt.ts';
+import { LONG_WAIT } from '../../support/session.ts';
 
 async function setUp() {
   const app = await start();
-  const session = await app.session();
+  const session = await app.session({ steer_max_wait_ms: LONG_WAIT });
   const printed = { stdout: '', stderr: '' };
   const accepted = gate();
   const pipe = (name) => ({

@@ -78,7 +78,7 @@ it('recalls replies, once however often they were forked, but no tool output, st
   const app = await withRecall();
   const session = await sessionIn(app, 'ann');
   const { finish } = await session.busy({ others: [bash('echo database')], fields: { context: 'database context' } });
-  await session.steer('database steer');
+  await session.note('database steer');
   app.model.script({ text: FACT });
   await finish();
   await session.ok('POST', '/fork', {}, 201);

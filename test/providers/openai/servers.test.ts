@@ -90,7 +90,7 @@ test("a steer in the tool's result is never refused by a server that takes no us
   chat.rejects = (request) => hasUserAfterTool(request) && WRONG_ORDER;
   const session = await app.session({ steer_placement: 'in_tool_result' });
   const { finish } = await busy(session);
-  await session.steer('use pnpm');
+  await session.note('use pnpm');
   expect([(await finish()).status, chat.rejections]).toEqual(['completed', 0]);
   expect(chat.last.messages.at(-1)).toMatchObject({ role: 'tool', content: expect.stringContaining('use pnpm') });
 });

@@ -16,7 +16,7 @@ async function spawn(variables = {}) {
 
 test('a key in the environment switches nothing, and is used by a session that asks for the provider', async () => {
   const { app, chat, key } = await spawn({ ANTHROPIC_API_KEY: undefined, ANTHROPIC_BASE_URL: undefined });
-  expect(await (await app.session()).get()).toMatchObject({ provider: 'anthropic', model: 'demo' });
+  expect(await (await app.session()).get()).toMatchObject({ provider: 'anthropic', model: 'claude-opus-5-6' });
   expect((await (await app.session({ model: 'gpt-5' })).get()).provider).toBe('anthropic');
   await (await app.session(OPENAI)).run();
   expect(chat.requests.map(({ headers }) => headers.authorization)).toEqual([`Bearer ${key}`]);

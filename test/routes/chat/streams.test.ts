@@ -11,7 +11,8 @@ const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
 describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
   async function setUp(fields = {}, options = {}, serverOptions = {}) {
     const app = await start(serverOptions);
-    const session = await app.session(fields);
+    // A note stays pending, which most of these tests need in order to see where it lands.
+    const session = await app.session({ steer_intent: 'note', ...fields });
     return {
       app,
       session,
@@ -73,6 +74,28 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: words }]);
       await chat.sendMessage({ text: 'thanks' });
       app.assertNotWritten(words);
+    });
+
+    test('is by default read at once, while a call goes on', async () => {
+      const { app, chat, first, run, again } = await busy({ steer_intent: undefined });
+      const second = chat.sendMessage({ text: 'now' });
+      await Promise.all([first, chat.shows('Noted.')]);
+      expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'now' }]);
+      run.finish();
+      await second;
+      const before = ['user: go', 'assistant: Working. [hold output-available]'];
+      expect(chat.gist()).toEqual([...before, 'user: now', 'assistant: <delivered> Noted. ok']);
+      expect((await again()).gist()).toEqual([...before, 'assistant: <delivered> Noted. ok']);
+    });
+
+    test('by default cuts off a reply, and the next one begins a message of its own', async () => {
+      const { app, chat, again } = await setUp({ steer_intent: undefined });
+      app.model.script({ text: ['Half', gate()] }, { text: 'Noted.' });
+      const first = chat.sendMessage({ text: 'go' });
+      await chat.shows('Half');
+      await Promise.all([first, chat.sendMessage({ text: 'now' })]);
+      expect(chat.gist()).toEqual(['user: go', 'assistant: Half', 'user: now', 'assistant: <delivered> Noted.']);
+      expect((await again()).gist()).toEqual(['user: go', 'assistant: Half', 'assistant: <delivered> Noted.']);
     });
 
     test('takes an intent, a longest wait and persist, and a moved call ends the first stream', async () => {
@@ -170,7 +193,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
 
     test('from anywhere else is shown as a receipt, and ends no stream', async () => {
       const { session, chat, first, run, again } = await busy();
-      await session.steer('from a phone');
+      await session.note('from a phone');
       run.finish();
       await first;
       const shown = ['user: go', 'assistant: Working. [hold output-available] <delivered> Noted.'];

@@ -17,7 +17,7 @@ const pairs = ({ ledger, receipts }) => ledger.steers.map((steer) => [steer, byI
 /** What becomes of a steer that was neither delivered nor retracted, by the reason that its turn ended for. */
 function fatesOf(steer, turnReason: string | undefined): string[] {
   const neverPromoted = steer.pinned || steer.intent === 'stop';
-  if (turnReason === 'answered') return [];
+  if (['answered', 'max_tokens', 'refused', 'no_answer'].includes(turnReason)) return [];
   if (turnReason === 'user') return ['interrupted'];
   if (turnReason !== 'shutdown' && turnReason !== 'server_restart') return [neverPromoted ? 'turn_ended' : 'promoted'];
   if (neverPromoted) return [turnReason, 'turn_ended'];
@@ -25,7 +25,13 @@ function fatesOf(steer, turnReason: string | undefined): string[] {
 }
 
 /** With `in_tool_result`, a request that got no reply is extended inside its last result. */
-export function assertGrows(earlier, later): void {
+export function assertGrows(sent, later): void {
+  // Steers that were on their way as messages become markers if an instruction is delivered with them.
+  const marked = markersOf(later);
+  const isMarkedNow = ({ block }) => marked.some(({ text }) => text === block.text);
+  const hasInstruction = marked.some(({ intent }) => intent === 'instruction');
+  const kept = sent.parts.findLastIndex((part) => !(hasInstruction && isMarkedNow(part))) + 1;
+  const earlier = { ...sent, parts: sent.parts.slice(0, kept) };
   const opened = ({ number, parts }) => ({
     number,
     parts: parts.flatMap(({ role, block, identity }) => {
@@ -56,6 +62,34 @@ export const INVARIANTS = {
       started.add(input.call);
     }
     for (const { call } of ledger.runs) assert.ok(started.delete(call), `The call ${call} ran`);
+  },
+
+  'a call that is run again was skipped in the same turn, and keeps its name'({ ledger }) {
+    const first = new Map();
+    for (const { message } of ledger.of('message.completed')) {
+      for (const { id, name, input } of message.content.filter(({ input }) => input?.call)) {
+        const earlier = first.get(input.call);
+        first.set(input.call, { id, name, turn_id: message.turn_id });
+        if (!earlier) continue;
+        const { outcome } = ledger.of('tool.finished').find(({ call_id }) => call_id === earlier.id);
+        assert.deepEqual([outcome, earlier.name, earlier.turn_id], ['skipped', name, message.turn_id]);
+      }
+    }
+    assert.ok(ledger.of('tool.started').every(({ name }) => name !== 'run_skipped'));
+  },
+
+  'with tools, an instruction and every steer delivered with it is a marker'({ ledger }) {
+    if (!ledger.exchanges.some(({ request }) => request?.body.tools?.length)) return;
+    // Steers that are delivered together have their events one after another.
+    const stored = ledger.events.filter(({ $id }) => $id);
+    for (const [i, { type, steer }] of stored.entries()) {
+      if (type !== 'steer.delivered' || steer.intent !== 'instruction') continue;
+      const together = [
+        steer,
+        ...[stored[i - 1], stored[i + 1]].filter((event) => event?.type === type).map((event) => event.steer),
+      ];
+      for (const { via } of together) assert.equal(via, 'marker');
+    }
   },
 
   'every turn ends exactly once, as its last event, and the session stays usable'({ ledger, turns }) {

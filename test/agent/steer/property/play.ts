@@ -1,12 +1,13 @@
 // Plays one sequence against the real server over HTTP, and writes what happens in a ledger.
 import assert from 'node:assert/strict';
 import { Watch } from '../../../support/gate.ts';
-import type { TestSession } from '../../../support/session.ts';
+import { runSkipped, skippedIdsIn } from '../../../support/jobs.ts';
+import { LONG_WAIT, type TestSession } from '../../../support/session.ts';
 import { Exchange } from './exchange.ts';
 import { Ledger } from './ledger.ts';
 import { BULKY, type Rig } from './rig.ts';
 
-const TOOL_OF = { held: 'work', quick: 'work', bulky: 'work', approval: 'risky', client: 'scan' };
+const TOOL_OF = { held: 'work', quick: 'work', bulky: 'work', approval: 'risky', client: 'scan', skipped: 'work' };
 const WITH_TOOLS = {
   tools: ['work', 'risky'],
   approval: ['risky'],
@@ -37,7 +38,12 @@ export class Play {
 
   /** Plays the actions, lets all work finish, runs one more turn, and gives the receipts and turns as they then stand. */
   async run({ tools, actions, ...fields }) {
-    this.#session = await this.#rig.app.session({ ...fields, ...(tools ? WITH_TOOLS : { tools: [] }) });
+    // Steers wait for calls here. The property test with an unreliable store moves them to the background.
+    this.#session = await this.#rig.app.session({
+      ...fields,
+      steer_max_wait_ms: LONG_WAIT,
+      ...(tools ? WITH_TOOLS : { tools: [] }),
+    });
     this.#resumes = fields.on_restart === 'resume';
     await this.#follow();
     for (const action of [{ does: 'turn' }, ...actions]) {
@@ -90,7 +96,12 @@ export class Play {
   async proceed({ ending = 'answer', calls: kinds = [], approved = true }) {
     const { exchange, run, waiting } = this.#held();
     if (exchange) {
-      const call = (kind, i) => ({ name: TOOL_OF[kind], input: { kind, call: `${exchange.number}.${i}` } });
+      // The id may be used up, or of an earlier turn.
+      const skipped = skippedIdsIn(exchange.request).at(-1);
+      const call = (kind, i) =>
+        kind === 'skipped' && skipped
+          ? runSkipped(skipped)
+          : { name: TOOL_OF[kind], input: { kind, call: `${exchange.number}.${i}` } };
       exchange.end(ending, kinds.map(call), this.#isSecret);
     } else if (run) {
       run.finish();
@@ -139,7 +150,7 @@ export class Play {
     if (pinned) assert.equal(turnId, body.expected_turn_id, 'A pinned steer went to another turn');
     if (run) assert.ok(!run.signal.aborted, 'A steer cut a running tool');
     if (exchange && !exchange.isSummary) {
-      const cancels = (intent === 'correction' || intent === 'stop') && !ledger.isLastReply(exchange);
+      const cancels = ['instruction', 'correction', 'stop'].includes(intent) && !ledger.isLastReply(exchange);
       assert.equal(exchange.cancelled, cancels, `A ${intent} ${cancels ? 'must' : 'must not'} cancel this model call`);
     }
     if (twice) assert.equal((await send())?.id, id, 'A repeated request made another steer');

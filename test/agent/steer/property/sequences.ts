@@ -23,10 +23,13 @@ const ENDINGS = weighted(
   [1, 'too_long'],
 );
 
-const CALLS = fc.array(weighted([4, 'held'], [2, 'quick'], [1, 'bulky'], [1, 'approval'], [1, 'client']), {
-  minLength: 1,
-  maxLength: 3,
-});
+const CALLS = fc.array(
+  weighted([4, 'held'], [2, 'quick'], [1, 'bulky'], [1, 'approval'], [1, 'client'], [3, 'skipped']),
+  {
+    minLength: 1,
+    maxLength: 3,
+  },
+);
 
 /** With `hasty`, the next action does not wait for the server to come to rest, and so races this one's effects. */
 const action = (weight: number, does: string, fields = {}) => ({
@@ -38,7 +41,7 @@ const ACTION = fc.oneof(
   action(30, 'proceed', { ending: ENDINGS, calls: CALLS, approved: fc.boolean() }),
   action(8, 'begin', { text: fc.boolean() }),
   action(26, 'steer', {
-    intent: weighted([4, 'note'], [2, 'constraint'], [2, 'correction'], [1, 'stop']),
+    intent: weighted([4, 'instruction'], [4, 'note'], [2, 'constraint'], [2, 'correction'], [1, 'stop']),
     persist: oneIn(3),
     pinned: oneIn(6),
     twice: oneIn(10),

@@ -68,9 +68,11 @@ export const JOB_INVARIANTS = {
     }
   },
 
-  'a receipt has the `max_wait_ms` that was last acknowledged'({ play, receipts }) {
-    for (const { id, max_wait_ms = null } of play.steers)
-      assert.equal(receipts.find((receipt) => receipt.id === id).max_wait_ms, max_wait_ms);
+  "a receipt has the `max_wait_ms` that was last acknowledged, or else its intent's"({ play, receipts }) {
+    for (const { id, max_wait_ms } of play.steers) {
+      const receipt = receipts.find((each) => each.id === id);
+      assert.equal(receipt.max_wait_ms, max_wait_ms ?? (['note', 'stop'].includes(receipt.intent) ? null : 0));
+    }
   },
 
   "a redirect kills its turn's running and moved calls"({ replay }) {

@@ -114,7 +114,10 @@ export class Play {
     return reply;
   }
 
-  toolStarted({ id, kind }, { signal, output }: ToolContext): Promise<string> | string {
+  toolStarted({ id: firstId, kind }, { signal, output }: ToolContext): Promise<string> | string {
+    // A call that is run again has a new id, and the input that it had.
+    const reruns = this.#rig.store.rows('message').flatMap(({ reruns }) => reruns ?? []);
+    const id = reruns.findLast(({ input }) => input.id === firstId)?.id ?? firstId;
     const isStart = ({ type, data }) => type === 'tool.started' && data.call_id === id;
     const run: Run = { id, wasCommitted: this.#rig.store.rows('event').some(isStart) };
     const [result, aborted] = [gate<string>(), gate()];

@@ -1,10 +1,10 @@
 // Which states a played sequence came to. An invariant about a state that no sequence reaches proves nothing.
 import { callsOf } from './job-invariants.ts';
-import { hasJobTool, isSummary, noticesIn, toolReportsIn } from './request-invariants.ts';
+import { isSummary, noticesIn, toolReportsIn } from './request-invariants.ts';
 
 export const MUST_REACH = [
   ...['turn storage_failed', 'turn answered', 'steer marker', 'steer promoted', '503 steer', 'tool run'],
-  ...['job work ok', 'job work killed', 'notice', 'job tool gained'],
+  ...['job work ok', 'job work killed', 'notice'],
 ];
 
 export const LONG_RUN_MUST_REACH = [
@@ -14,7 +14,7 @@ export const LONG_RUN_MUST_REACH = [
   ...['turn shutdown', 'turn server_restart', 'turn.recovered', '409 killJob'],
   ...['work lost', 'scan ok', 'scan killed', 'bash ok', 'bash killed'].map((fate) => `job ${fate}`),
   ...['read', 'wait', 'kill', 'told of an end', 'wrong id'].map((use) => `job tool ${use}`),
-  ...['job ended after its turn', 'notice after a reply', 'summary lists jobs'],
+  ...['job ended after its turn', 'notice after a reply', 'summary lists jobs', 'skipped call moved'],
 ];
 
 /** A failed commit of any one of these is too rare to count on, so they are counted together. */
@@ -24,7 +24,7 @@ function statesOfJobs({ play, jobs, messages, replay }): string[] {
   const steps = play.requests.filter((request) => !isSummary(request));
   const calls = callsOf(messages).filter(({ name }) => name === 'job');
   const cases = {
-    'job tool gained': steps.filter((step, i) => i > 0 && hasJobTool(step) && !hasJobTool(steps[i - 1])),
+    'skipped call moved': jobs.filter(({ call_id, input }) => input.kind && input.id !== call_id),
     'job tool told of an end': toolReportsIn(messages),
     'job ended after its turn': replay.filter(({ type, turn_id }) => type === 'job.ended' && !turn_id),
     notice: steps.filter(({ last }) => noticesIn(last).length > 0),

@@ -1,6 +1,6 @@
 // What must be true of what the model is sent, above all about jobs. Each check gets what those of invariants.ts get.
 import assert from 'node:assert/strict';
-import { isThinking, textOf } from '../../../support/prompt.ts';
+import { textOf } from '../../../support/prompt.ts';
 import { assertGrows } from '../property/invariants.ts';
 import { outputsIn } from './words.ts';
 
@@ -16,7 +16,6 @@ const isAbout = (job) => (end) => end.id === job.id;
 
 export const contentOf = (request) => request.messages.flatMap(({ content }) => content);
 export const isSummary = (request) => request.raw.includes('<transcript>');
-export const hasJobTool = ({ body }) => Boolean(body.tools?.some(({ name }) => name === 'job'));
 
 /**
  * The stored replies, each with its request and the messages before it. Other requests were cut short or undone, so
@@ -34,23 +33,10 @@ const wasTold = (job, requests, messages) =>
   [...requests.flatMap((request) => noticesIn(contentOf(request))), ...toolReportsIn(messages)].some(isAbout(job));
 
 export const REQUEST_INVARIANTS = {
-  'within a turn each request extends the one before, but for compaction and gaining the job tool'({ play }) {
-    const bare = ({ number, parts }) => ({
-      number,
-      parts: parts.filter(({ role, block }) => role !== 'tools' && !isThinking(block)),
-    });
+  'within a turn each request extends the one before, but for compaction'({ play }) {
     for (const [i, later] of play.requests.entries()) {
       const earlier = play.requests[i - 1];
-      if (earlier?.start !== later.start || isSummary(earlier) || isSummary(later)) continue;
-      if (!hasJobTool(earlier) && hasJobTool(later)) assertGrows(bare(earlier), bare(later));
-      else assertGrows(earlier, later);
-    }
-  },
-
-  'a request that follows the start of a job has the job tool'(played) {
-    for (const { request, before } of stepsOf(played)) {
-      const callIds = before.flatMap(({ content }) => content.map(({ tool_use_id }) => tool_use_id));
-      if (played.jobs.some(({ call_id }) => callIds.includes(call_id))) assert.ok(hasJobTool(request));
+      if (earlier?.start === later.start && !isSummary(earlier) && !isSummary(later)) assertGrows(earlier, later);
     }
   },
 

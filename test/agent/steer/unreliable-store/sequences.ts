@@ -1,5 +1,6 @@
 // What may be done to a session whose store is unreliable. Every action is legal in every state.
 import fc from 'fast-check';
+import { LONG_WAIT } from '../../../support/session.ts';
 import { oneIn, weighted } from '../property/sequences.ts';
 
 const record = (fields) => fc.record(fields, { noNullPrototype: true });
@@ -14,6 +15,7 @@ const KINDS = weighted(
   [1, 'bulky'],
   [3, 'approval'],
   [4, 'client'],
+  [4, 'skipped'],
   [2, 'read'],
   [3, 'wait'],
   [1, 'brief_wait'],
@@ -41,9 +43,16 @@ const ACTION = fc.oneof(
     approved: fc.boolean(),
   }),
   action(28, 'steer', {
-    intent: weighted([10, 'note'], [4, 'constraint'], [4, 'correction'], [2, 'redirect'], [1, 'stop']),
+    intent: weighted(
+      [6, 'instruction'],
+      [10, 'note'],
+      [4, 'constraint'],
+      [4, 'correction'],
+      [2, 'redirect'],
+      [1, 'stop'],
+    ),
     persist: oneIn(3),
-    max_wait_ms: weighted([2, undefined], [3, 0]),
+    max_wait_ms: weighted([2, undefined], [1, LONG_WAIT], [3, 0]),
   }),
   action(5, 'turn', { context: oneIn(2) }),
   action(5, 'edit', { back }),
@@ -66,7 +75,7 @@ export const SEQUENCES = record({
   // A job takes several commits to come about, so few do while many commits fail.
   failurePercent: weighted([3, 0], [2, 3], [2, 8], [2, 25]),
   fields: record({
-    background_jobs: oneIn(3),
+    background_jobs: weighted([2, true], [1, false]),
     on_restart: fc.constantFrom('interrupt', 'resume'),
     steer_placement: fc.constantFrom('after_tool_results', 'in_tool_result'),
     max_steps: weighted([7, 200], [1, 3]),
