@@ -20,14 +20,17 @@ const anchorsOf = (page: string) =>
       .replaceAll(' ', '-'),
   );
 
-test.each(['README.md', ...TOPICS])('every link in %s leads to a file, and to the heading that it names', (page) => {
-  const broken = linksOf(page).filter((link) => {
-    const [file, anchor] = link.split('#');
-    const target = file ? path.join(path.dirname(page), file) : page;
-    return !fs.existsSync(path.join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
-  });
-  expect(broken).toEqual([]);
-});
+test.each(['README.md', 'CHANGELOG.md', ...TOPICS])(
+  'every link in %s leads to a file, and to the heading that it names',
+  (page) => {
+    const broken = linksOf(page).filter((link) => {
+      const [file, anchor] = link.split('#');
+      const target = file ? path.join(path.dirname(page), file) : page;
+      return !fs.existsSync(path.join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+    });
+    expect(broken).toEqual([]);
+  },
+);
 
 test('the README links to every page of the manual', () => {
   expect(linksOf('README.md')).toEqual(expect.arrayContaining(TOPICS));

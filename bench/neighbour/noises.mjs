@@ -86,7 +86,7 @@ export const NOISES = [
         async act() {
           const noisy = await session();
           const finish = await hold(noisy);
-          await flood(670, `${noisy.route}/steer`, { text });
+          await flood(670, `${noisy.route}/steer`, { text, intent: 'note' });
           completed(await finish());
         },
       };
@@ -319,7 +319,7 @@ export const NOISES = [
         const noisy = await session();
         await repeat(10, async () => {
           const finish = await hold(noisy);
-          await flood(200, `${noisy.route}/steer`, { text: prose(100), persist: true });
+          await flood(200, `${noisy.route}/steer`, { text: prose(100), intent: 'note', persist: true });
           completed(await finish());
         });
       },

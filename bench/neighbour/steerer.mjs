@@ -51,7 +51,10 @@ if (!isMainThread) {
   const { routes, headers } = workerData;
   let sent = 0;
   const steer = async () => {
-    const { status, body } = await send('POST', routes[sent++ % routes.length], headers, { text: 'a note' });
+    const { status, body } = await send('POST', routes[sent++ % routes.length], headers, {
+      text: 'a note',
+      intent: 'note',
+    });
     if (body.status !== 'pending')
       throw new Error(`a quiet session's steer gave ${status} ${body.code ?? body.status}`);
   };

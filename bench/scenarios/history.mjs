@@ -28,7 +28,7 @@ async function step(midturn, relay, session) {
 
 const steer = (server, session) =>
   duringReply(server, session, async () => {
-    const send = () => timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note' }));
+    const send = () => timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note', intent: 'note' }));
     return (await compare(15, send))[0];
   });
 

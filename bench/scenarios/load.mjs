@@ -26,7 +26,7 @@ async function* manyTurns(server) {
   server.model.plan = { deltas: 5 };
   const acks = await repeat(1000, async (i) => {
     await sleep(5);
-    return timed(() => server.call(`/sessions/${sessions[i]}/steer`, { text: 'a note' }));
+    return timed(() => server.call(`/sessions/${sessions[i]}/steer`, { text: 'a note', intent: 'note' }));
   });
   hold.open();
   const failures = (await Promise.all(turns)).filter((turn) => turn instanceof Error);
@@ -46,7 +46,7 @@ async function* manyViewers(server) {
   await writing;
   server.model.plan = { deltas: 0 };
   const acks = await repeat(50, () =>
-    sleep(50).then(() => timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note' }))),
+    sleep(50).then(() => timed(() => server.call(`/sessions/${session}/steer`, { text: 'a note', intent: 'note' }))),
   );
   hold.open();
   await turn;

@@ -10,7 +10,7 @@ const TURNS = 200;
 /** The median acknowledgement of steers sent to `entry` for a turn that `owner` runs. */
 async function timeSteer(owner, entry) {
   const session = await owner.session();
-  const steer = () => timed(() => entry.call(`/sessions/${session}/steer`, { text: 'a note' }));
+  const steer = () => timed(() => entry.call(`/sessions/${session}/steer`, { text: 'a note', intent: 'note' }));
   return duringReply(owner, session, async () => (await compare(6, steer))[0]);
 }
 

@@ -17,27 +17,27 @@ async function measure(server) {
   const turns = await repeat(120, async () => server.turn(await server.session()));
   const firstText = median(turns.slice(40).map((turn) => turn.firstText));
   const burst = median(await repeat(3, async () => (await together(50)).ms));
-  const steers = [() => correct(server), () => steerPastCommand(server)];
-  const [correction, pastCommand] = server.program === 'midturn' ? await compare(30, ...steers) : [];
+  const steers = [() => steerInReply(server), () => steerPastCommand(server)];
+  const [inReply, pastCommand] = server.program === 'midturn' ? await compare(30, ...steers) : [];
   model.plan = { deltas: 150, gapMs: 20 };
   const { cpuMs, rssMb } = await together(200);
   await server.remove();
-  return { start, firstText, burst, correction, pastCommand, cpuMs, rssMb };
+  return { start, firstText, burst, inReply, pastCommand, cpuMs, rssMb };
 }
 
 /** The time from sending a steer until the model has the next request. */
-function timeSteer(server, session, steer) {
+function timeSteer(server, session) {
   const arrival = gate();
   server.model.plan = { deltas: 5, arrived: arrival.open };
   return timed(() => {
-    void server.call(`/sessions/${session}/steer`, { text: 'the other way', ...steer });
+    void server.call(`/sessions/${session}/steer`, { text: 'the other way' });
     return arrival;
   });
 }
 
-async function correct(server) {
+async function steerInReply(server) {
   const session = await server.session();
-  return duringReply(server, session, () => timeSteer(server, session, { intent: 'correction' }));
+  return duringReply(server, session, () => timeSteer(server, session));
 }
 
 async function steerPastCommand(server) {
@@ -46,7 +46,7 @@ async function steerPastCommand(server) {
   server.model.plan = { deltas: 5, command: 'mkfifo go; echo running; cat go' };
   const turn = server.turn(id, { onOutput: running.open });
   await Promise.race([running, turn]);
-  const ms = await timeSteer(server, id, { max_wait_ms: 0 });
+  const ms = await timeSteer(server, id);
   await fs.writeFile(path.join(workdir, 'go'), '');
   await turn;
   return ms;
@@ -72,13 +72,13 @@ export default async function* ({ make }) {
   yield row('Memory afterwards', 'rssMb', 'MB', 1.5);
   yield row('Start-up', 'start', 'ms', 2.5);
   yield {
-    ...row('A correction reaches the model', 'correction', 'ms', 2),
+    ...row('A steer in a reply reaches the model', 'inReply', 'ms', 2),
     base: figure('midturn', 'firstText'),
     of: 'first text',
   };
   yield {
-    ...row('A steer with max_wait_ms: 0 gets past a command', 'pastCommand', 'ms', 2),
-    base: figure('midturn', 'correction'),
-    of: 'a correction',
+    ...row('A steer gets past a command', 'pastCommand', 'ms', 2),
+    base: figure('midturn', 'inReply'),
+    of: 'one in a reply',
   };
 }

@@ -28,7 +28,9 @@ async function together(server, count) {
   server.model.plan = playing(counts);
   const work = async (session) => {
     const writing = gate();
-    const steered = writing.then(() => server.call(`/sessions/${session}/steer`, { text: 'Mind the tests too.' }));
+    const steered = writing.then(() =>
+      server.call(`/sessions/${session}/steer`, { text: 'Mind the tests too.', intent: 'note' }),
+    );
     const [{ firstText }] = await Promise.all([server.turn(session, { onText: writing.open }), steered]);
     counts.slowestStart = Math.max(counts.slowestStart, firstText);
   };
@@ -46,7 +48,7 @@ async function together(server, count) {
 async function stalls(server) {
   const session = await server.session();
   const steerer = Object.assign(Object.create(server), { agent: new http.Agent({ keepAlive: true }) });
-  const steer = () => timed(() => steerer.call(`/sessions/${session}/steer`, { text: 'a note' }));
+  const steer = () => timed(() => steerer.call(`/sessions/${session}/steer`, { text: 'a note', intent: 'note' }));
   return duringReply(server, session, async () => {
     await steer();
     const waits = [];

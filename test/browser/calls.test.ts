@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { start } from '../support/harness.ts';
+import { start, startProcess } from '../support/harness.ts';
+import { runSkipped, skippedIdsIn } from '../support/jobs.ts';
 import { bash } from '../support/tools.ts';
-import { button, hasPhases, isGone, open, PHONE, shows } from './browser.ts';
+import { button, hasPhases, isGone, open, overflows, PHONE, say, shows } from './browser.ts';
 
 test('each call reads as it stands, while its neighbours wait, after a reload and in a fork', async () => {
   const app = await start();
@@ -57,4 +58,21 @@ test("a plugin's reason for asking shows with the call, as text", async () => {
   app.model.script({ tools: [bash('true')] });
   await session.run();
   await shows((await open(app, session)).locator('.reason'), 'It touches <b>production</b>');
+});
+
+test('a skipped call that is run by its id is approved as itself, and a session with no sandbox can be allowed', async () => {
+  const app = await startProcess({ PATH: '/nowhere' });
+  const session = await app.session();
+  const again = (request) => ({ tools: [runSkipped(skippedIdsIn(request)[0])] });
+  app.model.script({ tools: [bash(': > first')] }, again, { tools: [bash(': > second')] });
+  await session.run();
+  const page = await open(app, session, PHONE);
+  await say(page, 'which file?');
+  await hasPhases(page, 'Skipped', 'Needs approval');
+  await page.reload();
+  await shows(page.locator('.tool').last(), /^bash\s+: > first.*no working sandbox/s);
+  expect(await overflows(page)).toBe(false);
+  await button(page, 'Allow for this session').tap();
+  await hasPhases(page, 'Skipped', 'Done', 'Done');
+  expect([session.has('first'), session.has('second')]).toEqual([true, true]);
 });

@@ -2,8 +2,7 @@ import { exec } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { start } from '../support/harness.ts';
-import { withMovedCall } from '../support/jobs.ts';
+import { start, startProcess } from '../support/harness.ts';
 import { overflows, PHONE, visit } from './browser.ts';
 
 test('the API page shows every operation, event type and schema, and each of its links leads somewhere', async () => {
@@ -27,18 +26,19 @@ test('the API page shows every operation, event type and schema, and each of its
 });
 
 test('the commands work as they are pasted in a checkout, with nothing set up but what the page says', async () => {
-  const app = await start({ sandbox: 'off', token: undefined });
+  const app = await startProcess({ MIDTURN_SANDBOX: 'off', MIDTURN_TOKEN: undefined });
   const page = await visit(`${app.url}/docs`);
   await page.getByRole('heading', { name: 'Schemas' }).waitFor();
   const cwd = fileURLToPath(new URL('../..', import.meta.url));
-  const env = { PATH: process.env.PATH, MIDTURN_DATA_DIR: app.dataDir };
+  const env = { PATH: process.env.PATH, HOME: app.dir };
   const run = async (command: string) => (await promisify(exec)(command, { cwd, env })).stdout;
 
   const setUp = await page.locator('main > .code pre').innerText();
   const variables = await run(`${setUp}\necho "TOKEN=$TOKEN SESSION_ID=$SESSION_ID"`);
   app.token = /TOKEN=(\S+)/.exec(variables)[1];
   const session = app.wrap((await app.list('/sessions'))[0]);
-  await withMovedCall(session);
+  await session.busy();
+  await session.settled(await session.steer('meanwhile'));
   await session.ok('PUT', '/files/hello.txt', 'Hello', 201);
 
   const examples = await page.locator('article pre', { hasText: 'curl ', hasNotText: 'curl -N' }).allInnerTexts();

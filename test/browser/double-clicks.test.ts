@@ -44,7 +44,7 @@ test('a double click on Cancel cancels one turn, and on Pause does not resume', 
 });
 
 test('a double click on Approve does not approve the next call', async () => {
-  const app = await start();
+  const app = await start({ steerIntent: 'note' });
   const session = await app.session({ approval: ['bash'] });
   app.model.script({ tools: [bash('true')] }, { tools: [bash('touch unseen')] });
   await session.run();

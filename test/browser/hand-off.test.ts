@@ -31,7 +31,7 @@ test('a link lets a phone steer that session alone, until it is revoked from any
   await button(phone, 'Steer').tap();
   await shows(steers(desk), 'from the train');
   await finish();
-  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'from the train' }]);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'from the train' }]);
   await box(phone).fill('and then this');
   await button(phone, 'Send').press('Enter');
   await shows(desk.locator('.prompt').last(), 'and then this');

@@ -5,7 +5,7 @@ import { box, button, hasPhases, isGone, open, overflows, PHONE, say, shows, ste
 
 test('a moved call shows its live output and is not called done, and Redirect kills it', async () => {
   const app = await start();
-  const session = await app.session({ steer_max_wait_ms: 0 });
+  const session = await app.session();
   const page = await open(app, session, PHONE);
   const steer = async (text: string) => {
     await box(page).fill(text);
@@ -25,15 +25,16 @@ test('a moved call shows its live output and is not called done, and Redirect ki
   expect(run.context.signal.aborted).toBe(true);
 });
 
-test('a steer waits two seconds at most for a tool, and one that would wait longer can be sent now', async () => {
+test('a note waits two seconds at most for a tool, and one that would wait longer can be sent now', async () => {
   const app = await start();
   const session = await app.session();
   const page = await open(app, session);
   const first = await session.busy();
   await shows(page.locator('.phase'), 'Running');
+  await page.getByText('Note', { exact: true }).click();
   await say(page, 'use pnpm');
   await shows(steers(page), 'Delivered');
-  expect(await session.list('/steers')).toMatchObject([{ max_wait_ms: 2000 }]);
+  expect(await session.list('/steers')).toMatchObject([{ intent: 'note', max_wait_ms: 2000 }]);
   await first.finish();
 
   await session.busy();

@@ -18,7 +18,7 @@ test.for(['/', ''])('under a prefix that ends in %j, the dashboard steers a turn
   await say(await visit(link), 'from the train');
   await shows(steers(desk), 'from the train');
   await finish();
-  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'from the train' }]);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'from the train' }]);
 });
 
 test.for(['/docs', '/docs/'])("%s has the prefix in its examples, and so do the document's paths", async (route) => {

@@ -101,7 +101,7 @@ test('a chosen Stop outlasts a reload, and not the turn that it was chosen for',
   await session.busy();
   await expect.poll(() => page.locator('.phase').allInnerTexts()).toEqual(['Done', 'Running']);
   await say(page, 'also the docs');
-  expect(await session.list('/steers')).toMatchObject([{ intent: 'note' }]);
+  expect(await session.list('/steers')).toMatchObject([{ intent: 'instruction' }]);
 });
 
 test('words typed while an edit is being saved stay in the box', async () => {

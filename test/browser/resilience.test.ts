@@ -39,7 +39,7 @@ test('a session of 5,000 messages opens at its end from one page, and earlier on
 });
 
 test('it rides out a crash: the turn and its steer are accounted for, and typed words are still there', async () => {
-  const app = await startProcess();
+  const app = await startProcess({ MIDTURN_STEER_INTENT: 'note' });
   const session = await app.session();
   const page = await open(app, session);
   app.model.script({ text: ['Half a sent', gate()] }, { text: 'Back again.' });
@@ -139,7 +139,7 @@ test("earlier messages come with their steers and their turns' ends, however far
 
 test('a turn that comes back paused says why, and goes on when it is resumed', async () => {
   const app = await startProcess();
-  const session = await app.session({ on_restart: 'resume' });
+  const session = await app.session({ on_restart: 'resume', steer_intent: 'note' });
   const page = await open(app, session);
   app.model.script({ text: ['Half a sent', gate()] }, { stop: 'refusal', explanation: 'Not <b>that</b>.' });
   await say(page, 'go');
@@ -150,5 +150,5 @@ test('a turn that comes back paused says why, and goes on when it is resumed', a
   await page.reload();
   await shows(page.locator('.stop.ahead'), 'Paused. A restart lost 1 steer of this turn');
   await button(page, 'Resume').click();
-  await shows(page.locator('.stop.end'), /the model refused.*\s+Not <b>that<\/b>/);
+  await shows(page.locator('.stop.end'), /Refused by the model.*\s+Not <b>that<\/b>/);
 });

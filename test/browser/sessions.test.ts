@@ -37,8 +37,6 @@ test('a new session keeps all its options through a reload, and is made once tho
       instructions: 'Be brief.',
       model: 'claude-other',
       token_budget: 50_000,
-      background_jobs: true,
-      on_restart: 'resume',
     },
   ]);
 });

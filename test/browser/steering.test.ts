@@ -16,7 +16,7 @@ test('a steer waits beside live output, then is drawn where it landed', async ()
   await finish();
   await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'reply', 'end');
   await shows(steers(page), /Delivered at step 2[\s\S]*use pnpm/);
-  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
 });
 
 test('after a reload only a kept steer has its words, until it is forgotten', async () => {
@@ -45,7 +45,7 @@ test('a pending steer can be edited by keyboard or retracted, and the model gets
   await button(steers(page).first(), 'Retract').click();
   await shows(steers(page).first(), 'Retracted');
   await finish();
-  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'use pnpm' }]);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
 });
 
 test('an edit that is overtaken by delivery stays in the box, with what was there before', async () => {

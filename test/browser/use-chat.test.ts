@@ -40,7 +40,7 @@ test('the React example steers, approves, survives a reload and interrupts', asy
   first.finish('50% and done');
   await page.getByRole('button', { name: 'Approve' }).click();
   const second = await app.hold.started(2);
-  expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: 'Use pnpm' }]);
+  expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'Use pnpm' }]);
 
   await page.reload();
   await shows(...before, /^Use pnpm$/, /^Your steer is delivered\.\s+Noted\.\s+hold \S+$/);

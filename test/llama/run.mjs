@@ -71,7 +71,7 @@ const steeredCall = (steer_placement) => async (client, provider) => {
   let steer;
   const turn = await run(client, session, 'Use get_weather to find the weather in Oslo.', async (event) => {
     if (event.type !== 'tool.waiting') return;
-    steer ??= await client.steer(session.id, { text: 'End your answer with the word BANANA.' });
+    steer ??= await client.steer(session.id, { text: 'End your answer with the word BANANA.', intent: 'note' });
     await client.sendResult(session.id, event.call_id, { text: 'It is snowing, and 7 degrees below zero.' });
   });
   if (!steer) return { skipped: `the model made no call: ${quoted(turn.output)}` };

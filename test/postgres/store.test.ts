@@ -83,7 +83,7 @@ test('a steer whose commit took effect and seemed to fail is reported lost, and 
   const app = await start({ wrapStore, onRestart: 'resume' });
   const session = await app.session();
   await session.busy();
-  expectProblem(await session.post('/steer', { text: 'unsure' }), 503, 'unavailable');
+  expectProblem(await session.post('/steer', { text: 'unsure', intent: 'note' }), 503, 'unavailable');
   const { lost_steers, turn } = await session.event('turn.recovered');
   expect([lost_steers.length, turn.status, app.model.requests.length]).toEqual([1, 'paused', 1]);
 });
