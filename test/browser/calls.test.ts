@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { start, startProcess } from '../support/harness.ts';
 import { runSkipped, skippedIdsIn } from '../support/jobs.ts';
 import { bash } from '../support/tools.ts';
-import { button, hasPhases, isGone, open, overflows, PHONE, say, shows } from './browser.ts';
+import { box, button, hasPhases, isGone, open, overflows, PHONE, shows } from './browser.ts';
 
 test('each call reads as it stands, while its neighbours wait, after a reload and in a fork', async () => {
   const app = await start();
@@ -67,7 +67,8 @@ test('a skipped call that is run by its id is approved as itself, and a session 
   app.model.script({ tools: [bash(': > first')] }, again, { tools: [bash(': > second')] });
   await session.run();
   const page = await open(app, session, PHONE);
-  await say(page, 'which file?');
+  await box(page).fill('which file?');
+  await button(page, 'Steer').tap();
   await hasPhases(page, 'Skipped', 'Needs approval');
   await page.reload();
   await shows(page.locator('.tool').last(), /^bash\s+: > first.*no working sandbox/s);
