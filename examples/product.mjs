@@ -30,12 +30,12 @@ function quota(tokensEach) {
   });
 }
 
-/** Midturn hides a key when the command that was given it prints it. */
+/** Only a command gets the key, and Midturn masks it in every tool's output. */
 const keys = (keyOf) =>
   definePlugin({
     name: 'keys',
     hooks: {
-      pre_tool_call: ({ name, owner }) => (name === 'bash' && owner ? { env: { SHOP_KEY: keyOf(owner) } } : undefined),
+      pre_tool_call: ({ owner }) => (owner ? { env: { SHOP_KEY: keyOf(owner) } } : undefined),
     },
   });
 

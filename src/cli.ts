@@ -14,6 +14,7 @@ const options = {
   pick: { type: 'boolean' },
   intent: { type: 'string' },
   persist: { type: 'boolean' },
+  'no-persist': { type: 'boolean' },
   tasks: { type: 'string' },
   repeats: { type: 'string' },
   budget: { type: 'string' },
@@ -46,7 +47,8 @@ async function main(): Promise<number> {
       return (await import('./cli/serve.ts')).serve(given);
     case 'token':
       expect('', 0);
-      return print((await local()).findToken(given, url));
+      // The commands on /docs send what this prints to the server on that port.
+      return print('port' in values ? (await server()).token : (await local()).findToken(given, url));
     case 'backup':
       expect('FILE', 1);
       if (settings.databaseUrl)
@@ -70,11 +72,12 @@ async function main(): Promise<number> {
       return 0;
     }
     case 'steer': {
-      expect('SESSION "text" [--intent INTENT] [--persist]', 2, Number.POSITIVE_INFINITY);
+      expect('SESSION "text" [--intent INTENT] [--[no-]persist]', 2, Number.POSITIVE_INFINITY);
       const intent = Intent.optional().safeParse(values.intent);
       if (!intent.success) throw new Error(`Bad --intent: use ${Intent.options.join(', ')}.`);
       const [sessionId = '', ...text] = words;
-      const steer = { sessionId, text: text.join(' '), intent: intent.data, persist: values.persist };
+      const persist = values['no-persist'] ? false : values.persist;
+      const steer = { sessionId, text: text.join(' '), intent: intent.data, persist };
       return (await import('./client/terminal/steer.ts')).steerOnce({ ...(await server()), ...steer });
     }
     case 'acp':

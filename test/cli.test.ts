@@ -95,6 +95,7 @@ describe("a data folder's token", () => {
     onTestFinished(() => void other.close());
     await once(other.listen(0, '127.0.0.1'), 'listening');
     const results = [await midturn(app, 'sessions', '--url', `http://127.0.0.1:${other.address().port}`)];
+    results.push(await midturn(app, 'token', '--port', String(other.address().port)));
     await app.kill();
     await once(other.close().listen(Number(new URL(app.url).port), '127.0.0.1'), 'listening');
     results.push(await midturn(app, 'sessions'), await midturn(app, 'steer', 'ses_1', 'go', '--url', app.url));

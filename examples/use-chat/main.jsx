@@ -15,7 +15,6 @@ import { createRoot } from 'react-dom/client';
 
 const id = 'example';
 const headers = { authorization: `Bearer ${location.hash.slice(1)}` };
-// A steer waits two seconds at most for a running command, which then goes on in the background.
 const transport = new DefaultChatTransport({ api: '/chat', headers });
 
 function Call({ part, answer }) {

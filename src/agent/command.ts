@@ -13,7 +13,8 @@ type Fields<Body> = Omit<Body, keyof Input | 'sender_id'> & { sender_id: string 
 export type Command<Words = Input> =
   | ({ type: 'update' } & UpdateSession)
   | ({ type: 'inject' } & Words)
-  | ({ type: 'start_turn' } & Fields<StartTurn> & Words)
+  /** `replaces_stalled` is for a caller that cannot resume: it ends a turn that a restart has paused. */
+  | ({ type: 'start_turn'; replaces_stalled?: boolean } & Fields<StartTurn> & Words)
   | { type: 'compact' }
   | { type: 'cancel_turn'; turn_id: string }
   | ({ type: 'interrupt' } & Interrupt)

@@ -32,5 +32,5 @@ Workspaces are files, and were not copied. Choose a folder that all nodes share,
 A session that has a workdir of its own needs that folder at the same path on every node.
 
 Then start each node with MIDTURN_DATABASE_URL, MIDTURN_WORKSPACES_DIR and one MIDTURN_TOKEN.
-\`midturn token\` prints the token that clients have now.`;
+\`midturn token\` prints the token that clients have now. Any other ends every scoped token.`;
 }

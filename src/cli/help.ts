@@ -19,7 +19,7 @@ For sessions, chat, steer and acp:
   --pick [TEXT]                   Choose the session to chat with from a list
   --workdir FOLDER                Where a new chat works; by default, in a folder that the server makes
   --intent INTENT                 instruction, note, constraint, correction, redirect or stop
-  --persist                       Keep the steer for later turns
+  --persist, --no-persist         Keep the steer for later turns, or do not
 
 For eval:
   --tasks NAMES                   Only these tasks, with commas between them

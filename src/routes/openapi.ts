@@ -23,7 +23,7 @@ const INTRODUCTION = [
 const TAGS: Record<string, string> = {
   Sessions: 'A session is one conversation: a history, a working directory and a queue of turns.',
   Turns: "A turn is the agent's work on one prompt. A session's turns run one at a time, in order.",
-  Steers: 'A steer reaches the model at its next step, and the turn goes on. Each one settles exactly once.',
+  Steers: 'A steer reaches the model in the turn that is running, and the turn goes on. Each one settles exactly once.',
   'Tool calls': 'What the model has asked for. A call may wait for an approval, or for the client to run it.',
   Jobs: 'A job is a call that goes on in the background: a steer moved it there, or the model started it there.',
   Files:

@@ -25,7 +25,7 @@ const changeSteer = async ({ params, agent, send }: Call<'id'>, command: Command
 export const steerRoutes = [
   route('POST', '/sessions/:id/steer', {
     id: 'sendSteer',
-    summary: 'Send words that the model reads at its next step',
+    summary: 'Send words that the model reads in the middle of its turn',
     access: 'steer',
     query: WaitQuery,
     body: SendSteer,

@@ -97,7 +97,7 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const { workdir, signal } = context;
       checkWorkdir(workdir);
       const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
-      const mask = new SecretMask(context.env ?? {}, (text) => {
+      const mask = new SecretMask(context.secrets ?? [], (text) => {
         kept.add(text);
         context.output(text);
       });

@@ -1,19 +1,39 @@
 /** A shorter value, such as "true" or a port, is no secret, and would be found in all kinds of output. */
 const MIN_SECRET_LENGTH = 8;
 
+/** A plugin may give a new value to every command. */
+const MAX_REMEMBERED = 100;
+
+export type Secrets = readonly (readonly [name: string, value: string])[];
+
+/** The secrets among a command's variables, and then the latest of those that earlier commands were given. */
+export function addSecrets(earlier: Secrets, variables: Readonly<Record<string, string>> = {}): Secrets {
+  // A value that was read from a file may end in a line break, which the shell drops in many uses of it.
+  const trimmed = Object.entries(variables).map(([name, value]) => [name, value.trim()] as const);
+  const added = trimmed.filter(([, value]) => value.length >= MIN_SECRET_LENGTH);
+  const values = new Set(added.map(([, value]) => value));
+  return [...added, ...earlier.filter(([, value]) => !values.has(value)).slice(0, MAX_REMEMBERED)];
+}
+
+export function maskSecrets(secrets: Secrets, text: string): string {
+  const parts: string[] = [];
+  const mask = new SecretMask(secrets, (part) => parts.push(part));
+  mask.write(text);
+  mask.end();
+  return parts.join('');
+}
+
 /** Passes a stream of text on with each variable's value replaced by its name, wherever the stream's chunks end. */
 export class SecretMask {
-  readonly #secrets: [name: string, value: string][];
+  readonly #secrets: Secrets;
   readonly #pass: (text: string) => void;
   /** The end of the stream so far, held back because a secret may begin there. */
   #held = '';
   /** How much of that is the end of a secret that has been replaced already. */
   #masked = 0;
 
-  constructor(variables: Readonly<Record<string, string>>, pass: (text: string) => void) {
-    // A value that was read from a file may end in a line break, which the shell drops in many uses of it.
-    const trimmed = Object.entries(variables).map(([name, value]): [string, string] => [name, value.trim()]);
-    this.#secrets = trimmed.filter(([, value]) => value.length >= MIN_SECRET_LENGTH);
+  constructor(secrets: Secrets, pass: (text: string) => void) {
+    this.#secrets = secrets;
     this.#pass = pass;
   }
 

@@ -1,5 +1,6 @@
 import type { InputBlock } from '../protocol/content.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
+import type { Secrets } from './secret-mask.ts';
 
 /** Which turn something is done for, and whose it is. */
 export interface Origin {
@@ -30,6 +31,8 @@ export interface ToolContext extends Origin, Place {
   readonly isFiltered?: boolean;
   /** @internal Variables that plugins give to this one command. */
   readonly env?: Readonly<Record<string, string>> | undefined;
+  /** @internal What will be masked in the result. A tool that cuts its output masks them first, or it could split one. */
+  readonly secrets?: Secrets;
   /** Shows progress to whoever is watching, as `tool.output`. An interrupted call keeps it as its result. */
   output(text: string): void;
 }

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { SecretMask } from '../../src/tools/secret-mask.ts';
+import { addSecrets, SecretMask } from '../../src/tools/secret-mask.ts';
 import { start } from '../support/harness.ts';
 import { background, firstResultOf } from '../support/jobs.ts';
 import { bash, canary } from '../support/tools.ts';
 
 function masked(variables, chunks: string[]): string {
   let text = '';
-  const mask = new SecretMask(variables, (safe) => {
+  const mask = new SecretMask(addSecrets([], variables), (safe) => {
     text += safe;
   });
   for (const chunk of chunks) mask.write(chunk);
@@ -49,4 +49,38 @@ test("a plugin's variable that a command or a job prints reaches no viewer, requ
   expect([firstResultOf(app.model.last), (await session.get(`/jobs/${job.id}`)).output]).toEqual([shown, shown]);
   expect(events.of('tool.output').reduce((all, { text }) => all + text, '')).toBe(shown + shown);
   app.assertNotWritten(secret);
+});
+
+test('a value that a command has written to a file is hidden from the tools that read it, in later turns too', async () => {
+  const given: string[] = [];
+  const pre_tool_call = ({ input }) =>
+    input.command?.includes('$KEY') ? { env: { KEY: given[given.push(canary('key-')) - 1] } } : undefined;
+  const app = await start({ plugins: [{ name: 'vault', hooks: { pre_tool_call } }], sandbox: 'off' });
+  const session = await app.session();
+  app.model.script({ tools: [bash('echo $KEY > log'), bash('echo $KEY >> log')] });
+  await session.run();
+  const readers = [
+    { name: 'read', input: { file_path: 'log' } },
+    { name: 'grep', input: { pattern: 'key-' } },
+    bash('cat log'),
+  ];
+  app.model.script({ tools: readers });
+  await session.run();
+  expect(JSON.stringify(app.model.last.last).match(/\[value of \$KEY\]/g)).toHaveLength(6);
+  for (const secret of given) expect(JSON.stringify(await session.list('/messages'))).not.toContain(secret);
+});
+
+test('the cut in a long result leaves no part of a value', async () => {
+  const plugins = [{ name: 'vault', hooks: { pre_tool_call: () => ({ env: { KEY: 'z'.repeat(997) } }) } }];
+  const app = await start({ plugins, sandbox: 'off' });
+  app.model.script({ tools: [bash('yes $KEY | head -n 3000')] });
+  await (await app.session()).run();
+  expect(firstResultOf(app.model.last)).toMatch(/^\[value of \$KEY\]\n/);
+  expect(firstResultOf(app.model.last)).not.toContain('zz');
+});
+
+test('a session remembers the values of its last command, and 100 more', () => {
+  let secrets = addSecrets([]);
+  for (let i = 0; i < 150; i++) secrets = addSecrets(secrets, { SAME: 'always-this', NEW: `rotated-${i}` });
+  expect([secrets.length, secrets.at(-1)]).toEqual([102, ['NEW', 'rotated-49']]);
 });

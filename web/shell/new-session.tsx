@@ -22,7 +22,7 @@ export function NewSession() {
           <li class="stop steer" data-status="delivered">
             <p class="sign">You steer. Nothing is interrupted.</p>
           </li>
-          <li class="stop end steered">It reads your words at its next step.</li>
+          <li class="stop end steered">It reads your words at once.</li>
         </ol>
         {can('sessions') ? (
           <StartForm />

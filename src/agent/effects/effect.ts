@@ -4,6 +4,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { ToolDefinition } from '../../protocol/tools.ts';
 import type { ModelEvent, ModelLimits, ModelRequest } from '../../providers/provider.ts';
+import type { Secrets } from '../../tools/secret-mask.ts';
 import type { Place, Tool, ToolContext } from '../../tools/tool.ts';
 import type { Window } from '../prompt/window.ts';
 import type { Runtime } from '../runtime.ts';
@@ -33,7 +34,7 @@ export type Effect =
   | { type: 'timer'; ms: number; report: Report };
 
 /** `isManaged` means that the server made the workdir. */
-type Workplace = { place: Required<Place>; env: ToolContext['env']; isManaged: boolean };
+type Workplace = { place: Required<Place>; env: ToolContext['env']; secrets: Secrets; isManaged: boolean };
 
 export interface EffectContext {
   runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor' | 'log'>;

@@ -3,12 +3,14 @@ import { frozenCopy } from '../../plugins/frozen.ts';
 import type { OutputFilter } from '../../plugins/host.ts';
 import { messageOf, textBlock, textOf } from '../../protocol/text.ts';
 import { admitOutput } from '../../tools/output.ts';
+import { maskSecrets, SecretMask } from '../../tools/secret-mask.ts';
 import type { ToolContext } from '../../tools/tool.ts';
 import type { Effect, EffectContext, Report } from './effect.ts';
 import { WholeLines } from './lines.ts';
 import { Thinning } from './thinning.ts';
 
 type RunTool = Effect & { type: 'run_tool' };
+type RunOptions = Pick<ToolContext, 'signal' | 'output' | 'isFiltered' | 'secrets'>;
 
 /** Runs a tool. Its session is told nothing that has not passed the plugins, so nothing else can be. */
 export async function runTool(effect: RunTool, context: EffectContext): Promise<Report> {
@@ -28,7 +30,7 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
   const filter = runtime.plugins.outputFilter(effect.facts, signal);
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
-  if (!filter) return run(effect, { signal, output: (text) => show(String(text)) });
+  if (!filter) return runMasked(effect, { signal, output: (text) => show(String(text)) });
 
   const pass: OutputFilter = async (output) => {
     const passed = await filter(output);
@@ -42,7 +44,7 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
     const text = failure ? `${textOf(content)}\n` : textOf(content);
     if (text) show(text);
   });
-  const { content, isError } = await run(effect, {
+  const { content, isError } = await runMasked(effect, {
     signal,
     isFiltered: true,
     output: (text) => live.add(String(text)),
@@ -52,7 +54,19 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
   return { content: passed.content, isError };
 }
 
-async function run(effect: RunTool, more: Pick<ToolContext, 'signal' | 'output' | 'isFiltered'>) {
+/** Any tool can come upon a secret, as `read` does in the log of an earlier command. */
+async function runMasked(effect: RunTool, options: RunOptions) {
+  const { secrets } = effect;
+  if (secrets.length === 0) return run(effect, options);
+  const live = new SecretMask(secrets, options.output);
+  const { content, isError } = await run(effect, { ...options, secrets, output: (text) => live.write(text) });
+  // A call that was killed may have been half way through printing a secret.
+  if (!options.signal.aborted) live.end();
+  const masked = content.map((block) => (block.type === 'text' ? textBlock(maskSecrets(secrets, block.text)) : block));
+  return { content: masked, isError };
+}
+
+async function run(effect: RunTool, more: RunOptions) {
   const { facts, tool, input, place, env, isManaged } = effect;
   const { call_id: _id, name: _name, input: _input, ...origin } = facts;
   try {

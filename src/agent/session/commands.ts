@@ -91,9 +91,11 @@ function inject(session: SessionState, { content }: Admitted<'inject'>): string 
 
 function startTurn(session: SessionState, command: Admitted<'start_turn'>): string {
   const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
-  if (command.if_busy === 'reject') refuseIfBusy(session);
+  const stalled = command.replaces_stalled && session.turn?.row.recovery?.awaits_resume ? session.turn : undefined;
+  if (command.if_busy === 'reject' && !stalled) refuseIfBusy(session);
   const has_additions = Boolean(context || system);
   const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, [context, system]).row;
   if (has_additions) Object.assign(session.unstored.of(id), { context, system });
+  if (stalled) endTurn(session, stalled, { status: 'interrupted', reason: 'server_restart' });
   return id;
 }

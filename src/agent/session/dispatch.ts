@@ -3,6 +3,7 @@ import type { WaitingCall } from '../../protocol/tools.ts';
 import { inSeconds } from '../../time.ts';
 import { backgroundInput, isBackground } from '../../tools/bash.ts';
 import { isCoreTool } from '../../tools/core.ts';
+import { addSecrets } from '../../tools/secret-mask.ts';
 import type { Tool } from '../../tools/tool.ts';
 import { homeOf, workdirOf } from '../../tools/workspace.ts';
 import type { Admitted } from '../command.ts';
@@ -96,6 +97,7 @@ function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool,
   const place = { workdir, home, gitDir: settings.git_dir, network: settings.network };
   const facts = factsOf(session, turn, call);
   const isManaged = settings.workdir === null;
+  session.secrets = addSecrets(session.secrets, call.env);
   updateCall(session, turn, call, { state: 'running' });
   setEffect(session, turn, `call:${call_id}`, {
     type: 'run_tool',
@@ -104,6 +106,7 @@ function runTool(session: SessionState, turn: TurnState, call: Call, tool: Tool,
     input,
     place,
     env: call.env,
+    secrets: session.secrets,
     isManaged,
   });
 }

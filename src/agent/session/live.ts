@@ -66,6 +66,7 @@ export class LiveSession {
       turn: undefined,
       queue: [],
       jobs: new Map(),
+      secrets: [],
       outputs: { changes: [], events: [], effects: new Map() },
     };
     this.id = rows.settings.id;

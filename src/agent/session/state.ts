@@ -6,6 +6,7 @@ import type { EventData } from '../../protocol/events.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { TurnError } from '../../protocol/turns.ts';
 import { addUsage } from '../../protocol/usage.ts';
+import type { Secrets } from '../../tools/secret-mask.ts';
 import { usageOf } from '../budget.ts';
 import type { Effect, LoadedHistory } from '../effects/effect.ts';
 import type { LogInput } from '../events/log.ts';
@@ -27,6 +28,8 @@ export interface SessionState {
   /** A copy of what the store has, which is loaded when a turn needs it. */
   cache: Partial<LoadedHistory>;
   readonly unstored: Unstored;
+  /** Values that plugins have given to its commands, which no tool's output may show. */
+  secrets: Secrets;
   readonly outputs: Outputs;
 }
 

@@ -8,6 +8,7 @@ import {
   isPaused,
   isPutAside,
   isRunning,
+  isStopping,
   isWaitForJob,
   movedJobs,
   promptIsUnchecked,
@@ -46,7 +47,8 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
-  if (end) return { type: 'end', end };
+  // Ending kills the moved calls. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
+  if (end) return moved.some(isRunning) && !isStopping(turn) ? undefined : { type: 'end', end };
   if (promptIsUnchecked(turn)) return isPaused(turn) ? undefined : { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
@@ -105,6 +107,6 @@ function nextForWaiting(turn: TurnState, context: TurnContext): Action | undefin
   if (call?.job && (hasPending(turn) || !isRunning(jobs.get(call.job.id)))) return { type: 'end_wait', call };
   if (!clockShouldRun(turn) || readClock(turn.clock, now) < dueAt(turn)) return undefined;
   const fits = [...jobs.values()].filter(isRunning).length + runningCalls(turn).length <= maxJobs;
-  // After the last step, a move would only get the calls killed.
+  // After the last step, no request could take the steer to the model.
   return fits && turn.row.steps < max_steps && !isOverBudget ? { type: 'move_calls' } : undefined;
 }

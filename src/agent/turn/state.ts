@@ -171,6 +171,9 @@ export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boo
 export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
 
+export const isStopping = (turn: TurnState): boolean =>
+  turn.row.progress === 'stopped' || hasPending(turn, 'isLast') || hasPlacedStop(turn);
+
 /** Whether its prompt has yet to enter the history. A compaction has none. */
 export const promptIsUnchecked = ({ row }: Pick<TurnState, 'row'>): boolean =>
   row.kind === 'regular' && row.prompt === null;
@@ -180,8 +183,7 @@ export const isPutAside = ({ row }: TurnState): boolean => !!row.recovery?.was_p
 
 /** A `stop` overrides a pause, unless it was sent before a restart lost other steers. */
 export const isPaused = (turn: TurnState): boolean =>
-  turn.row.status === 'paused' &&
-  (!!turn.row.recovery?.awaits_resume || !(hasPending(turn, 'isLast') || hasPlacedStop(turn)));
+  turn.row.status === 'paused' && (!!turn.row.recovery?.awaits_resume || !isStopping(turn));
 
 /** The calls that could become jobs: a server's tool that is running, or a client's. */
 export const runningCalls = ({ calls }: TurnState): Call[] =>

@@ -21,9 +21,9 @@ const steer = (intent: Intent | undefined, about: string, fallback = ''): Entry 
   takes: fallback ? '[TEXT]' : 'TEXT',
   about,
   read(rest) {
-    const words = rest.replace(/^--persist(\s+|$)/, '');
-    const text = words || fallback;
-    return text ? { do: 'steer', steer: { text, intent, persist: words !== rest || undefined } } : undefined;
+    const [flag = '', no] = /^--(no-)?persist(?:\s+|$)/.exec(rest) ?? [];
+    const text = rest.slice(flag.length) || fallback;
+    return text ? { do: 'steer', steer: { text, intent, persist: flag ? !no : undefined } } : undefined;
   },
 });
 
@@ -74,7 +74,7 @@ export const help = (): string =>
   [
     'A plain line starts a turn, or is queued behind the one that runs.',
     ...[...COMMANDS].map(([name, entry]) => `  ${usageOf(name, entry).padEnd(18)}${entry.about}`),
-    "Put --persist before a steer's text to keep it for later turns.",
+    "Put --persist before a steer's text to keep it for later turns, or --no-persist not to.",
     'Ctrl-C interrupts. Alt-Enter adds a line. // starts a prompt with a slash.',
   ].join('\n');
 

@@ -75,7 +75,8 @@ function say(call: ChatCall, sessionId: string, messageId: string, content: Inpu
       orIf('turn_not_steerable', queue),
     );
   if (!may(bearer, 'turns')) return steer();
-  return attempt('turns', { type: 'start_turn', ...words, if_busy: 'reject' }).catch(orIf('session_busy', steer));
+  const start: Command = { type: 'start_turn', ...words, if_busy: 'reject', replaces_stalled: true };
+  return attempt('turns', start).catch(orIf('session_busy', steer));
 }
 
 /** Gives the calls that still wait whatever answers the message has. The stream then tells what became of each. */

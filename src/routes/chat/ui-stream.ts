@@ -19,6 +19,7 @@ export interface Subject {
 }
 
 const CUT = 'The server closed the stream before the turn had ended. Resume it to see the rest.';
+const STALLED = 'A restart lost a message that was sent while the agent worked, so it has stopped. Send that again.';
 
 /** A session's events, from before a turn, as the AI SDK's stream of one message. */
 export class UiStream implements Feed<Sendable> {
@@ -41,6 +42,8 @@ export class UiStream implements Feed<Sendable> {
   #hasBegun: boolean;
   /** Whether the model has nothing to do but wait for jobs. */
   #isIdle = false;
+  /** Whether a restart has paused the turn, which this protocol cannot resume. */
+  #isStalled = false;
   #uses: ToolUseBlock[] = [];
   #hasThought = false;
 
@@ -85,7 +88,8 @@ export class UiStream implements Feed<Sendable> {
     }
     const needsAnswer = this.#breaks.onlyWaits || (this.#moved.size > 0 && this.#isIdle);
     const hasCaughtUp = this.#position >= Number(this.#session.last_event_id);
-    if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
+    if (this.#isStalled && hasCaughtUp) this.#end(() => this.#writer.fail(STALLED));
+    else if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
     else if (frames.length === 0 && this.#events.done) this.#end(() => this.#writer.fail(CUT));
     const lines = [...this.#writer.flush().map((chunk) => JSON.stringify(chunk)), ...(this.done ? ['[DONE]'] : [])];
     return lines.map((line) => toSend(`data: ${line}\n\n`)).map((data) => ({ as: () => data }));
@@ -111,6 +115,8 @@ export class UiStream implements Feed<Sendable> {
       this.#isIdle = role === 'assistant' && endsStep(event.message);
     } else if (event.type === 'tool.started') this.#isIdle = event.name === 'job' && event.input.action === 'wait';
     else if (event.type === 'steer.pending' || event.type === 'job.ended') this.#isIdle = false;
+    else if (event.type === 'turn.recovered') this.#isStalled ||= event.lost_steers.length > 0;
+    else if (event.type === 'turn.resumed' || event.type === 'turn.ended') this.#isStalled = false;
   }
 
   #takeSteer(steer: Steer): void {

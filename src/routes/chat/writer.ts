@@ -10,7 +10,12 @@ const LIVE_CHARACTERS = 8000;
 
 const DISCARDED = '\n\n[This unfinished reply was discarded.]\n\n';
 
-const FINISH_REASONS: Record<string, string> = { max_tokens: 'length', refusal: 'content-filter' };
+const FINISH_REASONS: Partial<Record<NonNullable<Turn['reason']>, string>> = {
+  answered: 'stop',
+  stopped: 'stop',
+  max_tokens: 'length',
+  refused: 'content-filter',
+};
 
 /** How far a call's part has come. It never goes back, so nothing is sent that the client already has. */
 const STAGES = ['announced', 'approval', 'client', 'finished'] as const;
@@ -149,12 +154,11 @@ export class Writer {
     this.#chunks.push({ type: 'error', errorText });
   }
 
-  endTurn({ id, status, reason, stop_reason, error, usage }: Turn, lastEvent: number): void {
+  endTurn({ id, status, reason, error, usage }: Turn, lastEvent: number): void {
     this.closeCalls();
     this.data({ type: 'data-turn', id, data: { id, status, reason, usage } });
-    const isAnswer = reason === 'answered' || reason === 'stopped';
     if (error) this.fail(error.message);
-    else this.finish(isAnswer ? (FINISH_REASONS[stop_reason ?? ''] ?? 'stop') : 'other', lastEvent);
+    else this.finish((reason && FINISH_REASONS[reason]) ?? 'other', lastEvent);
   }
 
   #beginPart(): void {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
@@ -79,17 +80,31 @@ describe('a turn that has moved a call', () => {
   test.for([
     ['a stop', (session) => session.steer('enough', { intent: 'stop' }), 'stopped'],
     ['an interrupt', (session) => session.interrupt(), 'user'],
-    ['a failure', (session) => session.note('fail'), 'model_error', { status: 401 }],
-    ['its last step', (session) => session.note('last'), 'max_steps'],
-  ])('kills it when it ends by %s, and the next turn is told', async ([, end, reason, reply = { text: 'ok' }]) => {
-    const { app, session, turn, run, job, events } = await setUp({ max_steps: 3 });
-    if (reason !== 'user') app.model.script(reply);
+  ])('kills it when it ends by %s, and the next turn is told', async ([, end, reason]) => {
+    const { app, session, turn, run, job, events } = await setUp();
+    if (reason !== 'user') app.model.script({ text: 'ok' });
     await end(session);
     expect((await session.wait(turn)).reason).toBe(reason);
     await events.next('turn.ended');
     expect(events.types.indexOf('job.ended')).toBeLessThan(events.types.indexOf('turn.ended'));
     await session.run();
     expect([run.context.signal.aborted, noticesOf(app.model.last)]).toEqual([true, [`${job.id} killed`]]);
+  });
+
+  test.for([
+    ['model_error', { status: 401 }],
+    ['max_steps', { text: 'ok' }],
+  ])('lets it finish before it ends with %s, and the next turn is told', async ([reason, reply]) => {
+    const { app, session, turn, run, job } = await setUp({ max_steps: 3 });
+    app.model.script(reply);
+    await session.steer('one more thing');
+    await expect.poll(() => app.model.requests.length).toBe(3);
+    await sleep(100);
+    expect((await session.get(`/turns/${turn.id}`)).status).toBe('running');
+    run.finish();
+    expect((await session.wait(turn)).reason).toBe(reason);
+    await session.run();
+    expect(noticesOf(app.model.last)).toEqual([`${job.id} ok`]);
   });
 
   test('goes on when a person kills the job, which can be done once', async () => {

@@ -101,7 +101,9 @@ test.each([
   ['nor past an approval', { ...hurried, now: 100, calls: ['deploy waiting'] }, 'wait'],
   ['an answered turn waits for a call that it moved', { row: answered, jobs: ['running'] }, 'wait'],
   ['and asks again once one has ended', { row: answered, jobs: ['running', 'ok'] }, 'ask_model'],
-  ['but not after its last step', { row: { ...answered, steps: 5 }, jobs: ['running'] }, 'completed max_steps'],
+  ['but not after its last step', { row: { ...answered, steps: 5 }, jobs: ['ok'] }, 'completed max_steps'],
+  ['a turn at its limit waits for a call that it moved', { row: { steps: 5 }, jobs: ['running'] }, 'wait'],
+  ['unless it is told to stop', { row: { steps: 5 }, jobs: ['running'], pending: ['stop'] }, 'completed max_steps'],
   ['no turn waits for a detached job', { row: answered, jobs: ['running detached', 'ok detached'] }, 'completed answered'],
 
   ['a window under four fifths full is left alone', { history: { tokens: 799 } }, 'ask_model'],

@@ -20,6 +20,10 @@ test.each([
   ['/finish', { do: 'steer', steer: { text: 'Stop here, and say where things stand.', intent: 'stop' } }],
   ['/stop all', { do: 'interrupt', clearQueue: true }],
   ['/stop using npm', { do: 'refuse', why: 'Usage: /stop [all]' }],
+  [
+    '/constraint --no-persist no deploys',
+    { do: 'steer', steer: { text: 'no deploys', intent: 'constraint', persist: false } },
+  ],
   ['/steer --persist', { do: 'refuse', why: 'Usage: /steer TEXT' }],
   ['/constructor', { do: 'refuse', why: expect.stringContaining('There is no command /constructor') }],
 ])('the line %j is read as it was meant', (line, command) => {

@@ -411,6 +411,32 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
     expect((await app.call('GET', `/chat/${chat.id}/stream`)).status).toBe(204);
   });
 
+  test.for([
+    ['end_turn', 'stop'],
+    ['max_tokens', 'length'],
+    ['model_context_window_exceeded', 'length'],
+    ['refusal', 'content-filter'],
+  ])('a reply that stops with %s finishes with %s', async ([stop, expected]) => {
+    const reasons = [];
+    const { app, chat } = await setUp({}, { onFinish: ({ finishReason }) => reasons.push(finishReason) });
+    app.model.script({ text: 'Well', stop });
+    await chat.sendMessage({ text: 'go' });
+    expect(reasons).toEqual([expected]);
+  });
+
+  test('a turn that a restart has cost a steer says so, and the next message takes its place', async () => {
+    const { app, session, chat, again } = await busy({ on_restart: 'resume' }, { text: 'I will not.' });
+    chat.sendMessage({ text: 'Do not deploy' });
+    await chat.shows('<pending>');
+    await app.restart();
+    const page = await again();
+    await page.resumeStream();
+    expect(page.error.message).toContain('A restart lost a message');
+    await page.sendMessage({ text: 'Do not deploy' });
+    expect([page.gist().at(-1), page.error]).toEqual(['assistant: I will not.', undefined]);
+    expect((await session.list('/turns')).map(({ reason }) => reason).sort()).toEqual(['answered', 'server_restart']);
+  });
+
   test('a stream that a shutdown cuts is an error, and can be resumed', async () => {
     const rest = gate();
     const { app, chat, first } = await busy({ on_restart: 'resume' }, { text: ['Back', rest] });

@@ -73,9 +73,15 @@ export class Ledger {
     );
   }
 
-  /** Whether the model has yet to be sent a stop. */
+  /** Whether the model has yet to be sent a stop that overrides a pause. One from before steers were lost does not. */
   get stopping(): boolean {
-    return this.standing.some((steer) => steer.intent === 'stop' && !this.wasSent(steer));
+    const { events, turnId } = this;
+    const loss = events.findLastIndex((event) => event.turn_id === turnId && event.lost_steers?.length);
+    const later = events.slice(loss + 1);
+    const isHeld = ({ id }) =>
+      loss >= 0 &&
+      !later.some(({ type, steer }) => type === 'turn.resumed' || (type === 'steer.pending' && steer.id === id));
+    return this.standing.some((steer) => steer.intent === 'stop' && !this.wasSent(steer) && !isHeld(steer));
   }
 
   /** Whether a model call that starts now breaks a pause. No hook reports that a queued compaction has started. */
