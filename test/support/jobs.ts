@@ -12,6 +12,9 @@ export function skippedIdsIn(request): string[] {
   return [...text.matchAll(/run_skipped with {"call_id":"([^"]+)"}/g)].map(([, id]) => id);
 }
 
+/** Whether the last reply's results offer one. */
+export const hasJustSkipped = ({ messages }): boolean => skippedIdsIn({ messages: messages.slice(-1) }).length > 0;
+
 export const background = (command: string, more = {}) => ({
   name: 'bash',
   input: { command, background: true, ...more },

@@ -47,8 +47,8 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
-  // Ending kills the moved calls. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
-  if (end) return moved.some(isRunning) && !isStopping(turn) ? undefined : { type: 'end', end };
+  // Ending kills the calls that were moved. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
+  if (end) return moved.some(runsOnServer) && !isStopping(turn) ? undefined : { type: 'end', end };
   if (promptIsUnchecked(turn)) return isPaused(turn) ? undefined : { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
@@ -59,6 +59,9 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (isPaused(turn)) return undefined;
   return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
+
+/** Only a client's call has a deadline. */
+const runsOnServer = (job: Job): boolean => isRunning(job) && !job.row.deadline;
 
 function endOf(turn: TurnState, context: TurnContext, awaitsJobs: boolean): TurnEnd | undefined {
   const { progress, steps, kind } = turn.row;

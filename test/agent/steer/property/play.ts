@@ -1,7 +1,7 @@
 // Plays one sequence against the real server over HTTP, and writes what happens in a ledger.
 import assert from 'node:assert/strict';
 import { Watch } from '../../../support/gate.ts';
-import { runSkipped, skippedIdsIn } from '../../../support/jobs.ts';
+import { hasJustSkipped, runSkipped, skippedIdsIn } from '../../../support/jobs.ts';
 import { LONG_WAIT, type TestSession } from '../../../support/session.ts';
 import { Exchange } from './exchange.ts';
 import { Ledger } from './ledger.ts';
@@ -99,7 +99,7 @@ export class Play {
       // The id may be used up, or of an earlier turn.
       const skipped = skippedIdsIn(exchange.request).at(-1);
       const call = (kind, i) =>
-        kind === 'skipped' && skipped
+        (kind === 'skipped' && skipped) || (i === 0 && hasJustSkipped(exchange.request))
           ? runSkipped(skipped)
           : { name: TOOL_OF[kind], input: { kind, call: `${exchange.number}.${i}` } };
       exchange.end(ending, kinds.map(call), this.#isSecret);

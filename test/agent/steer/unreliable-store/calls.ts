@@ -1,5 +1,5 @@
 // The tool call that the model makes for each kind in sequences.ts.
-import { runSkipped, skippedIdsIn } from '../../../support/jobs.ts';
+import { hasJustSkipped, runSkipped, skippedIdsIn } from '../../../support/jobs.ts';
 import type { ModelRequest } from '../../../support/model.ts';
 import type { Call } from '../../../support/reply.ts';
 import { newWord } from './words.ts';
@@ -28,7 +28,8 @@ const REST_OF = { short_command: 'true', endless_command: 'exec tail -f /dev/nul
  */
 export function callOf(id: string, { kind, back, isWrong }, request: ModelRequest, foreignJobId: string): Call {
   const skipped = skippedIdsIn(request);
-  if (kind === 'skipped' && skipped.length > 0) return { id, ...runSkipped(skipped.at(-1 - back) ?? skipped.at(-1)) };
+  if (kind === 'skipped' ? skipped.length > 0 : hasJustSkipped(request) && !isWrong)
+    return { id, ...runSkipped(skipped.at(-1 - back) ?? skipped.at(-1)) };
   const known = [...new Set(request.raw.match(/job_[\w-]{12,}/g))].filter((jobId) => jobId !== foreignJobId);
   const jobId = isWrong ? foreignJobId : (known.at(-1 - back) ?? known.at(-1));
   if (kind in JOB_INPUT_OF && jobId) return { id, name: 'job', input: { ...JOB_INPUT_OF[kind], id: jobId } };

@@ -51,6 +51,8 @@ export class Play {
   #following: Promise<void>;
   /** Whether the model's last reply called no tool, so that its turn may be waiting for a job. */
   #hasAnswered = false;
+  #failuresInARow = 0;
+  #maxSteps: number;
   /** A server that is killed in this process takes a moment to stop, and nothing that it does then counts. */
   #isKilled = false;
   #failure: unknown;
@@ -69,6 +71,7 @@ export class Play {
   async run({ storeSeed, failurePercent, fields, actions }) {
     const { app, store } = this.#rig;
     this.#session = await app.session({ ...TOOLS, ...fields });
+    this.#maxSteps = fields.max_steps;
     Object.assign(store, { random: seeded(storeSeed), failurePercent });
     this.#follow();
     try {
@@ -99,6 +102,7 @@ export class Play {
     this.requests.sort((a, b) => a.order - b.order);
     const [reply, rest] = [gate<Reply>(), gate()];
     this.#hold(MODEL, request.closed, (action) => {
+      this.#failuresInARow = action.reply === 'overloaded' ? this.#failuresInARow + 1 : 0;
       if (action.reply === 'overloaded') return reply.open({ status: 529 });
       const calls = action.reply === 'calls' ? action.calls : [];
       const tools = calls.map((call, i) => callOf(`toolu_${request.number}_${i}`, call, request, this.foreignJobId));
@@ -285,8 +289,15 @@ export class Play {
     if (call?.for === 'result') return () => this.#postResult(call.call_id);
     if (call?.for === 'approval')
       return ({ approved }) => this.#send('approval', 'POST', `/tool_calls/${call.call_id}/approval`, { approved });
-    const job = awaitedJob ?? runningJobs.find(({ detached }) => this.#hasAnswered && !detached);
+    const job = awaitedJob ?? runningJobs.find(({ detached }) => !detached && (this.#hasAnswered || this.#mayBeOver));
     return job && (() => this.#finishJob(job));
+  }
+
+  /** Whether the turn may have failed, reached its limit or lost the steer that cut its reply. */
+  get #mayBeOver(): boolean {
+    const turn = this.#rig.store.rows('turn').findLast(({ started_at }) => started_at);
+    const isPending = this.events.findLast(({ steer }) => steer)?.steer.status === 'pending';
+    return this.#failuresInARow >= 5 || turn.steps >= this.#maxSteps || (turn.progress === 'cut' && !isPending);
   }
 
   /** Gives whether the turn was waiting for the test. */

@@ -14,7 +14,7 @@ export const LONG_RUN_MUST_REACH = [
   ...['turn shutdown', 'turn server_restart', 'turn.recovered', '409 killJob'],
   ...['work lost', 'scan ok', 'scan killed', 'bash ok', 'bash killed'].map((fate) => `job ${fate}`),
   ...['read', 'wait', 'kill', 'told of an end', 'wrong id'].map((use) => `job tool ${use}`),
-  ...['job ended after its turn', 'notice after a reply', 'summary lists jobs', 'skipped call moved'],
+  ...['job ended after its turn', 'notice after a reply', 'summary lists jobs', 'skipped call run'],
 ];
 
 /** A failed commit of any one of these is too rare to count on, so they are counted together. */
@@ -24,6 +24,9 @@ function statesOfJobs({ play, jobs, messages, replay }): string[] {
   const steps = play.requests.filter((request) => !isSummary(request));
   const calls = callsOf(messages).filter(({ name }) => name === 'job');
   const cases = {
+    'skipped call run': replay.filter(
+      ({ type, call_id, input }) => type === 'tool.started' && input.kind && input.id !== call_id,
+    ),
     'skipped call moved': jobs.filter(({ call_id, input }) => input.kind && input.id !== call_id),
     'job tool told of an end': toolReportsIn(messages),
     'job ended after its turn': replay.filter(({ type, turn_id }) => type === 'job.ended' && !turn_id),
