@@ -8,10 +8,7 @@ interface Meaning {
 }
 
 export const INTENTS: Record<Intent, Meaning> = {
-  instruction: {
-    name: 'Instruction',
-    effect: 'The model reads this at once. A running tool goes on in the background.',
-  },
+  instruction: { name: 'Instruction', effect: 'It reads this at once, and a running tool goes on.' },
   note: { name: 'Note', effect: 'Nothing is stopped. The model reads this at its next step.' },
   constraint: { name: 'Constraint', effect: 'Tool calls that have not started are skipped, so it reads this first.' },
   correction: {
