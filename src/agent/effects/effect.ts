@@ -23,6 +23,7 @@ export type Effect =
       session_id: string;
       choice: ModelChoice;
       history: HistoryState;
+      hasJobs: boolean;
       cached: Partial<LoadedHistory>;
     }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }

@@ -46,21 +46,21 @@ const checkCall: Performer<'check_call'> = async ({ facts, clientTool }, { runti
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 
-const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, cached }, context) => {
+const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, hasJobs, cached }, context) => {
   const { read } = context.runtime.store;
   const limits = await context.runtime.providerFor(choice).limits(choice.model);
   if (!cached.window || !cached.persistedSteers) await context.committed();
-  const window = cached.window ?? (await readWindow(read, session_id, history));
+  const window = cached.window ?? (await readWindow(read, session_id, history, hasJobs));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
   return { type: 'history_loaded', limits, window, persistedSteers };
 };
 
-async function readWindow(read: Reads, id: string, history: HistoryState): Promise<Window> {
+async function readWindow(read: Reads, id: string, history: HistoryState, hasJobs: boolean): Promise<Window> {
   const { summarised, length } = history;
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length, withoutUnsendableImages(history));
-  const notices = await read.notices(id, summary?.last_reply ?? 0);
+  const notices = hasJobs ? await read.notices(id, summary?.last_reply ?? 0) : [];
   const callIds = new Set([...(summary ? await read.callIds(id) : []), ...callIdsIn(messages)]);
   return { summary, task, messages, notices, callIds, last: messages.at(-1) ?? (await read.message(id, length)) };
 }

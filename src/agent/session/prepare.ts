@@ -20,6 +20,7 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
     session_id: settings.id,
     choice: choiceOf(session),
     history: counters.history,
+    hasJobs: counters.job_count > 0,
     cached: { ...cache },
   };
   beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
