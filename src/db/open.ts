@@ -92,22 +92,3 @@ export function findDatabase(dataDir: string): string {
   if (!fs.existsSync(file)) throw new Error(`There is no database at ${file}. Check MIDTURN_DATA_DIR.`);
   return file;
 }
-
-/** Copies one consistent state of the database, whether or not a server is writing to it. */
-export function backUp(dataDir: string, target: string): void {
-  const file = findDatabase(dataDir);
-  if (fs.existsSync(target)) throw new Error(`${target} exists already. Name a new file.`);
-  // A copy that fails halfway must not be mistaken for a backup.
-  const partial = `${target}.${process.pid}.partial`;
-  const sqlite = new Sqlite(file, { readonly: true });
-  try {
-    fs.writeFileSync(partial, '', { mode: 0o600 });
-    sqlite.prepare('vacuum into ?').run(partial);
-    fs.renameSync(partial, target);
-  } catch (error) {
-    fs.rmSync(partial, { force: true });
-    throw new Error(`Cannot write ${target}: ${messageOf(error)}`, { cause: error });
-  } finally {
-    sqlite.close();
-  }
-}

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { backUp } from '../../src/db/open.ts';
+import { backUp } from '../../src/db/backup.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { databaseOf, select, tablesWith } from '../db/connect.ts';
 import { eventually } from '../support/files.ts';
@@ -141,7 +141,7 @@ describe('a fork', () => {
     const last = hold('finish_fork');
     const answer = session.post('/fork', {});
     await last.reached;
-    backUp(app.dataDir, path.join(app.dir, 'backup'));
+    await backUp(app.dataDir, path.join(app.dir, 'backup'));
     last.letGo();
     const [fork, later] = [(await answer).body, await app.session()];
     await app.stop();

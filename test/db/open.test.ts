@@ -3,7 +3,8 @@ import path from 'node:path';
 import Sqlite from 'better-sqlite3';
 import { generateSQLiteDrizzleJson, generateSQLiteMigration } from 'drizzle-kit/api';
 import { describe, expect, test } from 'vitest';
-import { backUp, openDatabase } from '../../src/db/open.ts';
+import { backUp } from '../../src/db/backup.ts';
+import { openDatabase } from '../../src/db/open.ts';
 import * as schema from '../../src/db/schema.ts';
 import { prepare, start } from '../support/harness.ts';
 import { resultsOf, textOf } from '../support/prompt.ts';
@@ -66,7 +67,7 @@ describe('a backup', () => {
     const { turn, finish } = await session.busy();
     const history = await session.list('/messages');
     fs.mkdirSync(restored.dataDir);
-    backUp(app.dataDir, databaseOf(restored));
+    await backUp(app.dataDir, databaseOf(restored));
     expect(fs.statSync(databaseOf(restored)).mode & 0o777).toBe(0o600);
     expect(await finish()).toMatchObject({ status: 'completed' });
 
@@ -82,9 +83,11 @@ describe('a backup', () => {
   test('overwrites no file, and leaves none when it fails', async () => {
     const app = await start();
     const target = path.join(app.dir, 'copy.db');
-    expect(() => backUp(app.dir, target)).toThrow('There is no database');
-    expect(() => backUp(app.dataDir, databaseOf(app))).toThrow('exists already');
-    expect(() => backUp(app.dataDir, path.join(app.dir, 'missing', 'copy.db'))).toThrow(/Cannot write .*missing/);
+    await expect(backUp(app.dir, target)).rejects.toThrow('There is no database');
+    await expect(backUp(app.dataDir, databaseOf(app))).rejects.toThrow('exists already');
+    await expect(backUp(app.dataDir, path.join(app.dir, 'missing', 'copy.db'))).rejects.toThrow(
+      /Cannot write .*missing/,
+    );
     expect(fs.readdirSync(app.dir)).toEqual(['data']);
   });
 });
