@@ -6,10 +6,9 @@ import type { Action } from '../turn/next.ts';
 import {
   type Call,
   isPutAside,
-  isRunning,
-  type Job,
   movedJobs,
   promptIsUnchecked,
+  runsHere,
   type TurnState,
   unsettledSteers,
 } from '../turn/state.ts';
@@ -20,9 +19,6 @@ import { closeDraft } from './replies.ts';
 import { type SessionState, setEffect, updateRecovery } from './state.ts';
 
 const SKIPPED = 'Skipped: the server stopped during an earlier call, so this one did not run.';
-
-/** A client's call has a deadline, and needs no process. */
-const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
 
 /** A turn whose prompt is being checked has done nothing yet, so it is kept as a queued one is, if all of it can be. */
 const goesOn = ({ settings }: SessionState, turn: TurnState) =>

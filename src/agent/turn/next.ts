@@ -13,6 +13,7 @@ import {
   movedJobs,
   promptIsUnchecked,
   runningCalls,
+  runsHere,
 } from './state.ts';
 
 export type Action =
@@ -48,7 +49,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
   // Ending kills the calls that were moved. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
-  if (end) return moved.some(runsOnServer) && !isStopping(turn) ? undefined : { type: 'end', end };
+  if (end) return moved.some(runsHere) && !isStopping(turn) ? undefined : { type: 'end', end };
   if (promptIsUnchecked(turn)) return isPaused(turn) ? undefined : { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;
@@ -59,9 +60,6 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (isPaused(turn)) return undefined;
   return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
-
-/** Only a client's call has a deadline. */
-const runsOnServer = (job: Job): boolean => isRunning(job) && !job.row.deadline;
 
 function endOf(turn: TurnState, context: TurnContext, awaitsJobs: boolean): TurnEnd | undefined {
   const { progress, steps, kind } = turn.row;

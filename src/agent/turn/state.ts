@@ -193,6 +193,9 @@ export const isWaitForJob = ({ row, job }: Call): boolean => row.state === 'runn
 
 export const isRunning = (job: Job | undefined): boolean => job?.row.status === 'running';
 
+/** A client's call has a deadline, and needs no process. */
+export const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
+
 /** The jobs that a turn's steers made of its calls. */
 export const movedJobs = (turn: TurnState, jobs: ReadonlyMap<string, Job>): Job[] =>
   [...jobs.values()].filter(({ row }) => row.turn_id === turn.row.id && !row.detached);

@@ -44,7 +44,9 @@ class Client {
     const { session } = this;
     for (let id = (await session.get()).active_turn_id; id; id = (await session.get()).active_turn_id) {
       await session.post('/resume');
-      for (const { call_id, for: answer } of (await session.wait(id)).waiting_for)
+      // A crash during the wait may pause the turn again.
+      const { waiting_for } = await session.get(`/turns/${id}?wait=true&timeout=1`);
+      for (const { call_id, for: answer } of waiting_for)
         await session.post(
           `/tool_calls/${call_id}/${answer}`,
           answer === 'approval' ? { approved: true } : { text: 'ok' },

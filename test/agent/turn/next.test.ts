@@ -9,7 +9,7 @@ function deepFreeze<Value>(value: Value): Value {
 
 /**
  * What `next` says, in words, of a running turn that differs from a new one by `given`. A call is "name state check",
- * a job is its status and perhaps "detached",
+ * a job is its status and perhaps "detached" or "client",
  * and a steer is its intent. `sizes` are those of the messages, in bytes. The tool `read` is read-only, and `deploy` needs an approval. All of it is frozen.
  */
 function decide({ row = {}, calls = [], pending = [], placed = [], history = {}, ...given }): string {
@@ -32,7 +32,13 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
     placed: new Map(placed.map((intent, id) => [id, { intent }])),
     ...state,
   };
-  const jobOf = (text: string) => ({ row: { status: text.split(' ')[0], detached: text.endsWith('detached') } });
+  const jobOf = (text: string) => ({
+    row: {
+      status: text.split(' ')[0],
+      detached: text.endsWith('detached'),
+      deadline: text.endsWith('client') ? 'soon' : null,
+    },
+  });
   const byId = new Map(jobs.map((text, id) => [id, jobOf(text)]));
   const around = { approval: ['deploy'], max_steps: 5, contextTokens, maxJobs, now, jobs: byId };
   const action = next(
@@ -103,7 +109,8 @@ test.each([
   ['and asks again once one has ended', { row: answered, jobs: ['running', 'ok'] }, 'ask_model'],
   ['but not after its last step', { row: { ...answered, steps: 5 }, jobs: ['ok'] }, 'completed max_steps'],
   ['a turn at its limit waits for a call that it moved', { row: { steps: 5 }, jobs: ['running'] }, 'wait'],
-  ['unless it is told to stop', { row: { steps: 5 }, jobs: ['running'], pending: ['stop'] }, 'completed max_steps'],
+  ["but not for a client's", { row: { steps: 5 }, jobs: ['running client'] }, 'completed max_steps'],
+  ['nor if it is told to stop', { row: { steps: 5 }, jobs: ['running'], pending: ['stop'] }, 'completed max_steps'],
   ['no turn waits for a detached job', { row: answered, jobs: ['running detached', 'ok detached'] }, 'completed answered'],
 
   ['a window under four fifths full is left alone', { history: { tokens: 799 } }, 'ask_model'],
