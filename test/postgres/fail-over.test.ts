@@ -27,7 +27,7 @@ describe('when a node dies', () => {
     const [stream, waiting] = [await via.events(), via.wait(turn)];
     await stream.next('text.delta');
     await owner.kill();
-    await via.ok('POST', '/steer', { text: 'meanwhile' }, 202);
+    await via.ok('POST', '/steer', { text: 'meanwhile', intent: 'note' }, 202);
     expect((await via.get()).node).toBe(other.id);
     end.open();
     await stream.next('turn.ended');
