@@ -14,7 +14,7 @@ const WORDS = 'word '.repeat(4000);
 
 /** Sends steers until one is refused, and gives those that were taken. */
 async function fill(session) {
-  const answer = await session.post('/steer', { text: WORDS });
+  const answer = await session.post('/steer', { text: WORDS, intent: 'note' });
   if (answer.status === 202) return [answer.body, ...(await fill(session))];
   expect(expectProblem(answer, 429, 'too_many_pending').detail).toContain('the model can read');
   return [];
@@ -59,7 +59,7 @@ describe("a turn's steers", () => {
     const session = await (await smallModel()).session();
     const { finish } = await session.busy();
     await fill(session);
-    while ((await session.post('/steer', { text: 'a' })).status === 202);
+    while ((await session.post('/steer', { text: 'a', intent: 'note' })).status === 202);
     await session.steer('enough', { intent: 'stop' });
     expectProblem(await session.post('/steer', { text: 'enough', intent: 'stop' }), 429, 'too_many_pending');
     expect(await finish()).toMatchObject({ reason: 'stopped' });
