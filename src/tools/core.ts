@@ -31,6 +31,8 @@ const CORE_TOOLS = {
   ),
 };
 
+type CoreTool = keyof typeof CORE_TOOLS;
+
 /** The tools that a session was given. */
 export interface Selection {
   tools: readonly string[];
@@ -43,15 +45,19 @@ export const hasTool = ({ tools, client_tools }: Selection, name: string): boole
   tools.includes(name) || client_tools.some((tool) => tool.name === name);
 
 /** A caller's or a host's tool keeps its name, and Midturn's own makes way. */
-const freeName = (session: Selection, name: string): string =>
-  hasTool(session, name) ? freeName(session, `midturn_${name}`) : name;
+export function coreToolName(session: Selection, tool: CoreTool): string {
+  let name: string = tool;
+  while (hasTool(session, name)) name = `midturn_${name}`;
+  return name;
+}
 
-export const coreToolName = (session: Selection, tool: keyof typeof CORE_TOOLS): string => freeName(session, tool);
-
-export const isCoreTool = (session: Selection, name: string, tool: keyof typeof CORE_TOOLS): boolean =>
-  hasTools(session) && name === freeName(session, tool);
+export const isCoreTool = (session: Selection, name: string, tool: CoreTool): boolean =>
+  hasTools(session) && name === coreToolName(session, tool);
 
 export function coreToolsFor(session: Selection): ToolDefinition[] {
   if (!hasTools(session)) return [];
-  return Object.entries(CORE_TOOLS).map(([name, definition]) => ({ name: freeName(session, name), ...definition }));
+  return (Object.keys(CORE_TOOLS) as CoreTool[]).map((tool) => ({
+    name: coreToolName(session, tool),
+    ...CORE_TOOLS[tool],
+  }));
 }
