@@ -21,7 +21,7 @@ export default defineConfig({
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
       // The library starts the last two as well.
-      input: { cli: 'src/cli.ts', launcher: 'src/tools/launcher/main.ts', search: 'src/tools/search/main.ts' },
+      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts', search: 'src/tools/builtin/search/main.ts' },
       // Chunks lie directly in `dist`, which `packaged` counts on.
       output: { chunkFileNames: 'cli-[name].js' },
     },

@@ -53,7 +53,7 @@ async function main(): Promise<number> {
       expect('FILE', 1);
       if (settings.databaseUrl)
         throw new Error('MIDTURN_DATABASE_URL is set, so the data is in PostgreSQL. Use `pg_dump --schema midturn`.');
-      await (await import('./db/backup.ts')).backUp(settings.dataDir, String(words[0]));
+      await (await import('./db/sqlite/backup.ts')).backUp(settings.dataDir, String(words[0]));
       return print(`Copied the database to ${words[0]}`);
     case 'copy':
       expect('DATABASE_URL', 1);

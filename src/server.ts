@@ -1,5 +1,3 @@
-import { Agent } from './agent/agent.ts';
-import { Hub } from './agent/events/hub.ts';
 import { AccessTokens } from './auth/access-tokens.ts';
 import { parseSettings } from './config.ts';
 import { operatorToken, prepareDataFolder, prepareWorkspacesFolder, recordAddress } from './data-folder.ts';
@@ -11,11 +9,13 @@ import { PluginHost } from './plugins/host.ts';
 import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
-import type { Handler } from './routes/connection.ts';
-import { InFlight } from './routes/in-flight.ts';
-import { listen, listenerFor } from './routes/listen.ts';
-import { mount } from './routes/mount.ts';
 import type { Services } from './routes/route.ts';
+import type { Handler } from './routes/transport/connection.ts';
+import { InFlight } from './routes/transport/in-flight.ts';
+import { listen, listenerFor } from './routes/transport/listen.ts';
+import { mount } from './routes/transport/mount.ts';
+import { Hub } from './sessions/events/hub.ts';
+import { SessionService } from './sessions/service.ts';
 import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
@@ -62,7 +62,7 @@ async function start<Opened extends Entrance>(
   };
   try {
     const { store, node, leftOpen, token, ...services } = await assemble(options, hosting, closers);
-    const { agent, settings, inFlight } = services;
+    const { sessions, settings, inFlight } = services;
     const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node, inFlight });
     closers.push(stop);
     if (entrance.url) closers.push(recordAddress(settings.dataDir, entrance.url, services.log));
@@ -71,18 +71,18 @@ async function start<Opened extends Entrance>(
     closers.push(async () => {
       const timer = setTimeout(() => grace.abort(), settings.shutdownGraceMs);
       node?.stopTakingWork();
-      await agent.close(grace.signal).finally(() => clearTimeout(timer));
+      await sessions.close(grace.signal).finally(() => clearTimeout(timer));
       await node?.leave();
     });
     if (entrance.url) await node?.join(entrance.url);
     // A node that has the wrong token fails to join, and so ends nobody's tokens.
     await services.tokens.start();
-    if (leftOpen) await agent.recover(leftOpen);
+    if (leftOpen) await sessions.recover(leftOpen);
     const purge = () => store.commit([{ type: 'delete_expired', now: now() }]).catch(() => undefined);
     const purging = setInterval(purge, 600_000).unref();
     closers.push(() => clearInterval(purging));
     void store.scrub();
-    agent.sweep();
+    sessions.sweep();
 
     let closing: Promise<void> | undefined;
     const close = () => {
@@ -143,15 +143,15 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   });
 
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
-  const agent = new Agent(
+  const sessions = new SessionService(
     { settings, log, store, hub, providerFor, toolbox, plugins, cluster: node, draining: false },
-    node && ((sessions) => node.attach({ ...sessions, hub, tokens })),
+    node && ((local) => node.attach({ ...local, hub, tokens })),
   );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
-  metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => agent.liveSessions);
-  metrics.gauge('midturn_running_jobs', 'Jobs running', () => agent.runningJobs);
+  metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => sessions.liveSessions);
+  metrics.gauge('midturn_running_jobs', 'Jobs running', () => sessions.runningJobs);
   const inFlight = new InFlight(settings);
   metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return { agent, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token };
+  return { sessions, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token };
 }

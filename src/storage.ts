@@ -1,13 +1,13 @@
 import type { Node } from './cluster/node.ts';
 import type { Settings } from './config.ts';
 import { operatorToken } from './data-folder.ts';
-import { lockDataFolder, openDatabase } from './db/open.ts';
 import { findOpenWork, type LeftOpen } from './db/open-work.ts';
 import type { Recall } from './db/recall.ts';
-import { SqliteStore } from './db/sqlite-store.ts';
-import { SqliteWriter } from './db/sqlite-writer.ts';
+import { lockDataFolder, openDatabase } from './db/sqlite/open.ts';
+import { SqliteStore } from './db/sqlite/store.ts';
+import { WalSync } from './db/sqlite/wal-sync.ts';
+import { SqliteWriter } from './db/sqlite/writer.ts';
 import type { Store } from './db/store.ts';
-import { WalSync } from './db/wal-sync.ts';
 import type { Logger } from './log.ts';
 
 /** A data folder's SQLite with the work left in it, or PostgreSQL with this server as one of its nodes. */
@@ -41,7 +41,7 @@ function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Stora
   const walSync = settings.synchronous === 'full' ? new WalSync(db.$client.name) : undefined;
   const store = new SqliteStore(db, writer, log, onCommitFailure, walSync);
   onClose(() => store.close());
-  const openRecall = async () => new (await import('./db/sqlite-recall.ts')).SqliteRecall(writer);
+  const openRecall = async () => new (await import('./db/sqlite/recall.ts')).SqliteRecall(writer);
   return { store, leftOpen: findOpenWork(db), secrets: [], openRecall };
 }
 

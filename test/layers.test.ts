@@ -30,15 +30,17 @@ test('protocol imports nothing of ours outside itself', () => {
   expect(violations(/^protocol\//, /^(?!protocol\/)/)).toEqual([]);
 });
 
-test.each(['providers', 'tools', 'files', 'plugins', 'auth', 'content', 'db'])(
-  '%s knows neither agent nor routes',
+const CORE = 'agent|effects|prompt|sessions';
+
+test.each(['providers', 'tools', 'exec', 'workspace', 'plugins', 'auth', 'content', 'db'])(
+  '%s knows neither sessions nor routes',
   (leaf) => {
-    expect(violations(new RegExp(`^${leaf}/`), /^(agent|routes)\//)).toEqual([]);
+    expect(violations(new RegExp(`^${leaf}/`), new RegExp(`^(${CORE}|routes)/`))).toEqual([]);
   },
 );
 
-test('agent knows no routes', () => {
-  expect(violations(/^agent\//, /^routes\//)).toEqual([]);
+test('the core knows no routes', () => {
+  expect(violations(new RegExp(`^(${CORE})/`), /^routes\//)).toEqual([]);
 });
 
 test('only the wiring and the commands know of the cluster or of PostgreSQL', () => {
@@ -47,10 +49,6 @@ test('only the wiring and the commands know of the cluster or of PostgreSQL', ()
   );
 });
 
-test('routes reach agent only through agent.ts', () => {
-  expect(violations(/^routes\//, /^agent\/(?!agent\.ts$)/)).toEqual([]);
-});
-
-test('agent/session is reached only through registry.ts and live.ts', () => {
-  expect(violations(/^(?!agent\/session\/)/, /^agent\/session\/(?!(registry|live)\.ts$)/)).toEqual([]);
+test('routes reach the core only through sessions/service.ts', () => {
+  expect(violations(/^routes\//, new RegExp(`^(?!sessions/service\\.ts)(${CORE})/`))).toEqual([]);
 });

@@ -8,8 +8,8 @@ import { Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import { ToolCall } from '../protocol/tools.ts';
 import { Turn } from '../protocol/turns.ts';
-import { workdirOf } from '../tools/workspace.ts';
-import type { Runtime } from './runtime.ts';
+import type { Runtime } from '../sessions/runtime.ts';
+import { workdirOf } from '../workspace/workspace.ts';
 import { inputIn, withReruns } from './stored-calls.ts';
 import { promptIsUnchecked } from './turn/state.ts';
 

@@ -1,8 +1,8 @@
 import { isDatabaseUrl, type Settings } from '../config.ts';
-import { findDatabase, lockDataFolder, openDatabase } from '../db/open.ts';
 import { copyToPostgres } from '../db/postgres/copy.ts';
-import { homesIn, workspacesIn } from '../tools/folders.ts';
-import { recordOf } from '../tools/workdirs.ts';
+import { findDatabase, lockDataFolder, openDatabase } from '../db/sqlite/open.ts';
+import { recordOf } from '../exec/sandbox/workdirs.ts';
+import { homesIn, workspacesIn } from '../workspace/layout.ts';
 
 const PROGRESS_MS = 1000;
 

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { addAbortListener, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Changed, Command, RequestKey, Sessions } from '../agent/agent.ts';
-import { Elsewhere } from '../agent/membership.ts';
-import type { Following, Owner } from '../agent/owner.ts';
 import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { Frame, type SessionFeed } from '../protocol/frame.ts';
 import type { ListQuery } from '../protocol/queries.ts';
-import { FLUSH_MS } from '../routes/connection.ts';
+import { FLUSH_MS } from '../routes/transport/connection.ts';
+import { Elsewhere } from '../sessions/membership.ts';
+import type { Following, SessionNode } from '../sessions/node.ts';
+import type { Changed, Command, RequestKey, Sessions } from '../sessions/service.ts';
 import { inSeconds, now } from '../time.ts';
 import { NoAnswer, type Peer } from './peer.ts';
 import type { Peers } from './peers.ts';
@@ -25,7 +25,7 @@ interface Parts extends Sessions {
 }
 
 /** Takes each call to the node that owns its session, which may be this one. */
-export class Forwarder implements Owner {
+export class Forwarder implements SessionNode {
   readonly #parts: Parts;
   readonly #closing = new AbortController();
   /** No call is held past this, so that its refusal is sent before the node's connections are cut. */
@@ -115,15 +115,15 @@ export class Forwarder implements Owner {
     }
   }
 
-  #ask<Name extends keyof Owner>(name: Name, values: [id: string, ...unknown[]], signal?: AbortSignal) {
+  #ask<Name extends keyof SessionNode>(name: Name, values: [id: string, ...unknown[]], signal?: AbortSignal) {
     return this.#route(values[0], (peer) => this.#call(peer, name, values, signal), signal);
   }
 
   /** With no peer, it is this node that is called. */
-  #call<Name extends keyof Owner>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
+  #call<Name extends keyof SessionNode>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
     const { local } = this.#parts;
     const called = peer ? peer.call(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
-    return called as Promise<Awaited<ReturnType<Owner[Name]>>>;
+    return called as Promise<Awaited<ReturnType<SessionNode[Name]>>>;
   }
 
   /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */

@@ -6,7 +6,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Settings, urlOf } from '../config.ts';
 import { Refusal } from '../protocol/errors.ts';
-import { workspacesIn } from '../tools/folders.ts';
+import { workspacesIn } from '../workspace/layout.ts';
 import type { Peer } from './peer.ts';
 
 /** A node that does not answer is watched for at most this long, to see whether it still renews its lease. */

@@ -1,10 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { RequestListener } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Sessions } from '../agent/agent.ts';
-import type { Hub } from '../agent/events/hub.ts';
-import { Elsewhere, type Membership, type Parcel } from '../agent/membership.ts';
-import type { Owner } from '../agent/owner.ts';
 import type { AccessTokens } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
 import { claimSession, type NodeRow, otherNodes } from '../db/postgres/ownership.ts';
@@ -13,7 +9,11 @@ import type { SessionRows } from '../db/schema.ts';
 import { newId } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import type { Event } from '../protocol/events.ts';
-import type { InFlight } from '../routes/in-flight.ts';
+import type { InFlight } from '../routes/transport/in-flight.ts';
+import type { Hub } from '../sessions/events/hub.ts';
+import { Elsewhere, type Membership, type Parcel } from '../sessions/membership.ts';
+import type { SessionNode } from '../sessions/node.ts';
+import type { Sessions } from '../sessions/service.ts';
 import { Forwarder } from './forward.ts';
 import { checkWithPeers, ownUrl, seesFile } from './join.ts';
 import { Lease } from './lease.ts';
@@ -108,7 +108,7 @@ export class Node implements Membership {
   }
 
   /** Gives the owner that requests are to use. */
-  attach(parts: Parts): Owner {
+  attach(parts: Parts): SessionNode {
     this.#parts = parts;
     this.#orphans = new Orphans(this.store, parts.registry, this.node);
     const { leaseMs } = this.#options.settings;

@@ -1,6 +1,6 @@
-import type { Registry } from '../agent/session/registry.ts';
 import { findOrphans, sessionsOf } from '../db/postgres/ownership.ts';
 import type { PostgresStore } from '../db/postgres/store.ts';
+import type { Registry } from '../sessions/registry.ts';
 
 const AT_ONCE = 16;
 

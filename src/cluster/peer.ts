@@ -1,9 +1,9 @@
 import { type Dispatcher, Pool } from 'undici';
-import { Elsewhere } from '../agent/membership.ts';
 import type { Settings } from '../config.ts';
 import type { LeasedNode } from '../db/postgres/ownership.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
+import { Elsewhere } from '../sessions/membership.ts';
 import { type Calls, NODE_HEADER, PREFIX, readText, secretOf, valueIn } from './protocol.ts';
 import { RemoteFeed } from './remote-feed.ts';
 

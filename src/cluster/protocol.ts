@@ -1,12 +1,12 @@
 // How one node calls another: POST /nodes/ID/NAME with a JSON array of arguments. Nodes of two releases run side by
 // side during a deploy, so a call may be added to, and never changed.
 import { createHmac } from 'node:crypto';
-import { Elsewhere, type Parcel } from '../agent/membership.ts';
-import type { Owner } from '../agent/owner.ts';
 import { type ErrorCode, Refusal } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
+import { Elsewhere, type Parcel } from '../sessions/membership.ts';
+import type { SessionNode } from '../sessions/node.ts';
 
-export interface Calls extends Owner {
+export interface Calls extends SessionNode {
   /** The node's own part of the server-wide feed. */
   events(): Promise<Feed>;
   takeOver(parcel: Parcel): Promise<void>;

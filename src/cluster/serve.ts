@@ -1,12 +1,12 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { Elsewhere } from '../agent/membership.ts';
 import type { Settings } from '../config.ts';
 import { digest, isSameDigest } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
-import type { InFlight } from '../routes/in-flight.ts';
-import { FORMATS, Pump } from '../routes/pump.ts';
+import type { InFlight } from '../routes/transport/in-flight.ts';
+import { FORMATS, Pump } from '../routes/transport/pump.ts';
+import { Elsewhere } from '../sessions/membership.ts';
 import { type Answer, answerFor, type Calls, FINISHED, NODE_HEADER, PREFIX, readText } from './protocol.ts';
 
 interface Host {

@@ -1,5 +1,5 @@
 import { sql } from 'drizzle-orm';
-import type { Database } from './open.ts';
+import type { Database } from './sqlite/open.ts';
 
 /** The sessions in which a data folder's last server left work, by id. */
 export interface LeftOpen {

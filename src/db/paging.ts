@@ -1,6 +1,6 @@
 import { and, asc, type Column, desc, getTableColumns, gt, lt, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
 import type { SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
-import { HEAVY_BYTES, turnForHeavyWork } from '../heavy-work.ts';
+import { HEAVY_BYTES, yieldToEventLoop } from '../event-loop.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 
 /** A page ends before the row that would take it past this. Every session waits while one is read and sent. */
@@ -60,7 +60,7 @@ export async function readPage<Query extends SQLiteSelect>(
       .limit(count);
   const measured = (await first(sizes, list.limit + 1)).map(({ bytes }) => Number(bytes));
   const fitting = countFitting(measured);
-  if (measured.reduce((sum, bytes) => sum + bytes, 0) > HEAVY_BYTES) await turnForHeavyWork();
+  if (measured.reduce((sum, bytes) => sum + bytes, 0) > HEAVY_BYTES) await yieldToEventLoop();
   const isFull = fitting < measured.length;
   // Rows may have come since they were measured, so it is one row too many that says whether there is a next page.
   const found = (await first(rows, isFull ? fitting : list.limit + 1)) as Awaited<Query>[number][];

@@ -15,7 +15,7 @@ import {
   sql,
 } from 'drizzle-orm';
 import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
-import { HEAVY_BYTES, turnForHeavyWork } from '../heavy-work.ts';
+import { HEAVY_BYTES, yieldToEventLoop } from '../event-loop.ts';
 import type { Block } from '../protocol/content.ts';
 import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queries.ts';
 import { textOf } from '../protocol/text.ts';
@@ -168,7 +168,7 @@ export function createReads(dialect: Dialect) {
     async messagesBetween(session: string, first: number, last: number, keep = (row: MessageRow) => row) {
       const found: MessageRow[] = [];
       for (let from = first; from <= last; from = first + found.length) {
-        if (from > first) await turnForHeavyWork();
+        if (from > first) await yieldToEventLoop();
         const slice = await prepared.slice.execute({ session, from, to: last });
         if (slice.length === 0) break;
         found.push(...slice.map(keep));

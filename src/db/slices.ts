@@ -1,7 +1,7 @@
 // A session's rows are copied and removed in slices, each small enough that no other session notices its commit.
 import { and, eq, gt, lte, type SQL } from 'drizzle-orm';
 import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
-import { HEAVY_BYTES } from '../heavy-work.ts';
+import { HEAVY_BYTES } from '../event-loop.ts';
 import type { Dialect } from './dialect.ts';
 import { bytesIn, columnsOf } from './paging.ts';
 import { readPersistedSteers } from './reads.ts';

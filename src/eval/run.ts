@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { marker, newMarkerKey } from '../agent/steer/marker.ts';
 import { type Midturn, MidturnError, type Session, type Turn } from '../client/client.ts';
+import { marker, newMarkerKey } from '../prompt/markers/marker.ts';
 import type { EventOf } from '../protocol/events.ts';
 import { addUsage, NO_USAGE } from '../protocol/usage.ts';
 import { isCutOff } from '../providers/reply.ts';

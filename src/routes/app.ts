@@ -5,13 +5,13 @@ import { routePath } from 'hono/route';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise, authoriseBody, ownerOf } from './auth.ts';
-import { readBody } from './body.ts';
-import { type Connection, SHUT_DOWN } from './connection.ts';
-import { FILE_HEADERS } from './download.ts';
-import { requestIdOf } from './request-id.ts';
-import { requestKey } from './request-key.ts';
 import { type Call, json, noContent, type Route, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
+import { readBody } from './transport/body.ts';
+import { type Connection, SHUT_DOWN } from './transport/connection.ts';
+import { FILE_HEADERS } from './transport/download.ts';
+import { requestIdOf } from './transport/request-id.ts';
+import { requestKey } from './transport/request-key.ts';
 
 type Env = { Bindings: Connection; Variables: { requestId: string } };
 
@@ -101,7 +101,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
     return changed;
   };
   const send: Call['send'] = async (command) =>
-    (await once((key) => services.agent.owner.send(String(params.id), command, key))).id;
+    (await once((key) => services.sessions.node.send(String(params.id), command, key))).id;
   return {
     ...services,
     params,

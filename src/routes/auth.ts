@@ -15,18 +15,24 @@ const NEEDS: Partial<Record<Access, string>> = {
 /** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
 export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
   const bearer = await authenticate(services, route, request);
-  await permit(services.agent, bearer, route.access, request.param('id'));
+  await permit(services.sessions, bearer, route.access, request.param('id'));
   return bearer;
 }
 
 /** Refuses unless the bearer has this access, to this session if one is named. */
-export async function permit(agent: Services['agent'], bearer: Bearer | undefined, access: Access, sessionId?: string) {
+export async function permit(
+  sessions: Services['sessions'],
+  bearer: Bearer | undefined,
+  access: Access,
+  sessionId?: string,
+) {
   if (bearer === 'operator' || access === 'any') return;
-  if (sessionId !== undefined && bearer && !(await reaches(agent, bearer, sessionId))) notFound('session', sessionId);
+  if (sessionId !== undefined && bearer && !(await reaches(sessions, bearer, sessionId)))
+    notFound('session', sessionId);
   if (!may(bearer, access))
     throw new Refusal('forbidden', `This token cannot do that. It needs ${NEEDS[access] ?? `the scope "${access}"`}.`);
   // The server may have lost its sandbox since the token was made.
-  if (sessionId !== undefined && access !== 'read') agent.refuseIfBareShell(await agent.read.settings(sessionId));
+  if (sessionId !== undefined && access !== 'read') sessions.refuseIfBareShell(await sessions.read.settings(sessionId));
 }
 
 /** An owner's sessions have the settings that the operator chose. */
@@ -38,8 +44,8 @@ export function authoriseBody(bearer: Bearer | undefined, { access }: Route, bod
 }
 
 /** To its holder, no session exists but those that a token is for. */
-async function reaches(agent: Services['agent'], { session_id, owner }: TokenRow, id: string): Promise<boolean> {
-  return owner === null ? (session_id ?? id) === id : owner === (await agent.read.settings(id)).owner;
+async function reaches(sessions: Services['sessions'], { session_id, owner }: TokenRow, id: string): Promise<boolean> {
+  return owner === null ? (session_id ?? id) === id : owner === (await sessions.read.settings(id)).owner;
 }
 
 export function may(bearer: Bearer | undefined, access: Access): boolean {

@@ -1,18 +1,18 @@
 import type { Context } from 'hono';
 import type * as z from 'zod';
-import type { Agent, Changed, Command, RequestKey } from '../agent/agent.ts';
 import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
 import type { Logger, TurnRequests } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Scope } from '../protocol/tokens.ts';
-import type { Connection } from './connection.ts';
-import type { InFlight } from './in-flight.ts';
+import type { Changed, Command, RequestKey, SessionService } from '../sessions/service.ts';
+import type { Connection } from './transport/connection.ts';
+import type { InFlight } from './transport/in-flight.ts';
 
 /** What routes work with. */
 export interface Services {
-  agent: Agent;
+  sessions: SessionService;
   tokens: AccessTokens;
   metrics: Metrics;
   inFlight: InFlight;

@@ -1,15 +1,15 @@
-import { callRoutes } from './calls.ts';
-import { chatRoutes } from './chat.ts';
-import { eventRoutes } from './events.ts';
-import { fileRoutes } from './files.ts';
-import { jobRoutes } from './jobs.ts';
-import { operationRoutes } from './operations.ts';
-import { pageRoutes } from './pages.ts';
+import { chatRoutes } from './ai-sdk/routes.ts';
+import { callRoutes } from './resources/calls.ts';
+import { eventRoutes } from './resources/events.ts';
+import { fileRoutes } from './resources/files.ts';
+import { jobRoutes } from './resources/jobs.ts';
+import { operationRoutes } from './resources/operations.ts';
+import { pageRoutes } from './resources/pages.ts';
+import { sessionRoutes } from './resources/sessions.ts';
+import { steerRoutes } from './resources/steers.ts';
+import { tokenRoutes } from './resources/tokens.ts';
+import { turnRoutes } from './resources/turns.ts';
 import type { Route } from './route.ts';
-import { sessionRoutes } from './sessions.ts';
-import { steerRoutes } from './steers.ts';
-import { tokenRoutes } from './tokens.ts';
-import { turnRoutes } from './turns.ts';
 
 /** Every route there is, under its heading in the API's documentation. */
 export const ROUTES: Record<string, Route[]> = {

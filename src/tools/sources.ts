@@ -1,8 +1,8 @@
 import type { Settings } from '../config.ts';
+import { findSandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
-import { bashTool } from './bash.ts';
-import { fileTools } from './files.ts';
-import { findSandbox } from './sandbox.ts';
+import { bashTool } from './builtin/bash.ts';
+import { fileTools } from './builtin/files.ts';
 import type { Tool } from './tool.ts';
 import { Toolbox } from './toolbox.ts';
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { Midturn } from '../../src/client/client.ts';
+import { fork, thinkingIn } from '../prompt/work.ts';
 import { startChat } from '../support/chat.ts';
 import { expectProblem } from '../support/harness.ts';
-import { fork, thinkingIn } from './prompt/work.ts';
 
 const CLAUDE = { provider: 'anthropic', model: 'claude-opus-5-6' };
 const LOCAL = { provider: 'openai', model: 'local' };

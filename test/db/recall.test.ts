@@ -2,11 +2,11 @@ import fs from 'node:fs';
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { Erasures } from '../../src/db/erasures.ts';
-import { openDatabase } from '../../src/db/open.ts';
 import { passagesOf, termsOf } from '../../src/db/passages.ts';
-import { SqliteRecall } from '../../src/db/sqlite-recall.ts';
-import { SqliteWriter } from '../../src/db/sqlite-writer.ts';
+import { Erasures } from '../../src/db/sqlite/erasures.ts';
+import { openDatabase } from '../../src/db/sqlite/open.ts';
+import { SqliteRecall } from '../../src/db/sqlite/recall.ts';
+import { SqliteWriter } from '../../src/db/sqlite/writer.ts';
 import { createLogger } from '../../src/log.ts';
 import { start } from '../support/harness.ts';
 

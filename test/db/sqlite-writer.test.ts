@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { openDatabase } from '../../src/db/open.ts';
-import { SqliteWriter } from '../../src/db/sqlite-writer.ts';
+import { openDatabase } from '../../src/db/sqlite/open.ts';
+import { SqliteWriter } from '../../src/db/sqlite/writer.ts';
 import { createLogger } from '../../src/log.ts';
 import { prepare } from '../support/harness.ts';
 

@@ -1,6 +1,6 @@
 import Sqlite from 'better-sqlite3';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { resumed, story } from '../agent/events/story.ts';
+import { resumed, story } from '../sessions/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { psql, SHARED_POSTGRES } from '../support/postgres.ts';

@@ -1,7 +1,7 @@
 // `post_tool_call`, which all output has to pass.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { WholeLines } from '../../src/agent/effects/lines.ts';
+import { WholeLines } from '../../src/effects/lines.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { background, firstResultOf, jobCall } from '../support/jobs.ts';

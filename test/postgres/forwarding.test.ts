@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { resumed, story } from '../agent/events/story.ts';
+import { resumed, story } from '../sessions/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem } from '../support/harness.ts';
 import { background } from '../support/jobs.ts';

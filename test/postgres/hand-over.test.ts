@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { resumed, story } from '../agent/events/story.ts';
+import { resumed, story } from '../sessions/events/story.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem } from '../support/harness.ts';
 import { background, noticesOf } from '../support/jobs.ts';

@@ -2,8 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { seeded } from '../agent/events/story.ts';
-import { audit, createClients, writePlugin } from '../agent/session/load.ts';
+import { seeded } from '../sessions/events/story.ts';
+import { audit, createClients, writePlugin } from '../sessions/load.ts';
 import { App } from '../support/app.ts';
 import { Watch } from '../support/gate.ts';
 import { canary } from '../support/tools.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { isSummaryRequest } from '../agent/prompt/work.ts';
+import { isSummaryRequest } from '../prompt/work.ts';
 import { prepare, start, startProcess } from '../support/harness.ts';
 import { startProxy } from '../support/proxy.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { story } from '../agent/events/story.ts';
+import { story } from '../sessions/events/story.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { IMAGE } from '../support/tools.ts';
 

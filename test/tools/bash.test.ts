@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { bashTool } from '../../src/tools/bash.ts';
+import { findSandbox } from '../../src/exec/sandbox/sandbox.ts';
 import { RESULT_BUDGET } from '../../src/tools/budget.ts';
-import { findSandbox } from '../../src/tools/sandbox.ts';
+import { bashTool } from '../../src/tools/builtin/bash.ts';
 import { contextIn, folder, hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
 
 const failure = (content) => ({ content, is_error: true });

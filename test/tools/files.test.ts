@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { fileTools } from '../../src/tools/files.ts';
+import { fileTools } from '../../src/tools/builtin/files.ts';
 import { IMAGE, PNG } from '../support/tools.ts';
 import { contextIn, folder } from './fixtures/host.ts';
 

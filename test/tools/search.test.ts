@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { fileTools } from '../../src/tools/files.ts';
-import { launch } from '../../src/tools/launcher/launch.ts';
-import { ownProgram } from '../../src/tools/programs.ts';
-import { sieveFor } from '../../src/tools/search/sieve.ts';
-import { recordWorkdir } from '../../src/tools/workdirs.ts';
+import { launch } from '../../src/exec/launcher/launch.ts';
+import { ownProgram } from '../../src/exec/programs.ts';
+import { recordWorkdir } from '../../src/exec/sandbox/workdirs.ts';
+import { fileTools } from '../../src/tools/builtin/files.ts';
+import { sieveFor } from '../../src/tools/builtin/search/sieve.ts';
 import { contextIn, folder, lifeline, setVariables } from './fixtures/host.ts';
 
 /** `PATH` has only these programs, so that it does not matter whether the machine has ripgrep. */

@@ -1,7 +1,7 @@
 // How a turn is left for later: at a shutdown, for another node, or to free memory while it waits.
 import { textBlock } from '../../protocol/text.ts';
+import { successorOf } from '../../sessions/runtime.ts';
 import { isCoreTool } from '../../tools/core.ts';
-import { successorOf } from '../runtime.ts';
 import type { Action } from '../turn/next.ts';
 import {
   type Call,

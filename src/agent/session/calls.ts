@@ -1,10 +1,10 @@
 import type { CallRow, MessageRow } from '../../db/schema.ts';
+import { hasForgery } from '../../prompt/markers/forgery.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textsIn } from '../../protocol/text.ts';
 import type { Outcome } from '../../protocol/tools.ts';
 import { cutResults, newOutput } from '../../tools/budget.ts';
 import { resultOf } from '../../tools/output.ts';
-import { hasForgery } from '../steer/forgery.ts';
 import { callsIn } from '../stored-calls.ts';
 import type { Call, TurnEnd, TurnState } from '../turn/state.ts';
 import { appendMessage } from './history.ts';

@@ -1,10 +1,10 @@
 import type { SummaryRow } from '../../db/schema.ts';
+import { defang } from '../../prompt/markers/defang.ts';
+import { CUT_OFF, summaryOf, summaryRequest, transcribe } from '../../prompt/summary.ts';
+import { lastReply, type Window } from '../../prompt/window.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { type Fault, isRejection, type ModelLimits, windowOf } from '../../providers/provider.ts';
 import { ReplyReader } from '../../providers/reply.ts';
-import { CUT_OFF, summaryOf, summaryRequest, transcribe } from '../prompt/summary.ts';
-import { lastReply, type Window } from '../prompt/window.ts';
-import { defang } from '../steer/defang.ts';
 import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type Compaction, type SummaryDraft, type TurnPrompt, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { applySummary, historyFor, keepTrial } from './omit.ts';

@@ -1,13 +1,13 @@
+import { deadlineTimer, type Report } from '../../effects/effect.ts';
 import type { CallFacts } from '../../plugins/host.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { inSeconds } from '../../time.ts';
-import { backgroundInput, isBackground } from '../../tools/bash.ts';
+import { backgroundInput, isBackground } from '../../tools/builtin/bash.ts';
 import { isCoreTool } from '../../tools/core.ts';
 import { addSecrets } from '../../tools/secret-mask.ts';
 import type { Tool } from '../../tools/tool.ts';
-import { homeOf, workdirOf } from '../../tools/workspace.ts';
+import { homeOf, workdirOf } from '../../workspace/workspace.ts';
 import type { Admitted } from '../command.ts';
-import { deadlineTimer, type Report } from '../effects/effect.ts';
 import { originOf } from '../origin.ts';
 import { type Call, isRunning, type TurnState } from '../turn/state.ts';
 import { finishCall, updateCall } from './calls.ts';

@@ -1,10 +1,10 @@
 import { allBytes, sizeOfAll, tokensFor } from '../../content/size.ts';
 import type { MessageRow } from '../../db/schema.ts';
 import { digest, newId } from '../../ids.ts';
+import { systemPrompt } from '../../prompt/system.ts';
+import { callIdsIn } from '../../prompt/window.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
-import { systemPrompt } from '../prompt/system.ts';
-import { callIdsIn } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { messageView } from '../views.ts';
 import { choiceOf, emit, type SessionState, updateHistory } from './state.ts';

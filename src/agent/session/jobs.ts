@@ -1,11 +1,11 @@
 import type { JobRow } from '../../db/schema.ts';
+import { deadlineTimer } from '../../effects/effect.ts';
 import { newId } from '../../ids.ts';
+import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { newOutput } from '../../tools/budget.ts';
-import { deadlineTimer } from '../effects/effect.ts';
-import type { Window } from '../prompt/window.ts';
 import { type Call, isRunning, type Job, type TurnState, unsettledSteers } from '../turn/state.ts';
 import { jobView } from '../views.ts';
 import { emit, type SessionState, updateCounters } from './state.ts';

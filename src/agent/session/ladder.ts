@@ -3,9 +3,9 @@
 import type { Size } from '../../content/size.ts';
 import type { HistoryState } from '../../db/schema.ts';
 import { digest } from '../../ids.ts';
+import { ALWAYS, keptFrom } from '../../prompt/omissions.ts';
+import type { Window } from '../../prompt/window.ts';
 import { type Fault, modelKey } from '../../providers/provider.ts';
-import { ALWAYS, keptFrom } from '../prompt/omissions.ts';
-import type { Window } from '../prompt/window.ts';
 import { summaryEnd } from '../turn/compaction.ts';
 import type { Attempts, Trial, TurnState } from '../turn/state.ts';
 import { keepTrial, withRefused } from './omit.ts';

@@ -1,8 +1,8 @@
 // The changes that make later requests leave something out for good.
 import { allBytes, sizeOf, sizeOfAll, tokensFor, tokensInText } from '../../content/size.ts';
 import type { HistoryState, SummaryRow } from '../../db/schema.ts';
-import { ALWAYS, isRefused, keptFrom } from '../prompt/omissions.ts';
-import { lastReply, type Window, withSummary } from '../prompt/window.ts';
+import { ALWAYS, isRefused, keptFrom } from '../../prompt/omissions.ts';
+import { lastReply, type Window, withSummary } from '../../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { type TurnPrompt, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { dropThinking, unloadHistory } from './history.ts';

@@ -1,12 +1,12 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
+import type { Report } from '../../effects/effect.ts';
 import type { Gathered } from '../../plugins/host.ts';
+import type { PlacedSteer } from '../../prompt/additions.ts';
+import { cutContext, uncut } from '../../prompt/context.ts';
+import { hasForgery } from '../../prompt/markers/forgery.ts';
+import { promptIn, type Window } from '../../prompt/window.ts';
 import { isThinking } from '../../protocol/text.ts';
-import { workdirOf } from '../../tools/workspace.ts';
-import type { Report } from '../effects/effect.ts';
-import type { PlacedSteer } from '../prompt/additions.ts';
-import { cutContext, uncut } from '../prompt/context.ts';
-import { promptIn, type Window } from '../prompt/window.ts';
-import { hasForgery } from '../steer/forgery.ts';
+import { workdirOf } from '../../workspace/workspace.ts';
 import type { TurnState } from '../turn/state.ts';
 import { checkFingerprint, dropThinking } from './history.ts';
 import { promptFacts } from './prompt.ts';

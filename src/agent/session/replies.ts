@@ -1,13 +1,13 @@
 import { measure } from '../../content/size.ts';
 import { newId } from '../../ids.ts';
+import type { Additions } from '../../prompt/additions.ts';
+import { withoutAdditions } from '../../prompt/redact.ts';
+import { render } from '../../prompt/render.ts';
+import { withSummary } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
 import { type ModelEvent, sizeOfRequest, transient } from '../../providers/provider.ts';
 import { type Reply, ReplyReader } from '../../providers/reply.ts';
-import type { Additions } from '../prompt/additions.ts';
-import { withoutAdditions } from '../prompt/redact.ts';
-import { render } from '../prompt/render.ts';
-import { withSummary } from '../prompt/window.ts';
 import { bytesPerToken } from '../turn/compaction.ts';
 import { type Draft, hasPlacedStop, noAttempts, type TurnPrompt, type TurnState } from '../turn/state.ts';
 import { planCalls } from './calls.ts';

@@ -1,7 +1,7 @@
+import type { Report } from '../../effects/effect.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
-import { unstreamedPart } from '../../tools/bash.ts';
-import type { Report } from '../effects/effect.ts';
+import { unstreamedPart } from '../../tools/builtin/bash.ts';
 import type { Job, TurnEnd, TurnState } from '../turn/state.ts';
 import { finishCall } from './calls.ts';
 import { finishPiece } from './compaction.ts';

@@ -1,11 +1,11 @@
 // What a session refuses because it has no room for it: in the slot, in a request, in the queue or in the history.
 import { allBytes, sizeOf, sizeOfAll } from '../../content/size.ts';
 import type { SteerRow } from '../../db/schema.ts';
+import { promptIn } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { textBlocks } from '../../protocol/text.ts';
 import type { Admitted } from '../command.ts';
-import { promptIn } from '../prompt/window.ts';
 import { refuseIfSlotOverflows, refuseIfUnreadable } from '../steer/limits.ts';
 import { bytesPerToken, compactionLimit } from '../turn/compaction.ts';
 import { type TurnState, wordsOf } from '../turn/state.ts';

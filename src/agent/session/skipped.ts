@@ -1,8 +1,8 @@
 // A call that a steer skipped can be run once more in its turn, by its id, so that the model need not write it again.
 import type { Rerun } from '../../db/schema.ts';
+import type { Window } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { coreToolName, isCoreTool } from '../../tools/core.ts';
-import type { Window } from '../prompt/window.ts';
 import { callsIn } from '../stored-calls.ts';
 import type { Call, TurnState } from '../turn/state.ts';
 import { finishCall } from './calls.ts';

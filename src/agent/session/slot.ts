@@ -1,9 +1,9 @@
 import type { SteerRow } from '../../db/schema.ts';
+import type { Window } from '../../prompt/window.ts';
 import { INTENTS } from '../../protocol/intents.ts';
 import { now } from '../../time.ts';
 import { hasTools } from '../../tools/core.ts';
 import { isOverBudget } from '../budget.ts';
-import type { Window } from '../prompt/window.ts';
 import { type TurnEnd, type TurnState, unsettledSteers, wordsOf } from '../turn/state.ts';
 import { steerView } from '../views.ts';
 import { appendMessage } from './history.ts';

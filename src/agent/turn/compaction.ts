@@ -8,8 +8,8 @@ import {
   tokensInText,
 } from '../../content/size.ts';
 import type { HistoryState, MessageRow } from '../../db/schema.ts';
+import { lastReply, type Window } from '../../prompt/window.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
-import { lastReply, type Window } from '../prompt/window.ts';
 import type { TurnPrompt, TurnState } from './state.ts';
 
 export const bytesPerToken = (history: HistoryState): number => history.bytes_per_token ?? TYPICAL_BYTES_PER_TOKEN;

@@ -1,4 +1,7 @@
 import type { CallRow, HistoryState, JobRow, MessageRow, SteerRow, SummaryRow, TurnRow } from '../../db/schema.ts';
+import type { Additions, PlacedSteer } from '../../prompt/additions.ts';
+import type { Rendered } from '../../prompt/render.ts';
+import type { Window } from '../../prompt/window.ts';
 import type { InputBlock, ToolUseBlock } from '../../protocol/content.ts';
 import type { EventOf } from '../../protocol/events.ts';
 import { INTENTS, type IntentRules } from '../../protocol/intents.ts';
@@ -7,9 +10,6 @@ import type { ModelLimits, ModelRequest, Rejection } from '../../providers/provi
 import type { ReplyReader } from '../../providers/reply.ts';
 import type { HeadAndTail } from '../../tools/budget.ts';
 import type { JobInput } from '../../tools/core.ts';
-import type { Additions, PlacedSteer } from '../prompt/additions.ts';
-import type { Rendered } from '../prompt/render.ts';
-import type { Window } from '../prompt/window.ts';
 
 /** A turn that has not ended. Its rows are stored, and everything else is only in memory. */
 export interface TurnState {

@@ -1,8 +1,8 @@
 import type { Settings } from '../../config.ts';
 import type { SteerRow, TurnRow } from '../../db/schema.ts';
+import type { Additions, PlacedSteer } from '../../prompt/additions.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { EventData } from '../../protocol/events.ts';
-import type { Additions, PlacedSteer } from '../prompt/additions.ts';
 import { fitsInSlot } from '../steer/limits.ts';
 
 interface TurnText {

@@ -3,10 +3,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { parseEnv } from 'node:util';
 import * as z from 'zod';
+import { isServerVariable } from '../../exec/environment.ts';
 import type { Logger } from '../../log.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isObject, messageOf } from '../../protocol/text.ts';
-import { isServerVariable } from '../environment.ts';
 import { type ConfigFile, readConfigFile } from './config-file.ts';
 import { expand, readNamedFile, seemsUnexpanded, withHome } from './variables.ts';
 

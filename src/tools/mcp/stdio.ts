@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from '@modelcontextprotocol/client';
+import { toolEnvironment } from '../../exec/environment.ts';
+import { type ProcessGroup, startGroup } from '../../exec/group.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { toolEnvironment } from '../environment.ts';
-import { type ProcessGroup, startGroup } from '../group.ts';
 import type { StdioServer } from './config.ts';
 
 export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;

@@ -2,8 +2,8 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { isServerVariable } from '../../exec/environment.ts';
 import { isObject } from '../../protocol/text.ts';
-import { isServerVariable } from '../environment.ts';
 import { type ConfigFile, readText } from './config-file.ts';
 
 /** `${NAME}` and `${NAME:-default}`. A default may hold a variable. */

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { compact, fork, isSummaryRequest, thinkingIn, work } from '../../prompt/work.ts';
 import { start } from '../../support/harness.ts';
 import { markersOf } from '../../support/prompt.ts';
 import { canary, IMAGE, PNG } from '../../support/tools.ts';
-import { compact, fork, isSummaryRequest, thinkingIn, work } from '../prompt/work.ts';
 
 const withImage = (session, text = 'Look') =>
   session.ok('POST', '/turns?wait=true', { content: [{ type: 'text', text }, IMAGE] });

@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { evicted } from '../../prompt/work.ts';
 import { gate } from '../../support/gate.ts';
 import { start, startProcess } from '../../support/harness.ts';
 import { assertExtends, markersOf, resultsOf, textOf } from '../../support/prompt.ts';
 import { StoreSpy } from '../../support/store.ts';
 import { shownText } from '../../support/stream.ts';
 import { canary } from '../../support/tools.ts';
-import { evicted } from '../prompt/work.ts';
 
 const PAY = { name: 'pay', input_schema: { type: 'object' } };
 const resultTexts = (request) => resultsOf(request).map(({ content }) => textOf(content));

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { compact, isSummaryRequest, PLACEMENTS } from '../../agent/prompt/work.ts';
+import { compact, isSummaryRequest, PLACEMENTS } from '../../prompt/work.ts';
 import { startChat } from '../../support/chat.ts';
 import { count, keyOf, LABEL, markersOf, textOf } from '../../support/prompt.ts';
 import { canary, IMAGE, PNG } from '../../support/tools.ts';

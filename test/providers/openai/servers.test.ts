@@ -1,6 +1,6 @@
 // Where one Chat Completions server differs from another. The errors are worded as the servers word them.
 import { describe, expect, test } from 'vitest';
-import { isSummaryRequest } from '../../agent/prompt/work.ts';
+import { isSummaryRequest } from '../../prompt/work.ts';
 import { startChat } from '../../support/chat.ts';
 import { IMAGE } from '../../support/tools.ts';
 

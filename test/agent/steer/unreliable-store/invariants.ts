@@ -1,8 +1,8 @@
 // What must be true when a sequence has been played, whichever commits failed. Each check gets the play, the words
 // that are on disk, and the session's resources as they were read back.
 import assert from 'node:assert/strict';
+import { story } from '../../../sessions/events/story.ts';
 import { textOf } from '../../../support/prompt.ts';
-import { story } from '../../events/story.ts';
 import { wordsIn } from './words.ts';
 
 export const SETTLING = ['steer.delivered', 'steer.promoted', 'steer.dropped', 'steer.retracted'];

@@ -2,11 +2,11 @@
 // unlike ../property/play.ts this predicts nothing: it only notes what was acknowledged, refused, run and seen.
 import assert from 'node:assert/strict';
 import type { ToolContext } from '../../../../src/tools/tool.ts';
+import { resumed, seeded } from '../../../sessions/events/story.ts';
 import { gate, Watch } from '../../../support/gate.ts';
 import type { ModelRequest } from '../../../support/model.ts';
 import type { Reply } from '../../../support/reply.ts';
 import type { TestSession } from '../../../support/session.ts';
-import { resumed, seeded } from '../../events/story.ts';
 import { BULKY } from '../property/rig.ts';
 import { callOf, TOOLS } from './calls.ts';
 import type { Rig } from './rig.ts';

@@ -1,0 +1,94 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import Sqlite from 'better-sqlite3';
+import { drizzle } from 'drizzle-orm/better-sqlite3';
+import { migrate } from 'drizzle-orm/better-sqlite3/migrator';
+import { readMigrationFiles } from 'drizzle-orm/migrator';
+import { packaged } from '../../package.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { listingOf } from '../listings.ts';
+import { listings, PAGE_BYTES, sessions } from '../schema.ts';
+
+const migrations = { migrationsFolder: fileURLToPath(packaged('migrations')) };
+
+const databaseIn = (dataDir: string) => path.join(dataDir, 'midturn.db');
+
+export type Database = ReturnType<typeof drizzle<Record<string, never>>>;
+
+/** Opens the database of a data folder and brings it up to date. */
+export function openDatabase(dataDir: string): Database {
+  const file = databaseIn(dataDir);
+  let sqlite: Sqlite.Database | undefined;
+  try {
+    if (fs.existsSync(file)) refuseNewer(file);
+    sqlite = new Sqlite(file);
+    sqlite.pragma(`page_size = ${PAGE_BYTES}`);
+    // This lets the file shrink, and can only be chosen while it is empty.
+    if (sqlite.pragma('page_count', { simple: true }) === 0) sqlite.pragma('auto_vacuum = INCREMENTAL');
+    sqlite.pragma('journal_mode = WAL');
+    // SQLite would sync each commit on the event loop, so `WalSync` does that. Checkpoints are still synced here.
+    sqlite.pragma('synchronous = NORMAL');
+    // On macOS a plain sync leaves the data in the drive's cache.
+    sqlite.pragma('fullfsync = ON');
+    // What is forgotten or deleted must not linger in free pages.
+    sqlite.pragma('secure_delete = ON');
+    sqlite.pragma('cache_size = -4000');
+    sqlite.pragma('journal_size_limit = 16777216');
+    const db = drizzle(sqlite);
+    migrate(db, migrations);
+    fillListings(db);
+    return db;
+  } catch (error) {
+    sqlite?.close();
+    throw new Error(`Cannot open ${file}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** A migration cannot make these, since SQL has no way to. They are made all at once, so one stands for all. */
+function fillListings(db: Database): void {
+  if (db.select().from(listings).limit(1).get()) return;
+  const { id, owner, title, metadata } = sessions;
+  const rows = db.select({ id, owner, title, metadata }).from(sessions).all();
+  const insert = db.$client.prepare('insert into session_listings values (@session_id, @owner, @title, @metadata)');
+  db.transaction(() => {
+    for (const row of rows) insert.run(listingOf(row));
+  });
+}
+
+/** Looks through a read-only connection, because even closing a writable one changes the file. */
+function refuseNewer(file: string): void {
+  const sqlite = new Sqlite(file, { readonly: true });
+  try {
+    if (!sqlite.prepare("select 1 from sqlite_master where name = '__drizzle_migrations'").get()) return;
+    const applied = Number(sqlite.prepare('select max(created_at) from __drizzle_migrations').pluck().get());
+    if (readMigrationFiles(migrations).every((known) => known.folderMillis < applied)) {
+      throw new Error('it was written by a newer release of Midturn. Upgrade, or restore a backup from this release');
+    }
+  } finally {
+    sqlite.close();
+  }
+}
+
+/**
+ * Claims a data folder until the returned function is called. The claim is SQLite's lock on a file of its own,
+ * which the kernel lets go of however the process ends.
+ */
+export function lockDataFolder(dataDir: string): () => void {
+  const lock = new Sqlite(path.join(dataDir, 'midturn.lock'), { timeout: 0 });
+  try {
+    lock.exec('pragma journal_mode = MEMORY; begin exclusive');
+  } catch (error) {
+    lock.close();
+    if (!(error instanceof Sqlite.SqliteError) || error.code !== 'SQLITE_BUSY') throw error;
+    throw new Error(`Another server holds the data folder ${dataDir}. Stop it, or set MIDTURN_DATA_DIR to another.`);
+  }
+  return () => lock.close();
+}
+
+/** The file of a database that has to exist. */
+export function findDatabase(dataDir: string): string {
+  const file = databaseIn(dataDir);
+  if (!fs.existsSync(file)) throw new Error(`There is no database at ${file}. Check MIDTURN_DATA_DIR.`);
+  return file;
+}

@@ -1,0 +1,26 @@
+// What the server and its launcher say to each other. The server gives each program an id.
+import type { Reserve } from '../../workspace/disk-space.ts';
+import type { ExitStatus } from '../group.ts';
+
+export interface Program {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** It needs no watchdog. */
+  diesWithParent?: boolean;
+  /** It is killed if it fills this. */
+  reserve?: Reserve | undefined;
+}
+
+export interface Ending extends ExitStatus {
+  /** Why it was killed, if Midturn did that. */
+  stopped: 'aborted' | 'timeout' | 'filling' | undefined;
+}
+
+export type Order = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string });
+
+export type News =
+  | { type: 'started'; pid: number }
+  | { type: 'output'; text: string }
+  | { type: 'ended'; ending: Ending }
+  | { type: 'failed'; message: string };

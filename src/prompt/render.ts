@@ -1,0 +1,135 @@
+import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../db/schema.ts';
+import type { Block, TextBlock } from '../protocol/content.ts';
+import type { ModelChoice } from '../protocol/sessions.ts';
+import { isThinking, textBlock } from '../protocol/text.ts';
+import type { RequestMessage } from '../providers/provider.ts';
+import { type Additions, fence, inOrder, type Notice, notice, type PlacedSteer, renderContext } from './additions.ts';
+import { defanged } from './markers/forgery.ts';
+import { ALWAYS, asRefused, isRefused, keptFrom } from './omissions.ts';
+import { Outline, withBreakpoint } from './outline.ts';
+import { type PromptOwner, systemPrompt } from './system.ts';
+import type { Window } from './window.ts';
+
+export interface Rendered {
+  request: { system: TextBlock[]; messages: RequestMessage[] };
+  /** Whether the request contains anything that the next turn's will not. */
+  isEphemeral: boolean;
+  tail: BlockRef;
+  /** The last breakpoint that the next turn can use. */
+  lastStable: BlockRef;
+}
+
+type Owner = PromptOwner &
+  ModelChoice &
+  Pick<SettingsRow, 'steer_placement'> & { history: HistoryState; takesImages: boolean };
+
+const CUT_SHORT: Record<CutShort, string> = {
+  user: 'the user interrupted it',
+  server: 'the server stopped',
+  failure: 'it failed with an error',
+};
+
+/** The one place where history and additions meet. It is pure: it changes neither, and its result is never stored. */
+export function render(session: Owner, window: Window, additions: Additions): Rendered {
+  const { summary } = window;
+  const steers = [...additions.persisted, ...additions.steers];
+  const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
+  const notices = groupBy(window.notices, ({ told_at }) => told_at);
+  const outline = new Outline();
+
+  if (summary) renderSummary(outline, session, { ...window, summary }, steers, additions);
+  for (const message of window.messages) {
+    // Thinking that was not stored is an addition too.
+    if (additions.replies.has(message.position)) outline.lastStable ??= outline.tail;
+    outline.open(message.position, message.role, contentOf(session, message, additions));
+    if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
+    const [ended, marked] = [notices.get(message.position), markers.get(message.position)];
+    if (!ended && !marked) continue;
+    // After a reply, a marker or a notice needs a message of its own, which lies between two positions.
+    if (message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
+    for (const { blocks, isEphemeral } of inOrder(session, marked ?? [], ended ?? [])) {
+      if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, isEphemeral);
+      else outline.add(blocks, isEphemeral);
+    }
+  }
+  for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
+    outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
+
+  outline.keepImagesFrom(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
+
+  // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
+  const { tail, lastStable, messages } = outline;
+  const system = systemPrompt(session)
+    .map(textBlock)
+    .map((block, i, all) => (i === all.length - 1 ? withBreakpoint(block) : block));
+  for (const ref of [additions.cachedAt, lastStable, tail]) outline.mark(ref);
+  if (additions.system) system.push(textBlock(additions.system));
+  const isEphemeral = Boolean(lastStable || additions.system);
+  return { request: { system, messages }, isEphemeral, tail, lastStable: lastStable ?? tail };
+}
+
+/** A steer that became a message needs one too, if a note has taken that message's place. */
+const needsMarker = ({ history }: Owner, { via, anchor }: PlacedSteer): boolean =>
+  via === 'marker' || isRefused(history, anchor);
+
+const userContent = ({ history, marker_key }: Owner, { position, content }: MessageRow): readonly Block[] =>
+  isRefused(history, position) ? asRefused(content) : defanged(content, marker_key);
+
+function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
+  if (message.role === 'assistant') {
+    const content = replies.get(message.position) ?? message.content;
+    const from = keptFrom(session.history, session).thinking;
+    // Thinking with no signature cannot go stale, and the servers that send it may want it back.
+    const isKept = (block: Block) =>
+      !isThinking(block) || (from !== ALWAYS && block.type === 'thinking' && !block.signature);
+    return message.position >= from || content.every(isKept) ? content : content.filter(isKept);
+  }
+  const content = userContent(session, message);
+  if (!message.cut_short) return content;
+  const cause = `[Notice from the server: the previous turn was cut short, because ${CUT_SHORT[message.cut_short]}.]`;
+  return [textBlock(cause), ...content];
+}
+
+/** The summary is at the position of the last message that it covers. What must outlive it follows it. */
+function renderSummary(
+  outline: Outline,
+  session: Owner,
+  { summary, task, notices }: Window & { summary: SummaryRow },
+  steers: PlacedSteer[],
+  additions: Additions,
+): void {
+  const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
+  const add = (chosen: PlacedSteer[], ended: Notice[]) => {
+    for (const { blocks, isEphemeral } of inOrder(session, chosen, ended, summary.last_steer))
+      outline.add(blocks, isEphemeral);
+  };
+  const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
+  const isTask = (steer: PlacedSteer) => !needsMarker(session, steer) && steer.anchor === task?.position;
+
+  const unanswered = notices.filter(
+    ({ told_at }) => (told_at ?? 0) >= summary.last_reply && (told_at ?? 0) <= summary.through,
+  );
+
+  outline.open(summary.through, 'user', [
+    fence(session, 'summary', 'A summary of the conversation so far', summary.text),
+  ]);
+  if (summary.jobs)
+    outline.add([notice(session, `Running jobs: ${summary.jobs.join(', ') || 'none'}. All others have ended.`)], false);
+  add(covered.filter(isBeforeTask), task ? [] : unanswered);
+  if (!task) return;
+  const heading = textBlock("[The user's request, which the summary's last part is work on:]");
+  outline.add([heading, ...userContent(session, task)], false);
+  if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
+  const rest = covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer));
+  add(rest, unanswered);
+}
+
+function groupBy<Item>(items: Item[], keyOf: (item: Item) => number | null): Map<number | null, Item[]> {
+  const groups = new Map<number | null, Item[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return groups;
+}

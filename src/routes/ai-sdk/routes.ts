@@ -1,0 +1,34 @@
+// The routes of the AI SDK's `useChat`. What they do is in `chat`, which is loaded when one is first called.
+import { ChatRequest, UiMessage } from '../../protocol/chat.ts';
+import { ListQuery, pageOf } from '../../protocol/queries.ts';
+import { route } from '../route.ts';
+
+/** The session is not in the path, so these routes check the token against it themselves. */
+const access = 'any';
+
+export const chatRoutes = [
+  route('POST', '/chat', {
+    id: 'sendChat',
+    summary: 'Start a turn, steer the active one or answer its calls, and stream the reply',
+    access,
+    body: ChatRequest,
+    responses: { 200: 'text/event-stream' },
+    refusals: ['forbidden', 'not_found', 'sandbox_required', 'budget_exhausted', 'too_many_pending'],
+    handle: async (call) => (await import('./send.ts')).send(call),
+  }),
+  route('GET', '/chat/:chat/stream', {
+    id: 'resumeChat',
+    summary: "Stream the active turn's last message from its start, if a turn is active",
+    access,
+    responses: { 200: 'text/event-stream', 204: 'none' },
+    handle: async (call) => (await import('./reply.ts')).resume(call),
+  }),
+  route('GET', '/chat/:chat/messages', {
+    id: 'listChatMessages',
+    summary: 'Give the latest history as UI messages, oldest first; the cursor leads further back',
+    access,
+    query: ListQuery.omit({ order: true }),
+    responses: { 200: pageOf(UiMessage) },
+    handle: async (call) => (await import('./history.ts')).history(call),
+  }),
+];

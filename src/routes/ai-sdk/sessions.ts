@@ -1,0 +1,43 @@
+// Which session a chat's id means. A client's own id is an idempotency key of `create` that never expires.
+
+import { digest } from '../../ids.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { RequestKey } from '../../sessions/service.ts';
+import { may, ownerOf, permit } from '../auth.ts';
+import { settingsFor } from '../resources/sessions.ts';
+import type { Call } from '../route.ts';
+
+const NEVER = '9999-12-31T00:00:00.000Z';
+
+type Caller = Pick<Call, 'sessions' | 'bearer'>;
+
+/** The id of a session, or else the key under which to make one. */
+type Found = { id: string; key?: undefined } | { id?: undefined; key: RequestKey };
+
+/** It refuses a session that the caller may not read. */
+export async function findSession({ sessions, bearer }: Caller, chatId: string): Promise<Found> {
+  const found = chatId.startsWith('ses_') ? { id: chatId } : await lookUp({ sessions, bearer }, chatId);
+  if (found.id) await permit(sessions, bearer, 'read', found.id);
+  return found;
+}
+
+export async function findOrCreateSession(caller: Caller, chatId: string): Promise<string> {
+  const { id, key } = await findSession(caller, chatId);
+  if (id) return id;
+  const { sessions, bearer } = caller;
+  if (!may(bearer, 'sessions'))
+    throw new Refusal('not_found', 'There is no such chat, and to start one this token needs the scope "sessions".');
+  await permit(sessions, bearer, may(bearer, 'steer') ? 'steer' : 'turns');
+  return (await sessions.create(settingsFor(caller, {}), key)).id;
+}
+
+/** A chat whose session was deleted starts afresh, under a key that follows from that session. */
+async function lookUp({ sessions, bearer }: Caller, chatId: string): Promise<Found> {
+  for (let deleted = ''; ; ) {
+    const key = digest(JSON.stringify({ chat: chatId, owner: ownerOf(bearer), deleted }));
+    const id = await sessions.read.madeWith(key);
+    if (id === undefined) return { key: { key, body: '', expires_at: NEVER } };
+    if (await sessions.read.exists(id)) return { id };
+    deleted = id;
+  }
+}

@@ -1,0 +1,50 @@
+import { Refusal } from '../../protocol/errors.ts';
+import { CallsQuery, pageOf } from '../../protocol/queries.ts';
+import { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../../protocol/tools.ts';
+import type { Command } from '../../sessions/service.ts';
+import { senderOf } from '../auth.ts';
+import { type Call, json, route } from '../route.ts';
+
+const answer = async ({ params, sessions, send }: Call<'id'>, command: Command) =>
+  json(await sessions.read.call(params.id, await send(command)));
+
+export const callRoutes = [
+  route('GET', '/sessions/:id/tool_calls', {
+    id: 'listToolCalls',
+    summary: 'List tool calls, each with its state',
+    access: 'read',
+    query: CallsQuery,
+    responses: { 200: pageOf(ToolCall) },
+    handle: async ({ params, query, sessions }) => json(await sessions.read.calls(params.id, query)),
+  }),
+  route('GET', '/sessions/:id/tool_calls/:call_id', {
+    id: 'getToolCall',
+    summary: 'Get a tool call, with its output so far',
+    access: 'read',
+    responses: { 200: ToolCallWithOutput },
+    handle: async ({ params, sessions }) => json(await sessions.node.call(params.id, params.call_id)),
+  }),
+  route('POST', '/sessions/:id/tool_calls/:call_id/approval', {
+    id: 'answerApproval',
+    summary: 'Approve or deny a waiting call',
+    access: 'approve',
+    body: Approval,
+    responses: { 200: ToolCall },
+    refusals: ['tool_call_not_waiting'],
+    handle(call) {
+      if (call.body.remember && call.bearer !== 'operator')
+        throw new Refusal('forbidden', "remember needs the operator's token. Leave it out.");
+      const sender_id = senderOf(call.bearer, call.body.sender_id);
+      return answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body, sender_id });
+    },
+  }),
+  route('POST', '/sessions/:id/tool_calls/:call_id/result', {
+    id: 'postResult',
+    summary: "Give a client tool's result",
+    access: 'approve',
+    body: CallResult,
+    responses: { 200: ToolCall },
+    refusals: ['tool_call_not_waiting'],
+    handle: (call) => answer(call, { type: 'post_result', call_id: call.params.call_id, ...call.body }),
+  }),
+];

@@ -1,0 +1,108 @@
+import { Refusal } from '../../protocol/errors.ts';
+import { FileEntry, FilesQuery } from '../../protocol/files.ts';
+import { pageOf } from '../../protocol/queries.ts';
+import { metering, reserveFor } from '../../workspace/disk-space.ts';
+import { openFile, removeFile, writeFile } from '../../workspace/file.ts';
+import type { Workdir } from '../../workspace/folder.ts';
+import { overlapsOwnFolder } from '../../workspace/layout.ts';
+import { entryOf, listFiles } from '../../workspace/list.ts';
+import { workdirOf } from '../../workspace/workspace.ts';
+import { authorise } from '../auth.ts';
+import { type Call, json, noContent, type Route, route } from '../route.ts';
+import { invalid } from '../transport/decode.ts';
+import { download, etagOf } from '../transport/download.ts';
+import { receive, refuseIfTooLarge } from '../transport/transfer.ts';
+
+/** The path takes the rest of the URL. A dot would not match a line end, which a name may hold. */
+const FILE = '/sessions/:id/files/:file_path{[\\s\\S]+}';
+
+const putFile: Route = route('PUT', FILE, {
+  id: 'putFile',
+  summary: 'Write a file, whole or not at all, and make its folders',
+  access: 'files',
+  takesBytes: true,
+  responses: { 200: FileEntry, 201: FileEntry },
+  refusals: ['invalid_request', 'file_conflict', 'too_large'],
+  async handle(call) {
+    const { req } = call.context;
+    const path = pathOf(call);
+    refuseHeaders(call, 'If-Match', 'If-None-Match', 'Content-Range');
+    if ((req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(call, 'Content-Encoding');
+    refuseIfTooLarge(Number(req.header('content-length')), call.settings.maxFileBytes);
+    const workdir = await findWorkdir(call);
+    const reserve = reserveFor(workdir.path, call.settings);
+    metering(reserve)(Number(req.header('content-length') ?? 0));
+    const { stats, replaced } = await writeFile(workdir, path, {
+      fill: (handle) => receive(call, handle, metering(reserve)),
+      // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
+      confirm: () => authorise(call, putFile, req).then(() => findWorkdir(call)),
+    });
+    const response = json(entryOf(path, stats), replaced ? 200 : 201);
+    response.headers.set('etag', etagOf(stats));
+    return response;
+  },
+});
+
+export const fileRoutes = [
+  route('GET', '/sessions/:id/files', {
+    id: 'listFiles',
+    summary: "List the workdir's files, by path",
+    access: 'files',
+    query: FilesQuery,
+    responses: { 200: pageOf(FileEntry) },
+    refusals: ['file_conflict'],
+    handle: async (call) => json(await listFiles(await findWorkdir(call), call.query, call.context.req.raw.signal)),
+  }),
+  route('GET', FILE, {
+    id: 'getFile',
+    summary: 'Download a file, or a range of it',
+    access: 'files',
+    headers: {
+      Range: 'One range of bytes, such as `bytes=0-1023`',
+      'If-Range': 'An `ETag`. If the file has another now, it is sent whole',
+      'If-None-Match': 'An `ETag`. If the file still has it, the answer is a 304',
+    },
+    responses: { 200: 'application/octet-stream', 206: 'application/octet-stream', 304: 'none' },
+    refusals: ['invalid_request', 'file_conflict', 'range_not_satisfiable'],
+    handle: async (call) => download(call, await openFile(await findWorkdir(call), pathOf(call))),
+  }),
+  putFile,
+  route('DELETE', FILE, {
+    id: 'deleteFile',
+    summary: 'Delete a file, a link or an empty folder',
+    access: 'files',
+    responses: { 204: 'none' },
+    refusals: ['invalid_request', 'file_conflict'],
+    async handle(call) {
+      refuseHeaders(call, 'If-Match', 'If-None-Match');
+      await removeFile(await findWorkdir(call), pathOf(call));
+      return noContent();
+    },
+  }),
+];
+
+/** It comes from the store and not from the session's owner, since every node sees the same folders. */
+async function findWorkdir({ params: { id }, sessions, settings }: Call<'id'>): Promise<Workdir> {
+  const { workdir: path } = await sessions.read.session(id);
+  const isManaged = path === workdirOf({ id, workdir: null }, settings);
+  // It was checked when the session was made, but the server may have been started on other folders since.
+  if (!isManaged && overlapsOwnFolder(path, settings))
+    throw new Refusal('file_conflict', "The workdir is inside or around the server's data folder or its workspaces.");
+  return { path, isManaged };
+}
+
+/** The router leaves an escape that it cannot decode as it is, which would name another file than was meant. */
+function pathOf({ params, context }: Call<'file_path'>): string {
+  try {
+    decodeURIComponent(new URL(context.req.url).pathname);
+    return params.file_path;
+  } catch {
+    throw invalid('The path is not percent-encoded UTF-8. Encode each name, and write a "%" as %25.');
+  }
+}
+
+/** To ignore one of these would destroy or garble a file that the caller meant to keep. */
+function refuseHeaders({ context }: Pick<Call, 'context'>, ...names: string[]): void {
+  const name = names.find((each) => context.req.header(each) !== undefined);
+  if (name) throw invalid(`${name} is not supported here. A file is written or deleted whole, on no condition.`);
+}

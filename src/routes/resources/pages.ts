@@ -1,0 +1,57 @@
+import { hash } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
+import { serveStatic } from '@hono/node-server/serve-static';
+import { packaged } from '../../package.ts';
+import { notFound } from '../../protocol/errors.ts';
+import { type Call, route } from '../route.ts';
+import { ADD_SLASH } from '../transport/add-slash.ts';
+
+const BUILT = packaged('dist/web/');
+
+const POLICY = [
+  "default-src 'none'",
+  `script-src 'self' 'sha256-${hash('sha256', ADD_SLASH, 'base64')}'`,
+  "style-src 'self'",
+  "img-src 'self' data:",
+  "connect-src 'self'",
+  "font-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join('; ');
+
+async function serve({ context }: Call<never>, file: string, caching = 'no-cache'): Promise<Response> {
+  const served = await serveStatic({ path: fileURLToPath(new URL(file, BUILT)) })(context, async () => undefined);
+  if (!served) notFound('built file', file);
+  served.headers.set('cache-control', caching);
+  served.headers.set('content-security-policy', POLICY);
+  served.headers.set('referrer-policy', 'no-referrer');
+  return served;
+}
+
+const page = (at: string, id: string, summary: string, file: string) =>
+  route('GET', at, {
+    id,
+    summary,
+    access: 'public',
+    ignoresQuery: true,
+    responses: { 200: 'text/html' },
+    handle: (call) => serve(call, file),
+  });
+
+export const pageRoutes = [
+  page('/', 'getDashboard', 'The dashboard', 'index.html'),
+  page('/docs', 'getDocs', 'This API, as a page', 'docs.html'),
+  route('GET', '/assets/:file', {
+    id: 'getAsset',
+    summary: "The pages' scripts, styles and fonts",
+    access: 'public',
+    responses: { 200: 'text/plain' },
+    handle(call) {
+      const { file } = call.params;
+      if (!/^\w[\w.-]*$/.test(file)) notFound('built file', file);
+      // Their names are hashes of their content.
+      return serve(call, `assets/${file}`, 'public, max-age=31536000, immutable');
+    },
+  }),
+];

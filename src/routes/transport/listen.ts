@@ -1,0 +1,68 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { type Settings, urlOf } from '../../config.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { type Connection, FLUSH_MS, type Handler } from './connection.ts';
+import type { InFlight } from './in-flight.ts';
+
+export function listenerFor(handle: Handler, inFlight: InFlight, overrideGlobalObjects: boolean): http.RequestListener {
+  const answer = getRequestListener((request, bindings) => handle(request, connectionOf(bindings as HttpBindings)), {
+    overrideGlobalObjects,
+  });
+  return (incoming, outgoing) => void answer(incoming, outgoing).then(() => holdUnsent(outgoing, inFlight));
+}
+
+/** An answer that is not a stream is written whole, and stays in memory until its client has read it. */
+function holdUnsent(outgoing: http.ServerResponse, inFlight: InFlight): void {
+  if (!outgoing.writableEnded || outgoing.destroyed || outgoing.writableLength === 0) return;
+  outgoing.once('close', () => inFlight.release(outgoing));
+  inFlight.hold(outgoing, outgoing.writableLength, () => inFlight.release(outgoing.destroy()));
+}
+
+/** Bodies and streams use the socket itself. Web streams are slower, and cannot close a stalled viewer's socket. */
+const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({
+  isLate: false,
+  setHeader: (name, value) => outgoing.setHeader(name, value),
+  body: () => incoming,
+  openStream(headers, middleware) {
+    outgoing.writeHead(200, { ...middleware, ...headers });
+    // The headers share a packet with the first frames, if there are any yet. It is the socket that is corked, because
+    // on Node 24 a corked response that fills up may never emit `drain`.
+    const { socket } = outgoing;
+    socket?.cork();
+    outgoing.flushHeaders();
+    process.nextTick(() => socket?.uncork());
+    return { out: outgoing, response: RESPONSE_ALREADY_SENT };
+  },
+});
+
+export async function listen(
+  listener: http.RequestListener,
+  { host, port }: Settings,
+): Promise<{ url: string; stop(): Promise<void> }> {
+  // A proxy keeps idle connections for a minute or so, and must be the one to close them.
+  // Node would cut a request's body after five minutes, which is too soon for a large file.
+  const server = http.createServer({ keepAliveTimeout: 75_000, requestTimeout: 3_600_000 }, listener);
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  try {
+    await once(server.listen({ host, port, backlog: 4096 }), 'listening');
+  } catch (error) {
+    throw new Error(`Cannot listen on ${host} port ${port} (MIDTURN_HOST, MIDTURN_PORT): ${messageOf(error)}`);
+  }
+
+  const stop = async () => {
+    const closed = once(server.close(), 'close');
+    // Node does not count a connection that was opened ahead of need as idle.
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+    const sweeping = setInterval(() => server.closeIdleConnections(), 5);
+    const cutting = setTimeout(() => server.closeAllConnections(), FLUSH_MS);
+    await closed;
+    clearInterval(sweeping);
+    clearTimeout(cutting);
+  };
+  return { url: urlOf(host, (server.address() as AddressInfo).port), stop };
+}

@@ -1,0 +1,80 @@
+import { once } from 'node:events';
+import { Readable, type Writable } from 'node:stream';
+import { Refusal } from '../../protocol/errors.ts';
+import { type Connection, FLUSH_MS, type Handler, SHUT_DOWN } from './connection.ts';
+import { responseBody } from './response-body.ts';
+
+/** Serves requests that another server passes on. It uses nothing of them but the standard Request. */
+export function mount(handle: Handler): { fetch(request: Request): Promise<Response>; stop(): Promise<void> } {
+  const open = new Map<MountedConnection, Promise<void>>();
+  let isStopped = false;
+
+  const fetch = async (request: Request) => {
+    if (typeof request?.url !== 'string')
+      throw new TypeError("Midturn's fetch takes a Request. Call it as fetch(new Request(url, init)).");
+    const connection = new MountedConnection(request, isStopped);
+    const response = connection.answer(handle);
+    const forget = () => void open.delete(connection);
+    open.set(connection, response.then(() => connection.streamed).then(forget, forget));
+    return response;
+  };
+
+  // The store closes next, and answers that are under way still read it.
+  const stop = async () => {
+    isStopped = true;
+    let timer: NodeJS.Timeout | undefined;
+    const timeUp = new Promise((resolve) => {
+      timer = setTimeout(resolve, FLUSH_MS);
+    });
+    await Promise.race([Promise.all(open.values()), timeUp]);
+    clearTimeout(timer);
+    for (const connection of open.keys()) connection.cut();
+  };
+  return { fetch, stop };
+}
+
+class MountedConnection implements Connection {
+  readonly isLate: boolean;
+  /** If the response is a stream, this resolves when that is over. */
+  streamed: Promise<unknown> | undefined;
+  readonly #request: Request;
+  readonly #headers = new Map<string, string>();
+  #in: Readable | undefined;
+  #out: Writable | undefined;
+
+  constructor(request: Request, isLate: boolean) {
+    this.#request = request;
+    this.isLate = isLate;
+  }
+
+  async answer(handle: Handler): Promise<Response> {
+    const response = await handle(this.#request, this);
+    // The rest of a body that was too large is the host's to drain. Cancelling it could close the socket on the answer.
+    this.#in?.pause();
+    for (const [name, value] of this.#headers) response.headers.set(name, value);
+    return response;
+  }
+
+  setHeader(name: string, value: string): void {
+    this.#headers.set(name, value);
+  }
+
+  body(): Readable {
+    const { body, bodyUsed, signal } = this.#request;
+    if (bodyUsed) throw new Error("The host has already read this request's body. Let it read a clone of the request.");
+    this.#in = body ? Readable.fromWeb(body, { signal }) : Readable.from([]);
+    return this.#in;
+  }
+
+  openStream(headers: Record<string, string>) {
+    const { out, body } = responseBody(this.#request);
+    this.#out = out;
+    this.streamed = once(out, 'close');
+    return { out, response: new Response(body, { headers }) };
+  }
+
+  cut(): void {
+    this.#in?.destroy(new Refusal('unavailable', SHUT_DOWN));
+    this.#out?.destroy();
+  }
+}

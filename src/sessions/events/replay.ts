@@ -1,0 +1,94 @@
+import { inputIn, readResult, resultIn } from '../../agent/stored-calls.ts';
+import { messageView, wordsView } from '../../agent/views.ts';
+import type { Journal } from '../../db/journal.ts';
+import type { Reads } from '../../db/reads.ts';
+import type { EventRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import type { Event, EventData } from '../../protocol/events.ts';
+import { Frame } from '../../protocol/frame.ts';
+import { inputBlocks, textOf } from '../../protocol/text.ts';
+import type { Turn } from '../../protocol/turns.ts';
+import type { EventLog } from './log.ts';
+import type { Entry } from './stored.ts';
+
+/** What a viewer needs of a session in memory. */
+export interface Followed {
+  readonly id: string;
+  readonly events: EventLog;
+  readonly journal: Pick<Journal, 'committed'>;
+  openTurn(id: string): TurnRow | undefined;
+  wordsOf(steer: SteerRow): InputBlock[] | undefined;
+}
+
+/** Reads stored events back. It keeps only the message that it last needed, as neighbours tend to share one. */
+export class Replay {
+  readonly #session: Followed;
+  readonly #read: Reads;
+  #message: MessageRow | undefined;
+
+  constructor(session: Followed, read: Reads) {
+    this.#session = session;
+    this.#read = read;
+  }
+
+  async entry(row: EventRow): Promise<Entry> {
+    const streamed = await this.#streamed(row);
+    const { position, type } = row;
+    const make = async () => new Frame(await this.#event(row), String(position));
+    // A steer's words may be gone by the next replay.
+    const frame = await (type.startsWith('steer.') ? make() : this.#session.events.replayed.get(position, make));
+    return { position, frame, streamed };
+  }
+
+  async #event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {
+    const event = this.#session.events.complete({ type, ...data } as EventData, turn_id, created_at);
+    const message = position === null ? undefined : await this.#messageAt(position);
+    if (event.type === 'message.completed' && message) event.message = messageView(message);
+    if ('turn' in event) await this.#completeTurn(event.turn, message);
+    const call = 'job' in event ? event.job : event;
+    if ('input' in call) call.input = inputIn(message, call.call_id);
+    if (event.type === 'tool.finished') {
+      const { call_id } = event;
+      event.result =
+        resultIn(message, call_id) ?? (await readResult(this.#read, await this.#read.call(session_id, call_id)));
+    }
+    if ('steer' in event) {
+      const row = await this.#read.steer(session_id, event.steer.id);
+      Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)), { sender_id: row?.sender_id ?? null });
+    }
+    return event;
+  }
+
+  async #completeTurn(turn: Turn, reply: MessageRow | undefined): Promise<void> {
+    // Earlier releases stored no such fields.
+    turn.stop_details ??= null;
+    turn.sender_id ??= null;
+    turn.input = turn.status === 'queued' && turn.kind === 'regular' ? await this.#promptOf(turn.id) : null;
+    if (turn.steps > 0) turn.output = textOf(reply?.content ?? []);
+  }
+
+  /** A turn that ended before its prompt entered the history has none any more. */
+  async #promptOf(turnId: string): Promise<InputBlock[] | null> {
+    const row = await this.#read.turn(this.#session.id, turnId);
+    if (!row?.prompt) return row?.input?.content ?? null;
+    return inputBlocks((await this.#messageAt(row.prompt))?.content);
+  }
+
+  async #streamed({ span }: EventRow): Promise<Entry['streamed']> {
+    if (!span) return undefined;
+    const { message_id: messageId, position, from, to } = span;
+    let whole = this.#session.events.unstoredText(messageId);
+    if (whole === undefined) {
+      // The reply may have been completed a moment ago. If another has its position, it was discarded.
+      await this.#session.journal.committed();
+      const message = await this.#messageAt(position);
+      if (message?.id === messageId) whole = textOf(message.content);
+    }
+    return { span, text: whole?.slice(from, to) };
+  }
+
+  async #messageAt(position: number): Promise<MessageRow | undefined> {
+    if (this.#message?.position !== position) this.#message = await this.#read.message(this.#session.id, position);
+    return this.#message;
+  }
+}

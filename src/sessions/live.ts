@@ -1,0 +1,326 @@
+import type { Admitted, RequestKey } from '../agent/command.ts';
+import { leave, onlyWaits, shutDown, wakeTime } from '../agent/session/aside.ts';
+import { takeCommand } from '../agent/session/commands.ts';
+import { clearQueue, endAll } from '../agent/session/end.ts';
+import { unloadHistory } from '../agent/session/history.ts';
+import { advance } from '../agent/session/loop.ts';
+import { type OpenWork, recover } from '../agent/session/recovery.ts';
+import { internalError, takeReport } from '../agent/session/reports.ts';
+import { type SessionState, updateCounters } from '../agent/session/state.ts';
+import { type Call, isPutAside, isRunning, type Job, type TurnEnd } from '../agent/turn/state.ts';
+import type { Unstored } from '../agent/turn/unstored.ts';
+import { sessionView } from '../agent/views.ts';
+import { Journal } from '../db/journal.ts';
+import { listingOf } from '../db/listings.ts';
+import type { CountersRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
+import type { Change } from '../db/writes.ts';
+import type { Report } from '../effects/effect.ts';
+import { EffectRunner } from '../effects/runner.ts';
+import type { InputBlock } from '../protocol/content.ts';
+import { Refusal } from '../protocol/errors.ts';
+import type { SessionStatus } from '../protocol/sessions.ts';
+import { messageOf } from '../protocol/text.ts';
+import { now } from '../time.ts';
+import { EventLog } from './events/log.ts';
+import { Elsewhere } from './membership.ts';
+import type { Runtime } from './runtime.ts';
+
+const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full, or the database away.";
+
+/** What a session asks of its registry. */
+export interface Keeper {
+  /** Whether a command is on its way, so that the session keeps its node even with no work. */
+  isInUse(): boolean;
+  /** It has left memory with its work open. If memory could no longer be trusted, `end` is how the turn is to end. */
+  onGone(end: TurnEnd | undefined): void;
+}
+
+/** A session in memory. It applies each input to its state, and then carries out that input's outputs: all or none. */
+export class LiveSession {
+  readonly id: string;
+  readonly journal: Pick<Journal, 'committed' | 'tryCommitted' | 'isClean'>;
+  readonly events: EventLog;
+  /** As the journal has them. */
+  rows: SessionRows;
+  /** False until it has taken up the store's open work. */
+  isRecovered = false;
+  /** Set once its memory cannot be trusted. Another object takes its place. */
+  isBroken = false;
+  readonly #runtime: Runtime;
+  readonly #state: SessionState;
+  readonly #journal: Journal;
+  readonly #effects: EffectRunner;
+  readonly #keeper: Keeper;
+
+  #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
+  /** Why it takes no more inputs, once that is so. */
+  #refusal: Refusal | undefined;
+
+  constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, keeper: Keeper) {
+    const { history, steer_count } = rows.counters;
+    const cache = {
+      ...(history.length === 0 && { window: { messages: [], notices: [], callIds: new Set<string>() } }),
+      ...(steer_count === 0 && { persistedSteers: [] }),
+    };
+    const empty = {
+      turn: undefined,
+      queue: [],
+      jobs: new Map(),
+      secrets: [],
+      outputs: { changes: [], events: [], effects: new Map() },
+    };
+    this.id = rows.settings.id;
+    this.#runtime = runtime;
+    this.#state = { server: runtime, ...rows, ...empty, cache, unstored };
+    this.rows = rows;
+    this.#keeper = keeper;
+    this.journal = this.#journal = new Journal(runtime.store, () => this.loseStore());
+    this.events = new EventLog(rows, this.#journal, runtime.hub);
+    // The process may have been frozen since the commit.
+    const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
+    const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
+    this.#effects = new EffectRunner(runtime, { report, committed, onStoreAway: () => this.loseStore() });
+  }
+
+  /** Whether it takes commands. If not, it can only be read, and another node may be changing the session. */
+  get isOwned(): boolean {
+    return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
+  }
+
+  get hasOpenTurns(): boolean {
+    return this.#state.turn !== undefined || this.#state.queue.length > 0;
+  }
+
+  /** Whether another node could go on from here with nothing lost. */
+  get isBetweenSteps(): boolean {
+    return !this.#state.turn || onlyWaits(this.#state, this.#state.turn);
+  }
+
+  /** Whether it has a turn that a shutdown waits for. */
+  get isAtWork(): boolean {
+    const { turn } = this.#state;
+    return turn !== undefined && !isPutAside(turn);
+  }
+
+  /** Whether it has nothing to commit, and either no turn or one that can wait out of memory. */
+  get isResting(): boolean {
+    const { turn, queue } = this.#state;
+    return this.#journal.isClean && (turn ? !isPutAside(turn) && this.wakeTime !== undefined : queue.length === 0);
+  }
+
+  get wakeTime(): number | undefined {
+    return wakeTime(this.#state);
+  }
+
+  get unstored(): Unstored {
+    return this.#state.unstored;
+  }
+
+  /** Those of the active turn's last reply, until their results become a message. */
+  get calls(): readonly Call[] {
+    return this.#state.turn?.calls ?? [];
+  }
+
+  get runningJobs(): Job[] {
+    return [...this.#state.jobs.values()].filter(isRunning);
+  }
+
+  /** The active turn's steers. */
+  get steers(): ReadonlyMap<string, SteerRow> | undefined {
+    return this.#state.turn?.steers;
+  }
+
+  /** Undefined unless the history is loaded. */
+  get persistedSteers(): SteerRow[] | undefined {
+    return this.#state.cache.persistedSteers;
+  }
+
+  /** With nothing more to commit, memory has just what the store would give. */
+  storedSteer(id: string): SteerRow | undefined {
+    return this.#journal.isClean ? this.steers?.get(id) : undefined;
+  }
+
+  openTurn(id: string): TurnRow | undefined {
+    const { turn, queue } = this.#state;
+    return turn?.row.id === id ? turn.row : queue.find(({ row }) => row.id === id)?.row;
+  }
+
+  wordsOf(steer: SteerRow): InputBlock[] | undefined {
+    return this.#state.unstored.wordsOf(steer);
+  }
+
+  /** Stores a session that has just been made, in one commit with `changes`. */
+  create(changes: Change[], key: RequestKey | undefined): void {
+    const { settings, counters } = this.rows;
+    // A fork's jobs have yet to be read from the store.
+    this.isRecovered = counters.job_count === 0;
+    this.#saveSettings(settings);
+    this.#journal.add({ type: 'counters', row: counters });
+    for (const change of changes) this.#journal.add(change);
+    if (key) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id: this.id } });
+    this.#announce('session.created');
+  }
+
+  /** This node has claimed it, and nothing else has changed in the store. */
+  takeClaim({ node, epoch }: CountersRow): void {
+    updateCounters(this.#state, { node, epoch });
+    this.rows = { ...this.rows, counters: this.#state.counters };
+    this.#journal.fence = { session_id: this.id, epoch };
+  }
+
+  recover(work: OpenWork, end: TurnEnd | undefined): void {
+    this.isRecovered = true;
+    // Other nodes learn from this who has the session now.
+    if (this.#runtime.cluster && work.turns.length > 0) this.#announce('session.updated');
+    this.#apply((state) => recover(state, work, end));
+  }
+
+  send(command: Admitted, key: RequestKey | undefined): string | undefined {
+    const resource_id = this.#apply((state) => takeCommand(state, command));
+    if (key && resource_id) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id } });
+    return resource_id;
+  }
+
+  /** Acts on a change outside the session: the server is shutting down, or the last command has been sent. */
+  review(): void {
+    if (this.isOwned) this.#tryApply(() => undefined);
+  }
+
+  /** Stops, and leaves memory with all that another node needs in `unstored`. */
+  async leave(): Promise<void> {
+    this.#tryApply(leave);
+    this.isRecovered = false;
+    this.#refusal ??= new Elsewhere();
+    this.#effects.stopAll();
+    await this.#journal.tryCommitted();
+    if (this.events.closed) return;
+    this.unloadHistory();
+    this.close();
+    this.#keeper.onGone(undefined);
+  }
+
+  /** A commit or a read has failed, or this node's lease has run out. */
+  loseStore(): void {
+    this.#break('storage_failed', UNSTORABLE);
+  }
+
+  shutDown(): void {
+    if (this.#state.turn || this.runningJobs.length > 0) this.#tryApply(shutDown);
+  }
+
+  delete(refusal: Refusal): void {
+    this.#apply((state) => {
+      clearQueue(state);
+      endAll(state, 'user');
+    });
+    this.#journal.add({ type: 'delete_session', id: this.id });
+    this.#refusal = refusal;
+  }
+
+  unloadHistory(): void {
+    unloadHistory(this.#state);
+  }
+
+  /** It leaves memory. */
+  close(): void {
+    this.#refusal = this.#runtime.cluster
+      ? new Elsewhere()
+      : new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
+    this.#effects.stopAll();
+    this.events.close();
+  }
+
+  #tryApply(input: (state: SessionState) => void): void {
+    try {
+      this.#apply(input);
+    } catch {
+      // `#apply` has dealt with it, and the caller can do nothing about it.
+    }
+  }
+
+  #refuseIfStale(): void {
+    if (this.#runtime.cluster?.isLeased === false) this.loseStore();
+    if (this.#refusal) throw this.#refusal;
+  }
+
+  #apply<Result>(input: (state: SessionState) => Result): Result {
+    this.#refuseIfStale();
+    try {
+      const result = advance(this.#state, input);
+      this.#flush();
+      return result;
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      this.#runtime.log.error({ err: error, session_id: this.id }, 'a session failed');
+      this.#break('internal_error', messageOf(error));
+      throw error;
+    }
+  }
+
+  #flush(): void {
+    const { changes, events, effects } = this.#state.outputs;
+
+    for (const change of changes) this.#journal.add(change);
+
+    const status = (this.#state.turn?.row.status ?? 'idle') as SessionStatus;
+
+    // Viewers hear that a session is running or paused before the events that follow, and that it has stopped after.
+    if (status !== this.rows.counters.status && ['running', 'paused'].includes(status))
+      this.#announce('session.updated');
+    for (const input of events) {
+      this.events.take(input);
+      if (input.type === 'stored')
+        this.#journal.afterCommit(() => this.#state.unstored.follow(input.data, this.#runtime.settings));
+    }
+    this.#saveRows(status);
+    for (const [key, effect] of effects) this.#effects.set(key, effect);
+    if (this.#runtime.draining) this.#runtime.hub.watchers.wake();
+    // Most inputs are deltas of text, so the same lists are used again.
+    changes.length = events.length = 0;
+    if (effects.size > 0) effects.clear();
+  }
+
+  /** Saves the settings and the counters, each only if it has changed. */
+  #saveRows(status: SessionStatus): void {
+    const [state, { settings, counters }] = [this.#state, this.rows];
+    const { last: last_event, quiet: quiet_event } = this.events;
+    const active_turn_id = state.turn?.row.id ?? null;
+    const isOtherTurn = active_turn_id !== counters.active_turn_id;
+    const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
+    const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
+    // A session gives up its node in the commit that leaves it with no work.
+    const node =
+      counters.node && (this.hasOpenTurns || this.#keeper.isInUse() || this.runningJobs.length > 0)
+        ? counters.node
+        : null;
+    if (!isChanged && node === counters.node) return;
+    const updated_at = isChanged ? now() : counters.updated_at;
+    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
+    this.rows = { settings: state.settings, counters: state.counters };
+    if (state.settings !== settings) this.#saveSettings(state.settings);
+    this.#journal.add({ type: 'counters', row: state.counters });
+    if (isUpdated || node !== counters.node) this.#announce('session.updated');
+    if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.rows;
+  }
+
+  #saveSettings(row: SettingsRow): void {
+    this.#journal.add({ type: 'settings', row });
+    this.#journal.add({ type: 'listing', row: listingOf(row) });
+  }
+
+  /** Tells viewers, once for each commit, how that commit left the session. */
+  #announce(type: 'session.created' | 'session.updated'): void {
+    if (this.#announcement?.commit === this.#journal.committed()) return;
+    const latest = { commit: this.#journal.committed(), rows: this.rows };
+    this.#announcement = latest;
+    this.#journal.afterCommit(() => this.events.announce({ type, session: sessionView(latest.rows, this.#runtime) }));
+  }
+
+  /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */
+  #break(code: string, message: string): void {
+    if (this.events.closed) return;
+    this.isBroken = true;
+    this.close();
+    this.#keeper.onGone(internalError(code, message));
+  }
+}

@@ -1,0 +1,146 @@
+import type { TurnEnd } from '../agent/turn/state.ts';
+import { Unstored } from '../agent/turn/unstored.ts';
+import type { SessionRows, SteerRow } from '../db/schema.ts';
+import type { InputBlock } from '../protocol/content.ts';
+import { LiveSession } from './live.ts';
+import type { Runtime } from './runtime.ts';
+
+/** At most this many idle or waiting sessions keep their place in memory, however recently they were used. */
+const MAX_IDLE = 500;
+
+/** What is left of a session that has open work and is not in memory: it waits, or its memory could not be trusted. */
+interface Parked {
+  /** All this holds only if no other node has claimed the session since this epoch. */
+  epoch: number;
+  unstored?: Unstored | undefined;
+  /** How its active turn ends unless it resumes. There is none if nothing has happened to it. */
+  end?: TurnEnd | undefined;
+  /** Resolves when its last commit is over. */
+  settled?: Promise<unknown>;
+  timer?: NodeJS.Timeout;
+}
+
+/** The sessions in memory, live or parked, and when they leave it. There is never more than one live object for an id. */
+export class Memory {
+  readonly #runtime: Runtime;
+  readonly #wake: (id: string) => void;
+  /** In the order of their last use. */
+  readonly #live = new Map<string, { session: LiveSession; usedAt: number }>();
+  readonly #parked = new Map<string, Parked>();
+  readonly #uses = new Map<string, number>();
+  readonly #sweepMs: number;
+  readonly #sweeper: NodeJS.Timeout;
+  closed = false;
+
+  /** `wake` is called when a parked session is due to be live again. */
+  constructor(runtime: Runtime, wake: (id: string) => void) {
+    this.#runtime = runtime;
+    this.#wake = wake;
+    this.#sweepMs = Math.min(1000, runtime.settings.idleEvictMs);
+    this.#sweeper = setInterval(() => this.#sweep(), this.#sweepMs).unref();
+  }
+
+  get sessions(): LiveSession[] {
+    return [...this.#live.values()].map(({ session }) => session);
+  }
+
+  get parkedIds(): Iterable<string> {
+    return this.#parked.keys();
+  }
+
+  /** Whether this node knows that the session is its own. */
+  keeps(id: string): boolean {
+    return this.peek(id)?.isOwned || this.#parked.has(id);
+  }
+
+  peek(id: string): LiveSession | undefined {
+    return this.#live.get(id)?.session;
+  }
+
+  wordsOf(steer: SteerRow): InputBlock[] | undefined {
+    return (this.peek(steer.session_id) ?? this.#parked.get(steer.session_id)?.unstored)?.wordsOf(steer);
+  }
+
+  parked(id: string): Parked | undefined {
+    return this.#parked.get(id);
+  }
+
+  add(rows: SessionRows, unstored = new Unstored()): LiveSession {
+    const { id } = rows.settings;
+    const session: LiveSession = new LiveSession(this.#runtime, rows, unstored, {
+      isInUse: () => this.#uses.has(id),
+      onGone: (end) => {
+        const [{ epoch }, settled] = [session.rows.counters, session.journal.tryCommitted()];
+        this.park(id, { epoch, unstored, end, settled });
+        this.#runtime.hub.watchers.wake();
+      },
+    });
+    return this.touch(session);
+  }
+
+  /** Keeps a session here, and this node's, until the returned function is called. That gives whether it was the last use. */
+  pin(id: string): () => boolean {
+    this.#uses.set(id, (this.#uses.get(id) ?? 0) + 1);
+    return () => {
+      const others = (this.#uses.get(id) ?? 1) - 1;
+      if (others > 0) this.#uses.set(id, others);
+      else this.#uses.delete(id);
+      return others === 0;
+    };
+  }
+
+  forget(id: string): void {
+    this.peek(id)?.close();
+    this.#live.delete(id);
+    this.unpark(id);
+  }
+
+  unpark(id: string): void {
+    clearTimeout(this.#parked.get(id)?.timer);
+    this.#parked.delete(id);
+  }
+
+  touch(session: LiveSession): LiveSession {
+    this.#live.delete(session.id);
+    this.#live.set(session.id, { session, usedAt: Date.now() });
+    return session;
+  }
+
+  /** It is woken after `ms`: by default, soon. */
+  park(id: string, parked: Parked, ms = this.#sweepMs): void {
+    this.#live.delete(id);
+    this.#parked.set(id, parked);
+    clearTimeout(parked.timer);
+    if (Number.isFinite(ms) && !this.closed) parked.timer = setTimeout(() => this.#wake(id), Math.max(0, ms)).unref();
+  }
+
+  /** Stops all timers. */
+  close(): void {
+    this.closed = true;
+    clearInterval(this.#sweeper);
+    for (const { timer } of this.#parked.values()) clearTimeout(timer);
+  }
+
+  #sweep(): void {
+    const time = Date.now();
+    const resting = [...this.#live.values()].filter((entry) => {
+      if (entry.session.isResting) return !this.#uses.has(entry.session.id);
+      if (entry.session.isAtWork) entry.usedAt = time;
+      return false;
+    });
+    for (const [index, { session, usedAt }] of resting.entries()) {
+      if (time - usedAt >= this.#runtime.settings.idleEvictMs || index < resting.length - MAX_IDLE) this.evict(session);
+    }
+  }
+
+  /** A session with a viewer, or with a job and no turn, gives up only its history. */
+  evict(session: LiveSession): void {
+    const { id, wakeTime, unstored } = session;
+    const { epoch } = session.rows.counters;
+    session.unloadHistory();
+    if (session.events.watchers.any || (wakeTime === undefined && session.runningJobs.length > 0)) return;
+    if (wakeTime === undefined) this.#live.delete(id);
+    else this.park(id, { epoch, ...(unstored.turns.size > 0 && { unstored }) }, wakeTime - Date.now());
+    session.close();
+  }
+}

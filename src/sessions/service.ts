@@ -1,0 +1,129 @@
+import type { Changed, Command, RequestKey } from '../agent/command.ts';
+import type { LeftOpen } from '../db/open-work.ts';
+import type { SessionRows } from '../db/schema.ts';
+import type { Change } from '../db/writes.ts';
+import { Refusal } from '../protocol/errors.ts';
+import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
+import { admitFork, fillFork } from './admission/fork.ts';
+import { admitSettings, discardWorkspace, prepareSession } from './admission/new-session.ts';
+import { Idempotency } from './idempotency.ts';
+import { LocalNode, type SessionNode } from './node.ts';
+import { Queries } from './queries.ts';
+import { Registry } from './registry.ts';
+import { Removals } from './removals.ts';
+import { type Runtime, refuseIfDraining, shuttingDown } from './runtime.ts';
+
+export type { Changed, Command, RequestKey };
+
+/** This server's own sessions. */
+export interface Sessions {
+  local: SessionNode;
+  registry: Registry;
+  read: Queries;
+}
+
+/** The one door to the sessions. A change resolves once it is committed. */
+export class SessionService {
+  readonly read: Queries;
+  readonly node: SessionNode;
+  readonly #runtime: Runtime;
+  readonly #registry: Registry;
+  readonly #keys: Idempotency;
+  readonly #removals: Removals;
+
+  /** `share` lets other nodes reach this one's sessions, and gives an owner that reaches theirs too. */
+  constructor(runtime: Runtime, share?: (sessions: Sessions) => SessionNode) {
+    this.#runtime = runtime;
+    this.#registry = new Registry(runtime);
+    this.#keys = new Idempotency(runtime.store);
+    this.#removals = new Removals(runtime);
+    this.read = new Queries(runtime, this.#registry);
+    const local = new LocalNode(runtime, this.#registry, this.read, this.#keys, this.#removals);
+    this.node = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
+  }
+
+  get nodeId(): string | null {
+    return this.#runtime.cluster?.node ?? null;
+  }
+
+  get liveSessions(): number {
+    return this.#registry.memory.sessions.length;
+  }
+
+  get runningJobs(): number {
+    return this.#registry.memory.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
+  }
+
+  /** Takes ownership of the sessions in which the last server left work. Those that only wait do not delay the start. */
+  async recover({ waiting, others }: LeftOpen): Promise<void> {
+    const recover = (id: string) => this.#registry.use(id, async ({ own }) => (await own()).journal.tryCommitted());
+    await Promise.all(others.map(recover));
+    void this.#registry.ownInTurn(waiting);
+  }
+
+  /** Begins to remove what crashes leave of deleted sessions and of unfinished forks. */
+  sweep(): void {
+    void this.#removals.sweep();
+  }
+
+  /** Lets running turns go on until they end, are handed over or `grace` aborts, and then lets plugins hear of it. */
+  async close(grace: AbortSignal): Promise<void> {
+    await this.#registry.close(grace);
+    await this.#removals.close(grace);
+    await this.#runtime.plugins.notified();
+  }
+
+  create(fields: CreateSession, key?: RequestKey): Promise<Changed> {
+    return this.#keys.once(key, async () => {
+      refuseIfDraining(this.#runtime);
+      const rows = await prepareSession(this.#runtime, fields);
+      return this.#add(rows, [], key).catch(async (error) => {
+        // A commit that fails on its way back has taken effect.
+        if (!(await this.read.exists(rows.settings.id))) await discardWorkspace(this.#runtime, rows.settings);
+        throw error;
+      });
+    });
+  }
+
+  /** Refuses settings that `create` would. */
+  async check(fields: CreateSession): Promise<void> {
+    await admitSettings(this.#runtime, fields);
+  }
+
+  fork(id: string, fields: ForkSession, key?: RequestKey): Promise<Changed> {
+    return this.#keys.once(key, async () => {
+      refuseIfDraining(this.#runtime);
+      const fork = await admitFork(this.#runtime, id, fields);
+      const forkId = fork.rows.settings.id;
+      return this.#removals.guardFork(forkId, async () => {
+        await fillFork(this.#runtime, fork);
+        return this.#add(fork.rows, [{ type: 'finish_fork', id: forkId }], key);
+      });
+    });
+  }
+
+  /** Tells a load balancer to send its requests elsewhere. */
+  refuseIfUnhealthy(): void {
+    const { draining, cluster } = this.#runtime;
+    if (draining) throw shuttingDown();
+    if (cluster?.isLeased === false) throw new Refusal('unavailable', 'This node cannot reach its database.');
+  }
+
+  /** Whoever can instruct a session that has bash and no sandbox has the server's OS user. */
+  refuseIfBareShell({ tools }: Pick<CreateSession, 'tools'>): void {
+    const { toolbox, settings } = this.#runtime;
+    if (!toolbox.givesBareShell({ tools: tools ?? toolbox.names }) || settings.sandbox === 'off') return;
+    throw new Refusal(
+      'sandbox_required',
+      "This session has bash and no sandbox, so any scope beyond read would hand over the server's OS user. " +
+        "Mend the sandbox as the server's log says, use a session without bash, or accept that with MIDTURN_SANDBOX=off.",
+    );
+  }
+
+  async #add(rows: SessionRows, changes: Change[], key: RequestKey | undefined): Promise<string> {
+    const session = this.#registry.memory.add(rows);
+    session.create(changes, key);
+    await session.journal.committed();
+    return session.id;
+  }
+}
