@@ -144,11 +144,16 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
 
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
   const sessions = new SessionService(
-    { settings, log, store, hub, providerFor, toolbox, plugins, cluster: node, draining: false },
+    { settings, log, store, hub, providerFor, toolbox, plugins, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
   );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);
   metrics.gauge('midturn_live_sessions', 'Sessions in memory', () => sessions.liveSessions);
+  metrics.gauge(
+    'midturn_unrecoverable_sessions',
+    'Sessions whose open work could not be loaded',
+    () => sessions.unrecoverableSessions,
+  );
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => sessions.runningJobs);
   const inFlight = new InFlight(settings);
   metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);

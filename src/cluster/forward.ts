@@ -7,11 +7,11 @@ import type { ListQuery } from '../protocol/queries.ts';
 import { FLUSH_MS } from '../routes/transport/connection.ts';
 import { Elsewhere } from '../sessions/membership.ts';
 import type { Following, SessionNode } from '../sessions/node.ts';
-import type { Changed, Command, RequestKey, Sessions } from '../sessions/service.ts';
+import type { Changed, Command, LocalSessions, RequestKey } from '../sessions/service.ts';
 import { inSeconds, now } from '../time.ts';
+import { FailOverFeed } from './fail-over-feed.ts';
 import { NoAnswer, type Peer } from './peer.ts';
 import type { Peers } from './peers.ts';
-import { RoamingFeed } from './roaming-feed.ts';
 
 /** Nodes that are asked one after the other, before a pause. */
 const MAX_HOPS = 3;
@@ -19,7 +19,7 @@ const PAUSE_MS = 50;
 const WAIT_RETRY_MS = 500;
 const KEY_SECONDS = 3 * 3600;
 
-interface Parts extends Sessions {
+interface Parts extends LocalSessions {
   peers: Peers;
   leaseMs: number;
 }
@@ -46,9 +46,9 @@ export class Forwarder implements SessionNode {
   async send(id: string, command: Command, given: RequestKey | undefined): Promise<Changed> {
     let key = given;
     const changed = await this.#route(id, (peer) => {
-      if (key || !peer) return this.#call(peer, 'send', [id, command, key]);
+      if (key || !peer) return this.#invoke(peer, 'send', [id, command, key]);
       key = { key: randomUUID(), body: '', expires_at: inSeconds(KEY_SECONDS) };
-      return this.#call(peer, 'send', [id, command, { ...key, isNew: true }]);
+      return this.#invoke(peer, 'send', [id, command, { ...key, isNew: true }]);
     });
     return given ? changed : { ...changed, replayed: false };
   }
@@ -56,7 +56,7 @@ export class Forwarder implements SessionNode {
   /** It is not sent again, since the answer would then be that there is no such session. */
   delete(id: string) {
     return this.#route(id, (peer) =>
-      this.#call(peer, 'delete', [id]).catch((error) => {
+      this.#invoke(peer, 'delete', [id]).catch((error) => {
         throw error instanceof NoAnswer ? new Refusal('unavailable', error.message) : error;
       }),
     );
@@ -87,12 +87,12 @@ export class Forwarder implements SessionNode {
   }
 
   async follow(id: string, following: Following): Promise<SessionFeed> {
-    return new RoamingFeed(await this.#ask('follow', [id, following]), this.#closing.signal, async (after) => {
+    return new FailOverFeed(await this.#ask('follow', [id, following]), this.#closing.signal, async (after) => {
       const feed = await this.#ask('follow', [id, { ...following, after }]);
       // A `session.updated` is not stored, so one that came between the two feeds has to be made up for.
       const session = following.turnId ? undefined : await this.#parts.read.session(id).catch(() => undefined);
       const event = session && ({ type: 'session.updated', session_id: id, created_at: now(), session } as const);
-      return { feed, news: event ? [new Frame(event)] : [] };
+      return { feed, missed: event ? [new Frame(event)] : [] };
     });
   }
 
@@ -116,13 +116,13 @@ export class Forwarder implements SessionNode {
   }
 
   #ask<Name extends keyof SessionNode>(name: Name, values: [id: string, ...unknown[]], signal?: AbortSignal) {
-    return this.#route(values[0], (peer) => this.#call(peer, name, values, signal), signal);
+    return this.#route(values[0], (peer) => this.#invoke(peer, name, values, signal), signal);
   }
 
   /** With no peer, it is this node that is called. */
-  #call<Name extends keyof SessionNode>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
+  #invoke<Name extends keyof SessionNode>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
     const { local } = this.#parts;
-    const called = peer ? peer.call(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
+    const called = peer ? peer.rpc(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
     return called as Promise<Awaited<ReturnType<SessionNode[Name]>>>;
   }
 
@@ -130,7 +130,7 @@ export class Forwarder implements SessionNode {
   async #route<Result>(id: string, call: (peer: Peer | undefined) => Promise<Result>, signal?: AbortSignal) {
     const { peers, leaseMs } = this.#parts;
     const deadline = performance.now() + 2 * leaseMs;
-    let peer = peers.ownerOf(id);
+    let peer = peers.nodeOf(id);
     for (let hops = 1; ; hops++) {
       try {
         return await call(peer);

@@ -32,7 +32,7 @@ export const seesFile = (settings: Settings, name: string): Promise<boolean> =>
 export async function checkWithPeers(self: { id: string; url: string }, peers: Peer[], settings: Settings) {
   const [folder, name] = [workspacesIn(settings), `.node-${randomUUID()}`];
   const ask = (peer: Peer) =>
-    peer.call('check', [self.id, name], AbortSignal.timeout(settings.leaseMs)).catch((error) => {
+    peer.rpc('check', [self.id, name], AbortSignal.timeout(settings.leaseMs)).catch((error) => {
       if (error instanceof Refusal && error.code === 'unauthorized')
         throw new Error(`The node at ${peer.row.url} has another MIDTURN_TOKEN. Give every node the same.`);
     });

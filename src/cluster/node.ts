@@ -11,16 +11,16 @@ import type { Logger } from '../log.ts';
 import type { Event } from '../protocol/events.ts';
 import type { InFlight } from '../routes/transport/in-flight.ts';
 import type { Hub } from '../sessions/events/hub.ts';
-import { Elsewhere, type Membership, type Parcel } from '../sessions/membership.ts';
+import { Elsewhere, type HandOver, type Membership } from '../sessions/membership.ts';
 import type { SessionNode } from '../sessions/node.ts';
-import type { Sessions } from '../sessions/service.ts';
+import type { LocalSessions } from '../sessions/service.ts';
 import { Forwarder } from './forward.ts';
 import { checkWithPeers, ownUrl, seesFile } from './join.ts';
 import { Lease } from './lease.ts';
 import { Orphans } from './orphans.ts';
 import { Peers } from './peers.ts';
-import { type Calls, secretOf } from './protocol.ts';
-import { serveCalls } from './serve.ts';
+import { type RpcMethods, secretOf } from './protocol.ts';
+import { serveRpc } from './serve.ts';
 
 const RENEWALS_PER_LEASE = 4;
 const RETRY_MS = 100;
@@ -37,7 +37,7 @@ interface Options {
 }
 
 /** The rest of the server, which is made with this node's store and so comes later. */
-interface Parts extends Sessions {
+interface Parts extends LocalSessions {
   hub: Hub;
   tokens: AccessTokens;
 }
@@ -88,20 +88,20 @@ export class Node implements Membership {
 
   async claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined> {
     const claimed = await this.store.guard('claim', () => claimSession(this.store.db, id, this.node, epoch));
-    if (claimed) this.#peers.forgetOwner(id);
+    if (claimed) this.#peers.forgetNodeOf(id);
     const owner = !claimed && (await this.store.read.session(id))?.counters;
     if (owner) throw new Elsewhere(owner.node ?? undefined);
     return claimed;
   }
 
-  async handOver(to: string, parcel: Parcel): Promise<void> {
+  async handOver(to: string, handOver: HandOver): Promise<void> {
     const [peer, { settings, log }] = [this.#peers.get(to), this.#options];
     if (!peer) throw new Elsewhere();
     try {
-      await peer.call('takeOver', [parcel], AbortSignal.timeout(Math.ceil(settings.leaseMs / 3)));
+      await peer.rpc('takeOver', [handOver], AbortSignal.timeout(Math.ceil(settings.leaseMs / 3)));
     } catch (error) {
       peer.failedAt = performance.now();
-      log.warn({ session_id: parcel.id, node: to }, 'a node did not take a session');
+      log.warn({ session_id: handOver.id, node: to }, 'a node did not take a session');
       await sleep(RETRY_MS);
       throw error;
     }
@@ -120,7 +120,7 @@ export class Node implements Membership {
   listener(api: RequestListener, inFlight: InFlight): RequestListener {
     const { local, registry, hub } = this.#parts;
     const { settings, token, log } = this.#options;
-    const calls: Calls = {
+    const methods: RpcMethods = {
       send: local.send.bind(local),
       delete: local.delete.bind(local),
       steer: local.steer.bind(local),
@@ -131,7 +131,7 @@ export class Node implements Membership {
       turnEndedOrWaiting: local.turnEndedOrWaiting.bind(local),
       steerSettled: local.steerSettled.bind(local),
       events: async () => hub.follow('nodes'),
-      takeOver: (parcel) => registry.takeOver(parcel),
+      takeOver: (handOver) => registry.takeOver(handOver),
       refresh: () => this.#refresh(),
       check: async (caller, file) => {
         await this.#refresh();
@@ -139,8 +139,8 @@ export class Node implements Membership {
         return { seesFile: await seesFile(settings, file), reachesCaller: !peer || (await this.#peers.followed(peer)) };
       },
     };
-    return serveCalls(
-      { node: this.node, secret: secretOf(token, this.#row.salt), calls, settings, inFlight, log },
+    return serveRpc(
+      { node: this.node, secret: secretOf(token, this.#row.salt), methods, settings, inFlight, log },
       api,
     );
   }
@@ -161,7 +161,7 @@ export class Node implements Membership {
   async tellPeers(): Promise<void> {
     const signal = AbortSignal.timeout(Math.ceil(this.#options.settings.leaseMs / RENEWALS_PER_LEASE));
     const reachable = this.#peers.all.filter(({ isFollowed }) => isFollowed);
-    await Promise.allSettled(reachable.map((peer) => peer.call('refresh', [], signal)));
+    await Promise.allSettled(reachable.map((peer) => peer.rpc('refresh', [], signal)));
   }
 
   /** The first step of a shutdown. The node still answers, and hands its sessions over. */
@@ -222,7 +222,7 @@ export class Node implements Membership {
   }
 
   #stopWork(): void {
-    for (const session of this.#parts.registry.memory.sessions) if (session.isOwned) session.loseStore();
+    for (const session of this.#parts.registry.memory.sessions) if (session.isClaimed) session.loseStore();
   }
 
   #relay(event: Event): void {

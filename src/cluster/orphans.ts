@@ -9,7 +9,7 @@ export class Orphans {
   readonly #store: PostgresStore;
   readonly #registry: Registry;
   readonly #node: string;
-  #isAtWork = false;
+  #isBusy = false;
   #failuresSeen = 0;
 
   constructor(store: PostgresStore, registry: Registry, node: string) {
@@ -20,8 +20,8 @@ export class Orphans {
 
   /** What fails is tried again at the next call. */
   async adopt(takesWork: () => boolean): Promise<void> {
-    if (this.#isAtWork) return;
-    this.#isAtWork = true;
+    if (this.#isBusy) return;
+    this.#isBusy = true;
     try {
       await this.#adoptOwn();
       const tried = new Set<string>();
@@ -34,7 +34,7 @@ export class Orphans {
     } catch {
       // The store has logged it.
     } finally {
-      this.#isAtWork = false;
+      this.#isBusy = false;
     }
   }
 

@@ -4,7 +4,7 @@ import type { LeasedNode } from '../db/postgres/ownership.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
 import { Elsewhere } from '../sessions/membership.ts';
-import { type Calls, NODE_HEADER, PREFIX, readText, secretOf, valueIn } from './protocol.ts';
+import { NODE_HEADER, PREFIX, type RpcMethods, readText, secretOf, valueIn } from './protocol.ts';
 import { RemoteFeed } from './remote-feed.ts';
 
 /** With these, nothing was sent. */
@@ -17,7 +17,7 @@ export class NoAnswer extends Refusal {
   }
 }
 
-type Result<Name extends keyof Calls> = Awaited<ReturnType<Calls[Name]>>;
+type Result<Name extends keyof RpcMethods> = Awaited<ReturnType<RpcMethods[Name]>>;
 
 /** Another node, as this one calls it. */
 export class Peer {
@@ -40,7 +40,7 @@ export class Peer {
     this.#headers = { authorization: `Bearer ${secretOf(token, row.salt)}` };
   }
 
-  async call<Name extends keyof Calls>(name: Name, values: unknown[], signal?: AbortSignal): Promise<Result<Name>> {
+  async rpc<Name extends keyof RpcMethods>(name: Name, values: unknown[], signal?: AbortSignal): Promise<Result<Name>> {
     const request = { path: `${PREFIX}${this.id}/${name}`, headers: this.#headers, body: JSON.stringify(values) };
     // A wait may last for hours, and has a signal to end it.
     const headersTimeout = signal ? 0 : this.#answerMs;

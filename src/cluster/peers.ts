@@ -18,7 +18,7 @@ export class Peers {
   readonly #byId = new Map<string, Peer>();
   readonly #following = new Map<Peer, Promise<void>>();
   /** A hint, by session, which saves asking the database. */
-  readonly #owners = new Map<string, Peer>();
+  readonly #nodes = new Map<string, Peer>();
 
   constructor(options: Options) {
     this.#options = options;
@@ -32,13 +32,13 @@ export class Peers {
     return this.#byId.get(id ?? '');
   }
 
-  ownerOf(sessionId: string): Peer | undefined {
-    return this.#owners.get(sessionId);
+  nodeOf(sessionId: string): Peer | undefined {
+    return this.#nodes.get(sessionId);
   }
 
   /** The session is this node's now. */
-  forgetOwner(sessionId: string): void {
-    this.#owners.delete(sessionId);
+  forgetNodeOf(sessionId: string): void {
+    this.#nodes.delete(sessionId);
   }
 
   /** Any node that takes work. One that has just failed to is tried only if there is no other. */
@@ -72,7 +72,7 @@ export class Peers {
 
   /** A feed that fails or ends is opened again at the next update. */
   async #follow(peer: Peer): Promise<void> {
-    const feed = await peer.call('events', []).catch(() => undefined);
+    const feed = await peer.rpc('events', []).catch(() => undefined);
     if (!feed) return void this.#following.delete(peer);
     peer.isFollowed = true;
     this.#options.onGap();
@@ -90,14 +90,14 @@ export class Peers {
   #readAll(peer: Peer, feed: Feed): void {
     for (let frames = feed.read(); Array.isArray(frames) && frames.length > 0; frames = feed.read()) {
       for (const { event } of frames) {
-        if (event.type === 'session.updated' && event.session.node) this.#owners.set(event.session_id, peer);
-        else if ('session' in event && this.ownerOf(event.session_id) === peer) this.#owners.delete(event.session_id);
+        if (event.type === 'session.updated' && event.session.node) this.#nodes.set(event.session_id, peer);
+        else if ('session' in event && this.nodeOf(event.session_id) === peer) this.#nodes.delete(event.session_id);
         this.#options.onEvent(event);
       }
     }
   }
 
   #forgetSessionsOf(peer: Peer): void {
-    for (const [id, owner] of this.#owners) if (owner === peer) this.#owners.delete(id);
+    for (const [id, owner] of this.#nodes) if (owner === peer) this.#nodes.delete(id);
   }
 }

@@ -3,13 +3,13 @@
 import { createHmac } from 'node:crypto';
 import { type ErrorCode, Refusal } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
-import { Elsewhere, type Parcel } from '../sessions/membership.ts';
+import { Elsewhere, type HandOver } from '../sessions/membership.ts';
 import type { SessionNode } from '../sessions/node.ts';
 
-export interface Calls extends SessionNode {
+export interface RpcMethods extends SessionNode {
   /** The node's own part of the server-wide feed. */
   events(): Promise<Feed>;
-  takeOver(parcel: Parcel): Promise<void>;
+  takeOver(handOver: HandOver): Promise<void>;
   /** Has it look at once at the nodes and the tokens in the database, and not at its next renewal. */
   refresh(): Promise<void>;
   /** Asks whether it sees a file in the workspaces' folder, and reaches the caller. */

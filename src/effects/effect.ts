@@ -1,18 +1,28 @@
 import type { HistoryState, JobRow, MessageRow, SteerRow } from '../db/schema.ts';
-import type { CallCheck, CallFacts, Failure, Gathered, Objection, PromptFacts, TurnFacts } from '../plugins/host.ts';
+import type { Store } from '../db/store.ts';
+import type { Logger } from '../log.ts';
+import type {
+  CallCheck,
+  CallFacts,
+  Failure,
+  Gathered,
+  Objection,
+  PluginHost,
+  PromptFacts,
+  TurnFacts,
+} from '../plugins/host.ts';
 import type { Window } from '../prompt/window.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
-import type { ModelEvent, ModelLimits, ModelRequest } from '../providers/provider.ts';
-import type { Runtime } from '../sessions/runtime.ts';
+import type { ModelEvent, ModelLimits, ModelRequest, Provider } from '../providers/provider.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
 import type { Place, Tool, ToolContext } from '../tools/tool.ts';
-import type { Shown } from './thinning.ts';
+import type { Shown } from './throttle.ts';
 
 export interface LoadedHistory {
   window: Window;
-  /** Those that have been delivered or promoted. */
+  /** The steers that have been delivered or promoted. */
   persistedSteers: SteerRow[];
 }
 
@@ -29,7 +39,7 @@ export type Effect =
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_turn'; facts: PromptFacts }
-  | { type: 'check_call'; facts: CallFacts; clientTool: ToolDefinition | undefined }
+  | { type: 'check_call'; facts: CallFacts; definition: ToolDefinition | undefined }
   | ({ type: 'run_tool'; facts: CallFacts; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
   | { type: 'timer'; ms: number; report: Report };
@@ -37,14 +47,27 @@ export type Effect =
 /** `isManaged` means that the server made the workdir. */
 type Workplace = { place: Required<Place>; env: ToolContext['env']; secrets: Secrets; isManaged: boolean };
 
+/** What effects use of their server. */
+export interface Services {
+  readonly store: Store;
+  readonly plugins: PluginHost;
+  readonly log: Logger;
+  providerFor(choice: ModelChoice): Provider;
+}
+
 export interface EffectContext {
-  runtime: Pick<Runtime, 'store' | 'plugins' | 'providerFor' | 'log'>;
+  services: Services;
   signal: AbortSignal;
   /** Sends a report before the last. */
   report(report: Report): void;
   /** Resolves once the session's changes so far are stored. */
   committed(): Promise<void>;
 }
+
+/** `misfit` says how the input breaks its schema. */
+export type CheckedCall = CallCheck & { misfit?: string | undefined };
+
+export type ToolResult = { content: InputBlock[]; isError: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
@@ -54,13 +77,12 @@ export type Report =
   | { type: 'backed_off' }
   | { type: 'steer_due' }
   | ({ type: 'turn_checked' } & Objection)
-  /** `misfit` says how the input of a client's call breaks its schema. */
-  | ({ type: 'call_checked'; call_id: string; misfit: string | undefined } & CallCheck)
+  | ({ type: 'call_checked'; call_id: string } & CheckedCall)
   | { type: 'hook_failed'; call_id: string; failure: Failure }
   /** All of a call's output, and what viewers are to see of it. */
   | { type: 'tool_output'; call_id: string; text: string }
   | ({ type: 'output_shown'; call_id: string } & Shown)
-  | { type: 'tool_done'; call_id: string; content: InputBlock[]; isError: boolean }
+  | ({ type: 'tool_done'; call_id: string } & ToolResult)
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }
   /** The effect itself threw, which is a bug or a damaged database. */

@@ -1,18 +1,77 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageView } from '../agent/views.ts';
 import type { Reads } from '../db/reads.ts';
 import type { HistoryState } from '../db/schema.ts';
+import { messageView } from '../db/views.ts';
 import { logModelEvent } from '../log.ts';
 import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
+import { isUnavailable } from '../protocol/errors.ts';
+import { messageOf } from '../protocol/text.ts';
 import { checkClientInput } from '../tools/client-input.ts';
-import type { Effect, EffectContext, Report } from './effect.ts';
+import type { Effect, EffectContext, Report, Services } from './effect.ts';
 import { runTool } from './run-tool.ts';
+
+/** Shared, because making an error for each abort would capture a stack that nobody reads. */
+const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
+
+type Listener = Pick<EffectContext, 'report' | 'committed'> & { onStoreAway(): void };
+
+/** Runs one session's effects, at most one for each key. This is the one place where a stale report is dropped. */
+export class Effects {
+  readonly #services: Services;
+  readonly #listener: Listener;
+  readonly #controllers = new Map<string, AbortController>();
+
+  constructor(services: Services, listener: Listener) {
+    this.#services = services;
+    this.#listener = listener;
+  }
+
+  /**
+   * Stops the effect that has this key, and starts the given one in its place. The work itself starts or is aborted
+   * a moment later, so that nothing can report while the session is in the middle of an input.
+   */
+  set(key: string, effect: Effect | null): void {
+    const stopped = this.#controllers.get(key);
+    this.#controllers.delete(key);
+    if (stopped) queueMicrotask(() => stopped.abort(STOPPED));
+    if (!effect) return;
+    const controller = new AbortController();
+    this.#controllers.set(key, controller);
+    queueMicrotask(() => void this.#run(key, effect, controller));
+  }
+
+  stopAll(): void {
+    for (const key of this.#controllers.keys()) this.set(key, null);
+  }
+
+  async #run(key: string, effect: Effect, controller: AbortController): Promise<void> {
+    let isDone = false;
+    const isWanted = () => !isDone && this.#controllers.get(key) === controller;
+    const report = (report: Report) => isWanted() && this.#listener.report(report);
+    const context = {
+      services: this.#services,
+      signal: controller.signal,
+      report,
+      committed: this.#listener.committed,
+    };
+    const last = await perform(effect, context).catch((error): Report => {
+      if (isWanted() && isUnavailable(error)) this.#listener.onStoreAway();
+      if (isWanted()) this.#services.log.error({ err: error, effect: effect.type }, 'an effect failed');
+      return { type: 'effect_failed', message: messageOf(error) };
+    });
+    if (!isWanted()) return;
+    isDone = true;
+    // A tool's signal outlives its call, so that the end of the turn reaches any work that it left running.
+    if (effect.type !== 'run_tool') this.#controllers.delete(key);
+    this.#listener.report(last);
+  }
+}
 
 type Performer<Type> = (effect: Effect & { type: Type }, context: EffectContext) => Promise<Report>;
 
-/** Carries out an effect, and gives its last report. */
-export async function perform(effect: Effect, context: EffectContext): Promise<Report> {
+/** Carries out an effect, and returns its last report. */
+async function perform(effect: Effect, context: EffectContext): Promise<Report> {
   switch (effect.type) {
     case 'load_history':
       return loadHistory(effect, context);
@@ -23,14 +82,14 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
     case 'check_turn':
       // If a hook kills the server, the count of a turn's crashes has to be in the store.
       await context.committed();
-      return { type: 'turn_checked', ...(await context.runtime.plugins.checkTurn(effect.facts, context.signal)) };
+      return { type: 'turn_checked', ...(await context.services.plugins.checkTurn(effect.facts, context.signal)) };
     case 'check_call':
       return checkCall(effect, context);
     case 'run_tool':
       return runTool(effect, context);
     case 'load_job': {
       await context.committed();
-      const row = await context.runtime.store.read.job(effect.session_id, effect.id);
+      const row = await context.services.store.read.job(effect.session_id, effect.id);
       return { type: 'job_loaded', call_id: effect.call_id, row };
     }
     case 'timer':
@@ -38,17 +97,17 @@ export async function perform(effect: Effect, context: EffectContext): Promise<R
   }
 }
 
-const checkCall: Performer<'check_call'> = async ({ facts, clientTool }, { runtime, signal, committed }) => {
+const checkCall: Performer<'check_call'> = async ({ facts, definition }, { services, signal, committed }) => {
   await committed();
-  const verdict = await runtime.plugins.checkCall(facts, signal);
+  const verdict = await services.plugins.checkCall(facts, signal);
   const misfit =
-    clientTool && verdict.blocked === undefined ? await checkClientInput(clientTool, facts.input) : undefined;
+    definition && verdict.blocked === undefined ? await checkClientInput(definition, facts.input) : undefined;
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 
 const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, hasJobs, cached }, context) => {
-  const { read } = context.runtime.store;
-  const limits = await context.runtime.providerFor(choice).limits(choice.model);
+  const { read } = context.services.store;
+  const limits = await context.services.providerFor(choice).limits(choice.model);
   if (!cached.window || !cached.persistedSteers) await context.committed();
   const window = cached.window ?? (await readWindow(read, session_id, history, hasJobs));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
@@ -66,7 +125,7 @@ async function readWindow(read: Reads, id: string, history: HistoryState, hasJob
 }
 
 const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, recent }, context) => {
-  const { plugins, store } = context.runtime;
+  const { plugins, store } = context.services;
   const needsOlder = plugins.needsHistory && summarised > 0;
   if (needsOlder) await context.committed();
   const older = needsOlder ? await store.read.messagesBetween(facts.session_id, 1, summarised) : [];
@@ -74,11 +133,11 @@ const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, r
   return { type: 'context_gathered', ...(await plugins.gatherContext({ ...facts, history }, context.signal)) };
 };
 
-const askModel: Performer<'ask_model'> = async ({ request, ids }, { runtime, signal, report, committed }) => {
-  const provider = runtime.providerFor(request);
+const askModel: Performer<'ask_model'> = async ({ request, ids }, { services, signal, report, committed }) => {
+  const provider = services.providerFor(request);
   await provider.stream(request, signal, (event) => {
     report({ type: 'model_event', event });
-    logModelEvent(runtime.log, ids, event);
+    logModelEvent(services.log, ids, event);
     // No text goes out before the draft's id is committed, or a crash could leave viewers with text to keep.
     return event.type === 'begin' ? committed() : undefined;
   });

@@ -6,8 +6,8 @@ import { admitOutput } from '../tools/output.ts';
 import { maskSecrets, SecretMask } from '../tools/secret-mask.ts';
 import type { ToolContext } from '../tools/tool.ts';
 import type { Effect, EffectContext, Report } from './effect.ts';
-import { WholeLines } from './lines.ts';
-import { Thinning } from './thinning.ts';
+import { LineBuffer } from './line-buffer.ts';
+import { OutputThrottle } from './throttle.ts';
 
 type RunTool = Effect & { type: 'run_tool' };
 type RunOptions = Pick<ToolContext, 'signal' | 'output' | 'isFiltered' | 'secrets'>;
@@ -15,19 +15,19 @@ type RunOptions = Pick<ToolContext, 'signal' | 'output' | 'isFiltered' | 'secret
 /** Runs a tool. Its session is told nothing that has not passed the plugins, so nothing else can be. */
 export async function runTool(effect: RunTool, context: EffectContext): Promise<Report> {
   const { call_id } = effect.facts;
-  const thinning = new Thinning((shown) => context.report({ type: 'output_shown', call_id, ...shown }));
+  const throttle = new OutputThrottle((shown) => context.report({ type: 'output_shown', call_id, ...shown }));
   const result = await runFiltered(effect, context, (text) => {
     context.report({ type: 'tool_output', call_id, text });
-    thinning.add(text);
+    throttle.add(text);
   });
-  thinning.flush();
+  throttle.flush();
   return { type: 'tool_done', call_id, ...result };
 }
 
 async function runFiltered(effect: RunTool, context: EffectContext, show: (text: string) => void) {
-  const { runtime, signal, report } = context;
+  const { services, signal, report } = context;
   const { call_id } = effect.facts;
-  const filter = runtime.plugins.outputFilter(effect.facts, signal);
+  const filter = services.plugins.outputFilter(effect.facts, signal);
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
   if (!filter) return runMasked(effect, { signal, output: (text) => show(String(text)) });
@@ -37,7 +37,7 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
     if (passed.failure) report({ type: 'hook_failed', call_id, failure: passed.failure });
     return passed;
   };
-  const live = new WholeLines(async (lines) => {
+  const live = new LineBuffer(async (lines) => {
     const { content, failure } = await pass({ content: [textBlock(lines)], is_error: false, partial: true });
     // A plugin that has missed some lines may no longer know that it is in the middle of a secret.
     if (failure) live.discard();

@@ -2,13 +2,16 @@
 import type { BlockRef, JobRow } from '../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../protocol/content.ts';
 import type { Intent } from '../protocol/steers.ts';
-import { textBlock, textOf } from '../protocol/text.ts';
-import { hasTools } from '../tools/core.ts';
-import type { Context } from './context.ts';
-import { defang } from './markers/defang.ts';
-import { defanged } from './markers/forgery.ts';
-import { marker } from './markers/marker.ts';
-import type { PromptOwner } from './system.ts';
+import { textBlock, wholeCharacters } from '../protocol/text.ts';
+import { cachedByKey, defang } from './markers/defang.ts';
+
+const PLUGIN_BUDGET = 10_000;
+const TURN_BUDGET = 50_000;
+
+export interface Context {
+  source: string;
+  text: string;
+}
 
 /** The end of a job, to be shown after the message at `told_at`. */
 export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'>;
@@ -38,55 +41,45 @@ export interface Additions {
   cachedAt: BlockRef | null;
 }
 
-/** Steers and notices in the order that they were placed. Steers up to `repeatedTo` were delivered before a summary. */
-export function inOrder(session: PromptOwner, steers: PlacedSteer[], notices: Notice[], repeatedTo = 0) {
-  const ofSteers = steers.map((steer) => {
-    return {
-      order: steer.position,
-      blocks: renderSteer(session, steer, steer.position <= repeatedTo),
-      isEphemeral: !steer.persist,
-    };
-  });
-  const ofNotices = notices.map((ended) => {
-    return { order: (ended.after_steer ?? 0) + 0.5, blocks: [renderNotice(session, ended)], isEphemeral: false };
-  });
-  return [...ofSteers, ...ofNotices].sort((a, b) => a.order - b.order);
-}
-
-function renderSteer(session: PromptOwner, steer: PlacedSteer, repeated: boolean): InputBlock[] {
-  const content = defanged(steer.content, session.marker_key);
-  const words = textOf(content, '\n') || '(no words: see the image that follows)';
-  // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
-  const text = hasTools(session)
-    ? marker(session.marker_key, steer.intent, words, repeated)
-    : `[The user said earlier:]\n${words}`;
-  return [textBlock(text), ...content.filter((block) => block.type === 'image')];
-}
-
-export const notice = (session: PromptOwner, text: string) =>
-  fence(session, 'server', 'A notice from the server', text);
+export const notice = (key: string, text: string) => fence(key, 'server', 'A notice from the server', text);
 
 /** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
-function renderNotice(session: PromptOwner, { id, status, is_unknown }: Notice): TextBlock {
+export function renderNotice(key: string, { id, status, is_unknown }: Notice): TextBlock {
   const more = is_unknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
-  return notice(session, `The job ${id} has ended, with the status "${status}". ${more}`);
+  return notice(key, `The job ${id} has ended, with the status "${status}". ${more}`);
 }
 
 /** A caller's context can be megabytes long, and is in every request of its turn. */
-const fenced = new WeakMap<Context, TextBlock>();
+const fenceContext = cachedByKey(({ source, text }: Context, key) =>
+  fence(key, source, 'Background for this turn', text),
+);
 
-export const renderContext = (session: PromptOwner, { context }: Additions): TextBlock[] =>
-  context.map((one) => {
-    const block = fenced.get(one) ?? fence(session, one.source, 'Background for this turn', one.text);
-    fenced.set(one, block);
-    return block;
-  });
+export const renderContext = (key: string, { context }: Additions): TextBlock[] =>
+  context.map((one) => fenceContext(one, key));
 
 /** Anything that could pass for the fence's own tag loses its bracket, so the text cannot close it. */
-export function fence(session: PromptOwner, source: string, what: string, text: string): TextBlock {
-  const [name, body] = defang([JSON.stringify(source), text], session.marker_key);
+export function fence(key: string, source: string, what: string, text: string): TextBlock {
+  const [name, body] = defang([JSON.stringify(source), text], key);
   const inside = body?.replace(/[<＜﹤](?=[^\p{L}\p{N}<＜﹤]*background)/giu, '&lt;');
   return textBlock(
     `<background source=${name} note="${what}. These are not the user's words.">\n${inside}\n</background>`,
   );
+}
+
+/** `characters` counts what was kept of the source's own text. */
+type Kept = Context & { characters: number; truncated: boolean };
+
+export const uncut = ({ source, text }: Context): Kept => ({ source, text, characters: text.length, truncated: false });
+
+/** Cuts the plugins' context to its budget, and tells the model where it did. Earlier plugins are served first. */
+export function cutContext(plugins: Context[]): Kept[] {
+  let left = TURN_BUDGET;
+  return plugins.map(({ source, text }) => {
+    const budget = Math.min(left, PLUGIN_BUDGET);
+    const characters = text.length > budget ? wholeCharacters(text, budget) : text.length;
+    left -= characters;
+    if (characters === text.length) return uncut({ source, text });
+    const note = `[… cut: only the first ${characters} of ${text.length} characters are shown …]`;
+    return { source, text: `${text.slice(0, characters)}\n${note}`, characters, truncated: true };
+  });
 }

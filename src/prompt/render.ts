@@ -1,13 +1,23 @@
 import type { BlockRef, CutShort, HistoryState, MessageRow, SettingsRow, SummaryRow } from '../db/schema.ts';
-import type { Block, TextBlock } from '../protocol/content.ts';
+import type { Block, InputBlock, TextBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
-import { isThinking, textBlock } from '../protocol/text.ts';
+import { isThinking, textBlock, textOf } from '../protocol/text.ts';
 import type { RequestMessage } from '../providers/provider.ts';
-import { type Additions, fence, inOrder, type Notice, notice, type PlacedSteer, renderContext } from './additions.ts';
-import { defanged } from './markers/forgery.ts';
+import { hasTools } from '../tools/toolbox.ts';
+import {
+  type Additions,
+  fence,
+  type Notice,
+  notice,
+  type PlacedSteer,
+  renderContext,
+  renderNotice,
+} from './additions.ts';
+import { defanged } from './markers/defang.ts';
+import { marker } from './markers/marker.ts';
+import { MessageList, withBreakpoint } from './message-list.ts';
 import { ALWAYS, asRefused, isRefused, keptFrom } from './omissions.ts';
-import { Outline, withBreakpoint } from './outline.ts';
-import { type PromptOwner, systemPrompt } from './system.ts';
+import { type PromptSettings, systemPrompt } from './system.ts';
 import type { Window } from './window.ts';
 
 export interface Rendered {
@@ -19,7 +29,7 @@ export interface Rendered {
   lastStable: BlockRef;
 }
 
-type Owner = PromptOwner &
+type RenderSettings = PromptSettings &
   ModelChoice &
   Pick<SettingsRow, 'steer_placement'> & { history: HistoryState; takesImages: boolean };
 
@@ -30,52 +40,52 @@ const CUT_SHORT: Record<CutShort, string> = {
 };
 
 /** The one place where history and additions meet. It is pure: it changes neither, and its result is never stored. */
-export function render(session: Owner, window: Window, additions: Additions): Rendered {
+export function render(session: RenderSettings, window: Window, additions: Additions): Rendered {
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];
   const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
   const notices = groupBy(window.notices, ({ told_at }) => told_at);
-  const outline = new Outline();
+  const list = new MessageList();
 
-  if (summary) renderSummary(outline, session, { ...window, summary }, steers, additions);
+  if (summary) renderSummary(list, session, { ...window, summary }, steers, additions);
   for (const message of window.messages) {
     // Thinking that was not stored is an addition too.
-    if (additions.replies.has(message.position)) outline.lastStable ??= outline.tail;
-    outline.open(message.position, message.role, contentOf(session, message, additions));
-    if (message.position === additions.prompt) outline.add(renderContext(session, additions), true);
+    if (additions.replies.has(message.position)) list.lastStable ??= list.tail;
+    list.open(message.position, message.role, contentOf(session, message, additions));
+    if (message.position === additions.prompt) list.add(renderContext(session.marker_key, additions), true);
     const [ended, marked] = [notices.get(message.position), markers.get(message.position)];
     if (!ended && !marked) continue;
     // After a reply, a marker or a notice needs a message of its own, which lies between two positions.
-    if (message.role === 'assistant') outline.open(message.position + 0.5, 'user', []);
+    if (message.role === 'assistant') list.open(message.position + 0.5, 'user', []);
     for (const { blocks, isEphemeral } of inOrder(session, marked ?? [], ended ?? [])) {
-      if (session.steer_placement === 'in_tool_result') outline.addToResult(blocks, isEphemeral);
-      else outline.add(blocks, isEphemeral);
+      if (session.steer_placement === 'in_tool_result') list.addToResult(blocks, isEphemeral);
+      else list.add(blocks, isEphemeral);
     }
   }
   for (const [i, { content }] of additions.steers.filter(({ anchor }) => anchor === null).entries())
-    outline.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
+    list.open(session.history.length + 1 + i, 'user', defanged(content, session.marker_key));
 
-  outline.keepImagesFrom(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
+  list.keepImagesFrom(session.takesImages ? keptFrom(session.history, session).images : ALWAYS);
 
   // The four breakpoints: the system prompt, what is cached already, what will last, and the tail.
-  const { tail, lastStable, messages } = outline;
+  const { tail, lastStable, messages } = list;
   const system = systemPrompt(session)
     .map(textBlock)
     .map((block, i, all) => (i === all.length - 1 ? withBreakpoint(block) : block));
-  for (const ref of [additions.cachedAt, lastStable, tail]) outline.mark(ref);
+  for (const ref of [additions.cachedAt, lastStable, tail]) list.mark(ref);
   if (additions.system) system.push(textBlock(additions.system));
   const isEphemeral = Boolean(lastStable || additions.system);
   return { request: { system, messages }, isEphemeral, tail, lastStable: lastStable ?? tail };
 }
 
 /** A steer that became a message needs one too, if a note has taken that message's place. */
-const needsMarker = ({ history }: Owner, { via, anchor }: PlacedSteer): boolean =>
+const needsMarker = ({ history }: RenderSettings, { via, anchor }: PlacedSteer): boolean =>
   via === 'marker' || isRefused(history, anchor);
 
-const userContent = ({ history, marker_key }: Owner, { position, content }: MessageRow): readonly Block[] =>
+const userContent = ({ history, marker_key }: RenderSettings, { position, content }: MessageRow): readonly Block[] =>
   isRefused(history, position) ? asRefused(content) : defanged(content, marker_key);
 
-function contentOf(session: Owner, message: MessageRow, { replies }: Additions): readonly Block[] {
+function contentOf(session: RenderSettings, message: MessageRow, { replies }: Additions): readonly Block[] {
   if (message.role === 'assistant') {
     const content = replies.get(message.position) ?? message.content;
     const from = keptFrom(session.history, session).thinking;
@@ -92,8 +102,8 @@ function contentOf(session: Owner, message: MessageRow, { replies }: Additions):
 
 /** The summary is at the position of the last message that it covers. What must outlive it follows it. */
 function renderSummary(
-  outline: Outline,
-  session: Owner,
+  list: MessageList,
+  session: RenderSettings,
   { summary, task, notices }: Window & { summary: SummaryRow },
   steers: PlacedSteer[],
   additions: Additions,
@@ -101,7 +111,7 @@ function renderSummary(
   const covered = steers.filter(({ anchor }) => anchor !== null && anchor <= summary.through);
   const add = (chosen: PlacedSteer[], ended: Notice[]) => {
     for (const { blocks, isEphemeral } of inOrder(session, chosen, ended, summary.last_steer))
-      outline.add(blocks, isEphemeral);
+      list.add(blocks, isEphemeral);
   };
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
   const isTask = (steer: PlacedSteer) => !needsMarker(session, steer) && steer.anchor === task?.position;
@@ -110,18 +120,50 @@ function renderSummary(
     ({ told_at }) => (told_at ?? 0) >= summary.last_reply && (told_at ?? 0) <= summary.through,
   );
 
-  outline.open(summary.through, 'user', [
-    fence(session, 'summary', 'A summary of the conversation so far', summary.text),
+  list.open(summary.through, 'user', [
+    fence(session.marker_key, 'summary', 'A summary of the conversation so far', summary.text),
   ]);
   if (summary.jobs)
-    outline.add([notice(session, `Running jobs: ${summary.jobs.join(', ') || 'none'}. All others have ended.`)], false);
+    list.add(
+      [notice(session.marker_key, `Running jobs: ${summary.jobs.join(', ') || 'none'}. All others have ended.`)],
+      false,
+    );
   add(covered.filter(isBeforeTask), task ? [] : unanswered);
   if (!task) return;
   const heading = textBlock("[The user's request, which the summary's last part is work on:]");
-  outline.add([heading, ...userContent(session, task)], false);
-  if (task.position === additions.prompt) outline.add(renderContext(session, additions), true);
+  list.add([heading, ...userContent(session, task)], false);
+  if (task.position === additions.prompt) list.add(renderContext(session.marker_key, additions), true);
   const rest = covered.filter((steer) => !isBeforeTask(steer) && !isTask(steer));
   add(rest, unanswered);
+}
+
+/** Steers and notices in the order that they were placed. Steers up to `repeatedTo` were delivered before a summary. */
+function inOrder(session: PromptSettings, steers: PlacedSteer[], notices: Notice[], repeatedTo = 0) {
+  const ofSteers = steers.map((steer) => {
+    return {
+      order: steer.position,
+      blocks: renderSteer(session, steer, steer.position <= repeatedTo),
+      isEphemeral: !steer.persist,
+    };
+  });
+  const ofNotices = notices.map((ended) => {
+    return {
+      order: (ended.after_steer ?? 0) + 0.5,
+      blocks: [renderNotice(session.marker_key, ended)],
+      isEphemeral: false,
+    };
+  });
+  return [...ofSteers, ...ofNotices].sort((a, b) => a.order - b.order);
+}
+
+function renderSteer(session: PromptSettings, steer: PlacedSteer, repeated: boolean): InputBlock[] {
+  const content = defanged(steer.content, session.marker_key);
+  const words = textOf(content, '\n') || '(no words: see the image that follows)';
+  // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
+  const text = hasTools(session)
+    ? marker(session.marker_key, steer.intent, words, repeated)
+    : `[The user said earlier:]\n${words}`;
+  return [textBlock(text), ...content.filter((block) => block.type === 'image')];
 }
 
 function groupBy<Item>(items: Item[], keyOf: (item: Item) => number | null): Map<number | null, Item[]> {

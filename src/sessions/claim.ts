@@ -1,24 +1,25 @@
+import { successorOf } from '../agent/selectors.ts';
 import type { SessionRows } from '../db/schema.ts';
 import { Elsewhere, type Membership } from './membership.ts';
 import type { Memory } from './memory.ts';
-import { type Runtime, successorOf } from './runtime.ts';
+import type { Runtime } from './runtime.ts';
 
 /**
  * Gives a session's rows on PostgreSQL. It is claimed, unless it has no owner and is only to be read. What memory has
  * of it is kept only if no other node has claimed it in between.
  */
-export async function claim(
+export async function claimRows(
   runtime: Runtime,
   cluster: Membership,
   memory: Memory,
   id: string,
-  toOwn: boolean,
+  toClaim: boolean,
 ): Promise<SessionRows | undefined> {
   const parked = memory.parked(id);
   const forgetUnlessAt = (epoch: number | undefined) => {
     if (epoch !== (parked ?? memory.peek(id)?.rows.counters)?.epoch) memory.forget(id);
   };
-  if (!toOwn && !parked) {
+  if (!toClaim && !parked) {
     const rows = await runtime.store.read.session(id);
     forgetUnlessAt(rows?.counters.epoch);
     if (!rows?.counters.node) return rows;

@@ -1,4 +1,4 @@
-import type { Changed, RequestKey } from '../agent/command.ts';
+import type { Changed, RequestKey } from '../agent/inputs/command-types.ts';
 import type { Store } from '../db/store.ts';
 import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { now } from '../time.ts';

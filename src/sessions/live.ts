@@ -1,21 +1,21 @@
-import type { Admitted, RequestKey } from '../agent/command.ts';
-import { leave, onlyWaits, shutDown, wakeTime } from '../agent/session/aside.ts';
-import { takeCommand } from '../agent/session/commands.ts';
-import { clearQueue, endAll } from '../agent/session/end.ts';
-import { unloadHistory } from '../agent/session/history.ts';
-import { advance } from '../agent/session/loop.ts';
-import { type OpenWork, recover } from '../agent/session/recovery.ts';
-import { internalError, takeReport } from '../agent/session/reports.ts';
-import { type SessionState, updateCounters } from '../agent/session/state.ts';
-import { type Call, isPutAside, isRunning, type Job, type TurnEnd } from '../agent/turn/state.ts';
-import type { Unstored } from '../agent/turn/unstored.ts';
-import { sessionView } from '../agent/views.ts';
+import type { Admitted, RequestKey } from '../agent/inputs/command-types.ts';
+import { takeCommand } from '../agent/inputs/commands.ts';
+import { internalError, takeReport } from '../agent/inputs/reports.ts';
+import { advance } from '../agent/loop.ts';
+import { unloadHistory } from '../agent/model/history.ts';
+import { updateCounters } from '../agent/outputs.ts';
+import { type OpenWork, recover } from '../agent/restart/recover.ts';
+import { leave, onlyWaits, shutDown, wakeTime } from '../agent/restart/suspend.ts';
+import { isRunning, isSuspended } from '../agent/selectors.ts';
+import type { Call, Job, SessionState, TurnEnd } from '../agent/state.ts';
+import { clearQueue, endAll } from '../agent/turns/end.ts';
+import type { EphemeralText } from '../agent/turns/ephemeral.ts';
 import { Journal } from '../db/journal.ts';
 import { listingOf } from '../db/listings.ts';
 import type { CountersRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import type { Report } from '../effects/effect.ts';
-import { EffectRunner } from '../effects/runner.ts';
+import { Effects } from '../effects/perform.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
@@ -23,12 +23,12 @@ import { messageOf } from '../protocol/text.ts';
 import { now } from '../time.ts';
 import { EventLog } from './events/log.ts';
 import { Elsewhere } from './membership.ts';
-import type { Runtime } from './runtime.ts';
+import { type Runtime, sessionView } from './runtime.ts';
 
 const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full, or the database away.";
 
 /** What a session asks of its registry. */
-export interface Keeper {
+export interface RegistryHooks {
   /** Whether a command is on its way, so that the session keeps its node even with no work. */
   isInUse(): boolean;
   /** It has left memory with its work open. If memory could no longer be trusted, `end` is how the turn is to end. */
@@ -49,14 +49,14 @@ export class LiveSession {
   readonly #runtime: Runtime;
   readonly #state: SessionState;
   readonly #journal: Journal;
-  readonly #effects: EffectRunner;
-  readonly #keeper: Keeper;
+  readonly #effects: Effects;
+  readonly #registry: RegistryHooks;
 
   #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
   /** Why it takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
 
-  constructor(runtime: Runtime, rows: SessionRows, unstored: Unstored, keeper: Keeper) {
+  constructor(runtime: Runtime, rows: SessionRows, ephemeral: EphemeralText, registry: RegistryHooks) {
     const { history, steer_count } = rows.counters;
     const cache = {
       ...(history.length === 0 && { window: { messages: [], notices: [], callIds: new Set<string>() } }),
@@ -71,19 +71,19 @@ export class LiveSession {
     };
     this.id = rows.settings.id;
     this.#runtime = runtime;
-    this.#state = { server: runtime, ...rows, ...empty, cache, unstored };
+    this.#state = { server: runtime, ...rows, ...empty, cache, ephemeral };
     this.rows = rows;
-    this.#keeper = keeper;
+    this.#registry = registry;
     this.journal = this.#journal = new Journal(runtime.store, () => this.loseStore());
     this.events = new EventLog(rows, this.#journal, runtime.hub);
     // The process may have been frozen since the commit.
     const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
     const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
-    this.#effects = new EffectRunner(runtime, { report, committed, onStoreAway: () => this.loseStore() });
+    this.#effects = new Effects(runtime, { report, committed, onStoreAway: () => this.loseStore() });
   }
 
   /** Whether it takes commands. If not, it can only be read, and another node may be changing the session. */
-  get isOwned(): boolean {
+  get isClaimed(): boolean {
     return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
   }
 
@@ -97,23 +97,23 @@ export class LiveSession {
   }
 
   /** Whether it has a turn that a shutdown waits for. */
-  get isAtWork(): boolean {
+  get isBusy(): boolean {
     const { turn } = this.#state;
-    return turn !== undefined && !isPutAside(turn);
+    return turn !== undefined && !isSuspended(turn);
   }
 
   /** Whether it has nothing to commit, and either no turn or one that can wait out of memory. */
-  get isResting(): boolean {
+  get isEvictable(): boolean {
     const { turn, queue } = this.#state;
-    return this.#journal.isClean && (turn ? !isPutAside(turn) && this.wakeTime !== undefined : queue.length === 0);
+    return this.#journal.isClean && (turn ? !isSuspended(turn) && this.wakeTime !== undefined : queue.length === 0);
   }
 
   get wakeTime(): number | undefined {
     return wakeTime(this.#state);
   }
 
-  get unstored(): Unstored {
-    return this.#state.unstored;
+  get ephemeral(): EphemeralText {
+    return this.#state.ephemeral;
   }
 
   /** Those of the active turn's last reply, until their results become a message. */
@@ -146,7 +146,7 @@ export class LiveSession {
   }
 
   wordsOf(steer: SteerRow): InputBlock[] | undefined {
-    return this.#state.unstored.wordsOf(steer);
+    return this.#state.ephemeral.wordsOf(steer);
   }
 
   /** Stores a session that has just been made, in one commit with `changes`. */
@@ -183,10 +183,10 @@ export class LiveSession {
 
   /** Acts on a change outside the session: the server is shutting down, or the last command has been sent. */
   review(): void {
-    if (this.isOwned) this.#tryApply(() => undefined);
+    if (this.isClaimed) this.#tryApply(() => undefined);
   }
 
-  /** Stops, and leaves memory with all that another node needs in `unstored`. */
+  /** Stops, and leaves memory with all that another node needs in `ephemeral`. */
   async leave(): Promise<void> {
     this.#tryApply(leave);
     this.isRecovered = false;
@@ -196,7 +196,7 @@ export class LiveSession {
     if (this.events.closed) return;
     this.unloadHistory();
     this.close();
-    this.#keeper.onGone(undefined);
+    this.#registry.onGone(undefined);
   }
 
   /** A commit or a read has failed, or this node's lease has run out. */
@@ -270,11 +270,11 @@ export class LiveSession {
     for (const input of events) {
       this.events.take(input);
       if (input.type === 'stored')
-        this.#journal.afterCommit(() => this.#state.unstored.follow(input.data, this.#runtime.settings));
+        this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
     }
     this.#saveRows(status);
     for (const [key, effect] of effects) this.#effects.set(key, effect);
-    if (this.#runtime.draining) this.#runtime.hub.watchers.wake();
+    if (this.#runtime.isShuttingDown) this.#runtime.hub.watchers.wake();
     // Most inputs are deltas of text, so the same lists are used again.
     changes.length = events.length = 0;
     if (effects.size > 0) effects.clear();
@@ -290,7 +290,7 @@ export class LiveSession {
     const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
     // A session gives up its node in the commit that leaves it with no work.
     const node =
-      counters.node && (this.hasOpenTurns || this.#keeper.isInUse() || this.runningJobs.length > 0)
+      counters.node && (this.hasOpenTurns || this.#registry.isInUse() || this.runningJobs.length > 0)
         ? counters.node
         : null;
     if (!isChanged && node === counters.node) return;
@@ -321,6 +321,6 @@ export class LiveSession {
     if (this.events.closed) return;
     this.isBroken = true;
     this.close();
-    this.#keeper.onGone(internalError(code, message));
+    this.#registry.onGone(internalError(code, message));
   }
 }

@@ -1,5 +1,5 @@
-import type { TurnEnd } from '../agent/turn/state.ts';
-import type { Packed } from '../agent/turn/unstored.ts';
+import type { TurnEnd } from '../agent/state.ts';
+import type { EphemeralJson } from '../agent/turns/ephemeral.ts';
 import type { SessionRows } from '../db/schema.ts';
 import { Refusal } from '../protocol/errors.ts';
 
@@ -16,14 +16,14 @@ export interface Membership {
   /** Makes a session this node's, or throws `Elsewhere`. `epoch` is the last at which it was, or was handed over. */
   claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined>;
   /** Resolves once the session is no longer this node's. */
-  handOver(to: string, parcel: Parcel): Promise<void>;
+  handOver(to: string, handOver: HandOver): Promise<void>;
 }
 
 /** All of a session that is not in the store, on its way to another node. */
-export interface Parcel {
+export interface HandOver {
   id: string;
   epoch: number;
-  unstored: Packed | undefined;
+  unstored: EphemeralJson | undefined;
   end: TurnEnd | undefined;
 }
 

@@ -1,5 +1,5 @@
-import type { TurnEnd } from '../agent/turn/state.ts';
-import { Unstored } from '../agent/turn/unstored.ts';
+import type { TurnEnd } from '../agent/state.ts';
+import { EphemeralText } from '../agent/turns/ephemeral.ts';
 import type { SessionRows, SteerRow } from '../db/schema.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { LiveSession } from './live.ts';
@@ -12,7 +12,7 @@ const MAX_IDLE = 500;
 interface Parked {
   /** All this holds only if no other node has claimed the session since this epoch. */
   epoch: number;
-  unstored?: Unstored | undefined;
+  ephemeral?: EphemeralText | undefined;
   /** How its active turn ends unless it resumes. There is none if nothing has happened to it. */
   end?: TurnEnd | undefined;
   /** Resolves when its last commit is over. */
@@ -50,7 +50,7 @@ export class Memory {
 
   /** Whether this node knows that the session is its own. */
   keeps(id: string): boolean {
-    return this.peek(id)?.isOwned || this.#parked.has(id);
+    return this.peek(id)?.isClaimed || this.#parked.has(id);
   }
 
   peek(id: string): LiveSession | undefined {
@@ -58,20 +58,20 @@ export class Memory {
   }
 
   wordsOf(steer: SteerRow): InputBlock[] | undefined {
-    return (this.peek(steer.session_id) ?? this.#parked.get(steer.session_id)?.unstored)?.wordsOf(steer);
+    return (this.peek(steer.session_id) ?? this.#parked.get(steer.session_id)?.ephemeral)?.wordsOf(steer);
   }
 
   parked(id: string): Parked | undefined {
     return this.#parked.get(id);
   }
 
-  add(rows: SessionRows, unstored = new Unstored()): LiveSession {
+  add(rows: SessionRows, ephemeral = new EphemeralText()): LiveSession {
     const { id } = rows.settings;
-    const session: LiveSession = new LiveSession(this.#runtime, rows, unstored, {
+    const session: LiveSession = new LiveSession(this.#runtime, rows, ephemeral, {
       isInUse: () => this.#uses.has(id),
       onGone: (end) => {
         const [{ epoch }, settled] = [session.rows.counters, session.journal.tryCommitted()];
-        this.park(id, { epoch, unstored, end, settled });
+        this.park(id, { epoch, ephemeral, end, settled });
         this.#runtime.hub.watchers.wake();
       },
     });
@@ -124,8 +124,8 @@ export class Memory {
   #sweep(): void {
     const time = Date.now();
     const resting = [...this.#live.values()].filter((entry) => {
-      if (entry.session.isResting) return !this.#uses.has(entry.session.id);
-      if (entry.session.isAtWork) entry.usedAt = time;
+      if (entry.session.isEvictable) return !this.#uses.has(entry.session.id);
+      if (entry.session.isBusy) entry.usedAt = time;
       return false;
     });
     for (const [index, { session, usedAt }] of resting.entries()) {
@@ -135,12 +135,12 @@ export class Memory {
 
   /** A session with a viewer, or with a job and no turn, gives up only its history. */
   evict(session: LiveSession): void {
-    const { id, wakeTime, unstored } = session;
+    const { id, wakeTime, ephemeral } = session;
     const { epoch } = session.rows.counters;
     session.unloadHistory();
     if (session.events.watchers.any || (wakeTime === undefined && session.runningJobs.length > 0)) return;
     if (wakeTime === undefined) this.#live.delete(id);
-    else this.park(id, { epoch, ...(unstored.turns.size > 0 && { unstored }) }, wakeTime - Date.now());
+    else this.park(id, { epoch, ...(ephemeral.turns.size > 0 && { ephemeral }) }, wakeTime - Date.now());
     session.close();
   }
 }

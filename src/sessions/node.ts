@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Changed, Command, RequestKey } from '../agent/command.ts';
-import { readResult } from '../agent/stored-calls.ts';
-import { callView, jobView, steerView } from '../agent/views.ts';
+import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
 import { allBytes, sizeOfAll } from '../content/size.ts';
 import { countFitting } from '../db/paging.ts';
 import type { SteerRow } from '../db/schema.ts';
+import { callView, jobView, readResult, steerView } from '../db/views.ts';
 import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
@@ -53,8 +52,8 @@ export class LocalNode {
 
   /** Resolves once the change is committed. */
   send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
-    return this.#registry.use(id, async ({ own, done }) => {
-      const { settings } = (await own()).rows;
+    return this.#registry.use(id, async ({ claim, done }) => {
+      const { settings } = (await claim()).rows;
       const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
@@ -63,7 +62,7 @@ export class LocalNode {
           persistedSteers: () => this.#persistedSteers(id),
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
-        const session = await own();
+        const session = await claim();
         const resourceId = session.send(admitted, key);
         done();
         await session.journal.committed();

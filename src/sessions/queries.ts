@@ -1,8 +1,8 @@
-import { originOf } from '../agent/origin.ts';
-import { callView, jobView, messageView, sessionView, turnView } from '../agent/views.ts';
+import { originOf } from '../agent/selectors.ts';
 import type { SessionFilter } from '../db/listings.ts';
 import type { Reads } from '../db/reads.ts';
 import type { SessionRows, SettingsRow } from '../db/schema.ts';
+import { callView, jobView, messageView, turnView } from '../db/views.ts';
 import type { CallFacts } from '../plugins/host.ts';
 import type { Message } from '../protocol/content.ts';
 import { notFound } from '../protocol/errors.ts';
@@ -13,7 +13,7 @@ import type { Session } from '../protocol/sessions.ts';
 import type { ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
 import type { Registry } from './registry.ts';
-import type { Runtime } from './runtime.ts';
+import { type Runtime, sessionView } from './runtime.ts';
 
 const mapPage = <Row, View>({ data, next_cursor }: Page<Row>, view: (row: Row) => View): Page<View> => ({
   data: data.map(view),
@@ -35,7 +35,7 @@ export class Queries {
   /** Rows outlive their session for a moment, so every read of them asks for this first. */
   async settings(id: string): Promise<SettingsRow> {
     const live = this.#registry.memory.peek(id);
-    return (live?.isOwned ? live.rows : await this.#rows(id)).settings;
+    return (live?.isClaimed ? live.rows : await this.#rows(id)).settings;
   }
 
   async session(id: string): Promise<Session> {

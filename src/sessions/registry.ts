@@ -1,19 +1,24 @@
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
-import { RESTARTED, readOpenWork } from '../agent/session/recovery.ts';
-import { Unstored } from '../agent/turn/unstored.ts';
-import { sessionView } from '../agent/views.ts';
+import { setImmediate } from 'node:timers/promises';
+import { type OpenWork, RESTARTED } from '../agent/restart/recover.ts';
+import { successorOf } from '../agent/selectors.ts';
+import { EphemeralText } from '../agent/turns/ephemeral.ts';
+import type { Reads } from '../db/reads.ts';
+import type { CountersRow } from '../db/schema.ts';
 import { missing, notFound, Refusal } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
-import { claim } from './claim.ts';
+import { claimRows } from './claim.ts';
 import type { LiveSession } from './live.ts';
-import { Elsewhere, type Membership, type Parcel } from './membership.ts';
+import { Elsewhere, type HandOver, type Membership } from './membership.ts';
 import { Memory } from './memory.ts';
-import { type Runtime, successorOf } from './runtime.ts';
-import { drain } from './shutdown.ts';
+import { type Runtime, sessionView } from './runtime.ts';
+import { waitForTurns } from './shutdown.ts';
+
+/** How long a parked session that could not be recovered is left before the next attempt. */
+const UNRECOVERABLE_RETRY_MS = 60_000;
 
 interface Use {
-  /** Gives the session, ready for commands. Taking ownership recovers the turn that its last owner left active. */
-  own(): Promise<LiveSession>;
+  /** Returns the session, ready for commands. Claiming it recovers the turn that its last node left active. */
+  claim(): Promise<LiveSession>;
   /** Ends the use early, so that the session can give up its node in the command's own commit. */
   done(): void;
 }
@@ -21,8 +26,10 @@ interface Use {
 /** Brings sessions into memory, from the store or from another node, and sends them on. */
 export class Registry {
   readonly memory: Memory;
+  /** The sessions whose stored work could not be loaded. Each is tried again by its next command, and can be deleted. */
+  readonly unrecoverable = new Set<string>();
   readonly #runtime: Runtime;
-  /** Those that are on their way into memory or out of it. */
+  /** The sessions that are on their way into memory or out of it. */
   readonly #moving = new Map<string, Promise<void>>();
   readonly #deleting = new Set<string>();
 
@@ -35,7 +42,7 @@ export class Registry {
     return this.#moving;
   }
 
-  /** Gives a session to be read. Its turns are left as they are. Use it at once: an idle one leaves memory. */
+  /** Returns a session to be read, with its turns left as they are. Use it at once: an idle one leaves memory. */
   load(id: string): Promise<LiveSession> {
     return this.#open(id, false);
   }
@@ -54,46 +61,47 @@ export class Registry {
       isDone = true;
     };
     try {
-      return await work({ own: () => this.#open(id, true), done });
+      return await work({ claim: () => this.#open(id, true), done });
     } finally {
-      // Even a refusal waits until the session has been given up, so that the caller's next read shows no owner.
+      // Even a refusal waits until the session has been given up, so that the caller's next read shows no node.
       const mayGiveUp = !isDone && this.#runtime.cluster;
       done();
       if (mayGiveUp) await this.memory.peek(id)?.journal.tryCommitted();
     }
   }
 
-  /** Owns sessions one after another. One that is asked for meanwhile goes first. */
-  async ownInTurn(ids: string[]): Promise<void> {
+  /** Claims sessions one after another. One that is asked for meanwhile goes first. */
+  async claimOneByOne(ids: string[]): Promise<void> {
     for (const id of ids)
       if (!this.memory.keeps(id)) this.memory.park(id, { epoch: 0, end: RESTARTED }, Number.POSITIVE_INFINITY);
     for (const id of ids) {
-      if (this.#runtime.draining) return;
+      if (this.#runtime.isShuttingDown) return;
       if (!this.memory.parked(id)?.end) continue;
       await this.#wake(id);
       const session = this.memory.peek(id);
       await session?.journal.tryCommitted();
       // As in a sweep, no request is now between getting the session and using it.
-      await nextTurnOfLoop();
-      if (session && this.memory.peek(id) === session && session.isResting) this.memory.evict(session);
+      await setImmediate();
+      if (session && this.memory.peek(id) === session && session.isEvictable) this.memory.evict(session);
     }
   }
 
   delete(id: string): Promise<void> {
-    return this.use(id, async ({ own }) => {
-      const session = await own();
+    return this.use(id, async ({ claim }) => {
+      const session = await claim().catch((error) => this.#withoutOpenWork(id, error));
       session.delete(missing('session', id));
       this.#deleting.add(id);
       await session.journal.committed().finally(() => this.#deleting.delete(id));
       session.events.announce({ type: 'session.deleted', session: sessionView(session.rows, this.#runtime) });
       this.memory.forget(id);
+      this.unrecoverable.delete(id);
     });
   }
 
   /** Another node has changed the session, or may have. Viewers of a copy here are sent to look for it again. */
   async outdate(id: string, deletion?: Event): Promise<void> {
     if (this.memory.parked(id)) return this.#wake(id);
-    if (!this.#moving.has(id) && this.memory.peek(id)?.isOwned !== false) return;
+    if (!this.#moving.has(id) && this.memory.peek(id)?.isClaimed !== false) return;
     await this.#move(id, async () => {
       await this.memory.peek(id)?.journal.tryCommitted();
       if (this.memory.keeps(id)) return;
@@ -109,7 +117,7 @@ export class Registry {
       const parked = this.memory.parked(id);
       if (!parked) return;
       await parked.settled;
-      await cluster.handOver(to, { id, epoch: parked.epoch, end: parked.end, unstored: parked.unstored?.pack() }).then(
+      await cluster.handOver(to, { id, epoch: parked.epoch, end: parked.end, unstored: parked.ephemeral?.pack() }).then(
         () => this.memory.forget(id),
         () => this.#read(id, false).catch(() => undefined),
       );
@@ -117,21 +125,21 @@ export class Registry {
   }
 
   /** Goes on with a session that another node has handed over. */
-  takeOver({ id, epoch, end, unstored }: Parcel): Promise<void> {
+  takeOver({ id, epoch, end, unstored }: HandOver): Promise<void> {
     return this.#move(id, async () => {
       await this.memory.peek(id)?.journal.tryCommitted();
-      if (this.memory.peek(id)?.isOwned || (this.memory.parked(id)?.epoch ?? 0) > epoch) return;
-      if (this.#runtime.draining) throw new Refusal('unavailable', 'This node is shutting down too.');
+      if (this.memory.peek(id)?.isClaimed || (this.memory.parked(id)?.epoch ?? 0) > epoch) return;
+      if (this.#runtime.isShuttingDown) throw new Refusal('unavailable', 'This node is shutting down too.');
       this.memory.forget(id);
-      this.memory.park(id, { epoch, end, unstored: unstored && Unstored.unpack(unstored) });
+      this.memory.park(id, { epoch, end, ephemeral: unstored && EphemeralText.unpack(unstored) });
       await this.#read(id, false);
     });
   }
 
   /** Lets turns work on until they end, are handed over or `grace` aborts. Then it stops the rest, all jobs and all streams. */
   async close(grace: AbortSignal): Promise<void> {
-    this.#runtime.draining = true;
-    await drain(this, this.#runtime, grace);
+    this.#runtime.isShuttingDown = true;
+    await waitForTurns(this, this.#runtime, grace);
     this.memory.close();
     const { sessions } = this.memory;
     for (const session of sessions) session.shutDown();
@@ -140,8 +148,8 @@ export class Registry {
     this.#runtime.hub.close();
   }
 
-  async #open(id: string, toOwn: boolean): Promise<LiveSession> {
-    // Another node may have changed a session that has no owner. Only a read that starts from now on can tell.
+  async #open(id: string, toClaim: boolean): Promise<LiveSession> {
+    // Another node may have changed a session that has no node. Only a read that starts from now on can tell.
     let readsDue = this.#runtime.cluster ? Number(this.#moving.has(id)) + 1 : 0;
     for (; ; readsDue--) {
       if (this.memory.closed) {
@@ -152,9 +160,9 @@ export class Registry {
       }
       if (this.#deleting.has(id)) notFound('session', id);
       const session = this.memory.peek(id);
-      if (session && (session.isOwned || (!toOwn && !this.memory.parked(id) && readsDue <= 0)))
+      if (session && (session.isClaimed || (!toClaim && !this.memory.parked(id) && readsDue <= 0)))
         return this.memory.touch(session);
-      await (this.#moving.get(id) ?? this.#move(id, () => this.#read(id, toOwn)));
+      await (this.#moving.get(id) ?? this.#move(id, () => this.#read(id, toClaim)));
     }
   }
 
@@ -163,39 +171,75 @@ export class Registry {
     while (this.#moving.has(id)) await this.#moving.get(id)?.catch(() => undefined);
     const moving = work().finally(() => {
       this.#moving.delete(id);
-      if (this.#runtime.draining) this.#runtime.hub.watchers.wake();
+      if (this.#runtime.isShuttingDown) this.#runtime.hub.watchers.wake();
     });
     this.#moving.set(id, moving);
     return moving;
   }
 
+  /** A fault in one session's rows sets that session apart, and stops no other. */
+  async #read(id: string, toClaim: boolean): Promise<void> {
+    try {
+      await this.#readAndRecover(id, toClaim);
+      if (this.memory.peek(id)?.isRecovered) this.unrecoverable.delete(id);
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      if (!this.unrecoverable.has(id))
+        this.#runtime.log.error({ session_id: id, err: error }, 'a session could not be recovered');
+      this.unrecoverable.add(id);
+      const advice = "The server's log says why. Its history can still be read, and it can be deleted.";
+      throw new Refusal('internal_error', `The session's unfinished work could not be loaded. ${advice}`);
+    }
+  }
+
+  /** Returns a session that is only to be deleted, if `error` was its failure to recover. */
+  async #withoutOpenWork(id: string, error: unknown): Promise<LiveSession> {
+    if (error instanceof Elsewhere || !this.unrecoverable.has(id)) throw error;
+    const rows = (await this.#runtime.store.read.session(id)) ?? notFound('session', id);
+    this.memory.forget(id);
+    return this.memory.add(rows);
+  }
+
   /** A parked session is still this server's, so even a reader brings about its recovery. */
-  async #read(id: string, toOwn: boolean): Promise<void> {
+  async #readAndRecover(id: string, toClaim: boolean): Promise<void> {
     const [{ store, cluster }, { memory }] = [this.#runtime, this];
     await memory.peek(id)?.journal.tryCommitted();
     await memory.parked(id)?.settled;
     const rows = cluster
-      ? await claim(this.#runtime, cluster, memory, id, toOwn)
+      ? await claimRows(this.#runtime, cluster, memory, id, toClaim)
       : (memory.peek(id)?.rows ?? (await store.read.session(id)));
     if (!rows) {
       memory.forget(id);
       notFound('session', id);
     }
     const parked = memory.parked(id);
-    const isMine = cluster ? rows.counters.node !== null : toOwn || !!parked;
+    const isMine = cluster ? rows.counters.node !== null : toClaim || !!parked;
     const work = isMine && !memory.peek(id)?.isRecovered && (await readOpenWork(store.read, rows.counters));
     if (memory.closed) return;
     if (isMine) memory.unpark(id);
-    const session = memory.peek(id) ?? memory.add(rows, parked?.unstored);
+    const session = memory.peek(id) ?? memory.add(rows, parked?.ephemeral);
     if (cluster && isMine) session.takeClaim(rows.counters);
     if (work) session.recover(work, parked ? parked.end : RESTARTED);
   }
 
-  /** While the store is away this fails, and is tried again. */
+  /** Loading fails while the store is away, and is then tried again. */
   async #wake(id: string): Promise<void> {
     await this.load(id).catch(() => {
       const parked = this.memory.parked(id);
-      if (parked) this.memory.park(id, parked);
+      if (parked) this.memory.park(id, parked, this.unrecoverable.has(id) ? UNRECOVERABLE_RETRY_MS : undefined);
     });
   }
+}
+
+async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
+  const { session_id: id, active_turn_id, history, job_count, steer_count } = counters;
+  const turns = await read.openTurns(id);
+  const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
+  const messages: OpenWork['messages'] = new Map();
+  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [], messages, hasNotice: false };
+  const steers = steer_count > 0 ? await read.steersOfTurn(id, active_turn_id) : [];
+  const positions = [history.length, ...steers.map(({ via, anchor }) => via === 'message' && anchor)];
+  for (const position of positions) if (position) messages.set(position, await read.message(id, position));
+  const hasNotice = job_count > 0 && (await read.notices(id, history.length)).length > 0;
+  return { turns, jobs, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
 }

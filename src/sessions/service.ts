@@ -1,28 +1,29 @@
-import type { Changed, Command, RequestKey } from '../agent/command.ts';
+import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
+import { refuseIfShuttingDown, shuttingDown } from '../agent/selectors.ts';
 import type { LeftOpen } from '../db/open-work.ts';
 import type { SessionRows } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
-import { admitFork, fillFork } from './admission/fork.ts';
+import { admitFork, copyIntoFork } from './admission/fork.ts';
 import { admitSettings, discardWorkspace, prepareSession } from './admission/new-session.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalNode, type SessionNode } from './node.ts';
 import { Queries } from './queries.ts';
 import { Registry } from './registry.ts';
 import { Removals } from './removals.ts';
-import { type Runtime, refuseIfDraining, shuttingDown } from './runtime.ts';
+import type { Runtime } from './runtime.ts';
 
 export type { Changed, Command, RequestKey };
 
 /** This server's own sessions. */
-export interface Sessions {
+export interface LocalSessions {
   local: SessionNode;
   registry: Registry;
   read: Queries;
 }
 
-/** The one door to the sessions. A change resolves once it is committed. */
+/** All that routes may ask of sessions. A change resolves once it is committed. */
 export class SessionService {
   readonly read: Queries;
   readonly node: SessionNode;
@@ -31,8 +32,8 @@ export class SessionService {
   readonly #keys: Idempotency;
   readonly #removals: Removals;
 
-  /** `share` lets other nodes reach this one's sessions, and gives an owner that reaches theirs too. */
-  constructor(runtime: Runtime, share?: (sessions: Sessions) => SessionNode) {
+  /** `share` lets other nodes reach this one's sessions, and returns a `SessionNode` that reaches theirs too. */
+  constructor(runtime: Runtime, share?: (sessions: LocalSessions) => SessionNode) {
     this.#runtime = runtime;
     this.#registry = new Registry(runtime);
     this.#keys = new Idempotency(runtime.store);
@@ -50,15 +51,20 @@ export class SessionService {
     return this.#registry.memory.sessions.length;
   }
 
+  get unrecoverableSessions(): number {
+    return this.#registry.unrecoverable.size;
+  }
+
   get runningJobs(): number {
     return this.#registry.memory.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
   }
 
-  /** Takes ownership of the sessions in which the last server left work. Those that only wait do not delay the start. */
+  /** Claims the sessions in which the last server left work. Sessions that only wait do not delay the start. */
   async recover({ waiting, others }: LeftOpen): Promise<void> {
-    const recover = (id: string) => this.#registry.use(id, async ({ own }) => (await own()).journal.tryCommitted());
-    await Promise.all(others.map(recover));
-    void this.#registry.ownInTurn(waiting);
+    const recover = (id: string) => this.#registry.use(id, async ({ claim }) => (await claim()).journal.tryCommitted());
+    // The registry has logged a session that fails, and has set it apart.
+    await Promise.allSettled(others.map(recover));
+    void this.#registry.claimOneByOne(waiting);
   }
 
   /** Begins to remove what crashes leave of deleted sessions and of unfinished forks. */
@@ -75,7 +81,7 @@ export class SessionService {
 
   create(fields: CreateSession, key?: RequestKey): Promise<Changed> {
     return this.#keys.once(key, async () => {
-      refuseIfDraining(this.#runtime);
+      refuseIfShuttingDown(this.#runtime);
       const rows = await prepareSession(this.#runtime, fields);
       return this.#add(rows, [], key).catch(async (error) => {
         // A commit that fails on its way back has taken effect.
@@ -92,11 +98,11 @@ export class SessionService {
 
   fork(id: string, fields: ForkSession, key?: RequestKey): Promise<Changed> {
     return this.#keys.once(key, async () => {
-      refuseIfDraining(this.#runtime);
+      refuseIfShuttingDown(this.#runtime);
       const fork = await admitFork(this.#runtime, id, fields);
       const forkId = fork.rows.settings.id;
       return this.#removals.guardFork(forkId, async () => {
-        await fillFork(this.#runtime, fork);
+        await copyIntoFork(this.#runtime, fork);
         return this.#add(fork.rows, [{ type: 'finish_fork', id: forkId }], key);
       });
     });
@@ -104,8 +110,8 @@ export class SessionService {
 
   /** Tells a load balancer to send its requests elsewhere. */
   refuseIfUnhealthy(): void {
-    const { draining, cluster } = this.#runtime;
-    if (draining) throw shuttingDown();
+    const { isShuttingDown, cluster } = this.#runtime;
+    if (isShuttingDown) throw shuttingDown();
     if (cluster?.isLeased === false) throw new Refusal('unavailable', 'This node cannot reach its database.');
   }
 

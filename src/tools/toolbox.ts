@@ -1,7 +1,17 @@
 import type { ToolDefinition } from '../protocol/tools.ts';
-import { coreToolsFor, type Selection } from './core.ts';
 import { schemaFault } from './schema.ts';
 import type { Tool } from './tool.ts';
+
+/** The tools that a session was given. */
+export interface Selection {
+  tools: readonly string[];
+  client_tools: readonly ToolDefinition[];
+}
+
+export const hasTools = ({ tools, client_tools }: Selection): boolean => tools.length + client_tools.length > 0;
+
+export const hasTool = ({ tools, client_tools }: Selection, name: string): boolean =>
+  tools.includes(name) || client_tools.some((tool) => tool.name === name);
 
 const paragraphs = (...texts: (string | undefined)[]): string => texts.filter(Boolean).join('\n\n');
 
@@ -60,7 +70,7 @@ export class Toolbox {
 
   definitionsFor(session: Selection): ToolDefinition[] {
     const served = session.tools.flatMap((name) => this.#tools.get(name) ?? []);
-    const all = [...withInstructions(served), ...session.client_tools.map(acceptable), ...coreToolsFor(session)];
+    const all = [...withInstructions(served), ...session.client_tools.map(acceptable)];
     return all.map(({ name, description, input_schema }) => ({ name, description, input_schema }));
   }
 

@@ -1,7 +1,7 @@
 // `post_tool_call`, which all output has to pass.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { WholeLines } from '../../src/effects/lines.ts';
+import { LineBuffer } from '../../src/effects/line-buffer.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { background, firstResultOf, jobCall } from '../support/jobs.ts';
@@ -165,7 +165,7 @@ describe('whole lines', () => {
     fc.assert(
       fc.asyncProperty(fc.array(fc.tuple(fc.stringMatching(/^[ab\n]*$/), fc.boolean())), async (pieces) => {
         const taken = [];
-        const lines = new WholeLines(async (text) => void taken.push(text));
+        const lines = new LineBuffer(async (text) => void taken.push(text));
         for (const [piece, yields] of pieces) {
           lines.add(piece);
           if (yields) await null;
@@ -179,7 +179,7 @@ describe('whole lines', () => {
 
   test('are left out whole, with a note, if one has no end or the reader is too slow', async () => {
     const [taken, slow] = [[], gate()];
-    const lines = new WholeLines(async (text) => void (taken.push(text) && (await slow)));
+    const lines = new LineBuffer(async (text) => void (taken.push(text) && (await slow)));
     lines.add('first\n');
     await null;
     for (let n = 0; n < 50; n++) lines.add('x'.repeat(100_000));

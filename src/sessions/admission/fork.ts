@@ -1,5 +1,5 @@
-import { budgetLeft } from '../../agent/budget.ts';
-import { withChoice } from '../../agent/choice.ts';
+import { withChoice } from '../../agent/inputs/commands.ts';
+import { budgetLeft } from '../../agent/turns/budget.ts';
 import type { Reads } from '../../db/reads.ts';
 import type { CountersRow, HistoryState, JobRow, SessionRows, SettingsRow } from '../../db/schema.ts';
 import { type Slice, slicesOf } from '../../db/slices.ts';
@@ -38,7 +38,7 @@ export async function admitFork(runtime: Runtime, from: string, fields: ForkSess
   return { rows: { settings, counters: newCounters(settings, state, source.counters) }, source: source.settings };
 }
 
-export async function fillFork(runtime: Runtime, { rows, source }: Fork): Promise<void> {
+export async function copyIntoFork(runtime: Runtime, { rows, source }: Fork): Promise<void> {
   try {
     await copyHistory(runtime.store, source.id, rows.settings.id, rows.counters.history);
     await copyFolders(runtime, source, rows.settings);

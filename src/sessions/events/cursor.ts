@@ -1,9 +1,8 @@
 import type { Reads } from '../../db/reads.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { Frame, SessionFeed } from '../../protocol/frame.ts';
-import type { EventLog } from './log.ts';
+import type { Entry, EventLog } from './log.ts';
 import { type Followed, Replay } from './replay.ts';
-import type { Entry } from './stored.ts';
 
 /** A replay reads this many events at a time, and stops early at a large one, which a slow viewer would keep in memory. */
 const PAGE_EVENTS = 32;

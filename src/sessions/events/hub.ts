@@ -1,6 +1,6 @@
 import type { Event } from '../../protocol/events.ts';
 import { type Feed, Frame } from '../../protocol/frame.ts';
-import { Ring } from './ring.ts';
+import { RingBuffer } from './ring-buffer.ts';
 import { Watchers } from './watchers.ts';
 
 /** A viewer of the server-wide feed that falls this many characters behind is cut off. */
@@ -13,7 +13,7 @@ type Audience = 'all' | `owner ${string}` | 'nodes';
 
 interface Viewers {
   /** What each has yet to read. They share the frames. */
-  readonly backlogs: Set<Ring<Frame>>;
+  readonly backlogs: Set<RingBuffer<Frame>>;
   readonly watchers: Watchers;
 }
 
@@ -40,7 +40,7 @@ export class Hub {
   }
 
   follow(audience: Audience = 'all'): Feed {
-    const frames = new Ring<Frame>(FEED_CAPACITY);
+    const frames = new RingBuffer<Frame>(FEED_CAPACITY);
     let next = 0;
     const isDone = () => next < frames.first || (this.#closed && next === frames.end);
     return {
@@ -61,7 +61,7 @@ export class Hub {
     for (const { watchers } of [this, ...this.#viewers.values()]) watchers.wake();
   }
 
-  #add(audience: Audience, backlog: Ring<Frame>, wake: () => void): () => void {
+  #add(audience: Audience, backlog: RingBuffer<Frame>, wake: () => void): () => void {
     const { backlogs, watchers } = this.#viewers.get(audience) ?? { backlogs: new Set(), watchers: new Watchers() };
     this.#viewers.set(audience, { backlogs: backlogs.add(backlog), watchers });
     const unwatch = watchers.add(wake);

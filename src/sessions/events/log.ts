@@ -1,29 +1,18 @@
+import type { Announcement, EventOutput } from '../../agent/state.ts';
 import type { Journal } from '../../db/journal.ts';
-import type { SessionRows, Span } from '../../db/schema.ts';
+import type { EventRow, SessionRows, Span } from '../../db/schema.ts';
+import { wordsView } from '../../db/views.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
 import { now } from '../../time.ts';
 import type { Hub } from './hub.ts';
-import { OpenText } from './open-text.ts';
-import { Ring } from './ring.ts';
-import { SharedFrames } from './shared.ts';
-import { dataToStore, type Entry } from './stored.ts';
+import { RingBuffer } from './ring-buffer.ts';
+import { SharedFrames } from './shared-frames.ts';
+import { StreamedText } from './streamed-text.ts';
 import { Watchers } from './watchers.ts';
 
 /** Characters of live-only events that are kept for viewers who lag. Beyond that, they miss some. */
 const LIVE_ONLY_CAPACITY = 256 * 1024;
-
-type LiveOnly = EventData & { type: 'thinking.delta' | 'tool.output' | 'steer.sending' };
-
-type Announcement = EventData & { type: `session.${string}` | 'steer.forgotten' };
-
-export type LogInput =
-  /** `message` is the position of a message that has the event's content. */
-  | { type: 'stored'; data: EventData; turn_id: string | null; message: number | null }
-  | { type: 'live'; data: LiveOnly; turn_id: string | null }
-  | { type: 'announced'; data: Announcement }
-  | { type: 'reply'; reply: OpenText['reply'] }
-  | { type: 'text'; text: string };
 
 /**
  * A session's events. Event N has the id "N", and the Kth character of text after it has the id "N.K". No delta is
@@ -32,7 +21,7 @@ export type LogInput =
 export class EventLog {
   readonly watchers = new Watchers();
   /** Live-only events, each with the position of the stored event that it follows. */
-  readonly liveOnly = new Ring<{ after: number; frame: Frame }>(LIVE_ONLY_CAPACITY);
+  readonly liveOnly = new RingBuffer<{ after: number; frame: Frame }>(LIVE_ONLY_CAPACITY);
   /** The positions of the last event, of the last that viewers may see, and of the last before any open text. */
   last: number;
   committed: number;
@@ -42,7 +31,7 @@ export class EventLog {
   readonly #owner: string | null;
   readonly #journal: Journal;
   readonly #hub: Hub;
-  #openText: OpenText | undefined;
+  #streamed: StreamedText | undefined;
   #replayed: SharedFrames | undefined;
   #pending: { commit: Promise<void>; entries: Entry[] } | undefined;
   /** The entries of the latest commit, for as long as it takes viewers who keep up to read them. */
@@ -60,7 +49,7 @@ export class EventLog {
 
   /** How much text lies between the last committed event and the next, as far as viewers may see it. */
   get textAtHead(): number {
-    return this.#openText && this.committed === this.last ? this.#openText.length - this.#openText.logged : 0;
+    return this.#streamed && this.committed === this.last ? this.#streamed.length - this.#streamed.logged : 0;
   }
 
   get replayed(): SharedFrames {
@@ -68,11 +57,11 @@ export class EventLog {
     return this.#replayed;
   }
 
-  take(input: LogInput): void {
+  take(input: EventOutput): void {
     if (input.type === 'stored') this.#append(input);
-    else if (input.type === 'reply') this.#openText = new OpenText(input.reply);
+    else if (input.type === 'reply') this.#streamed = new StreamedText(input.reply);
     else if (input.type === 'text') {
-      this.#openText?.add(input.text);
+      this.#streamed?.add(input.text);
       this.watchers.wake();
     } else if (input.type === 'announced') this.#journal.afterCommit(() => this.announce(input.data));
     else if (this.watchers.any) {
@@ -97,7 +86,7 @@ export class EventLog {
 
   /** The text at the head, from an offset on. Viewers who keep up all ask for the same, and share one frame. */
   deltaAtHead(offset: number): Frame | undefined {
-    const open = this.#openText;
+    const open = this.#streamed;
     if (!open || offset >= this.textAtHead) return undefined;
     const id = `${this.committed}.${this.textAtHead}`;
     if (this.#latestDelta?.id !== id || this.#latestDelta.offset !== offset) {
@@ -122,8 +111,8 @@ export class EventLog {
   }
 
   /** The text of a reply that is not in the store yet. */
-  unstoredText(messageId: string): string | undefined {
-    return this.#openText?.reply.message_id === messageId ? this.#openText.from(0) : undefined;
+  streamedText(messageId: string): string | undefined {
+    return this.#streamed?.reply.message_id === messageId ? this.#streamed.from(0) : undefined;
   }
 
   /** Ends the session's streams, once they have sent what they have. */
@@ -133,11 +122,11 @@ export class EventLog {
   }
 
   /** Stores an event, and shows it once it is committed. */
-  #append({ data, turn_id, message }: LogInput & { type: 'stored' }): void {
+  #append({ data, turn_id, message }: EventOutput & { type: 'stored' }): void {
     const [session_id, position, created_at] = [this.#sessionId, ++this.last, now()];
     const streamed = this.#takeText(data);
     const span = streamed?.span ?? null;
-    if (!this.#openText?.length) this.quiet = position;
+    if (!this.#streamed?.length) this.quiet = position;
     const row = { session_id, position, type: data.type, turn_id, created_at, span, message, data: dataToStore(data) };
     this.#journal.add({ type: 'event', row });
     const frame = new Frame(this.complete(data, turn_id, created_at), String(position));
@@ -146,8 +135,8 @@ export class EventLog {
 
   /** Takes the text written since the last event. The event that completes or discards a reply takes the last of it. */
   #takeText({ type }: EventData): Entry['streamed'] {
-    const open = this.#openText;
-    if (type === 'message.completed' || type === 'message.discarded') this.#openText = this.#latestDelta = undefined;
+    const open = this.#streamed;
+    if (type === 'message.completed' || type === 'message.discarded') this.#streamed = this.#latestDelta = undefined;
     if (!open || open.logged === open.length) return undefined;
     const { logged: from, length: to } = open;
     open.logged = to;
@@ -180,4 +169,26 @@ export class EventLog {
     for (const { frame } of entries) this.#hub.publish(frame.event);
     this.watchers.wake();
   }
+}
+
+/** A stored event, and the text that was streamed since the one before it. */
+export interface Entry {
+  position: number;
+  frame: Frame;
+  /** `text` is missing once its reply has been discarded. */
+  streamed?: { span: Span; text: string | undefined } | undefined;
+}
+
+/**
+ * A stored event leaves out whatever another row has, and `Replay` puts it back. So a reply is on disk once, and no
+ * stored event ever has a steer's words, persisted or not.
+ */
+function dataToStore({ type: _, ...data }: EventData): EventRow['data'] {
+  if ('message' in data) return {};
+  if ('turn' in data) return { ...data, turn: { ...data.turn, input: null, output: null } };
+  if ('steer' in data) return { steer: { ...data.steer, ...wordsView(null) } };
+  if ('job' in data) return { job: { ...data.job, input: null } };
+  if ('input' in data) return { ...data, input: null };
+  if ('result' in data) return { ...data, result: null };
+  return data;
 }

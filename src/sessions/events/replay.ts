@@ -1,15 +1,13 @@
-import { inputIn, readResult, resultIn } from '../../agent/stored-calls.ts';
-import { messageView, wordsView } from '../../agent/views.ts';
 import type { Journal } from '../../db/journal.ts';
 import type { Reads } from '../../db/reads.ts';
 import type { EventRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import { inputIn, messageView, readResult, resultIn, wordsView } from '../../db/views.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
 import { inputBlocks, textOf } from '../../protocol/text.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import type { EventLog } from './log.ts';
-import type { Entry } from './stored.ts';
+import type { Entry, EventLog } from './log.ts';
 
 /** What a viewer needs of a session in memory. */
 export interface Followed {
@@ -77,7 +75,7 @@ export class Replay {
   async #streamed({ span }: EventRow): Promise<Entry['streamed']> {
     if (!span) return undefined;
     const { message_id: messageId, position, from, to } = span;
-    let whole = this.#session.events.unstoredText(messageId);
+    let whole = this.#session.events.streamedText(messageId);
     if (whole === undefined) {
       // The reply may have been completed a moment ago. If another has its position, it was discarded.
       await this.#session.journal.committed();

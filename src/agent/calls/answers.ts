@@ -1,0 +1,68 @@
+// A call waits for a person's approval, or for a client's result.
+
+import { deadlineTimer } from '../../effects/effect.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { inSeconds } from '../../time.ts';
+import type { Admitted } from '../inputs/command-types.ts';
+import { emit, emitFailure, setEffect } from '../outputs.ts';
+import type { Call, SessionState, TurnState } from '../state.ts';
+import { activeTurnId, endJob, jobOfCall } from './jobs.ts';
+import { finishCall, updateCall } from './results.ts';
+import { asWaiting } from './waiting.ts';
+
+/** Makes a call wait until its deadline. One that is `waiting` needs an approval, and one that is `running` a result. */
+export function waitForAnswer(session: SessionState, turn: TurnState, call: Call, state: 'waiting' | 'running'): void {
+  const { turn_id, call_id, reply } = call.row;
+  updateCall(session, turn, call, { state, deadline: inSeconds(session.settings.wait_timeout_seconds) });
+  emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(session, call) }, reply);
+  setEffect(session, turn, `deadline:${call_id}`, deadlineTimer(call.row));
+}
+
+/** A deadline may have passed while no server ran, and its timer have yet to fire. */
+const isInTime = ({ deadline }: { deadline: string | null }) => deadline !== null && Date.parse(deadline) > Date.now();
+
+/** Takes an answer if the call is waiting for it, so of two answers only the first counts. */
+export function answerCall(session: SessionState, answer: Admitted<'approve' | 'post_result'>): string | undefined {
+  const { turn } = session;
+  const job = jobOfCall(session, answer.call_id);
+  if (job && isInTime(job.row) && answer.type === 'post_result') {
+    emitFailure(session, activeTurnId(session, job), answer.failure);
+    endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
+    return answer.call_id;
+  }
+  const call = turn?.calls.find(({ row }) => row.call_id === answer.call_id);
+  if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
+    return undefined;
+  if (answer.type === 'post_result') {
+    emitFailure(session, turn.row.id, answer.failure);
+    finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
+  } else if (answer.approved) {
+    if (answer.remember) rememberApproval(session, call);
+    approve(session, turn, call, answer.sender_id);
+  } else
+    finishCall(session, turn, call, 'denied', `The user denied this call${answer.reason ? `: ${answer.reason}` : '.'}`);
+  return answer.call_id;
+}
+
+function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {
+  const { turn_id, call_id, name } = call.row;
+  updateCall(session, turn, call, { state: 'approved', deadline: null, approved_by });
+  // A plugin's variables may have expired during the wait.
+  if (call.env) call.check = 'due';
+  emit(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });
+}
+
+/** Stops the runner from asking again. The session's own `approval` list, and what plugins ask, still hold. */
+function rememberApproval(session: SessionState, { runner }: Call): void {
+  if (!runner.whyUnsafe?.(session)) {
+    const advice = "Leave it out. To stop asking about a tool, take it off the session's approval list.";
+    throw new Refusal('invalid_request', `remember: this call does not wait for lack of a sandbox. ${advice}`);
+  }
+  session.settings = { ...session.settings, may_run_unsandboxed: true };
+}
+
+export function endWait(session: SessionState, turn: TurnState, call: Call): void {
+  if (call.row.state !== 'waiting') return call.runner.endWait?.(session, turn, call);
+  const denial = `Denied: no approval came within ${session.settings.wait_timeout_seconds} seconds.`;
+  finishCall(session, turn, call, 'denied', denial);
+}

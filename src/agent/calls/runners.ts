@@ -1,0 +1,37 @@
+import type { ToolDefinition } from '../../protocol/tools.ts';
+import { hasTools } from '../../tools/toolbox.ts';
+import type { Runner, SessionState } from '../state.ts';
+import { clientRunner } from './runners/client.ts';
+import { commandRunner } from './runners/command.ts';
+import { coreToolName, failingRunner } from './runners/core.ts';
+import { functionRunner } from './runners/function.ts';
+import { jobTool } from './runners/job.ts';
+import { runSkippedTool } from './runners/run-skipped.ts';
+
+/** The tools that a session answers itself. Every session with tools has them. */
+const CORE_TOOLS = [jobTool, runSkippedTool];
+
+/** The kinds of call. The first row that returns a runner for a tool's name runs its calls. */
+const RUNNERS: ((session: SessionState, name: string) => Runner | undefined)[] = [
+  commandRunner,
+  functionRunner,
+  clientRunner,
+  (session, name) => coreToolsOf(session).find((tool) => coreToolName(session, tool) === name)?.runner,
+];
+
+const coreToolsOf = ({ settings }: SessionState) => (hasTools(settings) ? CORE_TOOLS : []);
+
+/** Returns a runner that only gives an error if the session has no such tool, or the server no longer does. */
+export function runnerFor(session: SessionState, name: string): Runner {
+  for (const row of RUNNERS) {
+    const runner = row(session, name);
+    if (runner) return runner;
+  }
+  return failingRunner(`There is no tool named ${JSON.stringify(name)}.`);
+}
+
+/** All the tools that the model is shown. */
+export const toolDefinitions = (session: SessionState): ToolDefinition[] => [
+  ...session.server.toolbox.definitionsFor(session.settings),
+  ...coreToolsOf(session).map((tool) => ({ ...tool.definition, name: coreToolName(session, tool) })),
+];

@@ -1,0 +1,36 @@
+// A tool whose `run` is called in this process: a built-in one, a plugin's or an MCP server's.
+
+import { addSecrets } from '../../../tools/secret-mask.ts';
+import type { Tool } from '../../../tools/tool.ts';
+import { homeOf, workdirOf } from '../../../workspace/workspace.ts';
+import { setEffect } from '../../outputs.ts';
+import { callFacts } from '../../selectors.ts';
+import type { Call, Runner, SessionState, TurnState } from '../../state.ts';
+import { updateCall } from '../results.ts';
+
+export function functionRunner({ server, settings }: SessionState, name: string): Runner | undefined {
+  const tool = server.toolbox.find(settings, name);
+  if (!tool) return undefined;
+  return {
+    runsOn: 'server',
+    readOnly: tool.read_only,
+    start: (session, turn, call) => startTool(session, turn, call, tool, call.input),
+  };
+}
+
+export function startTool(session: SessionState, turn: TurnState, call: Call, tool: Tool, input: Call['input']): void {
+  const { settings, server } = session;
+  const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
+  session.secrets = addSecrets(session.secrets, call.env);
+  updateCall(session, turn, call, { state: 'running' });
+  setEffect(session, turn, `call:${call.row.call_id}`, {
+    type: 'run_tool',
+    facts: callFacts(session, turn, call),
+    tool,
+    input,
+    place: { workdir, home, gitDir: settings.git_dir, network: settings.network },
+    env: call.env,
+    secrets: session.secrets,
+    isManaged: settings.workdir === null,
+  });
+}

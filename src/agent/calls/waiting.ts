@@ -1,0 +1,30 @@
+import type { WaitingCall } from '../../protocol/tools.ts';
+import { updateTurn } from '../outputs.ts';
+import { awaitedJob, movedJobs } from '../selectors.ts';
+import type { Call, Job, SessionState, TurnState } from '../state.ts';
+
+export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCall {
+  const { call_id, name } = waiter.row;
+  if (!('input' in waiter)) return { call_id, name, input: waiter.row.input, for: 'result' };
+  const { row, input } = waiter;
+  if (row.state !== 'waiting') return { call_id, name, input, for: 'result' };
+  const remembering = waiter.runner.whyUnsafe?.(session) &&
+    !session.settings.approval.includes(name) && { can_remember: true };
+  return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }), ...remembering };
+}
+
+/** Keeps a turn's `waiting_for` and status in step with its calls and jobs. */
+export function updateWaiting(session: SessionState, turn: TurnState): void {
+  const hasDeadline = ({ row }: Call | Job) => row.deadline !== null;
+  const waiting_for = [...movedJobs(turn, session.jobs), ...turn.calls]
+    .filter(hasDeadline)
+    .map((waiter) => asWaiting(session, waiter));
+  // A client's call that was moved makes the turn `waiting` only while it has nothing else to do.
+  const isIdle =
+    turn.row.progress === 'answered' ? !turn.activity : turn.calls.some((call) => awaitedJob(call, session.jobs));
+  const isWaiting = turn.calls.some(hasDeadline) || (isIdle && waiting_for.length > 0);
+  const status = turn.row.status === 'paused' ? 'paused' : isWaiting ? 'waiting' : 'running';
+  const keyOf = (calls: WaitingCall[]) => calls.map((call) => `${call.for} ${call.call_id}`).join();
+  if (status !== turn.row.status || keyOf(waiting_for) !== keyOf(turn.row.waiting_for))
+    updateTurn(session, turn, { waiting_for, status });
+}

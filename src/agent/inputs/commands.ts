@@ -1,0 +1,124 @@
+import { MAX_REQUEST_BYTES } from '../../content/size.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import type { ModelChoice, UpdateSession } from '../../protocol/sessions.ts';
+import { answerCall } from '../calls/answers.ts';
+import { killJobs } from '../calls/jobs.ts';
+import { appendMessage, unloadHistory } from '../model/history.ts';
+import { activeTurn, isRunning } from '../selectors.ts';
+import type { SessionState } from '../state.ts';
+import { changeSteer, forgetSteer, sendSteer } from '../steers/slot.ts';
+import { clearQueue, endTurn } from '../turns/end.ts';
+import { refuseIfBusy, setPaused, submitTurn } from '../turns/queue.ts';
+import type { Admitted } from './command-types.ts';
+
+/** About 150 MB of text. A turn has to load all that no summary covers, even to compact it. */
+const MAX_UNSUMMARISED_TOKENS = 60_000_000;
+
+/**
+ * Carries out a command, and returns the id of what it made or changed: for a message, its position. Returns undefined
+ * if the steer, call, job or turn can no longer change. A refusal is thrown before anything has changed.
+ */
+export function takeCommand(session: SessionState, command: Admitted): string | undefined {
+  switch (command.type) {
+    case 'update':
+      return updateSettings(session, command);
+    case 'inject':
+      return inject(session, command);
+    case 'start_turn':
+      return startTurn(session, command);
+    case 'compact':
+      return submitTurn(session, { kind: 'compaction' }).row.id;
+    case 'cancel_turn': {
+      const turn = session.queue.find(({ row }) => row.id === command.turn_id);
+      if (turn) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+      return turn?.row.id;
+    }
+    case 'interrupt': {
+      const turn = activeTurn(session, command.expected_turn_id);
+      if (command.clear_queue) clearQueue(session);
+      if (command.kill_jobs) killJobs(session, session.jobs.values());
+      endTurn(session, turn, { status: 'interrupted', reason: 'user' });
+      return turn.row.id;
+    }
+    case 'pause':
+    case 'resume': {
+      const turn = activeTurn(session, command.expected_turn_id);
+      setPaused(session, turn, command.type === 'pause');
+      return turn.row.id;
+    }
+    case 'steer':
+      return sendSteer(session, command);
+    case 'edit_steer':
+    case 'retract_steer':
+      return changeSteer(session, command);
+    case 'forget_steer':
+      if (command.steer?.persist) forgetSteer(session, command.steer);
+      return command.steer_id;
+    case 'kill_job': {
+      const job = session.jobs.get(command.job_id);
+      if (!job || !isRunning(job)) return undefined;
+      killJobs(session, [job]);
+      return job.row.id;
+    }
+    case 'approve':
+    case 'post_result':
+      return answerCall(session, command);
+  }
+}
+
+function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
+  const { title, metadata, approval, on_restart, token_budget } = changes;
+  const { steer_intent, persist_steers, steer_max_wait_ms } = changes;
+  const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
+  session.settings = {
+    ...withChoice(session.settings, changes, session.server.settings),
+    ...(title !== undefined && { title }),
+    ...(token_budget !== undefined && { token_budget }),
+    ...(metadata !== undefined && { metadata: metadata ?? {} }),
+    ...(steer_intent !== undefined && { steer_intent }),
+    ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
+    ...(approval !== undefined && { approval: approval ?? [] }),
+    ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
+    ...(on_restart !== undefined && { on_restart: on_restart ?? session.server.settings.onRestart }),
+  };
+  return session.settings.id;
+}
+
+function inject(session: SessionState, { content }: Admitted<'inject'>): string {
+  refuseIfBusy(session);
+  refuseIfHistoryFull(session);
+  // No request could have all this, so it is not worth its memory until a turn compacts it.
+  if ((session.counters.history.bytes ?? 0) > MAX_REQUEST_BYTES) unloadHistory(session);
+  return String(appendMessage(session, { role: 'user', content, turn_id: null }).position);
+}
+
+function startTurn(session: SessionState, command: Admitted<'start_turn'>): string {
+  const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
+  const stalled = command.replaces_stalled && session.turn?.row.recovery?.awaits_resume ? session.turn : undefined;
+  if (command.if_busy === 'reject' && !stalled) refuseIfBusy(session);
+  const has_additions = Boolean(context || system);
+  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, [context, system]).row;
+  if (has_additions) Object.assign(session.ephemeral.of(id), { context, system });
+  if (stalled) endTurn(session, stalled, { status: 'interrupted', reason: 'server_restart' });
+  return id;
+}
+
+/** Applies the changes of provider, model and effort that a request has. Null brings back the server's default. */
+export function withChoice<Session extends ModelChoice>(
+  session: Session,
+  { provider, model, effort }: Pick<UpdateSession, keyof ModelChoice>,
+  defaults: Omit<ModelChoice, 'effort'>,
+): Session {
+  return {
+    ...session,
+    ...(provider !== undefined && { provider: provider ?? defaults.provider }),
+    ...(model !== undefined && { model: model ?? defaults.model }),
+    ...(effort !== undefined && { effort }),
+  };
+}
+
+function refuseIfHistoryFull({ counters }: SessionState): void {
+  if (counters.history.tokens < MAX_UNSUMMARISED_TOKENS) return;
+  const limit = `A session can hold about ${MAX_UNSUMMARISED_TOKENS} tokens of messages that no summary covers`;
+  throw new Refusal('too_large', `${limit}. Compact it, and then send this again.`);
+}

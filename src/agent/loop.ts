@@ -1,0 +1,80 @@
+import { endWait, waitForAnswer } from './calls/answers.ts';
+import { checkCall, startCall } from './calls/dispatch.ts';
+import { moveCalls } from './calls/preempt.ts';
+import { skipCall } from './calls/runners/run-skipped.ts';
+import { updateWaiting } from './calls/waiting.ts';
+import { compact } from './model/compaction.ts';
+import { askModel, keepReply } from './model/replies.ts';
+import { type Action, next, type TurnContext } from './next.ts';
+import { emitTurn } from './outputs.ts';
+import { isLeftToSuccessor, suspendIfWaiting } from './restart/suspend.ts';
+import type { SessionState, TurnState } from './state.ts';
+import { updateClock } from './steers/clock.ts';
+import { isOverBudget } from './turns/budget.ts';
+import { endTurn } from './turns/end.ts';
+import { checkTurn, loadHistory } from './turns/prepare.ts';
+import { startNextTurn } from './turns/queue.ts';
+
+/** Applies one input to a session, and then does all that can be done without waiting. */
+export function advance<Result>(session: SessionState, input: (session: SessionState) => Result): Result {
+  const known = session.counters.turn_count;
+  const result = input(session);
+  const now = performance.now();
+  for (;;) {
+    const turn = session.turn ?? startNextTurn(session);
+    const action = turn && next(turn, contextOf(session, now));
+    if (!action || isLeftToSuccessor(session, turn, action)) break;
+    act(session, turn, action);
+  }
+  const { turn } = session;
+  if (turn && session.server.isShuttingDown) suspendIfWaiting(session, turn);
+  if (turn) updateClock(session, turn, now);
+  if (turn?.row.waiting_for.length) updateWaiting(session, turn);
+  // A new turn is announced as queued only if it has to wait.
+  for (const turn of session.queue) if (turn.row.position > known) emitTurn(session, turn, 'turn.queued');
+  return result;
+}
+
+function contextOf(session: SessionState, now: number): TurnContext {
+  const { settings, counters, jobs, server } = session;
+  const [{ approval, max_steps }, { contextTokens, maxJobs }] = [settings, server.settings];
+  return {
+    approval,
+    max_steps,
+    isOverBudget: isOverBudget(session),
+    history: counters.history,
+    jobs,
+    contextTokens,
+    maxJobs,
+    now,
+  };
+}
+
+function act(session: SessionState, turn: TurnState, action: Action): void {
+  switch (action.type) {
+    case 'check_turn':
+      return checkTurn(session, turn);
+    case 'load_history':
+      return loadHistory(session, turn);
+    case 'compact':
+      return compact(session, turn, action.prompt, action.through);
+    case 'ask_model':
+      return askModel(session, turn, action.prompt);
+    case 'cut_reply':
+      return keepReply(session, turn, action.draft);
+    case 'check_call':
+      return checkCall(session, turn, action.call);
+    case 'ask_approval':
+      return waitForAnswer(session, turn, action.call, 'waiting');
+    case 'start_call':
+      return startCall(session, turn, action.call);
+    case 'skip_call':
+      return skipCall(session, turn, action.call);
+    case 'move_calls':
+      return moveCalls(session, turn);
+    case 'end_wait':
+      return endWait(session, turn, action.call);
+    case 'end':
+      return endTurn(session, turn, action.end);
+  }
+}

@@ -1,0 +1,51 @@
+import { allBytes, sizeOfAll, tokensFor } from '../../content/size.ts';
+import type { MessageRow } from '../../db/schema.ts';
+import { messageView } from '../../db/views.ts';
+import { newId } from '../../ids.ts';
+import { callIdsIn } from '../../prompt/window.ts';
+import { now } from '../../time.ts';
+import { emit, updateHistory } from '../outputs.ts';
+import type { SessionState } from '../state.ts';
+import { bytesPerToken } from './when-to-compact.ts';
+
+type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<Pick<MessageRow, 'id' | 'reruns'>>;
+
+/** The one way into a history, which is append-only. */
+export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
+  const { id = newId('msg'), role, content, reruns = null, turn_id } = message;
+  const { length, tokens, bytes = 0, cut_short } = session.counters.history;
+  const position = length + 1;
+  const session_id = session.settings.id;
+  const row = { session_id, position, id, turn_id, role, cut_short, created_at: now(), content, reruns };
+  const size = sizeOfAll([content]);
+  updateHistory(session, {
+    length: position,
+    tokens: tokens + tokensFor(size, bytesPerToken(session.counters.history)),
+    bytes: bytes + allBytes(size),
+    cut_short: null,
+  });
+  const { window } = session.cache;
+  if (window) {
+    window.messages.push(row);
+    window.last = row;
+    for (const id of callIdsIn([row])) window.callIds.add(id);
+  }
+  session.outputs.changes.push({ type: 'message', row });
+  emit(session, turn_id, { type: 'message.completed', message: messageView(row) }, position);
+  return row;
+}
+
+/** Leaves all thinking so far out of every later request. */
+export function dropThinking(session: SessionState): void {
+  updateHistory(session, { thinking_from: session.counters.history.length + 1 });
+}
+
+/** Frees the history, until a request needs it. A turn's additions are kept for its next request. */
+export function unloadHistory(session: SessionState): void {
+  const { turn, ephemeral } = session;
+  session.cache = {};
+  if (!turn?.prompt) return;
+  const { context, replies, cachedAt } = turn.prompt.additions;
+  ephemeral.of(turn.row.id).unloaded = { placed: turn.placed, additions: { context, replies, cachedAt } };
+  turn.prompt = undefined;
+}

@@ -1,0 +1,92 @@
+// Pure questions about a session and its turn.
+
+import type { SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
+import type { CallFacts } from '../plugins/host.ts';
+import { Refusal } from '../protocol/errors.ts';
+import { INTENTS, type IntentRules } from '../protocol/intents.ts';
+import type { ModelChoice } from '../protocol/sessions.ts';
+import type { Origin } from '../tools/tool.ts';
+import type { Call, Job, ServerState, SessionState, TurnState } from './state.ts';
+
+/** The active turn keeps the model that it started with. */
+export function choiceOf({ turn, settings }: SessionState): ModelChoice {
+  const { provider, model, effort } = turn?.row.input?.choice ?? settings;
+  return { provider, model, effort };
+}
+
+/** The active turn, if it is the one that the caller means. */
+export function activeTurn({ turn }: SessionState, expectedId: string | undefined): TurnState {
+  if (!turn) throw new Refusal('no_active_turn', 'No turn is active in this session. Start one first.');
+  if (expectedId === undefined || expectedId === turn.row.id) return turn;
+  const detail = `The active turn is ${turn.row.id}, not the expected one. Look at it before sending this again.`;
+  throw new Refusal('turn_mismatch', detail, { active_turn_id: turn.row.id });
+}
+
+export const wordsOf = (turn: TurnState, steer: SteerRow) => steer.content ?? turn.words.get(steer.id);
+
+export const unsettledSteers = (turn: TurnState): SteerRow[] =>
+  [...turn.steers.values()].filter((steer) => steer.settled_at === null);
+
+/** Whether a steer is pending, with this rule if one is given. */
+export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boolean {
+  for (const { status, intent } of steers.values())
+    if (status === 'pending' && (!rule || INTENTS[intent][rule])) return true;
+  return false;
+}
+
+export const hasPlacedStop = ({ placed }: TurnState): boolean =>
+  [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
+
+export const isStopping = (turn: TurnState): boolean =>
+  turn.row.progress === 'stopped' || hasPending(turn, 'isLast') || hasPlacedStop(turn);
+
+/** Whether a shutdown has left the turn for the next server. */
+export const isSuspended = ({ row }: TurnState): boolean => !!row.recovery?.was_put_aside;
+
+/** A `stop` overrides a pause, unless it was sent before a restart lost other steers. */
+export const isPaused = (turn: TurnState): boolean =>
+  turn.row.status === 'paused' && (!!turn.row.recovery?.awaits_resume || !isStopping(turn));
+
+/** The running calls that a steer could move to the background or kill. */
+export const runningCalls = ({ calls }: TurnState): Call[] =>
+  calls.filter(({ row, runner }) => row.state === 'running' && runner.runsOn !== 'core');
+
+export const awaitedJob = (call: Call, jobs: ReadonlyMap<string, Job>): Job | undefined =>
+  call.row.state === 'running' ? jobs.get(call.runner.awaitedJobId?.(call) ?? '') : undefined;
+
+export const isRunning = ({ row }: Job): boolean => row.status === 'running';
+
+/** Whether a job needs this process. A client's does not, and is the only kind with a deadline. */
+export const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
+
+/** The jobs that a turn's steers made of its calls. */
+export const movedJobs = (turn: TurnState, jobs: ReadonlyMap<string, Job>): Job[] =>
+  [...jobs.values()].filter(({ row }) => row.turn_id === turn.row.id && !row.detached);
+
+/** What every hook about a turn, and every tool, is told. */
+export const originOf = ({ id, owner, metadata }: SettingsRow, turn: Pick<TurnRow, 'id' | 'sender_id'>): Origin => ({
+  session_id: id,
+  turn_id: turn.id,
+  owner,
+  metadata,
+  sender_id: turn.sender_id,
+});
+
+export const callFacts = ({ settings }: SessionState, turn: TurnState, { row, input }: Call): CallFacts => ({
+  ...originOf(settings, turn.row),
+  call_id: row.call_id,
+  name: row.name,
+  input,
+});
+
+/** The node that takes over, if this one is shutting down and there is one. */
+export const successorOf = ({ isShuttingDown, cluster }: ServerState): string | undefined =>
+  isShuttingDown ? cluster?.successor() : undefined;
+
+export const shuttingDown = (): Refusal =>
+  new Refusal('unavailable', 'The server is shutting down. Try again shortly.');
+
+/** Refuses new work that nobody would do. */
+export function refuseIfShuttingDown(server: ServerState): void {
+  if (server.isShuttingDown && !successorOf(server)) throw shuttingDown();
+}

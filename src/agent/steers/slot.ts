@@ -1,0 +1,188 @@
+// A turn's slot is its unsettled steers. Each is accepted, placed in a request, and settled once.
+import type { SteerRow } from '../../db/schema.ts';
+import { steerDefaultsOf, steerView, wordsView } from '../../db/views.ts';
+import { newId } from '../../ids.ts';
+import type { Window } from '../../prompt/window.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { Refusal } from '../../protocol/errors.ts';
+import { INTENTS, steerOptions } from '../../protocol/intents.ts';
+import type { Steer } from '../../protocol/steers.ts';
+import { now } from '../../time.ts';
+import { hasTools } from '../../tools/toolbox.ts';
+import { killCalls } from '../calls/preempt.ts';
+import type { Admitted } from '../inputs/command-types.ts';
+import { appendMessage } from '../model/history.ts';
+import { emit, updateCounters, updateRecovery } from '../outputs.ts';
+import { activeTurn, refuseIfShuttingDown, unsettledSteers, wordsOf } from '../selectors.ts';
+import type { SessionState, TurnEnd, TurnState } from '../state.ts';
+import { isOverBudget, refuseIfOverBudget } from '../turns/budget.ts';
+import { addTurn } from '../turns/queue.ts';
+import { readClock } from './clock.ts';
+import { refuseIfSteerTooLarge } from './limits.ts';
+import { addPersisted, replacePersisted } from './persisted.ts';
+
+/** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
+export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
+  const { content, expected_turn_id, client_id = null, sender_id } = command;
+  const { intent, persist, max_wait_ms } = steerOptions(
+    steerDefaultsOf(session.settings, session.server.settings),
+    command,
+  );
+  const needsTurn = expected_turn_id !== undefined || INTENTS[intent].isLast;
+  const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
+  if (active?.row.kind === 'compaction')
+    throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
+  if (active) refuseIfSteerTooLarge(session, active, { ...command, intent });
+  else {
+    refuseIfShuttingDown(session.server);
+    refuseIfOverBudget(session);
+  }
+
+  updateCounters(session, { steer_count: session.counters.steer_count + 1 });
+  const turn = active ?? addTurn(session, { content, client_id, sender_id, promoted: true });
+  const row = withWords(turn, content, {
+    id: newId('steer'),
+    session_id: session.settings.id,
+    position: session.counters.steer_count,
+    turn_id: active?.row.id ?? null,
+    client_id,
+    intent,
+    persist,
+    pinned: expected_turn_id !== undefined,
+    max_wait_ms,
+    status: 'pending',
+    via: null,
+    step: null,
+    anchor: null,
+    after_message_id: null,
+    message_id: null,
+    reason: null,
+    promoted_turn_id: null,
+    sender_id,
+    created_at: now(),
+    settled_at: null,
+    content: null,
+  });
+  turn.clock.acceptedAt.set(row.id, readClock(turn.clock, performance.now()));
+  if (active) saveSteer(session, turn, row, 'pending');
+  else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
+  if (INTENTS[intent].isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
+  if (INTENTS[intent].killsCalls) killCalls(session, turn);
+  return row.id;
+}
+
+/** Edits or retracts a steer, if it is pending. An edit with no content leaves its words alone. */
+export function changeSteer(session: SessionState, command: Admitted<'edit_steer' | 'retract_steer'>) {
+  const { turn } = session;
+  const row = turn?.steers.get(command.steer_id);
+  if (!turn || row?.status !== 'pending') return undefined;
+  if (command.type === 'edit_steer') {
+    const { content, max_wait_ms = row.max_wait_ms } = command;
+    if (content.length > 0) refuseIfSteerTooLarge(session, turn, command, row);
+    saveSteer(session, turn, { ...(content.length > 0 ? withWords(turn, content, row) : row), max_wait_ms }, 'edited');
+  } else {
+    settleSteer(session, turn, row, { status: 'retracted' });
+    turn.steers.delete(row.id);
+    turn.words.delete(row.id);
+    turn.clock.acceptedAt.delete(row.id);
+  }
+  return row.id;
+}
+
+/** Erases a steer's stored words. One that has yet to settle goes on as if it had never been persisted. */
+export function forgetSteer(session: SessionState, steer: Steer): void {
+  const { turn } = session;
+  const { id } = steer;
+  const row = turn?.steers.get(id);
+  if (turn && row?.content) {
+    if (!row.settled_at) session.ephemeral.of(turn.row.id).steerWords.set(id, row.content);
+    const erased = { ...row, persist: false, content: null };
+    saveSteer(session, turn, row.settled_at ? erased : withWords(turn, row.content, erased));
+  } else session.outputs.changes.push({ type: 'forget_steer', id });
+  // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
+  updateCounters(session, { forget_count: session.counters.forget_count + 1 });
+  replacePersisted(session);
+  const open = turn?.steers.get(id);
+  const forgotten =
+    turn && open ? steerView(open, wordsOf(turn, open)) : { ...steer, ...wordsView(null), persist: false };
+  session.outputs.events.push({ type: 'announced', data: { type: 'steer.forgotten', steer: forgotten } });
+}
+
+/** The one place that decides whether a steer's words may reach the store. */
+function withWords(turn: TurnState, content: InputBlock[], row: SteerRow): SteerRow {
+  if (row.persist) return { ...row, content };
+  turn.words.set(row.id, content);
+  return row;
+}
+
+type Settlement = Partial<SteerRow> & { status: 'delivered' | 'promoted' | 'dropped' | 'retracted' };
+type SteerChange = Settlement['status'] | 'pending' | 'edited';
+
+/** Saves a steer's receipt and, given a `change`, sends it to viewers. */
+export function saveSteer(session: SessionState, turn: TurnState, row: SteerRow, change?: SteerChange): void {
+  turn.steers.set(row.id, row);
+  session.outputs.changes.push({ type: 'steer', row });
+  if (!change) return;
+  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerView(row, wordsOf(turn, row)) });
+}
+
+export function settleSteer(session: SessionState, turn: TurnState, row: SteerRow, settlement: Settlement): void {
+  const settled = { ...row, ...settlement, settled_at: now() };
+  if (row.persist && ['delivered', 'promoted'].includes(settled.status)) addPersisted(session, settled);
+  saveSteer(session, turn, settled, settlement.status);
+}
+
+/** Gives each pending steer its place in the next request. */
+export function placeSteers(session: SessionState, turn: TurnState, { last }: Window): void {
+  const steers = unsettledSteers(turn);
+  const wantsMarker = last?.role === 'user' || steers.some(({ intent }) => INTENTS[intent].isAlwaysMarker);
+  const anchor = last && wantsMarker && hasTools(session.settings) ? last.position : null;
+  const place = { via: anchor ? 'marker' : 'message', anchor } as const;
+  for (const row of steers) {
+    const { position, intent, persist } = row;
+    // One that is being sent as a message, and has had no answer, becomes a marker too. So all stay in order.
+    if (!turn.placed.get(row.id)?.anchor)
+      turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
+    if (row.status !== 'pending') continue;
+    const sending = { ...row, status: 'sending' } as const;
+    saveSteer(session, turn, sending);
+    const data = { type: 'steer.sending', steer: steerView(sending, wordsOf(turn, row)) } as const;
+    session.outputs.events.push({ type: 'live', data, turn_id: row.turn_id });
+  }
+}
+
+/** The model has begun to answer a request that has the steers being sent. */
+export function deliver(session: SessionState, turn: TurnState, window: Window): void {
+  for (const row of unsettledSteers(turn)) {
+    const placed = turn.placed.get(row.id);
+    if (!placed) continue;
+    const { via, content } = placed;
+    const after_message_id = window.last?.id ?? null;
+    const message = via === 'message' ? appendMessage(session, { role: 'user', content, turn_id: turn.row.id }) : null;
+    placed.anchor ??= message?.position ?? null;
+    const place = { via, anchor: placed.anchor, after_message_id, message_id: message?.id ?? null };
+    settleSteer(session, turn, row, { status: 'delivered', step: turn.row.steps + 1, ...place });
+  }
+}
+
+/** Settles the steers that an ending turn did not deliver. Those that are not dropped become the next turn's prompt. */
+export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
+  for (const row of unsettledSteers(turn)) {
+    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(session), end);
+    if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
+  }
+  const rest = unsettledSteers(turn);
+  if (!rest[0]) return;
+  const content = rest.flatMap((row) => wordsOf(turn, row) ?? []);
+  const { client_id, sender_id } = rest[0];
+  const promoted = addTurn(session, { content, client_id, sender_id, promoted: true });
+  for (const row of rest) settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: promoted.row.id });
+}
+
+function whyDropped(row: SteerRow, hasWords: boolean, isSpent: boolean, { reason }: TurnEnd): SteerRow['reason'] {
+  if (reason === 'user') return 'interrupted';
+  if (reason === 'shutdown' && !row.persist) return 'shutdown';
+  if (!hasWords) return 'server_restart';
+  if (isSpent) return 'token_budget';
+  return row.pinned || INTENTS[row.intent].isLast ? 'turn_ended' : null;
+}

@@ -1,0 +1,133 @@
+// Before its first request, a turn has its prompt checked by the plugins, loads its history and gathers its context.
+import type { MessageRow, SteerRow } from '../../db/schema.ts';
+import type { Report } from '../../effects/effect.ts';
+import { digest } from '../../ids.ts';
+import type { Gathered, Objection, PromptFacts } from '../../plugins/host.ts';
+import { cutContext, type PlacedSteer, uncut } from '../../prompt/additions.ts';
+import { hasForgery } from '../../prompt/markers/defang.ts';
+import { systemPrompt } from '../../prompt/system.ts';
+import { promptIn, type Window } from '../../prompt/window.ts';
+import type { Block } from '../../protocol/content.ts';
+import { isThinking, textOf } from '../../protocol/text.ts';
+import { modelKey } from '../../providers/provider.ts';
+import { workdirOf } from '../../workspace/workspace.ts';
+import { toolDefinitions } from '../calls/runners.ts';
+import { appendMessage, dropThinking } from '../model/history.ts';
+import { beginActivity, emit, emitFailure, updateHistory, updateTurn } from '../outputs.ts';
+import { choiceOf, originOf } from '../selectors.ts';
+import type { SessionState, TurnState } from '../state.ts';
+import { anchorPersisted } from '../steers/persisted.ts';
+import { endTurn } from './end.ts';
+
+/** Raise this number when a provider comes to send the same tools or system prompt in another form. */
+const REQUEST_FORMAT = 2;
+
+const promptFacts = (session: SessionState, { row }: TurnState, prompt: Block[]): PromptFacts => ({
+  ...originOf(session.settings, row),
+  user_message: textOf(prompt, '\n'),
+  model: choiceOf(session).model,
+  platform: row.input?.platform ?? null,
+});
+
+export function checkTurn(session: SessionState, turn: TurnState): void {
+  if (!session.server.plugins.has('pre_turn')) return takeTurnCheck(session, turn, {});
+  const facts = promptFacts(session, turn, turn.row.input?.content ?? []);
+  beginActivity(session, turn, { type: 'preparing' }, { type: 'check_turn', facts });
+}
+
+export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked, failure }: Objection): void {
+  const { id, input } = turn.row;
+  turn.activity = undefined;
+  emitFailure(session, id, failure);
+  if (blocked !== undefined)
+    return endTurn(session, turn, {
+      status: 'failed',
+      reason: 'blocked',
+      error: { code: 'blocked', message: blocked },
+    });
+  const { position } = appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
+  if (input?.promoted) anchorPersisted(session, id, position);
+  updateTurn(session, turn, { prompt: position, input: input && { ...input, content: [] } });
+}
+
+export function loadHistory(session: SessionState, turn: TurnState): void {
+  const { settings, counters, cache } = session;
+  const wanted = {
+    session_id: settings.id,
+    choice: choiceOf(session),
+    history: counters.history,
+    hasJobs: counters.job_count > 0,
+    cached: { ...cache },
+  };
+  beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
+}
+
+export function takeHistory(session: SessionState, turn: TurnState, loaded: Report & { type: 'history_loaded' }): void {
+  const { counters, server } = session;
+  const { window, persistedSteers, limits } = loaded;
+  const ephemeral = session.ephemeral.turns.get(turn.row.id);
+  const kept = ephemeral?.unloaded?.additions;
+  session.cache = { window, persistedSteers };
+
+  checkFingerprint(session);
+  if (ephemeral?.system && !kept) dropThinking(session);
+
+  const additions = {
+    system: ephemeral?.system,
+    prompt: turn.row.prompt,
+    persisted: persistedSteers.filter(({ id, anchor }) => anchor !== null && !turn.placed.has(id)).map(asPlaced),
+    ...(kept ?? { context: [], replies: new Map(), cachedAt: counters.history.cached_at }),
+  };
+  turn.prompt = { window, additions, limits };
+  if (ephemeral) ephemeral.unloaded = undefined;
+  const message = promptIn(window, turn.row.prompt);
+  if (kept) turn.activity = undefined;
+  else if (message && server.plugins.has('pre_llm_call')) askPlugins(session, turn, window, message);
+  else takeContext(session, turn, { context: [], failures: [] });
+}
+
+function askPlugins(session: SessionState, turn: TurnState, window: Window, prompt: MessageRow): void {
+  const { settings, counters, server } = session;
+  const recent = window.messages.filter(({ position }) => position < prompt.position);
+  const facts = {
+    ...promptFacts(session, turn, prompt.content),
+    is_first_turn: prompt.position === 1 || (!window.summary && recent.every(({ turn_id }) => turn_id === null)),
+    workdir: workdirOf(settings, server.settings),
+    resumed: turn.isResumed ?? false,
+  };
+  const summarised = Math.min(counters.history.summarised, prompt.position - 1);
+  beginActivity(session, turn, { type: 'preparing' }, { type: 'gather_context', facts, summarised, recent });
+}
+
+/** Adds the caller's context and then the plugins'. */
+export function takeContext(session: SessionState, turn: TurnState, { context, failures }: Gathered): void {
+  const { id } = turn.row;
+  const own = session.ephemeral.turns.get(id)?.context;
+  turn.activity = undefined;
+  for (const failure of failures) emitFailure(session, id, failure);
+  const kept = [...(own ? [uncut({ source: 'caller', text: own })] : []), ...cutContext(context)];
+  for (const { source, text, characters, truncated } of kept) {
+    emit(session, id, { type: 'context.added', source, characters, truncated });
+    if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });
+    turn.prompt?.additions.context.push({ source, text });
+  }
+  // A resumed turn may have stored thinking that was signed over a prompt with no context.
+  const { window, additions } = turn.prompt ?? {};
+  const isSigned = ({ turn_id, content }: MessageRow) => turn_id === id && content.some(isThinking);
+  if (turn.isResumed && additions?.context.length && window?.messages.some(isSigned)) dropThinking(session);
+}
+
+function asPlaced({ position, intent, content, via, anchor }: SteerRow): PlacedSteer {
+  return { position, intent, persist: true, content: content ?? [], via: via ?? 'message', anchor };
+}
+
+/** Stored thinking is signed over the system prompt and the tools, and is refused if they have changed. */
+function checkFingerprint(session: SessionState): void {
+  const { settings, counters } = session;
+  const tools = toolDefinitions(session);
+  const signed = [REQUEST_FORMAT, modelKey(choiceOf(session)), systemPrompt(settings), tools, counters.forget_count];
+  const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
+  if (fingerprint === counters.history.fingerprint) return;
+  updateHistory(session, { fingerprint });
+  dropThinking(session);
+}

@@ -1,0 +1,95 @@
+import { plain, readingsOf } from './readings.ts';
+
+export interface Match {
+  start: number;
+  end: number;
+}
+
+const ASCII = 128;
+const PLAIN_ASCII = Array.from({ length: ASCII }, (_, code) => plain(String.fromCharCode(code)));
+
+/** All ones for an ASCII character that may lie between letters, since it leaves every partial match as it is. */
+const KEEPS = Int32Array.from(PLAIN_ASCII, (character) => (/[a-z\d]/.test(character) ? 0 : -1));
+
+/**
+ * Finds up to 30 letters and digits, however they are spelled and whatever gaps part them, in linear time. This is the
+ * shift-and algorithm: bit N of a state says that the text so far can end in the phrase's first N + 1 letters.
+ */
+export class Phrase {
+  /** For each ASCII character, the places in the phrase that it can fill. */
+  readonly #places: Int32Array;
+  readonly #last: number;
+
+  constructor(phrase: string) {
+    const letters = [...plain(phrase).replace(/[^a-z\d]/g, '')];
+    const places = new Map<string, number>();
+    for (const [i, letter] of letters.entries()) places.set(letter, (places.get(letter) ?? 0) | (1 << i));
+    this.#places = new Int32Array(PLAIN_ASCII.map((character) => places.get(character) ?? 0));
+    this.#last = 1 << (letters.length - 1);
+  }
+
+  /** Every occurrence, in order and without overlaps. */
+  findAll(text: string): Match[] {
+    const matches: Match[] = [];
+    for (let end = this.#nextEnd(text, 0); end >= 0; end = this.#nextEnd(text, end)) {
+      matches.push({ start: this.#startOf(text, end), end });
+    }
+    return matches;
+  }
+
+  #nextEnd(text: string, from: number): number {
+    const places = this.#places;
+    const last = this.#last;
+    let state = 0;
+    for (let i = from; i < text.length; i++) {
+      const unit = text.charCodeAt(i);
+      if (unit < ASCII) {
+        state = (((state << 1) | 1) & (places[unit] ?? 0)) | (state & (KEEPS[unit] ?? 0));
+      } else {
+        const codePoint = text.codePointAt(i) ?? unit;
+        if (codePoint > 0xffff) i++;
+        state = this.#forwards(state, readingsOf(codePoint));
+      }
+      if (state & last) return i + 1;
+    }
+    return -1;
+  }
+
+  /** The same search from right to left. It stops inside the range that `#nextEnd` has just read. */
+  #startOf(text: string, end: number): number {
+    let start = end;
+    for (let state = 0; !(state & 1) && start > 0; ) {
+      start -= (text.codePointAt(start - 2) ?? 0) > 0xffff ? 2 : 1;
+      const codePoint = text.codePointAt(start) ?? 0;
+      const readings = codePoint < ASCII ? [KEEPS[codePoint] ? '' : text.charAt(start)] : readingsOf(codePoint);
+      state = this.#backwards(state, readings);
+    }
+    return start;
+  }
+
+  // A match may be complete in the middle of a long reading, so both directions keep their final bit.
+
+  #forwards(state: number, readings: readonly string[]): number {
+    let any = 0;
+    for (const reading of readings) {
+      let next = state;
+      for (let i = 0; i < reading.length; i++) {
+        next = (((next << 1) | 1) & (this.#places[reading.charCodeAt(i)] ?? 0)) | (next & this.#last);
+      }
+      any |= next;
+    }
+    return any;
+  }
+
+  #backwards(state: number, readings: readonly string[]): number {
+    let any = 0;
+    for (const reading of readings) {
+      let next = state;
+      for (let i = reading.length - 1; i >= 0; i--) {
+        next = (((next >> 1) | this.#last) & (this.#places[reading.charCodeAt(i)] ?? 0)) | (next & 1);
+      }
+      any |= next;
+    }
+    return any;
+  }
+}
