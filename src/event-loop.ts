@@ -6,8 +6,8 @@ export const HEAVY_BYTES = 256 * 1024;
 let last = Promise.resolve();
 
 /**
- * Waits for a turn of the event loop in which no other heavy work starts. However much of it there is, a steer then
- * waits for one piece. It is a timer, because those run before sockets are read, and a commit follows directly on that.
+ * Waits for an iteration of the event loop in which no other heavy work starts. However much of it there is, a steer then
+ * waits for one piece. A timer is used because timers run before sockets are read, and a commit follows directly on that.
  */
 export function yieldToEventLoop(): Promise<void> {
   last = last.then(() => sleep(1));

@@ -12,7 +12,7 @@ export class Slots {
     return this.#taken === 0;
   }
 
-  /** Gives the function that frees the slot, which may be called more than once. */
+  /** Returns the function that frees the slot, which may be called more than once. */
   async take(): Promise<() => void> {
     if (this.#taken < this.#count) this.#taken++;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));

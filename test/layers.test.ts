@@ -1,4 +1,4 @@
-// Imports run one way, types included: routes → agent → the leaves and db, and everything → protocol.
+// Imports run one way, types included: routes → sessions → agent → effects → prompt → the leaves and db, and everything → protocol.
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -9,15 +9,16 @@ const SRC = fileURLToPath(new URL('../src', import.meta.url));
 /** Static, dynamic and bare imports, and re-exports. It reads the text, because a bundler drops imports of types. */
 const RELATIVE_IMPORT = /\b(?:from|import)\s*\(?\s*['"](\.\.?\/[^'"]+)['"]/g;
 
-const IMPORTS = fs
-  .readdirSync(SRC, { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.ts'))
-  .flatMap((file) =>
-    [...fs.readFileSync(path.join(SRC, file), 'utf8').matchAll(RELATIVE_IMPORT)].map(([, target]) => ({
-      file,
-      target: path.join(path.dirname(file), target),
-    })),
-  );
+const FILES = fs.readdirSync(SRC, { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.ts'));
+
+const sourceOf = (file: string) => fs.readFileSync(path.join(SRC, file), 'utf8');
+
+const IMPORTS = FILES.flatMap((file) =>
+  [...sourceOf(file).matchAll(RELATIVE_IMPORT)].map(([, target]) => ({
+    file,
+    target: path.join(path.dirname(file), target),
+  })),
+);
 
 /** What the files that match import, of the targets that are `forbidden`. */
 function violations(files: RegExp, forbidden: RegExp): string[] {
@@ -39,8 +40,25 @@ test.each(['providers', 'tools', 'exec', 'workspace', 'plugins', 'auth', 'conten
   },
 );
 
-test('the core knows no routes', () => {
-  expect(violations(new RegExp(`^(${CORE})/`), /^routes\//)).toEqual([]);
+test.each([
+  ['prompt', 'effects|agent|sessions|routes'],
+  ['effects', 'agent|sessions|routes'],
+  ['agent', 'sessions|routes'],
+  ['sessions', 'routes'],
+])('%s imports none of %s', (folder, above) => {
+  expect(violations(new RegExp(`^${folder}/`), new RegExp(`^(${above})/`))).toEqual([]);
+});
+
+test('agent describes effects, and starts none', () => {
+  expect(violations(/^agent\//, /^effects\/(?!effect\.ts$)/)).toEqual([]);
+});
+
+test.each(['agent', 'prompt'])('nothing in %s waits', (folder) => {
+  const files = FILES.filter((file) => file.startsWith(`${folder}/`));
+  const waits = /\b(await|async|Promise|setTimeout|setImmediate|queueMicrotask|nextTick)\b|\.then\(/;
+  const codeOf = (file: string) => sourceOf(file).replace(/\/\*.*?\*\/|^\s*\/\/[^\n]*/gms, '');
+  expect(files).not.toEqual([]);
+  expect(files.filter((file) => waits.test(codeOf(file)))).toEqual([]);
 });
 
 test('only the wiring and the commands know of the cluster or of PostgreSQL', () => {

@@ -13,7 +13,7 @@ export class FailOverFeed implements SessionFeed {
   #wake: () => void = () => undefined;
   #unwatch: () => void = () => undefined;
 
-  /** Once `closing` aborts, it gives only what this node has left to say. */
+  /** Once `closing` aborts, the feed has only what this node has left to say. */
   constructor(feed: SessionFeed, closing: AbortSignal, reopen: Reopen) {
     this.#closing = closing;
     this.#feed = feed;

@@ -24,11 +24,11 @@ interface Parts extends LocalSessions {
   leaseMs: number;
 }
 
-/** Takes each call to the node that owns its session, which may be this one. */
+/** Takes each request to the node that runs its session, which may be this one. */
 export class Forwarder implements SessionNode {
   readonly #parts: Parts;
   readonly #closing = new AbortController();
-  /** No call is held past this, so that its refusal is sent before the node's connections are cut. */
+  /** No request is held past this, so that its refusal is sent before the node's connections are cut. */
   #lastDeadline = Number.POSITIVE_INFINITY;
 
   constructor(parts: Parts) {
@@ -53,7 +53,7 @@ export class Forwarder implements SessionNode {
     return given ? changed : { ...changed, replayed: false };
   }
 
-  /** It is not sent again, since the answer would then be that there is no such session. */
+  /** A delete is not sent again, since the answer would then be that there is no such session. */
   delete(id: string) {
     return this.#route(id, (peer) =>
       this.#invoke(peer, 'delete', [id]).catch((error) => {
@@ -96,7 +96,7 @@ export class Forwarder implements SessionNode {
     });
   }
 
-  /** The work has been accepted, so a wait outlasts any change of owner. */
+  /** The work has been accepted, so a wait outlasts any change of node. */
   async #wait(name: 'turnEndedOrWaiting' | 'steerSettled', values: [string, string], wanted: AbortSignal) {
     const waiting = new AbortController();
     const { signal } = waiting;
@@ -119,14 +119,14 @@ export class Forwarder implements SessionNode {
     return this.#route(values[0], (peer) => this.#invoke(peer, name, values, signal), signal);
   }
 
-  /** With no peer, it is this node that is called. */
+  /** With no peer, the method is this node's own. */
   #invoke<Name extends keyof SessionNode>(peer: Peer | undefined, name: Name, values: unknown[], signal?: AbortSignal) {
     const { local } = this.#parts;
     const called = peer ? peer.rpc(name, values, signal) : Reflect.apply(local[name], local, [...values, signal]);
     return called as Promise<Awaited<ReturnType<SessionNode[Name]>>>;
   }
 
-  /** While the owner is dead or changing, a call is held for as long as a fail-over takes. */
+  /** While the session's node is dead or changing, a request is held for as long as a fail-over takes. */
   async #route<Result>(id: string, call: (peer: Peer | undefined) => Promise<Result>, signal?: AbortSignal) {
     const { peers, leaseMs } = this.#parts;
     const deadline = performance.now() + 2 * leaseMs;

@@ -12,7 +12,7 @@ import type { Peer } from './peer.ts';
 /** A node that does not answer is watched for at most this long, to see whether it still renews its lease. */
 const MAX_SILENCE_MS = 6000;
 
-/** A node that listens on all addresses gives the first that is not loopback. */
+/** A node that listens on all addresses advertises the first that is not loopback. */
 export function ownUrl({ nodeUrl }: Settings, listening: string): string {
   const { hostname, port } = new URL(listening);
   if (nodeUrl || !['0.0.0.0', '[::]'].includes(hostname)) return nodeUrl ?? listening;
@@ -21,7 +21,7 @@ export function ownUrl({ nodeUrl }: Settings, listening: string): string {
   return urlOf(outer?.address ?? '127.0.0.1', Number(port || 80));
 }
 
-/** It is opened, since a network file system may answer a mere look from its cache. */
+/** The file is opened, since a network file system may answer a mere look from its cache. */
 export const seesFile = (settings: Settings, name: string): Promise<boolean> =>
   fs.readFile(path.join(workspacesIn(settings), path.basename(name))).then(
     () => true,

@@ -12,7 +12,7 @@ import type { Logger } from '../log.ts';
 /** A node stops at this share of its lease, so that its tools are dead before another node takes their turns. */
 const SAFE_SHARE = 0.9;
 
-/** A node's row in the database, which says that it lives. It has a connection of its own, so no load can delay it. */
+/** A node's row in the database, which says that the node is alive. The lease has a connection of its own, so no load can delay it. */
 export class Lease {
   readonly #db: Postgres;
   readonly #ms: number;
@@ -30,12 +30,12 @@ export class Lease {
     this.#onLapse = onLapse;
   }
 
-  /** By this process's steady clock, counted from before the renewal was sent, so it never outlasts the database's. */
+  /** The lease is timed by this process's steady clock, from before the renewal was sent, so it never outlasts the database's. */
   get isHeld(): boolean {
     return performance.now() < this.#heldUntil;
   }
 
-  /** Renews the lease and gives the other living nodes, or undefined if the database is away. */
+  /** Renews the lease and returns the other living nodes, or undefined if the database is away. */
   async renew(node: NodeRow): Promise<LeasedNode[] | undefined> {
     const sentAt = performance.now();
     try {

@@ -55,7 +55,7 @@ export class Node implements Membership {
   #forwarder: Forwarder | undefined;
   #hasJoined = false;
   #hasLeft = false;
-  /** The latest renewal. They go one after another, so that an older list of nodes never replaces a newer. */
+  /** The latest renewal. Renewals go one after another, so that an older list of nodes never replaces a newer. */
   #renewal: Promise<unknown> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
 
@@ -89,8 +89,8 @@ export class Node implements Membership {
   async claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined> {
     const claimed = await this.store.guard('claim', () => claimSession(this.store.db, id, this.node, epoch));
     if (claimed) this.#peers.forgetNodeOf(id);
-    const owner = !claimed && (await this.store.read.session(id))?.counters;
-    if (owner) throw new Elsewhere(owner.node ?? undefined);
+    const counters = !claimed && (await this.store.read.session(id))?.counters;
+    if (counters) throw new Elsewhere(counters.node ?? undefined);
     return claimed;
   }
 
@@ -107,7 +107,7 @@ export class Node implements Membership {
     }
   }
 
-  /** Gives the owner that requests are to use. */
+  /** Returns a `SessionNode` that forwards each request to its session's node. */
   attach(parts: Parts): SessionNode {
     this.#parts = parts;
     this.#orphans = new Orphans(this.store, parts.registry, this.node);
@@ -116,7 +116,7 @@ export class Node implements Membership {
     return this.#forwarder;
   }
 
-  /** Puts the other nodes' calls in front of the API. */
+  /** Puts the other nodes' RPCs in front of the API. */
   listener(api: RequestListener, inFlight: InFlight): RequestListener {
     const { local, registry, hub } = this.#parts;
     const { settings, token, log } = this.#options;
@@ -203,7 +203,7 @@ export class Node implements Membership {
     this.#parts.tokens.recheck().catch(() => undefined);
   }
 
-  /** Renews the lease and the list of peers, and gives whether that worked. */
+  /** Renews the lease and the list of peers, and returns whether that worked. */
   #renew(): Promise<boolean> {
     const renewal = this.#renewal.then(async () => {
       if (this.#hasLeft) return false;

@@ -7,10 +7,10 @@ import { Elsewhere } from '../sessions/membership.ts';
 import { NODE_HEADER, PREFIX, type RpcMethods, readText, secretOf, valueIn } from './protocol.ts';
 import { RemoteFeed } from './remote-feed.ts';
 
-/** With these, nothing was sent. */
+/** The error codes that mean that nothing was sent. */
 const NOT_CONNECTED = /^(ECONNREFUSED|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGAIN|UND_ERR_(CONNECT_TIMEOUT|CLOSED))$/;
 
-/** A call was sent and no answer came, so it may or may not have taken effect. */
+/** An RPC was sent and no answer came, so it may or may not have taken effect. */
 export class NoAnswer extends Refusal {
   constructor() {
     super('unavailable', "The session's node did not answer. Try again, with an Idempotency-Key to be safe.");
@@ -22,11 +22,11 @@ type Result<Name extends keyof RpcMethods> = Awaited<ReturnType<RpcMethods[Name]
 /** Another node, as this one calls it. */
 export class Peer {
   readonly id: string;
-  /** As it was last read. */
+  /** The node's row, as it was last read. */
   row: LeasedNode;
-  /** When it last failed to take a session. */
+  /** When the node last failed to take a session. */
   failedAt = Number.NEGATIVE_INFINITY;
-  /** Whether its events are arriving. */
+  /** Whether the node's events are arriving. */
   isFollowed = false;
   readonly #pool: Pool;
   readonly #answerMs: number;
@@ -54,7 +54,7 @@ export class Peer {
     }
   }
 
-  /** It has left. Answers that are on their way get `ms` to arrive. */
+  /** The node has left. Answers that are on their way get `ms` to arrive. */
   close(ms: number): void {
     this.#pool.close().catch(() => undefined);
     setTimeout(() => this.#pool.destroy(), ms).unref();

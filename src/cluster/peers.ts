@@ -12,12 +12,12 @@ interface Options {
   onGap(): void;
 }
 
-/** The other living nodes. This one follows the server-wide events of each, which also tell who owns what. */
+/** The other living nodes. This node follows the server-wide events of each, which also say where sessions run. */
 export class Peers {
   readonly #options: Options;
   readonly #byId = new Map<string, Peer>();
   readonly #following = new Map<Peer, Promise<void>>();
-  /** A hint, by session, which saves asking the database. */
+  /** The node of each session, as a hint that saves asking the database. */
   readonly #nodes = new Map<string, Peer>();
 
   constructor(options: Options) {
@@ -41,7 +41,7 @@ export class Peers {
     this.#nodes.delete(sessionId);
   }
 
-  /** Any node that takes work. One that has just failed to is tried only if there is no other. */
+  /** Returns any node that takes work. A node that has just failed to is tried only if there is no other. */
   successor(): Peer | undefined {
     const able = this.all.filter(({ row, isFollowed }) => row.takes_work && isFollowed);
     const sound = able.filter(({ failedAt }) => performance.now() - failedAt > this.#options.settings.leaseMs);
@@ -98,6 +98,6 @@ export class Peers {
   }
 
   #forgetSessionsOf(peer: Peer): void {
-    for (const [id, owner] of this.#nodes) if (owner === peer) this.#nodes.delete(id);
+    for (const [id, node] of this.#nodes) if (node === peer) this.#nodes.delete(id);
   }
 }

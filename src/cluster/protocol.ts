@@ -1,5 +1,5 @@
 // How one node calls another: POST /nodes/ID/NAME with a JSON array of arguments. Nodes of two releases run side by
-// side during a deploy, so a call may be added to, and never changed.
+// side during a deploy, so a method may be added to, and never changed.
 import { createHmac } from 'node:crypto';
 import { type ErrorCode, Refusal } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';
@@ -10,24 +10,24 @@ export interface RpcMethods extends SessionNode {
   /** The node's own part of the server-wide feed. */
   events(): Promise<Feed>;
   takeOver(handOver: HandOver): Promise<void>;
-  /** Has it look at once at the nodes and the tokens in the database, and not at its next renewal. */
+  /** Makes the node look at once at the nodes and the tokens in the database, and not at its next renewal. */
   refresh(): Promise<void>;
-  /** Asks whether it sees a file in the workspaces' folder, and reaches the caller. */
+  /** Asks whether the node sees a file in the workspaces' folder, and reaches the caller. */
   check(caller: string, file: string): Promise<{ seesFile: boolean; reachesCaller: boolean }>;
 }
 
 export const PREFIX = '/nodes/';
 
-/** Every answer has it, with the node's id. */
+/** Every answer has this header, with the node's id. */
 export const NODE_HEADER = 'midturn-node';
 
 /** A little under the longest string that can be made. */
 export const MAX_BYTES = 500 * 2 ** 20;
 
-/** The last line of a feed that has finished for good. Without it, the feed is to be opened again. */
+/** The last line of a feed that has finished for good. Without this line, the feed is to be opened again. */
 export const FINISHED = '"finished"';
 
-/** It takes both the token and the database to know it. */
+/** Only someone with both the token and the database can know a node's secret. */
 export const secretOf = (token: string, salt: string): string =>
   createHmac('sha256', token).update(salt).digest('base64url');
 
@@ -48,7 +48,7 @@ export function valueIn({ value, elsewhere, refusal }: Answer): unknown {
   return value;
 }
 
-/** The text of a call or of its answer. */
+/** The text of an RPC or of its answer. */
 export async function readText(body: AsyncIterable<Buffer>): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;

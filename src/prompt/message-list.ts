@@ -9,7 +9,7 @@ export const withBreakpoint = <Kind extends Block>(block: Kind) => ({
 });
 
 /**
- * A request's messages as they are being put together, each with its position in the history. It copies content
+ * A request's messages as they are being put together, each with its position in the history. The list copies content
  * before changing it, and notes where the first ephemeral block went.
  */
 export class MessageList {

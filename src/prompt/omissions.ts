@@ -37,8 +37,8 @@ export const withoutImages = (content: readonly Block[]): Block[] =>
   });
 
 /**
- * Gives a function that takes a window's messages in order, and drops the images of those that have a whole request's
- * worth after them. These are about to be summarised, which needs no image, and together they might not fit in memory.
+ * Returns a function that takes a window's messages in order, and drops the images of those that have a whole request's
+ * worth after them. Such messages are about to be summarised, which needs no image, and together they might not fit in memory.
  */
 export function withoutUnsendableImages({ bytes = 0 }: HistoryState): (message: MessageRow) => MessageRow {
   let later = bytes;
@@ -63,8 +63,8 @@ const isLargeImage = (block: InputBlock): block is ImageBlock =>
   block.type === 'image' && block.source.data.length >= SMALL;
 
 /**
- * Gives a function that takes a request's contents in order, and puts a note in place of each image that a tool has
- * returned before. It is the first that stays, so a request still extends the one before it.
+ * Returns a function that takes a request's contents in order, and puts a note in place of each image that a tool has
+ * returned before. The first copy stays, so a request still extends the one before it.
  */
 export function withoutRepeatedImages(): (content: readonly Block[]) => readonly Block[] {
   const firstCalls = new Map<string, string>();

@@ -39,7 +39,7 @@ const CUT_SHORT: Record<CutShort, string> = {
   failure: 'it failed with an error',
 };
 
-/** The one place where history and additions meet. It is pure: it changes neither, and its result is never stored. */
+/** The one place where history and additions meet. Rendering changes neither, and its result is never stored. */
 export function render(session: RenderSettings, window: Window, additions: Additions): Rendered {
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];

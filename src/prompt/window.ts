@@ -6,7 +6,7 @@ export interface Window {
   summary?: SummaryRow | undefined;
   /** The prompt that the summary repeats word for word. */
   task?: MessageRow | undefined;
-  /** Those after the summary. */
+  /** The messages after the summary. */
   messages: MessageRow[];
   notices: Notice[];
   /** The history's last message, which the summary may cover. */

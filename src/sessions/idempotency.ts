@@ -12,7 +12,7 @@ export class Idempotency {
     this.#store = store;
   }
 
-  /** `act` stores the key in the same commit as its change, and gives the id of what it changed. */
+  /** `act` stores the key in the same commit as its change, and returns the id of what it changed. */
   async once(request: RequestKey | undefined, act: () => Promise<string>): Promise<Changed> {
     if (!request) return { id: await act(), replayed: false };
     const { key } = request;

@@ -28,23 +28,23 @@ import { type Runtime, sessionView } from './runtime.ts';
 const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full, or the database away.";
 
 /** What a session asks of its registry. */
-export interface RegistryHooks {
+interface RegistryHooks {
   /** Whether a command is on its way, so that the session keeps its node even with no work. */
   isInUse(): boolean;
-  /** It has left memory with its work open. If memory could no longer be trusted, `end` is how the turn is to end. */
+  /** The session has left memory with its work open. If memory could no longer be trusted, `end` is how the turn is to end. */
   onGone(end: TurnEnd | undefined): void;
 }
 
-/** A session in memory. It applies each input to its state, and then carries out that input's outputs: all or none. */
+/** A session in memory, which applies each input to its state, and then carries out that input's outputs: all or none. */
 export class LiveSession {
   readonly id: string;
   readonly journal: Pick<Journal, 'committed' | 'tryCommitted' | 'isClean'>;
   readonly events: EventLog;
-  /** As the journal has them. */
+  /** The rows as the journal has them. */
   rows: SessionRows;
-  /** False until it has taken up the store's open work. */
+  /** False until the session has taken up the store's open work. */
   isRecovered = false;
-  /** Set once its memory cannot be trusted. Another object takes its place. */
+  /** Set once this object cannot be trusted. Another takes its place. */
   isBroken = false;
   readonly #runtime: Runtime;
   readonly #state: SessionState;
@@ -53,7 +53,7 @@ export class LiveSession {
   readonly #registry: RegistryHooks;
 
   #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
-  /** Why it takes no more inputs, once that is so. */
+  /** Why the session takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
 
   constructor(runtime: Runtime, rows: SessionRows, ephemeral: EphemeralText, registry: RegistryHooks) {
@@ -82,7 +82,7 @@ export class LiveSession {
     this.#effects = new Effects(runtime, { report, committed, onStoreAway: () => this.loseStore() });
   }
 
-  /** Whether it takes commands. If not, it can only be read, and another node may be changing the session. */
+  /** Whether the session takes commands. If not, it can only be read, and another node may be changing it. */
   get isClaimed(): boolean {
     return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
   }
@@ -96,13 +96,13 @@ export class LiveSession {
     return !this.#state.turn || onlyWaits(this.#state, this.#state.turn);
   }
 
-  /** Whether it has a turn that a shutdown waits for. */
+  /** Whether the session has a turn that a shutdown waits for. */
   get isBusy(): boolean {
     const { turn } = this.#state;
     return turn !== undefined && !isSuspended(turn);
   }
 
-  /** Whether it has nothing to commit, and either no turn or one that can wait out of memory. */
+  /** Whether the session has nothing to commit, and either no turn or one that can wait out of memory. */
   get isEvictable(): boolean {
     const { turn, queue } = this.#state;
     return this.#journal.isClean && (turn ? !isSuspended(turn) && this.wakeTime !== undefined : queue.length === 0);
@@ -116,7 +116,7 @@ export class LiveSession {
     return this.#state.ephemeral;
   }
 
-  /** Those of the active turn's last reply, until their results become a message. */
+  /** The calls of the active turn's last reply, until their results become a message. */
   get calls(): readonly Call[] {
     return this.#state.turn?.calls ?? [];
   }
@@ -161,7 +161,7 @@ export class LiveSession {
     this.#announce('session.created');
   }
 
-  /** This node has claimed it, and nothing else has changed in the store. */
+  /** This node has claimed the session, and nothing else has changed in the store. */
   takeClaim({ node, epoch }: CountersRow): void {
     updateCounters(this.#state, { node, epoch });
     this.rows = { ...this.rows, counters: this.#state.counters };
@@ -221,7 +221,7 @@ export class LiveSession {
     unloadHistory(this.#state);
   }
 
-  /** It leaves memory. */
+  /** Stops all work, as the session leaves memory. */
   close(): void {
     this.#refusal = this.#runtime.cluster
       ? new Elsewhere()

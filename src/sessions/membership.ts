@@ -19,7 +19,7 @@ export interface Membership {
   handOver(to: string, handOver: HandOver): Promise<void>;
 }
 
-/** All of a session that is not in the store, on its way to another node. */
+/** The part of a session that is not in the store, on its way to another node. */
 export interface HandOver {
   id: string;
   epoch: number;
@@ -27,7 +27,7 @@ export interface HandOver {
   end: TurnEnd | undefined;
 }
 
-/** Nothing has been done, and the caller should ask `node` or, without one, look for the owner again. */
+/** Nothing has been done, and the caller should ask `node` or, without one, look for the session's node again. */
 export class Elsewhere extends Refusal {
   readonly node: string | undefined;
 

@@ -10,12 +10,12 @@ const MAX_IDLE = 500;
 
 /** What is left of a session that has open work and is not in memory: it waits, or its memory could not be trusted. */
 interface Parked {
-  /** All this holds only if no other node has claimed the session since this epoch. */
+  /** The other fields hold only if no other node has claimed the session since this epoch. */
   epoch: number;
   ephemeral?: EphemeralText | undefined;
-  /** How its active turn ends unless it resumes. There is none if nothing has happened to it. */
+  /** How the active turn ends unless it resumes. Undefined if nothing has happened to the turn. */
   end?: TurnEnd | undefined;
-  /** Resolves when its last commit is over. */
+  /** Resolves when the session's last commit is over. */
   settled?: Promise<unknown>;
   timer?: NodeJS.Timeout;
 }
@@ -24,7 +24,7 @@ interface Parked {
 export class Memory {
   readonly #runtime: Runtime;
   readonly #wake: (id: string) => void;
-  /** In the order of their last use. */
+  /** The live sessions, in the order of their last use. */
   readonly #live = new Map<string, { session: LiveSession; usedAt: number }>();
   readonly #parked = new Map<string, Parked>();
   readonly #uses = new Map<string, number>();
@@ -78,7 +78,7 @@ export class Memory {
     return this.touch(session);
   }
 
-  /** Keeps a session here, and this node's, until the returned function is called. That gives whether it was the last use. */
+  /** Keeps a session here, and this node's, until the returned function is called, which says if that was the last use. */
   pin(id: string): () => boolean {
     this.#uses.set(id, (this.#uses.get(id) ?? 0) + 1);
     return () => {
@@ -106,7 +106,7 @@ export class Memory {
     return session;
   }
 
-  /** It is woken after `ms`: by default, soon. */
+  /** Keeps only `parked` of a session, and wakes the session after `ms`: by default, soon. */
   park(id: string, parked: Parked, ms = this.#sweepMs): void {
     this.#live.delete(id);
     this.#parked.set(id, parked);
@@ -123,13 +123,14 @@ export class Memory {
 
   #sweep(): void {
     const time = Date.now();
-    const resting = [...this.#live.values()].filter((entry) => {
+    const evictable = [...this.#live.values()].filter((entry) => {
       if (entry.session.isEvictable) return !this.#uses.has(entry.session.id);
       if (entry.session.isBusy) entry.usedAt = time;
       return false;
     });
-    for (const [index, { session, usedAt }] of resting.entries()) {
-      if (time - usedAt >= this.#runtime.settings.idleEvictMs || index < resting.length - MAX_IDLE) this.evict(session);
+    for (const [index, { session, usedAt }] of evictable.entries()) {
+      if (time - usedAt >= this.#runtime.settings.idleEvictMs || index < evictable.length - MAX_IDLE)
+        this.evict(session);
     }
   }
 

@@ -31,10 +31,10 @@ export interface Following {
   sinceTurnId?: string | undefined;
 }
 
-/** Whoever answers for a session: this server's `LocalNode`, or something that finds the right node's. */
+/** The node that runs a session: this server's `LocalNode`, or a forwarder that finds the right one. */
 export type SessionNode = Pick<LocalNode, keyof LocalNode>;
 
-/** All that needs a session's memory. Each call throws `Elsewhere`, having done nothing, if another node has that. */
+/** The requests that need a session's memory. Each throws `Elsewhere`, having done nothing, if another node has that. */
 export class LocalNode {
   readonly #runtime: Runtime;
   readonly #registry: Registry;
@@ -132,7 +132,7 @@ export class LocalNode {
     return cursor;
   }
 
-  /** Gives true once the turn has ended or is waiting, and false if `signal` aborts or the server shuts down first. */
+  /** Returns true once the turn has ended or is waiting, and false if `signal` aborts or the server shuts down first. */
   turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal): Promise<boolean> {
     return this.#until(id, signal, (session) => (session.openTurn(turnId)?.status ?? 'waiting') === 'waiting');
   }

@@ -101,7 +101,7 @@ export class Queries {
     return mapPage(await this.#read.jobs(id, list), jobView);
   }
 
-  /** Of one owner's sessions, or with null of all. */
+  /** Follows the sessions of one owner, or with null all sessions. */
   serverEvents(owner: string | null): Feed {
     return this.#runtime.hub.follow(owner === null ? 'all' : `owner ${owner}`);
   }

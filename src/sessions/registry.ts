@@ -1,13 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
-import { type OpenWork, RESTARTED } from '../agent/restart/recover.ts';
+import { RESTARTED } from '../agent/restart/recover.ts';
 import { successorOf } from '../agent/selectors.ts';
 import { EphemeralText } from '../agent/turns/ephemeral.ts';
-import type { Reads } from '../db/reads.ts';
-import type { CountersRow } from '../db/schema.ts';
 import { missing, notFound, Refusal } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
-import { claimRows } from './claim.ts';
+import { messageOf } from '../protocol/text.ts';
 import type { LiveSession } from './live.ts';
+import { claimRows, readOpenWork } from './load.ts';
 import { Elsewhere, type HandOver, type Membership } from './membership.ts';
 import { Memory } from './memory.ts';
 import { type Runtime, sessionView } from './runtime.ts';
@@ -184,8 +183,10 @@ export class Registry {
       if (this.memory.peek(id)?.isRecovered) this.unrecoverable.delete(id);
     } catch (error) {
       if (error instanceof Refusal) throw error;
+      // The parser's own message would quote the row.
+      const cause = error instanceof SyntaxError ? 'a row has invalid JSON' : messageOf(error);
       if (!this.unrecoverable.has(id))
-        this.#runtime.log.error({ session_id: id, err: error }, 'a session could not be recovered');
+        this.#runtime.log.error({ session_id: id, error: cause }, 'a session could not be recovered');
       this.unrecoverable.add(id);
       const advice = "The server's log says why. Its history can still be read, and it can be deleted.";
       throw new Refusal('internal_error', `The session's unfinished work could not be loaded. ${advice}`);
@@ -229,17 +230,4 @@ export class Registry {
       if (parked) this.memory.park(id, parked, this.unrecoverable.has(id) ? UNRECOVERABLE_RETRY_MS : undefined);
     });
   }
-}
-
-async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
-  const { session_id: id, active_turn_id, history, job_count, steer_count } = counters;
-  const turns = await read.openTurns(id);
-  const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
-  const messages: OpenWork['messages'] = new Map();
-  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [], messages, hasNotice: false };
-  const steers = steer_count > 0 ? await read.steersOfTurn(id, active_turn_id) : [];
-  const positions = [history.length, ...steers.map(({ via, anchor }) => via === 'message' && anchor)];
-  for (const position of positions) if (position) messages.set(position, await read.message(id, position));
-  const hasNotice = job_count > 0 && (await read.notices(id, history.length)).length > 0;
-  return { turns, jobs, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
 }

@@ -16,10 +16,10 @@ import type { Runtime } from './runtime.ts';
  */
 export class Removals {
   readonly #runtime: Runtime;
-  /** What this server is at work on. */
+  /** The forks and the removals that this server is working on. */
   readonly #forks = new Map<string, Promise<unknown>>();
   readonly #runs = new Map<string, Promise<void>>();
-  /** Their folders could not be removed, which is tried again at the next start. */
+  /** The ids whose folders could not be removed, which is tried again at the next start. */
   readonly #stuck = new Set<string>();
   #nextSweep: NodeJS.Timeout | undefined;
   #isClosed = false;
@@ -49,7 +49,7 @@ export class Removals {
     try {
       for (const entry of await store.read.removals())
         if (await this.#isAbandoned(entry)) await store.commit([{ type: 'abandon_fork', id: entry.session_id }]);
-      // It is read again, because a fork may have been finished in between.
+      // The list is read again, because a fork may have been finished in between.
       for (const { session_id: id, status } of await store.read.removals())
         if (status !== 'forking' && !this.#stuck.has(id) && !this.#isClosed)
           await this.#remove(id, status).catch(() => undefined);
@@ -84,11 +84,11 @@ export class Removals {
     }
   }
 
-  /** Its last commit may have taken effect though it seemed to fail. Once it is abandoned, that cannot happen later. */
+  /** A fork's last commit may have taken effect though it seemed to fail. Once the fork is abandoned, that cannot happen later. */
   async #discardFork(id: string): Promise<void> {
     const { store } = this.#runtime;
     await store.commit([{ type: 'abandon_fork', id }]);
-    // Its folders go with or without the marker, which another node may have swept while this one was frozen.
+    // The fork's folders go with or without the marker, which another node may have swept while this one was frozen.
     await ((await store.read.session(id)) ? this.#unmark(id) : this.#remove(id, 'deleted'));
   }
 

@@ -5,7 +5,7 @@ import type { Membership } from './membership.ts';
 import type { Memory } from './memory.ts';
 import type { Runtime } from './runtime.ts';
 
-/** As much of the registry as this needs. */
+/** The part of the registry that a shutdown needs. */
 interface Registry {
   readonly memory: Memory;
   readonly moving: ReadonlyMap<string, unknown>;
@@ -14,7 +14,7 @@ interface Registry {
 
 const HAND_OVERS_AT_ONCE = 16;
 
-/** Waits until no turn is at work here. While another node takes them, each is handed over as soon as it can be. */
+/** Waits until no turn is running here. While another node takes them, each is handed over as soon as it can be. */
 export async function waitForTurns(registry: Registry, runtime: Runtime, grace: AbortSignal): Promise<void> {
   const { hub, cluster, settings } = runtime;
   const isBusy = () => !grace.aborted && registry.memory.sessions.some((session) => session.isBusy);

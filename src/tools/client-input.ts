@@ -12,7 +12,7 @@ const TIME_LIMIT_MS = 2000;
 const THREAD_IDLE_MS = 60_000;
 
 /**
- * It is text, so that it needs no file of its own beside the source, the library and the bundle. A schema that cannot
+ * The thread's code is text, so that it needs no file of its own beside the source, the library and the bundle. A schema that cannot
  * be compiled, such as one with a `$ref` to another document, is left to the client.
  */
 const THREAD = `

@@ -7,7 +7,7 @@ export default defineConfig({
     ...base.test,
     include: [
       'postgres/**/*',
-      'agent/**/*',
+      '{agent,effects,prompt,sessions}/**/*',
       'routes/**/*',
       'db/{store,releases}',
       'plugins/bundled/recall',

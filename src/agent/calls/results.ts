@@ -26,7 +26,7 @@ export function abandonCalls(session: SessionState, turn: TurnState, { status, r
   }
 }
 
-/** Gives a call its result. Each is stored as it comes, and the last of a reply's turns them into one message. */
+/** Gives a call its result. Each result is stored as it comes, and after a reply's last they become one message. */
 export function finishCall(
   session: SessionState,
   turn: TurnState,

@@ -36,7 +36,7 @@ export type Admitted<Type = Command['type']> = Command<{ content: InputBlock[]; 
 
 /** An idempotency key, to be stored in the same commit as the change that it stands for. */
 export interface RequestKey extends Omit<IdempotencyRow, 'resource_id'> {
-  /** A node has just made it, so it need not be looked up. */
+  /** A node has just made the key, so it need not be looked up. */
   isNew?: boolean;
 }
 
@@ -44,6 +44,6 @@ export interface RequestKey extends Omit<IdempotencyRow, 'resource_id'> {
 export interface Changed {
   id: string;
   replayed: boolean;
-  /** A new steer's receipt, if memory has it at hand. It saves a second call to another node. */
+  /** A new steer's receipt, if memory has it at hand, which saves a second RPC to another node. */
   steer?: Steer | undefined;
 }

@@ -24,8 +24,13 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
   turn.compaction ??= newCompaction(prompt.window, through);
   const { compaction } = turn;
   const { summary, pieceLength, shortenings } = compaction;
-  const room = maxInputTokens(limits) * bytesPerToken(session.counters.history) - (summary?.length ?? 0);
-  const piece = nextPiece(session, turn, compaction, Math.min(pieceLength, Math.max(Math.floor(room), SHORTEST_PIECE)));
+  const spare = maxInputTokens(limits) * bytesPerToken(session.counters.history) - (summary?.length ?? 0);
+  const piece = nextPiece(
+    session,
+    turn,
+    compaction,
+    Math.min(pieceLength, Math.max(Math.floor(spare), SHORTEST_PIECE)),
+  );
   const text = defang([piece], session.settings.marker_key).join('');
   const tokens = Math.min(
     limits.output / 2,

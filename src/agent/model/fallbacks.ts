@@ -14,7 +14,7 @@ import { summaryEnd } from './when-to-compact.ts';
 
 type Fallback =
   | `${'earlier' | 'all'}_${'thinking' | 'images'}`
-  /** These two are an ordinary compaction, which is kept whatever follows. */
+  /** `compact_older` and `compact_all` are an ordinary compaction, which is kept whatever follows. */
   | 'compact_older'
   | 'compact_all'
   | 'summary'
@@ -32,10 +32,10 @@ const FALLBACKS: Record<RejectionCause, Fallback[]> = {
   summary_rejected: ['unanswered_messages'],
 };
 
-/** Moves to the next fallback that would change the request, which was of this `size`. It gives false if there is none. */
+/** Moves to the next fallback that would change the request, which was of this `size`. Returns false when none is left. */
 export function fallBack(session: SessionState, turn: TurnState, cause: RejectionCause, size?: Size): boolean {
   const { attempts, prompt } = turn;
-  // A new complaint shows that leaving out images has cured the last. Any other fallback may have caused it.
+  // A new error shows that leaving out images has cured the last. Any other fallback may have caused it.
   const wasForImages = attempts.cause === 'bad_image' || attempts.cause === 'text_only';
   if (attempts.cause !== cause && wasForImages && attempts.trial?.omits === 'images') keepTrial(session, turn);
   attempts.cause = cause;
@@ -82,7 +82,7 @@ function omitting(session: SessionState, turn: TurnState, fallback: Fallback): T
 }
 
 /**
- * An error that names no cause may have nothing to do with the history, so it fails its turn. It is climbed for only
+ * An error that names no cause may have nothing to do with the history, so it fails its turn. Fallbacks are tried only
  * if the next turn gets it too. Positions and ids differ from one request to the next, and are not compared.
  */
 export function isRepeated(session: SessionState, { error }: Fault): boolean {

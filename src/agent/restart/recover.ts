@@ -90,7 +90,7 @@ function restore(session: SessionState, turn: TurnState, { steers, calls, messag
 function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end: TurnEnd): void {
   const { recovery } = turn.row;
   const cause = end.status === 'failed' ? 'failed_commits' : 'crashes';
-  const count = (recovery?.[cause] ?? 0) + (wasAtWork(session, turn) ? 1 : 0);
+  const count = (recovery?.[cause] ?? 0) + (wasBusy(session, turn) ? 1 : 0);
   // A fault in Midturn itself would only happen again.
   const mayResume = isResumable(session, turn) && (end.status !== 'failed' || end.error.code === 'storage_failed');
   if (!mayResume || count > MAX_RESUMES) {
@@ -114,7 +114,7 @@ function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end
 }
 
 /** A `stop` overrides a pause, and a read-only call is checked while its neighbour waits. */
-function wasAtWork({ settings }: SessionState, turn: TurnState): boolean {
+function wasBusy({ settings }: SessionState, turn: TurnState): boolean {
   if (isSuspended(turn) || isPaused(turn)) return false;
   return turn.row.status !== 'waiting' || nextForCalls(turn, settings.approval)?.type === 'check_call';
 }

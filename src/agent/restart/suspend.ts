@@ -14,16 +14,16 @@ import { endAll } from '../turns/end.ts';
 const SKIPPED = 'Skipped: the server stopped during an earlier call, so this one did not run.';
 
 /** A turn whose prompt is being checked has done nothing yet, so it is kept as a queued one is, if all of it can be. */
-const goesOn = ({ settings }: SessionState, turn: TurnState) =>
+const mayContinue = ({ settings }: SessionState, turn: TurnState) =>
   settings.on_restart === 'resume' ||
   (promptIsUnchecked(turn.row) && unsettledSteers(turn).every(({ persist }) => persist));
 
 /** A turn must not go on without the additions that its caller gave, which only a failed commit leaves in memory. */
 export const isResumable = (session: SessionState, turn: TurnState): boolean =>
-  goesOn(session, turn) && !session.ephemeral.hasLostAdditions(turn.row);
+  mayContinue(session, turn) && !session.ephemeral.hasLostAdditions(turn.row);
 
 const outlivesProcess = (session: SessionState, turn: TurnState): boolean =>
-  goesOn(session, turn) && !turn.row.input?.has_additions;
+  mayContinue(session, turn) && !turn.row.input?.has_additions;
 
 /** Whether nothing is left for the turn to do until a person or a client acts. */
 export function onlyWaits(session: SessionState, turn: TurnState): boolean {
@@ -59,7 +59,7 @@ export const isLeftToSuccessor = (session: SessionState, turn: TurnState, { type
 export function leave(session: SessionState): void {
   const { turn } = session;
   if (!turn) return killJobs(session, session.jobs.values(), 'lost');
-  // Its context is only half gathered.
+  // The turn's context is only half gathered.
   if (turn.activity?.type === 'preparing') turn.prompt = undefined;
   stopActivity(session, turn);
   loseRunningWork(session, turn);
@@ -96,7 +96,7 @@ export function loseRunningWork(session: SessionState, turn: TurnState): void {
   }
 }
 
-/** When a session whose turn only waits must next be in memory: never, if infinite. Undefined if it must stay there. */
+/** Returns when a waiting session must next be in memory, which may be never, or undefined if it cannot leave. */
 export function wakeTime(session: SessionState): number | undefined {
   const { turn, jobs } = session;
   if (!turn || !outlivesProcess(session, turn) || !onlyWaits(session, turn)) return undefined;

@@ -18,7 +18,7 @@ export function anchorPersisted({ cache }: SessionState, turnId: string, anchor:
   );
 }
 
-/** With no `steers`, they are read again when needed. A load that is under way has the old ones, so it starts again. */
+/** Without `steers`, the copy is read again when needed. A load that is under way has the old ones, so it starts again. */
 export function replacePersisted(session: SessionState, steers?: SteerRow[]): void {
   session.cache.persistedSteers = steers;
   const { turn } = session;

@@ -24,10 +24,8 @@ import { addPersisted, replacePersisted } from './persisted.ts';
 /** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
 export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
   const { content, expected_turn_id, client_id = null, sender_id } = command;
-  const { intent, persist, max_wait_ms } = steerOptions(
-    steerDefaultsOf(session.settings, session.server.settings),
-    command,
-  );
+  const defaults = steerDefaultsOf(session.settings, session.server.settings);
+  const { intent, persist, max_wait_ms } = steerOptions(defaults, command);
   const needsTurn = expected_turn_id !== undefined || INTENTS[intent].isLast;
   const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
   if (active?.row.kind === 'compaction')
@@ -89,7 +87,7 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
   return row.id;
 }
 
-/** Erases a steer's stored words. One that has yet to settle goes on as if it had never been persisted. */
+/** Erases a steer's stored words. A steer that has yet to settle goes on as if it had never been persisted. */
 export function forgetSteer(session: SessionState, steer: Steer): void {
   const { turn } = session;
   const { id } = steer;
@@ -140,7 +138,7 @@ export function placeSteers(session: SessionState, turn: TurnState, { last }: Wi
   const place = { via: anchor ? 'marker' : 'message', anchor } as const;
   for (const row of steers) {
     const { position, intent, persist } = row;
-    // One that is being sent as a message, and has had no answer, becomes a marker too. So all stay in order.
+    // A steer that is being sent as a message, and has had no answer, becomes a marker too, so that all stay in order.
     if (!turn.placed.get(row.id)?.anchor)
       turn.placed.set(row.id, { position, intent, persist, content: wordsOf(turn, row) ?? [], ...place });
     if (row.status !== 'pending') continue;
@@ -165,7 +163,7 @@ export function deliver(session: SessionState, turn: TurnState, window: Window):
   }
 }
 
-/** Settles the steers that an ending turn did not deliver. Those that are not dropped become the next turn's prompt. */
+/** Settles the steers that an ending turn did not deliver. Each is dropped, or becomes part of the next turn's prompt. */
 export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
   for (const row of unsettledSteers(turn)) {
     const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(session), end);

@@ -11,7 +11,7 @@ import type { SessionState, TurnEnd, TurnState } from '../state.ts';
 import { emptySlot } from '../steers/slot.ts';
 
 /**
- * The one way that a turn ends, active or queued, whatever the cause. It waits for no tool and no model, and leaves
+ * The one way that a turn ends, active or queued, whatever the cause. Ending waits for no tool and no model, and leaves
  * every call with a result, every moved call ended and every steer settled.
  */
 export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): void {

@@ -22,7 +22,7 @@ export const fitsInSlot = (steers: InputBlock[][], { maxPendingSteers, maxPendin
 
 export type EphemeralJson = ReturnType<EphemeralText['pack']>;
 
-/** The text that must never reach the store, by turn. It outlives a failed commit, which the rest of memory does not. */
+/** The text that must never reach the store, by turn. This object outlives a failed commit, which the rest of memory does not. */
 export class EphemeralText {
   readonly turns = new Map<string, TurnText>();
 

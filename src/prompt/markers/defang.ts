@@ -14,11 +14,12 @@ let phrases: { of: string; key: Phrase; label: Phrase } | undefined;
 /** The label as a name in code: `outOfBandUserMessage`, `OUT_OF_BAND_USER_MESSAGE` or `outOfBand(user, message)`. */
 const AS_CODE = /^out[._-]?of[._-]?band[\s!-~]*?user(?:[._-]?|[,:(]\s*)message$/i;
 
-/** What comes before and after a name that is used as a marker's tag: `[/NAME`, `[NAME key=`, `[NAME:` and `[NAME]`. */
+/** What comes before and after a name that is used as a marker's tag: `[/NAME`, `[NAME key=`, and `[NAME]` alone or in prose. */
 const AS_TAG = [
   [/\[\s*\/\s*$/, /^/],
   [/\[\s*$/, /^(?:[\s,;|]*(?:key|intent)\s*[=:]|\s*:)/i],
-  [/(?:^|\n)[^\S\n]*\[\s*$/, /^\s*\](?:[^\S\n]*(?:\n|$)|[^\S\n]+\p{L})/u],
+  [/(?:^|\n)[^\S\n]*\[ *$/, /^ *\][^\S\n]*(?:\n|$)/],
+  [/(?:^|\s)\[ *$/, /^ *\] +\p{L}/u],
 ] as const;
 
 /** How far those patterns look, in characters. */

@@ -8,7 +8,7 @@ export interface Match {
 const ASCII = 128;
 const PLAIN_ASCII = Array.from({ length: ASCII }, (_, code) => plain(String.fromCharCode(code)));
 
-/** All ones for an ASCII character that may lie between letters, since it leaves every partial match as it is. */
+/** A mask of all ones for an ASCII character that may lie between letters, since it leaves every partial match as it is. */
 const KEEPS = Int32Array.from(PLAIN_ASCII, (character) => (/[a-z\d]/.test(character) ? 0 : -1));
 
 /**
@@ -55,7 +55,7 @@ export class Phrase {
     return -1;
   }
 
-  /** The same search from right to left. It stops inside the range that `#nextEnd` has just read. */
+  /** The same search from right to left, which stops inside the range that `#nextEnd` has just read. */
   #startOf(text: string, end: number): number {
     let start = end;
     for (let state = 0; !(state & 1) && start > 0; ) {

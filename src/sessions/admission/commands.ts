@@ -16,11 +16,11 @@ import type { Runtime } from '../runtime.ts';
 import { checkApproval, checkNewModel } from './new-session.ts';
 
 /** What the checks look up about a session. */
-export interface Lookups {
+interface Lookups {
   settings: SettingsRow;
   steer(steerId: string): Promise<Steer>;
   callFacts(callId: string): Promise<CallFacts>;
-  /** Those that later turns will see, as far as is known. */
+  /** The steers that later turns will see, as far as is known. */
   persistedSteers(): Promise<SteerRow[]>;
 }
 
@@ -90,7 +90,7 @@ async function admitResult({ plugins }: Runtime, session: Lookups, result: Comma
 const MAX_IMAGES = 100;
 
 /** The blocks of an input, which may be none. */
-export async function admitBlocks({ text, content }: Input): Promise<InputBlock[]> {
+async function admitBlocks({ text, content }: Input): Promise<InputBlock[]> {
   if (text !== undefined && content !== undefined)
     throw new Refusal('invalid_request', 'Give text or content, not both.');
   if (content && content.filter(({ type }) => type === 'image').length > MAX_IMAGES) {
@@ -104,13 +104,13 @@ export async function admitBlocks({ text, content }: Input): Promise<InputBlock[
   return blocks;
 }
 
-export async function admitInput(input: Input): Promise<InputBlock[]> {
+async function admitInput(input: Input): Promise<InputBlock[]> {
   const blocks = await admitBlocks(input);
   if (blocks.length > 0) return blocks;
   throw new Refusal('invalid_request', 'The input is blank. Give text, or content with a text or an image block.');
 }
 
-export async function admitSteerInput({ settings }: Runtime, input: Input): Promise<InputBlock[]> {
+async function admitSteerInput({ settings }: Runtime, input: Input): Promise<InputBlock[]> {
   const blocks = (await admitInput(input)).map((block) =>
     block.type === 'text' ? textBlock(block.text.trim()) : block,
   );
@@ -120,7 +120,7 @@ export async function admitSteerInput({ settings }: Runtime, input: Input): Prom
   throw new Refusal('too_large', `${size}. Shorten it, or send it as a turn.`);
 }
 
-export async function refuseIfTooLong(runtime: Runtime, choice: ModelChoice, content: InputBlock[]): Promise<void> {
+async function refuseIfTooLong(runtime: Runtime, choice: ModelChoice, content: InputBlock[]): Promise<void> {
   const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(choice).limits(choice.model)).window;
   const tokens = tokensIn(content);
   if (tokens <= limit) return;

@@ -49,14 +49,14 @@ export const newCounters = (
   epoch: 0,
 });
 
-/** Gives a session that has its workspace, and has yet to be stored. */
+/** Returns a session that has its workspace, and has yet to be stored. */
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<SessionRows> {
   const settings = await admitSettings(runtime, fields);
   makeWorkspace(settings, runtime.settings);
   return { settings, counters: newCounters(settings, EMPTY_HISTORY) };
 }
 
-/** Checks a new session's settings, and fills in the defaults. It changes nothing. */
+/** Checks a new session's settings, and fills in the defaults, with no side effect. */
 export async function admitSettings(runtime: Runtime, fields: CreateSession): Promise<SettingsRow> {
   const { settings, toolbox } = runtime;
   const workdir = fields.workdir === undefined ? null : await admitWorkdir(fields.workdir, settings);
@@ -152,7 +152,7 @@ export async function checkNewModel(runtime: Runtime, before: SettingsRow, after
   await checkFixedSize(runtime, after);
 }
 
-/** These are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */
+/** Instructions and client tools are in every request and cannot change, so they must leave space for a conversation and for persisted steers. */
 async function checkFixedSize({ providerFor, settings }: Runtime, row: SettingsRow): Promise<void> {
   const { model, instructions, client_tools } = row;
   const half = Math.floor((await providerFor(row).limits(model)).window / 2);

@@ -12,7 +12,7 @@ const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(typ
 type Audience = 'all' | `owner ${string}` | 'nodes';
 
 interface Viewers {
-  /** What each has yet to read. They share the frames. */
+  /** What each viewer has yet to read. The frames are shared. */
   readonly backlogs: Set<RingBuffer<Frame>>;
   readonly watchers: Watchers;
 }
@@ -21,7 +21,7 @@ interface Viewers {
 export class Hub {
   readonly watchers = new Watchers();
   readonly #listener: (event: Event) => void;
-  /** By audience, so that an event costs nothing for the viewers of other owners. */
+  /** Viewers are kept by audience, so that an event costs nothing for the viewers of other owners. */
   readonly #viewers = new Map<Audience, Viewers>();
   #closed = false;
 

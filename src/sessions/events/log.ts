@@ -162,7 +162,7 @@ export class EventLog {
     if (this.#pending?.entries === entries) this.#pending = undefined;
     this.committed += entries.length;
     this.#lastCommitted = entries;
-    // They may contain a steer's words, which a later replay must not.
+    // The entries may contain a steer's words, which a later replay must not.
     setImmediate(() => {
       if (this.#lastCommitted === entries) this.#lastCommitted = [];
     });

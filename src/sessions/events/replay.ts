@@ -18,7 +18,7 @@ export interface Followed {
   wordsOf(steer: SteerRow): InputBlock[] | undefined;
 }
 
-/** Reads stored events back. It keeps only the message that it last needed, as neighbours tend to share one. */
+/** Reads stored events back. Only the last message needed is kept, as neighbours tend to share one. */
 export class Replay {
   readonly #session: Followed;
   readonly #read: Reads;

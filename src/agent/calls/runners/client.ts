@@ -1,4 +1,4 @@
-// One of the session's `client_tools`. The caller runs it, and posts its result before the call's deadline.
+// A call of one of the session's `client_tools`. The caller runs it, and posts its result before the call's deadline.
 
 import type { Runner, SessionState } from '../../state.ts';
 import { waitForAnswer } from '../answers.ts';
