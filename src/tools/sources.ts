@@ -20,7 +20,7 @@ export async function gatherTools(
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   const toolbox = new Toolbox(Boolean(sandbox));
-  toolbox.add([bashTool({ sandbox, secrets, passed, room: settings }), ...files, ...own]);
+  toolbox.add([bashTool({ sandbox, secrets, passed, disk: settings }), ...files, ...own]);
   if (!mcpConfig) return { toolbox, close: async () => undefined };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });

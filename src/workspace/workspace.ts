@@ -6,7 +6,7 @@ import { bashArgv, SYSTEM_FOLDERS } from '../exec/programs.ts';
 import { isStillReal } from '../exec/sandbox/visible.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { HeadAndTail } from '../tools/budget.ts';
-import { NEARLY_FULL, type Reserve, type RoomSettings, reserveFor } from './disk-space.ts';
+import { type DiskSettings, NEARLY_FULL, type Reserve, reserveFor } from './disk-space.ts';
 import { ignoring } from './faults.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './layout.ts';
 import { UPLOADS } from './paths.ts';
@@ -57,11 +57,11 @@ export function checkWorkdir(workdir: string): void {
 }
 
 /** Links are copied as links, so that nothing outside is read. Pipes, sockets and unfinished uploads are left out. */
-export async function copyWorkspace(from: string, to: string, room?: RoomSettings): Promise<void> {
+export async function copyWorkspace(from: string, to: string, disk?: DiskSettings): Promise<void> {
   // A restored backup has sessions and no workspaces.
   if (!existsSync(from)) return;
   await fs.mkdir(to, { recursive: true });
-  if ((await fs.readdir(from)).length > 0) await runScript(COPY, [from, to, UPLOADS], room && reserveFor(to, room));
+  if ((await fs.readdir(from)).length > 0) await runScript(COPY, [from, to, UPLOADS], disk && reserveFor(to, disk));
 }
 
 /** Removes the folders that the server made for a session. A caller's folder is never touched. */
@@ -87,6 +87,6 @@ async function runScript(script: string, args: string[], reserve?: Reserve): Pro
     { argv, cwd: '/', env, reserve },
     { output: (text) => said.add(text) },
   );
-  if (stopped === 'filling') throw new Error(NEARLY_FULL);
+  if (stopped === 'diskFull') throw new Error(NEARLY_FULL);
   if (code !== 0) throw new Error(said.text.trim() || `The files of ${args[0]} were left: ${signal ?? code}`);
 }

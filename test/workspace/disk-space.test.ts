@@ -9,11 +9,23 @@ import { contextIn, folder, hasBubblewrap, lifeline } from '../tools/fixtures/ho
 const MB = 2 ** 20;
 const STOPPED = /\[stopped: the disk is nearly full.*MIDTURN_MIN_FREE_BYTES.*\]$/;
 
-async function onSmallDisk(variables = {}) {
+async function onSmallDisk(variables = {}, inodes = 100_000) {
   const app = await prepare();
   fs.mkdirSync(app.dataDir);
-  const disk = ['--size', String(64 * MB), '--tmpfs', app.dataDir];
-  app.launcher = ['bwrap', '--die-with-parent', '--dev-bind', '/', '/', ...disk, '--'];
+  const mount = `mount -t tmpfs -o size=64M,nr_inodes=${inodes} small "$0" && exec "$@"`;
+  const asRoot = ['unshare', '--map-root-user', '--mount', 'sh', '-c', mount, app.dataDir];
+  app.launcher = [
+    ...asRoot,
+    'bwrap',
+    '--unshare-user',
+    '--uid',
+    '1000',
+    '--die-with-parent',
+    '--dev-bind',
+    '/',
+    '/',
+    '--',
+  ];
   await app.spawn(variables);
   const resultOf = async (session, call) => {
     app.model.script({ tools: [call] });
@@ -47,6 +59,33 @@ describe.skipIf(!hasBubblewrap).for(['off', 'required'])('with the sandbox %s', 
     expect(await freeMb(session)).toBeGreaterThan(8);
     await other.interrupt();
     expect(await events.next('tool.finished')).toMatchObject({ outcome: 'interrupted' });
+  });
+});
+
+describe.skipIf(!hasBubblewrap)('with few inodes', () => {
+  test('a command that uses them up is stopped, another is left alone, and files are refused until some are freed', async () => {
+    const { app, session, resultOf } = await onSmallDisk({}, 20_000);
+    const [other, { hold, held }] = [await app.session(), await lifeline()];
+    const events = await other.events();
+    app.model.script({ tools: [bash(`${hold}; while sleep 0.05; do date >> log; done`)] });
+    await other.start();
+    await held;
+    expect(await resultOf(session, bash('mkdir many; for ((i = 0; ; i++)); do : > many/$i || exit; done'))).toMatch(
+      STOPPED,
+    );
+    await other.interrupt();
+    expect(await events.next('tool.finished')).toMatchObject({ outcome: 'interrupted' });
+    expect(expectProblem(await session.call('PUT', '/files/a', 'a'), 503, 'unavailable').detail).toContain('inodes');
+    expect(await resultOf(session, { name: 'write', input: { file_path: 'a', content: 'a' } })).toContain('inodes');
+    expectProblem(await session.post('/fork', {}), 503, 'unavailable');
+    expect(await resultOf(session, bash('rm -r many; echo done'))).toBe('done\n');
+    expect((await session.call('PUT', '/files/a', 'a')).status).toBe(201);
+  });
+
+  test('a file system that does not count them is not taken for full', async () => {
+    const { session, resultOf } = await onSmallDisk({}, 0);
+    expect(await resultOf(session, bash('touch {1..2000}; stat -f -c %c .'))).toBe('0\n');
+    expect((await session.call('PUT', '/files/a', 'a')).status).toBe(201);
   });
 });
 

@@ -3,9 +3,9 @@
 import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
 import { Slots } from '../../slots.ts';
+import { guardProcess } from '../../workspace/disk-space.ts';
 import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
 import { isStillReal } from '../sandbox/visible.ts';
-import { watchFilling } from './filling.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 import { takePipe } from './pipes.ts';
 
@@ -37,9 +37,9 @@ async function run(id: number, program: Program, onInput: () => void): Promise<v
   passOutput(id, group);
   let stopped: Ending['stopped'];
   const kill = () => {
-    if (group.signal('SIGKILL')) stopped = 'filling';
+    if (group.signal('SIGKILL')) stopped = 'diskFull';
   };
-  const stopWatching = reserve && watchFilling(group.pid, reserve, kill);
+  const stopWatching = reserve && guardProcess(group.pid, reserve, kill);
   const status = await group.ended.finally(stopWatching);
   tell(id, { type: 'ended', ending: { ...status, stopped } });
 }

@@ -8,13 +8,13 @@ export interface Program {
   env: Record<string, string>;
   /** It needs no watchdog. */
   diesWithParent?: boolean;
-  /** It is killed if it fills this. */
+  /** The program is killed when it takes too much of this. */
   reserve?: Reserve | undefined;
 }
 
 export interface Ending extends ExitStatus {
   /** Why it was killed, if Midturn did that. */
-  stopped: 'aborted' | 'timeout' | 'filling' | undefined;
+  stopped: 'aborted' | 'timeout' | 'diskFull' | undefined;
 }
 
 export type Order = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string });

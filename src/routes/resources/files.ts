@@ -1,7 +1,7 @@
 import { Refusal } from '../../protocol/errors.ts';
 import { FileEntry, FilesQuery } from '../../protocol/files.ts';
 import { pageOf } from '../../protocol/queries.ts';
-import { metering, reserveFor } from '../../workspace/disk-space.ts';
+import { guardWrites, reserveFor } from '../../workspace/disk-space.ts';
 import { openFile, removeFile, writeFile } from '../../workspace/file.ts';
 import type { Workdir } from '../../workspace/folder.ts';
 import { overlapsOwnFolder } from '../../workspace/layout.ts';
@@ -31,9 +31,9 @@ const putFile: Route = route('PUT', FILE, {
     refuseIfTooLarge(Number(req.header('content-length')), call.settings.maxFileBytes);
     const workdir = await findWorkdir(call);
     const reserve = reserveFor(workdir.path, call.settings);
-    metering(reserve)(Number(req.header('content-length') ?? 0));
+    guardWrites(reserve)(Number(req.header('content-length') ?? 0));
     const { stats, replaced } = await writeFile(workdir, path, {
-      fill: (handle) => receive(call, handle, metering(reserve)),
+      fill: (handle) => receive(call, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
       confirm: () => authorise(call, putFile, req).then(() => findWorkdir(call)),
     });

@@ -1,10 +1,9 @@
 import { toolEnvironment } from '../../exec/environment.ts';
-import { fileLimit } from '../../exec/file-limit.ts';
 import { launch } from '../../exec/launcher/launch.ts';
 import type { Ending } from '../../exec/launcher/messages.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
-import { NEARLY_FULL, type RoomSettings, reserveFor } from '../../workspace/disk-space.ts';
+import { type DiskSettings, fileSizeLimit, NEARLY_FULL, reserveFor } from '../../workspace/disk-space.ts';
 import { checkWorkdir } from '../../workspace/workspace.ts';
 import { HeadAndTail, RESULT_BUDGET } from '../budget.ts';
 import { checkingInput } from '../input.ts';
@@ -17,7 +16,7 @@ const MAX_TIMEOUT_MS = 86_400_000;
 /** A cut could split a secret, which a plugin would then not know. This one falls in the part that the next removes. */
 const FILTERED_BUDGET = 1_000_000;
 
-const OUT_OF_ROOM = `stopped: ${NEARLY_FULL}`;
+const DISK_FULL = `stopped: ${NEARLY_FULL}`;
 
 interface BashInput {
   command: string;
@@ -64,10 +63,10 @@ interface BashOptions {
   secrets: string[];
   /** Names of further variables that commands inherit. */
   passed?: string[];
-  room?: RoomSettings;
+  disk?: DiskSettings;
 }
 
-export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool {
+export function bashTool({ sandbox, secrets, passed, disk }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
   const bash: Tool<BashInput> = {
     name: 'bash',
@@ -102,8 +101,8 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
         context.output(text);
       });
       const output = (text: string) => mask.write(text);
-      const reserve = room && reserveFor(workdir, room);
-      const limit = fileLimit(reserve);
+      const reserve = disk && reserveFor(workdir, disk, context.home);
+      const limit = fileSizeLimit(reserve);
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
       const input = `${variables.join('')}\0${command}\0`;
       const script = (limit?.command ?? '') + READ_AND_RUN;
@@ -113,7 +112,7 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
       const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
       // A command that was stopped may have been half way through printing a secret.
       if (ending.code !== null) mask.end();
-      const status = limit?.wasReached(ending, kept.text) ? OUT_OF_ROOM : failureOf(ending, timeoutMs);
+      const status = limit?.wasReached(ending, kept.text) ? DISK_FULL : failureOf(ending, timeoutMs);
       if (!status) return kept.text;
       kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
       return { content: kept.text, is_error: true };
@@ -124,7 +123,7 @@ export function bashTool({ sandbox, secrets, passed, room }: BashOptions): Tool 
 
 function failureOf({ code, signal, stopped }: Ending, timeoutMs: number): string | undefined {
   if (code !== null) return code === 0 ? undefined : `exit status ${code}`;
-  const reasons = { aborted: 'interrupted', timeout: `timed out after ${timeoutMs} ms`, filling: OUT_OF_ROOM };
+  const reasons = { aborted: 'interrupted', timeout: `timed out after ${timeoutMs} ms`, diskFull: DISK_FULL };
   return stopped ? reasons[stopped] : `killed by ${signal}`;
 }
 

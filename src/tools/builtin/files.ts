@@ -2,7 +2,7 @@ import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableT
 import * as z from 'zod';
 import { InputBlock } from '../../protocol/content.ts';
 import { ToolDefinition } from '../../protocol/tools.ts';
-import { metering, type RoomSettings, reserveFor } from '../../workspace/disk-space.ts';
+import { type DiskSettings, guardWrites, reserveFor } from '../../workspace/disk-space.ts';
 import type { Folders } from '../../workspace/layout.ts';
 import { checkWorkdir } from '../../workspace/workspace.ts';
 import { checkingInput } from '../input.ts';
@@ -15,14 +15,14 @@ type MakeTool = (context: { workdir: string }) => BetaRunnableTool;
 const READ_DESCRIPTION = 'Read a UTF-8 text file, or a PNG, JPEG, GIF or WebP image, relative to the workdir.';
 
 /** The SDK's file tools, which keep to the workdir by themselves. Those that search do so in another process. */
-export async function fileTools(settings: Folders & RoomSettings): Promise<Tool[]> {
+export async function fileTools(settings: Folders & DiskSettings): Promise<Tool[]> {
   const sdk = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
   const edit: MakeTool = (at) =>
     keepingLineEnds(sdk.betaEditTool(at), sdk.betaReadTool({ ...at, maxFileBytes: MAX_EDIT_BYTES }));
   const tools: Tool[] = [
     { ...adapt(sdk.betaReadTool), read_only: true, description: READ_DESCRIPTION },
-    leavingRoom(adapt(sdk.betaWriteTool), 'content', settings),
-    leavingRoom(adapt(edit), 'new_string', settings),
+    guardingDisk(adapt(sdk.betaWriteTool), 'content', settings),
+    guardingDisk(adapt(edit), 'new_string', settings),
     { ...definitionOf(sdk.betaGlobTool), read_only: true, run: glob },
     { ...definitionOf(sdk.betaGrepTool), read_only: true, run: grepWith(sdk.resolvePath, settings) },
   ];
@@ -66,12 +66,12 @@ function keepingLineEnds(edit: BetaRunnableTool, read: BetaRunnableTool): BetaRu
   };
 }
 
-/** Refuses a call whose `field` would take the database's last room. */
-function leavingRoom(tool: Tool, field: string, room: RoomSettings): Tool {
+/** Refuses a call whose `field` would take the disk space that is reserved for the database. */
+function guardingDisk(tool: Tool, field: string, disk: DiskSettings): Tool {
   return {
     ...tool,
     async run(input, context) {
-      metering(reserveFor(context.workdir, room))(Buffer.byteLength(String(input[field])));
+      guardWrites(reserveFor(context.workdir, disk))(Buffer.byteLength(String(input[field])));
       return tool.run(input, context);
     },
   };
