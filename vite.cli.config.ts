@@ -20,8 +20,8 @@ export default defineConfig({
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
-      // The library starts the last two as well.
-      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts', search: 'src/tools/builtin/search/main.ts' },
+      // The library starts the launcher as well.
+      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts' },
       // Chunks lie directly in `dist`, which `packaged` counts on.
       output: { chunkFileNames: 'cli-[name].js' },
     },

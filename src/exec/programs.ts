@@ -1,8 +1,5 @@
 import fs from 'node:fs';
-import { createRequire } from 'node:module';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { packaged } from '../package.ts';
 
 /** The folders on PATH. A relative one would mean the workdir, whose content a model chooses. */
 export const pathFolders = (): string[] =>
@@ -19,18 +16,6 @@ export const systemProgram = (name: string): string => findProgram(name, SYSTEM_
 
 export function bashArgv(script: string, args: string[] = []): string[] {
   return [systemProgram('bash'), '--norc', '-c', script, 'bash', ...args];
-}
-
-/** The command line of one of Midturn's own small programs. Each is bundled, and needs tsx to run from source. */
-export function ownProgram(name: 'launcher' | 'search'): string[] {
-  if (!import.meta.url.endsWith('.ts')) return [process.execPath, fileURLToPath(packaged(`dist/${name}.js`))];
-  const tsx = createRequire(import.meta.url).resolve('tsx');
-  return [
-    process.execPath,
-    '--import',
-    tsx,
-    fileURLToPath(packaged(`src/${name === 'search' ? 'tools/builtin' : 'exec'}/${name}/main.ts`)),
-  ];
 }
 
 export function isProgram(file: string): boolean {

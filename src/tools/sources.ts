@@ -3,6 +3,7 @@ import { findSandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
 import { bashTool } from './builtin/bash.ts';
 import { fileTools } from './builtin/files.ts';
+import { searchTools } from './builtin/search.ts';
 import type { Tool } from './tool.ts';
 import { Toolbox } from './toolbox.ts';
 
@@ -20,7 +21,12 @@ export async function gatherTools(
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   const toolbox = new Toolbox(Boolean(sandbox));
-  toolbox.add([bashTool({ sandbox, secrets, passed, disk: settings }), ...files, ...own]);
+  toolbox.add([
+    bashTool({ sandbox, secrets, passed, disk: settings }),
+    ...files,
+    ...searchTools(settings, sandbox),
+    ...own,
+  ]);
   if (!mcpConfig) return { toolbox, close: async () => undefined };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });

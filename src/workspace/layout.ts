@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { isWithin } from '../exec/sandbox/visible.ts';
+import { isWithin } from './paths.ts';
 
 /** The server's own folders, in real paths. A tool reaches nothing in them but its session's workspace and home. */
 export interface Folders {

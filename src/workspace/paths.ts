@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { Refusal } from '../protocol/errors.ts';
 
 /** The folder that holds unfinished uploads, beside the place that they are going to. No route shows it. */
@@ -5,6 +6,18 @@ export const UPLOADS = '.midturn-uploads';
 
 const MAX_NAME_BYTES = 255;
 export const MAX_PATH_BYTES = 4096;
+
+export const isWithin = (folder: string, file: string): boolean =>
+  file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
+
+/** Returns false when the file is gone, or a symlink has come onto its path. */
+export function isStillReal(file: string): boolean {
+  try {
+    return fs.realpathSync.native(file) === file;
+  } catch {
+    return false;
+  }
+}
 
 export const quote = (path: string): string => JSON.stringify(path.length > 200 ? `${path.slice(0, 200)}…` : path);
 

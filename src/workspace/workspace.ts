@@ -3,13 +3,12 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { launch } from '../exec/launcher/launch.ts';
 import { bashArgv, SYSTEM_FOLDERS } from '../exec/programs.ts';
-import { isStillReal } from '../exec/sandbox/visible.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { HeadAndTail } from '../tools/budget.ts';
 import { type DiskSettings, NEARLY_FULL, type Reserve, reserveFor } from './disk-space.ts';
 import { ignoring } from './faults.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './layout.ts';
-import { UPLOADS } from './paths.ts';
+import { isStillReal, UPLOADS } from './paths.ts';
 
 /** Any complaint of cp's is a failure, save that a running command has removed a file, or about a socket. */
 const COPY = `

@@ -2,10 +2,12 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { fileTools } from '../../src/tools/builtin/files.ts';
+import { searchTools } from '../../src/tools/builtin/search.ts';
 import { IMAGE, PNG } from '../support/tools.ts';
 import { contextIn, folder } from './fixtures/host.ts';
 
-const tools = await fileTools({ dataDir: '/nowhere', minFreeBytes: 0 });
+const settings = { dataDir: '/nowhere', minFreeBytes: 0 };
+const tools = [...(await fileTools(settings)), ...searchTools(settings, undefined)];
 
 function workspace(files = {}) {
   const workdir = folder(files);
@@ -123,8 +125,8 @@ test('no path or symlink leads outside the workdir', async () => {
     await expect(call('grep', { pattern: 'SECRET', path: file_path })).rejects.toThrow(/^grep: /);
   }
   await expect(call('glob', { pattern: 'dir/*' })).rejects.toThrow(/^glob: /);
-  expect(await call('glob', { pattern: '**/key' })).toBe('no matches');
-  expect(await call('grep', { pattern: 'SECRET' })).toBe('no matches');
+  expect(await call('glob', { pattern: '**/key' })).toMatch(/^no matches/);
+  expect(await call('grep', { pattern: 'SECRET' })).toMatch(/^no matches/);
   expect([fs.readdirSync(outside), fs.readFileSync(`${outside}/key`, 'utf8')]).toEqual([['key'], 'SECRET']);
 });
 

@@ -1,174 +1,166 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { launch } from '../../src/exec/launcher/launch.ts';
-import { ownProgram } from '../../src/exec/programs.ts';
-import { recordWorkdir } from '../../src/exec/sandbox/workdirs.ts';
-import { fileTools } from '../../src/tools/builtin/files.ts';
-import { sieveFor } from '../../src/tools/builtin/search/sieve.ts';
-import { contextIn, folder, lifeline, setVariables } from './fixtures/host.ts';
+import { findSandbox } from '../../src/exec/sandbox/sandbox.ts';
+import { searchTools } from '../../src/tools/builtin/search.ts';
+import { contextIn, folder, hasBubblewrap, setVariables } from './fixtures/host.ts';
 
-/** `PATH` has only these programs, so that it does not matter whether the machine has ripgrep. */
-async function searching(files, programs = {}) {
-  const [workdir, dataDir, bin] = [folder(files), folder(), folder(programs)];
-  setVariables({ PATH: bin });
-  const tools = await fileTools({ dataDir, minFreeBytes: 0 });
-  const tool = tools.find(({ name }) => name === 'grep');
-  const grep = async (pattern, path?, context = contextIn(workdir)) =>
-    String(await tool.run({ pattern, path }, context)).replaceAll(`${workdir}/`, '');
-  return { grep, workdir, dataDir, bin };
+const NONE = /^no matches\n\[What git ignores.*`include_ignored`.*\]$/;
+const REPOSITORY = { '.git/HEAD': 'x', '.gitignore': '.env\nbuild/\ndist/*\n' };
+
+async function searching(mode, files, { at = '', data = '' } = {}) {
+  const root = folder(files);
+  const [workdir, own] = [root + at, { dataDir: data ? root + data : folder() }];
+  const tools = searchTools(own, await findSandbox({ mode, ...own, readable: [] }));
+  const [glob, grep] = tools.map((tool) => async (pattern, more = {}, context = contextIn(workdir)) => {
+    const result = await tool.run({ pattern, ...more }, context);
+    return String(result.content ?? result).replaceAll(`${workdir}/`, '');
+  });
+  return { glob, grep, workdir };
 }
 
-/** A back-reference keeps it from the engine that needs no backtracking. */
-const ENDLESS = '^(a+)+\\1$';
+/** ripgrep gives the files in no order. */
+const sorted = async (result) => (await result).split('\n').sort();
 
-describe('grep without ripgrep', () => {
-  test('gives each matching line with its file and number, and leaves out binaries, .git and node_modules', async () => {
-    const skipped = { '.git/a': 'x1', 'in/node_modules/p/a': 'x2', binary: 'x3\n\0' };
-    const { grep } = await searching({ a: 'x4\r\nno\n\nx5', 'in/.b': 'é\nx6\n', ...skipped });
-    expect(await grep('^x\\d$')).toBe('a:1:x4\na:4:x5\nin/.b:2:x6');
-    expect(await grep('x', 'in/node_modules')).toBe('in/node_modules/p/a:1:x2');
-    expect(await grep('^$|é', '.')).toBe('a:3:\nin/.b:1:é');
-    expect(await grep('.*6', 'in/.b')).toBe('in/.b:2:x6');
+describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
+  const it = test.skipIf(mode === 'required' && !hasBubblewrap);
+
+  it('grep gives each matching line with its file and number, whatever the BOM and the line ends', async () => {
+    const utf16 = Buffer.from('\ufeffx1 é\r\n', 'utf16le');
+    const files = { le: utf16, be: Buffer.from(utf16).swap16(), bom: '\ufeffx2 é', '.github/a': 'no\r\n\r\nx3 é\r\n' };
+    const { grep } = await searching(mode, files);
+    expect(await sorted(grep('^x\\d é$'))).toEqual(['.github/a:3:x3 é', 'be:1:x1 é', 'bom:1:x2 é', 'le:1:x1 é']);
+    expect(await grep('(?i)(?<=X)[[:digit:]]', { path: 'bom' })).toBe('bom:1:x2 é');
+    expect(await grep('^x', { path: 'le' })).toBe('le:1:x1 é');
   });
 
-  test('says what is wrong with a pattern or a path', async () => {
-    const { grep } = await searching({});
-    await expect(grep('(')).rejects.toThrow(/^grep: invalid regex.*Unterminated group/);
-    await expect(grep('')).rejects.toThrow('grep: pattern is required');
-    await expect(grep('a', 'nothing')).rejects.toThrow('grep: nothing does not exist');
-  });
-
-  test('counts lines through a large file, and shows a huge line once, around its match', async () => {
-    const huge = `${'x'.repeat(3e6)}needle${'x'.repeat(3e6)}needle`;
-    const { grep } = await searching({ a: `${'some words\n'.repeat(300_000)}needle\n${huge}\nneedle` });
-    expect(await grep('needle')).toMatch(/^a:300001:needle\na:300002:…x{500}needlex{1494}…\na:300003:needle$/);
-  });
-
-  test('cuts a flood of matches, and says so', async () => {
-    const { grep } = await searching({ a: 'needle\n'.repeat(100_000) });
-    expect(await grep('needle')).toMatch(/^a:1:needle\n[\s\S]*\n\[output truncated at 102400 bytes\]$/);
-  });
-
-  test('answers a pattern that would backtrack for ever', async () => {
-    const { grep } = await searching({ a: `${'a'.repeat(100)}!\naa` });
+  it('grep answers a pattern that would backtrack for ever', async () => {
+    const { grep } = await searching(mode, { a: `${'a'.repeat(100)}!\naa` });
     expect(await grep('^(a+)+$')).toBe('a:2:aa');
   });
 
-  test("endless searches hold up no other session's, and end when they are interrupted", async () => {
-    const [slow, other] = [await searching({ a: `${'a'.repeat(100)}!` }), await searching({ a: 'needle' })];
-    const context = contextIn(slow.workdir);
-    const endless = Promise.allSettled(Array.from({ length: 6 }, () => slow.grep(ENDLESS, '.', context)));
-    expect(await other.grep('needle')).toBe('a:1:needle');
-    context.abort();
-    expect((await endless).map(({ status }) => status)).toEqual(Array(6).fill('rejected'));
-    expect(await slow.grep('b')).toBe('no matches');
+  it('a pattern is never taken for an option or a command', async () => {
+    const { grep } = await searching(mode, { a: "--pre=sh\n=b\n'$(c)" });
+    expect([await grep('--pre=sh'), await grep('=b'), await grep("'\\$\\(c")]).toEqual([
+      'a:1:--pre=sh',
+      'a:2:=b',
+      "a:3:'$(c)",
+    ]);
+  });
+
+  it('what git ignores, .git and node_modules are left out until they are named or asked for', async () => {
+    const skipped = ['.env', '.git/a', 'build/a', 'dist/a', 'in/node_modules/p/a'];
+    const files = { ...REPOSITORY, ...Object.fromEntries(skipped.map((name) => [name, 'needle'])) };
+    const { grep, glob } = await searching(mode, files);
+    expect(await grep('needle')).toMatch(NONE);
+    expect(await glob('**')).toBe('.gitignore');
+    for (const name of skipped) {
+      expect(await grep('needle', { path: name.replace(/\/a$/, '') })).toBe(`${name}:1:needle`);
+    }
+    expect([await glob('dist/*'), await glob('in/node_modules/**')]).toEqual(['dist/a', 'in/node_modules/p/a']);
+    expect(await sorted(grep('needle', { include_ignored: true }))).toEqual(skipped.map((name) => `${name}:1:needle`));
+  });
+
+  it("the rules of a repository around a workdir hold, unless it is one of the server's workspaces", async () => {
+    const files = { ...REPOSITORY, '.git/info/exclude': 'b', 'data/w/.env': '', 'data/w/a': '', 'data/w/b': '' };
+    expect(await (await searching(mode, files, { at: '/data/w' })).glob('*')).toBe('a');
+    const managed = await searching(mode, files, { at: '/data/w', data: '/data' });
+    expect(await sorted(managed.glob('*'))).toEqual(['.env', 'a', 'b']);
+  });
+
+  it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
+    const settings = folder({ rg: '#!/bin/sh\necho planted', config: '--invert-match' });
+    const { grep } = await searching(mode, { a: 'needle', '.ignore': 'a', '.rgignore': 'a' });
+    setVariables({ PATH: settings, RIPGREP_CONFIG_PATH: `${settings}/config` });
+    expect(await grep('needle')).toBe('a:1:needle');
+  });
+
+  it('grep reports a match in a file with a NUL, and shows it when the file is named', async () => {
+    const { grep } = await searching(mode, { a: 'one\0\nneedle\n' });
+    expect(await grep('needle')).toMatch(/^a: binary file matches.*\n\[.*give it as `path`\.\]$/);
+    expect(await grep('needle', { path: 'a' })).toBe('a:2:needle');
+  });
+
+  it('grep cuts a long line and a flood of matches, and says so', async () => {
+    const { grep } = await searching(mode, { a: `${'x'.repeat(3e6)}long`, b: 'needle\n'.repeat(100_000) });
+    expect(await grep('long')).toMatch(/^a:1:x{2000} \[\.\.\. omitted.*\n\[To see all of a long line/);
+    expect(await grep('needle')).toMatch(/^(b:\d+:needle\n)+\[The search stopped at its limit of 102400 char.*\]$/);
+  });
+
+  it('a search says what is wrong with a pattern or a path', async () => {
+    const { grep, glob } = await searching(mode, { a: '' });
+    await expect(grep('(')).rejects.toThrow(/^grep: .*unclosed group/s);
+    expect(await grep('')).toContain('pattern must NOT have fewer than 1');
+    await expect(grep('a', { path: 'nothing' })).rejects.toThrow('grep: nothing does not exist');
+    await expect(glob('{a,b')).rejects.toThrow(/^glob: .*unclosed/s);
+    for (const pattern of ['/etc/*', '../*', '{..,a}/*']) await expect(glob(pattern)).rejects.toThrow('be relative');
+  });
+
+  it('a folder that cannot be read is named beside the matches', async ({ skip }) => {
+    skip(mode === 'off' && process.getuid() === 0, 'root reads anything');
+    const { grep, glob, workdir } = await searching(mode, { a: 'needle' });
+    fs.mkdirSync(`${workdir}/closed`, 0);
+    expect(await grep('needle')).toMatch(/^a:1:needle\n\[Not searched: closed: Permission denied/);
+    expect(await glob('**')).toMatch(/^a\n\[Not searched: closed: Permission denied/);
+  });
+
+  it('glob matches from its path, and only ** crosses folders', async () => {
+    const names = ['.a.ts', 'a,b.js', 'é.ts', 'in/[id].ts', 'in/b.js', 'in/deep/c\nd.ts'];
+    const { glob } = await searching(mode, Object.fromEntries(names.map((name) => [name, ''])));
+    expect(await sorted(glob('*.ts'))).toEqual(['.a.ts', 'é.ts']);
+    expect([await glob('./?.ts'), await glob('a,*'), await glob('*/\\[id\\].*')]).toEqual(['é.ts', 'a,b.js', names[3]]);
+    expect(await sorted(glob('**/[!.aé]*.{js,t{s,sx}}', { path: 'in' }))).toEqual(
+      await sorted(names.slice(3).join('\n')),
+    );
+    expect(await glob('c*', { path: 'in' })).toMatch(NONE);
+    expect(await glob('d.ts', { path: 'in/deep' })).toMatch(NONE);
+  });
+
+  it('glob gives the newest files first, and says when there are more', async () => {
+    const names = Array.from({ length: 300 }, (_, i) => `${i}`);
+    const { glob, workdir } = await searching(mode, Object.fromEntries(names.map((name) => [name, ''])));
+    for (const name of names) fs.utimesSync(`${workdir}/${name}`, 0, Number(name));
+    expect(await glob('[1-3]')).toBe('3\n2\n1');
+    const more = expect.stringMatching(/^\[Only the newest 200 files/);
+    expect((await glob('*')).split('\n')).toEqual([...names.slice(100).reverse(), more]);
   });
 });
 
-describe('grep with ripgrep', () => {
-  const rg = (script) => ({ rg: `#!/bin/bash\n${script}` });
+test.skipIf(!hasBubblewrap)('in the sandbox, an ignore file that leads out of the workdir is not read', async () => {
+  const { glob, workdir } = await searching('required', { '.git/HEAD': '', a: '' });
+  fs.symlinkSync(`${folder({ rules: 'a' })}/rules`, `${workdir}/.gitignore`);
+  expect(await glob('*')).toBe('a');
+});
 
-  test('passes the pattern and the real path, and no variable of the server', async () => {
-    setVariables({ ANTHROPIC_API_KEY: 'secret' });
-    const { grep, workdir } = await searching({ 'in/a': '' }, rg('echo "$ANTHROPIC_API_KEY$*"'));
-    fs.symlinkSync('in', `${workdir}/link`);
-    expect(await grep('-$(x)', 'link')).toBe('--no-config -n --no-heading --regexp=-$(x) -- in');
+describe('a search that never ends', () => {
+  /** ripgrep waits for a writer when it opens a FIFO for its ignore rules. */
+  async function endless() {
+    const search = await searching('off', { '.git/HEAD': '', a: 'needle' });
+    execFileSync('mkfifo', [`${search.workdir}/.gitignore`]);
+    return search;
+  }
+
+  test("holds up no other session's, and ends when it is interrupted", async () => {
+    const [slow, other] = [await endless(), await searching('off', { a: 'needle' })];
+    const context = contextIn(slow.workdir);
+    const held = Promise.allSettled(Array.from({ length: 40 }, () => slow.grep('needle', {}, context)));
+    expect(await other.grep('needle')).toBe('a:1:needle');
+    context.abort();
+    expect((await held).map(({ status }) => status)).toEqual(Array(40).fill('rejected'));
+    expect(await slow.grep('needle', { include_ignored: true })).toBe('a:1:needle');
   });
 
-  test('tells no match from a failure, and does without a script that has no ripgrep behind it', async () => {
-    const ending = async (script) => (await searching({ a: 'x' }, rg(script))).grep('x');
-    expect(await ending('exit 1')).toBe('no matches');
-    await expect(ending('echo parse error >&2; exit 2')).rejects.toThrow('grep: parse error');
-    expect(await ending('exit 127')).toBe('a:1:x');
-  });
-
-  test("does not run one that another session's command may have left", async () => {
-    const { grep, dataDir, bin } = await searching({ a: 'x' }, rg('echo planted'));
-    recordWorkdir(bin, { dataDir });
-    expect(await grep('x')).toBe('a:1:x');
-  });
-
-  test('runs 32 searches at once in all, and the next when one of them ends', async () => {
-    const log = `${folder({ log: '' })}/log`;
-    const started = () => fs.readFileSync(log, 'utf8').split('\n').slice(0, -1);
-    const { grep } = await searching({}, rg(`echo "$4" >> ${log}; [[ $4 = *next ]] || exec /bin/sleep 60`));
-    const contexts = Array.from({ length: 8 }, () => contextIn(folder()));
-    const held = Promise.allSettled(contexts.flatMap((context) => [1, 2, 3, 4].map(() => grep('held', '.', context))));
-    await vi.waitFor(() => expect(started()).toHaveLength(32), 20_000);
-    const next = grep('next');
-    // Enough for it to have started, if nothing held it back.
-    await launch({ argv: ['/bin/sleep', '0.2'], cwd: '/', env: {} }, { output() {} });
-    expect(started()).toHaveLength(32);
-    contexts[0].abort();
-    await next;
-    expect(started().slice(32)).toEqual(['--regexp=next']);
-    for (const context of contexts) context.abort();
-    await held;
-  });
-
-  test('kills a search at its time limit, and says what to do', async () => {
-    const { hold, held, released } = await lifeline();
-    const { grep } = await searching({}, rg(`${hold}; read -r -u 9`));
+  test('is killed at its time limit, and says what to do', async () => {
+    const { grep, workdir } = await endless();
     vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
     onTestFinished(() => void vi.useRealTimers());
-    const result = grep('x');
-    await held;
+    const result = grep('needle');
+    const writer = await fs.promises.open(`${workdir}/.gitignore`, 'w');
+    onTestFinished(() => writer.close());
     // The launcher answers in order, so by then it has said that the search began.
     await launch({ argv: ['/bin/true'], cwd: '/', env: {} }, { output() {} });
     vi.advanceTimersByTime(30_000);
-    await expect(result).rejects.toThrow('grep: timed out after 30s. Give a simpler pattern');
-    await released;
+    await expect(result).rejects.toThrow('grep: The search stopped at its limit of 30 s. Give a narrower');
   });
-});
-
-const passes = (pattern, line) => sieveFor(pattern).test(Buffer.from(line).toString('latin1'));
-
-test.for([
-  ['function \\w+\\(', 'a function', 'function b'],
-  ['colou?r|(é+|y\\.)z*', 'col y', 'é'],
-  ['(?!long)[Tt]\\d{2}', 'long', 'T'],
-])('the sieve for %s drops "%s" and keeps "%s"', ([pattern, dropped, kept]) => {
-  expect([passes(pattern, dropped), passes(pattern, kept)]).toEqual([false, true]);
-});
-
-test('the sieve drops no line that its pattern matches', () => {
-  const joined = (parts, maxLength) => fc.array(fc.constantFrom(...parts), { maxLength }).map((all) => all.join(''));
-  const syntax = [
-    ...'aab1|()[]{},*+?.^$\\é🙂',
-    '(?:',
-    '(?!',
-    '(?<n>',
-    '\\k<n>',
-    '\\x61',
-    '\\u0061',
-    '\\1',
-    '\\w',
-    '[a-c]',
-    '[^a]',
-    '{0}',
-    '\\c',
-  ];
-  const property = fc.property(joined(syntax, 7), joined([...'aab1|{]\\cé🙂'], 5), (pattern, line) => {
-    const matches = () => {
-      try {
-        return new RegExp(pattern).test(line);
-      } catch {
-        return false;
-      }
-    };
-    return !matches() || passes(pattern, line);
-  });
-  fc.assert(property, { numRuns: 20_000 });
-});
-
-test('a search waits for a slow reader, even on a pipe that Node has made non-blocking', () => {
-  const path = folder({ a: 'needle\n'.repeat(20_000) });
-  const [node, ...args] = ownProgram('search');
-  // bash reads a byte at a time, so the pipe fills.
-  const script = '"$@" | { n=0; while read -r line; do ((++n)); done; echo $n; }';
-  const argv = ['-c', script, 'bash', node, '--import', 'data:text/javascript,process.stdout', ...args];
-  const input = `${JSON.stringify({ tool: 'grep', pattern: 'needle', path })}\n`;
-  expect(execFileSync('bash', ['--norc', ...argv], { input, encoding: 'utf8' })).toBe('20000\n');
 });

@@ -1,7 +1,9 @@
 // The server's side of the launcher. There is one for the whole process, from the first program on.
 import { type ChildProcess, spawn } from 'node:child_process';
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { packaged } from '../../package.ts';
 import { signalGroup } from '../group.ts';
-import { ownProgram } from '../programs.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 
 interface LaunchOptions {
@@ -64,10 +66,19 @@ class Launcher {
   readonly #listeners = new Map<number, (news: News) => void>();
 
   constructor() {
-    const [node = '', ...args] = ownProgram('launcher');
+    const args = import.meta.url.endsWith('.ts')
+      ? [
+          '--import',
+          createRequire(import.meta.url).resolve('tsx'),
+          fileURLToPath(packaged('src/exec/launcher/main.ts')),
+        ]
+      : [fileURLToPath(packaged('dist/launcher.js'))];
     // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
     const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
-    this.#child = spawn(node, [...SMALL, ...args], { ...options, stdio: ['ignore', 'ignore', 'ignore', 'ipc'] });
+    this.#child = spawn(process.execPath, [...SMALL, ...args], {
+      ...options,
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
     this.#child.on('message', (news: News & { id: number }) => this.#hear(news.id, news));
     this.#child.on('error', (error) => this.#lose(error.message));
     this.#child.on('exit', (code, signal) => this.#lose(signal ?? `exit status ${code}`));

@@ -4,8 +4,8 @@ import os from 'node:os';
 import { messageOf } from '../../protocol/text.ts';
 import { Slots } from '../../slots.ts';
 import { guardProcess } from '../../workspace/disk-space.ts';
+import { isStillReal } from '../../workspace/paths.ts';
 import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
-import { isStillReal } from '../sandbox/visible.ts';
 import type { Ending, News, Order, Program } from './messages.ts';
 import { takePipe } from './pipes.ts';
 

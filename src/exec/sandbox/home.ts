@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { isWithin } from './visible.ts';
+import { isWithin } from '../../workspace/paths.ts';
 
 /**
  * Not the OS user's own path, under which toolchains and the workdir are mounted. bubblewrap follows symlinks when it

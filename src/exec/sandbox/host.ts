@@ -3,8 +3,9 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { type Folders, isInOwnFolder } from '../../workspace/layout.ts';
+import { isWithin } from '../../workspace/paths.ts';
 import { installations } from './installations.ts';
-import { isPersonal, isWithin, type Location, locate, partsBeside, systemPaths, toolchainFolders } from './visible.ts';
+import { isPersonal, type Location, locate, partsBeside, systemPaths, toolchainFolders } from './visible.ts';
 import { readWorkdirs } from './workdirs.ts';
 
 /** In real paths, since a command may later change where a symlink leads. */

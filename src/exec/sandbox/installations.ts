@@ -1,8 +1,9 @@
 // Installers keep a program in a folder of their own, and put only a link or a short script on PATH.
 import fs from 'node:fs';
 import path from 'node:path';
+import { isWithin } from '../../workspace/paths.ts';
 import { isProgram, namesIn, readHead } from '../programs.ts';
-import { isPersonal, isWithin, LIBRARIES, type Location, locate, partsBeside, wayTo } from './visible.ts';
+import { isPersonal, LIBRARIES, type Location, locate, partsBeside, wayTo } from './visible.ts';
 import type { IsWritable } from './workdirs.ts';
 
 /** A script's interpreter, and the program that a wrapper hands over to, as in `exec "/opt/my app/run" "$@"`. */

@@ -4,18 +4,21 @@ import { promisify } from 'node:util';
 import { messageOf } from '../../protocol/text.ts';
 import type { Place } from '../../tools/tool.ts';
 import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.ts';
+import { isStillReal, isWithin } from '../../workspace/paths.ts';
 import { bashArgv, findProgram } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { privateHome } from './home.ts';
 import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
-import { isStillReal, isWithin, privatePaths } from './visible.ts';
+import { privatePaths } from './visible.ts';
 import { findTrustedProgram, recordOf, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
   /** The command line that runs a bash script inside. Call `close` when it has ended. */
   wrap(script: string, place: Place): { argv: string[]; close(): void };
+  /** The command line that runs a program with no network and no home. Of `files`, the plain ones are shown too. */
+  wrapReader(argv: string[], workdir: string, files: string[]): string[];
 }
 
 interface SandboxOptions extends Folders {
@@ -60,11 +63,17 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const hostFor = completing(surveyed);
   /** What is closed to other users in /etc. */
   let closed: string[] | undefined;
+  // The search takes some milliseconds, which start-up can do without.
+  const findClosed = () =>
+    (closed ??= privatePaths('/etc').filter((file) => !options.readable.some((shown) => isWithin(shown, file))));
   return {
+    wrapReader(argv, workdir, files) {
+      const plain = files.filter((file) => fs.existsSync(file) && fs.statSync(file).isFile());
+      const mounts = layOut({ ...surveyed, readOnly: [...surveyed.readOnly, ...plain] }, findClosed(), [workdir]);
+      return [bwrap, ...ISOLATION, ...optionsOf(mounts), '--chdir', workdir, '--', ...argv];
+    },
     wrap(script, { workdir, network, home, gitDir }) {
-      // The search takes some milliseconds, which start-up can do without.
-      closed ??= privatePaths('/etc').filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
-      const mounts = layOut(hostFor(workdir), closed, [workdir]);
+      const mounts = layOut(hostFor(workdir), findClosed(), [workdir]);
       const shown = [...pathsOf(surveyed), ...(isInOwnFolder(workdir, surveyed) ? [] : [workdir])];
       const userHome = surveyed.home;
       const own = home && userHome && !isWithin(workdir, userHome) ? privateHome(home, userHome, shown) : undefined;

@@ -1,6 +1,7 @@
 // Which of the host's files a sandboxed command is shown.
 import fs from 'node:fs';
 import path from 'node:path';
+import { isWithin } from '../../workspace/paths.ts';
 import { CERTIFICATE_VARIABLES } from '../environment.ts';
 import { pathFolders } from '../programs.ts';
 
@@ -13,17 +14,6 @@ const SYSTEM = [
 /** What the programs in a bin folder load from beside it. Never the whole parent: ~/.cargo contains a token too. */
 export const LIBRARIES = ['lib', 'lib64', 'libexec'];
 const TOOLCHAIN_PARTS = [...LIBRARIES, 'bin', 'include', 'share', 'version', 'versions', 'installs', 'pyvenv.cfg'];
-
-export const isWithin = (folder: string, file: string): boolean =>
-  file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
-
-export function isStillReal(file: string): boolean {
-  try {
-    return fs.realpathSync.native(file) === file;
-  } catch {
-    return false;
-  }
-}
 
 export const systemPaths = (): string[] => [
   ...SYSTEM,

@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Folders, overlapsOwnFolder } from '../../workspace/layout.ts';
+import { isStillReal, isWithin } from '../../workspace/paths.ts';
 import { readHead } from '../programs.ts';
 import { bind, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
-import { isStillReal, isWithin } from './visible.ts';
 
 /** The parts of a repository that are shown. A bare one may also hold its other worktrees' files. */
 const WRITABLE = ['objects', 'refs', 'logs', 'reftable', 'lfs', 'rr-cache'];

@@ -1,6 +1,7 @@
 // Replaces text whatever its line ends. A model types \n, also where the file has \r\n.
+import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
 
-export interface Edit {
+interface Edit {
   file_path: string;
   old_string: string;
   new_string: string;
@@ -13,12 +14,28 @@ const BOM = '\ufeff';
 
 const withLf = (text: string): string => text.replaceAll('\r\n', '\n');
 
+/** The SDK's `edit` matches byte for byte. It still reads and writes, and so makes the checks on paths and encodings. */
+export function keepingLineEnds(edit: BetaRunnableTool, read: BetaRunnableTool): BetaRunnableTool {
+  return {
+    ...edit,
+    async run(input: Edit, context) {
+      const { file_path } = input;
+      const text = await Promise.resolve(read.run({ file_path }, context)).catch(() => undefined);
+      // If the file is no text, or there is nothing to look for, the SDK says why.
+      if (typeof text !== 'string' || !input.old_string || isLiteral(input)) return edit.run(input, context);
+      const { edited, count } = applyEdit(text, input);
+      await edit.run({ file_path, old_string: text, new_string: edited }, context);
+      return `edited ${file_path} (${count} replacement(s))`;
+    },
+  };
+}
+
 /** An edit that changes nothing but line ends or the BOM, or that cuts a \r\n in two, is meant byte for byte. */
-export const isLiteral = ({ old_string, new_string }: Edit): boolean =>
+const isLiteral = ({ old_string, new_string }: Edit): boolean =>
   old_string.endsWith('\r') || withLf(old_string).replace(BOM, '') === withLf(new_string).replace(BOM, '');
 
 /** Every line keeps its own end, and a new line gets that of the line whose place it takes. */
-export function applyEdit(text: string, edit: Edit): { edited: string; count: number } {
+function applyEdit(text: string, edit: Edit): { edited: string; count: number } {
   const [first = '', ...rest] = withLf(text).split(withLf(edit.old_string));
   checkMatches(rest.length, text, edit);
   const ends = text.match(/\r?\n/g) ?? edit.new_string.match(/\r?\n/g) ?? [];

@@ -1,0 +1,105 @@
+// Runs the ripgrep that Midturn is installed with: confined to the workdir, under git's ignore rules, and within limits.
+import fs from 'node:fs';
+import path from 'node:path';
+import { launch } from '../../exec/launcher/launch.ts';
+import type { Program } from '../../exec/launcher/messages.ts';
+import { bashArgv } from '../../exec/programs.ts';
+import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
+import { Slots } from '../../slots.ts';
+import { type Folders, isInOwnFolder } from '../../workspace/layout.ts';
+import { isWithin } from '../../workspace/paths.ts';
+import type { ToolContext } from '../tool.ts';
+
+const TIMEOUT_MS = 30_000;
+const MAX_OUTPUT = 100 * 1024;
+
+/** A reply may ask for any number at once. One workdir can hold only an eighth of all the slots. */
+const SEARCHES_PER_WORKDIR = 4;
+const allSlots = new Slots(8 * SEARCHES_PER_WORKDIR);
+const slotsByWorkdir = new Map<string, Slots>();
+
+export interface SearchInput {
+  pattern: string;
+  path?: string;
+  include_ignored?: boolean;
+}
+
+export type SearchContext = ToolContext & { sandbox: Sandbox | undefined; own: Folders };
+
+/**
+ * The ignore rules are dropped when they leave nothing of a path that was named, as `dist/*` does. Error messages are
+ * held back until after a last NUL, so that they cannot break into the output.
+ */
+const scriptFor = (command: string): string => `
+ulimit -d ${2 ** 20} 2>/dev/null
+top=$1 flags=(--no-config --hidden --no-ignore-dot --no-ignore-global --no-ignore-messages "\${@:2}")
+rg() { "$RG" "\${flags[@]}" "$@" -- "$top"; }
+[[ $top = "$PWD" ]] || rg --files --quiet --no-messages || flags+=(--no-ignore)
+{ errors=$({ ${command}; } 2>&1 >&3); } 3>&1
+code=$?; printf '\\0%s' "$errors"; exit $code`;
+
+/** Runs a bash `command`, in which `rg` searches `top` with the `flags`, `$RG` is plain ripgrep and `$PATTERN` is set. */
+export async function ripgrep(
+  command: string,
+  top: string,
+  flags: string[],
+  input: SearchInput,
+  context: SearchContext,
+) {
+  const { workdir, sandbox, own } = context;
+  const { rgPath } = await import('@vscode/ripgrep');
+  // The rules of a repository around the server's data folder are not those of a workspace in it.
+  const folders = foldersToRepository(top).filter((at) => isWithin(workdir, at) || !isInOwnFolder(workdir, own));
+  const git = `${folders.at(-1) ?? top}/.git`;
+  const ignoring = ['--glob=!.git', '--glob=!node_modules/', ...(fs.existsSync(git) ? [] : ['--no-ignore-vcs'])];
+  const bare = bashArgv(scriptFor(command), [top, ...flags, ...(input.include_ignored ? ['--no-ignore'] : ignoring)]);
+  const rules = [git, `${git}/HEAD`, `${git}/info/exclude`, ...folders.map((at) => `${at}/.gitignore`)];
+  // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.
+  const argv = sandbox?.wrapReader(bare, workdir, [rgPath, ...rules]) ?? bare;
+  const env = { RG: rgPath, PATTERN: input.pattern.replaceAll('\0', '\\x00') };
+  return withSlot(workdir, () => collect({ argv, cwd: workdir, env }, context.signal));
+}
+
+/** The folders from `top` up to the root of its git repository. There are none outside a repository. */
+function foldersToRepository(top: string): string[] {
+  if (fs.existsSync(`${top}/.git`)) return [top];
+  const above = top === '/' ? [] : foldersToRepository(path.dirname(top));
+  return above.length > 0 ? [top, ...above] : [];
+}
+
+/** `notes` says what the output lacks. Its last line may have been cut. */
+async function collect(program: Program, interrupt: AbortSignal): Promise<{ output: string; notes: string[] }> {
+  interrupt.throwIfAborted();
+  const enough = new AbortController();
+  let text = '';
+  const output = (more: string) => {
+    if (text.length <= MAX_OUTPUT) text += more;
+    if (text.length > MAX_OUTPUT) enough.abort();
+  };
+  const options = { output, signal: AbortSignal.any([interrupt, enough.signal]), timeoutMs: TIMEOUT_MS };
+  const { code, signal, stopped } = await launch(program, options);
+  interrupt.throwIfAborted();
+  if (stopped) {
+    const limit = stopped === 'timeout' ? `${TIMEOUT_MS / 1000} s` : `${MAX_OUTPUT} characters`;
+    const note = `The search stopped at its limit of ${limit}. Give a narrower pattern or path.`;
+    if (!text) throw new Error(note);
+    return { output: text.slice(0, MAX_OUTPUT), notes: [note] };
+  }
+  const end = text.lastIndexOf('\0');
+  const errors = text.slice(end + 1);
+  // A message that opens with a path is about that file alone. Status 1 means that nothing was found.
+  const hasFailed = errors ? !errors.startsWith(`rg: ${program.cwd}`) : code !== 0 && code !== 1;
+  if (hasFailed) throw new Error(errors || `the search ended with ${signal ?? code}`);
+  return { output: text.slice(0, end), notes: errors ? [`Not searched: ${errors.replace(/^rg: /gm, '')}`] : [] };
+}
+
+async function withSlot<T>(workdir: string, search: () => Promise<T>): Promise<T> {
+  const slots = slotsByWorkdir.get(workdir) ?? new Slots(SEARCHES_PER_WORKDIR);
+  slotsByWorkdir.set(workdir, slots);
+  const [free, freeShared] = [await slots.take(), await allSlots.take()];
+  return search().finally(() => {
+    freeShared();
+    free();
+    if (slots.isUnused) slotsByWorkdir.delete(workdir);
+  });
+}

@@ -1,0 +1,124 @@
+// `grep` and `glob`, which both run ripgrep.
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
+import { messageOf } from '../../protocol/text.ts';
+import type { Folders } from '../../workspace/layout.ts';
+import { checkWorkdir } from '../../workspace/workspace.ts';
+import { checkingInput } from '../input.ts';
+import type { Tool } from '../tool.ts';
+import { ripgrep, type SearchContext, type SearchInput } from './ripgrep.ts';
+
+const MAX_FILES = 200;
+
+const IGNORED =
+  'What git ignores, .git and node_modules are left out, unless `path` names them or `include_ignored` is set.';
+
+/** ripgrep's own words in a result, and how to get what they stand for. */
+const GREP_NOTES = Object.entries({
+  ': binary file matches (': 'To see the lines of a file that holds a NUL, give it as `path`.',
+  ' [... omitted end of long line]': 'To see all of a long line, read it.',
+});
+
+/** `--max-count` is beyond the limit on output. It bounds what ripgrep holds of one file before it prints. */
+const GREP = `rg --with-filename --line-number --line-buffered --crlf --engine=auto --no-mmap \
+  --max-count=20000 --max-columns=2000 --max-columns-preview --regexp "$PATTERN"`;
+const GLOB = `rg --files --null | "$RG" --no-config --null-data --max-count=${MAX_FILES + 1} --regexp "$PATTERN"`;
+
+export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] {
+  const properties = {
+    pattern: { type: 'string', minLength: 1 },
+    path: { type: 'string', description: 'Where to search. Defaults to the workdir' },
+    include_ignored: { type: 'boolean' },
+  };
+  return [
+    { name: 'glob', search: glob, purpose: 'Find files, newest first, by a glob such as `src/**/*.{ts,js}`.' },
+    { name: 'grep', search: grep, purpose: "Search the contents of files for a regex, in ripgrep's syntax." },
+  ].map(({ name, search, purpose }) => {
+    const tool: Tool<SearchInput> = {
+      name,
+      description: `${purpose} ${IGNORED}`,
+      input_schema: { type: 'object', properties, required: ['pattern'] },
+      read_only: true,
+      run: (input, context) =>
+        search(input, { ...context, sandbox, own }).catch((error) => {
+          throw new Error(`${name}: ${messageOf(error).replace(/^(rg|resolvePath): /, '')}`);
+        }),
+    };
+    return checkingInput(tool, { nullIsAbsent: true });
+  });
+}
+
+async function grep(input: SearchInput, context: SearchContext): Promise<string> {
+  const top = await resolve(input.path, context);
+  const stats = await fs.promises.stat(top);
+  if (!stats.isFile() && !stats.isDirectory()) throw new Error(`${input.path} is a FIFO, a socket or a device`);
+  const { output, notes } = await ripgrep(GREP, top, [stats.isFile() ? '--text' : '--binary'], input, context);
+  const lines = output.slice(0, output.lastIndexOf('\n') + 1).split(/\r?\n/);
+  const advice = GREP_NOTES.flatMap(([sign, note]) => (output.includes(sign) ? note : []));
+  return present(lines.slice(0, -1), [...advice, ...notes], input);
+}
+
+async function glob(input: SearchInput, context: SearchContext): Promise<string> {
+  if (path.isAbsolute(input.pattern) || input.pattern.split(/[/{},]/).includes('..')) {
+    throw new Error('the pattern must be relative, and have no "..". Give the folder as `path`');
+  }
+  // The folders that a pattern opens with are part of the path, so they too can name what is ignored.
+  const [, folders = '', rest = ''] = /^((?:[^*?[{\\/]+\/)*)(.*)/s.exec(path.normalize(input.pattern)) ?? [];
+  const top = await resolve(path.join(input.path ?? '', folders), context);
+  const depth = rest.includes('**') ? [] : [`--max-depth=${rest.split('/').length}`];
+  const pattern = `\\A${escapeRegex(top)}/${globToRegex(rest)}\\z`;
+  const list = async (...flags: string[]) => {
+    const { output, notes } = await ripgrep(GLOB, top, [...depth, ...flags], { ...input, pattern }, context);
+    return { files: output.split('\0').slice(0, -1), notes };
+  };
+  // ripgrep sorts on one thread, and reads the time of every file. So it is asked to only when many files match.
+  const unsorted = await list();
+  if (unsorted.files.length <= MAX_FILES) return present(await newestFirst(unsorted.files), unsorted.notes, input);
+  const { files, notes } = await list('--sortr=modified');
+  const more = `Only the newest ${MAX_FILES} files are shown. Give a narrower pattern or path for the rest.`;
+  return present(files.slice(0, MAX_FILES), [more, ...notes], input);
+}
+
+const escapeRegex = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+
+/** `(?-u:` also matches a name that is not UTF-8. */
+const WILDCARDS: Record<string, string> = {
+  '**/': '(?-u:[^/]+/)*',
+  '**': '(?s-u:.*)',
+  '*': '(?-u:[^/]*)',
+  '?': '[^/]',
+};
+const BRACES: Record<string, string> = { '{': '(?:', ',': '|', '}': ')' };
+
+/** ripgrep's own `--glob` will not do, because it overrides the ignore rules. */
+function globToRegex(glob: string): string {
+  let depth = 0;
+  return glob.replace(/\*\*\/|\*\*$|\[([!^]?)([^\]]+)\]|\\?(.)/gsu, (token, not, set, literal) => {
+    if (set) return `[${not && '^/'}${escapeRegex(set)}]`;
+    if (token === '{') depth++;
+    const special = WILDCARDS[token] ?? (depth > 0 ? BRACES[token] : undefined);
+    if (token === '}' && depth > 0) depth--;
+    return special ?? escapeRegex(literal);
+  });
+}
+
+async function newestFirst(files: string[]): Promise<string[]> {
+  const timeOf = async (file: string) => (await fs.promises.lstat(file).catch(() => undefined))?.mtimeMs ?? 0;
+  const timed = await Promise.all(files.sort().map(async (file) => ({ file, time: await timeOf(file) })));
+  return timed.sort((a, b) => b.time - a.time).map(({ file }) => file);
+}
+
+function present(lines: string[], notes: string[], { include_ignored }: SearchInput): string {
+  const all = lines.length > 0 || include_ignored ? notes : [IGNORED, ...notes];
+  return [lines.join('\n') || 'no matches', ...all.map((note) => `[${note}]`)].join('\n');
+}
+
+/** Returns the real path of what to search. It must exist, in the workdir. */
+async function resolve(given: string | undefined, { workdir }: SearchContext): Promise<string> {
+  checkWorkdir(workdir);
+  const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
+  const real = await resolvePath({ workdir }, given || '.');
+  if (!fs.existsSync(real)) throw new Error(`${given} does not exist`);
+  return real;
+}
