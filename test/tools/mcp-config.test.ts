@@ -14,7 +14,6 @@ test.for([
   ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
   ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
   ['big-endian UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le').swap16()],
-  ['UTF-16 and no BOM', Buffer.from(CLEAN, 'utf16le')],
   ['comments and a trailing comma', `// servers\n${CLEAN.replace(']', '], /* more */')}`],
   ["VS Code's key", CLEAN.replace('mcpServers', 'servers')],
   ['nulls', CLEAN.replace('"command"', '"url": null, "env": {"A": null}, "command"')],
@@ -177,9 +176,11 @@ test.for([
 });
 
 test('a file that is missing or is no config says so', async () => {
-  await expect(read(`${folder()}/none.json`)).rejects.toThrow(/none\.json: ENOENT/);
+  await expect(read(`${folder()}/none.json`)).rejects.toThrow(/none\.json does not exist/);
   await expect(read(saved('{\n  "a" 1}'))).rejects.toThrow('not valid JSON (ColonExpected at line 2, column 7)');
   await expect(read(saved(''))).rejects.toThrow('not valid JSON');
   await expect(read(saved('[]'))).rejects.toThrow('needs an "mcpServers" object');
-  await expect(read(saved(Buffer.from(CLEAN, 'latin1')))).rejects.toThrow('save it as UTF-8');
+  for (const bytes of [Buffer.from(CLEAN, 'latin1'), Buffer.from('{"mcpServers": {}}', 'utf16le')]) {
+    await expect(read(saved(bytes))).rejects.toThrow('save it as UTF-8');
+  }
 });

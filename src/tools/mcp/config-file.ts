@@ -1,7 +1,7 @@
 // Finds the list of MCP servers in a file, wherever the program that it was written for keeps it.
 import fs from 'node:fs';
 import path from 'node:path';
-import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { isObject } from '../../protocol/text.ts';
 
@@ -58,15 +58,13 @@ function isTurnedOff(name: string, entry: Fields, document: Fields): boolean {
   return entry.disabled === true || entry.enabled === false || isDenied || lists.flatMap(itemsOf).includes(name);
 }
 
+/** Reads UTF-8, or UTF-16 that says so with a byte-order mark. */
 export function readText(file: string): string {
-  const bytes = fs.readFileSync(file);
-  // JSON opens with an ASCII character, so UTF-16 shows even without a BOM.
-  const unmarked = ['utf-16be', 'utf-16le'][bytes.indexOf(0)];
-  try {
-    return new TextDecoder(getBOMEncoding(bytes) ?? unmarked ?? 'utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw new Error('it is neither UTF-8 nor UTF-16; save it as UTF-8');
-  }
+  if (!fs.existsSync(file)) throw new Error(`the file ${file} does not exist`);
+  const text = legacyHookDecode(fs.readFileSync(file));
+  if (/[\0\ufffd]/.test(text))
+    throw new Error('it is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8');
+  return text;
 }
 
 /** Editors allow comments and trailing commas in this file. */

@@ -7,8 +7,8 @@ import { isServerVariable } from '../../exec/environment.ts';
 import type { Logger } from '../../log.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isObject, messageOf } from '../../protocol/text.ts';
-import { type ConfigFile, readConfigFile } from './config-file.ts';
-import { expand, readNamedFile, seemsUnexpanded, withHome } from './variables.ts';
+import { type ConfigFile, readConfigFile, readText } from './config-file.ts';
+import { expand, seemsUnexpanded, withHome } from './variables.ts';
 
 export interface StdioServer {
   required: boolean;
@@ -138,7 +138,7 @@ function parseServer(name: string, given: unknown, config: ConfigFile, warn: War
 
 /** A project's .env may well be Midturn's too. */
 function readEnvFile(file: string, warn: Warn): Record<string, string> {
-  const all = Object.entries(parseEnv(readNamedFile(file))).map(([name, value = '']) => [name, value] as const);
+  const all = Object.entries(parseEnv(readText(file))).map(([name, value = '']) => [name, value] as const);
   const own = all.map(([name]) => name).filter(isServerVariable);
   if (own.length > 0) warn({ variables: own }, "Midturn's own variables in an MCP server's envFile are left out");
   const literal = all.filter(([, value]) => value.includes('${')).map(([name]) => name);

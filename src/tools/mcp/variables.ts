@@ -1,5 +1,4 @@
 // The variables that VS Code, Cursor, Claude Code and opencode allow in the values of an MCP file.
-import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { isServerVariable } from '../../exec/environment.ts';
@@ -21,7 +20,7 @@ export function expand(text: string, config: ConfigFile): string {
   return text.replace(patternFor(config), (whole, inner?: string, fallback?: string) => {
     const name = inner ?? whole.slice(1, -1);
     const [, file] = /^\{file:(.*)\}$/.exec(whole) ?? [];
-    if (file) return readNamedFile(path.resolve(config.folder, withHome(file))).trim();
+    if (file) return readText(path.resolve(config.folder, withHome(file))).trim();
     const value = lookUp(name, config);
     if (value || (value === '' && fallback === undefined)) return value;
     if (fallback === undefined) throw new Error(whyNoValue(name));
@@ -35,11 +34,6 @@ export const seemsUnexpanded = (text: string, config: ConfigFile): boolean =>
   );
 
 export const withHome = (file: string): string => file.replace(/^~(?=\/|$)/, () => os.homedir());
-
-export function readNamedFile(file: string): string {
-  if (!fs.existsSync(file)) throw new Error(`the file ${file} does not exist`);
-  return readText(file);
-}
 
 function lookUp(reference: string, { project, inputs }: ConfigFile): string | undefined {
   const name = reference.replace(/^env:/, '');
