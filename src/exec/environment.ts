@@ -4,7 +4,7 @@ export const CERTIFICATE_VARIABLES = [
   ...['CURL_CA_BUNDLE', 'REQUESTS_CA_BUNDLE', 'PIP_CERT'],
 ];
 
-const HARMLESS = new Set([
+const ALLOWED = new Set([
   ...['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'TMPDIR', 'TZ', 'LANG', 'LANGUAGE'],
   ...['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY', 'http_proxy', 'https_proxy', 'all_proxy', 'no_proxy'],
   ...['NVM_DIR', 'VOLTA_HOME', 'PNPM_HOME', 'PYENV_ROOT', 'RBENV_ROOT', 'VIRTUAL_ENV', 'CONDA_PREFIX'],
@@ -15,22 +15,22 @@ const HARMLESS = new Set([
 /** Midturn's own settings and the model's credentials, which no tool is ever given. */
 export const isServerVariable = (name: string): boolean => /^(ANTHROPIC|MIDTURN)_/i.test(name);
 
-const isHarmless = (name: string, value: string): boolean =>
-  (HARMLESS.has(name) || name.startsWith('LC_')) && !(/_proxy$/i.test(name) && value.includes('@'));
+const isAllowed = (name: string, value: string): boolean =>
+  (ALLOWED.has(name) || name.startsWith('LC_')) && !(/_proxy$/i.test(name) && value.includes('@'));
 
 /** A very short secret is part of other values by chance, so only its exact copy counts. */
 const contains = (value: string, secret: string): boolean =>
   secret.length < 8 ? value === secret : value.includes(secret);
 
 /**
- * What a tool's process inherits. No name tells a secret from a setting, so this is an allow-list: the harmless
- * variables, and those that the operator has `passed`.
+ * What a tool's process inherits. No name tells a secret from a setting, so this is an allow-list: the variables
+ * above, and those that the operator has `passed`.
  */
 export function toolEnvironment(secrets: string[], passed: string[] = []): Record<string, string> {
   const kept: Record<string, string> = {};
   for (const [name, value] of Object.entries(process.env)) {
     if (!value || isServerVariable(name) || secrets.some((secret) => contains(value, secret))) continue;
-    if (passed.includes(name) || isHarmless(name, value)) kept[name] = value;
+    if (passed.includes(name) || isAllowed(name, value)) kept[name] = value;
   }
   return kept;
 }

@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
-import type { Pipe } from './launcher/pipes.ts';
+import { attempt } from '../workspace/best-effort.ts';
+import { type Pipe, takePipe } from './pipes.ts';
 import { systemProgram } from './programs.ts';
 
 /**
@@ -24,6 +25,8 @@ interface GroupOptions {
   cwd: string;
   env: Record<string, string>;
   joinOutput: boolean;
+  /** The program dies with its parent by itself, as bubblewrap does. */
+  diesWithParent?: boolean | undefined;
 }
 
 export interface ExitStatus {
@@ -31,7 +34,24 @@ export interface ExitStatus {
   signal: NodeJS.Signals | null;
 }
 
-export async function startGroup(argv: string[], { cwd, env, joinOutput }: GroupOptions): Promise<ProcessGroup> {
+/** A program and its children, which outlive neither the program nor the process that started it. */
+export interface ProcessGroup {
+  pid: number;
+  stdin: Writable;
+  /** The program's stdout, and its stderr if that is apart. */
+  outputs: [Readable, ...Readable[]];
+  /** Settles when the program itself has exited. */
+  exited: Promise<unknown>;
+  /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
+  ended: Promise<ExitStatus>;
+  signal(signal: NodeJS.Signals): boolean;
+}
+
+export async function startGroup(argv: string[], options: GroupOptions): Promise<ProcessGroup> {
+  const { cwd, env, joinOutput, diesWithParent } = options;
+  // Such a program needs only a real pipe. The leader, its watchdog and cat would cost a third as much as the sandbox.
+  const pipe = diesWithParent && joinOutput && takePipe();
+  if (pipe) return startOnPipe(argv, options, pipe);
   // The watchdog and cat inherit the first trap, so they last until the group is killed outright.
   const helpers = joinOutput ? [WATCHDOG, JOIN_OUTPUT] : [WATCHDOG];
   const leader = ["trap '' HUP INT TERM", ...helpers, 'trap - HUP INT TERM', 'exec -- "$@"'].join('\n');
@@ -39,21 +59,14 @@ export async function startGroup(argv: string[], { cwd, env, joinOutput }: Group
   const args = ['--norc', '-c', leader, joinOutput ? systemProgram('cat') : 'bash', ...argv];
   const bash = systemProgram('bash');
   const child = spawn(bash, args, { cwd, env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
-  return new ProcessGroup(child, await pidOf(child), child.stdin, [child.stdout, child.stderr]);
+  return groupOf(child, [child.stdout, child.stderr]);
 }
 
-/**
- * Starts a program that dies with its parent by itself, as bubblewrap does, with a real pipe for all of its output.
- * That saves the leader, its watchdog and cat, which together cost a third as much as the sandbox.
- */
-export async function startAlone(
-  [program = '', ...args]: string[],
-  { cwd, env, pipe }: Omit<GroupOptions, 'joinOutput'> & { pipe: Pipe },
-): Promise<ProcessGroup> {
+async function startOnPipe([program = '', ...args]: string[], { cwd, env }: GroupOptions, pipe: Pipe) {
   const output = new Socket({ fd: pipe.read, writable: false });
   try {
     const child = spawn(program, args, { cwd, env, detached: true, stdio: ['pipe', pipe.write, pipe.write] });
-    return new ProcessGroup(child, await pidOf(child), child.stdin as Writable, [output]);
+    return await groupOf(child, [output]);
   } catch (error) {
     output.destroy();
     throw error;
@@ -62,63 +75,38 @@ export async function startAlone(
   }
 }
 
-const pidOf = async (child: ChildProcess): Promise<number> =>
-  child.pid ?? Promise.reject((await once(child, 'error'))[0]);
+/** Returns false when nobody is left in the group. */
+export const signalGroup = (id: number, signal: NodeJS.Signals): boolean =>
+  attempt(() => process.kill(-id, signal)) ?? false;
 
-/** False if nobody is left in the group. */
-export function signalGroup(id: number, signal: NodeJS.Signals): boolean {
-  try {
-    return process.kill(-id, signal);
-  } catch {
-    return false;
-  }
-}
-
-/** A program and its children, which outlive neither the program nor the process that started it. */
-export class ProcessGroup {
-  readonly pid: number;
-  readonly stdin: Writable;
-  /** Its stdout, and its stderr if that is apart. */
-  readonly outputs: [Readable, ...Readable[]];
-  /** Settles when the program itself has exited. */
-  readonly exited: Promise<unknown>;
-  /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
-  readonly ended: Promise<ExitStatus>;
-  #isOver = false;
-
-  constructor(child: ChildProcess, pid: number, stdin: Writable, outputs: ProcessGroup['outputs']) {
-    [this.pid, this.stdin, this.outputs] = [pid, stdin, outputs];
-    this.exited = once(child, 'exit');
-    this.ended = this.#follow(child);
-  }
-
-  /** False if nobody is left in the group. */
-  signal(signal: NodeJS.Signals): boolean {
-    return !this.#isOver && signalGroup(this.pid, signal);
-  }
-
-  async #follow(child: ChildProcess): Promise<ExitStatus> {
-    const pipes = new Set([...child.stdio, ...this.outputs]);
-    // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
-    for (const pipe of pipes) pipe?.on('error', () => undefined);
-    try {
-      await this.exited;
-      this.signal('SIGTERM');
-      await Promise.all(this.outputs.map(drained));
+async function groupOf(child: ChildProcess, outputs: ProcessGroup['outputs']): Promise<ProcessGroup> {
+  const { pid } = child;
+  if (!pid) throw (await once(child, 'error'))[0];
+  const pipes = new Set([...child.stdio, ...outputs]);
+  // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
+  for (const pipe of pipes) pipe?.on('error', () => undefined);
+  let isOver = false;
+  const signal = (name: NodeJS.Signals) => !isOver && signalGroup(pid, name);
+  const exited = once(child, 'exit');
+  const ended = exited
+    .then(async () => {
+      signal('SIGTERM');
+      await Promise.all(outputs.map(closedOrTimedOut));
       return { code: child.exitCode, signal: child.signalCode };
-    } finally {
-      this.signal('SIGKILL');
+    })
+    .finally(() => {
+      signal('SIGKILL');
       // From here on, the id may be given to someone else.
-      this.#isOver = true;
+      isOver = true;
       for (const pipe of pipes) pipe?.destroy();
-    }
-  }
+    });
+  return { pid, stdin: child.stdin as Writable, outputs, exited, ended, signal };
 }
 
-function drained(output: Readable): Promise<void> {
+function closedOrTimedOut(output: Readable): Promise<void> {
   if (output.closed) return Promise.resolve();
   return new Promise((resolve) => {
-    // A busy process runs timers before it reads, so the output gets one more turn of the event loop.
+    // A busy process runs timers before it reads, so the output gets one more iteration of the event loop.
     const timer = setTimeout(() => setImmediate(resolve), LINGER_MS);
     output.once('close', () => {
       clearTimeout(timer);

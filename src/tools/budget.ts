@@ -16,7 +16,7 @@ function joinEnds(head: string, tail: string, length: number, budget: number): s
 export const cut = (text: string, budget: number): string =>
   text.length <= budget ? text : joinEnds(text, text, text.length, budget);
 
-/** Collects a stream of text in bounded memory, and gives it back as `cut` would have. */
+/** Collects a stream of text in bounded memory, and returns it as `cut` would have. */
 export class HeadAndTail {
   readonly #budget: number;
   #head = '';
@@ -39,7 +39,7 @@ export class HeadAndTail {
   }
 }
 
-/** Collects a call's output. It leaves space for a line of the server's, since a second cut would hide the first. */
+/** Collects a call's output, and leaves space for a line of the server's, since a second cut would hide the first. */
 export const newOutput = (): HeadAndTail => new HeadAndTail(RESULT_BUDGET - 500);
 
 const lengthOf = (content: InputBlock[]): number =>

@@ -51,10 +51,10 @@ export function subschemas(schema: unknown, found = new Set<Schema>()): Set<Sche
 
 let fitsMetaSchema: ValidateFunction | undefined;
 
-/** Why a value is not JSON Schema 2020-12, whatever its `$schema` says. It is not compiled, so the time is linear. */
+/** Why a value is not JSON Schema 2020-12, whatever its `$schema` says. The schema is not compiled, so the time is linear. */
 export function draftFault(schema: unknown): string | undefined {
   if (!fitsMetaSchema) {
-    // Loaded on first use, to keep it out of start-up, and synchronously, because a session's step cannot wait.
+    // Ajv is loaded on first use, to keep it out of start-up, and synchronously, because a session's step cannot wait.
     const { Ajv2020 }: typeof import('ajv/dist/2020.js') = createRequire(import.meta.url)('ajv/dist/2020.js');
     const ajv = new Ajv2020({ validateSchema: false, validateFormats: false });
     fitsMetaSchema = ajv.compile({ $ref: 'https://json-schema.org/draft/2020-12/schema' });

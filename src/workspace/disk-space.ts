@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import type { ExitStatus } from '../exec/group.ts';
-import { namesIn, readHead } from '../exec/programs.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { attempt, listFolder, readHead } from './best-effort.ts';
 
 export const NEARLY_FULL =
   "the disk is nearly full, and the rest is kept for the server's database (MIDTURN_MIN_FREE_BYTES). Free some space, " +
@@ -126,9 +126,8 @@ function checkBytes(pid: number, reserve: Reserve): (free: number) => boolean {
 /** A process's count includes the children that it has waited for. Where there is no /proc, it is 0. */
 function bytesWrittenBy(pid: number, counter: string): number {
   const own = Number(new RegExp(`^${counter}: (\\d+)`, 'm').exec(readHead(`/proc/${pid}/io`))?.[1] ?? 0);
-  const children = namesIn(`/proc/${pid}/task`).flatMap(
-    (thread) => readHead(`/proc/${pid}/task/${thread}/children`).match(/\d+(?= )/g) ?? [],
-  );
+  const threads = listFolder(`/proc/${pid}/task`);
+  const children = threads.flatMap((thread) => readHead(`${thread}/children`).match(/\d+(?= )/g) ?? []);
   return children.reduce((sum, child) => sum + bytesWrittenBy(Number(child), counter), own);
 }
 
@@ -148,12 +147,7 @@ function checkInodes(reserve: Reserve): (free: number) => boolean {
 }
 
 function hasNewEntries(folder: string, since: number): boolean {
-  try {
-    if (fs.lstatSync(folder).ctimeMs >= since) return true;
-    const entries = fs.readdirSync(folder, { withFileTypes: true });
-    return entries.some((entry) => entry.isDirectory() && hasNewEntries(path.join(folder, entry.name), since));
-  } catch {
-    // The folder has been removed meanwhile, or is closed to the server.
-    return false;
-  }
+  if ((attempt(() => fs.lstatSync(folder).ctimeMs) ?? 0) >= since) return true;
+  const entries = attempt(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
+  return entries.some((entry) => entry.isDirectory() && hasNewEntries(path.join(folder, entry.name), since));
 }

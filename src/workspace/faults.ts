@@ -26,13 +26,13 @@ const FAULTS: Record<string, [ErrorCode, string]> = {
 
 const codeOf = (error: unknown): string => (isObject(error) ? String(error.code) : '');
 
-/** The refusal for an error about a path. One that is not expected is given back as it is. */
+/** The refusal for an error about a path. An unexpected error is returned as it is. */
 export function explain(error: unknown, path: string): unknown {
   const fault = FAULTS[codeOf(error)];
   return fault ? new Refusal(fault[0], `${quote(path)} ${fault[1]}.`) : error;
 }
 
-/** For `catch`: gives undefined for an error with one of these codes, and throws any other. */
+/** For `catch`: returns undefined for an error with one of these codes, and throws any other. */
 export const ignoring =
   (...codes: string[]) =>
   (error: unknown): undefined => {

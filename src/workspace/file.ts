@@ -5,7 +5,7 @@ import { Refusal } from '../protocol/errors.ts';
 import { explain, ignoring, refuseUnlessFile } from './faults.ts';
 import { type Folder, type Workdir, walk } from './folder.ts';
 import { quote, splitPath } from './paths.ts';
-import { type Staged, stage, sweep } from './staging.ts';
+import { cleanUpUploads, type Staged, stage } from './staging.ts';
 
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = constants;
 
@@ -19,7 +19,7 @@ export function openFile(workdir: Workdir, path: string): Promise<OpenFile> {
   return inFolderOf(workdir, path, async (folder, name) => {
     // Merely opening a device can set it going.
     refuseUnlessFile(await folder.stat(name), path);
-    // It may have been swapped since, for a link, or for a FIFO on which `open` would hold a thread for ever.
+    // The file may have been swapped since, for a link, or for a FIFO on which `open` would hold a thread for ever.
     const handle = await fs.open(folder.at(name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     try {
       const stats = await handle.stat({ bigint: true });
@@ -37,7 +37,7 @@ export function removeFile(workdir: Workdir, path: string): Promise<void> {
   return inFolderOf(workdir, path, async (folder, name) => {
     if (!(await folder.stat(name)).isDirectory()) return fs.unlink(folder.at(name));
     const inner = await folder.enter(name).catch(ignoring('EACCES'));
-    if (inner) await sweep(inner).finally(() => inner.close());
+    if (inner) await cleanUpUploads(inner).finally(() => inner.close());
     await fs.rmdir(folder.at(name));
   });
 }
@@ -62,10 +62,10 @@ export async function writeFile(workdir: Workdir, path: string, { fill, confirm 
     if (isWhole) await replaceable(folder, name, path);
     staged = await stage(folder);
     await fill(staged.handle);
-    // Or a power cut after the rename could leave neither the old content nor the new.
+    // Without this, a power cut after the rename could leave neither the old content nor the new.
     await staged.handle.sync();
     await confirm();
-    return await land(staged, workdir, path);
+    return await moveIntoPlace(staged, workdir, path);
   } catch (error) {
     throw explain(error, path);
   } finally {
@@ -84,7 +84,7 @@ async function restore({ path }: Workdir, confirm: Upload['confirm']): Promise<v
 }
 
 /** The path is walked anew, because its folders may have been moved while the content came. */
-async function land({ handle, address }: Staged, workdir: Workdir, path: string): Promise<Written> {
+async function moveIntoPlace({ handle, address }: Staged, workdir: Workdir, path: string): Promise<Written> {
   const { folders, name } = splitPath(path);
   const removed = () => new Refusal('file_conflict', `A command removed the upload of ${quote(path)}. Send it again.`);
   if ((await handle.stat()).nlink === 0) throw removed();

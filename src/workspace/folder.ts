@@ -13,7 +13,7 @@ const HAS_PROC = process.platform === 'linux' && existsSync('/proc/self/fd');
 export interface Workdir {
   /** A real path. */
   path: string;
-  /** The server made it. It is missing after a backup is restored, and then counts as empty. */
+  /** The server made the workdir, which is missing after a backup is restored, and then counts as empty. */
   isManaged: boolean;
 }
 
@@ -27,7 +27,7 @@ export class Folder {
     this.#path = path;
   }
 
-  /** Gives undefined for a managed workdir that is missing. */
+  /** Returns undefined for a managed workdir that is missing. */
   static async open({ path, isManaged }: Workdir): Promise<Folder | undefined> {
     const handle = await fs.open(path, O_RDONLY | O_DIRECTORY).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP'));
     if (!handle && isManaged) return undefined;
@@ -39,7 +39,7 @@ export class Folder {
     throw new Refusal('file_conflict', "The session's workdir has been removed, or replaced by a link.");
   }
 
-  /** What to give `fs` for this folder. It is good until `close`, so await whatever uses it. */
+  /** What to give `fs` for this folder. The address is good until `close`, so await whatever uses it. */
   get address(): string {
     return HAS_PROC ? `/proc/self/fd/${this.#handle.fd}` : this.#path;
   }
@@ -67,7 +67,7 @@ export class Folder {
   }
 }
 
-/** Opens the folder at the end of `names`. A `step` that gives nothing ends the walk early, at the folder before. */
+/** Opens the folder at the end of `names`. A `step` that returns nothing ends the walk early, at the folder before. */
 export async function walk(
   workdir: Workdir,
   names: string[],

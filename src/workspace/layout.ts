@@ -4,7 +4,7 @@ import { isWithin } from './paths.ts';
 /** The server's own folders, in real paths. A tool reaches nothing in them but its session's workspace and home. */
 export interface Folders {
   dataDir: string;
-  /** If it is set, all that concerns sessions' files is here, where other nodes see it too. */
+  /** When this is set, all that concerns sessions' files is here, where other nodes see it too. */
   workspacesDir?: string | undefined;
 }
 

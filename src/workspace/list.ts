@@ -7,9 +7,9 @@ import type { Page } from '../protocol/queries.ts';
 import { explain, ignoring } from './faults.ts';
 import { Folder, type Workdir, walk } from './folder.ts';
 import { MAX_PATH_BYTES, namesIn, UPLOADS } from './paths.ts';
-import { sweep } from './staging.ts';
+import { cleanUpUploads } from './staging.ts';
 
-/** How many entries are handled between two turns of the event loop. */
+/** How many entries are handled in one iteration of the event loop. */
 const BATCH = 512;
 
 /** What is removed, swapped or closed to the server while a list is made is left out of it. */
@@ -71,7 +71,7 @@ class Search {
       const names = shown.flatMap((entry) => (entry.isDirectory() ? entry.name : [])).sort(this.#compare);
       for (const name of names) await this.#descend(folder, name, `${prefix}${name}/`);
     }
-    if (hasUploads) await sweep(folder);
+    if (hasUploads) await cleanUpUploads(folder);
   }
 
   async #descend(parent: Folder, name: string, prefix: string): Promise<void> {

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { Refusal } from '../protocol/errors.ts';
+import { attempt } from './best-effort.ts';
 
 /** The folder that holds unfinished uploads, beside the place that they are going to. No route shows it. */
 export const UPLOADS = '.midturn-uploads';
@@ -11,13 +12,7 @@ export const isWithin = (folder: string, file: string): boolean =>
   file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
 
 /** Returns false when the file is gone, or a symlink has come onto its path. */
-export function isStillReal(file: string): boolean {
-  try {
-    return fs.realpathSync.native(file) === file;
-  } catch {
-    return false;
-  }
-}
+export const isStillReal = (file: string): boolean => attempt(() => fs.realpathSync.native(file)) === file;
 
 export const quote = (path: string): string => JSON.stringify(path.length > 200 ? `${path.slice(0, 200)}…` : path);
 

@@ -1,8 +1,9 @@
 // An upload is written in a hidden folder beside its place, so that a rename can finish it on any file system.
-// They share one folder so that those of a killed server are found without reading a folder of any size.
+// Uploads share one folder so that those of a killed server are found without reading a folder of any size.
 import { randomUUID } from 'node:crypto';
 import { rmdirSync, unlinkSync } from 'node:fs';
 import fs, { type FileHandle } from 'node:fs/promises';
+import { attempt } from './best-effort.ts';
 import { ignoring } from './faults.ts';
 import type { Folder } from './folder.ts';
 import { UPLOADS } from './paths.ts';
@@ -25,7 +26,7 @@ export interface Staged {
 /** Makes an empty file for an upload. `parent` must stay open until it is discarded. */
 export async function stage(parent: Folder): Promise<Staged> {
   // Another upload that ends removes the hidden folder if it is empty, as it is until this file is in it.
-  for (let attempt = 1; attempt < ATTEMPTS; attempt++) {
+  for (let tries = 1; tries < ATTEMPTS; tries++) {
     const staged = await tryToStage(parent).catch(ignoring('ENOENT'));
     if (staged) return staged;
   }
@@ -35,14 +36,14 @@ export async function stage(parent: Folder): Promise<Staged> {
 async function tryToStage(parent: Folder): Promise<Staged> {
   const uploads = await parent.make(UPLOADS, 0o700);
   const address = uploads.at(randomUUID());
-  const leave = () => uploads.close().then(() => sweep(parent));
+  const leave = () => uploads.close().then(() => cleanUpUploads(parent));
   const handle = await fs.open(address, 'wx').catch(async (error) => {
     await leave();
     throw error;
   });
   if (unfinished.set(address, parent).size === 1) process.on('exit', removeUnfinished);
   const discard = async () => {
-    // What cannot be removed now is left to a later sweep.
+    // What cannot be removed now is left to a later clean-up.
     await Promise.allSettled([handle.close(), fs.unlink(address)]);
     await leave();
     if (unfinished.delete(address) && unfinished.size === 0) process.off('exit', removeUnfinished);
@@ -52,18 +53,13 @@ async function tryToStage(parent: Folder): Promise<Staged> {
 
 function removeUnfinished(): void {
   for (const [address, parent] of unfinished) {
-    for (const remove of [() => unlinkSync(address), () => rmdirSync(parent.at(UPLOADS))]) {
-      try {
-        remove();
-      } catch {
-        // The file is gone already, or the folder still holds another.
-      }
-    }
+    attempt(() => unlinkSync(address));
+    attempt(() => rmdirSync(parent.at(UPLOADS)));
   }
 }
 
 /** Removes a folder's abandoned uploads, and their hidden folder if no other is left. No request fails for this. */
-export async function sweep(parent: Folder): Promise<void> {
+export async function cleanUpUploads(parent: Folder): Promise<void> {
   const uploads = await parent.enter(UPLOADS).catch(() => undefined);
   if (!uploads) return;
   await removeAbandoned(uploads).catch(() => undefined);

@@ -32,15 +32,16 @@ for pause in 0 0.1 0.2 0.4 0.8; do
 done
 rm -rf "$1"`;
 
-/** A session. Its `workdir` is null if the server made one for it. */
-type Owner = { id: string; workdir: string | null };
+/** `workdir` is null if the server made one for the session. */
+type Session = { id: string; workdir: string | null };
 
-export const workdirOf = ({ id, workdir }: Owner, own: Folders): string => workdir ?? path.join(workspacesIn(own), id);
+export const workdirOf = ({ id, workdir }: Session, own: Folders): string =>
+  workdir ?? path.join(workspacesIn(own), id);
 
-/** What a sandboxed command has as its home folder. It is made when first needed. */
-export const homeOf = ({ id }: Owner, own: Folders): string => path.join(homesIn(own), id);
+/** What a sandboxed command has as its home folder, which is made when first needed. */
+export const homeOf = ({ id }: Session, own: Folders): string => path.join(homesIn(own), id);
 
-/** Checks a caller's workdir and gives its real path. Tools must not reach the data folder through it. */
+/** Checks a caller's workdir and returns its real path. Tools must not reach the data folder through it. */
 export async function admitWorkdir(given: string, own: Folders): Promise<string> {
   const refuse = (why: string) => new Refusal('invalid_request', `workdir: ${JSON.stringify(given)} ${why}.`);
   if (!path.isAbsolute(given)) throw refuse('is not an absolute path');
@@ -64,13 +65,13 @@ export async function copyWorkspace(from: string, to: string, disk?: DiskSetting
 }
 
 /** Removes the folders that the server made for a session. A caller's folder is never touched. */
-export async function removeWorkspace(owner: Owner, own: Folders): Promise<void> {
-  const folders = [homeOf(owner, own), ...(owner.workdir === null ? [workdirOf(owner, own)] : [])];
+export async function removeWorkspace(session: Session, own: Folders): Promise<void> {
+  const folders = [homeOf(session, own), ...(session.workdir === null ? [workdirOf(session, own)] : [])];
   await Promise.all(folders.map(removeFolder));
 }
 
 async function removeFolder(folder: string): Promise<void> {
-  // Most are empty, or were never made.
+  // Most folders are empty, or were never made.
   await fs
     .rmdir(folder)
     .catch(ignoring('ENOENT'))

@@ -85,11 +85,11 @@ describe('without bubblewrap', () => {
   test('start-up warns, sessions say so, and a token that could reach bash is refused', async () => {
     const app = await startProcess({ PATH: '/nowhere' });
     await app.logged(/sandbox/);
-    const [session, harmless] = [await app.session(), await app.session({ tools: ['read'] })];
+    const [session, reader] = [await app.session(), await app.session({ tools: ['read'] })];
     expect(await session.get()).toMatchObject({ sandboxed: false });
     expectProblem(await session.post('/tokens', { scopes: ['steer'] }), 409, 'sandbox_required');
     expect((await session.post('/tokens', { scopes: ['read'] })).status).toBe(201);
-    expect((await harmless.post('/tokens', { scopes: ['steer'] })).status).toBe(201);
+    expect((await reader.post('/tokens', { scopes: ['steer'] })).status).toBe(201);
   });
 
   test('a server that requires the sandbox does not start', async () => {

@@ -104,7 +104,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     expect(fs.readdirSync(context.workdir)).toEqual([]);
   });
 
-  it('passes on harmless and listed variables, but no secret under any name', async () => {
+  it('passes on allowed and listed variables, but no secret under any name', async () => {
     const secret = 'sk-test-0123456789';
     setVariables({ ANTHROPIC_BASE_URL: 'x', MIDTURN_PORT: '1', DATABASE_URL: 'x', BASH_ENV: 'x', LC_COPY: secret });
     setVariables({ HTTPS_PROXY: 'http://u:p@proxy.test', HTTP_PROXY: 'http://proxy.test', TZ: 'UTC' });

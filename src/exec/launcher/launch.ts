@@ -1,26 +1,27 @@
-// The server's side of the launcher. There is one for the whole process, from the first program on.
+// The server's side of the launcher. There is one launcher for the whole process, from the first program on.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { packaged } from '../../package.ts';
 import { signalGroup } from '../group.ts';
-import type { Ending, News, Order, Program } from './messages.ts';
+import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
 
 interface LaunchOptions {
-  /** For its stdin, which stays open. It is sent once the program can be killed, and not if it has been. */
+  /** For the program's stdin, which stays open. It is sent once the program can be killed, and not if it has been. */
   input?: string;
-  /** Its stdout and stderr, in the order they were written. The program waits while the server is behind. */
+  /** Takes stdout and stderr, in the order they were written. The program waits while the server is behind. */
   output(text: string): void;
   /** Kills the whole group, at once if it has started. */
   signal?: AbortSignal;
-  /** Counted from its start. */
+  /** Counted from the program's start. */
   timeoutMs?: number;
 }
 
-/** The less memory it writes in, the less each process that it starts costs it. */
-const SMALL = ['--max-semi-space-size=1', '--single-threaded-gc'];
+/** The less memory the launcher writes in, the less it costs to start a process. */
+const SMALL_HEAP = ['--max-semi-space-size=1', '--single-threaded-gc'];
 
-let launcher: Launcher | undefined;
+const listeners = new Map<number, (event: LauncherEvent) => void>();
+let launcher: ChildProcess | undefined;
 let lastId = 0;
 
 /**
@@ -28,8 +29,7 @@ let lastId = 0;
  * started, or if the launcher dies, which kills the program too.
  */
 export function launch(program: Program, { input = '', output, signal, timeoutMs }: LaunchOptions): Promise<Ending> {
-  if (!launcher?.isAlive) launcher = new Launcher();
-  const [own, id] = [launcher, ++lastId];
+  const id = ++lastId;
   let timer: NodeJS.Timeout | undefined;
   let stopped: Ending['stopped'];
   let group: number | undefined;
@@ -43,73 +43,56 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     if (signal?.aborted) return abort();
     signal?.addEventListener('abort', abort);
     if (timeoutMs) timer = setTimeout(stop, timeoutMs, 'timeout');
-    own.send({ type: 'input', id, text: input });
+    send({ type: 'input', id, text: input });
   };
   return new Promise((resolve, reject) => {
-    own.start(id, program, (news) => {
-      if (news.type === 'started') return begin(news.pid);
-      if (news.type === 'output') return output(news.text);
+    launcher ??= startLauncher();
+    listeners.set(id, (event) => {
+      if (event.type === 'started') return begin(event.pid);
+      if (event.type === 'output') return output(event.text);
       // A sandbox that is still being built does not yet die with the launcher.
-      if (news.type === 'failed') stop(undefined);
+      if (event.type === 'failed') stop(undefined);
       // From here on, the group's id may be given to someone else.
       clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
-      if (news.type === 'failed') reject(new Error(news.message));
-      else resolve({ ...news.ending, stopped: news.ending.stopped ?? stopped });
+      listeners.delete(id);
+      refWhileBusy();
+      if (event.type === 'failed') reject(new Error(event.message));
+      else resolve({ ...event.ending, stopped: event.ending.stopped ?? stopped });
     });
+    refWhileBusy();
+    send({ type: 'start', id, program });
   });
 }
 
-class Launcher {
-  isAlive = true;
-  readonly #child: ChildProcess;
-  readonly #listeners = new Map<number, (news: News) => void>();
-
-  constructor() {
-    const args = import.meta.url.endsWith('.ts')
-      ? [
-          '--import',
-          createRequire(import.meta.url).resolve('tsx'),
-          fileURLToPath(packaged('src/exec/launcher/main.ts')),
-        ]
-      : [fileURLToPath(packaged('dist/launcher.js'))];
-    // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
-    const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
-    this.#child = spawn(process.execPath, [...SMALL, ...args], {
-      ...options,
-      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-    });
-    this.#child.on('message', (news: News & { id: number }) => this.#hear(news.id, news));
-    this.#child.on('error', (error) => this.#lose(error.message));
-    this.#child.on('exit', (code, signal) => this.#lose(signal ?? `exit status ${code}`));
-  }
-
-  start(id: number, program: Program, listener: (news: News) => void): void {
-    this.#listeners.set(id, listener);
-    this.#holdServer();
-    this.send({ type: 'start', id, program });
-  }
-
-  send(order: Order): void {
-    // An order is lost only with the launcher, whose end is reported.
-    if (this.#child.connected) this.#child.send(order, () => undefined);
-  }
-
-  #hear(id: number, news: News): void {
-    this.#listeners.get(id)?.(news);
-    if (news.type !== 'ended' && news.type !== 'failed') return;
-    this.#listeners.delete(id);
-    this.#holdServer();
-  }
-
-  #lose(why: string): void {
-    this.isAlive = false;
+function startLauncher(): ChildProcess {
+  const main = import.meta.url.endsWith('.ts')
+    ? ['--import', createRequire(import.meta.url).resolve('tsx'), fileURLToPath(packaged('src/exec/launcher/main.ts'))]
+    : [fileURLToPath(packaged('dist/launcher.js'))];
+  // The launcher is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
+  const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
+  const child = spawn(process.execPath, [...SMALL_HEAP, ...main], {
+    ...options,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
+  const failAll = (why: string) => {
+    if (launcher !== child) return;
+    launcher = undefined;
     const message = `The server's process that runs commands ended (${why}), so this one was killed or never began.`;
-    for (const id of this.#listeners.keys()) this.#hear(id, { type: 'failed', message });
-  }
+    for (const listener of listeners.values()) listener({ type: 'failed', message });
+  };
+  return child
+    .on('message', (event: LauncherEvent & { id: number }) => listeners.get(event.id)?.(event))
+    .on('error', (error) => failAll(error.message))
+    .on('exit', (code, signal) => failAll(signal ?? `exit status ${code}`));
+}
 
-  /** An idle launcher does not keep the server's process from exiting. */
-  #holdServer(): void {
-    for (const handle of [this.#child, this.#child.channel]) this.#listeners.size > 0 ? handle?.ref() : handle?.unref();
-  }
+function send(request: LauncherRequest): void {
+  // A request is lost only with the launcher, whose end is reported.
+  if (launcher?.connected) launcher.send(request, () => undefined);
+}
+
+/** An idle launcher does not keep the server's process from exiting. */
+function refWhileBusy(): void {
+  for (const handle of [launcher, launcher?.channel]) listeners.size > 0 ? handle?.ref() : handle?.unref();
 }

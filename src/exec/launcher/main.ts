@@ -5,9 +5,8 @@ import { messageOf } from '../../protocol/text.ts';
 import { Slots } from '../../slots.ts';
 import { guardProcess } from '../../workspace/disk-space.ts';
 import { isStillReal } from '../../workspace/paths.ts';
-import { type ProcessGroup, startAlone, startGroup } from '../group.ts';
-import type { Ending, News, Order, Program } from './messages.ts';
-import { takePipe } from './pipes.ts';
+import { type ProcessGroup, startGroup } from '../group.ts';
+import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
 
 /** How many characters of a program's output may wait for the server before the program has to. */
 const BACKLOG = 2 ** 16;
@@ -19,21 +18,20 @@ const LAST_BACKLOG = 2 ** 21;
  * than each of them gets. A slot is held until the server has sent the input, so starts keep to the server's pace.
  */
 const starting = new Slots(os.availableParallelism() + 1);
-/** And then for about as long as a sandbox takes to build, unless the program ends first. */
+/** After the input, a slot is held for about as long as a sandbox takes to build, unless the program ends first. */
 const START_MS = 20;
 
 const running = new Map<number, { group: ProcessGroup; onInput(): void }>();
 
-const tell = (id: number, news: News, sent = () => {}) => process.send?.({ id, ...news }, sent);
+const emit = (id: number, event: LauncherEvent, sent = () => {}) => process.send?.({ id, ...event }, sent);
 
 async function run(id: number, program: Program, onInput: () => void): Promise<void> {
-  const { argv, cwd, env, reserve } = program;
+  const { argv, cwd, env, reserve, diesWithParent } = program;
   // The server has checked that too, but the program may have waited since.
   if (!isStillReal(cwd)) throw new Error(`The folder ${cwd} has been removed, or replaced by a symlink.`);
-  const pipe = program.diesWithParent && takePipe();
-  const group = await (pipe ? startAlone(argv, { cwd, env, pipe }) : startGroup(argv, { cwd, env, joinOutput: true }));
+  const group = await startGroup(argv, { cwd, env, joinOutput: true, diesWithParent });
   running.set(id, { group, onInput });
-  tell(id, { type: 'started', pid: group.pid });
+  emit(id, { type: 'started', pid: group.pid });
   passOutput(id, group);
   let stopped: Ending['stopped'];
   const kill = () => {
@@ -41,36 +39,36 @@ async function run(id: number, program: Program, onInput: () => void): Promise<v
   };
   const stopWatching = reserve && guardProcess(group.pid, reserve, kill);
   const status = await group.ended.finally(stopWatching);
-  tell(id, { type: 'ended', ending: { ...status, stopped } });
+  emit(id, { type: 'ended', ending: { ...status, stopped } });
 }
 
 function passOutput(id: number, { outputs, exited }: ProcessGroup): void {
-  let room = BACKLOG;
+  let capacity = BACKLOG;
   const adjust = (change: number) => {
-    room += change;
-    for (const output of outputs) room > 0 ? output.resume() : output.pause();
+    capacity += change;
+    for (const output of outputs) capacity > 0 ? output.resume() : output.pause();
   };
   for (const output of outputs) {
     output.setEncoding('utf8').on('data', (text: string) => {
       adjust(-text.length);
-      tell(id, { type: 'output', text }, () => adjust(text.length));
+      emit(id, { type: 'output', text }, () => adjust(text.length));
     });
   }
   void exited.then(() => adjust(LAST_BACKLOG));
 }
 
-async function runInTurn(id: number, program: Program): Promise<void> {
+async function runInSlot(id: number, program: Program): Promise<void> {
   const free = await starting.take();
-  const fail = (error: unknown) => tell(id, { type: 'failed', message: messageOf(error) });
+  const fail = (error: unknown) => emit(id, { type: 'failed', message: messageOf(error) });
   await run(id, program, () => setTimeout(free, START_MS)).catch(fail);
   running.delete(id);
   free();
 }
 
-process.on('message', (order: Order) => {
-  if (order.type === 'start') return void runInTurn(order.id, order.program);
-  const program = running.get(order.id);
-  program?.group.stdin.write(order.text);
+process.on('message', (request: LauncherRequest) => {
+  if (request.type === 'start') return void runInSlot(request.id, request.program);
+  const program = running.get(request.id);
+  program?.group.stdin.write(request.text);
   program?.onInput();
 });
 

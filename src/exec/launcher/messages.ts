@@ -6,20 +6,20 @@ export interface Program {
   argv: string[];
   cwd: string;
   env: Record<string, string>;
-  /** It needs no watchdog. */
+  /** The program dies with its parent by itself, and needs no watchdog. */
   diesWithParent?: boolean;
   /** The program is killed when it takes too much of this. */
   reserve?: Reserve | undefined;
 }
 
 export interface Ending extends ExitStatus {
-  /** Why it was killed, if Midturn did that. */
+  /** Why the program was killed, if Midturn did that. */
   stopped: 'aborted' | 'timeout' | 'diskFull' | undefined;
 }
 
-export type Order = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string });
+export type LauncherRequest = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string });
 
-export type News =
+export type LauncherEvent =
   | { type: 'started'; pid: number }
   | { type: 'output'; text: string }
   | { type: 'ended'; ending: Ending }

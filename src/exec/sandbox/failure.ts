@@ -1,5 +1,5 @@
 // bubblewrap says that it was refused, and seldom by what. The kernel's settings tell the usual causes apart.
-import fs from 'node:fs';
+import { readHead } from '../../workspace/best-effort.ts';
 
 /** Each setting, the value with which it stops the sandbox, and the cure. */
 const KERNEL_SETTINGS = [
@@ -26,13 +26,7 @@ const CONFINED =
   'It has to make user namespaces and mount /proc. In a container, relax the seccomp, AppArmor and system path rules, ' +
   "as Midturn's compose.yaml does. Under systemd, remove RestrictNamespaces.";
 
-function readKernelSetting(name: string): string | undefined {
-  try {
-    return fs.readFileSync(`/proc/sys/${name.replace('.', '/')}`, 'utf8').trim();
-  } catch {
-    return undefined;
-  }
-}
+const readKernelSetting = (name: string): string => readHead(`/proc/sys/${name.replace('.', '/')}`).trim();
 
 /** The cause and the cure, for a bubblewrap that was run and failed with this `complaint`. */
 export function explainRefusal(complaint: string, read = readKernelSetting): string {
@@ -40,7 +34,7 @@ export function explainRefusal(complaint: string, read = readKernelSetting): str
   return `bubblewrap failed (${complaint}). ${advice}`;
 }
 
-/** The same for one that was not run. `untrusted` is one on PATH that a command could have put there. */
+/** The cause and the cure, for a bubblewrap that was not run. `untrusted` is one on PATH that a command could have put there. */
 export function explainAbsence(untrusted: string | undefined, record: string): string {
   if (process.platform !== 'linux') return 'The sandbox needs Linux. Run Midturn in a Linux virtual machine.';
   if (!untrusted) return 'There is no bwrap on PATH. Install bubblewrap, as with `apt install bubblewrap`.';

@@ -8,7 +8,7 @@ import { isWithin } from '../../workspace/paths.ts';
  */
 const MOUNTED_AT = '/session-home';
 
-/** Bash for inside the sandbox. It links paths, given from the first argument, into the private home, all on one line. */
+/** One line of bash for inside the sandbox, which links paths, given from the first argument, into the private home. */
 const LINK =
   `for __name in "\${@:2}"; do __link=~/$__name; [[ -e $__link || -L $__link ]] || ` +
   `{ mkdir -p "\${__link%/*}" && ln -sn "$1/$__name" "$__link"; } 2>/dev/null; done; set --; `;

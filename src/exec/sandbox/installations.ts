@@ -1,8 +1,9 @@
 // Installers keep a program in a folder of their own, and put only a link or a short script on PATH.
 import fs from 'node:fs';
 import path from 'node:path';
+import { listFolder, readHead } from '../../workspace/best-effort.ts';
 import { isWithin } from '../../workspace/paths.ts';
-import { isProgram, namesIn, readHead } from '../programs.ts';
+import { isProgram } from '../programs.ts';
 import { isPersonal, LIBRARIES, type Location, locate, partsBeside, wayTo } from './visible.ts';
 import type { IsWritable } from './workdirs.ts';
 
@@ -12,7 +13,7 @@ const NEXT_PROGRAM = /^#! *(\/\S+)|\bexec'? +(?:"(\/[^"$\n]+)"|'(\/[^'\n]+)'|(\/
 /** What `npm link` needs of a checkout, which may also hold a .env. */
 const PACKAGE_PARTS = ['package.json', 'node_modules', 'bin', 'lib', 'dist', 'build', 'src'];
 
-/** Each is a mount of its own, which slows every call a little. */
+/** Each program is a mount of its own, which slows every call a little. */
 const MAX_SINGLE_PROGRAMS = 20;
 
 /** The distribution's own scripts stay inside it, and are too many to read. Its links may lead anywhere. */
@@ -44,7 +45,7 @@ export function installations(folders: string[], home: string, isWritable: IsWri
 }
 
 function candidatesIn(folder: string): string[] {
-  const files = namesIn(folder).map((name) => `${folder}/${name}`);
+  const files = listFolder(folder);
   const isLink = (file: string) => fs.lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink();
   return isDistributed(`${folder}/`) ? files.filter(isLink) : files;
 }
@@ -67,7 +68,7 @@ function partsOf({ real, links }: Location, home: string): string[] {
 }
 
 function ownParts(program: string, home: string): string[] {
-  // These packages load each other. One mount for all of them also keeps every call fast.
+  // Homebrew's packages load each other. One mount for all of them also keeps every call fast.
   const [, brew] = /^(.*?)\/Cellar\//.exec(program) ?? [];
   if (brew !== undefined) return ['Cellar', 'opt', 'lib'].map((part) => `${brew}/${part}`);
   const [modules] = /^.*?\/node_modules(?=\/)/.exec(program) ?? [];
@@ -84,7 +85,7 @@ const isEnvironment = (bin: string): boolean =>
 
 /** The operator did not put this folder on PATH, so other files in it stay hidden. */
 function programsIn(bin: string): string[] {
-  const files = namesIn(bin).map((name) => `${bin}/${name}`);
+  const files = listFolder(bin);
   const programs = files.filter(isProgram);
   if (programs.length === files.length || isEnvironment(bin)) return [bin];
   return programs.length <= MAX_SINGLE_PROGRAMS ? programs : [];

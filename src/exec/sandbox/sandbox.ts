@@ -1,17 +1,19 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
+import path from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '../../protocol/text.ts';
 import type { Place } from '../../tools/tool.ts';
+import { attempt } from '../../workspace/best-effort.ts';
 import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
-import { bashArgv, findProgram } from '../programs.ts';
+import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { privateHome } from './home.ts';
-import { type Host, isCovered, surveyHost, withInstallations } from './host.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
-import { privatePaths } from './visible.ts';
-import { findTrustedProgram, recordOf, recordWorkdir } from './workdirs.ts';
+import { findView, isCovered, type View, withInstallations } from './view.ts';
+import { locate, privatePaths, wayTo } from './visible.ts';
+import { readWorkdirs, recordOf, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
@@ -51,66 +53,74 @@ export async function findSandbox(
 }
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const surveyed = surveyHost(options, options.readable);
-  const bwrap = findTrustedProgram('bwrap', surveyed);
-  if (!bwrap) throw new Error(explainAbsence(findProgram('bwrap'), recordOf(options)));
-  const bare = optionsOf(layOut(surveyed, [], []));
-  const probe = [...ISOLATION, '--share-net', ...bare, '--', ...bashArgv('')];
-  await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS }).catch((error) => {
-    throw new Error(explainRefusal(String(error.stderr ?? '').trim() || String(error.code ?? error.signal)));
-  });
-
-  const hostFor = completing(surveyed);
-  /** What is closed to other users in /etc. */
+  const base = findView(options, options.readable);
+  const bwrap = await findBubblewrap(base);
+  const viewFor = followingPrograms(base);
   let closed: string[] | undefined;
-  // The search takes some milliseconds, which start-up can do without.
-  const findClosed = () =>
-    (closed ??= privatePaths('/etc').filter((file) => !options.readable.some((shown) => isWithin(shown, file))));
+  const mountsFor = (view: View, workdir: string) => {
+    // The search takes some milliseconds, which start-up can do without.
+    closed ??= privatePaths('/etc').filter((file) => !options.readable.some((shown) => isWithin(shown, file)));
+    return layOut(view, closed, [workdir]);
+  };
   return {
-    wrapReader(argv, workdir, files) {
-      const plain = files.filter((file) => fs.existsSync(file) && fs.statSync(file).isFile());
-      const mounts = layOut({ ...surveyed, readOnly: [...surveyed.readOnly, ...plain] }, findClosed(), [workdir]);
-      return [bwrap, ...ISOLATION, ...optionsOf(mounts), '--chdir', workdir, '--', ...argv];
-    },
     wrap(script, { workdir, network, home, gitDir }) {
-      const mounts = layOut(hostFor(workdir), findClosed(), [workdir]);
-      const shown = [...pathsOf(surveyed), ...(isInOwnFolder(workdir, surveyed) ? [] : [workdir])];
-      const userHome = surveyed.home;
-      const own = home && userHome && !isWithin(workdir, userHome) ? privateHome(home, userHome, shown) : undefined;
+      const mounts = mountsFor(viewFor(workdir), workdir);
+      const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
+      const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;
       const layout = [...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
       return { argv: [bwrap, ...flags, '--', ...shell], close: () => repository?.close() };
     },
+    wrapReader(argv, workdir, files) {
+      const plain = files.filter((file) => attempt(() => fs.statSync(file).isFile()));
+      const mounts = mountsFor({ ...base, readOnly: [...base.readOnly, ...plain] }, workdir);
+      return [bwrap, ...ISOLATION, ...optionsOf(mounts), '--chdir', workdir, '--', ...argv];
+    },
   };
 }
 
-const pathsOf = (host: Host): string[] => [...host.readOnly, ...host.links.map(([at]) => at)];
+/** Returns the first bwrap on PATH that no command can have left there, once it has been seen to work. */
+async function findBubblewrap(view: View): Promise<string> {
+  const found = pathFolders()
+    .map((folder) => path.join(folder, 'bwrap'))
+    .filter(isProgram);
+  const bwrap = found.find((file) => !wayTo(locate(file)).some(readWorkdirs(view)));
+  if (!bwrap) throw new Error(explainAbsence(found[0], recordOf(view)));
+  const probe = [...ISOLATION, '--share-net', ...optionsOf(layOut(view, [], [])), '--', ...bashArgv('')];
+  await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS }).catch((error) => {
+    throw new Error(explainRefusal(String(error.stderr ?? '').trim() || String(error.code ?? error.signal)));
+  });
+  return bwrap;
+}
+
+const pathsOf = (view: View): string[] => [...view.readOnly, ...view.links.map(([at]) => at)];
 
 /** Follows the programs on PATH at the first command, and again when a new workdir holds some of them. */
-function completing(surveyed: Host): (workdir: string) => Host {
+function followingPrograms(base: View): (workdir: string) => View {
   const seen = new Set<string>();
-  let host: Host | undefined;
+  let view: View | undefined;
   return (workdir) => {
-    if (!isInOwnFolder(workdir, surveyed) && !seen.has(workdir)) {
-      // A session may be older than the record.
-      recordWorkdir(workdir, surveyed);
+    if (!isInOwnFolder(workdir, base) && !seen.has(workdir)) {
+      // The operator may have deleted the line since the session was made, and a restored backup has none.
+      recordWorkdir(workdir, base);
       seen.add(workdir);
-      if (host && pathsOf(host).some((file) => isWithin(workdir, file))) host = undefined;
+      if (view && pathsOf(view).some((file) => isWithin(workdir, file))) view = undefined;
     }
-    host ??= withInstallations(surveyed);
-    return host;
+    view ??= withInstallations(base);
+    return view;
   };
 }
 
-function layOut(host: Host, closed: string[], writable: string[]): Mount[] {
+/** `closed` is what other users may not read in /etc. */
+function layOut(view: View, closed: string[], writable: string[]): Mount[] {
   const isFree = (file: string) => !writable.some((workdir) => isWithin(workdir, file));
-  const readable = host.readOnly.filter((file) => isFree(file) && isStillReal(file));
+  const readable = view.readOnly.filter((file) => isFree(file) && isStillReal(file));
   const bound = new Set([...readable, ...writable]);
-  const scratch = host.scratch.filter(isFree);
+  const scratch = view.scratch.filter(isFree);
   const isShown = (file: string) => isCovered(file, bound, scratch);
-  const hidden = [...ownFolders(host), ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
+  const hidden = [...ownFolders(view), ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
   const hide = (at: string): Mount =>
     fs.statSync(at).isDirectory() ? { ...tmpfs(at), sealed: !scratch.includes(at) } : readOnly(at, '/dev/null');
   return [
@@ -119,7 +129,7 @@ function layOut(host: Host, closed: string[], writable: string[]): Mount[] {
     { at: '/dev', options: ['--dev', '/dev'] },
     ...scratch.map(tmpfs),
     ...hidden.map(hide),
-    ...[...new Map(host.links)].filter(([at]) => !isShown(at)).map(symlink),
+    ...[...new Map(view.links)].filter(([at]) => !isShown(at)).map(symlink),
     ...writable.map(bind),
   ];
 }

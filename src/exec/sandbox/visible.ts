@@ -1,4 +1,4 @@
-// Which of the host's files a sandboxed command is shown.
+// Which of the machine's files a sandboxed command is shown.
 import fs from 'node:fs';
 import path from 'node:path';
 import { isWithin } from '../../workspace/paths.ts';
@@ -7,7 +7,7 @@ import { pathFolders } from '../programs.ts';
 
 const SYSTEM = [
   ...['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc', '/nix/store', '/sys/devices/system/cpu'],
-  // These are often links that lead out of /etc.
+  // The next ones are often links that lead out of /etc.
   ...['/etc/resolv.conf', '/etc/hosts', '/etc/ssl/certs'],
 ];
 
@@ -35,7 +35,7 @@ export function isPersonal(file: string, home: string): boolean {
 export function partsBeside(folder: string, home: string): string[] {
   if (!['bin', 'sbin', 'shims', 'libexec'].includes(path.basename(folder))) return [];
   const parent = path.dirname(folder);
-  // These managers' programs only pass on to toolchains that are kept elsewhere.
+  // The programs of these version managers only pass on to toolchains that are kept elsewhere.
   const managed = new Map([
     ['.cargo', [process.env.RUSTUP_HOME || `${home}/.rustup`]],
     ['.volta', ['tools']],

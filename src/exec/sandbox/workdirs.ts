@@ -1,9 +1,7 @@
-// The folders that sessions have been able to write. What they left there outlasts both the session and the server.
+// The folders that sessions have been able to write. What a session left there outlasts both the session and the server.
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Folders, ownFolders } from '../../workspace/layout.ts';
-import { findProgram, pathFolders } from '../programs.ts';
-import { locate, wayTo } from './visible.ts';
 
 /** One JSON string a line. */
 const recordIn = (folder: string): string => path.join(folder, 'workdirs');
@@ -26,10 +24,4 @@ export function readWorkdirs(own: Folders): IsWritable {
   const isWritable: IsWritable = (file) =>
     lines.has(JSON.stringify(file)) || (file !== '/' && isWritable(path.dirname(file)));
   return isWritable;
-}
-
-/** A program on PATH, to run outside the sandbox. One that a command may have left there does not count. */
-export function findTrustedProgram(name: string, own: Folders): string | undefined {
-  const found = pathFolders().flatMap((folder) => findProgram(name, [folder]) ?? []);
-  return found.find((file) => !wayTo(locate(file)).some(readWorkdirs(own)));
 }

@@ -1,9 +1,9 @@
-// A git worktree keeps its history in a repository outside the workdir. This finds it, and lays it out in the sandbox.
+// A git worktree keeps its history in a repository outside the workdir. That is found here, and mounted.
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt, readHead } from '../../workspace/best-effort.ts';
 import { type Folders, overlapsOwnFolder } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
-import { readHead } from '../programs.ts';
 import { bind, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
 
 /** The parts of a repository that are shown. A bare one may also hold its other worktrees' files. */
@@ -56,7 +56,7 @@ export function openRepository(gitDir: string): { mounts: Mount[]; close(): void
   if (!isStillReal(gitDir)) return undefined;
   const repository = repositoryOf(gitDir);
   const packedRefs = `${repository}/packed-refs`;
-  // Only what exists can be mounted. To git, each of these is the same as none.
+  // Only what exists can be mounted. To git, each of these is the same as none. Most of them exist already.
   attempt(() => fs.writeFileSync(packedRefs, NO_PACKED_REFS, { flag: 'wx' }));
   attempt(() => fs.writeFileSync(`${gitDir}/config.worktree`, '', { flag: 'wx' }));
   for (const folder of [`${repository}/logs`, `${gitDir}/modules`]) attempt(() => fs.mkdirSync(folder));
@@ -86,12 +86,4 @@ function close(gitDir: string): void {
   if (left > 0) return void running.set(gitDir, left);
   running.delete(gitDir);
   if (isStillReal(gitDir)) attempt(() => fs.rmdirSync(`${gitDir}/modules`));
-}
-
-function attempt(change: () => void): void {
-  try {
-    change();
-  } catch {
-    // It exists already, has content that must stay, or belongs to another user.
-  }
 }

@@ -13,7 +13,7 @@ import type { Tool } from '../tool.ts';
 const DEFAULT_TIMEOUT_MS = 600_000;
 const MAX_TIMEOUT_MS = 86_400_000;
 
-/** A cut could split a secret, which a plugin would then not know. This one falls in the part that the next removes. */
+/** A cut could split a secret, which a plugin would then not know. This budget's cut falls in what the next removes. */
 const FILTERED_BUDGET = 1_000_000;
 
 const DISK_FULL = `stopped: ${NEARLY_FULL}`;

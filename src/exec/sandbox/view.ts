@@ -1,4 +1,4 @@
-// What the sandbox shows of the host, worked out once for all commands.
+// What the sandbox shows of the machine's files, worked out once for all commands.
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
@@ -9,7 +9,7 @@ import { isPersonal, type Location, locate, partsBeside, systemPaths, toolchainF
 import { readWorkdirs } from './workdirs.ts';
 
 /** In real paths, since a command may later change where a symlink leads. */
-export interface Host extends Folders {
+export interface View extends Folders {
   /** The OS user's home folder, unless the operator has chosen to show all of it. */
   home: string | undefined;
   /** Empty, writable folders that last for one command. */
@@ -20,7 +20,7 @@ export interface Host extends Folders {
   links: Location['links'];
 }
 
-export function surveyHost({ dataDir, workspacesDir }: Folders, readable: string[]): Host {
+export function findView({ dataDir, workspacesDir }: Folders, readable: string[]): View {
   const own = { dataDir: locate(dataDir).real, workspacesDir: workspacesDir && locate(workspacesDir).real };
   const home = locate(os.homedir());
   const isWritable = readWorkdirs(own);
@@ -44,20 +44,20 @@ export function surveyHost({ dataDir, workspacesDir }: Folders, readable: string
   };
 }
 
-/** Adds what the programs on PATH need from elsewhere. It looks at each of them, which start-up can do without. */
-export function withInstallations(host: Host): Host {
-  const found = installations(host.programFolders, locate(os.homedir()).real, readWorkdirs(host));
-  const bound = new Set([...host.readOnly, ...realPaths(found)]);
-  // Most of it is inside a folder that is shown anyway, and would only slow each call.
-  const isNew = (file: string) => !isCovered(file, bound, host.scratch);
+/** Adds what the programs on PATH need from elsewhere. Each program is read, which start-up can do without. */
+export function withInstallations(view: View): View {
+  const found = installations(view.programFolders, locate(os.homedir()).real, readWorkdirs(view));
+  const bound = new Set([...view.readOnly, ...realPaths(found)]);
+  // Most of what was found is inside a folder that is shown anyway, and would only slow each call.
+  const isNew = (file: string) => !isCovered(file, bound, view.scratch);
   return {
-    ...host,
-    readOnly: [...new Set([...host.readOnly, ...realPaths(found).filter(isNew)])],
-    links: [...host.links, ...found.flatMap(({ links }) => links).filter(([at]) => isNew(at))],
+    ...view,
+    readOnly: [...new Set([...view.readOnly, ...realPaths(found).filter(isNew)])],
+    links: [...view.links, ...found.flatMap(({ links }) => links).filter(([at]) => isNew(at))],
   };
 }
 
-/** The nearest mount above a path decides whether the host's file is there. */
+/** The nearest mount above a path decides whether the machine's file is there. */
 export function isCovered(file: string, bound: Set<string>, scratch: string[]): boolean {
   const above = path.dirname(file);
   return above !== file && (bound.has(above) || (!scratch.includes(above) && isCovered(above, bound, scratch)));

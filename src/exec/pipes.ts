@@ -2,7 +2,8 @@
 // they are open. They are made in memory, since the disk may be full, and many at a time, since that takes a process.
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { systemProgram } from '../programs.ts';
+import { attempt } from '../workspace/best-effort.ts';
+import { systemProgram } from './programs.ts';
 
 const { O_RDONLY, O_WRONLY, O_NONBLOCK } = fs.constants;
 
@@ -16,14 +17,10 @@ export interface Pipe {
 
 const spare: Pipe[] = [];
 
-/** Gives undefined on a machine that has no /dev/shm to write in. */
+/** Returns undefined on a machine that has no /dev/shm to write in. */
 export function takePipe(): Pipe | undefined {
-  try {
-    if (spare.length === 0) makePipes();
-    return spare.pop();
-  } catch {
-    return undefined;
-  }
+  if (spare.length === 0) attempt(makePipes);
+  return spare.pop();
 }
 
 function makePipes(): void {
