@@ -11,7 +11,7 @@ export const NEARLY_FULL =
   "the disk is nearly full, and the rest is kept for the server's database (MIDTURN_MIN_FREE_BYTES). Free some space, " +
   'or delete files if it is out of inodes';
 
-/** The default ratio of ext4. It turns each limit on bytes into one on inodes. */
+/** The default ratio of ext4, which turns each limit on bytes into one on inodes. */
 const BYTES_PER_INODE = 2 ** 14;
 const TMPFS = 0x01021994;
 

@@ -7,7 +7,7 @@ import { signalGroup } from '../group.ts';
 import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
 
 interface LaunchOptions {
-  /** For the program's stdin, which stays open. It is sent once the program can be killed, and not if it has been. */
+  /** Sent to stdin, which stays open, once the program can be killed, and not if it has been. */
   input?: string;
   /** Takes stdout and stderr, in the order they were written. The program waits while the server is behind. */
   output(text: string): void;

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Folders, ownFolders } from '../../workspace/layout.ts';
 
-/** One JSON string a line. */
+/** The record of workdirs has one JSON string a line. */
 const recordIn = (folder: string): string => path.join(folder, 'workdirs');
 
 const linesOf = (file: string): string[] => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8').split('\n') : []);

@@ -64,7 +64,7 @@ export function openRepository(gitDir: string): { mounts: Mount[]; close(): void
   if (![packedRefs, ...redirects].every(isStillReal)) return undefined;
 
   const present = (names: string[]) => names.map((name) => `${repository}/${name}`).filter(isStillReal);
-  // To delete any ref, git makes a lock beside packed-refs. It follows a link, so that can be in a scratch folder.
+  // To delete any ref, git makes a lock beside packed-refs. git follows a link, so the lock can be in a scratch folder.
   const scratch = `${packedRefs}.d`;
   running.set(gitDir, (running.get(gitDir) ?? 0) + 1);
   return {

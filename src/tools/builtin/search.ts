@@ -20,7 +20,7 @@ const GREP_NOTES = Object.entries({
   ' [... omitted end of long line]': 'To see all of a long line, read it.',
 });
 
-/** `--max-count` is beyond the limit on output. It bounds what ripgrep holds of one file before it prints. */
+/** `--max-count` is beyond the limit on output, and bounds what ripgrep holds of one file before it prints. */
 const GREP = `rg --with-filename --line-number --line-buffered --crlf --engine=auto --no-mmap \
   --max-count=20000 --max-columns=2000 --max-columns-preview --regexp "$PATTERN"`;
 const GLOB = `rg --files --null | "$RG" --no-config --null-data --max-count=${MAX_FILES + 1} --regexp "$PATTERN"`;
@@ -114,7 +114,7 @@ function present(lines: string[], notes: string[], { include_ignored }: SearchIn
   return [lines.join('\n') || 'no matches', ...all.map((note) => `[${note}]`)].join('\n');
 }
 
-/** Returns the real path of what to search. It must exist, in the workdir. */
+/** Returns the real path of what to search, which must exist, in the workdir. */
 async function resolve(given: string | undefined, { workdir }: SearchContext): Promise<string> {
   checkWorkdir(workdir);
   const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');

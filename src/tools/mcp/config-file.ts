@@ -4,6 +4,7 @@ import path from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { isObject } from '../../protocol/text.ts';
+import { listOf, tableOf } from '../schema.ts';
 
 export interface ConfigFile {
   /** Where the list is. `mcp` is opencode's, and that of VS Code's settings.json. */
@@ -19,29 +20,26 @@ export interface ConfigFile {
 
 type Fields = Record<string, unknown>;
 
-const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : {});
-const itemsOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
-
 export function readConfigFile(file: string): ConfigFile {
-  const document = fieldsOf(parseJson(readText(file)));
+  const document = tableOf(parseJson(readText(file)));
   const key = (['mcpServers', 'servers'] as const).find((name) => document[name]) ?? 'mcp';
   const list = key === 'mcp' ? listUnderMcp(document) : document[key];
   if (!isObject(list)) throw new Error('it needs an "mcpServers" object (or "servers", or "mcp") of servers by name');
-  const names = Object.keys(list).filter((name) => !isTurnedOff(name, fieldsOf(list[name]), document));
+  const names = Object.keys(list).filter((name) => !isTurnedOff(name, tableOf(list[name]), document));
   const folder = path.resolve(path.dirname(file));
   return {
     key,
     servers: names.sort().map((name) => [name, list[name]]),
-    inputs: itemsOf(document.inputs ?? document['mcp.inputs'] ?? fieldsOf(document.mcp).inputs),
+    inputs: listOf(document.inputs ?? document['mcp.inputs'] ?? tableOf(document.mcp).inputs),
     folder,
     project: projectOf(folder),
   };
 }
 
 function listUnderMcp(document: Fields): unknown {
-  const nested = document['mcp.servers'] ?? fieldsOf(document.mcp).servers;
+  const nested = document['mcp.servers'] ?? tableOf(document.mcp).servers;
   // opencode 1 has its servers right under `mcp`, where one may be called "servers".
-  return nested && typeof fieldsOf(nested).type !== 'string' ? nested : document.mcp;
+  return nested && typeof tableOf(nested).type !== 'string' ? nested : document.mcp;
 }
 
 function projectOf(folder: string): string | undefined {
@@ -50,12 +48,12 @@ function projectOf(folder: string): string | undefined {
 }
 
 function isTurnedOff(name: string, entry: Fields, document: Fields): boolean {
-  const lists = [document.disabledMcpServers, document.disabledMcpjsonServers, fieldsOf(document.mcp).excluded];
+  const lists = [document.disabledMcpServers, document.disabledMcpjsonServers, tableOf(document.mcp).excluded];
   // opencode names a server's tools SERVER_TOOL. Of its rules that match them all, the last wins.
-  const rules = [document.tools, document.permission].flatMap((table) => Object.entries(fieldsOf(table)));
+  const rules = [document.tools, document.permission].flatMap((table) => Object.entries(tableOf(table)));
   const [, rule] = rules.findLast(([tools]) => tools.endsWith('*') && `${name}_`.startsWith(tools.slice(0, -1))) ?? [];
   const isDenied = 'mcp' in document && (rule === false || rule === 'deny');
-  return entry.disabled === true || entry.enabled === false || isDenied || lists.flatMap(itemsOf).includes(name);
+  return entry.disabled === true || entry.enabled === false || isDenied || lists.flatMap(listOf).includes(name);
 }
 
 /** Reads UTF-8, or UTF-16 that says so with a byte-order mark. */

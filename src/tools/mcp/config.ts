@@ -1,4 +1,4 @@
-// Reads the servers of an MCP file. It often contains keys, so no message quotes a value from it.
+// Reads the servers of an MCP file. The file often contains keys, so no message quotes a value from it.
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseEnv } from 'node:util';

@@ -4,10 +4,9 @@ import { measureJson } from '../../protocol/json.ts';
 import { wellFormed } from '../../protocol/text.ts';
 import type { ToolDefinition } from '../../protocol/tools.ts';
 import { type Schema, schemaFault } from '../schema.ts';
-import { liftRequired, mendKeywords } from './keywords.ts';
+import { liftRequired, repairKeywords } from './keywords.ts';
 import { renameProperties, restoreNames, toolName } from './names.ts';
-import { findTargets, repoint } from './references.ts';
-import { flattenRoot } from './root.ts';
+import { findTargets, flattenRoot, repoint } from './references.ts';
 
 const MAX_NAME_BYTES = 1024;
 const MAX_DESCRIPTION_BYTES = 32 * 1024;
@@ -26,7 +25,7 @@ function isBounded(schema: Schema): boolean {
     const text = JSON.stringify(schema);
     return Buffer.byteLength(text) <= MAX_SCHEMA_BYTES && measureJson(text).depth <= MAX_SCHEMA_DEPTH;
   } catch {
-    // It is deep enough to overflow the stack.
+    // The schema is deep enough to overflow the stack.
     return false;
   }
 }
@@ -45,12 +44,12 @@ export const ListedTool = z.object({
 });
 export type ListedTool = z.infer<typeof ListedTool>;
 
-/** A tool as the model sees it, and the way from the model's input to the server's. Throws if it cannot be mended. */
+/** A tool as the model sees it, and the way from the model's input to the server's. Throws if it cannot be repaired. */
 export function define(server: string, tool: ListedTool, taken: ReadonlySet<string>) {
   const root = structuredClone(tool.inputSchema);
   const { schemas, targets } = findTargets(root);
   [...schemas].reverse().forEach(liftRequired);
-  schemas.forEach(mendKeywords);
+  schemas.forEach(repairKeywords);
   const originals = renameProperties([...schemas]);
   const alternatives = flattenRoot(root, targets);
   targets.delete(root);

@@ -16,7 +16,7 @@ const NO_ANSWER = {
 };
 
 /** Node's own `fetch` gives up after 300 s of silence, and reads a response of any size. Requests keep their own time. */
-const patientFetch: FetchLike = async (url, init) => {
+const fetchWithOwnLimits: FetchLike = async (url, init) => {
   const { Dispatcher, fetch, getGlobalDispatcher } = await import('undici');
   // The process's own dispatcher still sends the request, because it may have been given a proxy.
   const dispatcher = new Dispatcher();
@@ -24,7 +24,7 @@ const patientFetch: FetchLike = async (url, init) => {
     getGlobalDispatcher().dispatch({ ...request, headersTimeout: 0, bodyTimeout: 0 }, handler);
   // Node's types for `fetch` come from another version of undici.
   const { body, status, statusText, headers } = await fetch(url, { ...(init as RequestInit), dispatcher });
-  // Counted here, and not by the agent, which would count the bytes before they are decompressed.
+  // The size is counted here, and not by the agent, which would count the bytes before they are decompressed.
   let bytes = 0;
   const limit = new TransformStream<Uint8Array>({
     transform(chunk, stream) {
@@ -54,21 +54,21 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   readonly #open = new Map<unknown, AbortController>();
 
   constructor({ url, headers }: { url: string; headers: Record<string, string> }) {
-    super(new URL(url), { requestInit: { headers }, fetch: refusingLostStreams(patientFetch) });
-    // The client calls this as well as its own handler.
+    super(new URL(url), { requestInit: { headers }, fetch: refusingLostStreams(fetchWithOwnLimits) });
+    // The client calls this handler as well as its own handler.
     this.onmessage = (message) => 'method' in message || this.#open.delete(message.id);
   }
 
   override async send(message: JSONRPCMessage, options: TransportSendOptions = {}): Promise<void> {
     if (!isJSONRPCRequest(message)) {
       const cancels = isJSONRPCNotification(message) && message.method === 'notifications/cancelled';
-      return super.send(message, options).finally(() => cancels && this.#hangUp(message.params?.requestId));
+      return super.send(message, options).finally(() => cancels && this.#abort(message.params?.requestId));
     }
     const { id } = message;
     const request = new AbortController();
     this.#open.set(id, request);
-    options.requestSignal?.addEventListener('abort', () => this.#hangUp(id));
-    // This comes once a stream cannot be resumed. The client does not listen for it, and would wait out its time.
+    options.requestSignal?.addEventListener('abort', () => this.#abort(id));
+    // The client does not listen for the end of a stream that cannot be resumed, and would wait out its time.
     const onRequestStreamEnd = () => this.#open.has(id) && this.onmessage?.({ jsonrpc: '2.0', id, error: NO_ANSWER });
     try {
       await super.send(message, { ...options, requestSignal: request.signal, onRequestStreamEnd });
@@ -79,7 +79,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   }
 
   /** A server never answers a cancelled request, so its socket would stay open. */
-  #hangUp(id: unknown): void {
+  #abort(id: unknown): void {
     this.#open.get(id)?.abort();
     this.#open.delete(id);
   }

@@ -1,4 +1,4 @@
-// Mends the keywords of one schema, in place. What cannot be mended is dropped: the server checks its own input.
+// Repairs the keywords of one schema, in place. What cannot be repaired is dropped: the server checks its own input.
 import { isObject } from '../../protocol/text.ts';
 import { draftFault, HOLDS, listOf, type Schema, tableOf } from '../schema.ts';
 
@@ -15,13 +15,13 @@ const TYPES = Object.entries({
 /** References are made plain pointers from the root, so nothing needs a name, and none may change their base. */
 const IDENTIFIERS = ['$schema', '$id', 'id', '$anchor'];
 
-/** The schemas inside it must have been mended already, or a fault in one would cost the keyword that holds it. */
-export function mendKeywords(schema: Schema): void {
+/** The inner schemas must have been repaired already, or a fault in one would cost the keyword that holds it. */
+export function repairKeywords(schema: Schema): void {
   for (const keyword of IDENTIFIERS) delete schema[keyword];
   upgradeDraft(schema);
-  mendSubschemas(schema);
-  mendType(schema);
-  mendPatterns(schema);
+  repairSubschemas(schema);
+  repairType(schema);
+  repairPatterns(schema);
   if (Array.isArray(schema.required)) schema.required = [...new Set(schema.required.filter(isString))];
   if (listOf(schema.enum).length === 0) delete schema.enum;
   if (!draftFault(schema)) return;
@@ -30,7 +30,7 @@ export function mendKeywords(schema: Schema): void {
 
 const isString = (value: unknown) => typeof value === 'string';
 
-/** Draft 3 says `required: true` on the property. Mending the property replaces that, so outer schemas come first. */
+/** Draft 3 says `required: true` on the property. Repairing the property replaces that, so outer schemas come first. */
 export function liftRequired(schema: Schema): void {
   const marked = Object.entries(tableOf(schema.properties)).filter(([, inner]) => tableOf(inner).required === true);
   if (marked.length > 0) schema.required = [...listOf(schema.required), ...marked.map(([name]) => name)];
@@ -56,7 +56,7 @@ function upgradeDraft(schema: Schema): void {
   delete schema.dependencies;
 }
 
-function mendSubschemas(schema: Schema): void {
+function repairSubschemas(schema: Schema): void {
   for (const [keyword, value] of Object.entries(schema)) {
     const holds = HOLDS.get(keyword);
     if (holds === 'one' && isString(value)) schema[keyword] = asSchema(value);
@@ -77,7 +77,7 @@ function asSchema(value: unknown): Schema | boolean {
 const typeNamed = (name: unknown): string | undefined =>
   name === null ? 'null' : TYPES.find(([, spellings]) => isString(name) && spellings.test(name))?.[0];
 
-function mendType(schema: Schema): void {
+function repairType(schema: Schema): void {
   // `nullable` is OpenAPI's.
   const { type, nullable } = schema;
   delete schema.nullable;
@@ -90,14 +90,14 @@ function mendType(schema: Schema): void {
 }
 
 /** A pattern in another language's dialect still tells the model what to write, so it moves to the description. */
-function mendPatterns(schema: Schema): void {
+function repairPatterns(schema: Schema): void {
   const { pattern, description, patternProperties } = schema;
   if (isString(pattern) && !isPattern(pattern)) {
     schema.description = [description, `Must match the pattern ${pattern}`].filter(isString).join('\n');
     delete schema.pattern;
   }
   if (Object.keys(tableOf(patternProperties)).every(isPattern)) return;
-  // The other two would forbid the names that the patterns allowed.
+  // Without `patternProperties`, the other two would forbid the names that the patterns allowed.
   for (const keyword of ['patternProperties', 'additionalProperties', 'unevaluatedProperties']) delete schema[keyword];
 }
 

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { isObject } from '../../protocol/text.ts';
 import { isLegalProperty, listOf, MAX_PROPERTY_NAME, type Schema, tableOf } from '../schema.ts';
-import { resolve } from './references.ts';
+import { reachable, resolve } from './references.ts';
 
 const MAX_TOOL_NAME = 128;
 const KEYED_BY_NAME = ['properties', 'dependentSchemas', 'dependentRequired'];
@@ -78,15 +78,10 @@ export function restoreNames(input: Schema, root: Schema, originals: ReadonlyMap
 
 /** Some schemas, with all the others that may describe the same value. */
 function applying(declared: unknown[], root: Schema): Schema[] {
-  const found = new Set(declared.filter(isObject));
-  for (const schema of found) {
-    const { $ref, allOf, anyOf, oneOf, dependentSchemas } = schema;
-    const conditional = [schema.if, schema.then, schema.else, Object.values(tableOf(dependentSchemas))];
-    for (const other of [resolve($ref, root), allOf, anyOf, oneOf, ...conditional].flat()) {
-      if (isObject(other)) found.add(other);
-    }
-  }
-  return [...found];
+  return reachable(declared, (schema) => {
+    const conditional = [schema.if, schema.then, schema.else, Object.values(tableOf(schema.dependentSchemas))];
+    return [resolve(schema.$ref, root), schema.allOf, schema.anyOf, schema.oneOf, ...conditional];
+  });
 }
 
 /** A server's pattern could take for ever to run, so each is taken to match. */

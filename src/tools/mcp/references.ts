@@ -1,7 +1,7 @@
-// Keeps each `$ref` pointing at the same schema, while mending moves and renames what is on its path.
+// Keeps each `$ref` pointing at the same schema while repairs move and rename what is on its path, and flattens the root.
 import { unescape as percentDecode } from 'node:querystring';
 import { isObject } from '../../protocol/text.ts';
-import { type Schema, subschemas, tableOf } from '../schema.ts';
+import { listOf, type Schema, subschemas, tableOf } from '../schema.ts';
 
 /** Follows a reference such as `#/$defs/a`. */
 export function resolve(reference: unknown, root: unknown): Schema | undefined {
@@ -14,6 +14,13 @@ export function resolve(reference: unknown, root: unknown): Schema | undefined {
     node = Reflect.get(node, key);
   }
   return isObject(node) ? node : undefined;
+}
+
+/** Some schemas, and all that `next` leads to from them. `next` may return lists, and values that are no schemas. */
+export function reachable(start: unknown[], next: (schema: Schema) => unknown[]): Schema[] {
+  const found = new Set(start.filter(isObject));
+  for (const schema of found) for (const other of next(schema).flat().filter(isObject)) found.add(other);
+  return [...found];
 }
 
 /** Every schema in use, the inner ones first, and what those with a `$ref` point at. A useless `$ref` is removed. */
@@ -63,3 +70,44 @@ export function repoint(root: Schema, targets: Map<Schema, Schema>): void {
 }
 
 const isUri = (reference: unknown): boolean => /^#([\w$/~.:@-]|%[\da-f]{2})*$/i.test(`${reference}`);
+
+/**
+ * The root must be a plain object, so what it refers to or chooses between is merged into it, in place. Returns the
+ * alternatives that were taken off it, if there were any.
+ */
+export function flattenRoot(root: Schema, targets: ReadonlyMap<Schema, Schema>): Schema | undefined {
+  const { allOf, anyOf, oneOf } = root;
+  const parts = reachable([root], (part) => [targets.get(part), part.allOf, part.anyOf, part.oneOf]);
+  const required = [...requiredBy(root, targets, new Map())];
+  for (const keyword of ['$ref', 'allOf', 'anyOf', 'oneOf', 'required']) delete root[keyword];
+  Object.assign(root, { type: 'object', properties: mergeProperties(parts) }, required.length > 0 && { required });
+  return allOf || anyOf || oneOf ? { allOf, anyOf, oneOf } : undefined;
+}
+
+/** The names that a schema requires whichever alternative is chosen. `seen` ends circles, and repeated work. */
+function requiredBy(schema: unknown, targets: ReadonlyMap<Schema, Schema>, seen: Map<Schema, Set<unknown>>) {
+  if (!isObject(schema)) return new Set();
+  const known = seen.get(schema);
+  if (known) return known;
+  const names = new Set(listOf(schema.required));
+  seen.set(schema, names);
+  const inner = (list: unknown): Set<unknown>[] => listOf(list).map((part) => requiredBy(part, targets, seen));
+  for (const part of inner([targets.get(schema), ...listOf(schema.allOf)])) for (const name of part) names.add(name);
+  for (const choices of [inner(schema.anyOf), inner(schema.oneOf)]) {
+    for (const name of choices[0] ?? []) if (choices.every((choice) => choice.has(name))) names.add(name);
+  }
+  return names;
+}
+
+function mergeProperties(parts: Schema[]): Schema {
+  const variants = new Map<string, Map<string, unknown>>();
+  for (const [name, variant] of parts.flatMap(({ properties }) => Object.entries(tableOf(properties)))) {
+    variants.set(name, (variants.get(name) ?? new Map()).set(JSON.stringify(variant), variant));
+  }
+  return Object.fromEntries(
+    [...variants].map(([name, byText]) => {
+      const anyOf = [...byText.values()];
+      return [name, anyOf.length > 1 ? { anyOf } : anyOf[0]];
+    }),
+  );
+}

@@ -11,7 +11,7 @@ const EXIT_GRACE_MS = 1000;
 
 /**
  * The client's own stdio transport signals only the process that it started, which is often just npx, and leaves a
- * busy server running when Midturn is killed. This one runs the server as a process group.
+ * busy server running when Midturn is killed. This transport runs the server as a process group.
  */
 export class GroupTransport implements Transport {
   onclose?: () => void;

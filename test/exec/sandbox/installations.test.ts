@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { makeWorkspace } from '../../src/sessions/admission/new-session.ts';
-import { hasBubblewrap } from '../tools/fixtures/host.ts';
-import { machine } from '../tools/fixtures/machine.ts';
+import { makeWorkspace } from '../../../src/sessions/admission/new-session.ts';
+import { hasBubblewrap } from '../../tools/fixtures/host.ts';
+import { machine } from '../../tools/fixtures/machine.ts';
 
 const TOOL = 'home/.local/bin/tool';
 const bins = ['home/.local/bin'];

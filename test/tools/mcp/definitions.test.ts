@@ -1,9 +1,9 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { define, ListedTool } from '../../src/tools/mcp/definitions.ts';
-import { HOLDS } from '../../src/tools/schema.ts';
-import { connect, odd, saying } from './fixtures/mcp.ts';
+import { define, ListedTool } from '../../../src/tools/mcp/definitions.ts';
+import { HOLDS } from '../../../src/tools/schema.ts';
+import { connect, odd, saying } from '../fixtures/mcp.ts';
 
 const [string, number] = [{ type: 'string' }, { type: 'number' }];
 const object = (properties, more = {}) => ({ type: 'object', properties, ...more });

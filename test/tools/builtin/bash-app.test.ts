@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { expectProblem, start, startProcess } from '../support/harness.ts';
-import { bash } from '../support/tools.ts';
-import { hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
+import { expectProblem, start, startProcess } from '../../support/harness.ts';
+import { bash } from '../../support/tools.ts';
+import { hasBubblewrap, lifeline, setVariables } from '../fixtures/host.ts';
 
 const resultsOf = async (session) =>
   (await session.list('/messages')).flatMap(({ content }) => content).filter(({ type }) => type === 'tool_result');

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { launch } from '../../src/exec/launcher/launch.ts';
-import { findSandbox } from '../../src/exec/sandbox/sandbox.ts';
-import { searchTools } from '../../src/tools/builtin/search.ts';
-import { contextIn, folder, hasBubblewrap, setVariables } from './fixtures/host.ts';
+import { launch } from '../../../src/exec/launcher/launch.ts';
+import { findSandbox } from '../../../src/exec/sandbox/sandbox.ts';
+import { searchTools } from '../../../src/tools/builtin/search.ts';
+import { contextIn, folder, hasBubblewrap, setVariables } from '../fixtures/host.ts';
 
 const NONE = /^no matches\n\[What git ignores.*`include_ignored`.*\]$/;
 const REPOSITORY = { '.git/HEAD': 'x', '.gitignore': '.env\nbuild/\ndist/*\n' };

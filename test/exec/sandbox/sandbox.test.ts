@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { findSandbox } from '../../src/exec/sandbox/sandbox.ts';
-import { privatePaths } from '../../src/exec/sandbox/visible.ts';
-import { folder, hasBubblewrap, lifeline, setVariables } from '../tools/fixtures/host.ts';
-import { machine } from '../tools/fixtures/machine.ts';
+import { findSandbox } from '../../../src/exec/sandbox/sandbox.ts';
+import { privatePaths } from '../../../src/exec/sandbox/visible.ts';
+import { folder, hasBubblewrap, lifeline, setVariables } from '../../tools/fixtures/host.ts';
+import { machine } from '../../tools/fixtures/machine.ts';
 
 if (!hasBubblewrap) process.stderr.write('bubblewrap does not work here: skipping the tests that need the sandbox.\n');
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { explainAbsence, explainRefusal } from '../../src/exec/sandbox/failure.ts';
+import { explainAbsence, explainRefusal } from '../../../src/exec/sandbox/failure.ts';
 
 test.for([
   [{ 'kernel.apparmor_restrict_unprivileged_userns': '1' }, /AppArmor.*Ubuntu.*profile/],

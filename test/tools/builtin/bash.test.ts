@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { findSandbox } from '../../src/exec/sandbox/sandbox.ts';
-import { RESULT_BUDGET } from '../../src/tools/budget.ts';
-import { bashTool } from '../../src/tools/builtin/bash.ts';
-import { contextIn, folder, hasBubblewrap, lifeline, setVariables } from './fixtures/host.ts';
+import { findSandbox } from '../../../src/exec/sandbox/sandbox.ts';
+import { RESULT_BUDGET } from '../../../src/tools/budget.ts';
+import { bashTool } from '../../../src/tools/builtin/bash.ts';
+import { contextIn, folder, hasBubblewrap, lifeline, setVariables } from '../fixtures/host.ts';
 
 const failure = (content) => ({ content, is_error: true });
 

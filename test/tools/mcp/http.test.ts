@@ -3,8 +3,8 @@ import { gzipSync } from 'node:zlib';
 import { Agent, setGlobalDispatcher } from 'undici';
 import timers from 'undici/lib/util/timers.js';
 import { describe, expect, test } from 'vitest';
-import { contextIn } from './fixtures/host.ts';
-import { connect, httpServer, saying, text } from './fixtures/mcp.ts';
+import { contextIn } from '../fixtures/host.ts';
+import { connect, httpServer, saying, text } from '../fixtures/mcp.ts';
 
 // Node's own dispatcher has the same time-outs, but on a clock that a test cannot move.
 setGlobalDispatcher(new Agent());

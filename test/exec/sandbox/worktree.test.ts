@@ -1,12 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { findGitDir } from '../../src/exec/sandbox/worktree.ts';
-import { start } from '../support/harness.ts';
-import { resultsOf, textOf } from '../support/prompt.ts';
-import { bash } from '../support/tools.ts';
-import { contextIn, folder, hasBubblewrap } from '../tools/fixtures/host.ts';
-import { machine } from '../tools/fixtures/machine.ts';
+import { findGitDir } from '../../../src/exec/sandbox/worktree.ts';
+import { start } from '../../support/harness.ts';
+import { resultsOf, textOf } from '../../support/prompt.ts';
+import { bash } from '../../support/tools.ts';
+import { contextIn, folder, hasBubblewrap } from '../../tools/fixtures/host.ts';
+import { machine } from '../../tools/fixtures/machine.ts';
 
 const GIT = 'git() { command git -c user.name=a -c user.email=a@b.test "$@"; }; set -e';
 

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { readMcpConfig } from '../../src/tools/mcp/config.ts';
-import { folder, setVariables } from './fixtures/host.ts';
-import { configFile, recordingLog } from './fixtures/mcp.ts';
+import { readMcpConfig } from '../../../src/tools/mcp/config.ts';
+import { folder, setVariables } from '../fixtures/host.ts';
+import { configFile, recordingLog } from '../fixtures/mcp.ts';
 
 const reference = (inner) => `\${${inner}}`;
 const read = (file) => readMcpConfig(file, recordingLog().log);

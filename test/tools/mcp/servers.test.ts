@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { PNG } from '../support/tools.ts';
-import { lifeline, setVariables } from './fixtures/host.ts';
-import { connect, everything, everythingOverHttp, odd, saying, text } from './fixtures/mcp.ts';
+import { PNG } from '../../support/tools.ts';
+import { lifeline, setVariables } from '../fixtures/host.ts';
+import { connect, everything, everythingOverHttp, odd, saying, text } from '../fixtures/mcp.ts';
 
 const LONG_OPERATION = ['mcp__e__trigger-long-running-operation', { duration: 1000, steps: 100_000 }] as const;
 

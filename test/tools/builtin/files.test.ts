@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { fileTools } from '../../src/tools/builtin/files.ts';
-import { searchTools } from '../../src/tools/builtin/search.ts';
-import { IMAGE, PNG } from '../support/tools.ts';
-import { contextIn, folder } from './fixtures/host.ts';
+import { fileTools } from '../../../src/tools/builtin/files.ts';
+import { searchTools } from '../../../src/tools/builtin/search.ts';
+import { IMAGE, PNG } from '../../support/tools.ts';
+import { contextIn, folder } from '../fixtures/host.ts';
 
 const settings = { dataDir: '/nowhere', minFreeBytes: 0 };
 const tools = [...(await fileTools(settings)), ...searchTools(settings, undefined)];

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { start, startProcess } from '../support/harness.ts';
-import { lifeline } from './fixtures/host.ts';
-import { configFile, everything, odd } from './fixtures/mcp.ts';
+import { start, startProcess } from '../../support/harness.ts';
+import { lifeline } from '../fixtures/host.ts';
+import { configFile, everything, odd } from '../fixtures/mcp.ts';
 
 const act = (input) => ({ name: 'mcp__o__act', input });
 const lastResults = (app) => app.model.last.body.messages.at(-1).content;
