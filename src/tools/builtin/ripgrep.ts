@@ -38,21 +38,15 @@ rg() { "$RG" "\${flags[@]}" "$@" -- "$top"; }
 { errors=$({ ${command}; } 2>&1 >&3); } 3>&1
 code=$?; printf '\\0%s' "$errors"; exit $code`;
 
-/** Runs a bash `command`, in which `rg` searches `top` with the `flags`, `$RG` is plain ripgrep and `$PATTERN` is set. */
-export async function ripgrep(
-  command: string,
-  top: string,
-  flags: string[],
-  input: SearchInput,
-  context: SearchContext,
-) {
+/** Runs a bash `command`, in which `rg` searches `top`, `$RG` is plain ripgrep and `$PATTERN` is set. */
+export async function ripgrep(command: string, top: string, input: SearchInput, context: SearchContext) {
   const { workdir, sandbox, own } = context;
   const { rgPath } = await import('@vscode/ripgrep');
   // The rules of a repository around the server's data folder are not those of a workspace in it.
   const folders = foldersToRepository(top).filter((at) => isWithin(workdir, at) || !isInOwnFolder(workdir, own));
   const git = `${folders.at(-1) ?? top}/.git`;
   const ignoring = ['--glob=!.git', '--glob=!node_modules/', ...(fs.existsSync(git) ? [] : ['--no-ignore-vcs'])];
-  const bare = bashArgv(scriptFor(command), [top, ...flags, ...(input.include_ignored ? ['--no-ignore'] : ignoring)]);
+  const bare = bashArgv(scriptFor(command), [top, ...(input.include_ignored ? ['--no-ignore'] : ignoring)]);
   const rules = [git, `${git}/HEAD`, `${git}/info/exclude`, ...folders.map((at) => `${at}/.gitignore`)];
   // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.
   const argv = sandbox?.wrapReader(bare, workdir, [rgPath, ...rules]) ?? bare;

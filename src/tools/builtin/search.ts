@@ -21,9 +21,8 @@ const GREP_NOTES = Object.entries({
 });
 
 /** `--max-count` is beyond the limit on output, and bounds what ripgrep holds of one file before it prints. */
-const GREP = `rg --with-filename --line-number --line-buffered --crlf --engine=auto --no-mmap \
+const GREP_FLAGS = `--with-filename --line-number --line-buffered --crlf --engine=auto --no-mmap \
   --max-count=20000 --max-columns=2000 --max-columns-preview --regexp "$PATTERN"`;
-const GLOB = `rg --files --null | "$RG" --no-config --null-data --max-count=${MAX_FILES + 1} --regexp "$PATTERN"`;
 
 export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] {
   const properties = {
@@ -53,7 +52,12 @@ async function grep(input: SearchInput, context: SearchContext): Promise<string>
   const top = await resolve(input.path, context);
   const stats = await fs.promises.stat(top);
   if (!stats.isFile() && !stats.isDirectory()) throw new Error(`${input.path} is a FIFO, a socket or a device`);
-  const { output, notes } = await ripgrep(GREP, top, [stats.isFile() ? '--text' : '--binary'], input, context);
+  const { output, notes } = await ripgrep(
+    `rg ${stats.isFile() ? '--text' : '--binary'} ${GREP_FLAGS}`,
+    top,
+    input,
+    context,
+  );
   const lines = output.slice(0, output.lastIndexOf('\n') + 1).split(/\r?\n/);
   const advice = GREP_NOTES.flatMap(([sign, note]) => (output.includes(sign) ? note : []));
   return present(lines.slice(0, -1), [...advice, ...notes], input);
@@ -66,10 +70,11 @@ async function glob(input: SearchInput, context: SearchContext): Promise<string>
   // The folders that a pattern opens with are part of the path, so they too can name what is ignored.
   const [, folders = '', rest = ''] = /^((?:[^*?[{\\/]+\/)*)(.*)/s.exec(path.normalize(input.pattern)) ?? [];
   const top = await resolve(path.join(input.path ?? '', folders), context);
-  const depth = rest.includes('**') ? [] : [`--max-depth=${rest.split('/').length}`];
   const pattern = `\\A${escapeRegex(top)}/${globToRegex(rest)}\\z`;
-  const list = async (...flags: string[]) => {
-    const { output, notes } = await ripgrep(GLOB, top, [...depth, ...flags], { ...input, pattern }, context);
+  const filter = `"$RG" --no-config --null-data --max-count=${MAX_FILES + 1} --regexp "$PATTERN"`;
+  const list = async (sort = '') => {
+    const command = `rg --files --null ${narrowingFlags(rest)} ${sort} | ${filter}`;
+    const { output, notes } = await ripgrep(command, top, { ...input, pattern }, context);
     return { files: output.split('\0').slice(0, -1), notes };
   };
   // ripgrep sorts on one thread, and reads the time of every file. So it is asked to only when many files match.
@@ -78,6 +83,13 @@ async function glob(input: SearchInput, context: SearchContext): Promise<string>
   const { files, notes } = await list('--sortr=modified');
   const more = `Only the newest ${MAX_FILES} files are shown. Give a narrower pattern or path for the rest.`;
   return present(files.slice(0, MAX_FILES), [more, ...notes], input);
+}
+
+/** Flags that spare ripgrep from listing most of what cannot match. They take only letters and the like from the glob. */
+function narrowingFlags(glob: string): string {
+  const depth = glob.includes('**') ? '' : `--max-depth=${glob.split('/').length}`;
+  const [ending] = (!glob.includes('\\') && /[\w.-]*(\{[\w.-]+(,[\w.-]+)*\})?$/.exec(glob.slice(-100))) || [];
+  return ending ? `${depth} --type-add='ending:*${ending}' --type=ending` : depth;
 }
 
 const escapeRegex = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');

@@ -55,11 +55,17 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     const { grep, glob } = await searching(mode, files);
     expect(await grep('needle')).toMatch(NONE);
     expect(await glob('**')).toBe('.gitignore');
+    expect(await glob('**/*.env')).toMatch(NONE);
     for (const name of skipped) {
       expect(await grep('needle', { path: name.replace(/\/a$/, '') })).toBe(`${name}:1:needle`);
     }
     expect([await glob('dist/*'), await glob('in/node_modules/**')]).toEqual(['dist/a', 'in/node_modules/p/a']);
     expect(await sorted(grep('needle', { include_ignored: true }))).toEqual(skipped.map((name) => `${name}:1:needle`));
+  });
+
+  it('an ignored file stays out when the named folder has others, however deep', async () => {
+    const { glob } = await searching(mode, { ...REPOSITORY, 'app/.env': '', 'app/src/a': '' });
+    expect(await glob('app/*.env')).toMatch(NONE);
   });
 
   it("the rules of a repository around a workdir hold, unless it is one of the server's workspaces", async () => {
