@@ -1,4 +1,4 @@
-// This runs in browsers too. It takes only types from the protocol, so it loads no server code and no zod.
+// The client runs in browsers too, so it loads no server code and no zod.
 import type { Input, Message } from '../protocol/content.ts';
 import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
@@ -13,7 +13,7 @@ import { backoff, delay } from './backoff.ts';
 import { isTransient, MidturnError } from './error.ts';
 import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
 import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress } from './files.ts';
-import { baseOf, type Call, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
+import { type ApiRequest, baseOf, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 import { UNSETTLED } from './steers.ts';
 
 export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
@@ -27,8 +27,10 @@ export type { Identity, ListedToken, Scope, Token } from '../protocol/tokens.ts'
 export type { Approval, Outcome, ToolCall, ToolCallWithOutput, WaitingCall } from '../protocol/tools.ts';
 export type { StartTurn, Turn } from '../protocol/turns.ts';
 export type { Usage } from '../protocol/usage.ts';
+export { type CallPhase, type CallState, outputOf } from './calls.ts';
 export { MidturnError } from './error.ts';
 export type { ConnectionState, MidturnEvent } from './events.ts';
+export { activeTurn, applyEvent, applyHistory, EMPTY_TRANSCRIPT, type Transcript } from './transcript.ts';
 
 interface Options {
   /** The server's address, with any path under which a proxy serves it. */
@@ -45,7 +47,7 @@ interface RequestOptions {
 }
 
 interface PostOptions extends RequestOptions {
-  /** Made for you. Give your own to make a repeat harmless even after your program has restarted. */
+  /** A random key by default. Give your own to make a repeat safe even after your program has restarted. */
   idempotencyKey?: string;
 }
 
@@ -184,7 +186,7 @@ export class Midturn {
     return this.#wait(['sessions', sessionId, 'steers', steerId], UNSETTLED, options);
   }
 
-  /** Gives a pending steer new words, or hurries it with a new `max_wait_ms`. */
+  /** Gives a pending steer new words, or a new `max_wait_ms`. */
   editSteer(sessionId: string, steerId: string, input: EditSteer, options?: RequestOptions): Promise<Steer> {
     return this.#retry({ method: 'PATCH', path: ['sessions', sessionId, 'steers', steerId], body: input, ...options });
   }
@@ -216,8 +218,13 @@ export class Midturn {
 
   /** Writes a file in the workdir, whole or not at all. A stream is sent once, and other content again after a failure. */
   async putFile(sessionId: string, path: string, content: FileContent, options?: RequestOptions): Promise<FileEntry> {
-    const call: Call = { method: 'PUT', path: fileAddress(sessionId, path), bytes: await bytesOf(content), ...options };
-    return call.bytes instanceof Blob ? this.#retry(call) : this.#once(call);
+    const request: ApiRequest = {
+      method: 'PUT',
+      path: fileAddress(sessionId, path),
+      bytes: await bytesOf(content),
+      ...options,
+    };
+    return request.bytes instanceof Blob ? this.#retry(request) : this.#once(request);
   }
 
   /** Resolves once the file begins to come. Read the answer's `body`, `blob()` or `text()`, or cancel its `body`. */
@@ -279,12 +286,12 @@ export class Midturn {
   events(sessionId: string, { after, ...options }: StreamOptions & { after?: string } = {}): Events {
     const path = ['sessions', sessionId];
     let start = after;
-    const open = async (lastId?: string): Promise<Call> => {
+    const open = async (lastId?: string): Promise<ApiRequest> => {
       // "Now" is fixed as an id. Asked for again after a cut, it would skip whatever happened in between.
       if (start === 'now') {
         start = (await this.#once<Session>({ method: 'GET', path, signal: options.signal })).last_event_id;
       }
-      return eventsCall(sessionId, lastId ?? start);
+      return eventsRequest(sessionId, lastId ?? start);
     };
     return follow(this.#endpoint, open, options);
   }
@@ -292,9 +299,9 @@ export class Midturn {
   /** Starts a turn, once iteration begins, and yields its events through `turn.ended`. Leaving does not stop the turn. */
   async *streamTurn(sessionId: string, prompt: StartTurn, options: StreamOptions & PostOptions = {}): Events {
     const { idempotencyKey = newIdempotencyKey() } = options;
-    const start: Call = { method: 'POST', path: ['sessions', sessionId, 'turns'], body: prompt, idempotencyKey };
+    const start: ApiRequest = { method: 'POST', path: ['sessions', sessionId, 'turns'], body: prompt, idempotencyKey };
     // Until an event has come, the key makes the POST safe to repeat. After that, the session's stream has the rest.
-    const open = (lastId?: string) => (lastId ? eventsCall(sessionId, lastId) : start);
+    const open = (lastId?: string) => (lastId ? eventsRequest(sessionId, lastId) : start);
     let turnId: string | undefined;
     for await (const event of follow(this.#endpoint, open, options)) {
       turnId ??= event.turn_id;
@@ -343,8 +350,8 @@ export class Midturn {
   }
 
   /** With no key, a repeat is refused when only the first answer was lost. `ifRepeatRefused` tells whether it was. */
-  #retry<T>(call: Call, ifRepeatRefused?: (refusal: MidturnError) => Promise<T>): Promise<T> {
-    return this.#repeat(() => this.#once(call), call.signal, ifRepeatRefused);
+  #retry<T>(request: ApiRequest, ifRepeatRefused?: (refusal: MidturnError) => Promise<T>): Promise<T> {
+    return this.#repeat(() => this.#once(request), request.signal, ifRepeatRefused);
   }
 
   async #repeat<T>(
@@ -364,9 +371,9 @@ export class Midturn {
     }
   }
 
-  async #once<T>(call: Call): Promise<T> {
-    const text = await this.#text(call);
-    if (!text && call.method === 'DELETE') return undefined as T;
+  async #once<T>(request: ApiRequest): Promise<T> {
+    const text = await this.#text(request);
+    if (!text && request.method === 'DELETE') return undefined as T;
     try {
       return JSON.parse(text);
     } catch {
@@ -374,15 +381,15 @@ export class Midturn {
     }
   }
 
-  async #text(call: Call): Promise<string> {
+  async #text(request: ApiRequest): Promise<string> {
     let text = '';
-    for await (const piece of exchange(this.#endpoint, call)) text += piece;
+    for await (const piece of exchange(this.#endpoint, request)) text += piece;
     return text;
   }
 }
 
 /** The id goes in the query: a `Last-Event-ID` header is one more thing for CORS and proxies to let through. */
-const eventsCall = (sessionId: string, after?: string): Call => ({
+const eventsRequest = (sessionId: string, after?: string): ApiRequest => ({
   method: 'GET',
   path: ['sessions', sessionId, 'events'],
   query: { after },

@@ -2,7 +2,7 @@ import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import type { Event } from '../protocol/events.ts';
 import { backoff, delay } from './backoff.ts';
 import { isTransient, type MidturnError } from './error.ts';
-import { type Call, type Endpoint, EVENT_STREAM, exchange } from './http.ts';
+import { type ApiRequest, type Endpoint, EVENT_STREAM, exchange } from './http.ts';
 
 /** An event, with the id to resume after it. Live-only events, and all those of the server-wide feed, have none. */
 export type MidturnEvent = Event & { id?: string };
@@ -12,12 +12,12 @@ export type ConnectionState = 'connecting' | 'open' | 'reconnecting' | 'closed';
 export interface StreamOptions {
   /** Aborting ends the iteration, with no error. */
   signal?: AbortSignal;
-  /** Told of each change, and of each failed attempt: `reconnecting` comes with its cause, if there was one. */
+  /** Called when the state changes, and on each failed attempt. `reconnecting` comes with any cause. */
   onState?: (state: ConnectionState, cause?: MidturnError) => void;
 }
 
-/** Gives the call that opens a stream, or reopens it after the last id that was yielded. */
-type Opener = (lastId: string | undefined) => Call | Promise<Call>;
+/** Returns the request that opens a stream, or reopens it after the last id that was yielded. */
+type Opener = (lastId: string | undefined) => ApiRequest | Promise<ApiRequest>;
 
 /** Follows a stream across connections, until the reader leaves, the signal aborts, or the server refuses for good. */
 export async function* follow(

@@ -1,6 +1,6 @@
-// The calls that move a file's bytes, which are streamed where all others are JSON.
+// The requests that move a file's bytes, which are streamed where all others are JSON.
 import { MidturnError } from './error.ts';
-import { type Call, connect, type Endpoint } from './http.ts';
+import { type ApiRequest, connect, type Endpoint } from './http.ts';
 
 export type FileContent = string | Blob | ArrayBuffer | Uint8Array | ReadableStream<Uint8Array>;
 
@@ -35,12 +35,12 @@ export async function bytesOf(content: FileContent): Promise<Blob | ReadableStre
 /** Only Chromium sends a stream, and only over HTTP/2. Another browser may send the stream's name as text. */
 const isBrowser = (): boolean => 'document' in globalThis || 'importScripts' in globalThis;
 
-/** Makes one attempt. The body fails as any call does, with a `MidturnError` or the signal's reason. */
+/** Makes one attempt. The body fails as any request does, with a `MidturnError` or the signal's reason. */
 export async function download(endpoint: Endpoint, path: string[], options: DownloadOptions): Promise<Response> {
   const { range, ifRange, ifNoneMatch, signal } = options;
   const headers = { range, 'if-range': ifRange, 'if-none-match': ifNoneMatch };
-  const call: Call = { method: 'GET', path, headers, accept: 'application/octet-stream', signal };
-  const { response, read, close } = await connect(endpoint, call);
+  const request: ApiRequest = { method: 'GET', path, headers, accept: 'application/octet-stream', signal };
+  const { response, read, close } = await connect(endpoint, request);
   if (response.status === 304) {
     close();
     return response;

@@ -3,13 +3,13 @@ import { parseRetryAfter } from '../protocol/retry-after.ts';
 import { MidturnError } from './error.ts';
 
 export interface Endpoint {
-  /** With no slash at its end. */
+  /** The server's address, with no slash at its end. */
   url: string;
   token: string;
   fetch: typeof fetch;
 }
 
-export interface Call {
+export interface ApiRequest {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** The path's segments, unescaped. */
   path: string[];
@@ -44,11 +44,11 @@ interface Answer {
 }
 
 /**
- * Makes one attempt at a call, and yields the answer's text as it comes, starting with an empty piece once the
- * headers are in. It throws a `MidturnError`, or the signal's reason. However it ends, it lets go of the connection.
+ * Makes one attempt at a request, and yields the answer's text as it comes, starting with an empty piece once the
+ * headers are in. Throws a `MidturnError`, or the signal's reason. The connection is closed however the attempt ends.
  */
-export async function* exchange(endpoint: Endpoint, call: Call): AsyncGenerator<string, void> {
-  const { read, close } = await connect(endpoint, call);
+export async function* exchange(endpoint: Endpoint, request: ApiRequest): AsyncGenerator<string, void> {
+  const { read, close } = await connect(endpoint, request);
   try {
     yield '';
     const decoder = new TextDecoder();
@@ -58,16 +58,16 @@ export async function* exchange(endpoint: Endpoint, call: Call): AsyncGenerator<
   }
 }
 
-/** Makes one attempt at a call, as far as the headers of a successful answer. The caller closes it. */
-export async function connect(endpoint: Endpoint, call: Call): Promise<Answer> {
-  call.signal?.throwIfAborted();
-  const url = addressOf(endpoint, call);
-  const { uploadMs, ...body } = bodyOf(call);
-  const init = { method: call.method, headers: headersOf(endpoint, call), ...body };
-  const silenceMs = call.accept === EVENT_STREAM ? STREAM_SILENCE_MS : REQUEST_SILENCE_MS;
+/** Makes one attempt at a request, as far as the headers of a successful answer. The caller closes the answer. */
+export async function connect(endpoint: Endpoint, request: ApiRequest): Promise<Answer> {
+  request.signal?.throwIfAborted();
+  const url = addressOf(endpoint, request);
+  const { uploadMs, ...body } = bodyOf(request);
+  const init = { method: request.method, headers: headersOf(endpoint, request), ...body };
+  const silenceMs = request.accept === EVENT_STREAM ? STREAM_SILENCE_MS : REQUEST_SILENCE_MS;
   const connection = new AbortController();
   const close = () => {
-    call.signal?.removeEventListener('abort', close);
+    request.signal?.removeEventListener('abort', close);
     connection.abort();
   };
 
@@ -77,20 +77,23 @@ export async function connect(endpoint: Endpoint, call: Call): Promise<Answer> {
     try {
       return await work();
     } catch (cause) {
-      call.signal?.throwIfAborted();
-      throw new MidturnError('unreachable', `Cannot reach Midturn at ${endpoint.url}: ${rootOf(cause)}`, { cause });
+      request.signal?.throwIfAborted();
+      throw new MidturnError('unreachable', `Cannot reach Midturn at ${endpoint.url}: ${rootCauseOf(cause)}`, {
+        cause,
+      });
     } finally {
       clearTimeout(timer);
     }
   }
 
-  call.signal?.addEventListener('abort', close);
+  request.signal?.addEventListener('abort', close);
   try {
     const response = await within(silenceMs + uploadMs, () =>
       endpoint.fetch(url, { ...init, signal: connection.signal }),
     );
-    const isUnchanged = response.status === 304 && call.headers?.['if-none-match'];
-    if (!isUnchanged) await refuseUnlessAsked(endpoint, call, response, () => within(silenceMs, () => response.text()));
+    const isUnchanged = response.status === 304 && request.headers?.['if-none-match'];
+    if (!isUnchanged)
+      await refuseUnlessAsked(endpoint, request, response, () => within(silenceMs, () => response.text()));
     // A reader, because not every browser can iterate over a stream.
     const reader = response.body?.getReader();
     return { response, read: async () => reader && (await within(silenceMs, () => reader.read())).value, close };
@@ -100,15 +103,20 @@ export async function connect(endpoint: Endpoint, call: Call): Promise<Answer> {
   }
 }
 
-async function refuseUnlessAsked(endpoint: Endpoint, call: Call, response: Response, text: () => Promise<string>) {
+async function refuseUnlessAsked(
+  endpoint: Endpoint,
+  request: ApiRequest,
+  response: Response,
+  text: () => Promise<string>,
+) {
   if (!response.ok) throw refusalOf(endpoint, response, await text());
-  if (call.accept && !response.headers.get('content-type')?.startsWith(call.accept)) {
+  if (request.accept && !response.headers.get('content-type')?.startsWith(request.accept)) {
     throw unexpected(endpoint, response.status);
   }
 }
 
-/** What `fetch` needs to send a call's body, and how long that may take. */
-function bodyOf({ body, bytes }: Call) {
+/** What `fetch` needs to send a request's body, and how long that may take. */
+function bodyOf({ body, bytes }: ApiRequest) {
   if (!bytes) {
     const json = JSON.stringify(body);
     return { body: json, uploadMs: body ? json.length / UPLOAD_BYTES_PER_MS : 0 };
@@ -133,7 +141,7 @@ export function baseOf(url: string | URL): string {
   }
 }
 
-function addressOf({ url }: Endpoint, { path, query = {} }: Call): string {
+function addressOf({ url }: Endpoint, { path, query = {} }: ApiRequest): string {
   const segments = path.map((segment) => {
     // A URL resolves these away, even when escaped, and the request would go to another route.
     if (['', '.', '..'].includes(segment ?? '')) {
@@ -146,8 +154,8 @@ function addressOf({ url }: Endpoint, { path, query = {} }: Call): string {
   return [`${url}/${segments.join('/')}`, String(search)].filter(Boolean).join('?');
 }
 
-function headersOf({ token }: Endpoint, { body, accept, idempotencyKey, headers: more = {} }: Call): Headers {
-  // Checked here because the error from `Headers` would quote the token.
+function headersOf({ token }: Endpoint, { body, accept, idempotencyKey, headers: more = {} }: ApiRequest): Headers {
+  // The token is checked here because the error from `Headers` would quote the token.
   if (!/^[!-~]*$/.test(token)) {
     throw new MidturnError(
       'unauthorized',
@@ -191,8 +199,8 @@ export function unexpected(
 }
 
 /** Node's fetch says only "fetch failed", and keeps the reason in `cause`. */
-function rootOf(error: unknown): string {
+function rootCauseOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const inner: unknown = error instanceof AggregateError ? error.errors[0] : error.cause;
-  return inner ? rootOf(inner) : error.message;
+  return inner ? rootCauseOf(inner) : error.message;
 }

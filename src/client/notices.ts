@@ -1,48 +1,70 @@
-// What the terminal and editors say of events that are neither messages nor calls.
-import type { MidturnEvent, Turn } from './client.ts';
+// The words for events that are neither messages nor calls.
+import type { Event } from '../protocol/events.ts';
+import type { Turn } from '../protocol/turns.ts';
 
-type Notice = [text: string, colour: 'dim' | 'yellow' | 'red'];
+/** Something that happened around the conversation and is worth one line. */
+export interface Notice {
+  text: string;
+  level: 'detail' | 'info' | 'warning' | 'error';
+}
 
-export function noticeOf(event: MidturnEvent): Notice | undefined {
+const info = (text: string): Notice => ({ text, level: 'info' });
+const warning = (text: string): Notice => ({ text, level: 'warning' });
+
+const PLUGIN_FAULTS = { threw: 'threw an error', timeout: 'timed out', invalid_result: 'gave an invalid result' };
+
+const OMITTED = {
+  thinking: 'the thinking that its provider rejected',
+  images: 'the images that it could not take',
+  refused_messages: 'what its provider refused',
+};
+
+const WHY_DISCARDED: Record<string, string> = {
+  server_restart: 'the server stopped before it was stored',
+  refusal: 'the model refused to go on',
+};
+
+export function noticeOf(event: Event): Notice | undefined {
   switch (event.type) {
-    case 'turn.paused':
-      return ['Paused. What is in flight will finish.', 'yellow'];
-    case 'turn.resumed':
-      return ['Resumed.', 'dim'];
-    case 'turn.ended':
-      return endingOf(event.turn);
+    case 'context.added': {
+      const size = `${event.characters.toLocaleString('en')} characters${event.truncated ? ', cut short' : ''}`;
+      return { text: `Context from ${event.source} for this turn (${size}).`, level: 'detail' };
+    }
     case 'message.discarded':
-      return [`The unfinished reply was discarded (${event.reason}).`, 'yellow'];
+      return warning(`The unfinished reply was discarded: ${WHY_DISCARDED[event.reason] ?? 'it broke off'}.`);
     case 'model.retrying':
-      return [`Trying the model again: ${event.error.message}`, 'yellow'];
+      return warning(`Trying the model again: ${event.error.message}`);
     case 'plugin.failed':
-      return [`The plugin ${event.plugin} failed in ${event.hook} (${event.reason}).`, 'yellow'];
+      return warning(`The plugin ${event.plugin} ${PLUGIN_FAULTS[event.reason]} in ${event.hook}.`);
     case 'marker.defanged':
-      return [`Text from ${event.source} imitated a steer, and was defanged.`, 'yellow'];
+      return warning(`Text from ${event.source} imitated a steer, and was defanged.`);
     case 'turn.recovered':
-      if (event.lost_steers.length === 0) return ['The server was interrupted, and the turn goes on.', 'dim'];
-      return [
-        'A restart lost steers that were not persisted, so the turn is paused. Send them again, and /resume.',
-        'yellow',
-      ];
+      if (event.lost_steers.length === 0) return info('The server was interrupted, and the turn goes on.');
+      return warning('A restart lost steers that were not persisted, so send them again before you resume.');
     case 'history.omitted':
-      return [`Requests now leave out ${event.what.replace('_', ' ')}, which the provider would not take.`, 'yellow'];
-    case 'steer.forgotten':
-      return ['A persisted steer was forgotten.', 'dim'];
+      return warning(`The model is no longer sent ${OMITTED[event.what]}.`);
     case 'history.compacted':
-      return ['The history was compacted.', 'dim'];
+      return info('Earlier messages were summarised for the model.');
     default:
       return undefined;
   }
 }
 
+/** A line for each change that the dashboard shows by redrawing a turn or a steer. */
+export function statusNoticeOf(event: Event): Notice | undefined {
+  if (event.type === 'turn.paused') return warning('Paused. What is in flight will finish.');
+  if (event.type === 'turn.resumed') return info('Resumed.');
+  if (event.type === 'steer.forgotten') return info('A persisted steer was forgotten.');
+  return event.type === 'turn.ended' ? endingOf(event.turn) : undefined;
+}
+
 function endingOf({ status, reason, error, stop_reason, stop_details }: Turn): Notice | undefined {
-  if (status === 'failed') return [`The turn failed: ${error?.message ?? reason}`, 'red'];
-  if (status === 'cancelled') return ['A queued turn was cancelled.', 'dim'];
-  if (reason === 'max_tokens') return ['The reply was cut off at its length limit.', 'yellow'];
-  if (reason === 'no_answer') return ['The model gave no answer.', 'yellow'];
-  if (stop_reason === 'refusal') return [`The model refused. ${stop_details?.explanation ?? ''}`.trim(), 'yellow'];
+  if (status === 'failed') return { text: `The turn failed: ${error?.message ?? reason}`, level: 'error' };
+  if (status === 'cancelled') return info('A queued turn was cancelled.');
+  if (reason === 'max_tokens') return warning('The reply was cut off at its length limit.');
+  if (reason === 'no_answer') return warning('The model gave no answer.');
+  if (stop_reason === 'refusal') return warning(`The model refused. ${stop_details?.explanation ?? ''}`.trim());
   if (reason === 'answered') return undefined;
   const why = reason === 'user' ? '' : ` (${reason})`;
-  return [`The turn ${status === 'completed' ? 'ended' : `was ${status}`}${why}.`, 'yellow'];
+  return warning(`The turn ${status === 'completed' ? 'ended' : `was ${status}`}${why}.`);
 }

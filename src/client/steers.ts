@@ -21,3 +21,11 @@ export const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
   turn_ended: 'the turn ended first',
   token_budget: 'the session ran out of tokens',
 };
+
+/** A steer's status, in words. */
+export function receiptOf({ status, step, reason, promoted_turn_id }: Steer): string {
+  if (status === 'delivered') return `delivered at step ${step}`;
+  if (status === 'promoted') return `promoted to ${promoted_turn_id}`;
+  if (status === 'dropped' && reason) return `dropped (${WHY_DROPPED[reason] ?? reason})`;
+  return status;
+}

@@ -96,8 +96,8 @@ export const setHidden = (page: Page, hidden: boolean) =>
 
 export const box = (page: Page) => page.getByRole('textbox', { name: 'Message' });
 export const button = (within: Page | Locator, name: string) => within.getByRole('button', { name, exact: true });
-export const steers = (page: Page) => page.locator('.transcript .stop.steer');
-export const unsent = (page: Page) => page.locator('.stop.unsent');
+export const steers = (page: Page) => page.locator('.transcript .row.steer');
+export const unsent = (page: Page) => page.locator('.row.unsent');
 
 export const isGone = (locator: Locator) => expect.poll(() => locator.count()).toBe(0);
 export const hasPhases = (page: Page, ...phases: string[]) =>
@@ -113,10 +113,10 @@ export async function say(page: Page, text: string, key = 'Enter'): Promise<void
   await isGone(unsent(page));
 }
 
-/** Waits until the transcript's stops are of these kinds, in this order. */
-export function hasStops(page: Page, ...kinds: string[]) {
-  const stops = page.locator('.transcript .stop');
-  return expect.poll(() => stops.evaluateAll((all) => all.map((stop) => stop.classList[1]))).toEqual(kinds);
+/** Waits until the transcript's rows are of these kinds, in this order. */
+export function hasRows(page: Page, ...kinds: string[]) {
+  const rows = page.locator('.transcript .row');
+  return expect.poll(() => rows.evaluateAll((all) => all.map((row) => row.classList[1]))).toEqual(kinds);
 }
 
 /** Whether the page, or the transcript in it, is wider than the screen. */

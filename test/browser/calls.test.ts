@@ -29,7 +29,7 @@ test('each call reads as it stands, while its neighbours wait, after a reload an
   await page.reload();
   await hasPhases(page, 'Done', 'Denied', 'Interrupted', 'Skipped');
   await button(page, 'Fork').click();
-  await isGone(page.locator('.stop.end'));
+  await isGone(page.locator('.row.end'));
   await hasPhases(page, 'Done', 'Denied', 'Interrupted', 'Skipped');
 });
 

@@ -2,7 +2,7 @@ import type { Locator } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
-import { box, button, hasPhases, hasStops, holds, open, PHONE, say, shows, watchBusy } from './browser.ts';
+import { box, button, hasPhases, hasRows, holds, open, PHONE, say, shows, watchBusy } from './browser.ts';
 
 /**
  * A double click whose first half has taken effect before its second, which lands on the button that `next` gives.
@@ -36,7 +36,7 @@ test('a double click on Cancel cancels one turn, and on Pause does not resume', 
   await session.start('third');
   await doubleClick(button(page, 'Cancel').first(), async () => {
     await holds(page, 'second');
-    await hasStops(page, 'prompt', 'reply', 'call', 'ahead', 'queued');
+    await hasRows(page, 'prompt', 'reply', 'call', 'upcoming', 'queued');
     return button(page, 'Cancel');
   });
   await doubleClick(button(page, 'Pause'), async () => button(page, 'Resume'));
@@ -72,7 +72,7 @@ test('a double tap on Pause does not resume', async () => {
   await tap(now + 0.2);
   await box(page).fill('a note');
   await button(page, 'Steer').click();
-  await shows(page.locator('.stop.steer'), 'Pending');
+  await shows(page.locator('.row.steer'), 'Pending');
   expect(await statusesOf(session)).toEqual(['paused']);
 });
 

@@ -49,7 +49,7 @@ test('images and files attach by button, paste or drop, outlast a reload, and re
   await page.reload();
   await button(page, `Remove ${NOTES.name}`).click();
   await say(page, 'look');
-  await shows(page.locator('.stop.end'), 'Completed');
+  await shows(page.locator('.row.end'), 'Completed');
   expect(app.model.last.last).toContainEqual(
     expect.objectContaining({ source: expect.objectContaining({ data: PNG }) }),
   );

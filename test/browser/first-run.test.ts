@@ -13,7 +13,7 @@ test('with no key, the printed link leads in one click to a demo turn that can b
   await page.keyboard.type('count in French');
   await page.keyboard.press('Enter');
   await shows(steers(page), 'Delivered');
-  await shows(page.locator('.stop.reply').last(), 'count in French');
+  await shows(page.locator('.row.reply').last(), 'count in French');
 });
 
 test('without a token it asks for one, says when it is wrong, and remembers a good one until sign-out', async () => {

@@ -15,7 +15,7 @@ test('a moved call shows its live output and is not called done, and Redirect ki
   await shows(page.locator('.phase'), 'Running');
   await steer('the changelog too');
   await shows(page.locator('.phase'), 'In the background');
-  await shows(page.locator('.stop.ahead'), 'Waiting for a call in the background');
+  await shows(page.locator('.row.upcoming'), 'Waiting for a call in the background');
   run.context.output('still going');
   await shows(page.locator('.output'), 'still going');
   await page.getByText('Redirect', { exact: true }).click();

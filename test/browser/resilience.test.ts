@@ -3,7 +3,7 @@ import http from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { start, startProcess } from '../support/harness.ts';
-import { box, button, hasStops, holds, open, say, shows, steers, unsent, visit } from './browser.ts';
+import { box, button, hasRows, holds, open, say, shows, steers, unsent, visit } from './browser.ts';
 
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y);
 
@@ -54,16 +54,16 @@ test('it rides out a crash: the turn and its steer are accounted for, and typed 
   await shows(unsent(page), 'The server cannot be reached');
 
   await app.restart({ MIDTURN_PORT: new URL(app.url).port });
-  await shows(page.locator('.stop.end'), 'Interrupted by a server restart');
+  await shows(page.locator('.row.end'), 'Interrupted by a server restart');
   await shows(steers(page), /the server restarted[\s\S]*use pnpm/);
   await shows(page.locator('.session-header'), 'Idle');
   await shows(page.getByRole('navigation'), 'Idle');
-  await shows(page.locator('.notice'), 'A half-written reply was discarded: the server stopped');
+  await shows(page.locator('.notice'), 'The unfinished reply was discarded: the server stopped');
   await shows(unsent(page), 'That turn has ended');
   await button(unsent(page), 'Reuse').click();
   await say(page, await box(page).inputValue());
   await shows(page.locator('.prompt').last(), 'carry on');
-  await hasStops(page, 'prompt', 'notice', 'steer', 'end', 'prompt', 'reply', 'end');
+  await hasRows(page, 'prompt', 'notice', 'steer', 'end', 'prompt', 'reply', 'end');
   expect(await page.locator('.banner').count()).toBe(0);
 });
 
@@ -87,12 +87,12 @@ test("a reply that breaks off is replaced by its retry, and a failed turn gives 
   const page = await open(app, await app.session());
   app.model.script({ text: 'Doomed', cut: 'error' }, { text: 'Whole' }, { status: 401, message: 'bad key' });
   await say(page, 'one');
-  await hasStops(page, 'prompt', 'notice', 'notice', 'reply', 'end');
+  await hasRows(page, 'prompt', 'notice', 'notice', 'reply', 'end');
   await shows(page.locator('.reply'), /^Whole$/);
   await page.reload();
-  await hasStops(page, 'prompt', 'notice', 'notice', 'reply', 'end');
+  await hasRows(page, 'prompt', 'notice', 'notice', 'reply', 'end');
   await say(page, 'two');
-  await shows(page.locator('.stop.end').last(), /Failed[\s\S]*bad key/);
+  await shows(page.locator('.row.end').last(), /Failed[\s\S]*bad key/);
 });
 
 test("both pages work under a proxy's path prefix", async () => {
@@ -129,11 +129,11 @@ test("earlier messages come with their steers and their turns' ends, however far
 
   const page = await open(app, session);
   for (const shown of [30, 60, 90]) {
-    await expect.poll(() => page.locator('.stop.end').count()).toBe(shown);
+    await expect.poll(() => page.locator('.row.end').count()).toBe(shown);
     await button(page, 'Show earlier messages').click();
   }
   await shows(steers(page), /Delivered at step 2[\s\S]*the oldest rule/);
-  expect(await page.locator('.stop.end').count()).toBe(106);
+  expect(await page.locator('.row.end').count()).toBe(106);
   expect(await page.getByText('a steer that no turn could take').count()).toBe(105);
 });
 
@@ -148,7 +148,7 @@ test('a turn that comes back paused says why, and goes on when it is resumed', a
   await app.crash({ MIDTURN_PORT: new URL(app.url).port });
   await shows(page.locator('.transcript'), 'A restart lost steers');
   await page.reload();
-  await shows(page.locator('.stop.ahead'), 'Paused. A restart lost 1 steer of this turn');
+  await shows(page.locator('.row.upcoming'), 'Paused. A restart lost 1 steer of this turn');
   await button(page, 'Resume').click();
-  await shows(page.locator('.stop.end'), /Refused by the model.*\s+Not <b>that<\/b>/);
+  await shows(page.locator('.row.end'), /Refused by the model.*\s+Not <b>that<\/b>/);
 });

@@ -65,7 +65,7 @@ test('a budget that runs out ends the turn and refuses the next, until it is rai
   const page = await open(app, await app.session({ token_budget: 10 }));
   app.model.script({ tools: [app.hold.returns('done')] });
   await say(page, 'go');
-  await shows(page.locator('.stop.end'), 'Ran out of its token budget');
+  await shows(page.locator('.row.end'), 'Ran out of its token budget');
   await shows(page.locator('.budget'), /^0 tokens left/);
   await page.keyboard.type('go on\n');
   await shows(unsent(page), /Not sent.*budget/);
@@ -75,7 +75,7 @@ test('a budget that runs out ends the turn and refuses the next, until it is rai
   await button(page, 'Save').click();
   await button(page, 'Reuse').click();
   await button(page, 'Send').click();
-  await shows(page.locator('.stop.end').last(), 'Completed');
+  await shows(page.locator('.row.end').last(), 'Completed');
 });
 
 test('a session can be compacted, and forked where any turn ended', async () => {
@@ -86,7 +86,7 @@ test('a session can be compacted, and forked where any turn ended', async () => 
   const page = await open(app, session);
   await button(page, 'Settings').click();
   await button(page, 'Compact').click();
-  await shows(page.locator('.stop.end').last(), /Completed\s+compaction/);
+  await shows(page.locator('.row.end').last(), /Completed\s+compaction/);
 
   await button(page, 'Fork').first().click();
   await expect.poll(() => page.locator('.transcript .prompt .words').allInnerTexts()).toEqual(['one']);

@@ -3,7 +3,7 @@ import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { markersOf } from '../support/prompt.ts';
 import { bash } from '../support/tools.ts';
-import { box, button, hasStops, holds, open, PHONE, say, setHidden, shows, steers, watchBusy } from './browser.ts';
+import { box, button, hasRows, holds, open, PHONE, say, setHidden, shows, steers, watchBusy } from './browser.ts';
 
 test('a steer waits beside live output, then is drawn where it landed', async () => {
   const { app, page, run, finish } = await watchBusy();
@@ -11,10 +11,10 @@ test('a steer waits beside live output, then is drawn where it landed', async ()
   await shows(page.locator('.output'), /^fetching 50%$/);
   await say(page, 'use pnpm');
   await shows(steers(page), /Pending[\s\S]*use pnpm/);
-  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'ahead');
+  await hasRows(page, 'prompt', 'reply', 'call', 'steer', 'upcoming');
 
   await finish();
-  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'reply', 'end');
+  await hasRows(page, 'prompt', 'reply', 'call', 'steer', 'reply', 'end');
   await shows(steers(page), /Delivered at step 2[\s\S]*use pnpm/);
   expect(markersOf(app.model.last)).toEqual([{ intent: 'instruction', text: 'use pnpm' }]);
 });
@@ -26,7 +26,7 @@ test('after a reload only a kept steer has its words, until it is forgotten', as
   await say(page, 'never touch production');
   await finish();
   await page.reload();
-  await hasStops(page, 'prompt', 'reply', 'call', 'steer', 'steer', 'reply', 'end');
+  await hasRows(page, 'prompt', 'reply', 'call', 'steer', 'steer', 'reply', 'end');
   await shows(steers(page).first(), 'Its words were not kept');
   await shows(steers(page).last(), /never touch production\s+Kept for later turns/);
   await button(page, 'Forget').click();
@@ -77,9 +77,9 @@ test('a correction cuts a streaming reply, and is drawn once although it is also
   await shows(page.locator('.reply strong'), 'Python');
   await page.getByRole('radio', { name: 'Correction' }).check();
   await say(page, 'no, Rust');
-  await hasStops(page, 'prompt', 'reply', 'steer', 'reply', 'end');
+  await hasRows(page, 'prompt', 'reply', 'steer', 'reply', 'end');
   await page.reload();
-  await hasStops(page, 'prompt', 'reply', 'steer', 'reply', 'end');
+  await hasRows(page, 'prompt', 'reply', 'steer', 'reply', 'end');
   await shows(steers(page), /Delivered[\s\S]*no, Rust/);
 });
 
@@ -89,14 +89,14 @@ test('a queued turn waits, and a cancelled one gives its words back, after a rel
   await box(page).fill('then ship it');
   await button(page, 'Queue').click();
   await holds(page, '');
-  await hasStops(page, 'prompt', 'reply', 'call', 'ahead', 'queued', 'queued');
+  await hasRows(page, 'prompt', 'reply', 'call', 'upcoming', 'queued', 'queued');
   await page.reload();
   await shows(page.locator('.queued').last(), 'then ship it');
   await button(page.locator('.queued').last(), 'Cancel').click();
   await holds(page, 'then ship it');
   await finish();
   expect((await session.idle()).map((turn) => turn.status)).toEqual(['completed', 'completed', 'cancelled']);
-  await hasStops(page, 'prompt', 'reply', 'call', 'reply', 'end', 'prompt', 'reply', 'end');
+  await hasRows(page, 'prompt', 'reply', 'call', 'reply', 'end', 'prompt', 'reply', 'end');
 });
 
 test('a turn can be paused, resumed and interrupted, and a dropped steer can be reused', async () => {
@@ -107,7 +107,7 @@ test('a turn can be paused, resumed and interrupted, and a dropped steer can be 
   await shows(page.locator('.session-header'), 'Running');
   await say(page, 'too late');
   await button(page, 'Interrupt').click();
-  await shows(page.locator('.stop.end'), 'Interrupted');
+  await shows(page.locator('.row.end'), 'Interrupted');
   await shows(steers(page), 'Not delivered: the turn was interrupted');
   await button(page, 'Reuse').click();
   await holds(page, 'too late');
@@ -125,7 +125,7 @@ test('an approval shows the whole command, hidden characters too, and can be giv
   await shows(page.locator('.input'), 'touch no');
   await page.getByLabel('Reason for denying').fill('not today');
   await button(page, 'Deny').click();
-  await shows(page.locator('.stop.end'), 'Completed');
+  await shows(page.locator('.row.end'), 'Completed');
   expect(await page.locator('.phase').allInnerTexts()).toEqual(['Done', 'Denied']);
   expect([session.has('yes'), session.has('no')]).toEqual([true, false]);
   expect(JSON.stringify(app.model.last.last)).toContain('not today');

@@ -25,8 +25,8 @@ test('with six windows on screen, the one in use follows its session and can sen
     await box(last).waitFor();
   }
   await say(last, 'go');
-  await shows(last.locator('.stop.end'), 'Completed');
+  await shows(last.locator('.row.end'), 'Completed');
   await first.getByText('Click here to follow this one').click();
-  await shows(first.locator('.stop.end'), 'Completed');
+  await shows(first.locator('.row.end'), 'Completed');
   await isGone(first.locator('.banner'));
 });

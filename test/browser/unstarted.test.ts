@@ -3,7 +3,7 @@ import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import {
   button,
-  hasStops,
+  hasRows,
   holds,
   isGone,
   open,
@@ -24,7 +24,7 @@ test('a prompt shows while a plugin checks it, and can be used again once it is 
   const page = await visit(`${app.url}/#token=${app.token}`, PHONE);
   await page.getByLabel('First prompt').fill('a careful prompt');
   await button(page, 'Start').click();
-  await shows(page.locator('.transcript .ahead'), 'Starting');
+  await shows(page.locator('.transcript .upcoming'), 'Starting');
   await shows(unsent(page), /Sent[\s\S]*a careful prompt/);
   verdict.open();
   await shows(page.locator('.transcript .end'), /Blocked[\s\S]*No credit/);
@@ -43,7 +43,7 @@ test("a steer that became a blocked turn can be used again, and the plugin's fai
   const { token } = await session.ok('POST', '/tokens', { scopes: ['steer'] }, 201);
   const page = await open(app, session, { token });
   await say(page, 'and the docs');
-  await hasStops(page, 'prompt', 'reply', 'end', 'steer', 'notice', 'end');
+  await hasRows(page, 'prompt', 'reply', 'end', 'steer', 'notice', 'end');
   await button(steers(page), 'Reuse').click();
   await holds(page, 'and the docs');
 });

@@ -14,11 +14,19 @@ test('the client loads only its own files and the SSE parser: no server code, no
   expect(
     loaded.filter(
       (file) =>
-        !/^src\/(client\/\w+|protocol\/(intents|retry-after))\.ts$|node_modules\/eventsource-parser\//.test(file),
+        !/^src\/(client\/\w+|protocol\/(intents|retry-after|text))\.ts$|node_modules\/eventsource-parser\//.test(file),
     ),
   ).toEqual([]);
 });
 
-test('it exports two things', async () => {
-  expect(Object.keys(await import('../../src/client/client.ts')).sort()).toEqual(['Midturn', 'MidturnError']);
+test('it exports the client, its error and the transcript reducer', async () => {
+  expect(Object.keys(await import('../../src/client/client.ts')).sort()).toEqual([
+    'EMPTY_TRANSCRIPT',
+    'Midturn',
+    'MidturnError',
+    'activeTurn',
+    'applyEvent',
+    'applyHistory',
+    'outputOf',
+  ]);
 });

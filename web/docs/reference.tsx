@@ -25,7 +25,7 @@ function Responses({ responses = {} }: Operation) {
             <Markdown text={description ?? ''} />
             {Object.entries(content).map(([mediaType, { schema = {} }]) => (
               <div key={mediaType}>
-                <code class="type">{typeOf(schema)}</code> <span class="aside">{mediaType}</span>
+                <code class="type">{typeOf(schema)}</code> <span class="muted">{mediaType}</span>
                 <Fields schema={schema} />
               </div>
             ))}
@@ -138,7 +138,7 @@ export function Reference({ spec }: { spec: Spec }) {
       <Contents groups={groups} />
       <main>
         <h1>
-          API reference <span class="aside">{spec.info.version}</span>
+          API reference <span class="muted">{spec.info.version}</span>
         </h1>
         <Markdown text={spec.info.description ?? ''} />
         <CodeBlock

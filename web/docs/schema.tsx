@@ -33,10 +33,10 @@ export function Field(props: { name: string; note?: string; schema?: Schema; des
   return (
     <div>
       <dt>
-        <code>{name}</code> {note && <span class="aside">{note}</span>}
+        <code>{name}</code> {note && <span class="muted">{note}</span>}
       </dt>
       <dd>
-        <code class="type">{typeOf(schema)}</code> <span class="aside">{limitsOf(schema)}</span>
+        <code class="type">{typeOf(schema)}</code> <span class="muted">{limitsOf(schema)}</span>
         {description && <Markdown text={description} />}
         <Fields schema={schema} />
       </dd>

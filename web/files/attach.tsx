@@ -29,7 +29,7 @@ export function AttachButton({ isBusy, onFiles }: { isBusy?: boolean; onFiles(fi
   usePasteAndDrop(onFiles);
   const onPicked = ({ currentTarget }: { currentTarget: HTMLInputElement }) => {
     onFiles([...(currentTarget.files ?? [])]);
-    // Or choosing the same file again would be no change.
+    // Without a reset, choosing the same file again would be no change.
     currentTarget.value = '';
   };
   return (

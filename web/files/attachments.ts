@@ -20,7 +20,7 @@ export const contentOf = (text: string, attachments: Attachment[]): InputBlock[]
 export async function attach(client: Midturn, sessionId: string, file: File): Promise<Attachment> {
   const { name } = file;
   if (isImage(file)) return { name, block: await imageBlockOf(file) };
-  // A folder of its own, so that it never replaces a file of the same name.
+  // Each upload has a folder of its own, so that it never replaces a file of the same name.
   const path = `uploads/${newIdempotencyKey().slice(0, 6)}/${name}`;
   await client.putFile(sessionId, path, file);
   return { name, block: textBlock(`Attached file, in the working directory: ${path}`) };
@@ -31,7 +31,7 @@ export function useAttaching(sessionId: string, onAttached: (attachment: Attachm
   const { client, can } = useAccess();
   const [queue] = useState<File[]>([]);
   const { run, ...action } = useAction(subject);
-  const drain = async () => {
+  const attachQueued = async () => {
     const failures: string[] = [];
     for (let file = queue.shift(); file; file = queue.shift()) {
       try {
@@ -45,7 +45,7 @@ export function useAttaching(sessionId: string, onAttached: (attachment: Attachm
   };
   const add = (files: File[]) => {
     queue.push(...files);
-    run(drain);
+    run(attachQueued);
   };
   return { ...action, add };
 }

@@ -23,8 +23,8 @@ function Folder({ cursor, ...props }: FolderProps) {
   const { value: page, error } = useReading((signal) =>
     client.listFiles(sessionId, { path: path || undefined, limit: PAGE, cursor, signal }),
   );
-  if (!page) return error ? <Alert text={error} /> : <p class="aside">Reading…</p>;
-  if (!page.data.length) return <p class="aside">This folder is empty.</p>;
+  if (!page) return error ? <Alert text={error} /> : <p class="muted">Reading…</p>;
+  if (!page.data.length) return <p class="muted">This folder is empty.</p>;
   const next = page.next_cursor;
   return (
     <>

@@ -24,9 +24,9 @@ function ChangedFiles({ turn: { session_id, created_at, started_at, ended_at } }
       <Alert text={error} />
       {files && <FileList entries={files} sessionId={session_id} />}
       {files?.length === 0 && (
-        <p class="aside">None. A file that was deleted, or changed again later, is not listed.</p>
+        <p class="muted">None. A file that was deleted, or changed again later, is not listed.</p>
       )}
-      {page?.next_cursor && <p class="aside">There may be more: only {MOST_FILES} were looked at.</p>}
+      {page?.next_cursor && <p class="muted">There may be more: only {MOST_FILES} were looked at.</p>}
     </section>
   );
 }
@@ -59,7 +59,7 @@ function Edits({ turn }: { turn: Turn }) {
           <Diff before={before} after={after} />
         </figure>
       ))}
-      {edits?.length === 0 && <p class="aside">None. What a command changes has no diff.</p>}
+      {edits?.length === 0 && <p class="muted">None. What a command changes has no diff.</p>}
     </section>
   );
 }

@@ -3,9 +3,9 @@ import type { ImageBlock } from '../../src/protocol/content.ts';
 type MediaType = ImageBlock['source']['media_type'];
 
 const TYPES: string[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'] satisfies MediaType[];
-/** A larger one is encoded again, so that a photo is quick to send and fits in the browser's storage. */
+/** A larger image is encoded again, so that a photo is quick to send and fits in the browser's storage. */
 const LARGEST_BYTES = 1_000_000;
-/** The server would scale it to this in any case. */
+/** The server would scale an image to this size in any case. */
 const LONGEST_SIDE = 2000;
 
 export const isImage = (file: File): boolean => TYPES.includes(file.type);
@@ -25,7 +25,7 @@ function scaledDataUrlOf(image: ImageBitmap): string {
   const canvas = Object.assign(document.createElement('canvas'), { width, height });
   const context = canvas.getContext('2d');
   if (!context) throw new Error('This browser cannot scale it down.');
-  // JPEG has no transparency, and would make it black.
+  // JPEG has no transparency, and would make transparent parts black.
   context.fillStyle = 'white';
   context.fillRect(0, 0, width, height);
   context.drawImage(image, 0, 0, width, height);

@@ -19,7 +19,7 @@ function saveAs(name: string, content: Blob): void {
 
 interface Props {
   sessionId: string;
-  /** With this, entries are those of one folder, and are shown by name and not by path. */
+  /** If a folder is given, the entries are its own, and are shown by name and not by path. */
   onOpenFolder?(path: string): void;
 }
 
@@ -41,7 +41,7 @@ function FileRow({ entry, sessionId, onOpenFolder }: Props & { entry: FileEntry 
         <Icon name={isFolder ? 'folder' : 'file'} />
         <span>{revealed(onOpenFolder ? nameOf(path) : path)}</span>
       </button>
-      {!isFolder && <span class="aside">{`${type === 'link' ? 'link' : bytes(size)} · ${moment(modified_at)}`}</span>}
+      {!isFolder && <span class="muted">{`${type === 'link' ? 'link' : bytes(size)} · ${moment(modified_at)}`}</span>}
       <Alert text={action.error} />
     </li>
   );

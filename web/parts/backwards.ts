@@ -1,6 +1,6 @@
 import type { Page } from '../../src/client/client.ts';
 
-/** Reads a list from its newest item backwards, only until a page has an item that is far enough. Gives oldest first. */
+/** Reads a list backwards from its newest item, until a page has an item that is far enough. Returns oldest first. */
 export function backwards<Item>(read: (cursor?: string) => Promise<Page<Item>>) {
   const items: Item[] = [];
   let cursor: string | null | undefined;

@@ -8,7 +8,7 @@ const isOnActingButton = ({ target }: Event) => target instanceof Element && tar
 
 /**
  * A request can finish between the halves of a double click. The second half then lands on whatever has taken the
- * button's place: the next turn's Interrupt, the next call's Approve, Resume. So no button ever gets it.
+ * button's place: the next turn's Interrupt, the next call's Approve, Resume. So no button ever gets a second click.
  */
 export function ignoreDoubleClicks(): void {
   let isTouch = false;

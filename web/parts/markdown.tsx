@@ -54,7 +54,7 @@ function node(token: MarkedToken, depth: number): ComponentChildren {
     case 'link':
       return <Link href={token.autolink ? token.href : decode(token.href)}>{nodes(token.tokens, depth)}</Link>;
     case 'image':
-      // Fetching it would tell its host what the model had put in the address.
+      // Fetching an image would tell its server what the model had put in the address.
       return <Link href={decode(token.href)}>[image: {token.text || token.href}]</Link>;
     case 'html':
       return token.block ? <p class="verbatim">{token.raw.trimEnd()}</p> : token.raw;

@@ -2,10 +2,10 @@ import { backoff, delay } from '../../src/client/backoff.ts';
 import { isTransient, MidturnError } from '../../src/client/error.ts';
 
 /** A 200 that is not Midturn's comes from a captive portal, or the like. */
-const mayPass = (error: unknown): error is MidturnError =>
+const isOutage = (error: unknown): error is MidturnError =>
   (error instanceof MidturnError && error.status === 200) || isTransient(error);
 
-/** Repeats a request for as long as an outage lasts. It rejects on a refusal, or once the signal has aborted. */
+/** Repeats a request for as long as an outage lasts. Rejects on a refusal, or once the signal has aborted. */
 export async function untilAnswered<Answer>(
   request: () => Promise<Answer>,
   signal: AbortSignal,
@@ -16,7 +16,7 @@ export async function untilAnswered<Answer>(
     try {
       return await request();
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      if (!isOutage(error)) throw error;
       onFailure?.(error);
       const online = new AbortController();
       addEventListener('online', () => online.abort(), { signal: online.signal });

@@ -1,14 +1,13 @@
 import { useEffect } from 'preact/hooks';
-import type { Intent, Session } from '../../src/client/client.ts';
+import type { Intent, Session, Transcript } from '../../src/client/client.ts';
 import { AttachButton, AttachmentList } from '../files/attach.tsx';
 import { useAttaching } from '../files/attachments.ts';
 import { Alert, Checkbox, isSendKey, isTouchOnly, submitting } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { useAccess } from '../shell/access.ts';
-import type { Transcript } from '../transcript/state.ts';
 import type { Choice, Draft } from './draft.ts';
 import { INTENTS } from './intents.ts';
-import { type Manner, type Mode, useSending } from './sending.ts';
+import { type Mode, type SteerSettings, useSending } from './sending.ts';
 import { TurnControls } from './turn-controls.tsx';
 
 /** What sending does now. The box and its words stay as this changes. */
@@ -20,7 +19,7 @@ const MODES: Record<Mode, { verb: string; placeholder: string; hint: string }> =
   wait: { verb: 'Send', placeholder: '', hint: 'This can be sent once the history has been summarised.' },
 };
 
-function SteerOptions({ manner, onChoose }: { manner: Manner; onChoose(choice: Choice): void }) {
+function SteerOptions({ settings, onChoose }: { settings: SteerSettings; onChoose(choice: Choice): void }) {
   return (
     <>
       <fieldset class="intents" aria-label="Intent">
@@ -29,14 +28,14 @@ function SteerOptions({ manner, onChoose }: { manner: Manner; onChoose(choice: C
             <input
               type="radio"
               name="intent"
-              checked={manner.intent === intent}
+              checked={settings.intent === intent}
               onChange={() => onChoose({ intent })}
             />
             {INTENTS[intent].name}
           </label>
         ))}
       </fieldset>
-      <Checkbox label="Keep for later turns" checked={manner.persist} onChange={(persist) => onChoose({ persist })} />
+      <Checkbox label="Keep for later turns" checked={settings.persist} onChange={(persist) => onChoose({ persist })} />
     </>
   );
 }
@@ -92,7 +91,7 @@ function SendButtons({ mode, isReady, isBusy, onCancel, onQueue }: ButtonsProps)
 
 export function Composer({ session, transcript, draft }: { session: Session; transcript: Transcript; draft: Draft }) {
   const { can } = useAccess();
-  const { turn, mode, manner, choose, editing, send, queue, ...sending } = useSending(session, transcript, draft);
+  const { turn, mode, settings, choose, editing, send, queue, ...sending } = useSending(session, transcript, draft);
   const attaching = useAttaching(session.id, (one) => draft.updateAttachments((now) => [...now, one]), draft.text);
   const isReady = sending.isReady && !attaching.busy;
   useBoxFocus(draft);
@@ -115,7 +114,7 @@ export function Composer({ session, transcript, draft }: { session: Session; tra
     <form class="composer" data-mode={mode} onSubmit={submitting(press(send))}>
       <Alert text={editing.error ?? attaching.error} />
       <div class="above">
-        <p id="hint">{mode === 'steer' ? INTENTS[manner.intent].effect : MODES[mode].hint}</p>
+        <p id="hint">{mode === 'steer' ? INTENTS[settings.intent].effect : MODES[mode].hint}</p>
         {turn && can('steer') && <TurnControls key={turn.id} turn={turn} />}
       </div>
       <div class="box">
@@ -133,7 +132,7 @@ export function Composer({ session, transcript, draft }: { session: Session; tra
         />
         {mode !== 'edit' && <AttachButton isBusy={attaching.busy} onFiles={attaching.add} />}
         <div class="controls">
-          {mode === 'steer' && <SteerOptions manner={manner} onChoose={choose} />}
+          {mode === 'steer' && <SteerOptions settings={settings} onChoose={choose} />}
           <SendButtons
             mode={mode}
             isReady={isReady}

@@ -26,10 +26,10 @@ const joined = (...texts: string[]) => texts.filter((text) => text.trim()).join(
 const unsaved = ({ text, editing }: Typed) =>
   editing ? joined(editing.shelved, text === editing.original ? '' : text) : text;
 
-/** What is in the input box. It outlives a reload and a visit to another session. */
+/** What is in the input box, which outlives a reload and a visit to another session. */
 export function useDraft(sessionId: string) {
   const [typed, update] = useStored<Typed>('sessionStorage', `draft ${sessionId}`, { text: '' });
-  // Apart from the words, which are stored at every key and must fit even if an image does not.
+  // Attachments are kept apart from the words, which are stored at every key and must fit even if an image does not.
   const [attachments, updateAttachments] = useStored<Attachment[]>('sessionStorage', `attachments ${sessionId}`, []);
   const box = useRef<HTMLTextAreaElement>(null);
   const replace = (next: (now: Typed) => Typed) => update((now) => ({ choice: now.choice, ...next(now) }));

@@ -1,3 +1,4 @@
+import { listedCall, withCalls, withOutput } from '../../src/client/calls.ts';
 import {
   type ConnectionState,
   type JobWithOutput,
@@ -9,12 +10,20 @@ import {
   type ToolCallWithOutput,
   type Turn,
 } from '../../src/client/client.ts';
+import {
+  applyEvent,
+  applyHistory,
+  EMPTY_TRANSCRIPT,
+  isForgotten,
+  type Transcript,
+  withSteers,
+  withTurns,
+} from '../../src/client/transcript.ts';
+import { textBlock } from '../../src/protocol/text.ts';
 import { backwards } from '../parts/backwards.ts';
 import { untilAnswered } from '../parts/retry.ts';
 import { load, save } from '../parts/storage.ts';
 import { POLL_MS } from '../shell/tabs.ts';
-import { withOutput } from '../transcript/calls.ts';
-import { apply, EMPTY, isForgotten, type Transcript, withPast, withSteers, withTurns } from '../transcript/state.ts';
 import { receiptWatchers } from './outbox.tsx';
 import { pastReader } from './past.ts';
 
@@ -24,7 +33,7 @@ const REDRAW_MS = 25;
 /** Only events tell of notices, and old events are not read again, so the tab stores this many for a reload. */
 const STORED_NOTICES = 50;
 
-/** The server forgets an unpersisted steer's words with its turn. Those seen here last as long as the sign-in. */
+/** The server forgets an unpersisted steer's words with its turn. Words seen here last as long as the sign-in. */
 const seenSteers = new WeakMap<Midturn, Record<string, Steer[]>>();
 
 /** The state of one session: its newest messages, then its events from exactly that point on. */
@@ -35,6 +44,8 @@ export class SessionFeed {
   /** Why the feed has stopped for good. */
   failure: unknown;
   olderCursor: string | null = null;
+  /** How many times the stream has opened. Output that was printed before each has to be fetched. */
+  connections = 0;
 
   readonly id: string;
   readonly #client: Midturn;
@@ -50,7 +61,7 @@ export class SessionFeed {
 
   constructor(client: Midturn, id: string, onChange: () => void) {
     this.id = id;
-    this.transcript = { ...EMPTY, notices: load('sessionStorage', `notices ${id}`, []) };
+    this.transcript = { ...EMPTY_TRANSCRIPT, notices: load('sessionStorage', `notices ${id}`, []) };
     this.#client = client;
     this.#onChange = onChange;
     this.#readPast = pastReader(client, id, this.#leaving.signal);
@@ -85,12 +96,12 @@ export class SessionFeed {
   async readOlder(): Promise<void> {
     const past = await this.#readPast(this.olderCursor ?? undefined);
     this.olderCursor = past.olderCursor;
-    this.#show(withPast(this.transcript, past));
+    this.#show(applyHistory(this.transcript, past));
   }
 
   /** Output is not replayed, so this fetches what a call or its job printed while nobody here was watching. */
   readOutput(callId: string): void {
-    const job = this.transcript.jobs.get(callId);
+    const job = this.transcript.calls.get(callId)?.job;
     const read = { since: '' };
     this.#outputReads.set(callId, read);
     const reading: Promise<JobWithOutput | ToolCallWithOutput> = job
@@ -99,13 +110,13 @@ export class SessionFeed {
     this.#whenRead(reading, (fetched) => {
       if (this.#outputReads.get(callId) !== read) return;
       this.#outputReads.delete(callId);
-      this.#show(withOutput(this.transcript, fetched, read.since));
+      this.#show(withFetchedOutput(this.transcript, fetched, read.since));
     });
   }
 
   /** Shows what a request has just made, unless the stream has been quicker. */
   readonly #showReceipt = (receipt: Steer | Turn): void => {
-    // Before the session has loaded, this would hide the newer state that its lists are about to give.
+    // Before the session has loaded, a receipt would hide the newer state that its lists are about to give.
     if (receipt.session_id !== this.id || !this.session) return;
     const { steers, turns } = this.transcript;
     if ('intent' in receipt) {
@@ -118,7 +129,7 @@ export class SessionFeed {
       this.#client.getSession(this.id, this.#request),
       this.#readPast(undefined),
     ]);
-    const state = withPast(this.transcript, past);
+    const state = applyHistory(this.transcript, past);
     const stillWorded = (seenSteers.get(this.#client)?.[this.id] ?? []).flatMap(({ id, text, content }) => {
       const steer = state.steers.get(id);
       return steer && !steer.content ? [{ ...steer, text, content }] : [];
@@ -153,7 +164,7 @@ export class SessionFeed {
       const read = this.#outputReads.get(event.call_id);
       if (read) read.since += event.text;
     }
-    const next = apply(this.transcript, event);
+    const next = applyEvent(this.transcript, event);
     if (next.notices !== this.transcript.notices) {
       save('sessionStorage', `notices ${this.id}`, next.notices.slice(-STORED_NOTICES));
     }
@@ -163,7 +174,7 @@ export class SessionFeed {
   /** Reads what live-only events would have told while there was no stream. Calls on screen read their own output. */
   #catchUp(): void {
     this.#readSession();
-    this.#show({ ...this.transcript, connections: this.transcript.connections + 1 });
+    this.connections++;
     const kept = [...this.transcript.steers.values()].filter((steer) => steer.persist && steer.content);
     const read = backwards((cursor) => this.#client.listSteers(this.id, { order: 'desc', cursor, ...this.#request }));
     const reading = read((oldest) => kept.every((steer) => steer.created_at >= oldest.created_at));
@@ -182,7 +193,7 @@ export class SessionFeed {
     });
   }
 
-  /** A failure is let go: the stream meets the same fault, and either reports it or catches up once it is over. */
+  /** A failure is ignored: the stream meets the same fault, and either reports it or catches up once it is over. */
   #whenRead<Answer>(reading: Promise<Answer>, use: (answer: Answer) => void): void {
     reading.then(use, () => undefined);
   }
@@ -205,4 +216,17 @@ export class SessionFeed {
       this.#onChange();
     }, REDRAW_MS);
   }
+}
+
+/** Joins output that was fetched to what the stream brought meanwhile, which may begin with the same text. */
+function withFetchedOutput(state: Transcript, fetched: JobWithOutput | ToolCallWithOutput, streamed: string) {
+  const { call_id, output } = fetched;
+  // The output of a call that has finished is the text of its result.
+  if ('state' in fetched && fetched.state === 'finished') {
+    const result = state.calls.get(call_id)?.result ?? [textBlock(output)];
+    return withCalls(state, [{ ...listedCall(fetched), result }]);
+  }
+  let overlap = Math.min(output.length, streamed.length);
+  while (!output.endsWith(streamed.slice(0, overlap))) overlap--;
+  return withOutput(state, call_id, output + streamed.slice(overlap));
 }

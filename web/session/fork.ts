@@ -7,7 +7,7 @@ import { sessionLink } from '../shell/address.ts';
 /** Forks a session where a turn ended, by default its last, and goes to the fork. */
 export function useFork(sessionId: string, turnId?: string) {
   const { client } = useAccess();
-  // The same for every try, so that one whose answer was lost leaves no second fork.
+  // The key is the same for every try, so that one whose answer was lost leaves no second fork.
   const [idempotencyKey] = useState(newIdempotencyKey);
   const { run, ...action } = useAction();
   const fork = async () => {

@@ -109,7 +109,7 @@ function Ticket({ sessionId, token }: { sessionId: string; token: string }) {
   );
 }
 
-/** Read from the server, so that any browser can revoke any link. `newest` is the last that was made here. */
+/** The links are read from the server, so that any browser can revoke any link. `newest` is the last that was made here. */
 function IssuedLinks({
   sessionId,
   newest,
@@ -142,7 +142,7 @@ function IssuedLinks({
           <li key={id}>
             <span>
               <b>{label ?? 'No label'}</b>{' '}
-              <span class="aside">
+              <span class="muted">
                 {scopes.join(', ')} until {moment(expires_at)}
               </span>
             </span>

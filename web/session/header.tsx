@@ -29,7 +29,7 @@ function Budget({ session: { token_budget, usage } }: { session: Session }) {
 
 export function SignOutOfLink() {
   const { isOverSignIn, signOut } = useAccess();
-  // Whoever has only a link needs it again to get back in, so one stray tap must not do this.
+  // Whoever has only a link needs it again to get back in, so one stray tap must not sign them out.
   if (!isOverSignIn) return <ConfirmButton label="Sign out" confirmation="Forget link" onConfirm={signOut} />;
   return (
     <button type="button" onClick={signOut}>

@@ -3,7 +3,7 @@ import type { Intent } from '../../src/client/client.ts';
 interface Meaning {
   name: string;
   effect: string;
-  /** It cuts work short, so the choice of it does not outlast the turn that was on screen. */
+  /** The intent cuts work short, so the choice of it does not outlast the turn that was on screen. */
   isForOneTurn?: true;
 }
 

@@ -1,6 +1,6 @@
 import { TextField } from '../parts/forms.tsx';
 
-/** As they were typed. Blank is the server's model, and no budget. */
+/** The fields as they were typed. Blank is the server's model, and no budget. */
 export interface ModelText {
   model: string;
   budget: string;

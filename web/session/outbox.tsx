@@ -27,11 +27,11 @@ export interface Entry {
   /** Absent from a prompt. */
   steer?: Pick<SendSteer, 'intent' | 'persist' | 'max_wait_ms' | 'expected_turn_id'>;
   addedAt: number;
-  /** Why the last try failed. It will be tried again. */
+  /** Why the last try failed, if the entry will be tried again. */
   delay?: string;
-  /** Why it will not be tried again. */
+  /** Why the entry will not be tried again. */
   failure?: string;
-  /** The server has made a turn of it. */
+  /** The server has made a turn of the entry. */
   isAccepted?: true;
 }
 
@@ -56,14 +56,14 @@ export const removeFromOutbox = (key: string): void => change((all) => all.filte
 export const stopTrying = (key: string): void =>
   amend(key, { failure: 'No longer being sent. If it did arrive, it will show here.' });
 
-/** With a session's id, only its entries. */
+/** The entries of one session, or with no id those of all. */
 export function useOutbox(sessionId: string | null) {
   const [all] = useStored<Entry[]>('sessionStorage', 'outbox', []);
   const entries = all.filter((entry) => !sessionId || entry.sessionId === sessionId);
   return { entries, survivesReload: survivesReload('outbox') };
 }
 
-/** Told what each entry became, which the stream may be slower to say. */
+/** Listeners for what each entry became, which the stream may be slower to say. */
 export const receiptWatchers = new Set<(receipt: Steer | Turn) => void>();
 
 function send(client: Midturn, entry: Entry, signal: AbortSignal): Promise<Steer | Turn> {

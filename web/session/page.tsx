@@ -4,7 +4,7 @@ import { messageOf } from '../../src/protocol/text.ts';
 import { Alert } from '../parts/forms.tsx';
 import { useAccess } from '../shell/access.ts';
 import { useMayStream } from '../shell/tabs.ts';
-import { Line } from '../transcript/line.tsx';
+import { TranscriptView } from '../transcript/view.tsx';
 import { Composer } from './composer.tsx';
 import { useDraft } from './draft.ts';
 import { SessionFeed } from './feed.ts';
@@ -62,12 +62,12 @@ export function SessionPage({ id }: { id: string }) {
     <main class="session">
       <SessionHeader session={session} />
       <div role="status">{banner && <p class="banner">{banner}</p>}</div>
-      <Line feed={feed} onEdit={draft.edit} onReuse={draft.append} />
+      <TranscriptView feed={feed} onEdit={draft.edit} onReuse={draft.append} />
       <RunningJobs feed={feed} />
       {can('steer') || can('turns') ? (
         <Composer session={session} transcript={feed.transcript} draft={draft} />
       ) : (
-        <p class="composer aside">You can watch{can('approve') && ' and answer approvals'}, but not steer.</p>
+        <p class="composer muted">You can watch{can('approve') && ' and answer approvals'}, but not steer.</p>
       )}
     </main>
   );

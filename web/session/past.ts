@@ -3,7 +3,7 @@ import { backwards } from '../parts/backwards.ts';
 
 const MESSAGES_PER_PAGE = 60;
 
-/** Gives a function that reads a page of a session's messages, with all that is needed to draw them. */
+/** Returns a function that reads a page of a session's messages, with all that is needed to draw them. */
 export function pastReader(client: Midturn, id: string, signal: AbortSignal) {
   const newestFirst = { order: 'desc', signal } as const;
   const readTurns = backwards((cursor) => client.listTurns(id, { ...newestFirst, cursor }));
@@ -16,17 +16,15 @@ export function pastReader(client: Midturn, id: string, signal: AbortSignal) {
     const messages = page.data.toReversed();
     const since = (page.next_cursor && messages[0]?.created_at) || '';
     const firstUse = messages.flatMap(({ content }) => content).find((block) => block.type === 'tool_use');
-    // Read after the messages, so that no change can fall between these lists and the stream.
+    // The lists are read after the messages, so that no change can fall between them and the stream.
     const [turns, steers, calls, jobs] = await Promise.all([
       readTurns((turn) => turn.started_at !== null && turn.started_at < since),
       // Steers settle in the order in which they came, unless they are retracted.
       readSteers((steer) => steer.status !== 'retracted' && steer.settled_at !== null && steer.settled_at < since),
       firstUse ? readCalls((call) => call.call_id === firstUse.id) : [],
-      // All of them, because one of any age may still be running.
+      // Every job is read, because one of any age may still be running.
       readJobs(),
     ]);
     return { messages, turns, steers, calls, jobs, olderCursor: page.next_cursor, lastEventId: page.last_event_id };
   };
 }
-
-export type Past = Awaited<ReturnType<ReturnType<typeof pastReader>>>;

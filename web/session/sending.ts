@@ -1,19 +1,25 @@
 import { useEffect } from 'preact/hooks';
-import { type Intent, MidturnError, type Session, type Turn } from '../../src/client/client.ts';
+import {
+  activeTurn,
+  type Intent,
+  MidturnError,
+  type Session,
+  type Transcript,
+  type Turn,
+} from '../../src/client/client.ts';
 import { maxWaitOf } from '../../src/client/steers.ts';
 import { steerOptions } from '../../src/protocol/intents.ts';
 import { messageOf, textBlock } from '../../src/protocol/text.ts';
 import { contentOf } from '../files/attachments.ts';
 import { useAction } from '../parts/action.ts';
 import { useAccess } from '../shell/access.ts';
-import { activeTurn, type Transcript } from '../transcript/state.ts';
 import type { Choice, Draft } from './draft.ts';
 import { INTENTS } from './intents.ts';
 import { addToOutbox, type Entry } from './outbox.tsx';
 
 export type Mode = 'start' | 'steer' | 'queue' | 'edit' | 'wait';
 
-export interface Manner {
+export interface SteerSettings {
   intent: Intent;
   persist: boolean;
 }
@@ -23,7 +29,7 @@ const TOO_LATE = 'That steer is no longer pending, so it was not changed. Your n
 const explain = (error: unknown) =>
   error instanceof MidturnError && error.code === 'steer_not_pending' ? TOO_LATE : `Not saved. ${messageOf(error)}`;
 
-function mannerOf({ intent, persist, turnId }: Choice, session: Session, turn: Turn | undefined): Manner {
+function steerSettingsOf({ intent, persist, turnId }: Choice, session: Session, turn: Turn | undefined): SteerSettings {
   const hasLapsed = intent && INTENTS[intent].isForOneTurn && turnId !== turn?.id;
   const options = steerOptions(session, { intent: hasLapsed ? undefined : intent, persist });
   return { intent: options.intent, persist: options.persist };
@@ -37,7 +43,7 @@ function useEditing(sessionId: string, transcript: Transcript, draft: Draft) {
   const isTooLate = Boolean(draft.editing) && edited?.status !== 'pending' && !action.busy;
   useEffect(() => {
     if (!isTooLate) return;
-    // It was saved after all, and only the answer was lost.
+    // The edit was saved after all, and only the answer was lost.
     if (edited?.text === draft.text) draft.finishEdit(edited.id, draft.text);
     else draft.rescueEdit();
   }, [isTooLate]);
@@ -55,7 +61,7 @@ export function useSending(session: Session, transcript: Transcript, draft: Draf
   const { can } = useAccess();
   const editing = useEditing(session.id, transcript, draft);
   const turn = activeTurn(transcript);
-  const manner = mannerOf(draft.choice ?? {}, session, turn);
+  const settings = steerSettingsOf(draft.choice ?? {}, session, turn);
   const content = contentOf(draft.text, draft.editing ? [] : draft.attachments);
 
   let mode: Mode = 'start';
@@ -67,13 +73,13 @@ export function useSending(session: Session, transcript: Transcript, draft: Draf
     addToOutbox({ sessionId: session.id, content, steer });
     draft.clear();
   };
-  const max_wait_ms = maxWaitOf(session, manner.intent);
-  const intent = manner.intent === session.steer_intent ? undefined : manner.intent;
+  const max_wait_ms = maxWaitOf(session, settings.intent);
+  const intent = settings.intent === session.steer_intent ? undefined : settings.intent;
   const sends: Record<Mode, (() => void) | undefined> = {
     // In an idle session, a steer becomes a prompt.
     start: () => post(can('turns') ? undefined : { max_wait_ms }),
     // These words are about the turn on screen, and must not land in another.
-    steer: () => post({ ...manner, intent, max_wait_ms, expected_turn_id: turn?.id }),
+    steer: () => post({ ...settings, intent, max_wait_ms, expected_turn_id: turn?.id }),
     queue: () => post(),
     edit: editing.save,
     wait: undefined,
@@ -81,9 +87,9 @@ export function useSending(session: Session, transcript: Transcript, draft: Draf
   return {
     turn,
     mode,
-    manner,
+    settings,
     editing,
-    choose: (choice: Choice) => draft.choose({ ...draft.choice, intent: manner.intent, ...choice, turnId: turn?.id }),
+    choose: (choice: Choice) => draft.choose({ ...draft.choice, intent: settings.intent, ...choice, turnId: turn?.id }),
     isReady: mode !== 'wait' && content.length > 0,
     send: sends[mode],
     queue: mode === 'steer' && can('turns') ? sends.queue : undefined,

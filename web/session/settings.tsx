@@ -89,21 +89,21 @@ function SessionActions({ session, onDone }: { session: Session; onDone(): void 
   return (
     <ul class="rows">
       <li>
-        <span class="aside">Go on in a copy, from the last turn that ended.</span>
+        <span class="muted">Go on in a copy, from the last turn that ended.</span>
         <button type="button" aria-busy={forking.busy} onClick={forking.fork}>
           Fork
         </button>
       </li>
       {isOperator && (
         <li>
-          <span class="aside">Summarise the history, to make room for the model.</span>
+          <span class="muted">Summarise the history, to make room for the model.</span>
           <button type="button" aria-busy={action.busy} onClick={compact}>
             Compact
           </button>
         </li>
       )}
       <li>
-        <span class="aside">Erase the history, and the folder if the server made it.</span>
+        <span class="muted">Erase the history, and the folder if the server made it.</span>
         <ConfirmButton label="Delete session" confirmation="Delete for good" onConfirm={() => action.run(remove)} />
         <Alert text={action.error ?? forking.error} />
       </li>

@@ -3,7 +3,7 @@ import { OutboxSender } from '../session/outbox.tsx';
 import { SessionPage } from '../session/page.tsx';
 import { type Access, AccessContext, useAccess } from './access.ts';
 import { type Address, useAddress } from './address.ts';
-import { useAdmission } from './admission.ts';
+import { useAuth } from './auth.ts';
 import { NewSession } from './new-session.tsx';
 import { useSessions } from './sessions.ts';
 import { Sidebar } from './sidebar.tsx';
@@ -37,15 +37,15 @@ function SignedIn({ address, ...given }: Access & { address: Address }) {
 
 export function App() {
   const address = useAddress();
-  const { admission, exit, signIn } = useAdmission(address.sessionId);
-  switch (admission.state) {
+  const { auth, exit, signIn } = useAuth(address.sessionId);
+  switch (auth.state) {
     case 'signed out':
-      return <SignIn error={admission.error} onSubmit={signIn} />;
+      return <SignIn error={auth.error} onSubmit={signIn} />;
     case 'connecting':
-      return <Connecting outage={admission.outage} sessionId={address.sessionId} />;
+      return <Connecting outage={auth.outage} sessionId={address.sessionId} />;
     case 'link ended':
       return <LinkEnded sessionId={address.sessionId} {...exit} />;
     case 'signed in':
-      return <SignedIn client={admission.client} identity={admission.identity} address={address} {...exit} />;
+      return <SignedIn client={auth.client} identity={auth.identity} address={address} {...exit} />;
   }
 }

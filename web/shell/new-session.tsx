@@ -17,17 +17,17 @@ export function NewSession() {
         </a>
         <h1>Talk to it while it works.</h1>
         <ol class="line" aria-label="How a steer works">
-          <li class="stop prompt">You start a turn.</li>
-          <li class="stop call">The agent gets to work, and you watch.</li>
-          <li class="stop steer" data-status="delivered">
+          <li class="row prompt">You start a turn.</li>
+          <li class="row call">The agent gets to work, and you watch.</li>
+          <li class="row steer" data-status="delivered">
             <p class="sign">You steer. Nothing is interrupted.</p>
           </li>
-          <li class="stop end steered">It reads your words at once.</li>
+          <li class="row end steered">It reads your words at once.</li>
         </ol>
         {can('sessions') ? (
           <StartForm />
         ) : (
-          <p class="aside">This token cannot make sessions. Choose one from the list.</p>
+          <p class="muted">This token cannot make sessions. Choose one from the list.</p>
         )}
       </div>
     </main>

@@ -12,7 +12,7 @@ const needsAPerson = ({ status }: Session) => NEEDS_A_PERSON.some((needy) => nee
 
 /** The sessions that match one search. The server-wide feed has no replay, so each opening reads them again. */
 class SessionList {
-  /** In the order in which they are shown. */
+  /** The sessions, in the order in which they are shown. */
   sessions: Session[] | undefined;
   hasMore = false;
   error: string | undefined;
@@ -73,7 +73,7 @@ class SessionList {
     untilAnswered(() => this.#read(signal), signal, fail).catch(fail);
   }
 
-  /** Reads as many as were showing, and those that need a person however old they are. */
+  /** Reads as many sessions as were showing, and those that need a person however old they are. */
   async #read(signal: AbortSignal): Promise<void> {
     this.#changes.clear();
     const query = { q: this.#search || undefined, sort: 'updated_at', signal } as const;

@@ -37,19 +37,19 @@ export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessio
           </li>
         ))}
         {list.sessions?.length === 0 && (
-          <li class="aside">
+          <li class="muted">
             {list.search ? 'No title has that in it.' : 'No sessions yet. Those made through the API show here too.'}
           </li>
         )}
         {list.readMore && (
-          <li class="aside">
+          <li class="muted">
             <button type="button" class="link" onClick={list.readMore}>
               Show older sessions
             </button>
           </li>
         )}
       </ul>
-      {list.error && <p class="aside">{list.error}</p>}
+      {list.error && <p class="muted">{list.error}</p>}
       <footer>
         <a href="docs">API</a>
         <ThemeSwitch />

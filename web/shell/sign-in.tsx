@@ -31,7 +31,7 @@ export function SignIn(props: { error: string | undefined; onSubmit(token: strin
           Sign in
         </button>
       </form>
-      <p class="aside">Were you sent a link? Open it again: the address bar does not keep its token.</p>
+      <p class="muted">Were you sent a link? Open it again: the address bar does not keep its token.</p>
       <footer>
         <a href="docs">API reference</a>
         <ThemeSwitch />

@@ -12,7 +12,7 @@ import { addToOutbox } from '../session/outbox.tsx';
 import { useAccess } from './access.ts';
 import { sessionLink } from './address.ts';
 
-/** Harmless and slow with any model, which leaves time to steer it. */
+/** A prompt that is safe, and slow with any model, which leaves time to steer. */
 const EXAMPLE = 'Count to twenty in the shell, one number a second, then tell me how it went.';
 const TITLE_LENGTH = 80;
 

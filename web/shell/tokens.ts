@@ -1,5 +1,5 @@
 // Which token the page uses. One that reaches many sessions is kept for its tab alone. A link's, which reaches one, is
-// kept for the browser, because a phone opens a new tab at every turn and its owner has no token to type.
+// kept for the browser, because a phone opens a new tab for every link and its user has no token to type.
 import { clearTab, load, save } from '../parts/storage.ts';
 
 /** Tokens by session id, the newest last. Servers under different prefixes share an origin, and so its storage. */
@@ -19,7 +19,7 @@ export function tokenFor(tabToken: string, sessionId: string | null): string {
 
 export const isOverSignIn = (token: string): boolean => ![token, ''].includes(ownToken());
 
-/** A refused token has no identity to go by, so this goes by how it came. */
+/** A refused token has no identity to go by, so what counts is how the token came. */
 export const cameByLink = (token: string, sessionId: string | null): boolean =>
   token !== ownToken() && (sessionId !== null || Object.values(links()).includes(token));
 
@@ -33,7 +33,7 @@ export function keepLink(token: string, sessionId: string): void {
   save('sessionStorage', 'token', token);
 }
 
-/** Leaves a link for the sign-in under it. With none, it erases every token and all that was typed. */
+/** Leaves a link for the sign-in under it. With no such sign-in, erases every token and all that was typed. */
 export function forgetToken(token: string): void {
   if (isOverSignIn(token)) return keepOwnToken(ownToken());
   save('localStorage', LINKS, undefined);

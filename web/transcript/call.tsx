@@ -1,6 +1,11 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import type { Approval as Answer, Job } from '../../src/client/client.ts';
-import type { ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
+import {
+  type Approval as Answer,
+  type CallPhase,
+  type CallState,
+  type Job,
+  outputOf,
+} from '../../src/client/client.ts';
 import { textOf } from '../../src/protocol/text.ts';
 import { Diff, editOf } from '../files/diff.tsx';
 import { useAction } from '../parts/action.ts';
@@ -9,12 +14,9 @@ import { revealed, terminalText } from '../parts/format.ts';
 import { Alert, submitting } from '../parts/forms.tsx';
 import type { SessionFeed } from '../session/feed.ts';
 import { useAccess } from '../shell/access.ts';
-import type { Call } from './calls.ts';
 import { Images } from './words.tsx';
 
-type Phase = Call['phase'] | Job['status'] | 'unsuccessful';
-
-const PHASES: Record<Phase, string> = {
+const PHASES: Record<CallPhase, string> = {
   planned: 'Not started',
   approval: 'Needs approval',
   approved: 'Approved, not started',
@@ -31,27 +33,17 @@ const PHASES: Record<Phase, string> = {
   unsuccessful: 'Did not succeed',
 };
 
-function phaseOf(call: Call | undefined, job: Job | undefined, stored: ToolResultBlock | undefined): Phase {
-  if (job) return job.status === 'running' ? 'background' : job.status;
-  if (call) return call.phase;
-  if (!stored) return 'planned';
-  // A fork made by an earlier release has no record of its source's calls, and a message does not say how a call failed.
-  return stored.is_error ? 'unsuccessful' : 'ok';
-}
-
-type Use = Pick<ToolUseBlock, 'id' | 'name' | 'input'>;
-
 const asText = (value: unknown) => revealed(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
 
-function gistOf(input: Record<string, unknown>): string {
+function summaryOf(input: Record<string, unknown>): string {
   const main = input.command ?? input.pattern ?? input.file_path ?? Object.values(input)[0] ?? '';
   return asText(typeof main === 'string' ? main.slice(0, 300) : main).slice(0, 300);
 }
 
 /** The whole input and never a summary, because this is what a person approves. */
-function Input({ use }: { use: Use }) {
-  const edit = editOf(use);
-  const fields = Object.entries(use.input).filter(([name]) => !edit || !['old_string', 'new_string'].includes(name));
+function Input({ call }: { call: CallState }) {
+  const edit = editOf(call);
+  const fields = Object.entries(call.input).filter(([name]) => !edit || !['old_string', 'new_string'].includes(name));
   return (
     <dl class="input">
       {fields.map(([name, value]) => (
@@ -118,7 +110,7 @@ function KillJob({ job }: { job: Job }) {
   const kill = () => action.run(() => client.killJob(job.session_id, job.id));
   return (
     <div class="actions">
-      <span class="aside">
+      <span class="muted">
         {job.detached ? 'It may outlast its turn.' : 'A steer moved it here. Its turn waits for it.'}
       </span>
       <button type="button" class="quiet danger" aria-busy={action.busy} onClick={kill}>
@@ -129,38 +121,37 @@ function KillJob({ job }: { job: Job }) {
   );
 }
 
-/** `stored` is the call's result in the history. */
-export function CallCard({ use, stored, feed }: { use: Use; stored?: ToolResultBlock; feed: SessionFeed }) {
+export function CallCard({ call, feed }: { call: CallState; feed: SessionFeed }) {
   const { can } = useAccess();
-  const { calls, jobs, connections } = feed.transcript;
-  const [call, job] = [calls.get(use.id), jobs.get(use.id)];
-  const phase = phaseOf(call, job, stored);
+  const { call_id, phase, job } = call;
+  const { connections } = feed;
+  const printed = outputOf(feed.transcript, call_id);
   // A job's result only says that it became one.
-  const result = job ? undefined : (stored?.content ?? call?.result);
-  const output = result ? textOf(result, '\n') : (call?.output ?? '');
+  const result = job ? undefined : call.result;
+  const output = result ? textOf(result, '\n') : printed;
   // Until the reader chooses, a call is open if its output was watched live. Its input shows when asked for, or to be approved.
   const [chosen, setChosen] = useState<boolean>();
   const isWaiting = phase === 'approval' || phase === 'result';
-  const isOpen = isWaiting || (chosen ?? Boolean(call?.output));
+  const isOpen = isWaiting || (chosen ?? printed !== '');
   const needsOutput = !result && (isOpen || phase === 'running' || phase === 'background') && !isWaiting;
   useEffect(() => {
-    if (needsOutput && connections > 0) feed.readOutput(use.id);
+    if (needsOutput && connections > 0) feed.readOutput(call_id);
   }, [needsOutput, connections, job?.status]);
 
   return (
     <div class="tool" data-phase={phase}>
       <button type="button" aria-expanded={isOpen} onClick={() => setChosen(!isOpen)}>
-        <b>{use.name}</b>
-        <code>{gistOf(use.input)}</code>
+        <b>{call.name}</b>
+        <code>{summaryOf(call.input)}</code>
         <span class="phase">{PHASES[phase] ?? phase}</span>
       </button>
-      {phase === 'approval' && call?.reason && <p class="reason verbatim">{call.reason}</p>}
-      {chosen && call?.approvedBy && <p class="reason">Approved by {call.approvedBy}</p>}
-      {(isWaiting || chosen) && <Input use={use} />}
+      {phase === 'approval' && call.reason && <p class="reason verbatim">{call.reason}</p>}
+      {chosen && call.approved_by && <p class="reason">Approved by {call.approved_by}</p>}
+      {(isWaiting || chosen) && <Input call={call} />}
       {isOpen && output && <Output text={output} />}
       {isOpen && result && <Images content={result} />}
       {phase === 'approval' && can('approve') && (
-        <Approval sessionId={feed.id} callId={use.id} canRemember={call?.canRemember} />
+        <Approval sessionId={feed.id} callId={call_id} canRemember={call.can_remember} />
       )}
       {job?.status === 'running' && can('steer') && <KillJob job={job} />}
     </div>

@@ -22,7 +22,7 @@ const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
   internal_error: 'Failed',
 };
 
-export function EndStop({ turn }: { turn: Turn }) {
+export function TurnEnd({ turn }: { turn: Turn }) {
   const { can } = useAccess();
   const forking = useFork(turn.session_id, turn.id);
   const [showsChanges, setShowsChanges] = useState(false);

@@ -1,26 +1,35 @@
+import type { Notice } from '../../src/client/notices.ts';
 import { isSettled } from '../../src/client/steers.ts';
-import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../src/protocol/content.ts';
+import { activeTurn, type Transcript } from '../../src/client/transcript.ts';
+import type { InputBlock, Message } from '../../src/protocol/content.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
-import { isBlank, textOf } from '../../src/protocol/text.ts';
+import { inputBlocks, isBlank, textOf } from '../../src/protocol/text.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
-import type { Notice } from './notices.ts';
-import { activeTurn, type Transcript } from './state.ts';
+import type { SessionFeed } from '../session/feed.ts';
 
-type Stop =
+type RowContent =
   | { kind: 'prompt'; content: InputBlock[]; at: string; promoted: boolean; injected: boolean }
   | { kind: 'reply'; text: string }
   | { kind: 'thinking'; text: string }
-  | { kind: 'call'; use: ToolUseBlock; result: ToolResultBlock | undefined }
+  | { kind: 'call'; callId: string }
   | { kind: 'steer'; steer: Steer; content: InputBlock[] | null }
   | { kind: 'notice'; notice: Notice }
-  | { kind: 'ahead' | 'end' | 'queued'; turn: Turn };
+  | { kind: 'upcoming' | 'end' | 'queued'; turn: Turn };
 
 /** A key stays with its row as it moves or completes, so that the row keeps its element and what is open in it. */
-type Keyed = Stop & { key: string };
+type Keyed = RowContent & { key: string };
 
-/** One stop on the line. `steered` is set from a turn's first delivered steer to its end. */
+/** `steered` is set from a turn's first delivered steer to its end. */
 export type Row = Keyed & { steered: boolean };
 export type RowOf<Kind extends Row['kind']> = Row & { kind: Kind };
+
+/** What the page gives every row. */
+export interface RowProps {
+  feed: SessionFeed;
+  onEdit(steer: Steer): void;
+  /** Puts words that were never delivered back in the input box. */
+  onReuse(content: InputBlock[]): void;
+}
 
 function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string | null | undefined) {
   const groups = new Map<string, Item[]>();
@@ -32,7 +41,6 @@ function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string | nu
 }
 
 const byAge = (a: { created_at: string }, b: { created_at: string }) => a.created_at.localeCompare(b.created_at);
-const isInput = (block: Block): block is InputBlock => block.type === 'text' || block.type === 'image';
 const steerRow = (steer: Steer, content = steer.content): Keyed => ({ kind: 'steer', key: steer.id, steer, content });
 
 /** Everything that attaches to a message or a turn, by the id that it attaches to. */
@@ -40,25 +48,25 @@ function indexOf(state: Transcript) {
   const steers = [...state.steers.values()].sort(byAge);
   const loaded = new Set(state.messages.map(({ id }) => id));
   const isMessage = (steer: Steer) => loaded.has(steer.message_id ?? '');
-  const results = state.messages.flatMap(({ content }) => content.filter((block) => block.type === 'tool_result'));
   return {
-    results: new Map(results.map((result) => [result.tool_use_id, result])),
     steersIn: groupBy(steers, (steer) => steer.message_id),
-    steersAfter: groupBy(steers, (steer) => (isLanded(steer) && !isMessage(steer) ? steer.after_message_id : null)),
-    steersLeftBy: groupBy(steers, (steer) => (isLanded(steer) || steer.status === 'promoted' ? null : steer.turn_id)),
+    steersAfter: groupBy(steers, (steer) => (isDelivered(steer) && !isMessage(steer) ? steer.after_message_id : null)),
+    steersLeftBy: groupBy(steers, (steer) =>
+      isDelivered(steer) || steer.status === 'promoted' ? null : steer.turn_id,
+    ),
     steersPromotedTo: groupBy(steers, (steer) => steer.promoted_turn_id),
     noticesAt: groupBy(state.notices, (notice) => notice.anchorId),
   };
 }
 type Index = ReturnType<typeof indexOf>;
 
-const isLanded = (steer: Steer) => steer.status === 'delivered';
+const isDelivered = (steer: Steer) => steer.status === 'delivered';
 
 const noticeRows = (anchorId: string, index: Index): Keyed[] =>
   index.noticesAt(anchorId).map((notice, n) => ({ kind: 'notice', key: `${anchorId} ${n}`, notice }));
 
 function userRows(message: Message, index: Index): Keyed[] {
-  const content = message.content.filter(isInput);
+  const content = inputBlocks(message.content);
   const steers = index.steersIn(message.id);
   if (steers.every((steer) => steer.content) && steers.length) return steers.map((steer) => steerRow(steer));
   // The receipts have lost their words, but the message that they became contains them.
@@ -68,13 +76,13 @@ function userRows(message: Message, index: Index): Keyed[] {
   return [{ kind: 'prompt', key: message.id, content, at: message.created_at, promoted, injected: !message.turn_id }];
 }
 
-function replyRows({ id, content }: Message, index: Index): Keyed[] {
+function replyRows({ id, content }: Message): Keyed[] {
   const rows: Keyed[] = [];
   const thinking = content.map((block) => (block.type === 'thinking' ? block.thinking : '')).join('');
   if (!isBlank(thinking)) rows.push({ kind: 'thinking', key: `${id} thinking`, text: thinking });
   if (!isBlank(textOf(content))) rows.push({ kind: 'reply', key: id, text: textOf(content) });
   for (const use of content.filter((block) => block.type === 'tool_use')) {
-    rows.push({ kind: 'call', key: `${id} ${use.id}`, use, result: index.results.get(use.id) });
+    rows.push({ kind: 'call', key: `${id} ${use.id}`, callId: use.id });
   }
   return rows;
 }
@@ -82,7 +90,7 @@ function replyRows({ id, content }: Message, index: Index): Keyed[] {
 function messageRows(message: Message, index: Index): Keyed[] {
   const { id } = message;
   return [
-    ...(message.role === 'user' ? userRows(message, index) : replyRows(message, index)),
+    ...(message.role === 'user' ? userRows(message, index) : replyRows(message)),
     ...noticeRows(id, index),
     ...index.steersAfter(id).map((steer) => steerRow(steer)),
   ];
@@ -93,34 +101,34 @@ function endRows(turn: Turn, index: Index): Keyed[] {
 }
 
 /** A steer that became this turn is in no message, so its own row is the only place for its words. */
-function silentTurnRows(turn: Turn, index: Index): Keyed[] {
+function emptyTurnRows(turn: Turn, index: Index): Keyed[] {
   const steers = index.steersPromotedTo(turn.id).map((steer) => steerRow(steer));
   return [...steers, ...noticeRows(turn.id, index), ...endRows(turn, index)];
 }
 
 /** The stored messages, with each turn's end after its last. A turn that stored none is placed by its time. */
 function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
-  const spoke = new Set(messages.map((message) => message.turn_id));
+  const withMessages = new Set(messages.map((message) => message.turn_id));
   const since = messages[0]?.created_at ?? '';
-  const silent = [...turns.values()]
-    .filter((turn) => !spoke.has(turn.id) && turn.status !== 'cancelled' && (turn.ended_at ?? '') > since)
+  const empty = [...turns.values()]
+    .filter((turn) => !withMessages.has(turn.id) && turn.status !== 'cancelled' && (turn.ended_at ?? '') > since)
     .sort(byAge);
   const rows: Keyed[] = [];
-  const endSilentTurns = (until?: string) => {
-    while (silent[0] && (!until || (silent[0].ended_at ?? '') <= until)) {
-      rows.push(...silent.splice(0, 1).flatMap((turn) => silentTurnRows(turn, index)));
+  const endEmptyTurns = (until?: string) => {
+    while (empty[0] && (!until || (empty[0].ended_at ?? '') <= until)) {
+      rows.push(...empty.splice(0, 1).flatMap((turn) => emptyTurnRows(turn, index)));
     }
   };
   messages.forEach((message, n) => {
     if (messages[n - 1]?.turn_id !== message.turn_id) {
-      endSilentTurns(message.created_at);
+      endEmptyTurns(message.created_at);
       if (message.turn_id) rows.push(...noticeRows(message.turn_id, index));
     }
     rows.push(...messageRows(message, index));
     const turn = turns.get(message.turn_id ?? '');
     if (turn?.ended_at && messages[n + 1]?.turn_id !== turn.id) rows.push(...endRows(turn, index));
   });
-  endSilentTurns();
+  endEmptyTurns();
   return rows;
 }
 
@@ -133,7 +141,7 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   if (turn) {
     const steers = index.steersLeftBy(turn.id);
     const ordered = [...steers.filter(isSettled), ...steers.filter((steer) => !isSettled(steer))];
-    rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'ahead', key: turn.id, turn });
+    rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'upcoming', key: turn.id, turn });
   }
   const queue = [...state.turns.values()].filter(({ status }) => status === 'queued').sort(byAge);
   const isPromoted = (queued: Turn) => Number(index.steersPromotedTo(queued.id).length > 0);
@@ -143,15 +151,19 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   return rows;
 }
 
+/** Whether a turn's prompt has yet to enter the history, or never did. */
+export const isPromptMissing = ({ messages }: Transcript, { id, kind, steps }: Turn): boolean =>
+  kind === 'regular' && steps === 0 && !messages.some(({ turn_id }) => turn_id === id);
+
 /** The transcript in the order in which the model met it, followed by what is yet to come. */
 export function rowsOf(state: Transcript): Row[] {
   const index = indexOf(state);
   let steered = false;
-  return [...pastRows(state, index), ...liveRows(state, index)].map((stop) => {
-    if (stop.kind === 'prompt' || stop.kind === 'queued') steered = false;
-    const row = { ...stop, steered };
-    if (stop.kind === 'steer' && isLanded(stop.steer)) steered = true;
-    if (stop.kind === 'end') steered = false;
+  return [...pastRows(state, index), ...liveRows(state, index)].map((keyed) => {
+    if (keyed.kind === 'prompt' || keyed.kind === 'queued') steered = false;
+    const row = { ...keyed, steered };
+    if (keyed.kind === 'steer' && isDelivered(keyed.steer)) steered = true;
+    if (keyed.kind === 'end') steered = false;
     return row;
   });
 }

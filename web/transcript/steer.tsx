@@ -5,8 +5,7 @@ import { duration } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import { useAccess } from '../shell/access.ts';
-import type { LineProps } from './props.ts';
-import type { RowOf } from './rows.ts';
+import type { RowOf, RowProps } from './rows.ts';
 import { Words } from './words.tsx';
 
 function receiptOf({ status, step, reason, created_at, settled_at }: Steer): string {
@@ -26,7 +25,7 @@ function receiptOf({ status, step, reason, created_at, settled_at }: Steer): str
   }
 }
 
-export function SteerStop({ row: { steer, content }, feed, onEdit, onReuse }: LineProps & { row: RowOf<'steer'> }) {
+export function SteerRow({ row: { steer, content }, feed, onEdit, onReuse }: RowProps & { row: RowOf<'steer'> }) {
   const { client, can, isOperator } = useAccess();
   const { id, session_id, status } = steer;
   const action = useAction(status);

@@ -1,12 +1,11 @@
-import type { Turn } from '../../src/client/client.ts';
+import { callsIn } from '../../src/client/calls.ts';
+import type { Transcript, Turn } from '../../src/client/client.ts';
 import { useAction } from '../parts/action.ts';
 import { plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { removeFromOutbox } from '../session/outbox.tsx';
 import { useAccess } from '../shell/access.ts';
-import { runningJobs } from './calls.ts';
-import type { LineProps } from './props.ts';
-import { isPromptMissing, type Transcript } from './state.ts';
+import { isPromptMissing, type RowProps } from './rows.ts';
 import { Words } from './words.tsx';
 
 /** Goes by the receipts and not by `turn.recovered`, which a page that was opened later has not seen. */
@@ -20,7 +19,7 @@ function whyPaused(turn: Turn, { steers }: Transcript): string {
 }
 
 /** The step that the turn has yet to reach, which is where pending steers will be read. */
-export function AheadStop({ turn, transcript }: { turn: Turn; transcript: Transcript }) {
+export function NextStep({ turn, transcript }: { turn: Turn; transcript: Transcript }) {
   const uses = transcript.messages.at(-1)?.content.filter((block) => block.type === 'tool_use') ?? [];
   const phases = uses.map(({ id }) => transcript.calls.get(id)?.phase);
   if (turn.status === 'paused') return <p class="blocked">{whyPaused(turn, transcript)}</p>;
@@ -29,13 +28,13 @@ export function AheadStop({ turn, transcript }: { turn: Turn; transcript: Transc
   if (phases.includes('approval')) return <p class="blocked">Waiting for an approval</p>;
   if (phases.includes('result')) return <p class="blocked">Waiting for a client's result</p>;
   if (uses.length) return <p>Next step. A steer sent now is read here.</p>;
-  const hasMovedCall = runningJobs(transcript).some((job) => !job.detached);
+  const hasMovedCall = callsIn(transcript, 'background').some(({ job }) => job && !job.detached);
   if (hasMovedCall && !transcript.draft && transcript.messages.at(-1)?.role === 'assistant')
     return <p>Waiting for a call in the background. A steer is read at once.</p>;
   return <p>{transcript.draft ? 'Writing' : 'Waiting for the model'}</p>;
 }
 
-export function QueuedStop({ turn, onReuse }: LineProps & { turn: Turn }) {
+export function QueuedTurn({ turn, onReuse }: RowProps & { turn: Turn }) {
   const { client, can } = useAccess();
   const action = useAction();
   const content = turn.input ?? [];
@@ -46,7 +45,7 @@ export function QueuedStop({ turn, onReuse }: LineProps & { turn: Turn }) {
   };
   return (
     <>
-      <p class="aside">
+      <p class="muted">
         Queued <Links actions={{ Cancel: can('turns') && (() => action.run(cancel)) }} />
       </p>
       <Words content={content} />

@@ -1,10 +1,9 @@
 import { useEffect } from 'preact/hooks';
-import type { Turn } from '../../src/client/client.ts';
+import type { Transcript, Turn } from '../../src/client/client.ts';
 import { Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import { type Entry, markAccepted, removeFromOutbox, stopTrying, useOutbox } from '../session/outbox.tsx';
-import type { LineProps } from './props.ts';
-import { isPromptMissing, type Transcript } from './state.ts';
+import { isPromptMissing, type RowProps } from './rows.ts';
 import { Words } from './words.tsx';
 
 /** Events can tell of an entry before its request's answer does, and are all there is if that answer is lost. */
@@ -22,14 +21,14 @@ function whyUndelivered({ status, reason, ended_at }: Turn): string | undefined 
   return `Not delivered: ${status === 'cancelled' ? 'it was cancelled' : 'its turn ended first'}`;
 }
 
-interface StopProps extends Pick<LineProps, 'onReuse'> {
+interface UnsentProps extends Pick<RowProps, 'onReuse'> {
   entry: Entry;
   /** The turn that the server made of it. */
   turn: Turn | undefined;
-  isFragile: boolean;
+  isLostOnReload: boolean;
 }
 
-function UnsentStop({ entry, turn, onReuse, isFragile }: StopProps) {
+function UnsentRow({ entry, turn, onReuse, isLostOnReload }: UnsentProps) {
   const { key, content, steer } = entry;
   const failure = turn ? whyUndelivered(turn) : entry.failure;
   const delay = turn ? undefined : entry.delay;
@@ -39,7 +38,7 @@ function UnsentStop({ entry, turn, onReuse, isFragile }: StopProps) {
     discard();
   };
   return (
-    <li class="stop unsent" data-status={failure ? 'failed' : 'waiting'}>
+    <li class="row unsent" data-status={failure ? 'failed' : 'waiting'}>
       <div class="sign">
         <header>
           <b>{steer?.intent ? INTENTS[steer.intent].name : steer ? 'Steer' : 'Prompt'}</b>
@@ -55,14 +54,14 @@ function UnsentStop({ entry, turn, onReuse, isFragile }: StopProps) {
           />
         </header>
         <Words content={content} />
-        {isFragile && delay && <footer>This browser has no room to store it, so keep the page open.</footer>}
+        {isLostOnReload && delay && <footer>This browser has no room to store it, so keep the page open.</footer>}
       </div>
     </li>
   );
 }
 
 /** What the outbox holds for this session. `onNews` is called when there is something new to see in it. */
-export function Unsent({ feed: { id, transcript }, onReuse, onNews }: LineProps & { onNews(): void }) {
+export function Unsent({ feed: { id, transcript }, onReuse, onNews }: RowProps & { onNews(): void }) {
   const { entries, survivesReload } = useOutbox(id);
   useEffect(() => {
     for (const entry of entries) {
@@ -82,7 +81,7 @@ export function Unsent({ feed: { id, transcript }, onReuse, onNews }: LineProps 
   return (
     <ol class="line" aria-label="Not delivered yet">
       {shown.map((props) => (
-        <UnsentStop key={props.entry.key} {...props} onReuse={onReuse} isFragile={!survivesReload} />
+        <UnsentRow key={props.entry.key} {...props} onReuse={onReuse} isLostOnReload={!survivesReload} />
       ))}
     </ol>
   );

@@ -1,4 +1,5 @@
 // `midturn acp`: the Agent Client Protocol on stdio, carried out through the public API.
+import { realpath } from 'node:fs/promises';
 import { Readable, Writable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import {
@@ -13,9 +14,9 @@ import {
 } from '@agentclientprotocol/sdk';
 import { Midturn, type Session } from '../client.ts';
 import { inputOf, parseSteering } from './content.ts';
-import { answering, NOT_FOUND } from './errors.ts';
+import { Editor } from './editor.ts';
+import { NOT_FOUND, withReadableErrors } from './errors.ts';
 import { OpenSession } from './session.ts';
-import { checkSetup } from './setup.ts';
 
 interface Options {
   url: string;
@@ -26,18 +27,19 @@ interface Options {
 /** How long a cancel that came just before the end of the input has to reach the server. */
 const EXIT_GRACE_MS = 2000;
 
-/** Serves an editor until it closes the input. Its sessions go on afterwards. */
+/** Serves an editor until it closes the input. The editor's sessions go on afterwards. */
 export async function serveEditor(
   { url, token, version }: Options,
   { stdin, stdout }: { stdin: Readable; stdout: Writable } = process,
 ): Promise<void> {
   const midturn = new Midturn({ url, token });
   // A wrong address is reported at once. Only a server that has answered is worth waiting for.
-  const impatient = new Midturn({ url, token, retries: 0 });
+  const withoutRetries = new Midturn({ url, token, retries: 0 });
   const sessions = new Map<string, OpenSession>();
   const turnsOf = (id: string) => (sessions.get(id) ?? notOpen(id)).turns;
   const open = async (session: Session, request: NewSessionRequest, client: AgentContext) => {
-    const opened = new OpenSession(midturn, session, client, await checkSetup(session, request));
+    const { folder, warnings } = await checkSetup(session, request);
+    const opened = new OpenSession(midturn, new Editor(client, session.id, folder), warnings);
     void sessions.get(session.id)?.close();
     sessions.set(session.id, opened);
     return opened;
@@ -46,20 +48,24 @@ export async function serveEditor(
   const connection = agent({ name: 'midturn' })
     .onRequest('initialize', () => capabilities(version))
     .onRequest('session/new', ({ params, client }) =>
-      answering(async () => {
-        const session = await impatient.createSession({ workdir: params.cwd, approval: ['bash'] });
+      withReadableErrors(async () => {
+        const session = await withoutRetries.createSession({ workdir: params.cwd, approval: ['bash'] });
         (await open(session, params, client)).follow();
         return { sessionId: session.id };
       }),
     )
     .onRequest('session/load', ({ params, client }) =>
-      answering(async () => (await open(await impatient.getSession(params.sessionId), params, client)).load()),
+      withReadableErrors(async () =>
+        (await open(await withoutRetries.getSession(params.sessionId), params, client)).load(),
+      ),
     )
     .onRequest('session/prompt', ({ params }) =>
-      answering(async () => ({ stopReason: await turnsOf(params.sessionId).prompt(inputOf(params.prompt)) })),
+      withReadableErrors(async () => ({ stopReason: await turnsOf(params.sessionId).prompt(inputOf(params.prompt)) })),
     )
     .onRequest('_session/steering', parseSteering, ({ params: { sessionId, prompt, _meta } }) =>
-      answering(() => turnsOf(sessionId).steer(inputOf(prompt), _meta?.steering?.idleBehavior !== 'promptRequired')),
+      withReadableErrors(() =>
+        turnsOf(sessionId).steer(inputOf(prompt), _meta?.steering?.idleBehavior !== 'promptRequired'),
+      ),
     )
     .onNotification('session/cancel', ({ params }) => sessions.get(params.sessionId)?.turns.cancel())
     .connect(ndJsonStream(Writable.toWeb(stdout), Readable.toWeb(stdin)));
@@ -77,6 +83,17 @@ const capabilities = (version: string): InitializeResponse => ({
   authMethods: [],
   _meta: { steering: { supported: true } },
 });
+
+/** Finds the workdir as the editor knows it, and warns of what the editor asked for and does not get. */
+async function checkSetup({ workdir }: Session, { cwd, mcpServers }: NewSessionRequest) {
+  const isSameFolder = (await realpath(cwd).catch(() => cwd)) === workdir;
+  const warnings = isSameFolder ? [] : [`This session works in ${workdir}, and not in ${cwd}.`];
+  if (mcpServers.length > 0) {
+    const names = mcpServers.map(({ name }) => name).join(', ');
+    warnings.push(`The editor's MCP servers are not used: ${names}. Put them in the server's MIDTURN_MCP_CONFIG.`);
+  }
+  return { folder: isSameFolder ? cwd : workdir, warnings };
+}
 
 function notOpen(sessionId: string): never {
   throw new RequestError(NOT_FOUND, `The session ${JSON.stringify(sessionId)} is not open. Send session/load first.`);

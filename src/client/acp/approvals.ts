@@ -1,73 +1,63 @@
 import { messageOf } from '../../protocol/text.ts';
-import type { Midturn, MidturnEvent, WaitingCall } from '../client.ts';
+import { type CallState, callsIn } from '../calls.ts';
+import type { Change } from '../changes.ts';
+import type { Midturn } from '../client.ts';
 import { questionOf } from './call-view.ts';
 import type { Editor } from './editor.ts';
 import { hasCode } from './errors.ts';
 
-interface Question {
-  call: WaitingCall;
-  withdrawal: AbortController;
-  isOpen: boolean;
-}
-
 /** Asks the editor about calls that wait for approval. Any other client may answer first. */
 export class Approvals {
   readonly #midturn: Midturn;
-  readonly #sessionId: string;
   readonly #editor: Editor;
-  readonly #folder: string;
-  readonly #waiting = new Map<string, Question>();
-  /** During a replay, a call that waits has mostly been answered since. */
-  #isLive = false;
+  /** By call id, what withdraws each question that is open or answered. */
+  readonly #questions = new Map<string, AbortController>();
+  /** Nothing is asked during a replay, where a call that waits has mostly been answered since. */
+  #state: 'replaying' | 'live' | 'closed' = 'replaying';
 
-  constructor(midturn: Midturn, sessionId: string, editor: Editor, folder: string) {
+  constructor(midturn: Midturn, editor: Editor) {
     this.#midturn = midturn;
-    this.#sessionId = sessionId;
     this.#editor = editor;
-    this.#folder = folder;
   }
 
-  apply(event: MidturnEvent): void {
-    if (event.type === 'tool.approved' || event.type === 'tool.finished') this.#withdraw(event.call_id);
-    if (event.type !== 'tool.waiting' || event.for !== 'approval' || this.#waiting.has(event.call_id)) return;
-    const question = { call: event, withdrawal: new AbortController(), isOpen: false };
-    this.#waiting.set(event.call_id, question);
-    void this.#ask(question);
+  update({ calls }: Change): void {
+    for (const { call, was } of calls) {
+      if (call.phase !== 'approval') {
+        this.#questions.get(call.call_id)?.abort();
+        this.#questions.delete(call.call_id);
+      } else if (was?.phase !== 'approval') void this.#ask(call);
+    }
   }
 
   goLive(): void {
-    this.#isLive = true;
+    if (this.#state === 'replaying') this.#state = 'live';
     this.askAll();
   }
 
   /** Asks about each call that still waits and has no open question. */
   askAll(): void {
-    for (const question of this.#waiting.values()) void this.#ask(question);
+    for (const call of callsIn(this.#editor.transcript, 'approval')) void this.#ask(call);
   }
 
-  withdrawAll(): void {
-    for (const callId of this.#waiting.keys()) this.#withdraw(callId);
+  close(): void {
+    this.#state = 'closed';
+    for (const question of this.#questions.values()) question.abort();
   }
 
-  #withdraw(callId: string): void {
-    this.#waiting.get(callId)?.withdrawal.abort();
-    this.#waiting.delete(callId);
-  }
-
-  async #ask(question: Question): Promise<void> {
-    if (!this.#isLive || question.isOpen) return;
-    const { call, withdrawal } = question;
-    question.isOpen = true;
+  async #ask(call: CallState): Promise<void> {
+    if (this.#state !== 'live' || this.#questions.has(call.call_id)) return;
+    const question = new AbortController();
+    this.#questions.set(call.call_id, question);
     try {
-      const approved = await this.#editor.ask(questionOf(call, this.#folder), withdrawal.signal);
+      const approved = await this.#editor.ask(questionOf(call, this.#editor.folder), question.signal);
       // Dismissing a question is no denial: the turn may be someone else's.
-      if (approved === undefined) question.isOpen = false;
-      else await this.#midturn.sendApproval(this.#sessionId, call.call_id, { approved });
+      if (approved === undefined) this.#questions.delete(call.call_id);
+      else await this.#midturn.sendApproval(this.#editor.sessionId, call.call_id, { approved });
     } catch (error) {
-      question.isOpen = false;
+      this.#questions.delete(call.call_id);
       if (hasCode(error, 'tool_call_not_waiting'))
         this.#editor.say(`The call of ${call.name} was no longer waiting, so your answer had no effect.`);
-      else if (!withdrawal.signal.aborted)
+      else if (!question.signal.aborted)
         this.#editor.say(`The call of ${call.name} still waits for approval. ${messageOf(error)}`);
     }
   }

@@ -3,10 +3,11 @@ import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import type { ToolCall, ToolCallContent, ToolCallUpdate, ToolKind } from '@agentclientprotocol/sdk';
 import { textBlock, wholeCharacters } from '../../protocol/text.ts';
-import type { InputBlock, WaitingCall } from '../client.ts';
+import type { CallPhase, CallState, InputBlock } from '../client.ts';
 import { contentBlockOf } from './content.ts';
 
-type Call = Pick<WaitingCall, 'call_id' | 'name' | 'input'>;
+/** The `content` of a view is the call's diff, if it has one. */
+type View = ToolCall & { content: ToolCallContent[] };
 
 /** The built-in tools, each with the field of its input that says what a call is about. */
 const TOOLS = new Map<string, { kind: ToolKind; subject: string }>([
@@ -23,7 +24,7 @@ const TITLE_CHARACTERS = 160;
 /** A model's input may have any shape. */
 const stringOr = (value: unknown) => (typeof value === 'string' ? value : undefined);
 
-export function viewOf(call: Call, folder: string): ToolCall & { content: ToolCallContent[] } {
+export function viewOf(call: CallState, folder: string): View {
   const { call_id, name, input } = call;
   const tool = TOOLS.get(name);
   const place = tool && stringOr(input.file_path ?? input.path);
@@ -40,16 +41,24 @@ export function viewOf(call: Call, folder: string): ToolCall & { content: ToolCa
 }
 
 /** Whoever approves a call sees all of it, since a title may be cut. */
-export function questionOf(call: WaitingCall, folder: string): ToolCallUpdate {
+export function questionOf(call: CallState, folder: string): ToolCallUpdate {
   const view = viewOf(call, folder);
   const command = view.kind === 'execute' ? stringOr(call.input.command) : undefined;
   const whole = view.content.length > 0 ? view.content : [fenced(command ?? JSON.stringify(call.input, null, 2))];
   return { ...view, content: call.reason ? [prose(call.reason), ...whole] : whole };
 }
 
+export function endingOf({ title, content }: View, phase: CallPhase, result: InputBlock[]): Partial<ToolCallUpdate> {
+  if (phase === 'ok')
+    return { status: 'completed', title, content: content.length > 0 ? content : outputContent(result) };
+  // The protocol has one status for every way of not succeeding.
+  const why = phase === 'error' || phase === 'unsuccessful' ? '' : ` (${phase})`;
+  return { status: 'failed', title: title + why, content: outputContent(result) };
+}
+
 export const prose = (text: string): ToolCallContent => ({ type: 'content', content: textBlock(text) });
 
-export const outputOf = (blocks: InputBlock[]): ToolCallContent[] =>
+export const outputContent = (blocks: InputBlock[]): ToolCallContent[] =>
   blocks.map((block) =>
     block.type === 'text'
       ? fenced(stripVTControlCharacters(block.text))
@@ -68,7 +77,7 @@ function titleOf(name: string, subject: string | undefined): string {
   return title.length > TITLE_CHARACTERS ? `${title.slice(0, wholeCharacters(title, TITLE_CHARACTERS))}…` : title;
 }
 
-function diffOf({ name, input }: Call, file: string): ToolCallContent[] {
+function diffOf({ name, input }: CallState, file: string): ToolCallContent[] {
   if (name !== 'edit' && name !== 'write') return [];
   const newText = stringOr(name === 'edit' ? input.new_string : input.content);
   const oldText = name === 'edit' ? stringOr(input.old_string) : null;

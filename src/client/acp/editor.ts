@@ -7,6 +7,7 @@ import type {
   ToolCallUpdate,
 } from '@agentclientprotocol/sdk';
 import { textBlock } from '../../protocol/text.ts';
+import { EMPTY_TRANSCRIPT } from '../transcript.ts';
 
 const CHOICES: PermissionOption[] = [
   { optionId: 'allow', name: 'Allow', kind: 'allow_once' },
@@ -15,21 +16,26 @@ const CHOICES: PermissionOption[] = [
 
 /** The editor's side of one session. */
 export class Editor {
-  /** Labels the turns and steers that it sends. It shows those by itself, so they are not echoed. */
+  /** Labels the editor's own turns and steers. The editor shows those by itself, so they are not echoed. */
   readonly clientId = `acp-${randomUUID()}`;
+  readonly sessionId: string;
+  /** The workdir as the editor knows it, which may be through a link. */
+  readonly folder: string;
+  /** The session as far as the editor has been shown it. */
+  transcript = EMPTY_TRANSCRIPT;
   /** Settles once every update so far is written. */
   written = Promise.resolve();
   readonly #client: AgentContext;
-  readonly #sessionId: string;
 
-  constructor(client: AgentContext, sessionId: string) {
+  constructor(client: AgentContext, sessionId: string, folder: string) {
     this.#client = client;
-    this.#sessionId = sessionId;
+    this.sessionId = sessionId;
+    this.folder = folder;
   }
 
   send(update: SessionUpdate): void {
     // A failed write closes the connection, and that ends the command.
-    this.written = this.#client.notify('session/update', { sessionId: this.#sessionId, update }).catch(() => undefined);
+    this.written = this.#client.notify('session/update', { sessionId: this.sessionId, update }).catch(() => undefined);
   }
 
   /** Midturn's own words, quoted to set them apart from the model's. */
@@ -40,7 +46,7 @@ export class Editor {
 
   /** Whether the call may run, or undefined if the question was dismissed. */
   async ask(toolCall: ToolCallUpdate, cancellationSignal: AbortSignal): Promise<boolean | undefined> {
-    const question: RequestPermissionRequest = { sessionId: this.#sessionId, toolCall, options: CHOICES };
+    const question: RequestPermissionRequest = { sessionId: this.sessionId, toolCall, options: CHOICES };
     const answer = this.#client.request('session/request_permission', question, { cancellationSignal });
     const { outcome } = await answer;
     return outcome.outcome === 'selected' ? outcome.optionId === 'allow' : undefined;

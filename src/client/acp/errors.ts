@@ -19,7 +19,7 @@ const ADVICE: Partial<Record<MidturnError['code'], string>> = {
 };
 
 /** Puts a failure's words in the error's `message`, which editors show. The SDK would say only "Internal error". */
-export async function answering<Result>(work: () => Promise<Result>): Promise<Result> {
+export async function withReadableErrors<Result>(work: () => Promise<Result>): Promise<Result> {
   try {
     return await work();
   } catch (error) {

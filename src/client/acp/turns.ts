@@ -1,11 +1,11 @@
-import type { StopReason } from '@agentclientprotocol/sdk';
+import { RequestError, type StopReason } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../protocol/text.ts';
-import type { InputBlock, Midturn, MidturnEvent, Session, StartTurn, Turn } from '../client.ts';
+import type { InputBlock, Midturn, StartTurn, Turn } from '../client.ts';
 import { maxWaitOf } from '../steers.ts';
+import { activeTurn } from '../transcript.ts';
 import type { Approvals } from './approvals.ts';
 import type { Editor } from './editor.ts';
-import { failureOf, stopReasonOf } from './endings.ts';
-import { hasCode } from './errors.ts';
+import { FAILED, hasCode } from './errors.ts';
 
 type Steered = { outcome: 'injected' | 'startedNewTurn' } | { outcome: 'promptRequired'; reason: 'noRunningTurn' };
 
@@ -15,14 +15,24 @@ interface Waiter {
   reject(error: unknown): void;
 }
 
+const BY_REASON: Partial<Record<NonNullable<Turn['reason']>, StopReason>> = {
+  user: 'cancelled',
+  max_steps: 'max_turn_requests',
+  token_budget: 'max_tokens',
+};
+
+const BY_MODELS_REASON = new Map<string | null, StopReason>([
+  ['refusal', 'refusal'],
+  ['max_tokens', 'max_tokens'],
+  ['model_context_window_exceeded', 'max_tokens'],
+]);
+
 /** Carries out the editor's prompts, steers and cancels. */
 export class Turns {
-  /** The turn that the editor has been shown to be running, whoever started it. */
-  activeId: string | undefined;
   readonly #midturn: Midturn;
-  readonly #session: Session;
   readonly #editor: Editor;
   readonly #approvals: Approvals;
+  /** What the editor asked for and does not get. */
   readonly #warnings: string[];
   /** The turns that were started here and have not ended, oldest first. */
   readonly #own = new Map<string, Waiter>();
@@ -30,19 +40,15 @@ export class Turns {
   #cancels = 0;
   #closedBy: unknown;
 
-  constructor(midturn: Midturn, session: Session, editor: Editor, approvals: Approvals, warnings: string[]) {
+  constructor(midturn: Midturn, editor: Editor, approvals: Approvals, warnings: string[]) {
     this.#midturn = midturn;
-    this.#session = session;
     this.#editor = editor;
     this.#approvals = approvals;
     this.#warnings = warnings;
   }
 
-  apply(event: MidturnEvent): void {
-    if (event.type === 'turn.started') this.activeId = event.turn.id;
-    if (event.type !== 'turn.ended') return;
-    const { turn } = event;
-    if (turn.id === this.activeId) this.activeId = undefined;
+  /** Answers the prompt of a turn that has ended, if the turn was started here. */
+  ended(turn: Turn): void {
     // A quick turn can end before the request that started it is answered.
     void this.#inOrder(() => {
       this.#own.get(turn.id)?.resolve(turn);
@@ -65,7 +71,7 @@ export class Turns {
         try {
           return await this.#steerOnce(content, mayStartTurn);
         } catch (error) {
-          // These mean that a turn began or ended since the session was read, and that nothing was sent.
+          // These codes mean that a turn began or ended since the session was read, and that nothing was sent.
           if (!hasCode(error, 'no_active_turn', 'turn_mismatch', 'session_busy')) throw error;
         }
       }
@@ -74,7 +80,8 @@ export class Turns {
 
   /** Stops the editor's own turns, or if it has none, the one that it is showing. */
   cancel(): Promise<void> {
-    const shown = this.activeId ? [this.activeId] : [];
+    const active = activeTurn(this.#editor.transcript);
+    const shown = active ? [active.id] : [];
     this.#cancels++;
     return this.#inOrder(async () => {
       // Newest first, so that a queued turn does not start when the one before it stops.
@@ -107,9 +114,9 @@ export class Turns {
 
   async #start(prompt: StartTurn, waiter: Waiter): Promise<void> {
     if (this.#closedBy) throw this.#closedBy;
-    // These wait for a prompt because an editor drops updates of a session whose id it has not been given yet.
+    // Warnings wait for a prompt because an editor drops updates of a session whose id it has not been given yet.
     for (const warning of this.#warnings.splice(0)) this.#editor.say(warning);
-    const turn = await this.#midturn.startTurn(this.#session.id, { ...prompt, client_id: this.#editor.clientId });
+    const turn = await this.#midturn.startTurn(this.#editor.sessionId, { ...prompt, client_id: this.#editor.clientId });
     this.#own.set(turn.id, waiter);
     if (turn.status !== 'queued') return;
     this.#editor.say('Another turn is running, so this prompt is queued.');
@@ -118,7 +125,7 @@ export class Turns {
   }
 
   async #steerOnce(content: InputBlock[], mayStartTurn: boolean): Promise<Steered> {
-    const session = await this.#midturn.getSession(this.#session.id);
+    const session = await this.#midturn.getSession(this.#editor.sessionId);
     if (session.active_turn_id) {
       const target = { expected_turn_id: session.active_turn_id, max_wait_ms: maxWaitOf(session) };
       await this.#midturn.steer(session.id, { content, ...target, client_id: this.#editor.clientId });
@@ -136,7 +143,7 @@ export class Turns {
   }
 
   async #stop(turnId: string): Promise<void> {
-    const { id } = this.#session;
+    const id = this.#editor.sessionId;
     try {
       if (this.#own.has(turnId)) return void (await this.#midturn.cancelTurn(id, turnId));
     } catch (error) {
@@ -146,4 +153,17 @@ export class Turns {
       if (!hasCode(error, 'no_active_turn', 'turn_mismatch')) throw error;
     });
   }
+}
+
+/** Throws for a turn that failed, since the protocol has no stop reason for that. */
+function stopReasonOf(turn: Turn): StopReason {
+  const failure = failureOf(turn);
+  if (failure) throw failure;
+  return (turn.reason && BY_REASON[turn.reason]) ?? BY_MODELS_REASON.get(turn.stop_reason) ?? 'end_turn';
+}
+
+function failureOf({ status, reason, error }: Turn): RequestError | undefined {
+  if (status === 'completed' || reason === 'user') return undefined;
+  const words = error?.message ?? 'The server stopped before the turn had ended. Send a prompt to go on.';
+  return new RequestError(FAILED, words, { reason, code: error?.code });
 }

@@ -1,13 +1,15 @@
 import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { newest } from '../../protocol/pages.ts';
-import { type ConnectionState, Midturn, type Session } from '../client.ts';
-import { Activity } from './activity.ts';
-import { Editor, type Keyboard } from './editor.ts';
-import { harmless } from './harmless.ts';
-import { type Output, Screen } from './screen.ts';
-import { type Attached, runningJobs, Sender } from './sender.ts';
-import { Transcript } from './transcript.ts';
+import { callsIn, callUpdatesIn } from '../calls.ts';
+import { type ConnectionState, Midturn, type Session, type Turn } from '../client.ts';
+import { isSettled } from '../steers.ts';
+import { activeTurn, applyHistory, EMPTY_TRANSCRIPT, type Transcript } from '../transcript.ts';
+import { type Keyboard, LineEditor } from './line-editor.ts';
+import { Printer } from './printer.ts';
+import { type Colour, type Output, Screen } from './screen.ts';
+import { type ChatContext, Sender } from './sender.ts';
+import { escapeControlCodes } from './text.ts';
 
 interface Options {
   url: string;
@@ -19,7 +21,7 @@ interface Options {
 }
 
 /** What the chat needs of `process`. */
-interface Host extends Pick<EventEmitter, 'once' | 'off'> {
+interface Stdio extends Pick<EventEmitter, 'once' | 'off'> {
   stdin: Keyboard;
   stdout: Output;
 }
@@ -27,18 +29,19 @@ interface Host extends Pick<EventEmitter, 'once' | 'off'> {
 const RECENT_MESSAGES = 20;
 
 /** Attaches to a session until the user leaves, or piped input has been answered. The session goes on afterwards. */
-export async function chat({ url, token, sessionId, workdir }: Options, host: Host = process): Promise<void> {
+export async function chat({ url, token, sessionId, workdir }: Options, stdio: Stdio = process): Promise<void> {
   try {
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
-    const impatient = new Midturn({ url, token, retries: 0 });
+    const withoutRetries = new Midturn({ url, token, retries: 0 });
     const session = await (sessionId === undefined
-      ? impatient.createSession({ workdir })
-      : impatient.getSession(sessionId));
+      ? withoutRetries.createSession({ workdir })
+      : withoutRetries.getSession(sessionId));
     const midturn = new Midturn({ url, token });
-    await new Chat(midturn, session, await recentPast(midturn, session.id), host).run();
+    await new Chat(midturn, session, await recentPast(midturn, session.id), stdio).run();
   } catch (error) {
     // The caller prints the message, which may contain a server's words.
-    if (error instanceof Error && harmless(error.message) !== error.message) error.message = harmless(error.message);
+    if (error instanceof Error && escapeControlCodes(error.message) !== error.message)
+      error.message = escapeControlCodes(error.message);
     throw error;
   }
 }
@@ -48,61 +51,67 @@ type Past = Awaited<ReturnType<typeof recentPast>>;
 async function recentPast(midturn: Midturn, sessionId: string) {
   // The page comes first. Whatever changes after it is in the events that follow its `last_event_id`.
   const page = await midturn.listMessages(sessionId, { order: 'desc', limit: RECENT_MESSAGES });
-  const [{ active_turn_id }, turns, steers, jobs] = await Promise.all([
+  const [{ active_turn_id }, turns, steers, calls, jobs] = await Promise.all([
     midturn.getSession(sessionId),
     newest(100, (query) => midturn.listTurns(sessionId, query)),
     newest(100, (query) => midturn.listSteers(sessionId, query)),
-    runningJobs(midturn, sessionId),
+    newest(100, (query) => midturn.listToolCalls(sessionId, query)),
+    newest(1000, (query) => midturn.listJobs(sessionId, query)),
   ]);
-  const active = active_turn_id ? [await midturn.getTurn(sessionId, active_turn_id)] : [];
-  const queued = turns.filter(({ status }) => status === 'queued');
-  return { page, turns: [...queued, ...active], steers: steers.reverse(), jobs };
+  if (active_turn_id) turns.push(await midturn.getTurn(sessionId, active_turn_id));
+  // Whatever has ended since the page was read is left to its event, which would otherwise change and print nothing.
+  const isInPage = (id: string | null) => page.data.some((message) => message.id === id);
+  const uses = new Set(page.data.flatMap(callUpdatesIn).map(({ call_id }) => call_id));
+  const transcript = applyHistory(EMPTY_TRANSCRIPT, {
+    messages: page.data.toReversed(),
+    turns: turns.filter(({ ended_at }) => !ended_at),
+    steers: steers.filter((steer) => !isSettled(steer) || isInPage(steer.after_message_id)).reverse(),
+    calls: calls.filter(({ call_id }) => uses.has(call_id)).reverse(),
+    jobs: jobs.filter(({ ended_at }) => !ended_at).reverse(),
+  });
+  return { transcript, lastEventId: page.last_event_id, hasOlder: page.next_cursor !== null };
 }
 
-class Chat implements Attached {
+class Chat implements ChatContext {
   readonly midturn: Midturn;
-  readonly sessionId: string;
   readonly session: Session;
   readonly screen: Screen;
-  readonly activity: Activity;
+  readonly printer: Printer;
   readonly leaving = new AbortController();
-  readonly #host: Host;
-  readonly #transcript: Transcript;
+  readonly #stdio: Stdio;
   readonly #sender = new Sender(this);
   readonly #after: string;
   readonly #progress = new EventEmitter();
   #isOnline = true;
 
-  constructor(midturn: Midturn, session: Session, { page, turns, steers, jobs }: Past, host: Host) {
+  constructor(midturn: Midturn, session: Session, { transcript, lastEventId, hasOlder }: Past, stdio: Stdio) {
     this.midturn = midturn;
-    this.sessionId = session.id;
     this.session = session;
-    this.screen = new Screen(host.stdout);
-    this.activity = new Activity(turns, steers);
-    this.#host = host;
-    this.#transcript = new Transcript(this.screen);
-    this.#after = page.last_event_id;
+    this.screen = new Screen(stdio.stdout);
+    this.printer = new Printer(this.screen, transcript);
+    this.#stdio = stdio;
+    this.#after = lastEventId;
     this.screen.say([session.title, session.id, session.model].filter(Boolean).join(' · '), 'dim');
-    if (page.next_cursor) this.screen.say(`Only the last ${page.data.length} messages are shown.`, 'dim');
-    this.#transcript.recall(page.data.reverse(), steers, this.activity.waiting.values(), jobs);
+    if (hasOlder) this.screen.say(`Only the last ${transcript.messages.length} messages are shown.`, 'dim');
+    this.printer.printHistory();
   }
 
   async run(): Promise<void> {
-    const { stdin, stdout } = this.#host;
+    const { stdin, stdout } = this.#stdio;
     const leave = () => this.leaving.abort();
     // An error from stdout means that its reader has gone, as `head` does.
     stdout.on('error', leave);
-    this.#host.once('SIGTERM', leave);
+    this.#stdio.once('SIGTERM', leave);
     const stopReading = stdin.isTTY && this.screen.isTerminal ? this.#readKeys() : this.#readLines();
     try {
       await this.#watch();
-      if (stdin.isTTY) this.screen.say(`To come back: midturn chat ${this.sessionId}`, 'dim');
+      if (stdin.isTTY) this.screen.say(`To come back: midturn chat ${this.session.id}`, 'dim');
     } finally {
       leave();
       stopReading();
       await this.#sender.done;
       this.screen.close();
-      this.#host.off('SIGTERM', leave);
+      this.#stdio.off('SIGTERM', leave);
     }
     const { reason } = this.leaving.signal;
     if (reason.name !== 'AbortError') throw reason;
@@ -114,22 +123,27 @@ class Chat implements Attached {
       this.#showStatus();
     };
     const options = { after: this.#after, signal: this.leaving.signal, onState };
-    for await (const event of this.midturn.events(this.sessionId, options)) {
-      this.activity.apply(event);
-      this.#transcript.show(event);
-      this.#showStatus();
-      this.#progress.emit('event');
+    for await (const event of this.midturn.events(this.session.id, options)) {
+      const { before, after } = this.printer.print(event);
+      // The status reads every turn and steer, which is too much work for each delta.
+      const isDelta = 'text' in event;
+      if (!isDelta || isThinking(before) !== isThinking(after)) this.#showStatus();
+      if (!isDelta) this.#progress.emit('change');
     }
   }
 
   #showStatus(): void {
     const unsent = this.#sender.unanswered ? 'still trying to send your line · ' : '';
-    if (this.#isOnline) this.screen.setStatus(...this.activity.describe());
+    if (this.#isOnline) this.screen.setStatus(...statusOf(this.printer.transcript));
     else this.screen.setStatus(`reconnecting · ${unsent}Ctrl-C leaves`, 'red');
   }
 
+  get #canInterrupt(): boolean {
+    return this.#isOnline && activeTurn(this.printer.transcript) !== undefined;
+  }
+
   #readKeys(): () => void {
-    const editor = new Editor(this.#host.stdin, this.screen, {
+    const editor = new LineEditor(this.#stdio.stdin, this.screen, {
       line: (text) => {
         this.#sender.submit(text);
         this.#showStatus();
@@ -137,7 +151,7 @@ class Chat implements Attached {
       },
       end: () => this.leaving.signal.aborted || this.#sender.submit('/quit'),
       ctrlC: () => {
-        if (this.#isOnline && this.activity.turnId) void this.#sender.interrupt();
+        if (this.#canInterrupt) void this.#sender.interrupt();
         // Just after Enter, the turn to interrupt is the one that is on its way.
         else if (this.#isOnline && this.#sender.unanswered) this.#sender.submit('/stop');
         else if (editor.isEmpty) this.leaving.abort();
@@ -150,15 +164,15 @@ class Chat implements Attached {
   #readLines(): () => void {
     const leave = (reason?: unknown) => this.leaving.abort(reason);
     const interrupt = async () => {
-      if (this.#isOnline && this.activity.turnId) await this.#sender.interrupt();
+      if (this.#canInterrupt) await this.#sender.interrupt();
       leave(new Error('Interrupted.'));
     };
-    const lines = createInterface({ input: this.#host.stdin, terminal: false, crlfDelay: Number.POSITIVE_INFINITY })
+    const lines = createInterface({ input: this.#stdio.stdin, terminal: false, crlfDelay: Number.POSITIVE_INFINITY })
       .on('line', (text) => this.#sender.submit(text))
       .once('close', () => this.#waitForOutcomes().then(leave, leave));
-    this.#host.once('SIGINT', interrupt);
+    this.#stdio.once('SIGINT', interrupt);
     return () => {
-      this.#host.off('SIGINT', interrupt);
+      this.#stdio.off('SIGINT', interrupt);
       lines.close();
     };
   }
@@ -167,9 +181,9 @@ class Chat implements Attached {
   async #waitForOutcomes(): Promise<void> {
     const { signal } = this.leaving;
     await this.#sender.done;
-    const outcomes = () => this.#sender.sent.map((id) => this.activity.outcomeOf(id));
+    const outcomes = () => this.#sender.sent.map((id) => outcomeOf(this.printer.transcript, id));
     while (outcomes().includes(undefined)) {
-      await Promise.all([once(this.#progress, 'event', { signal }), this.#refuseToWaitForAPerson()]);
+      await Promise.all([once(this.#progress, 'change', { signal }), this.#refuseToWaitForAPerson()]);
     }
     if (this.#sender.refusals) throw new Error('Not every line was carried out.');
     if (outcomes().some((outcome) => outcome !== 'completed' && outcome !== 'cancelled')) {
@@ -178,10 +192,38 @@ class Chat implements Attached {
   }
 
   async #refuseToWaitForAPerson(): Promise<void> {
-    if (!this.activity.question && !this.activity.isPaused) return;
-    // The last line may have answered or resumed it, with the event still on its way.
-    const { status } = await this.midturn.getSession(this.sessionId, { signal: this.leaving.signal });
+    const { transcript } = this.printer;
+    if (!callsIn(transcript, 'approval')[0] && activeTurn(transcript)?.status !== 'paused') return;
+    // The last line may have approved the call or resumed the turn, with the event still on its way.
+    const { status } = await this.midturn.getSession(this.session.id, { signal: this.leaving.signal });
     if (status !== 'waiting' && status !== 'paused') return;
-    throw new Error(`The input has ended, and the turn is ${status}. To go on: midturn chat ${this.sessionId}`);
+    throw new Error(`The input has ended, and the turn is ${status}. To go on: midturn chat ${this.session.id}`);
   }
+}
+
+/** The line above the prompt. */
+function statusOf(transcript: Transcript): [text: string, colour: Colour] {
+  const count = (n: number, noun: string, state: string) => (n ? `${n} ${noun}${n > 1 ? 's' : ''} ${state}` : '');
+  const pending = [...transcript.steers.values()].filter((steer) => !isSettled(steer));
+  const queued = [...transcript.turns.values()].filter(({ status }) => status === 'queued');
+  const counts = [count(pending.length, 'steer', 'pending'), count(queued.length, 'turn', 'queued')];
+  const line = (state: string, hint: string) => [state, ...counts, hint].filter(Boolean).join(' · ');
+  const [asked] = callsIn(transcript, 'approval');
+  const turn = activeTurn(transcript);
+  const answers = asked?.can_remember ? '/always · /deny REASON' : '/deny REASON';
+  if (asked) return [line(`Allow ${asked.name}? y or n`, answers), 'yellow'];
+  if (turn?.status === 'paused') return [line('paused', '/resume'), 'yellow'];
+  if (callsIn(transcript, 'result')[0]) return [line("waiting for a client tool's result", 'Ctrl-C interrupts'), 'dim'];
+  if (!turn) return [line('idle', '/help'), 'dim'];
+  return [line(isThinking(transcript) ? 'thinking' : 'running', '/steer TEXT · Ctrl-C interrupts'), 'dim'];
+}
+
+const isThinking = ({ thinking, draft }: Transcript) => thinking !== '' && !draft;
+
+/** How a turn ended, or the turn that took a steer. Returns nothing until that is known. */
+function outcomeOf({ turns, steers }: Transcript, id: string): Turn['status'] | undefined {
+  const steer = steers.get(id);
+  if (steer?.status === 'dropped' || steer?.status === 'retracted') return 'cancelled';
+  const turn = turns.get((steer?.status === 'delivered' ? steer.turn_id : steer?.promoted_turn_id) ?? id);
+  return turn?.ended_at ? turn.status : undefined;
 }

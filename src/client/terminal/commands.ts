@@ -13,7 +13,7 @@ export type Command =
 interface Entry {
   takes?: string;
   about: string;
-  /** Gives nothing if the rest of the line does not fit. */
+  /** Returns nothing if the rest of the line does not fit. */
   read(rest: string): Command | undefined;
 }
 

@@ -1,8 +1,6 @@
 import type { WriteStream } from 'node:tty';
 import stringWidth from 'string-width';
-import { type Draft, layOut } from './draft.ts';
-import { harmless } from './harmless.ts';
-import { clip, untabbed, wrap } from './rows.ts';
+import { clip, type Draft, escapeControlCodes, expandTabs, layOutDraft, wrap } from './text.ts';
 
 /** A terminal, a pipe or a file. */
 export type Output = NodeJS.WritableStream & Partial<Pick<WriteStream, 'isTTY' | 'columns' | 'rows' | 'hasColors'>>;
@@ -11,7 +9,7 @@ const COLOURS = { plain: '', bold: '1', dim: '2', red: '31', green: '32', yellow
 export type Colour = keyof typeof COLOURS;
 
 /** Whose text is streaming, and how it is drawn. */
-export interface Voice {
+interface TextSource {
   id: string;
   colour: Colour;
   gutter: string;
@@ -24,20 +22,20 @@ const toColumn = (column: number) => `\x1b[${column + 1}G`;
 const unwrapped = (text: string) => `\x1b[?7l${text}\x1b[?7h`;
 
 /**
- * The only writer of the chat's output, so all of it is made harmless here. Finished lines scroll away as usual.
- * Below them a terminal has a foot that is drawn again and again: the unfinished row, the status and the draft.
+ * The only writer of the chat's output, so all control codes are escaped here. Finished lines scroll away as usual.
+ * Below them a terminal has a footer that is drawn again and again: the unfinished row, the status and the draft.
  */
 export class Screen {
   readonly isTerminal: boolean;
   readonly #out: Output;
   readonly #coloured: boolean;
   #finished = '';
-  #open: { voice: Voice; text: string; afterReturn: boolean } | undefined;
+  #open: { source: TextSource; text: string; afterReturn: boolean } | undefined;
   #status: { text: string; colour: Colour } = { text: '', colour: 'dim' };
   #draft: Draft | undefined;
-  /** The widths of the foot's rows, as far as the cursor. */
+  /** The widths of the footer's rows, as far as the cursor. */
   #drawn: number[] = [];
-  #due: NodeJS.Immediate | undefined;
+  #pendingDraw: NodeJS.Immediate | undefined;
 
   constructor(out: Output) {
     this.#out = out;
@@ -46,28 +44,28 @@ export class Screen {
     out.on('resize', this.#resized);
   }
 
-  /** Adds whole lines. They go above a row that is still streaming, so they never split a word. */
+  /** Adds whole lines above any row that is still streaming, so that they never split a word. */
   say(text: string, colour: Colour = 'plain', gutter = ''): void {
     const indent = ' '.repeat(gutter.length);
-    const rows = text.split('\n').flatMap((line) => this.#wrap(harmless(line), gutter));
+    const rows = text.split('\n').flatMap((line) => this.#wrap(escapeControlCodes(line), gutter));
     for (const [index, row] of rows.entries()) this.#finish((index ? indent : gutter) + row, colour);
     this.#redraw();
   }
 
   /** Adds a piece of streamed text. A carriage return, as in a progress bar, starts a new line. */
-  stream(voice: Voice, piece: string): void {
-    if (this.#open?.voice.id !== voice.id) this.endStream();
+  stream(source: TextSource, piece: string): void {
+    if (this.#open?.source.id !== source.id) this.endStream();
     const { text = '', afterReturn = false } = this.#open ?? {};
     const added = (afterReturn ? piece.replace(/^\n/, '') : piece).replace(/\r\n?/g, '\n');
-    const [first, ...others] = harmless(added).split('\n');
-    const rows = [text + first, ...others].flatMap((line) => this.#wrap(line, voice.gutter));
-    this.#open = { voice, text: rows.pop() ?? '', afterReturn: piece ? piece.endsWith('\r') : afterReturn };
-    for (const row of rows) this.#finish(voice.gutter + row, voice.colour);
+    const [first, ...others] = escapeControlCodes(added).split('\n');
+    const rows = [text + first, ...others].flatMap((line) => this.#wrap(line, source.gutter));
+    this.#open = { source, text: rows.pop() ?? '', afterReturn: piece ? piece.endsWith('\r') : afterReturn };
+    for (const row of rows) this.#finish(source.gutter + row, source.colour);
     this.#redraw();
   }
 
   endStream(): void {
-    if (this.#open?.text) this.#finish(this.#open.voice.gutter + this.#open.text, this.#open.voice.colour);
+    if (this.#open?.text) this.#finish(this.#open.source.gutter + this.#open.text, this.#open.source.colour);
     this.#open = undefined;
     this.#redraw();
   }
@@ -112,7 +110,7 @@ export class Screen {
   }
 
   #wrap(line: string, gutter: string): string[] {
-    return this.isTerminal ? wrap(untabbed(line), this.#columns - gutter.length) : [line];
+    return this.isTerminal ? wrap(expandTabs(line), this.#columns - gutter.length) : [line];
   }
 
   #paint(text: string, colour: Colour): string {
@@ -124,39 +122,39 @@ export class Screen {
   }
 
   readonly #resized = (): void => {
-    if (this.#open) this.stream(this.#open.voice, '');
+    if (this.#open) this.stream(this.#open.source, '');
     this.#redraw();
   };
 
   /** A burst of events or keys is drawn once. */
   readonly #redraw = (): void => {
-    this.#due ??= setImmediate(() => this.#draw());
+    this.#pendingDraw ??= setImmediate(() => this.#draw());
   };
 
   #draw(): void {
-    clearImmediate(this.#due);
-    this.#due = undefined;
-    const text = this.isTerminal ? this.#eraseFoot() + this.#finished + this.#drawFoot() : this.#finished;
+    clearImmediate(this.#pendingDraw);
+    this.#pendingDraw = undefined;
+    const text = this.isTerminal ? this.#eraseFooter() + this.#finished + this.#drawFooter() : this.#finished;
     this.#finished = '';
     if (text) this.#out.write(text);
   }
 
-  #eraseFoot(): string {
+  #eraseFooter(): string {
     // If the window has been narrowed, the terminal has folded the rows that no longer fit.
     const rows = this.#drawn.reduce((sum, width) => sum + (Math.ceil(width / (this.#columns + 1)) || 1), 0);
     return `\r${up(rows - 1)}${ERASE_DOWN}`;
   }
 
-  #drawFoot(): string {
+  #drawFooter(): string {
     const rows: { text: string; colour: Colour }[] = [];
     const open = this.#open;
-    if (open?.text) rows.push({ text: open.voice.gutter + open.text, colour: open.voice.colour });
+    if (open?.text) rows.push({ text: open.source.gutter + open.text, colour: open.source.colour });
     let cursor = { row: 0, column: stringWidth(rows[0]?.text ?? '') };
     if (this.#draft) {
-      const status = clip(harmless(this.#status.text), this.#columns);
+      const status = clip(escapeControlCodes(this.#status.text), this.#columns);
       rows.push({ text: '', colour: 'plain' }, { ...this.#status, text: status });
-      // The foot must fit the window: a row that has scrolled off cannot be erased.
-      const draft = layOut(this.#draft, this.#columns, Math.max(Math.floor((this.#out.rows || 24) / 3), 1));
+      // The footer must fit the window: a row that has scrolled off cannot be erased.
+      const draft = layOutDraft(this.#draft, this.#columns, Math.max(Math.floor((this.#out.rows || 24) / 3), 1));
       cursor = { row: rows.length + draft.row, column: draft.column };
       rows.push(...draft.rows.map((text) => ({ text, colour: 'plain' as const })));
     }

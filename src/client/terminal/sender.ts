@@ -1,45 +1,44 @@
-import { newest } from '../../protocol/pages.ts';
+import { callsIn } from '../calls.ts';
 import { type Midturn, MidturnError, type SendSteer, type Session } from '../client.ts';
 import { maxWaitOf } from '../steers.ts';
-import type { Activity } from './activity.ts';
-import { gistOf } from './calls.ts';
+import { activeTurn } from '../transcript.ts';
 import { type Command, help, readCommand } from './commands.ts';
-import { clip, SUMMARY_COLUMNS } from './rows.ts';
+import { type Printer, summaryOf } from './printer.ts';
 import type { Screen } from './screen.ts';
+import { clip, SUMMARY_COLUMNS } from './text.ts';
 
 /** The parts of a chat that is attached to a session. */
-export interface Attached {
+export interface ChatContext {
   midturn: Midturn;
-  sessionId: string;
-  /** As it was when the chat began. */
+  /** The session as it was when the chat began. */
   session: Session;
   screen: Screen;
-  activity: Activity;
+  printer: Printer;
   /** Aborted to leave the chat. */
   leaving: AbortController;
 }
 
-/** Carries out what is typed. What comes of it is shown by the session's events, as it is for anyone else's doing. */
+/** Carries out what is typed. The session's events show the results, as they do for any other client. */
 export class Sender {
   /** The ids of the steers that were sent from here, and of the turns that were started or let go on. */
   readonly sent: string[] = [];
   refusals = 0;
   /** Lines that the server has not answered yet. */
   unanswered = 0;
-  /** Settles once every line so far is dealt with. They go in order, so a steer never overtakes its turn's prompt. */
+  /** Settles once every line so far is dealt with. Lines go in order, so a steer never overtakes its turn's prompt. */
   done = Promise.resolve();
-  readonly #chat: Attached;
+  readonly #chat: ChatContext;
   #lastSteerId: string | undefined;
   #lastQueued: { id: string; text: string } | undefined;
 
-  constructor(chat: Attached) {
+  constructor(chat: ChatContext) {
     this.#chat = chat;
   }
 
   submit(line: string): void {
     if (!line.trim()) return;
     // An answer is for the call that was on the screen at Enter, not for one that has taken its place since.
-    const callId = this.#chat.activity.question?.call_id;
+    const callId = callsIn(this.#chat.printer.transcript, 'approval')[0]?.call_id;
     const command = readCommand(line, callId !== undefined);
     this.unanswered++;
     this.done = this.done.then(async () => {
@@ -48,11 +47,11 @@ export class Sender {
     });
   }
 
-  /** For Ctrl-C, which waits for no line. It names the turn, so a press that comes late spares the next one. */
+  /** Ctrl-C waits for no line. The request names the turn, so a press that comes late spares the next one. */
   interrupt(): Promise<void> {
-    const { midturn, sessionId, activity, leaving } = this.#chat;
-    const target = { expected_turn_id: activity.turnId };
-    return this.#attempt('Ctrl-C', () => midturn.interrupt(sessionId, target, { signal: leaving.signal }));
+    const { midturn, session, printer, leaving } = this.#chat;
+    const target = { expected_turn_id: activeTurn(printer.transcript)?.id };
+    return this.#attempt('Ctrl-C', () => midturn.interrupt(session.id, target, { signal: leaving.signal }));
   }
 
   async #attempt(line: string, work: () => Promise<unknown>): Promise<void> {
@@ -70,7 +69,7 @@ export class Sender {
   }
 
   async #run(command: Command, callId: string | undefined): Promise<unknown> {
-    const { midturn, sessionId, screen, leaving } = this.#chat;
+    const { midturn, session, screen, printer, leaving } = this.#chat;
     const options = { signal: leaving.signal };
     switch (command.do) {
       case 'prompt':
@@ -79,27 +78,27 @@ export class Sender {
         return this.#steer(command.steer);
       case 'now': {
         const { id, text } = this.#lastQueued ?? refuse('You have queued no line. Use /steer TEXT.');
-        await midturn.cancelTurn(sessionId, id, options);
+        await midturn.cancelTurn(session.id, id, options);
         this.#lastQueued = undefined;
         return this.#steer({ text });
       }
       case 'jobs': {
-        const jobs = await runningJobs(midturn, sessionId, options);
-        return screen.say(jobs.map((job) => `${job.id}  ${gistOf(job)}`).join('\n') || 'No job is running.');
+        const jobs = callsIn(printer.transcript, 'background').flatMap(({ job }) => job ?? []);
+        return screen.say(jobs.map((job) => `${job.id}  ${summaryOf(job)}`).join('\n') || 'No job is running.');
       }
       case 'kill':
-        return midturn.killJob(sessionId, command.jobId, options);
+        return midturn.killJob(session.id, command.jobId, options);
       case 'retract':
-        return midturn.retractSteer(sessionId, this.#lastSteerId ?? refuse('You have sent no steer.'), options);
+        return midturn.retractSteer(session.id, this.#lastSteerId ?? refuse('You have sent no steer.'), options);
       case 'interrupt':
-        return midturn.interrupt(sessionId, { clear_queue: command.clearQueue }, options);
+        return midturn.interrupt(session.id, { clear_queue: command.clearQueue }, options);
       case 'pause':
-        return midturn.pause(sessionId, {}, options);
+        return midturn.pause(session.id, {}, options);
       case 'resume':
-        return this.sent.push((await midturn.resume(sessionId, {}, options)).id);
+        return this.sent.push((await midturn.resume(session.id, {}, options)).id);
       case 'answer': {
         if (!callId) refuse('No call waits for approval.');
-        return this.sent.push((await midturn.sendApproval(sessionId, callId, command.approval, options)).turn_id);
+        return this.sent.push((await midturn.sendApproval(session.id, callId, command.approval, options)).turn_id);
       }
       case 'help':
         return screen.say(help());
@@ -111,8 +110,8 @@ export class Sender {
   }
 
   async #prompt(text: string): Promise<void> {
-    const { midturn, sessionId, screen, leaving } = this.#chat;
-    const { id, status } = await midturn.startTurn(sessionId, { text }, { signal: leaving.signal });
+    const { midturn, session, screen, leaving } = this.#chat;
+    const { id, status } = await midturn.startTurn(session.id, { text }, { signal: leaving.signal });
     this.sent.push(id);
     if (status !== 'queued') return;
     this.#lastQueued = { id, text };
@@ -124,16 +123,11 @@ export class Sender {
   }
 
   async #steer(steer: SendSteer): Promise<void> {
-    const { midturn, sessionId, session, leaving } = this.#chat;
+    const { midturn, session, leaving } = this.#chat;
     const max_wait_ms = maxWaitOf(session, steer.intent);
-    this.#lastSteerId = (await midturn.steer(sessionId, { ...steer, max_wait_ms }, { signal: leaving.signal })).id;
+    this.#lastSteerId = (await midturn.steer(session.id, { ...steer, max_wait_ms }, { signal: leaving.signal })).id;
     this.sent.push(this.#lastSteerId);
   }
-}
-
-export async function runningJobs(midturn: Midturn, sessionId: string, options?: { signal: AbortSignal }) {
-  const jobs = await newest(1000, (query) => midturn.listJobs(sessionId, { ...query, ...options }));
-  return jobs.filter(({ status }) => status === 'running').reverse();
 }
 
 function refuse(why: string): never {

@@ -1,7 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { Midturn, type Session } from '../client.ts';
-import { harmless } from './harmless.ts';
-import { clip } from './rows.ts';
+import { clip, escapeControlCodes } from './text.ts';
 
 const SHOWN = 20;
 const TITLE_COLUMNS = 60;
@@ -13,7 +12,7 @@ interface Search {
   q: string;
 }
 
-/** Those that changed last, after any that wait for a person. */
+/** The sessions that changed last, after any that wait for a person. */
 async function findSessions({ url, token, q }: Search): Promise<Session[]> {
   const midturn = new Midturn({ url, token, retries: 0 });
   const pages = await Promise.all(
@@ -28,7 +27,7 @@ async function findSessions({ url, token, q }: Search): Promise<Session[]> {
 
 function lineOf({ id, status, updated_at, title, workdir }: Session): string {
   const time = new Date(updated_at).toLocaleString('sv', { dateStyle: 'short', timeStyle: 'short' });
-  return harmless(`${id}  ${status.padEnd(7)}  ${time}  ${clip(title ?? workdir, TITLE_COLUMNS)}`);
+  return escapeControlCodes(`${id}  ${status.padEnd(7)}  ${time}  ${clip(title ?? workdir, TITLE_COLUMNS)}`);
 }
 
 export const listSessions = async (search: Search): Promise<string> =>

@@ -1,7 +1,6 @@
 import { type Intent, Midturn, MidturnError } from '../client.ts';
-import { isSettled } from '../steers.ts';
-import { harmless } from './harmless.ts';
-import { receiptOf } from './receipt.ts';
+import { isSettled, receiptOf } from '../steers.ts';
+import { escapeControlCodes } from './text.ts';
 
 interface Options {
   url: string;
@@ -22,7 +21,7 @@ export async function steerOnce(options: Options, { stdout, stderr }: Streams = 
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
     await new Midturn({ url, token, retries: 0 }).getSession(sessionId);
     let steer = await midturn.steer(sessionId, { text, intent, persist });
-    const print = () => stdout.write(harmless(`${steer.id} ${receiptOf(steer)}\n`));
+    const print = () => stdout.write(escapeControlCodes(`${steer.id} ${receiptOf(steer)}\n`));
     print();
     if (!isSettled(steer)) {
       steer = await midturn.waitForSteer(sessionId, steer.id);
@@ -31,7 +30,7 @@ export async function steerOnce(options: Options, { stdout, stderr }: Streams = 
     return steer.status === 'delivered' || steer.status === 'promoted' ? 0 : 1;
   } catch (error) {
     if (!(error instanceof MidturnError)) throw error;
-    stderr.write(harmless(`${error.message}\n`));
+    stderr.write(escapeControlCodes(`${error.message}\n`));
     return 1;
   }
 }

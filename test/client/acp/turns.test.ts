@@ -177,7 +177,7 @@ describe('a restart in mid-turn', () => {
     await crash();
     expect(await turn).toEqual({ stopReason: 'end_turn' });
     expect(editor.lines.join('\n')).toMatch(
-      /^agent: Half\n.*Reconnecting.*discarded \(server_restart\).*\nagent: Whole\.$/s,
+      /^agent: Half\n.*Reconnecting.*discarded: the server stopped.*\nagent: Whole\.$/s,
     );
   });
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import stringWidth from 'string-width';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
-import { Editor } from '../../../src/client/terminal/editor.ts';
-import { wrap } from '../../../src/client/terminal/rows.ts';
+import { LineEditor } from '../../../src/client/terminal/line-editor.ts';
 import { Screen } from '../../../src/client/terminal/screen.ts';
+import { wrap } from '../../../src/client/terminal/text.ts';
 import { Terminal } from './terminal.ts';
 
 const MODEL = { id: 'model', colour: 'plain', gutter: '' } as const;
@@ -16,7 +16,11 @@ function open(columns = 20, rows = 12) {
   const terminal = new Terminal(columns, rows);
   const screen = new Screen(terminal.stdout);
   const lines = [];
-  const editor = new Editor(terminal.stdin, screen, { line: (text) => lines.push(text), ctrlC: vi.fn(), end: vi.fn() });
+  const editor = new LineEditor(terminal.stdin, screen, {
+    line: (text) => lines.push(text),
+    ctrlC: vi.fn(),
+    end: vi.fn(),
+  });
   screen.setStatus('running', 'dim');
   return { terminal, screen, editor, lines };
 }

@@ -6,20 +6,19 @@ import { Alert } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { Markdown } from '../parts/markdown.tsx';
 import { CallCard } from './call.tsx';
-import { EndStop } from './end.tsx';
-import type { LineProps } from './props.ts';
-import { type Row, rowsOf } from './rows.ts';
-import { SteerStop } from './steer.tsx';
-import { AheadStop, QueuedStop } from './turn.tsx';
+import { TurnEnd } from './end.tsx';
+import { type Row, type RowProps, rowsOf } from './rows.ts';
+import { SteerRow } from './steer.tsx';
+import { NextStep, QueuedTurn } from './turn.tsx';
 import { Unsent } from './unsent.tsx';
 import { Words } from './words.tsx';
 
-function Stop({ row, ...line }: LineProps & { row: Row }) {
+function RowView({ row, ...props }: RowProps & { row: Row }) {
   switch (row.kind) {
     case 'prompt':
       return (
         <>
-          <p class="aside">
+          <p class="muted">
             <time dateTime={row.at}>{moment(row.at)}</time>
             {row.promoted && ' · a steer that no turn could take, so it started this one'}
             {row.injected && ' · added without a turn'}
@@ -36,45 +35,47 @@ function Stop({ row, ...line }: LineProps & { row: Row }) {
           <p class="verbatim">{row.text}</p>
         </details>
       );
-    case 'call':
-      return <CallCard use={row.use} stored={row.result} feed={line.feed} />;
+    case 'call': {
+      const call = props.feed.transcript.calls.get(row.callId);
+      return call && <CallCard call={call} feed={props.feed} />;
+    }
     case 'steer':
-      return <SteerStop row={row} {...line} />;
+      return <SteerRow row={row} {...props} />;
     case 'notice':
-      return <p class={row.notice.warning ? 'warning' : undefined}>{row.notice.text}</p>;
-    case 'ahead':
-      return <AheadStop turn={row.turn} transcript={line.feed.transcript} />;
+      return <p class={row.notice.level === 'warning' ? 'warning' : undefined}>{row.notice.text}</p>;
+    case 'upcoming':
+      return <NextStep turn={row.turn} transcript={props.feed.transcript} />;
     case 'end':
-      return <EndStop turn={row.turn} />;
+      return <TurnEnd turn={row.turn} />;
     case 'queued':
-      return <QueuedStop turn={row.turn} {...line} />;
+      return <QueuedTurn turn={row.turn} {...props} />;
   }
 }
 
-function Stops(props: LineProps) {
+function Rows(props: RowProps) {
   const rows = rowsOf(props.feed.transcript);
-  if (!rows.length) return <p class="aside empty">Nothing has been said in this session yet.</p>;
+  if (!rows.length) return <p class="muted empty">Nothing has been said in this session yet.</p>;
   return (
     <ol class="line">
       {rows.map((row) => (
         <li
           key={row.key}
-          class={`stop ${row.kind}${row.steered ? ' steered' : ''}`}
+          class={`row ${row.kind}${row.steered ? ' steered' : ''}`}
           data-status={row.kind === 'steer' ? row.steer.status : undefined}
         >
-          <Stop row={row} {...props} />
+          <RowView row={row} {...props} />
         </li>
       ))}
     </ol>
   );
 }
 
-/** The transcript, drawn as a line on a transit map: steps are its stops, and a steer is a branch that joins it. */
-export function Line(props: LineProps) {
+/** The transcript, drawn as a line on a transit map: each row is a station, and a steer is a branch that joins it. */
+export function TranscriptView(props: RowProps) {
   const { feed } = props;
   const { box, away, toEnd } = useFollowEnd<HTMLElement>();
   // The same element is not drawn again, so typing costs nothing however long the transcript is.
-  const stops = useMemo(() => <Stops {...props} />, [feed.transcript]);
+  const rows = useMemo(() => <Rows {...props} />, [feed.transcript, feed.connections]);
   const older = useAction();
 
   // Earlier messages arrive above the reader, who must stay on the same words.
@@ -99,7 +100,7 @@ export function Line(props: LineProps) {
             </button>
           )}
           <Alert text={older.error} />
-          {stops}
+          {rows}
           <Unsent {...props} onNews={toEnd} />
         </div>
       </section>

@@ -12,12 +12,12 @@ interface Handlers {
   end(): void;
 }
 
-/** Readline would send the draft at a newline, so it has this in its place: a code point that is never text. */
+/** Readline would send the draft at a newline, so a code point that is never text stands in for one. */
 const NEWLINE = '\ufdd0';
 const withNewlines = (line: string) => line.replaceAll(NEWLINE, '\n');
 
 /** Reads lines from a keyboard. Readline does the editing and keeps the history, unseen; the screen draws the draft. */
-export class Editor {
+export class LineEditor {
   readonly #keyboard: Keyboard;
   readonly #screen: Screen;
   readonly #handlers: Handlers;
@@ -89,7 +89,7 @@ export class Editor {
   #suspend(): void {
     if (process.platform === 'win32') return;
     this.#takeKeyboard(false);
-    // To the whole group, as the terminal would send it, so that a launcher such as npx stops too.
+    // The signal goes to the whole group, as the terminal's would, so that a launcher such as npx stops too.
     // The call returns when the shell lets us go on.
     process.kill(0, 'SIGTSTP');
     this.#takeKeyboard(true);

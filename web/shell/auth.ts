@@ -9,14 +9,19 @@ import { cameByLink, forgetToken, isOverSignIn, keepLink, keepOwnToken, tokenFor
 
 const REFUSED = 'The server does not accept that token. It may have expired or been revoked.';
 
-type Admission =
+type AuthState =
   | { state: 'signed out'; error?: string }
   | { state: 'connecting'; outage?: string }
   | { state: 'link ended' }
   | { state: 'signed in'; client: Midturn; identity: Identity };
 
 /** Asks who the token is, through any outage, and reports again if any later request finds it refused. */
-function admit(token: string, sessionId: string | null, signal: AbortSignal, report: (now: Admission) => void): void {
+function authenticate(
+  token: string,
+  sessionId: string | null,
+  signal: AbortSignal,
+  report: (now: AuthState) => void,
+): void {
   const refuse = () =>
     report(cameByLink(token, sessionId) ? { state: 'link ended' } : { state: 'signed out', error: REFUSED });
   const send: typeof fetch = async (url, init) => {
@@ -38,18 +43,18 @@ function admit(token: string, sessionId: string | null, signal: AbortSignal, rep
 }
 
 /** Whether the page is signed in, and the ways in and out. */
-export function useAdmission(sessionId: string | null) {
+export function useAuth(sessionId: string | null) {
   const [tabToken] = useStored('sessionStorage', 'token', '');
   const token = tokenFor(tabToken, sessionId);
-  // A new object each time, so that the same token can be tried again.
+  // An attempt is a new object each time, so that the same token can be tried again.
   const [attempt, setAttempt] = useState({});
-  const [answer, setAnswer] = useState<Admission & { token: string }>();
+  const [answer, setAnswer] = useState<AuthState & { token: string }>();
 
   useEffect(() => {
     setAnswer(undefined);
     if (!token) return;
     const leaving = new AbortController();
-    admit(token, sessionId, leaving.signal, (now) => leaving.signal.aborted || setAnswer({ ...now, token }));
+    authenticate(token, sessionId, leaving.signal, (now) => leaving.signal.aborted || setAnswer({ ...now, token }));
     return () => leaving.abort();
   }, [token, attempt]);
 
@@ -66,6 +71,6 @@ export function useAdmission(sessionId: string | null) {
     keepOwnToken(typed);
     setAttempt({});
   };
-  const admission: Admission = answer?.token === token ? answer : { state: token ? 'connecting' : 'signed out' };
-  return { admission, exit, signIn };
+  const auth: AuthState = answer?.token === token ? answer : { state: token ? 'connecting' : 'signed out' };
+  return { auth, exit, signIn };
 }

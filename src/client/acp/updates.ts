@@ -1,0 +1,156 @@
+import type { ToolCallUpdate } from '@agentclientprotocol/sdk';
+import { inputBlocks, textBlock } from '../../protocol/text.ts';
+import { type CallState, callsIn, hasEnded, outputOf, tailOf, withOutput } from '../calls.ts';
+import type { Change } from '../changes.ts';
+import type { InputBlock, Message, Midturn, MidturnEvent, Steer, Transcript } from '../client.ts';
+import { statusNoticeOf } from '../notices.ts';
+import { WHY_DROPPED } from '../steers.ts';
+import { activeTurn } from '../transcript.ts';
+import { endingOf, outputContent, prose, viewOf } from './call-view.ts';
+import { contentBlockOf } from './content.ts';
+import type { Editor } from './editor.ts';
+
+const FORGOTTEN = textBlock('(A steer was delivered here. Its words were not kept.)');
+
+// An update replaces a call's content, so sending all the output with each piece would cost the square of its size.
+const LIVE_CHARACTERS = 4000;
+const LIVE_INTERVAL_MS = 100;
+
+/** Sends an editor the updates for each change of its transcript: first those of a replay, and then live ones. */
+export class Updates {
+  readonly #midturn: Midturn;
+  readonly #editor: Editor;
+  #isLive = false;
+  /** A timer for each call with output that the editor has not been sent. */
+  readonly #outputTimers = new Map<string, NodeJS.Timeout>();
+
+  constructor(midturn: Midturn, editor: Editor) {
+    this.#midturn = midturn;
+    this.#editor = editor;
+  }
+
+  /** Ends a replay, by sending what it held back and the output that no replay has. */
+  async goLive(): Promise<void> {
+    const { transcript } = this.#editor;
+    for (const call of [...callsIn(transcript, 'running'), ...callsIn(transcript, 'background')]) {
+      this.#editor.transcript = withOutput(this.#editor.transcript, call.call_id, await this.#readOutput(call));
+      this.#sendOutput(call.call_id);
+    }
+    this.#isLive = true;
+    if (transcript.draft) this.#chunk('agent_message_chunk', transcript.draft.text, transcript.draft.id);
+    if (activeTurn(transcript)?.status === 'paused') this.#editor.say(this.#pauseNotice);
+  }
+
+  async send(change: Change): Promise<void> {
+    const { event, before, message, calls } = change;
+    // A replay holds a reply's text back, since its thinking comes only with the stored message.
+    if (event.type === 'text.delta' && this.#isLive) this.#chunk('agent_message_chunk', event.text, event.message_id);
+    if (event.type === 'thinking.delta') this.#chunk('agent_thought_chunk', event.text);
+    if (event.type === 'tool.output') this.#sendOutputSoon(event.call_id);
+    if (event.type === 'steer.delivered') this.#steer(event.steer, before);
+    if (message?.role === 'user') this.#prompt(message, before);
+    else if (message && !this.#isLive) this.#reply(message);
+    for (const { call, was } of calls) await this.#call(call, was);
+    const notice = this.#noticeOf(change);
+    if (notice) this.#editor.say(notice);
+  }
+
+  close(): void {
+    for (const timer of this.#outputTimers.values()) clearTimeout(timer);
+  }
+
+  #reply({ id, content }: Message): void {
+    for (const block of content) {
+      if (block.type === 'thinking') this.#chunk('agent_thought_chunk', block.thinking);
+      if (block.type === 'text') this.#chunk('agent_message_chunk', block.text, id);
+    }
+  }
+
+  /** Words in a later message of a turn are a steer's. Those wait for its receipt, which says whose they are. */
+  #prompt({ id, turn_id, content }: Message, { turns, messages }: Transcript): void {
+    const turn = turns.get(turn_id ?? '');
+    const isLater = turn && messages.some((earlier) => earlier.turn_id === turn_id);
+    if (!isLater && turn?.client_id !== this.#editor.clientId) this.#userSaid(inputBlocks(content), id);
+  }
+
+  #steer(steer: Steer, { messages, steers }: Transcript): void {
+    const isOthers = ({ client_id }: Steer) => client_id !== this.#editor.clientId;
+    if (!isOthers(steer)) return;
+    const stored = messages.find(({ id }) => id === steer.message_id);
+    // Steers that are delivered together share one message, which is shown once.
+    const isShown = stored && [...steers.values()].some((other) => other.message_id === stored.id && isOthers(other));
+    if (!isShown) this.#userSaid(stored ? inputBlocks(stored.content) : (steer.content ?? [FORGOTTEN]), steer.id);
+  }
+
+  #noticeOf({ event, before, notice }: Change): string | undefined {
+    if (event.type === 'turn.ended') {
+      // The answer to its prompt tells the editor that its own turn was cut short.
+      const isTold = event.turn.client_id === this.#editor.clientId && event.turn.status !== 'completed';
+      return event.turn.started_at && !isTold ? statusNoticeOf(event)?.text : undefined;
+    }
+    if (!this.#isLive || (event.type === 'message.discarded' && !before.draft)) return undefined;
+    if (isPause(event)) return [notice?.text, this.#pauseNotice].filter(Boolean).join(' ');
+    if (event.type === 'steer.dropped' && event.steer.reason)
+      return `The model did not read a steer, because ${WHY_DROPPED[event.steer.reason]}.`;
+    return (notice ?? statusNoticeOf(event))?.text;
+  }
+
+  /** The protocol cannot resume a turn. */
+  get #pauseNotice(): string {
+    const command = `midturn chat ${this.#editor.sessionId}`;
+    return `The turn is paused. Stop it here, or resume it in the dashboard or with \`${command}\`.`;
+  }
+
+  /** A call that goes on as a job is in progress until the job ends. */
+  async #call(call: CallState, was: CallState | undefined): Promise<void> {
+    const view = viewOf(call, this.#editor.folder);
+    const update = (fields: Partial<ToolCallUpdate>) => this.#updateCall(call.call_id, fields);
+    if (!was) this.#editor.send({ sessionUpdate: 'tool_call', ...view, status: 'pending' });
+    if (call.phase === was?.phase) return;
+    if (call.phase === 'approved') update({ status: 'pending', content: view.content });
+    if (call.phase === 'running') update({ status: 'in_progress', content: view.content });
+    if (call.phase === 'result')
+      update({ status: 'in_progress', content: [prose('Waiting for the client that runs it.')] });
+    if (call.phase === 'background') update({ title: `${view.title} (in the background)` });
+    if (!hasEnded(call)) return;
+    const result = call.job ? [textBlock(await this.#readOutput(call))] : (call.result ?? []);
+    update(endingOf(view, call.phase, result));
+  }
+
+  /** Falls back on the output that was seen live, if the server cannot say. */
+  async #readOutput({ call_id, job }: CallState): Promise<string> {
+    const { sessionId, transcript } = this.#editor;
+    const reading = job ? this.#midturn.getJob(sessionId, job.id) : this.#midturn.getToolCall(sessionId, call_id);
+    return (await reading.catch(() => undefined))?.output ?? outputOf(transcript, call_id);
+  }
+
+  #sendOutputSoon(callId: string): void {
+    const send = () => this.#sendOutput(callId);
+    if (!this.#outputTimers.has(callId)) this.#outputTimers.set(callId, setTimeout(send, LIVE_INTERVAL_MS));
+  }
+
+  #sendOutput(callId: string): void {
+    this.#outputTimers.delete(callId);
+    // A call that has ended has no live output, so a late timer cannot replace its result.
+    const output = this.#editor.transcript.liveOutput.get(callId);
+    if (!output) return;
+    const end = output.length > LIVE_CHARACTERS ? `…${tailOf(output, LIVE_CHARACTERS)}` : output;
+    this.#updateCall(callId, { content: outputContent([textBlock(end)]) });
+  }
+
+  #updateCall(toolCallId: string, fields: Partial<ToolCallUpdate>): void {
+    this.#editor.send({ sessionUpdate: 'tool_call_update', toolCallId, ...fields });
+  }
+
+  #userSaid(blocks: InputBlock[], messageId: string): void {
+    for (const block of blocks)
+      this.#editor.send({ sessionUpdate: 'user_message_chunk', messageId, content: contentBlockOf(block) });
+  }
+
+  #chunk(sessionUpdate: 'agent_message_chunk' | 'agent_thought_chunk', text: string, messageId?: string): void {
+    if (text) this.#editor.send({ sessionUpdate, messageId, content: textBlock(text) });
+  }
+}
+
+const isPause = (event: MidturnEvent) =>
+  event.type === 'turn.paused' || (event.type === 'turn.recovered' && event.lost_steers.length > 0);

@@ -1,0 +1,123 @@
+// The part of a transcript that follows tool calls, with their jobs and their output.
+
+import type { InputBlock, Message } from '../protocol/content.ts';
+import type { Event } from '../protocol/events.ts';
+import type { Job } from '../protocol/jobs.ts';
+import { wholeCharacters } from '../protocol/text.ts';
+import type { Outcome, ToolCall } from '../protocol/tools.ts';
+
+/** The phases of a call that has not ended, in order. `approval` and `result` name what the call waits for. */
+const OPEN_PHASES = ['planned', 'approval', 'approved', 'running', 'result', 'background'] as const;
+
+/** A job's call ends as its job does. `unsuccessful` is a failure known only from a message, as in a fork's replay. */
+export type CallPhase = (typeof OPEN_PHASES)[number] | Outcome | Job['status'] | 'unsuccessful';
+
+export interface CallState {
+  call_id: string;
+  name: string;
+  input: Record<string, unknown>;
+  phase: CallPhase;
+  /** Why the call needs an approval. */
+  reason?: string | null;
+  can_remember?: boolean;
+  approved_by?: string | null;
+  /** Known as soon as the call has finished, which is before the history has it. A job's only says that it began. */
+  result?: InputBlock[];
+  job?: Job;
+  /** The end of what the call printed, once it has ended. `outputOf` gives it at any time. */
+  output?: string;
+}
+
+export interface Calls {
+  calls: ReadonlyMap<string, CallState>;
+  /** The end of what each open call has printed. Kept apart from `calls`, so that a delta does not copy them all. */
+  liveOutput: ReadonlyMap<string, string>;
+}
+
+type CallUpdate = Partial<CallState> & Pick<CallState, 'call_id' | 'phase'>;
+
+const OUTPUT_CHARACTERS = 20_000;
+
+function progressOf(phase: CallPhase): number {
+  const index = (OPEN_PHASES as readonly CallPhase[]).indexOf(phase);
+  return index < 0 ? OPEN_PHASES.length : index;
+}
+
+export const hasEnded = ({ phase }: CallState): boolean => progressOf(phase) === OPEN_PHASES.length;
+
+export const outputOf = ({ calls, liveOutput }: Calls, callId: string): string =>
+  liveOutput.get(callId) ?? calls.get(callId)?.output ?? '';
+
+export const callsIn = ({ calls }: Calls, phase: CallPhase): CallState[] =>
+  [...calls.values()].filter((call) => call.phase === phase);
+
+export const tailOf = (text: string, characters: number): string =>
+  text.slice(wholeCharacters(text, Math.max(text.length - characters, 0)));
+
+/** Replaces what a call has printed. */
+export function withOutput<State extends Calls>(state: State, callId: string, text: string): State {
+  const [call, output] = [state.calls.get(callId), tailOf(text, OUTPUT_CHARACTERS)];
+  if (call && hasEnded(call)) return { ...state, calls: new Map(state.calls).set(callId, { ...call, output }) };
+  return { ...state, liveOutput: new Map(state.liveOutput).set(callId, output) };
+}
+
+export function withCalls<State extends Calls>(state: State, updates: readonly CallUpdate[]): State {
+  if (updates.length === 0) return state;
+  const [calls, liveOutput] = [new Map(state.calls), new Map(state.liveOutput)];
+  for (const update of updates) {
+    const call = merge(calls.get(update.call_id), update);
+    if (!call) continue;
+    if (hasEnded(call)) {
+      call.output ??= liveOutput.get(call.call_id);
+      liveOutput.delete(call.call_id);
+    }
+    calls.set(call.call_id, call);
+  }
+  return { ...state, calls, liveOutput };
+}
+
+/** Returns nothing for the result of a call whose start is not loaded. */
+function merge(known: CallState | undefined, update: CallUpdate): CallState | undefined {
+  const { name, input } = known ?? update;
+  if (!name || !input) return undefined;
+  const job = known?.job?.ended_at ? known.job : (update.job ?? known?.job);
+  const furthest = known && progressOf(known.phase) >= progressOf(update.phase) ? known : update;
+  return {
+    call_id: update.call_id,
+    name,
+    input,
+    phase: job ? phaseOfJob(job) : furthest.phase,
+    reason: known?.reason ?? update.reason,
+    can_remember: known?.can_remember ?? update.can_remember,
+    approved_by: known?.approved_by ?? update.approved_by,
+    result: update.result ?? known?.result,
+    job,
+    output: known?.output,
+  };
+}
+
+const phaseOfJob = ({ status }: Job): CallPhase => (status === 'running' ? 'background' : status);
+
+export const listedJob = (job: Job): CallUpdate => ({ ...job, phase: phaseOfJob(job), job });
+
+export function listedCall({ state, outcome, ...call }: ToolCall): CallUpdate {
+  if (state === 'finished') return { ...call, phase: outcome ?? 'error' };
+  return { ...call, phase: state === 'waiting' ? 'approval' : state };
+}
+
+export const callUpdatesIn = ({ content }: Message): CallUpdate[] =>
+  content.flatMap((block): CallUpdate[] => {
+    if (block.type === 'tool_use') return [{ ...block, call_id: block.id, phase: 'planned' }];
+    if (block.type !== 'tool_result') return [];
+    return [{ call_id: block.tool_use_id, phase: block.is_error ? 'unsuccessful' : 'ok', result: block.content }];
+  });
+
+export function applyCallEvent<State extends Calls>(state: State, event: Event): State {
+  if ('job' in event) return withCalls(state, [listedJob(event.job)]);
+  if (event.type === 'tool.output')
+    return withOutput(state, event.call_id, outputOf(state, event.call_id) + event.text);
+  if (event.type === 'tool.waiting') return withCalls(state, [{ ...event, phase: event.for }]);
+  if (event.type === 'tool.approved') return withCalls(state, [{ ...event, phase: 'approved' }]);
+  if (event.type === 'tool.started') return withCalls(state, [{ ...event, phase: 'running' }]);
+  return event.type === 'tool.finished' ? withCalls(state, [{ ...event, phase: event.outcome }]) : state;
+}

@@ -1,0 +1,149 @@
+// The one reducer from a session's events to what a front end shows. Lists, responses and replayed events can arrive
+// in any order, so no turn, steer or call ever moves backwards.
+
+import type { Message } from '../protocol/content.ts';
+import type { Job } from '../protocol/jobs.ts';
+import type { Steer } from '../protocol/steers.ts';
+import type { ToolCall } from '../protocol/tools.ts';
+import type { Turn } from '../protocol/turns.ts';
+import { applyCallEvent, type Calls, callUpdatesIn, listedCall, listedJob, withCalls } from './calls.ts';
+import type { MidturnEvent } from './events.ts';
+import { type Notice, noticeOf } from './notices.ts';
+import { isSettled } from './steers.ts';
+
+export interface PlacedNotice extends Notice {
+  eventId: string | undefined;
+  /** The message that the notice follows, or its turn if that has no message yet. */
+  anchorId: string | undefined;
+}
+
+/** What is known of one session. A change makes a new value, which shares every part that did not change. */
+export interface Transcript extends Calls {
+  /** An unbroken run of the history, up to its end. */
+  messages: readonly Message[];
+  /** The reply that is being written. */
+  draft: { id: string; text: string } | null;
+  /** The model's thinking for that reply. */
+  thinking: string;
+  turns: ReadonlyMap<string, Turn>;
+  steers: ReadonlyMap<string, Steer>;
+  notices: readonly PlacedNotice[];
+}
+
+/** What the API's lists gave, each oldest first. The messages come directly before any that are already loaded. */
+export interface History {
+  messages?: readonly Message[];
+  turns?: readonly Turn[];
+  steers?: readonly Steer[];
+  calls?: readonly ToolCall[];
+  jobs?: readonly Job[];
+}
+
+export const EMPTY_TRANSCRIPT: Transcript = {
+  messages: [],
+  draft: null,
+  thinking: '',
+  turns: new Map(),
+  steers: new Map(),
+  calls: new Map(),
+  liveOutput: new Map(),
+  notices: [],
+};
+
+const NO_REPLY = { draft: null, thinking: '' };
+
+/** Returns the transcript after an event. A delta costs the same however long the session is. */
+export function applyEvent(state: Transcript, event: MidturnEvent): Transcript {
+  switch (event.type) {
+    case 'text.delta':
+      return withText(state, event.message_id, event.text);
+    case 'thinking.delta':
+      return { ...state, thinking: state.thinking + event.text };
+    case 'message.completed':
+      return withMessage(state, event.message);
+    case 'message.discarded':
+    case 'model.retrying':
+      return withNotice({ ...state, ...NO_REPLY }, event);
+    case 'turn.recovered':
+      return withNotice(withTurns(withSteersPendingAgain(state), [event.turn]), event);
+    case 'turn.ended':
+      // A cancelled turn never ran, so the draft belongs to another.
+      return withTurns(event.turn.started_at ? { ...state, ...NO_REPLY } : state, [event.turn]);
+    default:
+      if ('turn' in event) return withTurns(state, [event.turn]);
+      if ('steer' in event) return withSteers(state, [event.steer]);
+      return withNotice(applyCallEvent(state, event), event);
+  }
+}
+
+/** Adds what lists gave. Events keep the loaded turns and steers current, and an older list must not undo that. */
+export function applyHistory(state: Transcript, history: History): Transcript {
+  const { messages: older = [], turns = [], steers = [], calls = [], jobs = [] } = history;
+  const isNew = ({ id }: { id: string }) => !state.turns.has(id) && !state.steers.has(id);
+  const messages = [...older, ...state.messages];
+  const next = withSteers(withTurns({ ...state, messages }, turns.filter(isNew)), steers.filter(isNew));
+  // A message does not say how a call failed, so the listed outcomes go first.
+  return withCalls(next, [...calls.map(listedCall), ...jobs.map(listedJob), ...messages.flatMap(callUpdatesIn)]);
+}
+
+export const activeTurn = ({ turns }: Transcript): Turn | undefined =>
+  [...turns.values()].findLast((turn) => turn.status !== 'queued' && !turn.ended_at);
+
+export function withTurns(state: Transcript, incoming: readonly Turn[]): Transcript {
+  const turns = new Map(state.turns);
+  for (const turn of incoming) {
+    const known = turns.get(turn.id);
+    if (!known || (!known.ended_at && turn.status !== 'queued')) turns.set(turn.id, turn);
+  }
+  const waiting = incoming.flatMap(({ id }) => turns.get(id)?.waiting_for ?? []);
+  const updates = waiting.map((call) => ({ ...call, phase: call.for }));
+  return withCalls({ ...state, turns }, updates);
+}
+
+/** Whether a steer that is known as persisted has since had its words erased. */
+export const isForgotten = ({ steers }: Transcript, steer: Steer): boolean =>
+  !steer.persist && steers.get(steer.id)?.persist === true;
+
+const progressOf = (steer: Steer) => (isSettled(steer) ? 2 : Number(steer.status === 'sending'));
+
+/** A receipt loses its words when its turn ends. Words that were seen stay, unless the user has had them erased. */
+export function withSteers(state: Transcript, incoming: readonly Steer[]): Transcript {
+  const steers = new Map(state.steers);
+  for (const steer of incoming) {
+    const known = isForgotten(state, steer) ? undefined : steers.get(steer.id);
+    const newest = known && (isSettled(known) || progressOf(known) > progressOf(steer)) ? known : steer;
+    const { text, content } = [newest, steer, known].find((version) => version?.content) ?? newest;
+    steers.set(steer.id, { ...newest, text, content });
+  }
+  return { ...state, steers };
+}
+
+/** The request that carried the `sending` steers died with the server. */
+function withSteersPendingAgain(state: Transcript): Transcript {
+  const steers = new Map(state.steers);
+  for (const [id, steer] of steers) if (steer.status === 'sending') steers.set(id, { ...steer, status: 'pending' });
+  return { ...state, steers };
+}
+
+/** A stream can begin a little before the end of a listed history, and repeat the text of one of its last messages. */
+const LAST_MESSAGES = 50;
+
+function withText(state: Transcript, id: string, text: string): Transcript {
+  if (state.draft?.id === id) return { ...state, draft: { id, text: state.draft.text + text } };
+  const isStored = state.messages.slice(-LAST_MESSAGES).some((message) => message.id === id);
+  return isStored ? state : { ...state, draft: { id, text } };
+}
+
+function withMessage(state: Transcript, message: Message): Transcript {
+  const next = message.role === 'assistant' ? { ...state, ...NO_REPLY } : state;
+  const messages = state.messages.some(({ id }) => id === message.id) ? state.messages : [...state.messages, message];
+  return withCalls({ ...next, messages }, callUpdatesIn(message));
+}
+
+function withNotice(state: Transcript, event: MidturnEvent): Transcript {
+  const notice = noticeOf(event);
+  if (!notice || (event.id && state.notices.some(({ eventId }) => eventId === event.id))) return state;
+  const last = state.messages.at(-1);
+  const anchorId = event.turn_id && event.turn_id !== last?.turn_id ? event.turn_id : last?.id;
+  return { ...state, notices: [...state.notices, { ...notice, eventId: event.id, anchorId }] };
+}
