@@ -11,7 +11,7 @@ import type { MidturnEvent } from './events.ts';
 import { type Notice, noticeOf } from './notices.ts';
 import { isSettled } from './steers.ts';
 
-export interface PlacedNotice extends Notice {
+interface PlacedNotice extends Notice {
   eventId: string | undefined;
   /** The message that the notice follows, or its turn if that has no message yet. */
   anchorId: string | undefined;
@@ -31,7 +31,7 @@ export interface Transcript extends Calls {
 }
 
 /** What the API's lists gave, each oldest first. The messages come directly before any that are already loaded. */
-export interface History {
+interface History {
   messages?: readonly Message[];
   turns?: readonly Turn[];
   steers?: readonly Steer[];

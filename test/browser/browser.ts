@@ -75,7 +75,7 @@ export async function newTab(beside: Page, url: string): Promise<Page> {
 }
 
 /**
- * A page that was open before its session's turn reached a held tool. The server has room for no job, so a steer stays
+ * A page that was open before its session's turn reached a held tool. The server allows no job, so a steer stays
  * pending until the test lets the tool finish, however slow the machine is.
  */
 export async function watchBusy({ screen = {}, ...options } = {}) {

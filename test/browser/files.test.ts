@@ -121,6 +121,18 @@ test('an edit is a diff when it is approved, and a turn lists what it changed', 
   await expect.poll(() => page.locator('.files button').allInnerTexts()).toEqual(['list.txt', 'made.txt']);
 });
 
+test('an edit that changes too many lines to compare is shown as a replacement', async () => {
+  const app = await start();
+  const session = await app.session({ approval: ['edit'] });
+  const text = (word: string) => ['same', ...Array.from({ length: 600 }, (_, n) => `${word} ${n}`)].join('\n');
+  const input = { file_path: 'a.txt', old_string: text('old'), new_string: text('new') };
+  app.model.script({ tools: [{ name: 'edit', input }] });
+  await session.run();
+  const page = await open(app, session);
+  const counts = () => Promise.all(['del', 'ins', 'span'].map((tag) => page.locator(`.diff > ${tag}`).count()));
+  await expect.poll(counts).toEqual([601, 601, 0]);
+});
+
 test("on a phone, a first session's form stays in sight when its attachment fails", async () => {
   const app = await start();
   const page = await visit(`${app.url}/#token=${app.token}`, PHONE);

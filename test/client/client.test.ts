@@ -51,7 +51,7 @@ describe('routes', () => {
     expect(await midturn.getToolCall(id, call.call_id)).toEqual({ ...call, state: 'running', output: 'so far' });
   });
 
-  test('a steer is hurried, and the job that it makes is listed, read and killed', async () => {
+  test('the wait of a steer is cut short, and the job that it makes is listed, read and killed', async () => {
     const { midturn, session, id } = await connect();
     const { run } = await session.busy();
     run.context.output('so far');

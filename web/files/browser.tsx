@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { Dialog } from '../parts/dialog.tsx';
-import { revealed } from '../parts/format.ts';
+import { escapeInvisible } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { useReading } from '../parts/reading.ts';
 import { useAccess } from '../shell/access.ts';
@@ -43,7 +43,7 @@ export function FileBrowser({ sessionId, onClose }: { sessionId: string; onClose
       <nav class="crumbs" aria-label="Folder">
         {['Workspace', ...names].map((name, depth) => (
           <button key={depth} type="button" class="link" onClick={() => setPath(names.slice(0, depth).join('/'))}>
-            {revealed(name)}
+            {escapeInvisible(name)}
           </button>
         ))}
       </nav>

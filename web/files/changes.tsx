@@ -1,7 +1,7 @@
 import type { ToolCall, Turn } from '../../src/client/client.ts';
 import { backwards } from '../parts/backwards.ts';
 import { Dialog } from '../parts/dialog.tsx';
-import { revealed } from '../parts/format.ts';
+import { escapeInvisible } from '../parts/format.ts';
 import { Alert } from '../parts/forms.tsx';
 import { useReading } from '../parts/reading.ts';
 import { useAccess } from '../shell/access.ts';
@@ -54,7 +54,7 @@ function Edits({ turn }: { turn: Turn }) {
       {edits?.map(({ id, path, how, before, after }) => (
         <figure key={id} class="code">
           <figcaption>
-            <b>{revealed(path)}</b> {how}
+            <b>{escapeInvisible(path)}</b> {how}
           </figcaption>
           <Diff before={before} after={after} />
         </figure>

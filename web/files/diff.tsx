@@ -1,6 +1,6 @@
 import { diffArrays } from 'diff';
 import { useMemo } from 'preact/hooks';
-import { revealed } from '../parts/format.ts';
+import { escapeInvisible } from '../parts/format.ts';
 
 /** The work grows with the square of the lines that differ. Past this many, one text simply replaces the other. */
 const MAX_CHANGED_LINES = 1000;
@@ -31,7 +31,7 @@ export function Diff({ before, after }: Edit) {
     () => (
       <pre class="diff">
         {diffLines({ before, after }).map(({ Tag, text }, n) => (
-          <Tag key={n}>{revealed(text)}</Tag>
+          <Tag key={n}>{escapeInvisible(text)}</Tag>
         ))}
       </pre>
     ),

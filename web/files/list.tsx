@@ -1,6 +1,6 @@
 import type { FileEntry } from '../../src/client/client.ts';
 import { useAction } from '../parts/action.ts';
-import { bytes, moment, revealed } from '../parts/format.ts';
+import { bytes, escapeInvisible, moment } from '../parts/format.ts';
 import { Alert } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { useAccess } from '../shell/access.ts';
@@ -39,7 +39,7 @@ function FileRow({ entry, sessionId, onOpenFolder }: Props & { entry: FileEntry 
         onClick={() => (isFolder ? onOpenFolder?.(path) : action.run(download))}
       >
         <Icon name={isFolder ? 'folder' : 'file'} />
-        <span>{revealed(onOpenFolder ? nameOf(path) : path)}</span>
+        <span>{escapeInvisible(onOpenFolder ? nameOf(path) : path)}</span>
       </button>
       {!isFolder && <span class="muted">{`${type === 'link' ? 'link' : bytes(size)} · ${moment(modified_at)}`}</span>}
       <Alert text={action.error} />

@@ -49,6 +49,6 @@ export function terminalText(output: string): string {
 }
 
 /** Spells out characters that are invisible or that reorder text, so that a command reads as it will run. */
-export function revealed(text: string): string {
+export function escapeInvisible(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }

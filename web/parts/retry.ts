@@ -2,7 +2,7 @@ import { backoff, delay } from '../../src/client/backoff.ts';
 import { isTransient, MidturnError } from '../../src/client/error.ts';
 
 /** A 200 that is not Midturn's comes from a captive portal, or the like. */
-const isOutage = (error: unknown): error is MidturnError =>
+const isWorthRetrying = (error: unknown): error is MidturnError =>
   (error instanceof MidturnError && error.status === 200) || isTransient(error);
 
 /** Repeats a request for as long as an outage lasts. Rejects on a refusal, or once the signal has aborted. */
@@ -16,7 +16,7 @@ export async function untilAnswered<Answer>(
     try {
       return await request();
     } catch (error) {
-      if (!isOutage(error)) throw error;
+      if (!isWorthRetrying(error)) throw error;
       onFailure?.(error);
       const online = new AbortController();
       addEventListener('online', () => online.abort(), { signal: online.signal });

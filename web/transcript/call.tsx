@@ -10,7 +10,7 @@ import { textOf } from '../../src/protocol/text.ts';
 import { Diff, editOf } from '../files/diff.tsx';
 import { useAction } from '../parts/action.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
-import { revealed, terminalText } from '../parts/format.ts';
+import { escapeInvisible, terminalText } from '../parts/format.ts';
 import { Alert, submitting } from '../parts/forms.tsx';
 import type { SessionFeed } from '../session/feed.ts';
 import { useAccess } from '../shell/access.ts';
@@ -33,7 +33,7 @@ const PHASES: Record<CallPhase, string> = {
   unsuccessful: 'Did not succeed',
 };
 
-const asText = (value: unknown) => revealed(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+const asText = (value: unknown) => escapeInvisible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
 
 function summaryOf(input: Record<string, unknown>): string {
   const main = input.command ?? input.pattern ?? input.file_path ?? Object.values(input)[0] ?? '';
@@ -48,7 +48,7 @@ function Input({ call }: { call: CallState }) {
     <dl class="input">
       {fields.map(([name, value]) => (
         <div key={name}>
-          <dt>{revealed(name)}</dt>
+          <dt>{escapeInvisible(name)}</dt>
           <dd>{asText(value)}</dd>
         </div>
       ))}

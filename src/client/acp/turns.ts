@@ -105,7 +105,7 @@ export class Turns {
     });
   }
 
-  /** One thing at a time, so that a steer or a cancel never overtakes its turn's prompt. */
+  /** Runs one command at a time, so that a steer or a cancel never overtakes its turn's prompt. */
   #inOrder<Result>(work: () => Result | Promise<Result>): Promise<Result> {
     const result = this.#queue.then(work);
     this.#queue = Promise.allSettled([result]).then(() => undefined);

@@ -73,13 +73,10 @@ export class Updates {
     if (!isLater && turn?.client_id !== this.#editor.clientId) this.#userSaid(inputBlocks(content), id);
   }
 
-  #steer(steer: Steer, { messages, steers }: Transcript): void {
-    const isOthers = ({ client_id }: Steer) => client_id !== this.#editor.clientId;
-    if (!isOthers(steer)) return;
-    const stored = messages.find(({ id }) => id === steer.message_id);
-    // Steers that are delivered together share one message, which is shown once.
-    const isShown = stored && [...steers.values()].some((other) => other.message_id === stored.id && isOthers(other));
-    if (!isShown) this.#userSaid(stored ? inputBlocks(stored.content) : (steer.content ?? [FORGOTTEN]), steer.id);
+  #steer({ id, client_id, content, message_id }: Steer, { messages }: Transcript): void {
+    if (client_id === this.#editor.clientId) return;
+    const stored = messages.find((message) => message.id === message_id);
+    this.#userSaid(stored ? inputBlocks(stored.content) : (content ?? [FORGOTTEN]), id);
   }
 
   #noticeOf({ event, before, notice }: Change): string | undefined {

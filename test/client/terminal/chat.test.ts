@@ -140,6 +140,30 @@ describe('in a terminal', () => {
     await terminal.shows('Done.');
   });
 
+  test('attaching shows how each past call ended', async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['hold'] });
+    app.model.script({ tools: [app.hold.call()] });
+    const [{ call_id }] = (await session.run()).waiting_for;
+    await session.ok('POST', `/tool_calls/${call_id}/approval`, { approved: false });
+    await session.idle();
+    const { terminal } = await attach(app, session);
+    expect(terminal.text).toContain('• hold {}\n  │ The user denied this call.\n  └ hold: denied\n');
+  });
+
+  test('an approved call says that it waits for its client, until a steer moves it to the background', async () => {
+    const client_tools = [{ name: 'ask', input_schema: { type: 'object' } }];
+    const { app, terminal } = await open({ approval: ['ask'], client_tools });
+    app.model.script({ tools: [{ name: 'ask', input: {} }] }, { text: ['Meanwhile', gate()] });
+    terminal.type('go\r');
+    await terminal.shows('Allow ask');
+    terminal.type('y\r');
+    await terminal.shows(/ask waits for its client.*waiting for a client tool's result/s);
+    terminal.type('/steer carry on\r');
+    await terminal.shows('Meanwhile');
+    expect(await terminal.drawn()).toMatch(/ask: background.*\nrunning · /s);
+  });
+
   test('a burst of tool output is cut to its end, and says so', async () => {
     const { session, terminal } = await open();
     const { run } = await session.busy();

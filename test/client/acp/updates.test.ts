@@ -114,6 +114,23 @@ describe('updates', () => {
 });
 
 describe('session/load', () => {
+  test('shows each steer that was stored as a message once, as an editor that watched saw them', async () => {
+    const { app, editor: watching, session } = await open();
+    const rest = gate();
+    app.model.script({ text: ['First.', rest] }, { text: 'Second.' });
+    await session.start();
+    await watching.shows('First.');
+    await session.note('a');
+    await session.note('b');
+    rest.open();
+    await watching.shows('Second.');
+    await session.idle();
+    const editor = await connect(app);
+    await editor.load(session);
+    const lines = ['user: go', 'agent: First.', 'user: a', 'user: b', 'agent: Second.'];
+    expect([watching.lines, editor.lines]).toEqual([lines, lines]);
+  });
+
   test('replays the history before it answers, with true outcomes and steers, and asks no old question', async () => {
     const app = await start();
     const session = await app.session({ approval: ['bash'] });

@@ -1,0 +1,32 @@
+import { callsIn } from '../calls.ts';
+import type { Turn } from '../client.ts';
+import { isSettled } from '../steers.ts';
+import { activeTurn, type Transcript } from '../transcript.ts';
+import type { Colour } from './screen.ts';
+
+/** The line above the prompt. */
+export function statusOf(transcript: Transcript): [text: string, colour: Colour] {
+  const count = (n: number, noun: string, state: string) => (n ? `${n} ${noun}${n > 1 ? 's' : ''} ${state}` : '');
+  const pending = [...transcript.steers.values()].filter((steer) => !isSettled(steer));
+  const queued = [...transcript.turns.values()].filter(({ status }) => status === 'queued');
+  const counts = [count(pending.length, 'steer', 'pending'), count(queued.length, 'turn', 'queued')];
+  const line = (state: string, hint: string) => [state, ...counts, hint].filter(Boolean).join(' · ');
+  const [asked] = callsIn(transcript, 'approval');
+  const turn = activeTurn(transcript);
+  const answers = asked?.can_remember ? '/always · /deny REASON' : '/deny REASON';
+  if (asked) return [line(`Allow ${asked.name}? y or n`, answers), 'yellow'];
+  if (turn?.status === 'paused') return [line('paused', '/resume'), 'yellow'];
+  if (callsIn(transcript, 'result')[0]) return [line("waiting for a client tool's result", 'Ctrl-C interrupts'), 'dim'];
+  if (!turn) return [line('idle', '/help'), 'dim'];
+  return [line(isThinking(transcript) ? 'thinking' : 'running', '/steer TEXT · Ctrl-C interrupts'), 'dim'];
+}
+
+export const isThinking = ({ thinking, draft }: Transcript) => thinking !== '' && !draft;
+
+/** How a turn ended, or the turn that took a steer. Returns nothing until that is known. */
+export function outcomeOf({ turns, steers }: Transcript, id: string): Turn['status'] | undefined {
+  const steer = steers.get(id);
+  if (steer?.status === 'dropped' || steer?.status === 'retracted') return 'cancelled';
+  const turn = turns.get((steer?.status === 'delivered' ? steer.turn_id : steer?.promoted_turn_id) ?? id);
+  return turn?.ended_at ? turn.status : undefined;
+}
