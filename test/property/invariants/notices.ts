@@ -1,8 +1,7 @@
-// What must be true of what the model is sent, above all about jobs. Each check gets what those of invariants.ts get.
+// What must be true of how the model is told that a job has ended.
 import assert from 'node:assert/strict';
-import { textOf } from '../../../support/prompt.ts';
-import { assertGrows } from '../property/invariants.ts';
-import { outputsIn } from './words.ts';
+import { textOf } from '../../support/prompt.ts';
+import { outputsIn } from '../words.ts';
 
 const FENCED = /<background source="server".*?<\/background>/gs;
 const ENDED = /The job (\S+) has ended, with the status "(\w+)"/g;
@@ -14,34 +13,29 @@ export const noticesIn = (content) => endsIn(fencedIn(content));
 export const toolReportsIn = (messages) => messages.flatMap(({ content }) => endsIn(textOf(content)));
 const isAbout = (job) => (end) => end.id === job.id;
 
-export const contentOf = (request) => request.messages.flatMap(({ content }) => content);
-export const isSummary = (request) => request.raw.includes('<transcript>');
+const contentOf = (request) => request.messages.flatMap(({ content }) => content);
 
 /**
- * The stored replies, each with its request and the messages before it. Other requests were cut short or undone, so
+ * The model call of each stored reply, with the messages before the reply. Other calls were cut short or undone, so
  * what was new in them is rightly new again in the next.
  */
-function stepsOf({ play, messages }) {
+function storedStepsOf({ ledger, messages }) {
   return messages.flatMap((reply, i) => {
     if (reply.role !== 'assistant') return [];
     const number = Number(/^Reply (\d+)/.exec(textOf(reply.content))[1]);
-    return [{ request: play.requests.find((each) => each.number === number), before: messages.slice(0, i) }];
+    const { request } = ledger.modelCalls.find((each) => each.number === number);
+    return [{ number, request, before: messages.slice(0, i) }];
   });
 }
 
-const wasTold = (job, requests, messages) =>
-  [...requests.flatMap((request) => noticesIn(contentOf(request))), ...toolReportsIn(messages)].some(isAbout(job));
+function wasTold(job, modelCalls, messages): boolean {
+  const notices = modelCalls.flatMap(({ request }) => (request.answered ? noticesIn(contentOf(request)) : []));
+  return [...notices, ...toolReportsIn(messages)].some(isAbout(job));
+}
 
-export const REQUEST_INVARIANTS = {
-  'within a turn each request extends the one before, but for compaction'({ play }) {
-    for (const [i, later] of play.requests.entries()) {
-      const earlier = play.requests[i - 1];
-      if (earlier?.start === later.start && !isSummary(earlier) && !isSummary(later)) assertGrows(earlier, later);
-    }
-  },
-
+export const NOTICE_INVARIANTS = {
   'a job has at most one notice, with its true status, and none after the job tool has told of its end'(played) {
-    const steps = stepsOf(played);
+    const steps = storedStepsOf(played);
     for (const job of played.jobs) {
       const { id, status } = job;
       for (const { request } of steps) assert.ok(noticesIn(contentOf(request)).filter(isAbout(job)).length <= 1);
@@ -54,9 +48,9 @@ export const REQUEST_INVARIANTS = {
   },
 
   "the model is told of a job's end by the next step"(played) {
-    const { play, receipts, replay } = played;
-    const steps = stepsOf(played);
-    for (const { request, before } of steps) {
+    const { ledger, receipts, replay } = played;
+    const steps = storedStepsOf(played);
+    for (const { number, before } of steps) {
       // A steer's message is stored when the answer begins. Any other was stored before the request was made.
       const last = before.findLast(
         ({ id }) => !receipts.some(({ via, message_id }) => via === 'message' && message_id === id),
@@ -65,24 +59,24 @@ export const REQUEST_INVARIANTS = {
         0,
         replay.findIndex(({ message }) => message?.id === last.id),
       );
-      const sent = play.requests.filter((each) => each.order <= request.order && each.answered);
+      const sent = ledger.received.filter((each) => each.number <= number);
       for (const { job } of past.filter(({ type }) => type === 'job.ended'))
-        assert.ok(wasTold(job, sent, before), `Request ${request.number} says nothing of ${job.id}`);
+        assert.ok(wasTold(job, sent, before), `Model call ${number} says nothing of ${job.id}`);
     }
   },
 
   'a turn is not answered until the model has been told of the end of each call that it moved'(played) {
-    const { play, jobs, turns, messages } = played;
+    const { ledger, jobs, turns, messages } = played;
     for (const job of jobs.filter(({ detached }) => !detached)) {
       if (turns.find(({ id }) => id === job.turn_id).reason !== 'answered') continue;
-      const requests = play.requests.filter(({ turnId, answered }) => turnId === job.turn_id && answered);
+      const sent = ledger.received.filter(({ turnId }) => turnId === job.turn_id);
       const own = messages.filter(({ turn_id }) => turn_id === job.turn_id);
-      assert.ok(wasTold(job, requests, own), `${job.id} was untold`);
+      assert.ok(wasTold(job, sent, own), `${job.id} was untold`);
     }
   },
 
-  "a tool's output is only inside tool results, and no notice has its output or its input"({ play }) {
-    for (const request of play.requests) {
+  "a tool's output is only inside tool results, and no notice has its output or its input"({ ledger }) {
+    for (const { request } of ledger.received) {
       const content = contentOf(request);
       const outside = JSON.stringify([request.system, content.filter(({ type }) => type !== 'tool_result')]);
       assert.deepEqual(outputsIn(outside.replace(/\[tool (result|error)\].*?\[end of result\]/g, '')), []);

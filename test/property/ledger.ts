@@ -1,66 +1,94 @@
-// The test's own model of a session: what was asked and acknowledged, and what the model and the tools were given.
-import type { Exchange } from './exchange.ts';
+// The test's own record of a session: what was asked and acknowledged, and what the model and the tools were given.
+import type { ModelCall } from './model-call.ts';
+import { Viewer } from './viewer.ts';
 
 export interface SteerEntry {
   id: string;
-  /** The turn that took it, or null if the session was idle. */
+  /** The turn that took the steer, or null if the session was idle. */
   turnId: string | null;
   intent: string;
   persist: boolean;
   pinned: boolean;
+  max_wait_ms?: number;
   word: string;
-  /** Its words before each edit. */
+  /** The steer's words before each acknowledged edit. */
   drafts: string[];
-  /** How many model calls had been made when it was acknowledged, and when it was forgotten. */
+  /** How many model calls had been made when the steer was acknowledged, and when it was forgotten. */
   callsBefore: number;
   forgottenAt?: { from: number; by: number; turnId: string };
-  retracted: boolean;
-  /** The last restart before it was changed. That makes a steer pending again, if its request had no answer. */
+  retracted?: boolean;
+  /** The last restart before the steer was changed. A restart makes it pending again, if its request had no answer. */
   changedAfter?: number;
   /** An edit or a retraction is on its way, and may have taken effect. */
-  changing: boolean;
+  changing?: boolean;
 }
 
-export interface Run {
-  call: string;
+export interface ToolRun {
+  callId: string;
+  /** Whether the call's `tool.started` was in the store when the tool began. */
+  wasCommitted: boolean;
   signal: AbortSignal;
+  /** How many events the viewer had seen when the signal was aborted. */
+  abortedAt?: number;
+  /** What a held tool printed, and then gave as its result. */
+  outputs: string[];
+  /** Set while the tool is held. */
   finish?: () => void;
 }
 
 export class Ledger {
+  readonly viewer = new Viewer();
   readonly steers: SteerEntry[] = [];
   /** Acknowledged turns, with the words of their prompt and of their additions. */
   readonly turns: { id: string; prompt?: string; compacts?: boolean; additions: string[] }[] = [];
-  readonly exchanges: Exchange[] = [];
-  readonly runs: Run[] = [];
-  /** The events of each connection to the session, resumed across restarts. */
-  readonly streams: { events: object[] }[] = [];
+  /** Requests that got a 409 or a 503, with the words that they held. */
+  readonly refused: { does: string; status: number; words: string[] }[] = [];
+  /** In the order that they were made. */
+  readonly modelCalls: ModelCall[] = [];
+  readonly runs: ToolRun[] = [];
+  /** The jobs that a DELETE killed, and the turns that an interrupt with `kill_jobs` ended. */
+  readonly deletedJobs: string[] = [];
+  readonly killedAllIn: string[] = [];
+  /** All that was on the disk before any restart, or at the end. */
   readonly wordsOnDisk = new Set<string>();
   /** How many model calls had been made at each crash. */
   readonly crashes: number[] = [];
-  /** How many had been made when each new server started, after a crash or a shutdown. */
+  /** How many model calls had been made when each new server started, after a crash or a shutdown. */
   readonly restarts: number[] = [];
   readonly callsWhilePaused: number[] = [];
   /** Turns that may have been sent a stop, which a pause does not hold. */
   readonly toldToStop = new Set<string>();
-  /** The turn that last started. */
+  /** The turn that last started, and how many starts there have been. */
   turnId = '';
+  turnStarts = 0;
   pausedTurnId?: string;
 
   get events() {
-    return this.streams.flatMap(({ events }) => events);
+    return this.viewer.events;
   }
 
   of(type: string) {
-    return this.events.filter((event) => event.type === type);
+    return this.viewer.of(type);
   }
 
-  /** The ids of turns that are known and have not ended, oldest first. */
-  get openTurns(): string[] {
-    const promoted = this.of('steer.promoted').map(({ steer }) => steer.promoted_turn_id);
-    const ended = this.of('turn.ended').map(({ turn }) => turn.id);
-    return [...this.turns.map(({ id }) => id), ...promoted].filter((id) => !ended.includes(id));
+  /** The model calls that reached the fake. */
+  get received(): ModelCall[] {
+    return this.modelCalls.filter(({ request }) => request);
   }
+
+  /** The ids of turns that are known and have not ended. */
+  get openTurns(): string[] {
+    const seen = this.events.flatMap(({ turn, steer }) => turn?.id ?? steer?.promoted_turn_id ?? []);
+    const ended = this.of('turn.ended').map(({ turn }) => turn.id);
+    return [...this.turns.map(({ id }) => id), ...seen].filter((id) => !ended.includes(id));
+  }
+
+  /** Whether the server is known to have seen the answer begin. */
+  sawBegin({ tag }: ModelCall): boolean {
+    return this.of('thinking.delta').some(({ text }) => text.includes(tag));
+  }
+
+  // What follows predicts the server, and is true only of a predictable sequence.
 
   get paused(): boolean {
     return this.openTurns.includes(this.pausedTurnId);
@@ -85,7 +113,7 @@ export class Ledger {
   }
 
   /** Whether a model call that starts now breaks a pause. No hook reports that a queued compaction has started. */
-  forbids({ turnId, isSummary }: Exchange): boolean {
+  forbids({ turnId, isSummary }: ModelCall): boolean {
     if (!this.paused || turnId !== this.pausedTurnId || this.toldToStop.has(turnId)) return false;
     return (
       !isSummary || !this.turns.some(({ id, compacts }) => compacts && id !== turnId && this.openTurns.includes(id))
@@ -102,21 +130,16 @@ export class Ledger {
   }
 
   wasSent({ word }: SteerEntry): boolean {
-    return this.exchanges.some(({ words }) => words.includes(word));
+    return this.modelCalls.some(({ words }) => words.includes(word));
   }
 
   /** Whether a word was in a request that the model refused, before this call. */
-  wasRefused(word: string, { number }: Exchange): boolean {
-    return this.exchanges.some((each) => each.number < number && each.refused && each.words.includes(word));
-  }
-
-  /** Whether the server is known to have seen the answer begin. */
-  sawBegin({ tag }: Exchange): boolean {
-    return this.of('thinking.delta').some(({ text }) => text.includes(tag));
+  wasRefused(word: string, { number }: ModelCall): boolean {
+    return this.modelCalls.some((each) => each.number < number && each.refused && each.words.includes(word));
   }
 
   /** Whether a model call asks for the last reply after a stop. */
-  isLastReply({ turnId, words }: Exchange): boolean {
+  isLastReply({ turnId, words }: ModelCall): boolean {
     return this.steers.some(
       (steer) => steer.turnId === turnId && steer.intent === 'stop' && words.includes(steer.word),
     );

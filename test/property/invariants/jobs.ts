@@ -1,9 +1,9 @@
-// What must be true of the lives of jobs. Each check gets what those of invariants.ts get.
+// What must be true of the lives of jobs.
 import assert from 'node:assert/strict';
-import { textOf } from '../../../support/prompt.ts';
-import { SETTLING } from './invariants.ts';
-import { MAX_JOBS } from './rig.ts';
-import { outputsIn } from './words.ts';
+import { textOf } from '../../support/prompt.ts';
+import { MAX_JOBS } from '../rig.ts';
+import { outputsIn } from '../words.ts';
+import { callsOf, SETTLING } from './played.ts';
 
 /** Each event, with the jobs that were running just before it, and whether a steer was due. A stop overrides a pause. */
 function* withState(replay) {
@@ -12,8 +12,8 @@ function* withState(replay) {
   for (const event of replay) {
     const steers = [...pending.values()];
     const isHeld = isPaused && !steers.some(({ intent }) => intent === 'stop');
-    const isHurried = !isHeld && steers.some(({ max_wait_ms }) => max_wait_ms === 0);
-    yield { event, running: [...running.values()], isHurried };
+    const isSteerDue = !isHeld && steers.some(({ max_wait_ms }) => max_wait_ms === 0);
+    yield { event, running: [...running.values()], isSteerDue };
     const { type, job, steer, turn } = event;
     if (type === 'job.started') running.set(job.id, job);
     if (type === 'job.ended') running.delete(job.id);
@@ -22,9 +22,6 @@ function* withState(replay) {
     if (turn?.started_at) isPaused = turn.status === 'paused';
   }
 }
-
-export const callsOf = (messages) =>
-  messages.flatMap(({ content }) => content).filter(({ type }) => type === 'tool_use');
 
 export const JOB_INVARIANTS = {
   'every job starts once and ends once, and stays as it ended'({ jobs, replay }) {
@@ -55,23 +52,16 @@ export const JOB_INVARIANTS = {
     for (const { running } of withState(replay)) assert.ok(running.length <= MAX_JOBS, `${running.length} ran`);
   },
 
-  'a call is moved only for a steer that is due, which waits for none while there is room for a job'(played) {
+  'a call is moved only for a steer that is due, which waits for none while a job may start'(played) {
     const { replay, turns, session } = played;
     // The calls of a turn's last step are not moved.
     const spent = turns.filter(({ steps }) => steps >= session.max_steps).map(({ id }) => id);
     const started = replay.filter(({ type, turn_id }) => type === 'tool.started' && !spent.includes(turn_id));
     const slow = started.filter(({ input }) => ['held', 'client'].includes(input.kind));
-    for (const { event, running, isHurried } of withState(replay)) {
-      if (event.outcome === 'background') assert.ok(isHurried, `${event.call_id} was moved`);
+    for (const { event, running, isSteerDue } of withState(replay)) {
+      if (event.outcome === 'background') assert.ok(isSteerDue, `${event.call_id} was moved`);
       if (event.outcome === 'ok' && slow.some(({ call_id }) => call_id === event.call_id))
-        assert.ok(!isHurried || running.length === MAX_JOBS, `A steer waited for ${event.call_id}`);
-    }
-  },
-
-  "a receipt has the `max_wait_ms` that was last acknowledged, or else its intent's"({ play, receipts }) {
-    for (const { id, max_wait_ms } of play.steers) {
-      const receipt = receipts.find((each) => each.id === id);
-      assert.equal(receipt.max_wait_ms, max_wait_ms ?? (['note', 'stop'].includes(receipt.intent) ? null : 0));
+        assert.ok(!isSteerDue || running.length === MAX_JOBS, `A steer waited for ${event.call_id}`);
     }
   },
 
@@ -90,7 +80,7 @@ export const JOB_INVARIANTS = {
   },
 
   'an interrupt kills a detached job if it says `kill_jobs`, and nothing else does unasked'({
-    play,
+    ledger,
     jobs,
     messages,
     replay,
@@ -98,44 +88,26 @@ export const JOB_INVARIANTS = {
     const asked = callsOf(messages).flatMap(({ input }) => (input.action === 'kill' ? input.id : []));
     for (const { id } of jobs.filter(({ detached, status }) => detached && status === 'killed'))
       assert.ok(
-        [...asked, ...play.deletedJobs].includes(id) || play.killedAllIn.length || play.restarts,
+        [...asked, ...ledger.deletedJobs].includes(id) || ledger.killedAllIn.length || ledger.restarts.length,
         `${id} was killed`,
       );
     for (const { event, running } of withState(replay))
-      if (event.type === 'turn.ended' && play.killedAllIn.includes(event.turn.id)) assert.deepEqual(running, []);
+      if (event.type === 'turn.ended' && ledger.killedAllIn.includes(event.turn.id)) assert.deepEqual(running, []);
   },
 
-  "no event has a turn's id after that turn has ended"({ play }) {
-    const ended = new Set();
-    for (const { type, turn_id } of play.events) {
-      assert.ok(!ended.has(turn_id), `${type} came after the end of its turn`);
-      if (type === 'turn.ended') ended.add(turn_id);
-    }
-  },
-
-  "a killed tool's signal is aborted before anyone is told that it was killed"({ play }) {
-    for (const { id, abortedAt } of play.runs) {
-      const told = play.events.findIndex(({ job, call_id, outcome }) =>
-        job
-          ? job.call_id === id && ['killed', 'lost'].includes(job.status)
-          : call_id === id && outcome === 'interrupted',
-      );
-      assert.ok(told < 0 || abortedAt <= told, `${id} went on`);
-    }
-  },
-
-  'a job that ends well has all its output, and the model is given no part of it twice'({ play, jobs, messages }) {
+  'a job that ends well has all its output, and the model is given no part of it twice'({ ledger, jobs, messages }) {
     for (const { call_id, name, output } of jobs.filter(({ status }) => status === 'ok')) {
-      if (name === 'work' && play.outputs.has(call_id)) assert.deepEqual(outputsIn(output), play.outputs.get(call_id));
+      const run = ledger.runs.find(({ callId }) => callId === call_id);
+      if (run) assert.deepEqual(outputsIn(output), run.outputs);
       if (name === 'scan' || name === 'bash') assert.equal(outputsIn(output).length, 1, output);
     }
     const given = outputsIn(messages.map(({ content }) => textOf(content)).join());
     assert.deepEqual(given, [...new Set(given)]);
   },
 
-  "the job tool does not know another session's job"({ play, messages }) {
+  "the job tool does not know another session's job"({ foreignJobId, messages }) {
     const blocks = messages.flatMap(({ content }) => content);
-    for (const { id } of callsOf(messages).filter(({ input }) => input.id === play.foreignJobId))
+    for (const { id } of callsOf(messages).filter(({ input }) => input.id === foreignJobId))
       assert.ok(blocks.find(({ tool_use_id }) => tool_use_id === id).is_error, `${id} was answered`);
   },
 };

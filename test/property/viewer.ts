@@ -1,12 +1,13 @@
 // A client that follows one session through failed commits and restarts, and what it can tell from the events so far.
 import assert from 'node:assert/strict';
-import type { App } from '../../../support/app.ts';
-import { EventStream } from '../../../support/stream.ts';
+import type { App } from '../support/app.ts';
+import { EventStream } from '../support/stream.ts';
 
 export class Viewer {
-  /** Its connections, each resumed from the last id of those before. */
+  /** Each is resumed from the last id of those before. */
   readonly #streams: EventStream[] = [];
   #isFollowing = false;
+  isConnected = false;
 
   get events() {
     return this.#streams.flatMap(({ events }) => events);
@@ -26,12 +27,15 @@ export class Viewer {
       const stream = new EventStream(response, abort);
       stream.onChange = onChange;
       this.#streams.push(stream);
+      this.isConnected = true;
       if (!this.#isFollowing) stream.close();
+      onChange();
       await stream.ended;
     }
   }
 
   reconnect(): void {
+    this.isConnected = false;
     this.#streams.at(-1)?.close();
   }
 
