@@ -1,5 +1,5 @@
 import { defineConfig } from 'vite';
-import { ADD_SLASH } from '../src/routes/transport/add-slash.ts';
+import { ADD_SLASH } from '../src/routes/resources/pages.ts';
 
 export default defineConfig({
   // Relative URLs keep the pages working under a proxy's path prefix.

@@ -86,8 +86,8 @@ export class AccessTokens {
   }
 
   /** Calls `end` when the bearer's token is revoked or expires, unless the returned function is called first. */
-  onInvalid(bearer: Bearer, end: () => void): () => void {
-    if (bearer === 'operator') return () => undefined;
+  onInvalid(bearer: Bearer | undefined, end: () => void): () => void {
+    if (typeof bearer !== 'object') return () => undefined;
     const connection = { id: bearer.id, end };
     let timer: NodeJS.Timeout;
     const arm = () => {

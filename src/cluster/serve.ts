@@ -5,7 +5,7 @@ import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
 import type { InFlight } from '../routes/transport/in-flight.ts';
-import { FORMATS, Pump } from '../routes/transport/pump.ts';
+import { FORMATS, Pump } from '../routes/transport/stream.ts';
 import { Elsewhere } from '../sessions/membership.ts';
 import { type Answer, answerFor, FINISHED, NODE_HEADER, PREFIX, type RpcMethods, readText } from './protocol.ts';
 

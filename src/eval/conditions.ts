@@ -1,6 +1,6 @@
 import { Session } from '../protocol/sessions.ts';
 
-export const PLACEMENTS = Session.shape.steer_placement.options;
+const PLACEMENTS = Session.shape.steer_placement.options;
 export type Placement = (typeof PLACEMENTS)[number];
 
 /**

@@ -4,7 +4,7 @@ import { tokensOf } from './cost.ts';
 import { differenceOf, type Interval, rateOf, spreadOf } from './statistics.ts';
 import type { Plan, Result, Results } from './suite.ts';
 
-export interface Subject {
+interface Subject {
   provider: string;
   model: string;
 }

@@ -65,7 +65,11 @@ export class Refusal extends Error {
   }
 }
 
-export const isUnavailable = (error: unknown): boolean => error instanceof Refusal && error.code === 'unavailable';
+export const invalid = (detail: string): Refusal => new Refusal('invalid_request', detail);
+
+export const hasCode = (error: unknown, code: ErrorCode): boolean => error instanceof Refusal && error.code === code;
+
+export const isUnavailable = (error: unknown): boolean => hasCode(error, 'unavailable');
 
 export const missing = (what: string, id: string): Refusal =>
   new Refusal('not_found', `There is no ${what} ${JSON.stringify(id.slice(0, 200))}. Check the id.`);

@@ -6,7 +6,7 @@ import { type Fault, type ModelRequest, windowOf } from './provider.ts';
 import { mentionsOutput, outputLimitIn, refusesCallId, windowIn } from './wording.ts';
 
 /** With `maxTokens`, the same content may pass in a body that asks for no more output. */
-export interface Lesson {
+interface Lesson {
   facts: Partial<ModelFacts>;
   maxTokens?: number | undefined;
 }

@@ -14,7 +14,7 @@ import {
 import { ReplyWatch, type Translator } from './watch.ts';
 
 /** All that differs from one model API to another. */
-export interface Api<Model extends ModelFacts, Body, Raw> {
+interface Api<Model extends ModelFacts, Body, Raw> {
   /** Never rejects. */
   describe(id: string): Promise<Model>;
   bodyOf(request: ModelRequest, model: Model, maxTokens: number): Body;

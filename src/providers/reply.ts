@@ -26,7 +26,7 @@ export interface Reply {
 }
 
 /** What an event adds to the reply as viewers see it. */
-export interface Delta {
+interface Delta {
   kind: 'text' | 'thinking';
   text: string;
 }

@@ -1,17 +1,16 @@
+import { randomUUID } from 'node:crypto';
 import { STATUS_CODES } from 'node:http';
-import { type Context, Hono, type MiddlewareHandler } from 'hono';
+import { type Context, Hono, type HonoRequest, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
 import { routePath } from 'hono/route';
 import type * as z from 'zod';
-import { describeIssues, hasRetryAfter, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
+import { describeIssues, hasRetryAfter, invalid, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import { authorise, authoriseBody, ownerOf } from './auth.ts';
-import { type Call, json, noContent, type Route, type Services } from './route.ts';
+import { type ApiRequest, json, noContent, type Route, requestKey, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
 import { readBody } from './transport/body.ts';
 import { type Connection, SHUT_DOWN } from './transport/connection.ts';
-import { FILE_HEADERS } from './transport/download.ts';
-import { requestIdOf } from './transport/request-id.ts';
-import { requestKey } from './transport/request-key.ts';
+import { FILE_HEADERS } from './transport/file-transfer.ts';
 
 type Env = { Bindings: Connection; Variables: { requestId: string } };
 
@@ -32,7 +31,7 @@ export function createApp(services: Services): Hono<Env> {
   for (const route of Object.values(ROUTES).flat())
     app.on(route.method, route.path, async (c) => {
       try {
-        return await route.handle(await admit(c, route, services));
+        return await route.handle(await checkRequest(c, route, services));
       } finally {
         inFlight.release(c.env);
       }
@@ -79,7 +78,7 @@ const allowOrigins = (origins: string[]) =>
     maxAge: 7200,
   });
 
-async function admit(c: Context<Env>, route: Route, services: Services): Promise<Call> {
+async function checkRequest(c: Context<Env>, route: Route, services: Services): Promise<ApiRequest> {
   const connection = c.env;
   if (connection.isLate) throw new Refusal('unavailable', SHUT_DOWN);
   const params: Record<string, string> = c.req.param();
@@ -92,7 +91,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
   const body = route.body && validate(route.body, given);
   // A body can take minutes to come, and its token may have been revoked meanwhile.
   if (body && typeof bearer === 'object') await authorise(services, route, c.req);
-  const once: Call['once'] = async (act) => {
+  const once: ApiRequest['once'] = async (act) => {
     const key = route.method === 'POST' ? c.req.header('idempotency-key') : undefined;
     const changed = await act(key ? requestKey(ownerOf(bearer), c.req.path, key, body) : undefined);
     // The session answers for the body from here on, and the request may go on to wait for a long time.
@@ -100,7 +99,7 @@ async function admit(c: Context<Env>, route: Route, services: Services): Promise
     if (changed.replayed) connection.setHeader('idempotent-replayed', 'true');
     return changed;
   };
-  const send: Call['send'] = async (command) =>
+  const send: ApiRequest['send'] = async (command) =>
     (await once((key) => services.sessions.node.send(String(params.id), command, key))).id;
   return {
     ...services,
@@ -122,16 +121,16 @@ function refuseStrayParameters({ query }: Route, given: Record<string, string[]>
     const [known, quoted] = [Object.keys(query?.shape ?? {}), JSON.stringify(name.slice(0, 200))];
     if (!known.includes(name.replace(/\..*/s, '.KEY'))) {
       const advice = known.length > 0 ? `It takes ${known.join(', ')}.` : 'It takes none.';
-      throw new Refusal('invalid_request', `This route has no query parameter ${quoted}. ${advice}`);
+      throw invalid(`This route has no query parameter ${quoted}. ${advice}`);
     }
-    if (values.length > 1) throw new Refusal('invalid_request', `Give the query parameter ${quoted} once.`);
+    if (values.length > 1) throw invalid(`Give the query parameter ${quoted} once.`);
   }
 }
 
 function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
   const result = schema.safeParse(given);
   if (result.success) return result.data;
-  throw new Refusal('invalid_request', describeIssues(result.error));
+  throw invalid(describeIssues(result.error));
 }
 
 function problem(c: Context<Env>, { code, message, extras }: Refusal): Response {
@@ -141,4 +140,17 @@ function problem(c: Context<Env>, { code, message, extras }: Refusal): Response 
   const title = STATUS_CODES[status] ?? '';
   const body: Problem = { type: 'about:blank', title, status, code, detail: message.toWellFormed(), ...extras };
   return json(body, status, 'application/problem+json');
+}
+
+/** The id is copied into a header and into logs, so it has no space, quote or control character. */
+const SAFE_REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
+
+/** W3C Trace Context: ids of all zeros and version ff are invalid, and only versions after 00 may add fields. */
+const TRACEPARENT = /^(?!ff|00.{54})[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}(?:-|$)/;
+
+/** An id that cannot be used is passed over and not refused, since a proxy may have added it. */
+function requestIdOf(request: HonoRequest): string {
+  const given = request.header('x-request-id');
+  if (given && SAFE_REQUEST_ID.test(given)) return given;
+  return TRACEPARENT.exec(request.header('traceparent') ?? '')?.[1] ?? randomUUID();
 }

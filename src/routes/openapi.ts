@@ -10,7 +10,7 @@ import type { Access, Payload, Route } from './route.ts';
 const INTRODUCTION = [
   'AI agents that you can talk to while they work.',
   'Bodies are JSON, and null for an optional field means that it is absent; in `PATCH /sessions/{id}` it clears.',
-  'An unknown field in a body is a 400, and an unknown query parameter is ignored.',
+  'An unknown field in a body is a 400, and so is an unknown or repeated query parameter.',
   'Bodies are UTF-8, or UTF-16 with a byte-order mark, and are not compressed. Ids are opaque.',
   'Most lists give their oldest items first. Pass `next_cursor` as `cursor` until it is null.',
   'Every error is a `Problem` with a stable `code`. A 2xx means that the change is committed.',
@@ -42,17 +42,12 @@ const TAGS: Record<string, string> = {
   Operations: 'For load balancers, Prometheus and code generators.',
 };
 
-const WHO: Record<Access, string> = {
+const WHO: Partial<Record<Access, string>> = {
   public: 'Needs no token.',
   any: 'Takes any token.',
   overview: "Needs the operator's token, a server-wide one or an owner's.",
   server: "Needs the operator's token or a server-wide one.",
   operator: "Needs the operator's token.",
-  read: 'Needs the scope `read`.',
-  steer: 'Needs the scope `steer`.',
-  turns: 'Needs the scope `turns`.',
-  approve: 'Needs the scope `approve`.',
-  files: 'Needs the scope `files`.',
   sessions: "Needs the operator's token, or an owner's with the scope `sessions`.",
 };
 
@@ -82,15 +77,8 @@ interface Schema {
   oneOf?: Schema[];
 }
 
-let document: object | undefined;
-
-/** The OpenAPI document, made from the routes' own schemas when it is first asked for. */
+/** The OpenAPI document, made from the routes' own schemas. */
 export function describeApi(table: Record<string, Route[]>): object {
-  document ??= generate(table);
-  return document;
-}
-
-function generate(table: Record<string, Route[]>): object {
   const api = new OpenAPIHono();
   const registry = api.openAPIRegistry;
   registry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
@@ -143,12 +131,12 @@ function describeRoute(route: Route, tag: string): RouteConfig {
     path: path.replace(/:(\w+)/g, '{$1}'),
     operationId: route.id,
     summary: route.summary,
-    description: WHO[access],
+    description: WHO[access] ?? `Needs the scope \`${access}\`.`,
     tags: [tag],
     security: access === 'public' ? [] : [{ bearer: [] }, ...(route.takesUrlToken ? [{ urlToken: [] }] : [])],
     request: {
       params: z.object(Object.fromEntries(names.map((name) => [name, z.string()]))),
-      query: query?.extend(asMeant(query.shape)),
+      query: query?.extend(typedParameters(query.shape)),
       headers: z.object(headers),
       body: route.takesBytes ? { content: BYTES } : body && describeBody(body, route),
     },
@@ -157,7 +145,7 @@ function describeRoute(route: Route, tag: string): RouteConfig {
 }
 
 /** A query is parsed from strings, but its parameters are described as what they mean. */
-function asMeant(shape: z.ZodRawShape): z.ZodRawShape {
+function typedParameters(shape: z.ZodRawShape): z.ZodRawShape {
   const parameters = Object.entries(shape).flatMap(([name, field]) => {
     const meant = z.toJSONSchema(field, { io: 'output' });
     return meant.type === 'boolean' || meant.type === 'number' ? [[name, z.fromJSONSchema(meant).optional()]] : [];

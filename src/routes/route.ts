@@ -2,11 +2,14 @@ import type { Context } from 'hono';
 import type * as z from 'zod';
 import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
+import { digest } from '../ids.ts';
 import type { Logger, TurnRequests } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
+import { isObject } from '../protocol/text.ts';
 import type { Scope } from '../protocol/tokens.ts';
 import type { Changed, Command, RequestKey, SessionService } from '../sessions/service.ts';
+import { inSeconds } from '../time.ts';
 import type { Connection } from './transport/connection.ts';
 import type { InFlight } from './transport/in-flight.ts';
 
@@ -36,7 +39,7 @@ type ParamsOf<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
       : never;
 
 /** A request that has been authorised and validated. */
-export interface Call<Params extends string = string, Query = unknown, Body = unknown> extends Services {
+export interface ApiRequest<Params extends string = string, Query = unknown, Body = unknown> extends Services {
   params: Record<Params, string>;
   query: Query;
   body: Body;
@@ -83,7 +86,7 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   responses: Record<number, Payload | Payload[]>;
   /** Its refusals, besides those that follow from its access, path, query and body. */
   refusals?: ErrorCode[];
-  handle(call: Call<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
+  handle(request: ApiRequest<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
 }
 
 export const route = <Path extends string, Query, Body>(
@@ -96,3 +99,19 @@ export const json = (value: unknown, status = 200, type = 'application/json'): R
   new Response(JSON.stringify(value), { status, headers: { 'content-type': type } });
 
 export const noContent = (): Response => new Response(null, { status: 204 });
+
+const KEPT_SECONDS = 24 * 3600;
+
+/** The same fields in another order are the same body. */
+const canonical = (body: unknown): string =>
+  JSON.stringify(body ?? {}, (_, value) =>
+    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  );
+
+/** What is stored for an `Idempotency-Key`: only digests. Each owner has keys of its own. */
+export const requestKey = (owner: string | null, path: string, key: string, body: unknown): RequestKey => ({
+  key: digest(owner === null ? `${path}\n${key}` : JSON.stringify([owner, path, key])),
+  // Salted with the key, which is not stored, so that the digest cannot confirm a guess at a steer's words.
+  body: digest(`${key}\n${canonical(body)}`),
+  expires_at: inSeconds(KEPT_SECONDS),
+});

@@ -1,20 +1,20 @@
 // The stored history as UI messages, with the ids that their streams have, so that a resumed one takes its own place.
 import type { UiMessage, UiPart } from '../../protocol/chat.ts';
 import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../protocol/content.ts';
-import { Refusal } from '../../protocol/errors.ts';
+import { hasCode } from '../../protocol/errors.ts';
 import type { ListQuery } from '../../protocol/queries.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
-import { type Call, json } from '../route.ts';
-import { endsStep } from './breaks.ts';
+import { type ApiRequest, json } from '../route.ts';
+import { endsStep } from './boundaries.ts';
 import { isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
 import { recentSteers } from './reply.ts';
 import { findSession } from './sessions.ts';
 
-export async function history(call: Call<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
-  const { sessions, params, query } = call;
-  const { id } = await findSession(call, params.chat);
+export async function history(request: ApiRequest<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
+  const { sessions, params, query } = request;
+  const { id } = await findSession(request, params.chat);
   if (!id) return json({ data: [], next_cursor: null });
   const session = await sessions.read.session(id);
   const { data, next_cursor, last_event_id } = await sessions.read.messages(id, { ...query, order: 'desc' });
@@ -22,11 +22,11 @@ export async function history(call: Call<'chat', Omit<ListQuery, 'order'>>): Pro
   const results = new Map(
     blocks.filter((block) => block.type === 'tool_result').map((block) => [block.tool_use_id, block]),
   );
-  const page = new UiPage(await recentSteers(call, id));
+  const page = new UiPage(await recentSteers(request, id));
   for (const message of data.reverse()) {
     const parts = message.content.flatMap(partsOf);
     for (const use of message.content.filter((block) => block.type === 'tool_use'))
-      parts.push(...(await callParts(call, session, use, results.get(use.id))));
+      parts.push(...(await callParts(request, session, use, results.get(use.id))));
     page.add(message, parts);
   }
   if (query.cursor === undefined) page.addUnplaced(session.active_turn_id);
@@ -43,22 +43,28 @@ function partsOf(block: Block): UiPart[] {
 }
 
 /** As in a stream, a call has no part until it starts or waits. */
-async function callParts({ sessions }: Call<never>, session: Session, use: ToolUseBlock, stored?: ToolResultBlock) {
-  const isClients = session.client_tools.some(({ name }) => name === use.name);
+async function callParts(
+  { sessions }: ApiRequest<never>,
+  session: Session,
+  use: ToolUseBlock,
+  stored?: ToolResultBlock,
+) {
+  const isClientTool = session.client_tools.some(({ name }) => name === use.name);
   const part = { type: `tool-${use.name}`, toolCallId: use.id, input: use.input, providerExecuted: true };
   const succeeded = (result: InputBlock[]) => [
-    { ...part, state: 'output-available', output: outputOf(result, isClients) },
+    { ...part, state: 'output-available', output: outputOf(result, isClientTool) },
   ];
   if (stored && !stored.is_error) return succeeded(stored.content);
   // A fork of an earlier release has the messages, and not the calls.
   const { state, outcome, output, reason } = await sessions.node.call(session.id, use.id).catch((error) => {
-    if (!(error instanceof Refusal && error.code === 'not_found')) throw error;
+    if (!hasCode(error, 'not_found')) throw error;
     return { state: 'finished', outcome: 'error', output: textOf(stored?.content ?? []), reason: null };
   });
   if (state === 'planned') return [];
   if (state === 'waiting')
     return [{ ...part, state: 'approval-requested', approval: { id: use.id, requestReason: reason ?? undefined } }];
-  if (!outcome) return [{ ...part, state: 'input-available', providerExecuted: !(isClients && state === 'running') }];
+  if (!outcome)
+    return [{ ...part, state: 'input-available', providerExecuted: !(isClientTool && state === 'running') }];
   if (outcome === 'ok' || outcome === 'background') return succeeded([textBlock(output)]);
   if (outcome !== 'denied') return [{ ...part, state: 'output-error', errorText: output }];
   return [{ ...part, state: 'output-denied', approval: { id: use.id, approved: false, reason: output } }];

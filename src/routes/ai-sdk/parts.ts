@@ -24,11 +24,11 @@ export const secondIdOf = (callId: string, steerId: string): string => `${callId
 export const callIdIn = (id: string): string => id.replace(/@steer_\w+$/, '');
 
 /** Text, unless it has images. What a client's tool gave as JSON goes back as that. */
-export function outputOf(result: InputBlock[], isClients: boolean): unknown {
+export function outputOf(result: InputBlock[], isClientTool: boolean): unknown {
   if (result.some(({ type }) => type === 'image')) return result;
   const text = textOf(result, '\n');
   try {
-    return isClients && /^[[{]/.test(text) ? JSON.parse(text) : text;
+    return isClientTool && /^[[{]/.test(text) ? JSON.parse(text) : text;
   } catch {
     return text;
   }

@@ -14,14 +14,14 @@ export const chatRoutes = [
     body: ChatRequest,
     responses: { 200: 'text/event-stream' },
     refusals: ['forbidden', 'not_found', 'sandbox_required', 'budget_exhausted', 'too_many_pending'],
-    handle: async (call) => (await import('./send.ts')).send(call),
+    handle: async (request) => (await import('./send.ts')).send(request),
   }),
   route('GET', '/chat/:chat/stream', {
     id: 'resumeChat',
     summary: "Stream the active turn's last message from its start, if a turn is active",
     access,
     responses: { 200: 'text/event-stream', 204: 'none' },
-    handle: async (call) => (await import('./reply.ts')).resume(call),
+    handle: async (request) => (await import('./reply.ts')).resume(request),
   }),
   route('GET', '/chat/:chat/messages', {
     id: 'listChatMessages',
@@ -29,6 +29,6 @@ export const chatRoutes = [
     access,
     query: ListQuery.omit({ order: true }),
     responses: { 200: pageOf(UiMessage) },
-    handle: async (call) => (await import('./history.ts')).history(call),
+    handle: async (request) => (await import('./history.ts')).history(request),
   }),
 ];

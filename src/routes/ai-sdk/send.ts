@@ -2,33 +2,31 @@
 
 import { type ChatRequest, UiMessage, type UiPart } from '../../protocol/chat.ts';
 import { InputBlock } from '../../protocol/content.ts';
-import { describeIssues, type ErrorCode, notFound, Refusal } from '../../protocol/errors.ts';
+import { describeIssues, type ErrorCode, hasCode, invalid, notFound } from '../../protocol/errors.ts';
 import { isBlank, isObject, textBlock } from '../../protocol/text.ts';
 import type { Changed, Command } from '../../sessions/service.ts';
 import { may, ownerOf, permit, senderOf } from '../auth.ts';
-import type { Call } from '../route.ts';
-import { invalid } from '../transport/decode.ts';
-import { requestKey } from '../transport/request-key.ts';
+import { type ApiRequest, requestKey } from '../route.ts';
 import { CHAT, callIdIn } from './parts.ts';
 import { activeTurn, continueReply, replyToSteer, streamReply } from './reply.ts';
 import { findOrCreateSession, findSession } from './sessions.ts';
 
-type ChatCall = Call<never, unknown, ChatRequest>;
+type ChatPost = ApiRequest<never, unknown, ChatRequest>;
 
 const APPEND_ONLY =
   'A history cannot be regenerated or edited. Fork the session from an earlier turn with POST /sessions/:id/fork, ' +
   "and use the fork's id as the chat's.";
 
-export async function send(call: ChatCall): Promise<Response> {
-  const message = messageIn(call.body);
-  if (message.role === 'assistant') return answer(call, message);
+export async function send(request: ChatPost): Promise<Response> {
+  const message = messageIn(request.body);
+  if (message.role === 'assistant') return answer(request, message);
   const content = message.parts.flatMap(blocksOf);
   if (content.length === 0) throw invalid('The last message has no text and no image.');
-  const sessionId = await findOrCreateSession(call, call.body.id);
-  const { id } = await say(call, sessionId, message.id, content);
-  if (id.startsWith('steer_')) return replyToSteer(call, await call.sessions.node.steer(sessionId, id));
-  call.turnRequests.add(id, call.requestId);
-  return streamReply(call, sessionId, { turnId: id });
+  const sessionId = await findOrCreateSession(request, request.body.id);
+  const { id } = await say(request, sessionId, message.id, content);
+  if (id.startsWith('steer_')) return replyToSteer(request, await request.sessions.node.steer(sessionId, id));
+  request.turnRequests.add(id, request.requestId);
+  return streamReply(request, sessionId, { turnId: id });
 }
 
 function messageIn({ messages, trigger, messageId }: ChatRequest): UiMessage {
@@ -56,19 +54,19 @@ function blocksOf({ type, text = '', url = '' }: UiPart): InputBlock[] {
 }
 
 const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unknown) => {
-  if (error instanceof Refusal && error.code === code) return instead();
+  if (hasCode(error, code)) return instead();
   throw error;
 };
 
 /** Starts a turn, or steers the one that is active. Both have the message's id as their key, so a repeat finds either. */
-function say(call: ChatCall, sessionId: string, messageId: string, content: InputBlock[]): Promise<Changed> {
-  const { sessions, bearer, body } = call;
+function say(request: ChatPost, sessionId: string, messageId: string, content: InputBlock[]): Promise<Changed> {
+  const { sessions, bearer, body } = request;
   const { intent, max_wait_ms, persist } = body;
   const words = { content, client_id: CHAT, sender_id: senderOf(bearer) };
   const ownKey = requestKey(ownerOf(bearer), `/chat/${sessionId}`, messageId, content);
   const attempt = async (scope: 'turns' | 'steer', command: Command) => {
     await permit(sessions, bearer, scope, sessionId);
-    return call.once((key) => sessions.node.send(sessionId, command, key ?? ownKey));
+    return request.once((key) => sessions.node.send(sessionId, command, key ?? ownKey));
   };
   const queue = () => attempt('turns', { type: 'start_turn', ...words });
   const steer = () =>
@@ -81,22 +79,22 @@ function say(call: ChatCall, sessionId: string, messageId: string, content: Inpu
 }
 
 /** Gives the calls that still wait whatever answers the message has. The stream then tells what became of each. */
-async function answer(call: ChatCall, { parts, metadata }: UiMessage): Promise<Response> {
-  const { sessions, bearer, body } = call;
-  const sessionId = (await findSession(call, body.id)).id ?? notFound('chat', body.id);
+async function answer(request: ChatPost, { parts, metadata }: UiMessage): Promise<Response> {
+  const { sessions, bearer, body } = request;
+  const sessionId = (await findSession(request, body.id)).id ?? notFound('chat', body.id);
   const session = await sessions.read.session(sessionId);
-  for (const { call_id, for: wanted } of (await activeTurn(call, session))?.waiting_for ?? []) {
+  for (const { call_id, for: wanted } of (await activeTurn(request, session))?.waiting_for ?? []) {
     const part = parts.findLast(({ toolCallId }) => toolCallId && callIdIn(toolCallId) === call_id);
     const command =
       part && (wanted === 'approval' ? approvalIn(part, call_id, senderOf(bearer)) : resultIn(part, call_id));
     if (!command) continue;
     await permit(sessions, bearer, 'approve', sessionId);
     await sessions.node.send(sessionId, command, undefined).catch((error) => {
-      if (!(error instanceof Refusal && error.code === 'tool_call_not_waiting')) throw error;
+      if (!hasCode(error, 'tool_call_not_waiting')) throw error;
     });
   }
   const known = isObject(metadata) ? metadata.last_event : undefined;
-  return continueReply(call, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
+  return continueReply(request, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
 }
 
 function approvalIn({ state, approval }: UiPart, call_id: string, sender_id: string | null): Command | undefined {

@@ -5,11 +5,11 @@ import { Refusal } from '../../protocol/errors.ts';
 import type { RequestKey } from '../../sessions/service.ts';
 import { may, ownerOf, permit } from '../auth.ts';
 import { settingsFor } from '../resources/sessions.ts';
-import type { Call } from '../route.ts';
+import type { ApiRequest } from '../route.ts';
 
 const NEVER = '9999-12-31T00:00:00.000Z';
 
-type Caller = Pick<Call, 'sessions' | 'bearer'>;
+type Caller = Pick<ApiRequest, 'sessions' | 'bearer'>;
 
 /** The id of a session, or else the key under which to make one. */
 type Found = { id: string; key?: undefined } | { id?: undefined; key: RequestKey };

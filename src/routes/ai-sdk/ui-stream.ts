@@ -6,12 +6,12 @@ import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import { Breaks, endsStep } from './breaks.ts';
+import { endsStep, MessageBoundaries } from './boundaries.ts';
 import { receiptOf, replyIdOf, secondIdOf } from './parts.ts';
 import { Writer } from './writer.ts';
 
 /** Which message to stream: the one that follows a turn's prompt, or one of its steers. */
-export interface Subject {
+export interface StreamTarget {
   turnId: string;
   steerId?: string | undefined;
   /** If this stream goes on from an earlier one: what the client has, and the last event that went into that. */
@@ -27,9 +27,9 @@ export class UiStream implements Feed<Sendable> {
   readonly #events: Feed;
   /** As it was when the stream was opened. */
   readonly #session: Session;
-  readonly #subject: Subject;
+  readonly #target: StreamTarget;
   readonly #writer: Writer;
-  readonly #breaks = new Breaks();
+  readonly #boundaries = new MessageBoundaries();
   /** A client's calls that were moved to the background. They wait for a result while the turn goes on. */
   readonly #moved = new Map<string, WaitingCall>();
   /** The ids to use for calls that an earlier message may have asked about. */
@@ -47,12 +47,12 @@ export class UiStream implements Feed<Sendable> {
   #uses: ToolUseBlock[] = [];
   #hasThought = false;
 
-  constructor(events: Feed, session: Session, subject: Subject) {
-    const { turnId, steerId, earlier } = subject;
+  constructor(events: Feed, session: Session, target: StreamTarget) {
+    const { turnId, steerId, earlier } = target;
     const messageId = steerId ? replyIdOf({ id: steerId }) : turnId;
     this.#events = events;
     this.#session = session;
-    this.#subject = subject;
+    this.#target = target;
     this.#writer = new Writer(session.id, earlier ? undefined : messageId, earlier?.parts ?? []);
     this.#turnId = turnId;
     this.#hasBegun = steerId === undefined;
@@ -74,7 +74,7 @@ export class UiStream implements Feed<Sendable> {
 
   /** A stream that goes on from an earlier one writes all that is new, even into a message before the last. */
   get #isWriting(): boolean {
-    const { earlier } = this.#subject;
+    const { earlier } = this.#target;
     return !this.done && (earlier ? this.#position > earlier.lastEvent : this.#hasBegun);
   }
 
@@ -83,10 +83,10 @@ export class UiStream implements Feed<Sendable> {
       if (id) this.#position = Number.parseInt(id, 10);
       // An empty reply has no event of its own.
       if (event.type === 'session.updated' && event.session.status === 'waiting') this.#isIdle = true;
-      const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#subject.steerId);
+      const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#target.steerId);
       if (isOurs && !this.done) this.#take(event, frames[index + 1]?.event);
     }
-    const needsAnswer = this.#breaks.onlyWaits || (this.#moved.size > 0 && this.#isIdle);
+    const needsAnswer = this.#boundaries.onlyWaits || (this.#moved.size > 0 && this.#isIdle);
     const hasCaughtUp = this.#position >= Number(this.#session.last_event_id);
     if (this.#isStalled && hasCaughtUp) this.#end(() => this.#writer.fail(STALLED));
     else if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
@@ -97,17 +97,17 @@ export class UiStream implements Feed<Sendable> {
 
   #take(event: Event, following: Event | undefined): void {
     this.#track(event);
-    this.#breaks.take(event);
+    this.#boundaries.take(event);
     if (event.type === 'turn.ended') this.#endTurn(event.turn);
     else if ('steer' in event) this.#takeSteer(event.steer);
     else if (this.#isWriting) this.#write(event, following);
     if (event.type === 'job.ended') this.#moved.delete(event.job.call_id);
-    this.#passBreaks();
+    this.#passBoundaries();
   }
 
   #track(event: Event): void {
     if (event.type === 'job.started') {
-      const call = this.#breaks.waiting.get(event.job.call_id);
+      const call = this.#boundaries.waiting.get(event.job.call_id);
       if (call) this.#moved.set(call.call_id, call);
     } else if (event.type === 'message.completed') {
       const { role, content } = event.message;
@@ -120,22 +120,22 @@ export class UiStream implements Feed<Sendable> {
   }
 
   #takeSteer(steer: Steer): void {
-    const isOwn = steer.id === this.#subject.steerId;
+    const isOwn = steer.id === this.#target.steerId;
     if (isOwn && steer.turn_id === null) this.#hasBegun = true;
     else if (isOwn && steer.promoted_turn_id) this.#nextTurnId = steer.promoted_turn_id;
-    if (isOwn || (this.#isWriting && !this.#breaks.isDue(steer.id))) this.#writer.data(receiptOf(steer));
+    if (isOwn || (this.#isWriting && !this.#boundaries.isDue(steer.id))) this.#writer.data(receiptOf(steer));
   }
 
-  #passBreaks(): void {
-    for (let steerId = this.#breaks.next(); steerId; steerId = this.#breaks.next()) {
+  #passBoundaries(): void {
+    for (let steerId = this.#boundaries.next(); steerId; steerId = this.#boundaries.next()) {
       if (this.#hasBegun) return this.#end(() => this.#writer.finish('other', this.#position));
-      this.#hasBegun = steerId === this.#subject.steerId;
+      this.#hasBegun = steerId === this.#target.steerId;
       for (const { call_id } of this.#openCalls) this.#secondIds.set(call_id, secondIdOf(call_id, steerId));
     }
   }
 
   #endTurn(turn: Turn): void {
-    this.#passBreaks();
+    this.#passBoundaries();
     if (!this.#nextTurnId) return this.#end(() => this.#writer.endTurn(turn, this.#position));
     this.#turnId = this.#nextTurnId;
     this.#nextTurnId = undefined;
@@ -157,7 +157,7 @@ export class UiStream implements Feed<Sendable> {
       case 'message.discarded':
         return writer.discard();
       case 'tool.started':
-        return void (this.#isClients(event.name) || writer.announce(event));
+        return void (this.#isClientTool(event.name) || writer.announce(event));
       case 'tool.output':
         return writer.output(event.call_id, event.text);
       case 'tool.finished':
@@ -179,7 +179,7 @@ export class UiStream implements Feed<Sendable> {
   #finishCall({ call_id, name, outcome, result }: EventOf<'tool.finished'>): void {
     if (this.#moved.has(call_id)) return;
     this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
-    this.#writer.finishCall(call_id, outcome, result, this.#isClients(name));
+    this.#writer.finishCall(call_id, outcome, result, this.#isClientTool(name));
   }
 
   /** The SDK sends no answer while a stream is open, so questions come last. A replay thus repeats none that is past. */
@@ -190,10 +190,10 @@ export class UiStream implements Feed<Sendable> {
   }
 
   get #openCalls(): WaitingCall[] {
-    return [...this.#moved.values(), ...this.#breaks.waiting.values()];
+    return [...this.#moved.values(), ...this.#boundaries.waiting.values()];
   }
 
-  #isClients(name: string): boolean {
+  #isClientTool(name: string): boolean {
     return this.#session.client_tools.some((tool) => tool.name === name);
   }
 

@@ -24,7 +24,7 @@ type Stage = (typeof STAGES)[number];
 type Chunk = { type: string; [field: string]: unknown };
 type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input'>;
 
-interface Shown {
+interface CallPart {
   toolCallId: string;
   stage: Stage;
   output: string;
@@ -32,7 +32,7 @@ interface Shown {
   isAnswered?: boolean;
 }
 
-function shownIn({ toolCallId = '', state = '', providerExecuted, preliminary }: UiPart): Shown {
+function callPartIn({ toolCallId = '', state = '', providerExecuted, preliminary }: UiPart): CallPart {
   const hasResult = state.startsWith('output-') && !preliminary;
   if (!providerExecuted) return { toolCallId, stage: 'client', output: '', isAnswered: hasResult };
   return {
@@ -45,14 +45,14 @@ function shownIn({ toolCallId = '', state = '', providerExecuted, preliminary }:
 /** Writes one UI message as chunks, in the forms and the order that versions 6 and 7 of the SDK both take. */
 export class Writer {
   readonly #chunks: Chunk[] = [];
-  readonly #calls = new Map<string, Shown>();
+  readonly #calls = new Map<string, CallPart>();
   #open: { kind: 'text' | 'reasoning'; id: string } | undefined;
   #texts = 0;
   #isInStep = false;
 
   /** `parts` are those that the client already has. */
   constructor(session_id: string, messageId: string | undefined, parts: UiPart[]) {
-    for (const part of parts) if (part.toolCallId) this.#calls.set(callIdIn(part.toolCallId), shownIn(part));
+    for (const part of parts) if (part.toolCallId) this.#calls.set(callIdIn(part.toolCallId), callPartIn(part));
     this.#chunks.push({ type: 'start', messageId, messageMetadata: { session_id } });
   }
 
@@ -92,10 +92,10 @@ export class Writer {
     this.#isInStep = false;
   }
 
-  announce({ call_id, name, input }: Named, toolCallId = call_id): Shown {
+  announce({ call_id, name, input }: Named, toolCallId = call_id): CallPart {
     const known = this.#calls.get(call_id);
     if (known) return known;
-    const shown: Shown = { toolCallId, stage: 'announced', output: '' };
+    const shown: CallPart = { toolCallId, stage: 'announced', output: '' };
     this.#calls.set(call_id, shown);
     this.#beginPart();
     this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted: true });
@@ -104,7 +104,7 @@ export class Writer {
 
   /** Asks for an approval, or has the app run its tool. It gives false if this message has done so already. */
   ask(call: WaitingCall, id = call.call_id): boolean {
-    const { call_id, name: toolName, input, reason } = call;
+    const { call_id, name: toolName, input, reason } = request;
     const isApproval = call.for === 'approval';
     const shown = this.announce(call, isApproval ? call_id : id);
     const { toolCallId } = shown;
@@ -124,7 +124,7 @@ export class Writer {
     this.#chunks.push({ type: 'tool-output-available', toolCallId, output: shown.output, preliminary: true });
   }
 
-  finishCall(callId: string, outcome: Outcome, result: InputBlock[], isClients: boolean): void {
+  finishCall(callId: string, outcome: Outcome, result: InputBlock[], isClientTool: boolean): void {
     const shown = this.#calls.get(callId);
     const wasAsked = shown?.stage === 'approval';
     if (!shown || !advance(shown, 'finished') || (shown.isAnswered && ['ok', 'error'].includes(outcome))) return;
@@ -132,7 +132,7 @@ export class Writer {
     // The SDK takes a denial only for a part that has an approval.
     if (outcome === 'denied' && wasAsked) this.#chunks.push({ type: 'tool-output-denied', toolCallId });
     else if (outcome === 'ok' || outcome === 'background')
-      this.#chunks.push({ type: 'tool-output-available', toolCallId, output: outputOf(result, isClients) });
+      this.#chunks.push({ type: 'tool-output-available', toolCallId, output: outputOf(result, isClientTool) });
     else this.#chunks.push({ type: 'tool-output-error', toolCallId, errorText: textOf(result, '\n') });
   }
 
@@ -168,7 +168,7 @@ export class Writer {
   }
 }
 
-function advance(shown: Shown, stage: Stage): boolean {
+function advance(shown: CallPart, stage: Stage): boolean {
   if (STAGES.indexOf(stage) <= STAGES.indexOf(shown.stage)) return false;
   shown.stage = stage;
   return true;

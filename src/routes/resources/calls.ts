@@ -3,9 +3,9 @@ import { CallsQuery, pageOf } from '../../protocol/queries.ts';
 import { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../../protocol/tools.ts';
 import type { Command } from '../../sessions/service.ts';
 import { senderOf } from '../auth.ts';
-import { type Call, json, route } from '../route.ts';
+import { type ApiRequest, json, route } from '../route.ts';
 
-const answer = async ({ params, sessions, send }: Call<'id'>, command: Command) =>
+const answer = async ({ params, sessions, send }: ApiRequest<'id'>, command: Command) =>
   json(await sessions.read.call(params.id, await send(command)));
 
 export const callRoutes = [
@@ -31,11 +31,11 @@ export const callRoutes = [
     body: Approval,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle(call) {
-      if (call.body.remember && call.bearer !== 'operator')
+    handle(request) {
+      if (request.body.remember && request.bearer !== 'operator')
         throw new Refusal('forbidden', "remember needs the operator's token. Leave it out.");
-      const sender_id = senderOf(call.bearer, call.body.sender_id);
-      return answer(call, { type: 'approve', call_id: call.params.call_id, ...call.body, sender_id });
+      const sender_id = senderOf(request.bearer, request.body.sender_id);
+      return answer(request, { type: 'approve', call_id: request.params.call_id, ...request.body, sender_id });
     },
   }),
   route('POST', '/sessions/:id/tool_calls/:call_id/result', {
@@ -45,6 +45,6 @@ export const callRoutes = [
     body: CallResult,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle: (call) => answer(call, { type: 'post_result', call_id: call.params.call_id, ...call.body }),
+    handle: (request) => answer(request, { type: 'post_result', call_id: request.params.call_id, ...request.body }),
   }),
 ];

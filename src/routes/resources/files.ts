@@ -1,4 +1,4 @@
-import { Refusal } from '../../protocol/errors.ts';
+import { invalid, Refusal } from '../../protocol/errors.ts';
 import { FileEntry, FilesQuery } from '../../protocol/files.ts';
 import { pageOf } from '../../protocol/queries.ts';
 import { guardWrites, reserveFor } from '../../workspace/disk-space.ts';
@@ -8,10 +8,8 @@ import { overlapsOwnFolder } from '../../workspace/layout.ts';
 import { entryOf, listFiles } from '../../workspace/list.ts';
 import { workdirOf } from '../../workspace/workspace.ts';
 import { authorise } from '../auth.ts';
-import { type Call, json, noContent, type Route, route } from '../route.ts';
-import { invalid } from '../transport/decode.ts';
-import { download, etagOf } from '../transport/download.ts';
-import { receive, refuseIfTooLarge } from '../transport/transfer.ts';
+import { type ApiRequest, json, noContent, type Route, route } from '../route.ts';
+import { download, etagOf, receive, refuseIfTooLarge } from '../transport/file-transfer.ts';
 
 /** The path takes the rest of the URL. A dot would not match a line end, which a name may hold. */
 const FILE = '/sessions/:id/files/:file_path{[\\s\\S]+}';
@@ -23,23 +21,22 @@ const putFile: Route = route('PUT', FILE, {
   takesBytes: true,
   responses: { 200: FileEntry, 201: FileEntry },
   refusals: ['invalid_request', 'file_conflict', 'too_large'],
-  async handle(call) {
-    const { req } = call.context;
-    const path = pathOf(call);
-    refuseHeaders(call, 'If-Match', 'If-None-Match', 'Content-Range');
-    if ((req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(call, 'Content-Encoding');
-    refuseIfTooLarge(Number(req.header('content-length')), call.settings.maxFileBytes);
-    const workdir = await findWorkdir(call);
-    const reserve = reserveFor(workdir.path, call.settings);
+  async handle(request) {
+    const { req } = request.context;
+    const path = pathOf(request);
+    refuseHeaders(request, 'If-Match', 'If-None-Match', 'Content-Range');
+    if ((req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(request, 'Content-Encoding');
+    refuseIfTooLarge(Number(req.header('content-length')), request.settings.maxFileBytes);
+    const workdir = await findWorkdir(request);
+    const reserve = reserveFor(workdir.path, request.settings);
     guardWrites(reserve)(Number(req.header('content-length') ?? 0));
     const { stats, replaced } = await writeFile(workdir, path, {
-      fill: (handle) => receive(call, handle, guardWrites(reserve)),
+      fill: (handle) => receive(request, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
-      confirm: () => authorise(call, putFile, req).then(() => findWorkdir(call)),
+      confirm: () => authorise(request, putFile, req).then(() => findWorkdir(request)),
     });
-    const response = json(entryOf(path, stats), replaced ? 200 : 201);
-    response.headers.set('etag', etagOf(stats));
-    return response;
+    request.connection.setHeader('etag', etagOf(stats));
+    return json(entryOf(path, stats), replaced ? 200 : 201);
   },
 });
 
@@ -51,7 +48,8 @@ export const fileRoutes = [
     query: FilesQuery,
     responses: { 200: pageOf(FileEntry) },
     refusals: ['file_conflict'],
-    handle: async (call) => json(await listFiles(await findWorkdir(call), call.query, call.context.req.raw.signal)),
+    handle: async (request) =>
+      json(await listFiles(await findWorkdir(request), request.query, request.context.req.raw.signal)),
   }),
   route('GET', FILE, {
     id: 'getFile',
@@ -64,7 +62,7 @@ export const fileRoutes = [
     },
     responses: { 200: 'application/octet-stream', 206: 'application/octet-stream', 304: 'none' },
     refusals: ['invalid_request', 'file_conflict', 'range_not_satisfiable'],
-    handle: async (call) => download(call, await openFile(await findWorkdir(call), pathOf(call))),
+    handle: async (request) => download(request, await openFile(await findWorkdir(request), pathOf(request))),
   }),
   putFile,
   route('DELETE', FILE, {
@@ -73,16 +71,16 @@ export const fileRoutes = [
     access: 'files',
     responses: { 204: 'none' },
     refusals: ['invalid_request', 'file_conflict'],
-    async handle(call) {
-      refuseHeaders(call, 'If-Match', 'If-None-Match');
-      await removeFile(await findWorkdir(call), pathOf(call));
+    async handle(request) {
+      refuseHeaders(request, 'If-Match', 'If-None-Match');
+      await removeFile(await findWorkdir(request), pathOf(request));
       return noContent();
     },
   }),
 ];
 
 /** It comes from the store and not from the session's owner, since every node sees the same folders. */
-async function findWorkdir({ params: { id }, sessions, settings }: Call<'id'>): Promise<Workdir> {
+async function findWorkdir({ params: { id }, sessions, settings }: ApiRequest<'id'>): Promise<Workdir> {
   const { workdir: path } = await sessions.read.session(id);
   const isManaged = path === workdirOf({ id, workdir: null }, settings);
   // It was checked when the session was made, but the server may have been started on other folders since.
@@ -92,7 +90,7 @@ async function findWorkdir({ params: { id }, sessions, settings }: Call<'id'>): 
 }
 
 /** The router leaves an escape that it cannot decode as it is, which would name another file than was meant. */
-function pathOf({ params, context }: Call<'file_path'>): string {
+function pathOf({ params, context }: ApiRequest<'file_path'>): string {
   try {
     decodeURIComponent(new URL(context.req.url).pathname);
     return params.file_path;
@@ -102,7 +100,7 @@ function pathOf({ params, context }: Call<'file_path'>): string {
 }
 
 /** To ignore one of these would destroy or garble a file that the caller meant to keep. */
-function refuseHeaders({ context }: Pick<Call, 'context'>, ...names: string[]): void {
+function refuseHeaders({ context }: Pick<ApiRequest, 'context'>, ...names: string[]): void {
   const name = names.find((each) => context.req.header(each) !== undefined);
   if (name) throw invalid(`${name} is not supported here. A file is written or deleted whole, on no condition.`);
 }

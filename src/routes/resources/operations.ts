@@ -3,7 +3,10 @@ import { version } from '../../package.ts';
 import { Health } from '../../protocol/health.ts';
 import { json, type Route, route } from '../route.ts';
 
-/** `routes` gives the table that these are part of. */
+/** Made when it is first asked for. */
+let openApi: Promise<object> | undefined;
+
+/** `routes` returns the table that these are part of. */
 export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] => [
   route('GET', '/health', {
     id: 'getHealth',
@@ -29,8 +32,8 @@ export const operationRoutes = (routes: () => Record<string, Route[]>): Route[] 
     access: 'public',
     responses: { 200: z.looseObject({ openapi: z.string() }) },
     async handle(): Promise<Response> {
-      const { describeApi } = await import('../openapi.ts');
-      return json(describeApi(routes()));
+      openApi ??= import('../openapi.ts').then(({ describeApi }) => describeApi(routes()));
+      return json(await openApi);
     },
   }),
 ];

@@ -3,8 +3,15 @@ import { fileURLToPath } from 'node:url';
 import { serveStatic } from '@hono/node-server/serve-static';
 import { packaged } from '../../package.ts';
 import { notFound } from '../../protocol/errors.ts';
-import { type Call, route } from '../route.ts';
-import { ADD_SLASH } from '../transport/add-slash.ts';
+import { type ApiRequest, route } from '../route.ts';
+
+/**
+ * The dashboard's URLs are relative, so under the prefix `/agent` its page must be at `/agent/`. A host strips the
+ * prefix and passes both on as `/`, so only the browser can tell them apart. The build puts this script in the page
+ * itself, since no other file can be found before it has run.
+ */
+export const ADD_SLASH =
+  "if (!location.pathname.endsWith('/')) location.replace(location.href.replace(/(?=[?#]|$)/, '/'))";
 
 const BUILT = packaged('dist/web/');
 
@@ -20,7 +27,7 @@ const POLICY = [
   "frame-ancestors 'none'",
 ].join('; ');
 
-async function serve({ context }: Call<never>, file: string, caching = 'no-cache'): Promise<Response> {
+async function serve({ context }: ApiRequest<never>, file: string, caching = 'no-cache'): Promise<Response> {
   const served = await serveStatic({ path: fileURLToPath(new URL(file, BUILT)) })(context, async () => undefined);
   if (!served) notFound('built file', file);
   served.headers.set('cache-control', caching);
@@ -36,7 +43,7 @@ const page = (at: string, id: string, summary: string, file: string) =>
     access: 'public',
     ignoresQuery: true,
     responses: { 200: 'text/html' },
-    handle: (call) => serve(call, file),
+    handle: (request) => serve(request, file),
   });
 
 export const pageRoutes = [
@@ -47,11 +54,11 @@ export const pageRoutes = [
     summary: "The pages' scripts, styles and fonts",
     access: 'public',
     responses: { 200: 'text/plain' },
-    handle(call) {
-      const { file } = call.params;
+    handle(request) {
+      const { file } = request.params;
       if (!/^\w[\w.-]*$/.test(file)) notFound('built file', file);
       // Their names are hashes of their content.
-      return serve(call, `assets/${file}`, 'public, max-age=31536000, immutable');
+      return serve(request, `assets/${file}`, 'public, max-age=31536000, immutable');
     },
   }),
 ];

@@ -1,17 +1,17 @@
 import type { SessionFilter } from '../../db/listings.ts';
 import { Input, Message } from '../../protocol/content.ts';
-import { Refusal } from '../../protocol/errors.ts';
+import { invalid } from '../../protocol/errors.ts';
 import { BAD_CURSOR, ListQuery, MessagePage, pageOf, SessionsQuery } from '../../protocol/queries.ts';
 import { CreateSession, ForkSession, Session, UpdateSession } from '../../protocol/sessions.ts';
 import { ownerOf } from '../auth.ts';
-import { type Call, json, noContent, route } from '../route.ts';
+import { type ApiRequest, json, noContent, route } from '../route.ts';
 
 const METADATA = 'metadata.';
 const MAX_METADATA_FILTERS = 20;
 
 /** An owner's token brings the settings of its sessions. */
 export function settingsFor(
-  { sessions, bearer }: Pick<Call, 'sessions' | 'bearer'>,
+  { sessions, bearer }: Pick<ApiRequest, 'sessions' | 'bearer'>,
   given: CreateSession,
 ): CreateSession {
   if (typeof bearer !== 'object') return given;
@@ -23,11 +23,9 @@ export function settingsFor(
 function filterOf(query: SessionsQuery): SessionFilter {
   const { status, q, sort, cursor } = query;
   const byUpdate = sort === 'updated_at';
-  if (cursor && cursor.includes('-') !== byUpdate)
-    throw new Refusal('invalid_request', `cursor: ${BAD_CURSOR}, with the same sort`);
+  if (cursor && cursor.includes('-') !== byUpdate) throw invalid(`cursor: ${BAD_CURSOR}, with the same sort`);
   const names = Object.keys(query).filter((name) => name.startsWith(METADATA));
-  if (names.length > MAX_METADATA_FILTERS)
-    throw new Refusal('invalid_request', `metadata: filter by at most ${MAX_METADATA_FILTERS} keys.`);
+  if (names.length > MAX_METADATA_FILTERS) throw invalid(`metadata: filter by at most ${MAX_METADATA_FILTERS} keys.`);
   return { status, q, byUpdate, metadata: names.map((name) => [name.slice(METADATA.length), String(query[name])]) };
 }
 

@@ -3,23 +3,27 @@ import { ListQuery, pageOf, WaitQuery } from '../../protocol/queries.ts';
 import { EditSteer, SendSteer, Steer } from '../../protocol/steers.ts';
 import type { Command } from '../../sessions/service.ts';
 import { senderOf } from '../auth.ts';
-import { type Call, json, route } from '../route.ts';
+import { type ApiRequest, json, route } from '../route.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 
-async function answerWithSteer(call: Call<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
-  const { params, query, sessions } = call;
-  await waitIfAsked(call, (signal) => sessions.node.steerSettled(params.id, steerId, signal));
+async function answerWithSteer(request: ApiRequest<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
+  const { params, query, sessions } = request;
+  await waitIfAsked(request, (signal) => sessions.node.steerSettled(params.id, steerId, signal));
   return json(await sessions.node.steer(params.id, steerId), query.wait ? 200 : status);
 }
 
 /** A steer to an idle session makes a turn, whose log lines then carry this request's id. */
-function logAccepted({ params, requestId, log, turnRequests }: Call<'id'>, id: string, steer: Steer | undefined): void {
+function logAccepted(
+  { params, requestId, log, turnRequests }: ApiRequest<'id'>,
+  id: string,
+  steer: Steer | undefined,
+): void {
   if (steer?.promoted_turn_id) turnRequests.add(steer.promoted_turn_id, requestId);
   const turn_id = steer?.promoted_turn_id ?? steer?.turn_id;
   log.debug({ request_id: requestId, session_id: params.id, turn_id, steer_id: id }, 'steer accepted');
 }
 
-const changeSteer = async ({ params, sessions, send }: Call<'id'>, command: Command) =>
+const changeSteer = async ({ params, sessions, send }: ApiRequest<'id'>, command: Command) =>
   json(await sessions.node.steer(params.id, await send(command)));
 
 export const steerRoutes = [
@@ -32,11 +36,15 @@ export const steerRoutes = [
     takesText: true,
     responses: { 200: Steer, 202: Steer },
     refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending', 'budget_exhausted'],
-    async handle(call) {
-      const command = { type: 'steer', ...call.body, sender_id: senderOf(call.bearer, call.body.sender_id) } as const;
-      const { id, steer } = await call.once((key) => call.sessions.node.send(call.params.id, command, key));
-      logAccepted(call, id, steer);
-      return steer && !call.query.wait ? json(steer, 202) : answerWithSteer(call, id, 202);
+    async handle(request) {
+      const command = {
+        type: 'steer',
+        ...request.body,
+        sender_id: senderOf(request.bearer, request.body.sender_id),
+      } as const;
+      const { id, steer } = await request.once((key) => request.sessions.node.send(request.params.id, command, key));
+      logAccepted(request, id, steer);
+      return steer && !request.query.wait ? json(steer, 202) : answerWithSteer(request, id, 202);
     },
   }),
   route('GET', '/sessions/:id/steers', {
@@ -53,7 +61,7 @@ export const steerRoutes = [
     access: 'read',
     query: WaitQuery,
     responses: { 200: Steer },
-    handle: (call) => answerWithSteer(call, call.params.steer_id),
+    handle: (request) => answerWithSteer(request, request.params.steer_id),
   }),
   route('PATCH', '/sessions/:id/steers/:steer_id', {
     id: 'editSteer',
@@ -63,7 +71,8 @@ export const steerRoutes = [
     takesText: true,
     responses: { 200: Steer },
     refusals: ['steer_not_pending', 'too_many_pending'],
-    handle: (call) => changeSteer(call, { type: 'edit_steer', steer_id: call.params.steer_id, ...call.body }),
+    handle: (request) =>
+      changeSteer(request, { type: 'edit_steer', steer_id: request.params.steer_id, ...request.body }),
   }),
   route('DELETE', '/sessions/:id/steers/:steer_id', {
     id: 'retractSteer',
@@ -71,7 +80,7 @@ export const steerRoutes = [
     access: 'steer',
     responses: { 200: Steer },
     refusals: ['steer_not_pending'],
-    handle: (call) => changeSteer(call, { type: 'retract_steer', steer_id: call.params.steer_id }),
+    handle: (request) => changeSteer(request, { type: 'retract_steer', steer_id: request.params.steer_id }),
   }),
   route('POST', '/sessions/:id/steers/:steer_id/forget', {
     id: 'forgetSteer',
@@ -79,6 +88,6 @@ export const steerRoutes = [
     access: 'operator',
     body: NoFields,
     responses: { 200: Steer },
-    handle: (call) => changeSteer(call, { type: 'forget_steer', steer_id: call.params.steer_id }),
+    handle: (request) => changeSteer(request, { type: 'forget_steer', steer_id: request.params.steer_id }),
   }),
 ];

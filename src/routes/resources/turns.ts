@@ -4,26 +4,29 @@ import { ListQuery, pageOf, TurnQuery, WaitQuery } from '../../protocol/queries.
 import { Interrupt, StartTurn, Turn, TurnTarget } from '../../protocol/turns.ts';
 import type { Command } from '../../sessions/service.ts';
 import { senderOf } from '../auth.ts';
-import { type Call, json, route } from '../route.ts';
+import { type ApiRequest, json, route } from '../route.ts';
 import { stream } from '../transport/stream.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 import { lastEventId } from './events.ts';
 
-async function answerWithTurn(call: Call<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
-  const { params, query, sessions } = call;
-  await waitIfAsked(call, (signal) => sessions.node.turnEndedOrWaiting(params.id, turnId, signal));
+async function answerWithTurn(request: ApiRequest<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
+  const { params, query, sessions } = request;
+  await waitIfAsked(request, (signal) => sessions.node.turnEndedOrWaiting(params.id, turnId, signal));
   return json(await sessions.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
 /** The log line leads from the request to its turn even if another node, or a later process, runs that. */
-async function addTurn({ params, requestId, send, log, turnRequests }: Call<'id'>, command: Command): Promise<string> {
+async function addTurn(
+  { params, requestId, send, log, turnRequests }: ApiRequest<'id'>,
+  command: Command,
+): Promise<string> {
   const turnId = await send(command);
   turnRequests.add(turnId, requestId);
   log.debug({ request_id: requestId, session_id: params.id, turn_id: turnId }, 'turn accepted');
   return turnId;
 }
 
-const changeTurn = async ({ params, sessions, send }: Call<'id'>, command: Command) =>
+const changeTurn = async ({ params, sessions, send }: ApiRequest<'id'>, command: Command) =>
   json(await sessions.read.turn(params.id, await send(command)));
 
 const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
@@ -34,7 +37,7 @@ const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
     body: TurnTarget,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (call) => changeTurn(call, { type: verb, ...call.body }),
+    handle: (request) => changeTurn(request, { type: verb, ...request.body }),
   });
 
 export const turnRoutes = [
@@ -47,17 +50,21 @@ export const turnRoutes = [
     takesText: true,
     responses: { 200: [Turn, 'events'], 202: Turn },
     refusals: ['session_busy', 'too_many_pending', 'budget_exhausted'],
-    async handle(call) {
-      const { params, query, body, bearer, context, sessions } = call;
+    async handle(request) {
+      const { params, query, body, bearer, context, sessions } = request;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
         throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
-      const turnId = await addTurn(call, { type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
+      const turnId = await addTurn(request, {
+        type: 'start_turn',
+        ...body,
+        sender_id: senderOf(bearer, body.sender_id),
+      });
       const streams =
         query.stream ?? (query.format !== undefined || context.req.header('accept')?.includes('text/event-stream'));
-      if (!streams) return answerWithTurn(call, turnId, 202);
+      if (!streams) return answerWithTurn(request, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
       const seen = context.req.header('idempotency-key') && lastEventId(context);
-      return stream(call, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));
+      return stream(request, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));
     },
   }),
   route('GET', '/sessions/:id/turns', {
@@ -74,7 +81,7 @@ export const turnRoutes = [
     access: 'read',
     query: WaitQuery,
     responses: { 200: Turn },
-    handle: (call) => answerWithTurn(call, call.params.turn_id),
+    handle: (request) => answerWithTurn(request, request.params.turn_id),
   }),
   route('DELETE', '/sessions/:id/turns/:turn_id', {
     id: 'cancelTurn',
@@ -82,7 +89,7 @@ export const turnRoutes = [
     access: 'turns',
     responses: { 200: Turn },
     refusals: ['turn_not_queued'],
-    handle: (call) => changeTurn(call, { type: 'cancel_turn', turn_id: call.params.turn_id }),
+    handle: (request) => changeTurn(request, { type: 'cancel_turn', turn_id: request.params.turn_id }),
   }),
   route('POST', '/sessions/:id/interrupt', {
     id: 'interruptTurn',
@@ -91,7 +98,7 @@ export const turnRoutes = [
     body: Interrupt,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (call) => changeTurn(call, { type: 'interrupt', ...call.body }),
+    handle: (request) => changeTurn(request, { type: 'interrupt', ...request.body }),
   }),
   pauseRoute('pause', 'Let what is in flight finish, and start no tool or model call'),
   pauseRoute('resume', 'Resume a paused turn'),
@@ -103,6 +110,6 @@ export const turnRoutes = [
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
     refusals: ['too_many_pending', 'budget_exhausted'],
-    handle: async (call) => answerWithTurn(call, await addTurn(call, { type: 'compact' }), 202),
+    handle: async (request) => answerWithTurn(request, await addTurn(request, { type: 'compact' }), 202),
   }),
 ];

@@ -7,11 +7,11 @@ interface Held {
   bytes: number;
   readonly since: number;
   /** Viewers that are sent the same event hold it together. */
-  readonly holders: Set<Cut>;
+  readonly holders: Set<Evict>;
 }
 
 /** Gives up a body and releases it, if that can still be done. */
-type Cut = () => void;
+type Evict = () => void;
 
 /** The one budget for the large bodies and events that wait in memory for a client, in either direction. */
 export class InFlight {
@@ -28,21 +28,21 @@ export class InFlight {
   }
 
   /** Counts a body, or its new size. */
-  hold(body: object, bytes: number, cut: Cut): void {
+  hold(body: object, bytes: number, evict: Evict): void {
     if (bytes <= SMALL_BODY) return;
     const held = this.#held.get(body) ?? { bytes: 0, since: performance.now(), holders: new Set() };
     this.#held.set(body, held);
-    held.holders.add(cut);
+    held.holders.add(evict);
     this.#bytes += bytes - held.bytes;
     held.bytes = bytes;
-    if (this.#isOver) this.#makeRoom();
+    if (this.#isOver) this.#evictUntilUnderLimit();
   }
 
   /** For one holder, or for all. */
-  release(body: object, cut?: Cut): void {
+  release(body: object, evict?: Evict): void {
     const held = this.#held.get(body);
-    if (cut) held?.holders.delete(cut);
-    if (!held || (cut && held.holders.size > 0)) return;
+    if (evict) held?.holders.delete(evict);
+    if (!held || (evict && held.holders.size > 0)) return;
     this.#held.delete(body);
     this.#bytes -= held.bytes;
   }
@@ -53,10 +53,10 @@ export class InFlight {
   }
 
   /** Refusing the newcomer would let stalled clients keep everyone out. So the most bytes for the longest time go. */
-  #makeRoom(): void {
+  #evictUntilUnderLimit(): void {
     const now = performance.now();
     const cost = ({ bytes, since }: Held) => bytes * (now - since);
     for (const { holders } of [...this.#held.values()].sort((a, b) => cost(b) - cost(a)))
-      if (this.#isOver) for (const cut of holders) cut();
+      if (this.#isOver) for (const evict of holders) evict();
   }
 }

@@ -9,7 +9,7 @@ export const endsStep = ({ content }: Message): boolean => content.every(({ type
  * Finds where a turn passes from one assistant's message to the next: for each of a chat's steers, at the end of the
  * step that it came in, or as soon as calls only wait. It reads stored events alone, so every stream finds the same.
  */
-export class Breaks {
+export class MessageBoundaries {
   /** The calls of the last reply that wait for an answer. */
   readonly waiting = new Map<string, WaitingCall>();
   readonly #running = new Set<string>();
