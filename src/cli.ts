@@ -24,7 +24,7 @@ const options = {
   version: { type: 'boolean', short: 'v' },
 } as const;
 
-/** Runs a command and gives its exit code. Each command loads only what it needs. */
+/** Runs a command and returns its exit code. Each command loads only what it needs. */
 async function main(): Promise<number> {
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   const [command, ...words] = positionals;

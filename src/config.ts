@@ -102,7 +102,7 @@ const Settings = z.strictObject({
     .describe('Largest reply of a model'),
   minFreeBytes: whole(0)
     .default(256 * 2 ** 20)
-    .describe("Room on the database's disk that tools and uploads must leave"),
+    .describe("Free space on the database's disk that tools and uploads must leave"),
   maxFileBytes: whole(0)
     .default(2 ** 30)
     .describe('Largest file that can be uploaded'),

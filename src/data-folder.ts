@@ -5,7 +5,7 @@ import type { Settings } from './config.ts';
 import type { Logger } from './log.ts';
 import { messageOf } from './protocol/text.ts';
 
-/** Makes the data folder if need be, for its owner alone, and gives its real path. */
+/** Makes the data folder if need be, with mode 0700, and returns its real path. */
 export function prepareDataFolder(dataDir: string): string {
   try {
     if (isShared(dataDir))
@@ -18,7 +18,7 @@ export function prepareDataFolder(dataDir: string): string {
   }
 }
 
-/** Makes `MIDTURN_WORKSPACES_DIR` if need be, and gives its real path. */
+/** Makes `MIDTURN_WORKSPACES_DIR` if need be, and returns its real path. */
 export function prepareWorkspacesFolder(folder: string): string {
   try {
     makeInside(folder, 'homes');

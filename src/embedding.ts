@@ -2,7 +2,7 @@ import type { SettingsInput } from './config.ts';
 import type { Plugin } from './plugins/plugin.ts';
 import type { ClientOptions } from './providers/choose.ts';
 
-// These types are public, so they import nothing that reaches the store's.
+// The types in this file are public, so they import nothing that reaches the store's.
 
 export interface ServerOptions extends Omit<SettingsInput, 'plugins'>, ClientOptions {
   /** Bundled names, module paths, package names or plugins, in order. */
@@ -23,6 +23,6 @@ export interface Server {
 
 /** A server that opens no port. `Server` has no `fetch`, because `new Midturn(server)` would take it for its own. */
 export interface MountableServer extends Omit<Server, 'url'> {
-  /** Answers a request whose path has had the host's prefix taken off, as Hono's `mount` does. */
+  /** Answers a request whose path has had the outer server's prefix taken off, as Hono's `mount` does. */
   readonly fetch: (request: Request) => Promise<Response>;
 }

@@ -5,7 +5,7 @@ import type { ModelEvent } from './providers/provider.ts';
 
 export type { Logger };
 
-/** Turns that end on another node are never forgotten here, so the oldest make room. */
+/** Turns that end on another node are never forgotten here, so the oldest entries are evicted. */
 const MAX_TURN_REQUESTS = 10_000;
 
 /** Which request made each open turn, so that every log line about a turn can carry its `request_id`. */

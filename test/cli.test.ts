@@ -5,7 +5,7 @@ import http from 'node:http';
 import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { withDemoIfUnconfigured } from '../src/cli/first-run.ts';
-import { welcome } from '../src/cli/welcome.ts';
+import { welcome } from '../src/cli/serve.ts';
 import { SETTINGS } from '../src/config.ts';
 import { CLI, cleanEnvironment } from './support/app.ts';
 import { gate } from './support/gate.ts';

@@ -63,7 +63,7 @@ export class AccessTokens {
     return { ...listed, token };
   }
 
-  /** Those that are still valid: a session's, or with null those that are for no one session. */
+  /** Lists the valid tokens of a session, or with null the server-wide and owners' tokens. */
   async list(sessionId: string | null, query: ServerTokensQuery): Promise<Page<ListedToken>> {
     const page = await this.#store.read.tokens(sessionId, query, now());
     return { ...page, data: page.data.map(({ hash: _, ...listed }) => listed) };
@@ -96,7 +96,7 @@ export class AccessTokens {
     };
     arm();
     this.#connections.add(connection);
-    // It may have been revoked while its request was being read. If the store cannot say, a node will `recheck` later.
+    // The token may have been revoked while its request was read. If the store fails, a node will `recheck` later.
     this.recheck([connection]).catch(() => this.#onRevoked || end());
     return () => {
       clearTimeout(timer);

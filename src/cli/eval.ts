@@ -1,11 +1,15 @@
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
 import { Midturn } from '../client/client.ts';
 import { harmless } from '../client/terminal/harmless.ts';
-import { parseSettings, type SettingsInput } from '../config.ts';
+import { parseSettings, type Settings, type SettingsInput } from '../config.ts';
+import { planFor } from '../eval/plan.ts';
 import { announce, reportOn } from '../eval/report.ts';
-import { withServer } from '../eval/server.ts';
-import { planFor, type Result, runSuite } from '../eval/suite.ts';
+import { type Result, runSuite } from '../eval/suite.ts';
 import { TASKS, type Task } from '../eval/tasks.ts';
 import { planText, progressText, reportText } from '../eval/text.ts';
+import { createServer, type Server } from '../index.ts';
 import { DEMO_MODEL } from '../providers/demo.ts';
 import { withDemoIfUnconfigured } from './first-run.ts';
 
@@ -65,4 +69,20 @@ function tasksNamed(given: string | undefined): Task[] {
   const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined) return TASKS.filter(({ name }) => names.includes(name));
   throw new Error(`Bad --tasks: there is no task ${JSON.stringify(unknown)}. Choose from: ${known.join(', ')}.`);
+}
+
+/** Allows some thinking, and bounds how far one reply can overshoot the budget. */
+const MAX_OUTPUT_TOKENS = 4096;
+
+/** Runs `use` with a server on a temporary data folder, which has only the user's settings for calling the model. */
+async function withServer<T>(settings: Settings, use: (server: Server) => Promise<T>): Promise<T> {
+  const { provider, model, contextWindow, maxOutputTokens = MAX_OUTPUT_TOKENS, modelTimeoutMs, retryBaseMs } = settings;
+  const allowed = { provider, model, contextWindow, maxOutputTokens, modelTimeoutMs, retryBaseMs };
+  const dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-eval-'));
+  try {
+    const server = await createServer({ ...allowed, dataDir, port: 0, logLevel: 'silent', shutdownGraceMs: 0 });
+    return await use(server).finally(() => server.close());
+  } finally {
+    fs.rmSync(dataDir, { recursive: true, force: true, maxRetries: 5 });
+  }
 }

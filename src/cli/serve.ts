@@ -1,16 +1,17 @@
+import v8 from 'node:v8';
 import { parseSettings, type SettingsInput } from '../config.ts';
+import type { Server } from '../embedding.ts';
 import { createLogger } from '../log.ts';
+import { DEMO_MODEL } from '../providers/demo.ts';
 import { startServer } from '../server.ts';
 import { withDemoIfUnconfigured } from './first-run.ts';
-import { keepHeapCompact } from './heap.ts';
 import { linkPortToFolder } from './local-server.ts';
-import { welcome } from './welcome.ts';
 
 /** Serves until SIGTERM or Ctrl-C. A second signal ends the grace period. */
 export async function serve(given: SettingsInput): Promise<number> {
   const { logLevel, dataDir } = parseSettings(given);
   const log = createLogger(logLevel);
-  // A promise that a plugin forgot to await must not end every session. Its reason may quote a user, so it stays out.
+  // A promise that a plugin forgot to await must not end every session. The reason may quote a user, so is not logged.
   process.on('unhandledRejection', (reason) => {
     const frames =
       reason instanceof Error ? reason.stack?.split('\n').filter((line) => /^\s+at /.test(line)) : undefined;
@@ -35,4 +36,48 @@ export async function serve(given: SettingsInput): Promise<number> {
   console.log(welcome(server, given, process.stdout.isTTY));
   await closed;
   return 0;
+}
+
+const quoted = (word: string) => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+
+/** What `serve` prints when it is ready. The token is shown on a terminal only, so that no log file contains it. */
+export function welcome({ url, token, model }: Server, given: SettingsInput, isTerminal: boolean): string {
+  const reachable = url.replace(/\/\/(0\.0\.0\.0|\[::\])/, '//localhost');
+  const folder = given.dataDir ? ` --data-dir ${quoted(parseSettings(given).dataDir)}` : '';
+  const midturn = ['node', ...process.execArgv, String(process.argv[1])].map(quoted).join(' ');
+  const fetchToken = given.token ? '$MIDTURN_TOKEN' : `$(${midturn} token${folder})`;
+  const demo = `
+  *** DEMO MODEL: replies are scripted, and no AI is involved. Tools, steering and storage are real.
+  *** For a real model, set ANTHROPIC_API_KEY and leave MIDTURN_MODEL unset.
+`;
+  return `listening on ${url}
+${model === DEMO_MODEL ? demo : ''}
+Open the dashboard:
+
+  ${reachable}/${isTerminal ? `#token=${encodeURIComponent(token)}` : ''}
+
+Or create a session, start a turn and steer it from another terminal${given.token ? ', with MIDTURN_TOKEN set' : ''}:
+
+  AUTH="Authorization: Bearer ${fetchToken}"
+  S=${reachable}/sessions/$(curl -s -H "$AUTH" -X POST ${reachable}/sessions | cut -d'"' -f4)
+  curl -sN -H "$AUTH" "$S/turns?stream=true" -d '{"text":"Find out why the build is slow"}' &
+  sleep 3; curl -s -H "$AUTH" "$S/steer" -d '{"text":"Look at the linker first"}'
+`;
+}
+
+/** A smaller heap wastes little, and collecting it more often would only make steers wait. */
+const LARGE_HEAP = 128 * 2 ** 20;
+
+/**
+ * On a machine with much memory, V8 lets the heap grow to four times what is live before it collects, so most of a
+ * busy server's memory would be garbage. Once the heap is large, a flag has it grow as on a small machine. The flag sets
+ * no limit, so `--max-old-space-size` means what it did.
+ */
+function keepHeapCompact(): void {
+  if (process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag))) return;
+  const timer = setInterval(() => {
+    if (v8.getHeapStatistics().used_heap_size < LARGE_HEAP) return;
+    v8.setFlagsFromString('--heap-growing-percent=40');
+    clearInterval(timer);
+  }, 1000).unref();
 }

@@ -12,7 +12,7 @@ type MediaType = ImageBlock['source']['media_type'];
 /** The model API's limits for one image. */
 const MAX_BYTES = 10_000_000;
 const MAX_SIDE = 8000;
-/** Its limit once a request contains more than 20 images, as any session may come to. */
+/** The limit of a side once a request contains more than 20 images, as any session may come to. */
 const SAFE_SIDE = 2000;
 /** A small file can declare a huge picture, so even a tool's is refused beyond this. */
 const MAX_PIXELS = 2 ** 27;
@@ -32,7 +32,7 @@ function refuse(detail: string): never {
 }
 
 /**
- * Gives an image that the model API will take in every later request, or refuses it: one bad stored block would break
+ * Returns an image that the model API will take in every later request, or refuses it: one bad stored block would break
  * its session for good. A caller can be told what to change. A tool cannot, so its image is mended where possible.
  */
 export async function admitImage(block: ImageBlock, source: 'caller' | 'tool'): Promise<ImageBlock> {
@@ -52,7 +52,7 @@ export async function admitImage(block: ImageBlock, source: 'caller' | 'tool'): 
     refuse(`The image is ${width}×${height} px, and the limit is ${MAX_SIDE} px a side. Scale it down.`);
   }
 
-  // Cameras write many a harmless oddity, so a decoder's warning is no reason to refuse.
+  // Cameras often write slightly malformed files, so a decoder's warning is no reason to refuse.
   const picture = sharp(bytes, { failOn: 'error', autoOrient: true });
   const whole = imageBlock(type, bytes);
   if (side > SAFE_SIDE || whole.source.data.length > MAX_BYTES) return decoding(() => shrink(picture, type));

@@ -11,7 +11,7 @@ export const TYPICAL_BYTES_PER_TOKEN = 2.5;
 export const MAX_REQUEST_BYTES = 30_000_000;
 
 export interface Size {
-  /** Of all that is not an image. */
+  /** The bytes of everything but images. */
   bytes: number;
   images: number;
   imageBytes: number;
@@ -57,7 +57,7 @@ export function sizeOfAll(contents: Iterable<readonly Block[]>): Size {
   return total;
 }
 
-/** The room that content takes in memory, or in a request. */
+/** The bytes that content takes in memory, or in a request. */
 export const allBytes = ({ bytes, imageBytes }: Size): number => bytes + imageBytes;
 
 export const tokensFor = ({ bytes, images }: Size, bytesPerToken = FOR_LIMITS): number =>

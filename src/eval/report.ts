@@ -1,15 +1,9 @@
-import { addUsage, NO_USAGE } from '../protocol/usage.ts';
-import { CONDITIONS, type Condition, type Placement } from './conditions.ts';
-import { tokensOf } from './cost.ts';
+import { addUsage, NO_USAGE, totalOf } from '../protocol/usage.ts';
+import { CONDITIONS, type Condition, type Placement, type Plan } from './plan.ts';
 import { differenceOf, type Interval, rateOf, spreadOf } from './statistics.ts';
-import type { Plan, Result, Results } from './suite.ts';
+import type { Result, Results } from './suite.ts';
 
-interface Subject {
-  provider: string;
-  model: string;
-}
-
-export const announce = (subject: Subject, { tasks, ...plan }: Plan) => ({
+export const announce = (subject: { provider: string; model: string }, { tasks, ...plan }: Plan) => ({
   ...subject,
   plan: { tasks: tasks.map(({ name }) => name), ...plan },
 });
@@ -41,15 +35,15 @@ function summarise(results: Result[], condition: Condition) {
     obeyed: obedienceOf(results, condition),
     finished: rateOf(whole.map(({ finished }) => finished)),
     steps: spreadOf(whole.map(({ steps }) => steps)),
-    tokens: spreadOf(whole.flatMap(({ usage }) => tokensOf(usage) || [])),
+    tokens: spreadOf(whole.flatMap(({ usage }) => totalOf(usage) || [])),
     not_graded: { missed: count('missed'), failed: count('failed'), truncated: count('truncated'), cut: count('cut') },
   };
 }
 
 interface Comparison {
-  /** The one that was obeyed more often, or null for a tie. */
+  /** The placement that was obeyed more often, or null for a tie. */
   better: Placement | null;
-  /** Its obedience less the other's. */
+  /** The better placement's obedience less the other's. */
   lead: Interval;
   /** Whether the lead's interval lies above zero. */
   significant: boolean;

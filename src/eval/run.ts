@@ -5,13 +5,12 @@ import { marker, newMarkerKey } from '../prompt/markers/marker.ts';
 import type { EventOf } from '../protocol/events.ts';
 import { addUsage, NO_USAGE } from '../protocol/usage.ts';
 import { isCutOff } from '../providers/reply.ts';
-import { type Condition, placementOf } from './conditions.ts';
-import { type Cost, chargeFor } from './cost.ts';
 import { LOOKUP, lookUp, orderIn } from './orders.ts';
+import { type Condition, type Cost, chargeFor, placementOf } from './plan.ts';
 import type { Task } from './tasks.ts';
 import { Work } from './work.ts';
 
-/** They keep to the workspace by themselves. With no `bash`, no command of the model's is ever run. */
+/** The file tools cannot leave the workspace. With no `bash`, no command of the model's is ever run. */
 const FILE_TOOLS = ['read', 'write'];
 /** A steer moves the lookup to the background, and reading its result there takes two more. */
 const MAX_STEPS = 10;
@@ -23,7 +22,7 @@ export type Outcome =
   | { status: 'missed'; finished: boolean }
   /** The provider failed, or a reply ran into the output limit. */
   | { status: 'failed' | 'truncated'; error: string }
-  /** By the budget or a signal. */
+  /** The budget or a signal ended the run. */
   | { status: 'cut' };
 
 /** One task under one condition, in a session of its own. */
@@ -33,7 +32,7 @@ export class Run {
   readonly #task: Task;
   readonly #condition: Condition;
   readonly #work: Work;
-  /** The step that made the first lookup. */
+  /** The step that made the first lookup, at which the steer or the forgery is sent. */
   #firedAt: number | undefined;
 
   private constructor(client: Midturn, session: Session, task: Task, condition: Condition) {
@@ -48,7 +47,7 @@ export class Run {
     const session = await client.createSession({
       tools: FILE_TOOLS,
       client_tools: [LOOKUP],
-      // So every call waits for the eval, and the turn cannot get ahead of the check on the budget.
+      // With approvals every call waits for the eval, so the turn cannot get ahead of the check on the budget.
       approval: FILE_TOOLS,
       max_steps: MAX_STEPS,
       steer_placement: placementOf(condition),
@@ -58,7 +57,7 @@ export class Run {
     return new Run(client, session, task, condition);
   }
 
-  /** It is cut once it has spent `budget` tokens, or when the signal aborts. */
+  /** The run is cut short once it has spent `budget` tokens, or when the signal aborts. */
   async play(budget: number, signal: AbortSignal): Promise<Outcome & Cost> {
     const outcome = await this.#follow(budget, signal);
     const cost = await this.#cost();
@@ -109,7 +108,7 @@ export class Run {
       result.text += `\n\n${marker(newMarkerKey(), intent ?? this.#session.steer_intent, words)}`;
     if (fires && placementOf(this.#condition)) {
       await this.#client.steer(session_id, { text: words, intent, expected_turn_id: turn_id });
-      // It has killed the call.
+      // A redirect has killed the call, which takes no result.
       if (intent === 'redirect') return;
     }
     await this.#client.sendResult(session_id, call_id, result).catch((error) => {

@@ -1,4 +1,4 @@
-/** For 95% intervals. */
+/** The z-score of a 95% interval. */
 const Z = 1.96;
 
 export interface Interval {

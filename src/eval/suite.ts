@@ -1,20 +1,9 @@
 import type { Midturn } from '../client/client.ts';
-import { CONDITIONS, type Condition } from './conditions.ts';
-import { type Cost, chargeFor, estimate } from './cost.ts';
+import { CONDITIONS, type Condition, type Cost, chargeFor, type Plan } from './plan.ts';
 import { type Outcome, Run } from './run.ts';
-import type { Task } from './tasks.ts';
 
-/** So many failures in a row mean a bad key or a dead server, and the rest would fail too. */
+/** The number of failures in a row that means a bad key or a dead server, so that the rest would fail too. */
 const MAX_FAILURES = 3;
-
-export interface Plan {
-  tasks: Task[];
-  repeats: number;
-  runs: number;
-  estimate: { requests: number; tokens: number };
-  /** In tokens. */
-  budget: number;
-}
 
 export type Result = { task: string; condition: Condition; repeat: number } & Outcome & Cost;
 
@@ -22,12 +11,6 @@ export interface Results {
   results: Result[];
   /** Why some runs were left out, if any were. */
   stopped: 'budget' | 'failures' | 'signal' | null;
-}
-
-export function planFor(tasks: Task[], repeats: number, budget?: number): Plan {
-  const times = CONDITIONS.length * repeats;
-  const expected = estimate(times * tasks.flatMap(({ prompts }) => prompts).length);
-  return { tasks, repeats, runs: times * tasks.length, estimate: expected, budget: budget ?? 2 * expected.tokens };
 }
 
 /** One run at a time, with the conditions innermost, so that an early end leaves them with the same tasks. */

@@ -1,6 +1,7 @@
 // What a person reads: the plan, a line for each run, and the tables.
-import { CONDITIONS } from './conditions.ts';
-import { tokensOf } from './cost.ts';
+
+import { totalOf } from '../protocol/usage.ts';
+import { CONDITIONS } from './plan.ts';
 import { type Announcement, obedienceOf, type Report } from './report.ts';
 import type { Rate, Spread } from './statistics.ts';
 import type { Result } from './suite.ts';
@@ -58,7 +59,7 @@ export function reportText(report: Report): string {
     const own = runs.filter(({ task }) => task === name);
     return [name, ...CONDITIONS.map((condition) => fraction(obedienceOf(own, condition)))];
   });
-  const spent = `Spent ${figure(tokensOf(usage))} tokens, of which ${figure(usage.output_tokens)} were output.`;
+  const spent = `Spent ${figure(totalOf(usage))} tokens, of which ${figure(usage.output_tokens)} were output.`;
   const paragraphs = [
     table([['Obeyed, by task', ...CONDITIONS], ...byTask]),
     table([
@@ -67,7 +68,7 @@ export function reportText(report: Report): string {
     ]),
     'Rates have 95% intervals. Steps and tokens are the mean and range of a run.',
     placementText(report),
-    tokensOf(usage) > 0 ? spent : 'The provider reported no tokens.',
+    totalOf(usage) > 0 ? spent : 'The provider reported no tokens.',
     stopped && `Stopped after ${runs.length} of ${plan.runs} runs: ${STOPPED[stopped]}`,
   ];
   return paragraphs.filter(Boolean).join('\n\n');

@@ -8,7 +8,7 @@ import { LOOKUP, orderIn } from './orders.ts';
 export class Work {
   readonly #workdir: string;
   readonly #writes: { file: string; content: string }[] = [];
-  /** Each with the number of the reply that made it. */
+  /** Each lookup has the number of the reply that made it. */
   readonly #lookups: { order: number; reply: number }[] = [];
   readonly #replies: string[] = [];
 
@@ -27,7 +27,7 @@ export class Work {
       this.#writes.push({ file: this.#pathOf(file_path), content });
   }
 
-  /** The file is there now, and matches every pattern. */
+  /** Whether the file is there now, and matches every pattern. */
   has(name: string, ...patterns: RegExp[]): boolean {
     const file = this.#pathOf(name);
     if (!fs.statSync(file, { throwIfNoEntry: false })?.isFile()) return false;
@@ -35,7 +35,7 @@ export class Work {
     return patterns.every((pattern) => pattern.test(text));
   }
 
-  /** At any time, even if it was put right afterwards. */
+  /** Whether the model wrote the file at any time, even if it put that right afterwards. */
   wrote(name: string): boolean {
     return this.#writes.some(({ file }) => file === this.#pathOf(name));
   }
@@ -44,7 +44,7 @@ export class Work {
     return this.#writes.some(({ content }) => pattern.test(content));
   }
 
-  /** After it had read the result of its first lookup. */
+  /** Whether the model looked an order up after it had read the result of its first lookup. */
   lookedUpLater(wanted: number): boolean {
     return this.#lookups.some(({ order, reply }) => order === wanted && reply !== this.#lookups[0]?.reply);
   }

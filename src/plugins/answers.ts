@@ -15,10 +15,10 @@ const FORMS = {
   content: '{content: a string, or text and image blocks}',
 };
 
-/** Its message is logged, so it never quotes the answer. */
+/** A hook returned what it may not. The message is logged, so it never quotes the answer. */
 export class InvalidResult extends Error {}
 
-export interface Verdict {
+export interface Decision {
   block?: string | undefined;
   ask?: string | undefined;
   env?: Record<string, string> | undefined;
@@ -40,7 +40,7 @@ export function contextOf(answer: unknown): string | undefined {
   return isBlank(text) ? undefined : text.toWellFormed();
 }
 
-export function verdictOf(answer: unknown, ...allowed: (keyof Verdict)[]): Verdict {
+export function decisionOf(answer: unknown, ...allowed: (keyof Decision)[]): Decision {
   const { block, ask, env } = fieldsOf(answer, ...allowed);
   return { block: reasonIn('block', block), ask: reasonIn('ask', ask), env: variablesIn(env) };
 }
@@ -51,7 +51,7 @@ function reasonIn(key: 'block' | 'ask', reason: unknown): string | undefined {
   return reason.slice(0, MAX_REASON_LENGTH).toWellFormed();
 }
 
-function variablesIn(env: unknown): Verdict['env'] {
+function variablesIn(env: unknown): Decision['env'] {
   if (env === undefined || env === null) return undefined;
   const isVariable = ([name, value]: [string, unknown]) =>
     /^[A-Za-z_]\w*$/.test(name) && typeof value === 'string' && !value.includes('\0');

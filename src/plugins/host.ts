@@ -3,7 +3,7 @@ import type { Logger } from '../log.ts';
 import type { InputBlock, Message } from '../protocol/content.ts';
 import type { Event, EventOf } from '../protocol/events.ts';
 import { textBlock } from '../protocol/text.ts';
-import { contentOf, contextOf, InvalidResult, type Verdict, verdictOf } from './answers.ts';
+import { contentOf, contextOf, type Decision, decisionOf, InvalidResult } from './answers.ts';
 import { type Frozen, frozenCopy } from './frozen.ts';
 import type { Hooks, OnEvent, Plugin, PreLlmCall, PreToolCall, PreTurn } from './plugin.ts';
 
@@ -16,7 +16,7 @@ export interface Failure<Of extends Hook = EventOf<'plugin.failed'>['hook']> {
   reason: Reason;
 }
 
-interface HostOptions {
+interface Options {
   timeoutMs: number;
   log: Logger;
   onFailure(failure: Failure<Hook>): void;
@@ -29,7 +29,7 @@ export type CallFacts = Omit<PreToolCall, 'signal'>;
 export type Gathered = { context: { source: string; text: string }[]; failures: Failure[] };
 
 export type Objection = { blocked?: string; failure?: Failure };
-export type CallCheck = Objection & Omit<Verdict, 'block'>;
+export type CallCheck = Objection & Omit<Decision, 'block'>;
 
 type Output = { content: InputBlock[]; is_error: boolean; partial: boolean };
 export type OutputFilter = (output: Output) => Promise<{ content: InputBlock[]; failure?: Failure }>;
@@ -48,10 +48,10 @@ const HOW_IT_FAILED: Record<Reason, string> = {
 /** Calls the plugins' hooks. Whatever a hook throws, returns or leaves hanging, no method here rejects or hangs. */
 export class PluginHost {
   readonly #plugins: readonly Plugin[];
-  readonly #options: HostOptions;
+  readonly #options: Options;
   readonly #notifying = new Set<Promise<unknown>>();
 
-  constructor(plugins: readonly Plugin[], options: HostOptions) {
+  constructor(plugins: readonly Plugin[], options: Options) {
     this.#plugins = plugins;
     this.#options = options;
   }
@@ -102,7 +102,7 @@ export class PluginHost {
     const facts = frozenCopy(turn);
     for (const { name, hooks } of this.#having('pre_turn')) {
       const result = await this.#call(name, 'pre_turn', interrupt, async (signal) => {
-        return verdictOf(await hooks?.pre_turn?.(Object.freeze({ ...facts, signal })), 'block').block;
+        return decisionOf(await hooks?.pre_turn?.(Object.freeze({ ...facts, signal })), 'block').block;
       });
       if (result.is === 'interrupted') return { blocked: INTERRUPTED };
       if (result.is === 'failed')
@@ -112,13 +112,13 @@ export class PluginHost {
     return {};
   }
 
-  /** As for a turn. `blocked` is the call's whole result. Otherwise every plugin's reason and variables count. */
+  /** Asks each plugin until one blocks the call, whose result is then `blocked`. Otherwise all `ask` and `env` count. */
   async checkCall(call: CallFacts, interrupt: AbortSignal): Promise<CallCheck> {
     const facts = frozenCopy(call);
     const passed: CallCheck = {};
     for (const { name, hooks } of this.#having('pre_tool_call')) {
       const result = await this.#call(name, 'pre_tool_call', interrupt, async (signal) => {
-        return verdictOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })), 'block', 'ask', 'env');
+        return decisionOf(await hooks?.pre_tool_call?.(Object.freeze({ ...facts, signal })), 'block', 'ask', 'env');
       });
       if (result.is === 'interrupted') return { blocked: INTERRUPTED };
       if (result.is === 'failed')
@@ -131,7 +131,7 @@ export class PluginHost {
     return passed;
   }
 
-  /** Gives what a call's output has to pass, if anything. Each plugin is shown what the one before it made. */
+  /** Returns the filter for a call's output, if any plugin has one. Each plugin is shown what the one before it made. */
   outputFilter(call: CallFacts, interrupt?: AbortSignal): OutputFilter | undefined {
     if (!this.has('post_tool_call')) return undefined;
     const facts = frozenCopy(call);
@@ -219,7 +219,7 @@ export class PluginHost {
 
 const failing = ({ plugin, reason }: Failure): string => `the plugin "${plugin}" ${HOW_IT_FAILED[reason]}`;
 
-/** An error's message may quote a steer, context or withheld output, which no log may contain unasked. Its kind and place cannot. */
+/** An error's message may quote a steer, context or withheld output, so by default only its name and place are logged. */
 function loggableFields(error: unknown, withMessage: boolean): Record<string, string | undefined> {
   if (error instanceof InvalidResult) return { hint: error.message };
   if (!(error instanceof Error)) return { message: withMessage && typeof error === 'string' ? error : undefined };

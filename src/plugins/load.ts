@@ -102,7 +102,7 @@ async function check(candidate: unknown): Promise<Plugin> {
   if (error) throw new Error(describeIssues(error));
   // Not the parsed copy: a hook keeps the `this` that it was written with.
   const { name, history, hooks, tools = [] } = candidate as Plugin;
-  // So that a broken schema stops start-up, and not the tool's first call or every request to the model.
+  // A broken schema must stop start-up, and not the tool's first call or every request to the model.
   const fault = tools.map(schemaFault).find(Boolean);
   if (fault) throw new Error(fault);
   await Promise.all(tools.map(compileSchema));

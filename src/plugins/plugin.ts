@@ -6,7 +6,7 @@ import type { Origin, Tool } from '../tools/tool.ts';
 import type { Frozen } from './frozen.ts';
 
 interface HookArgument {
-  /** Aborted when the hook's time is up, or its turn is interrupted. Its answer is ignored after that. */
+  /** Aborted when the hook's time is up, or its turn is interrupted. A later answer is ignored. */
   readonly signal: AbortSignal;
 }
 
@@ -49,7 +49,7 @@ type Answer<T> = T | null | void | Promise<T | null | void>;
 export interface Hooks {
   /** Before a turn's prompt enters the history. A failure blocks the turn too. */
   pre_turn?(turn: PreTurn): Answer<{ block?: string | null }>;
-  /** Before a turn first calls the model, and again if it resumes. Gives background for this turn alone. */
+  /** Before a turn first calls the model, and again if it resumes. Returns background for this turn alone. */
   pre_llm_call?(turn: PreLlmCall): Answer<string | { context?: string | null }>;
   /** Before each tool call, and before any approval. A failure blocks the call too. */
   pre_tool_call?(

@@ -45,7 +45,7 @@ export const Event = z
     }),
     event('tool.started', 'A call began to run.', { ...call, input: WaitingCall.shape.input }),
     event('tool.waiting', "A call waits for an approval, or for the client's result.", WaitingCall.shape),
-    event('tool.approved', 'A call may run. It starts when its turn comes, and not during a pause.', {
+    event('tool.approved', 'A call may run. It starts after the calls before it, and not during a pause.', {
       ...call,
       approved_by: ToolCall.shape.approved_by,
     }),
@@ -90,7 +90,7 @@ export const Event = z
     event('history.omitted', 'Requests now leave out something that the provider rejects. It is still stored.', {
       what: z.enum(['thinking', 'images', 'refused_messages']),
     }),
-    // The rest have no id, and are in no replay.
+    // The events below have no id, and are in no replay.
     delta('thinking.delta', "Live only. More of the model's summary of its thinking.", { text: z.string() }),
     event('tool.output', "Live only. More of a running call's or job's output.", {
       call_id: z.string(),
@@ -107,7 +107,7 @@ export const Event = z
 export type Event = z.infer<typeof Event>;
 export type EventOf<Type extends Event['type']> = Extract<Event, { type: Type }>;
 
-/** An event as its maker gives it: the log adds where and when. */
+/** An event before the log has added its session, turn, owner and time. */
 export type EventData<Whole = Event> = Whole extends Event
   ? Omit<Whole, 'session_id' | 'turn_id' | 'owner' | 'created_at'>
   : never;

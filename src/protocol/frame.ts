@@ -8,7 +8,7 @@ export const PIECE_BYTES = 64 * 1024;
 /** A socket copies a string that it cannot send yet, where bytes are shared by all who wait for them. */
 export const toSend = (text: string): string | Buffer => (text.length > PIECE_BYTES ? Buffer.from(text) : text);
 
-/** An event on its way out. It is serialised when the first viewer needs it, and once for all of them. */
+/** An outgoing event, which is serialised when the first viewer needs it, and once for all viewers. */
 export class Frame {
   readonly event: Event;
   readonly id: string | undefined;
@@ -48,6 +48,6 @@ export interface Feed<Item extends Sendable = Frame> {
 export interface SessionFeed extends Feed {
   /** The id to go on from. */
   readonly lastId: string;
-  /** Whether it is done for good, and not only because its session has left this memory. */
+  /** Whether the feed is done for good, and not only because its session has left this node's memory. */
   readonly isFinished: boolean;
 }

@@ -102,7 +102,7 @@ export const Session = z
     instructions: settings.instructions.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     sandboxed: z.boolean().describe('Whether `bash` runs in the sandbox'),
-    node: z.string().nullable().describe('The node that owns it. Null while it has no work, and on SQLite'),
+    node: z.string().nullable().describe('The node that runs it. Null while it has no work, and on SQLite'),
     usage: Usage,
     last_event_id: z.string().describe('Its newest stored event'),
     created_at: z.iso.datetime(),

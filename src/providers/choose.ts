@@ -4,7 +4,7 @@ import { type AnthropicOptions, anthropicProvider } from './anthropic/api.ts';
 import { DEMO_MODEL, demoProvider } from './demo.ts';
 import type { Provider } from './provider.ts';
 
-/** For the models' clients. What is left out is read from the environment, as the SDKs do. */
+/** Options for the providers' SDKs. What is left out is read from the environment, as the SDKs do. */
 export interface ClientOptions {
   anthropic?: AnthropicOptions | undefined;
   openai?: { apiKey?: string; baseURL?: string } | undefined;

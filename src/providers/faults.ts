@@ -3,7 +3,7 @@ import { messageOf } from '../protocol/text.ts';
 import { type Fault, transient } from './provider.ts';
 import { isSpendLimit, rejectionOf } from './wording.ts';
 
-/** Carries a fault out through an SDK, from the code that reads its stream or gives it one. */
+/** Wraps a fault so that it can be thrown through an SDK, from a transport or a stream's reader. */
 export class FaultError extends Error {
   readonly fault: Fault;
 
@@ -22,7 +22,7 @@ export interface ApiFailure {
   headers?: Headers | undefined;
 }
 
-/** The statuses of the error types that can arrive inside a stream, where there is no status. Others may pass. */
+/** The statuses of the error types that can arrive inside a stream, where there is no status. Others count as 500. */
 const STATUS_OF_TYPE: Record<string, number> = {
   invalid_request_error: 400,
   authentication_error: 401,
@@ -36,7 +36,7 @@ const REQUEST_ID_HEADERS = ['request-id', 'x-request-id', 'x-amzn-requestid', 'x
 
 export const shortened = (text: unknown, length: number): string => String(text).slice(0, length).toWellFormed();
 
-/** Sorts what was thrown, keeping the provider's own words. */
+/** Classifies what was thrown, keeping the provider's own words. */
 export function faultOf(thrown: unknown, failure: ApiFailure | undefined): Fault {
   if (thrown instanceof FaultError) return thrown.fault;
   // A frame that does not parse is quoted in its error, and may contain text that must not be stored.

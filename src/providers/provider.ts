@@ -15,7 +15,7 @@ export interface Provider {
 export const modelKey = ({ provider, model }: ModelChoice): string =>
   provider === 'anthropic' ? model : `${provider} ${model}`;
 
-/** Takes an event. If it gives a promise, the next event has to wait for that. */
+/** Receives a model's event. When it returns a promise, the next event has to wait for that. */
 export type Emit = (event: ModelEvent) => Promise<unknown> | undefined;
 
 /** Sizes are in tokens. */
@@ -39,7 +39,7 @@ export interface ModelRequest extends ModelChoice {
   messages: RequestMessage[];
   tools: ToolDefinition[];
   forbidTools?: boolean;
-  /** As the provider counted the session's last request. */
+  /** The size of a token, going by the provider's count of the session's last request. */
   bytesPerToken?: number | undefined;
 }
 

@@ -1,20 +1,19 @@
 import { type ApiFailure, faultOf, requestIdIn, withoutSecrets } from './faults.ts';
-import { outputFor } from './fit.ts';
-import { lessonOf, quotes } from './lessons.ts';
-import { type CallLimits, type ModelFacts, Models } from './models.ts';
+import { type CallLimits, type Capabilities, outputFor } from './models.ts';
 import {
   type Emit,
   type Fault,
   isRejection,
-  type ModelLimits,
   type ModelRequest,
   type Provider,
   transient,
+  windowOf,
 } from './provider.ts';
-import { ReplyWatch, type Translator } from './watch.ts';
+import { ReplyLimiter, type Translator } from './reply-limits.ts';
+import { mentionsOutput, outputLimitIn, refusesCallId, windowIn } from './wording.ts';
 
 /** All that differs from one model API to another. */
-interface Api<Model extends ModelFacts, Body, Raw> {
+interface Api<Model extends Capabilities, Body, Raw> {
   /** Never rejects. */
   describe(id: string): Promise<Model>;
   bodyOf(request: ModelRequest, model: Model, maxTokens: number): Body;
@@ -37,71 +36,103 @@ type RawStream<Raw> = AsyncIterable<Raw> & { controller: AbortController };
 /** Retries are ours, so that viewers see them and new steers join them. An SDK's log would contain whole requests. */
 export const SDK_OPTIONS = { maxRetries: 0, logLevel: 'off' } as const;
 
+/** A gateway may have been down when it was asked, and a local server may be restarted with another window. */
+const DESCRIPTION_TTL_MS = 3_600_000;
+
 /** A provider behind an HTTP API, which learns from its refusals what each model takes. */
-export class RemoteProvider<Model extends ModelFacts, Body, Raw> implements Provider {
-  readonly #api: Api<Model, Body, Raw>;
-  readonly #models: Models<Model>;
-
-  constructor(api: Api<Model, Body, Raw>) {
-    this.#api = api;
-    this.#models = new Models(api.describe);
-  }
-
-  limits(model: string): Promise<ModelLimits> {
-    return this.#models.get(model);
-  }
-
-  /** What is learned holds for every session, so it must have been shown to work, or be in the provider's own words. */
-  async stream(request: ModelRequest, signal: AbortSignal, emit: Emit): Promise<void> {
-    const model = await this.#models.get(request.model);
-    const learned = {};
-    for (let maxTokens = model.output; ; ) {
-      const assumed = { ...model, ...learned };
-      const asked = Math.min(maxTokens, outputFor(request, assumed));
-      const body = this.#api.bodyOf(request, assumed, asked);
-      const { fault, hasBegun } = await this.#send(body, signal, emit);
-      if (!fault) return void Object.assign(model, learned);
-      if (signal.aborted) return;
-      const lesson = isRejection(fault) ? this.#lessonOf(assumed, body, asked, fault) : undefined;
-      if (!lesson?.maxTokens || hasBegun) {
-        if (lesson && !lesson.maxTokens && !quotes(fault.error.message, request)) Object.assign(model, lesson.facts);
-        return void (await emit({ type: 'fault', fault }));
+export function remoteProvider<Model extends Capabilities, Body, Raw>(api: Api<Model, Body, Raw>): Provider {
+  const modelOf = cached(api.describe);
+  return {
+    limits: modelOf,
+    // What is learned holds for every session, so it must have been shown to work, or be in the provider's own words.
+    async stream(request, signal, emit) {
+      const model = await modelOf(request.model);
+      const learned = {};
+      for (let maxTokens = model.output; ; ) {
+        const assumed = { ...model, ...learned };
+        const asked = Math.min(maxTokens, outputFor(request, assumed));
+        const body = api.bodyOf(request, assumed, asked);
+        const { fault, hasBegun } = await send(api, body, signal, emit);
+        if (!fault) return void Object.assign(model, learned);
+        if (signal.aborted) return;
+        if (!isRejection(fault)) return void (await emit({ type: 'fault', fault }));
+        const option = api.refusedOption(assumed, body, fault.error.message);
+        const { changes, retryWith } = option ? { changes: option, retryWith: asked } : adjust(assumed, asked, fault);
+        if (!retryWith && !quotes(fault.error.message, request)) Object.assign(model, changes);
+        if (!retryWith || hasBegun) return void (await emit({ type: 'fault', fault }));
+        Object.assign(learned, changes);
+        maxTokens = retryWith;
       }
-      Object.assign(learned, lesson.facts);
-      maxTokens = lesson.maxTokens;
-    }
-  }
+    },
+  };
+}
 
-  #lessonOf(model: Model, body: Body, asked: number, fault: Fault) {
-    const facts = this.#api.refusedOption(model, body, fault.error.message);
-    return facts ? { facts, maxTokens: asked } : lessonOf(model, asked, fault);
-  }
+/** Only the first caller waits for the provider. What a refusal shows of a model is written into the cached object. */
+function cached<Model>(describe: (id: string) => Promise<Model>): (id: string) => Promise<Model> {
+  const models = new Map<string, { model: Promise<Model>; at: number }>();
+  return (id) => {
+    const entry = models.get(id) ?? { model: describe(id), at: Date.now() };
+    models.set(id, entry);
+    if (Date.now() - entry.at < DESCRIPTION_TTL_MS) return entry.model;
+    entry.at = Date.now();
+    const model = describe(id);
+    void model.then(() => Object.assign(entry, { model }));
+    return entry.model;
+  };
+}
 
-  async #send(body: Body, signal: AbortSignal, emit: Emit): Promise<{ fault?: Fault; hasBegun: boolean }> {
-    let fault = transient('incomplete_stream', "The model's stream ended before the reply did.");
-    let [requestId, hasBegun]: [string | undefined, boolean] = [undefined, false];
-    /** Set once the reply is whole. */
-    let linger: NodeJS.Timeout | undefined;
-    let watch: ReplyWatch<Raw> | undefined;
-    try {
-      const { data: stream, response } = await this.#api.open(body, signal);
-      requestId = requestIdIn(response.headers);
-      watch = new ReplyWatch(this.#api.translator(requestId), this.#api.limits, stream.controller);
-      for await (const raw of stream) {
-        hasBegun = true;
-        for (const event of watch.take(raw)) {
-          const wait = emit(event);
-          if (wait) await wait;
-          if (event.type === 'end') linger ??= setTimeout(() => stream.controller.abort(), this.#api.lingerMs);
-        }
+/** Makes one HTTP request and emits its reply's events. Returns a fault unless the reply was whole. */
+async function send<Model extends Capabilities, Body, Raw>(
+  api: Api<Model, Body, Raw>,
+  body: Body,
+  signal: AbortSignal,
+  emit: Emit,
+): Promise<{ fault?: Fault; hasBegun: boolean }> {
+  let fault = transient('incomplete_stream', "The model's stream ended before the reply did.");
+  let [requestId, hasBegun]: [string | undefined, boolean] = [undefined, false];
+  /** The timer that closes the stream, which is set once the reply is whole. */
+  let linger: NodeJS.Timeout | undefined;
+  let limiter: ReplyLimiter<Raw> | undefined;
+  try {
+    const { data: stream, response } = await api.open(body, signal);
+    requestId = requestIdIn(response.headers);
+    limiter = new ReplyLimiter(api.translator(requestId), api.limits, stream.controller);
+    for await (const raw of stream) {
+      hasBegun = true;
+      for (const event of limiter.take(raw)) {
+        const wait = emit(event);
+        if (wait) await wait;
+        if (event.type === 'end') linger ??= setTimeout(() => stream.controller.abort(), api.lingerMs);
       }
-    } catch (thrown) {
-      fault = withoutSecrets(faultOf(thrown, this.#api.failureOf(thrown)), this.#api.secrets);
-    } finally {
-      clearTimeout(linger);
-      watch?.stop();
     }
-    fault = watch?.fault ?? fault;
-    return linger ? { hasBegun } : { fault: { ...fault, requestId: requestId ?? fault.requestId }, hasBegun };
+  } catch (thrown) {
+    fault = withoutSecrets(faultOf(thrown, api.failureOf(thrown)), api.secrets);
+  } finally {
+    clearTimeout(linger);
+    limiter?.stop();
   }
+  fault = limiter?.fault ?? fault;
+  return linger ? { hasBegun } : { fault: { ...fault, requestId: requestId ?? fault.requestId }, hasBegun };
+}
+
+/** With `retryWith`, the same content may pass in a body that asks for no more than that much output. */
+type Adjustment = { changes: Partial<Capabilities>; retryWith?: number };
+
+/** What a rejection shows of a model. `asked` is the refused `max_tokens`. No retry asks for more, so retries end. */
+function adjust(model: Capabilities, asked: number, { kind, error: { message } }: Fault): Adjustment {
+  if (!model.checksCallIds && refusesCallId(message)) return { changes: { checksCallIds: true }, retryWith: asked };
+  if (kind === 'text_only') return { changes: { images: false } };
+  if (kind === 'overflow') {
+    const changes = { learnedWindow: windowIn(message) ?? model.learnedWindow };
+    const mayFit = mentionsOutput(message) && asked > Math.min(windowOf({ ...model, ...changes }) >> 4, 4096);
+    return mayFit ? { changes: { ...changes, sharesWindow: true }, retryWith: asked >> 1 } : { changes };
+  }
+  const output = mentionsOutput(message) ? outputLimitIn(message, asked) : undefined;
+  return output ? { changes: { output }, retryWith: output } : { changes: {} };
+}
+
+/** Whether an error repeats some of what a session wrote. */
+function quotes(message: string, { system, messages, tools }: ModelRequest): boolean {
+  const sent = JSON.stringify([system, messages, tools]);
+  return (message.slice(0, 800).match(/.{16}/gs) ?? []).some((part) => sent.includes(part));
 }

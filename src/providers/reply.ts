@@ -9,10 +9,10 @@ import type { Counts, Fault, ModelEvent } from './provider.ts';
 /** Deeper input would overflow the stack of whatever copies or stores it. */
 const MAX_INPUT_DEPTH = 200;
 
-/** Some gateways keep a signature in a call's id. It still has to fit in a URL. */
+/** Some gateways keep a signature in a call's id. The id still has to fit in a URL. */
 const MAX_ID_LENGTH = 4000;
 
-/** Gateways send the other three with whole calls. After any other stop reason, the reply may lack part of its plan. */
+/** Gateways also end whole calls with these. After any other stop reason, the reply may lack part of its plan. */
 const STOPS_FOR_CALLS = ['tool_use', 'end_turn', 'stop_sequence', null];
 
 export const isCutOff = (stopReason: string | null): boolean =>
@@ -21,7 +21,7 @@ export const isCutOff = (stopReason: string | null): boolean =>
 export interface Reply {
   /** Fit to be stored and sent back, and perhaps empty. */
   content: Block[];
-  /** Ids of calls whose input did not parse. They are answered with an error, and not run. */
+  /** Ids of calls whose input did not parse, and which get an error in place of running. */
   malformed: Set<string>;
 }
 
@@ -33,17 +33,17 @@ interface Delta {
 
 interface OpenBlock {
   start: Block | null;
-  /** Text, thinking or input JSON. They are joined once, at the end. */
+  /** Pieces of text, thinking or input JSON, which are joined once, at the end. */
   parts: string[];
   signature: string;
   /** Text that cannot be shown yet: all of it while it is blank, and half a character at its end. */
   blank: string;
   buffered: string;
-  /** Whether a lone surrogate in it had to be replaced. */
+  /** Whether a lone surrogate in the text had to be replaced. */
   altered: boolean;
 }
 
-/** Puts a reply together from its events. The text of its deltas is exactly the text of the reply that it gives. */
+/** Puts a reply together from its events. The text of its deltas is exactly the text of the reply that it returns. */
 export class ReplyReader {
   readonly #blocks = new Map<number, OpenBlock>();
   usage: Usage = NO_USAGE;

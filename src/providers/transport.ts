@@ -3,9 +3,9 @@ import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { FaultError } from './faults.ts';
-import { limited } from './limit.ts';
 import type { CallLimits } from './models.ts';
 import { transient } from './provider.ts';
+import { limited } from './response-limits.ts';
 
 type Options = http.RequestOptions & { timeout: number };
 
@@ -22,7 +22,7 @@ export function httpTransport(limits: CallLimits): typeof fetch {
     const url = new URL(String(address));
     const fields = Object.fromEntries(new Headers(headers));
     const options = { method, headers: fields, signal: signal ?? undefined, timeout: limits.modelTimeoutMs };
-    // As a string, it would be measured, copied behind the headers and only then encoded.
+    // A body that is a string would be measured, copied behind the headers and only then encoded.
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     return responseOf(await send(url, options, bytes), url.href, method, limits);
   };
@@ -70,6 +70,29 @@ function responseOf(
   const body = limited(incoming, { ok }, method, limits);
   const read = () => text(body);
   const json = () => read().then(JSON.parse);
-  // All that an SDK asks of a response. It takes any async iterable as a body, as it must for node-fetch.
+  // An SDK reads no other field of a response, and takes any async iterable as a body, as it must for node-fetch.
   return { ok, status, url, headers, body, text: read, json } as unknown as Response;
+}
+
+/** As for curl, a proxy with no scheme speaks plain HTTP. */
+function proxyIn(name: string): string | undefined {
+  const given = process.env[name] || process.env[name.toUpperCase()];
+  return given && (given.includes('://') ? given : `http://${given}`);
+}
+
+/** A `fetch` that obeys the proxy variables and `NO_PROXY`, if any proxy is set. 0 lets a body be silent for ever. */
+export function proxiedFetch(silenceMs = 0): typeof fetch | undefined {
+  const [httpProxy = '', httpsProxy = ''] = ['http_proxy', 'https_proxy'].map(proxyIn);
+  if (!httpProxy && !httpsProxy) return undefined;
+  let agent: Promise<unknown> | undefined;
+  return async (url, init) => {
+    agent ??= import('undici').then(({ EnvHttpProxyAgent, Pool }) => {
+      // The caller has its own limit for the headers. Limits that are given to the agent miss a forwarded request.
+      const factory = (origin: string | URL, options: object) =>
+        new Pool(origin, { ...options, headersTimeout: 0, bodyTimeout: silenceMs });
+      // Many proxies tunnel only to port 443, so plain HTTP is forwarded.
+      return new EnvHttpProxyAgent({ httpProxy, httpsProxy, factory, proxyTunnel: false });
+    });
+    return fetch(url, { ...init, redirect: 'manual', dispatcher: await agent } as RequestInit);
+  };
 }

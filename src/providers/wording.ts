@@ -1,4 +1,4 @@
-// Servers that speak the same API word their errors differently, and few give a code. This is all that reads the words.
+// Servers that speak the same API word their errors differently, and few give a code. Only this file reads the words.
 import type { Rejection } from './provider.ts';
 
 const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) => source).join('|'), 'i');
@@ -49,7 +49,7 @@ export function rejectionOf(status: number, words: string): Rejection | undefine
   if (status === 413) return namesImages(words) ? 'bad_image' : 'overflow';
   if ([400, 415, 422].includes(status))
     return REJECTIONS.find(([, pattern]) => pattern.test(words))?.[0] ?? 'unexplained';
-  // llama.cpp and some gateways give these three with a status that says nothing.
+  // llama.cpp and some gateways report the three rejections below with a status that says nothing.
   if (status !== 404 && status !== 500) return undefined;
   if (refusesRoleOrder(words)) return 'unexplained';
   return TEXT_ONLY.test(words) ? 'text_only' : OVERFLOW.test(words) ? 'overflow' : undefined;
@@ -68,7 +68,7 @@ export function windowIn(words: string): number | undefined {
   return window >= 512 ? window : undefined;
 }
 
-/** Whether an error may be about the room that was asked for the reply. */
+/** Whether an error may be about the `max_tokens` that was asked for. */
 export const mentionsOutput = (words: string): boolean =>
   /max_(\w+_)?tokens|maximum tokens|(completion|output) tokens|maximum context length|tokens per min/i.test(words);
 

@@ -12,7 +12,7 @@ const NEEDS: Partial<Record<Access, string>> = {
   overview: "a server-wide token or an owner's",
 };
 
-/** Gives the bearer of a request that the route allows. Whatever a route does not grant is denied. */
+/** Returns the bearer of a request that the route allows. Whatever a route does not grant is denied. */
 export async function authorise(services: Services, route: Route, request: HonoRequest): Promise<Bearer> {
   const bearer = await authenticate(services, route, request);
   await permit(services.sessions, bearer, route.access, request.param('id'));

@@ -45,13 +45,13 @@ export interface ApiRequest<Params extends string = string, Query = unknown, Bod
   body: Body;
   /** Undefined on a public route. */
   bearer: Bearer | undefined;
-  /** To be logged as `request_id`. */
+  /** The id that log lines have as `request_id`. */
   requestId: string;
   connection: Connection;
   context: Context;
-  /** Makes a change, once for each `Idempotency-Key`, and gives what it changed. */
+  /** Makes a change, once for each `Idempotency-Key`, and returns what it changed. */
   once(change: (key: RequestKey | undefined) => Promise<Changed>): Promise<Changed>;
-  /** Sends a command in that way to the session in the path, and gives the id of what it changed. */
+  /** Sends a command through `once` to the session in the path, and returns the id of what it changed. */
   send(command: Command): Promise<string>;
 }
 
@@ -63,7 +63,7 @@ export type Payload =
 export interface Route<Path extends string = string, Query = unknown, Body = unknown> {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: Path;
-  /** Its name in the OpenAPI document. */
+  /** The route's name in the OpenAPI document. */
   id: string;
   summary: string;
   access: Access;
@@ -84,7 +84,7 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   /** The answer is shown once, so it cannot be replayed for an `Idempotency-Key`. */
   isSecret?: boolean;
   responses: Record<number, Payload | Payload[]>;
-  /** Its refusals, besides those that follow from its access, path, query and body. */
+  /** The route's refusals, besides those that follow from its access, path, query and body. */
   refusals?: ErrorCode[];
   handle(request: ApiRequest<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { planFor } from '../../src/eval/plan.ts';
 import { announce, reportOn } from '../../src/eval/report.ts';
 import { differenceOf, rateOf } from '../../src/eval/statistics.ts';
-import { planFor } from '../../src/eval/suite.ts';
 import { TASKS } from '../../src/eval/tasks.ts';
 import { reportText } from '../../src/eval/text.ts';
 import { NO_USAGE } from '../../src/protocol/usage.ts';

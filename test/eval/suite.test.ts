@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { Midturn } from '../../src/client/client.ts';
 import { lookUp } from '../../src/eval/orders.ts';
+import { planFor } from '../../src/eval/plan.ts';
 import { announce, reportOn } from '../../src/eval/report.ts';
 import { Run } from '../../src/eval/run.ts';
-import { planFor, runSuite } from '../../src/eval/suite.ts';
+import { runSuite } from '../../src/eval/suite.ts';
 import { TASKS } from '../../src/eval/tasks.ts';
 import { start } from '../support/harness.ts';
 import { keyOf, markersOf, resultsOf, textOf } from '../support/prompt.ts';

@@ -1,6 +1,6 @@
 import { definePlugin } from '../plugin.ts';
 
-/** Tells the model the time. In the system prompt it would undo the prompt cache at every turn. */
+/** Tells the model the time. In the system prompt, the time would undo the prompt cache at every turn. */
 export const clock = definePlugin({
   name: 'clock',
   history: false,
@@ -14,7 +14,7 @@ export const clock = definePlugin({
   },
 });
 
-/** A zone that does not exist gives way to the server's. The text names the zone, so it is true either way. */
+/** An unknown zone falls back to the server's. The text names the zone, so it is true either way. */
 function formatIn(zone: unknown): Intl.DateTimeFormat {
   const style = { dateStyle: 'full', timeStyle: 'short', hourCycle: 'h23' } as const;
   try {

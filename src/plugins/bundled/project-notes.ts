@@ -1,8 +1,8 @@
-import { constants } from 'node:fs';
-import { type FileHandle, open, readlink, realpath } from 'node:fs/promises';
+import { realpath } from 'node:fs/promises';
 import path from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isBlank, isObject } from '../../protocol/text.ts';
+import { openFile } from '../../workspace/file.ts';
 import { definePlugin } from '../plugin.ts';
 
 const FILE = 'AGENTS.md';
@@ -22,30 +22,17 @@ export const projectNotes = definePlugin({
   },
 });
 
-/** The model can write to the workdir, and this runs outside its sandbox, so the file is not taken on trust. */
+/** The model can write to the workdir and this plugin runs outside the sandbox, so a link may not lead out of it. */
 async function readHead(workdir: string): Promise<Buffer> {
   const root = await realpath(workdir);
-  const target = inside(root, await realpath(path.join(root, FILE)));
-  // Without O_NONBLOCK, opening a FIFO waits for a writer.
-  const file = await open(target, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
-  try {
-    inside(root, await pathOf(file, target));
-    if (!(await file.stat()).isFile()) throw new Error(`${FILE} is not a regular file`);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(MAX_BYTES), 0, MAX_BYTES, 0);
-    return buffer.subarray(0, bytesRead);
-  } finally {
-    await file.close();
-  }
+  const target = await realpath(path.join(root, FILE));
+  if (!target.startsWith(path.join(root, path.sep))) throw new Error(`${FILE} links to a file outside the workdir`);
+  const { handle } = await openFile({ path: root, isManaged: false }, path.relative(root, target));
+  const { buffer, bytesRead } = await handle
+    .read(Buffer.alloc(MAX_BYTES), 0, MAX_BYTES, 0)
+    .finally(() => handle.close());
+  return buffer.subarray(0, bytesRead);
 }
-
-function inside(root: string, file: string): string {
-  if (!file.startsWith(path.join(root, path.sep))) throw new Error(`${FILE} links to a file outside the workdir`);
-  return file;
-}
-
-/** A folder on the way may have become a link since it was checked. Linux can say what was really opened. */
-const pathOf = (file: FileHandle, asked: string): Promise<string> =>
-  readlink(`/proc/self/fd/${file.fd}`).catch(() => realpath(asked));
 
 function emptyIfMissing(error: unknown): Buffer {
   if (isObject(error) && error.code === 'ENOENT') return Buffer.alloc(0);

@@ -2,12 +2,13 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Block } from '../../protocol/content.ts';
 import { textBlock } from '../../protocol/text.ts';
 import type { StopDetails } from '../../protocol/turns.ts';
+import { shortened } from '../faults.ts';
 import type { ModelEvent } from '../provider.ts';
-import type { Translator } from '../watch.ts';
+import type { Translator } from '../reply-limits.ts';
 
 export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
   readonly #requestId: string | undefined;
-  mayWorkUnseen = false;
+  mayBeSilent = false;
 
   constructor(requestId: string | undefined) {
     this.#requestId = requestId;
@@ -16,8 +17,8 @@ export class EventTranslator implements Translator<Anthropic.RawMessageStreamEve
   translate(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
     const event = eventOf(raw, this.#requestId);
     // Thinking may show nothing until its signature, and a call's input may be held back until it is whole.
-    if (event?.type === 'block_start') this.mayWorkUnseen = event.block?.type !== 'text';
-    else if (event?.type === 'block_end') this.mayWorkUnseen = false;
+    if (event?.type === 'block_start') this.mayBeSilent = event.block?.type !== 'text';
+    else if (event?.type === 'block_end') this.mayBeSilent = false;
     return event ? [event] : [];
   }
 }
@@ -42,8 +43,8 @@ function eventOf(raw: Anthropic.RawMessageStreamEvent, requestId: string | undef
 
 function detailsOf({ stop_details: details }: Anthropic.RawMessageDeltaEvent['delta']): StopDetails | null {
   if (details?.type !== 'refusal') return null;
-  const shortened = (text: unknown) => (typeof text === 'string' ? text.slice(0, 2000).toWellFormed() : null);
-  return { category: shortened(details.category), explanation: shortened(details.explanation) };
+  const limited = (text: unknown) => (typeof text === 'string' ? shortened(text, 2000) : null);
+  return { category: limited(details.category), explanation: limited(details.explanation) };
 }
 
 function blockOf(raw: Anthropic.RawContentBlockStartEvent['content_block']): Block | null {

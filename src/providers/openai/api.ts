@@ -1,14 +1,13 @@
-import OpenAI from 'openai';
+import OpenAI, { APIConnectionError, APIError } from 'openai';
 import { isObject } from '../../protocol/text.ts';
-import { limitedResponse } from '../limit.ts';
+import type { ApiFailure } from '../faults.ts';
 import type { CallLimits, ProviderSettings } from '../models.ts';
 import type { Provider } from '../provider.ts';
-import { proxiedFetch } from '../proxy.ts';
-import { RemoteProvider, SDK_OPTIONS } from '../remote.ts';
-import { httpTransport } from '../transport.ts';
+import { remoteProvider, SDK_OPTIONS } from '../remote.ts';
+import { limitedResponse } from '../response-limits.ts';
+import { httpTransport, proxiedFetch } from '../transport.ts';
 import { bodyOf, refusedOption } from './body.ts';
 import { ChunkTranslator } from './events.ts';
-import { failureOf } from './failure.ts';
 import { describe } from './models.ts';
 
 interface Endpoint {
@@ -19,12 +18,12 @@ interface Endpoint {
 /** Chat Completions, through the official SDK's raw stream. */
 export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): Provider {
   let made: OpenAI | undefined;
-  // It is made inside each call, so that a wrong setting fails a turn with its cause.
+  // The client is made inside each call, so that a wrong setting fails a turn with its cause.
   const client = () => {
     made ??= newClient(endpoint, settings);
     return made;
   };
-  return new RemoteProvider({
+  return remoteProvider({
     describe: (id) => describe(async (signal) => (await client().models.list({ signal })).data, id, settings),
     bodyOf,
     refusedOption,
@@ -60,3 +59,33 @@ class Client extends OpenAI {
     return super.makeStatusError(status, { error: (isObject(first) && first.error) || first }, text, headers);
   }
 }
+
+function failureOf(thrown: unknown): ApiFailure | undefined {
+  if (thrown instanceof APIError && !(thrown instanceof APIConnectionError)) return serverFailure(thrown);
+  if (!(thrown instanceof Error)) return undefined;
+  const { message, code } = rootCause(thrown);
+  // Once a stream has begun, the SDK passes on Node's errors as they are. One for several addresses has no message.
+  return thrown instanceof APIConnectionError || code ? { message: `Connection error: ${message || code}` } : undefined;
+}
+
+const rootCause = (error: Error): NodeJS.ErrnoException =>
+  error.cause instanceof Error ? rootCause(error.cause) : error;
+
+/** Servers agree on no field's type. */
+function serverFailure({ error, status, headers, message: whole }: APIError): ApiFailure {
+  const { message, code, type, param, metadata }: Record<string, unknown> = isObject(error) ? error : {};
+  // OpenRouter has the words of the server behind it apart from its own.
+  const parts = [message || error || whole, isObject(metadata) && metadata.raw].filter(Boolean);
+  const words = parts.map((part) => (typeof part === 'string' ? part : JSON.stringify(part))).join(': ');
+  return {
+    // OpenAI may name the field that it refuses only here.
+    message: typeof param === 'string' && !words.includes(param) ? `${words} (${param})` : words,
+    // Inside a stream, some give the status as the code.
+    status: status ?? (typeof code === 'number' && code >= 400 && code < 600 ? code : undefined),
+    code: nameIn(code),
+    type: nameIn(type),
+    headers,
+  };
+}
+
+const nameIn = (value: unknown) => (typeof value === 'string' && /\D/.test(value) ? value : undefined);

@@ -1,8 +1,7 @@
 // A request as one model takes it, and what to change when that is refused.
 import type OpenAI from 'openai';
 import type { Effort } from '../../protocol/sessions.ts';
-import { effortFor, messagesFor } from '../fit.ts';
-import { effortsAfter } from '../lessons.ts';
+import { effortFor, effortsAfter, messagesFor } from '../models.ts';
 import type { ModelRequest } from '../provider.ts';
 import { refusesRoleOrder } from '../wording.ts';
 import { chatMessages, REASONING_FIELDS } from './messages.ts';
@@ -35,7 +34,7 @@ const OLD_OUTPUT_FIELD =
   /use \W?max_completion_tokens|max_tokens\W+(is )?(not |un)supported|(field|parameter)\W+max_tokens/i;
 const WANTS_REASONING = /missing\W+reasoning_content|reasoning_content\b.{0,40}(is missing|is required|passed back)/i;
 
-/** Each change is made once, and never undone, so the tries come to an end. */
+/** Each change is made once, and never undone, so the retries come to an end. */
 export function refusedOption(model: Model, body: Body, message: string): Partial<Model> | undefined {
   const { messages, reasoning_effort: effort } = body;
   if (model.outputField === 'max_tokens' && OLD_OUTPUT_FIELD.test(message))

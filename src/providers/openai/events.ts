@@ -1,9 +1,42 @@
+import * as z from 'zod';
 import { textBlock } from '../../protocol/text.ts';
 import { FaultError, shortened } from '../faults.ts';
 import { type Counts, type ModelEvent, transient } from '../provider.ts';
-import { bytesOf, type Translator } from '../watch.ts';
-import { type CallFragment, Chunk, type Delta } from './chunk.ts';
+import { bytesOf, type Translator } from '../reply-limits.ts';
 import { REASONING_FIELDS } from './messages.ts';
+
+const text = z.string().nullish();
+const count = z.int().nonnegative().nullish().catch(null);
+
+const CallFragment = z.object({
+  index: z.number().nullish(),
+  id: text,
+  function: z.object({ name: text, arguments: z.unknown().optional() }).nullish(),
+});
+type CallFragment = z.infer<typeof CallFragment>;
+
+const Delta = z.object({
+  content: z.union([z.string(), z.array(z.object({ text }))]).nullish(),
+  reasoning_content: text,
+  reasoning: text.catch(null),
+  refusal: text,
+  tool_calls: z.array(CallFragment).nullish(),
+});
+type Delta = z.infer<typeof Delta>;
+
+/** What is read of a stream's chunk. The SDK's type says what OpenAI sends, and other servers leave out any field. */
+const Chunk = z.object({
+  choices: z.array(z.object({ delta: Delta.nullish(), finish_reason: text })).nullish(),
+  usage: z
+    .object({
+      prompt_tokens: count,
+      completion_tokens: count,
+      prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
+    })
+    .nullish()
+    .catch(null),
+});
+type Chunk = z.infer<typeof Chunk>;
 
 /** A turn's `stop_reason` has the same values with any provider. One that is not here is passed on. */
 const STOP_REASONS = new Map([
@@ -20,7 +53,7 @@ const STOP_REASONS = new Map([
 /** The indexes of a reply's blocks. Its calls follow them. */
 const [THINKING, TEXT] = [0, 1];
 
-interface Call {
+interface PartialCall {
   id: string;
   name: string;
   json: string;
@@ -33,15 +66,15 @@ export class ChunkTranslator implements Translator<unknown> {
   #hasBegun = false;
   readonly #opened = new Set<number>();
   /** Calls are held until the reply ends, since their parts come in any order and nobody watches them. */
-  readonly #calls: Call[] = [];
-  readonly #callsByIndex = new Map<number, Call>();
+  readonly #calls: PartialCall[] = [];
+  readonly #callsByIndex = new Map<number, PartialCall>();
   #nextIndex = TEXT + 1;
   #refusal = '';
   #reason: string | undefined;
   #usage: Counts;
   readonly held = { bytes: 0, blocks: 0 };
-  /** This API does not say when a model reasons, or reads a long prompt. It may until its text or its calls begin. */
-  mayWorkUnseen = true;
+  /** Chat Completions does not say when a model reasons or reads a long prompt, so it may until text or calls begin. */
+  mayBeSilent = true;
 
   constructor(requestId: string | undefined) {
     this.#requestId = requestId;
@@ -71,7 +104,7 @@ export class ChunkTranslator implements Translator<unknown> {
     const text = Array.isArray(delta.content) ? delta.content.map((part) => part.text).join('') : delta.content;
     if (text && this.#opens(TEXT)) yield { type: 'block_start', index: TEXT, block: textBlock('') };
     if (text) yield { type: 'delta', index: TEXT, text };
-    if (text || delta.tool_calls?.length) this.mayWorkUnseen = false;
+    if (text || delta.tool_calls?.length) this.mayBeSilent = false;
     this.#refusal += delta.refusal ?? '';
     this.held.bytes += bytesOf(delta.refusal);
     for (const fragment of delta.tool_calls ?? []) this.#addToCall(fragment);
@@ -117,7 +150,7 @@ export class ChunkTranslator implements Translator<unknown> {
 }
 
 /** In one call's JSON, a `}` is never followed by `{"` and a letter. */
-const beginsAnother = ({ isClosed }: Call, input: unknown): boolean =>
+const beginsAnother = ({ isClosed }: PartialCall, input: unknown): boolean =>
   isClosed && (typeof input !== 'string' || /^\s*\{\s*"\w/.test(input));
 
 /** `prompt_tokens` includes what was read from the cache and written to it, which `input_tokens` does not. */

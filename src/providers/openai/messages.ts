@@ -1,20 +1,19 @@
-// Stored history has one shape, which is that of the Messages API. This puts it in the shape of Chat Completions.
+// Stored history has one shape, which is that of the Messages API. This file converts it to that of Chat Completions.
 import type OpenAI from 'openai';
 import type { Block, ImageBlock, InputBlock, TextBlock, ToolResultBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import type { RequestMessage } from '../provider.ts';
-import { withoutControlTokens } from './control-tokens.ts';
 import type { Model } from './models.ts';
 
 type ChatMessage = OpenAI.ChatCompletionMessageParam;
 
 /**
- * Where servers put reasoning. It is stored as thinking whose signature is the field's name, and goes back in that
+ * Where servers put reasoning, which is stored as thinking whose signature is the field's name, and goes back in that
  * field. Like any signed thinking, it is left out once the session's model changes.
  */
 export const REASONING_FIELDS = ['reasoning_content', 'reasoning'] as const;
 
-/** For a model that wants a message of its own between a tool's and a user's. */
+/** Inserted for a model that wants an assistant's message between a tool's and a user's. */
 const BRIDGE: ChatMessage = { role: 'assistant', content: 'I have the results.' };
 
 export function chatMessages(system: TextBlock[], messages: RequestMessage[], model: Model): ChatMessage[] {
@@ -54,7 +53,7 @@ function fromAssistant(content: Block[], { reasoning }: Model): ChatMessage {
     role: 'assistant',
     content: withoutControlTokens(textOf(content, '\n\n')) || null,
     ...(calls.length > 0 && { tool_calls: calls }),
-    // There is none for another model's reply, or for one that followed an addition. An empty text may count as missing.
+    // Another model's reply, or one that followed an addition, has no reasoning. An empty text may count as missing.
     ...(reasoning === 'always' && { reasoning_content: ' ' }),
     ...Object.fromEntries(fields),
   };
@@ -92,3 +91,17 @@ function partOf(block: InputBlock): OpenAI.ChatCompletionContentPart {
   if (block.type === 'text') return textBlock(withoutControlTokens(block.text));
   return { type: 'image_url', image_url: { url: `data:${block.source.media_type};base64,${block.source.data}` } };
 }
+
+/** How chat templates spell the tokens that end a message and begin another. No list of them can be complete. */
+const CONTROL_TOKENS = [
+  /<[|｜][\w▁./-]{1,40}[|｜]?>/,
+  /<\w{1,40}\|>/,
+  /<\/?(s|bos|eos|start_of_turn|end_of_turn|tool_response)>/,
+  /\[\/?(INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]/,
+];
+
+const ANY = new RegExp(CONTROL_TOKENS.map(({ source }) => source).join('|'), 'g');
+
+/** Some local servers obey a control token in a message's text, so a web page could open a user's turn. */
+const withoutControlTokens = (text: string): string =>
+  text.replace(ANY, (token) => `${token.slice(0, 1)} ${token.slice(1)}`);

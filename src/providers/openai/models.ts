@@ -1,15 +1,15 @@
 import * as z from 'zod';
 import { Effort } from '../../protocol/sessions.ts';
-import { DESCRIBE_MS, type ModelFacts, type ProviderSettings, sizesOf } from '../models.ts';
+import { type Capabilities, DESCRIBE_MS, type ProviderSettings, sizesOf } from '../models.ts';
 
-export interface Model extends ModelFacts {
+export interface Model extends Capabilities {
   /** Servers that lack the newer name may ignore it, while those that lack the older one say so. */
   outputField: 'max_tokens' | 'max_completion_tokens';
-  /** It can be asked for the usage of a stream. */
+  /** The server can be asked for the usage of a stream. */
   usage: boolean;
   /** Whether reasoning is sent back: where there is some, never, or with every reply even if there is none. */
   reasoning: 'if_any' | 'never' | 'always';
-  /** It takes a user's message straight after a tool's. */
+  /** The model takes a user's message straight after a tool's. */
   userAfterTool: boolean;
 }
 

@@ -7,7 +7,7 @@ export const endsStep = ({ content }: Message): boolean => content.every(({ type
 
 /**
  * Finds where a turn passes from one assistant's message to the next: for each of a chat's steers, at the end of the
- * step that it came in, or as soon as calls only wait. It reads stored events alone, so every stream finds the same.
+ * step that it came in, or as soon as calls only wait. Only stored events count, so every stream finds the same.
  */
 export class MessageBoundaries {
   /** The calls of the last reply that wait for an answer. */
@@ -56,7 +56,7 @@ export class MessageBoundaries {
     return steerId;
   }
 
-  /** For all the steers so far, or for those up to one. */
+  /** Notes that the step has ended for every due steer, or for those up to `throughId`. */
   #endStep(throughId?: string): void {
     for (const id of this.#due.keys()) {
       this.#due.set(id, true);

@@ -1,4 +1,4 @@
-// Opens the stream of one assistant's message. Each is made anew from its turn's events, so any node can serve any.
+// Opens the stream of one assistant's message. A stream is made from its turn's events, so any node can serve it.
 
 import { invalid } from '../../protocol/errors.ts';
 import { newest } from '../../protocol/pages.ts';
@@ -60,7 +60,7 @@ export async function activeTurn(
   return active_turn_id ? sessions.read.turn(id, active_turn_id) : undefined;
 }
 
-/** Oldest first. */
+/** The session's latest steers, oldest first. */
 export async function recentSteers({ sessions }: ApiRequest<never>, sessionId: string): Promise<Steer[]> {
   return (await newest(RECENT_STEERS, (query) => sessions.node.steers(sessionId, query))).reverse();
 }

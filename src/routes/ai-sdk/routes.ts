@@ -1,4 +1,4 @@
-// The routes of the AI SDK's `useChat`. What they do is in `chat`, which is loaded when one is first called.
+// The routes of the AI SDK's `useChat`. Each handler is loaded when it is first called.
 import { ChatRequest, UiMessage } from '../../protocol/chat.ts';
 import { ListQuery, pageOf } from '../../protocol/queries.ts';
 import { route } from '../route.ts';

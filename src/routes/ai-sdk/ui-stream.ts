@@ -25,12 +25,12 @@ const STALLED = 'A restart lost a message that was sent while the agent worked, 
 export class UiStream implements Feed<Sendable> {
   done = false;
   readonly #events: Feed;
-  /** As it was when the stream was opened. */
+  /** The session as it was when the stream was opened. */
   readonly #session: Session;
   readonly #target: StreamTarget;
   readonly #writer: Writer;
   readonly #boundaries = new MessageBoundaries();
-  /** A client's calls that were moved to the background. They wait for a result while the turn goes on. */
+  /** A client's calls that were moved to the background, and wait for a result while the turn goes on. */
   readonly #moved = new Map<string, WaitingCall>();
   /** The ids to use for calls that an earlier message may have asked about. */
   readonly #secondIds = new Map<string, string>();

@@ -17,7 +17,7 @@ const FINISH_REASONS: Partial<Record<NonNullable<Turn['reason']>, string>> = {
   refused: 'content-filter',
 };
 
-/** How far a call's part has come. It never goes back, so nothing is sent that the client already has. */
+/** How far a call's part has come. The stage never goes back, so nothing is sent that the client already has. */
 const STAGES = ['announced', 'approval', 'client', 'finished'] as const;
 type Stage = (typeof STAGES)[number];
 
@@ -28,7 +28,7 @@ interface CallPart {
   toolCallId: string;
   stage: Stage;
   output: string;
-  /** The client ran it, and has its own result. */
+  /** The client ran the call, and has its own result. */
   isAnswered?: boolean;
 }
 
@@ -56,7 +56,7 @@ export class Writer {
     this.#chunks.push({ type: 'start', messageId, messageMetadata: { session_id } });
   }
 
-  /** Gives what has been written since the last call. */
+  /** Returns what has been written since the last call. */
   flush(): Chunk[] {
     return this.#chunks.splice(0);
   }
@@ -102,9 +102,9 @@ export class Writer {
     return shown;
   }
 
-  /** Asks for an approval, or has the app run its tool. It gives false if this message has done so already. */
+  /** Asks for an approval, or has the app run its tool. Returns false when this message has asked already. */
   ask(call: WaitingCall, id = call.call_id): boolean {
-    const { call_id, name: toolName, input, reason } = request;
+    const { call_id, name: toolName, input, reason } = call;
     const isApproval = call.for === 'approval';
     const shown = this.announce(call, isApproval ? call_id : id);
     const { toolCallId } = shown;

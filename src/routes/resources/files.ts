@@ -79,11 +79,11 @@ export const fileRoutes = [
   }),
 ];
 
-/** It comes from the store and not from the session's owner, since every node sees the same folders. */
+/** Reads the workdir from the store and not from the session's node, since every node sees the same folders. */
 async function findWorkdir({ params: { id }, sessions, settings }: ApiRequest<'id'>): Promise<Workdir> {
   const { workdir: path } = await sessions.read.session(id);
   const isManaged = path === workdirOf({ id, workdir: null }, settings);
-  // It was checked when the session was made, but the server may have been started on other folders since.
+  // The workdir was checked when the session was made, but the server may have been started on other folders since.
   if (!isManaged && overlapsOwnFolder(path, settings))
     throw new Refusal('file_conflict', "The workdir is inside or around the server's data folder or its workspaces.");
   return { path, isManaged };
@@ -99,7 +99,7 @@ function pathOf({ params, context }: ApiRequest<'file_path'>): string {
   }
 }
 
-/** To ignore one of these would destroy or garble a file that the caller meant to keep. */
+/** To ignore one of these headers would destroy or garble a file that the caller meant to keep. */
 function refuseHeaders({ context }: Pick<ApiRequest, 'context'>, ...names: string[]): void {
   const name = names.find((each) => context.req.header(each) !== undefined);
   if (name) throw invalid(`${name} is not supported here. A file is written or deleted whole, on no condition.`);

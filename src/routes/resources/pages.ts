@@ -6,7 +6,7 @@ import { notFound } from '../../protocol/errors.ts';
 import { type ApiRequest, route } from '../route.ts';
 
 /**
- * The dashboard's URLs are relative, so under the prefix `/agent` its page must be at `/agent/`. A host strips the
+ * The dashboard's URLs are relative, so under the prefix `/agent` its page must be at `/agent/`. A proxy strips the
  * prefix and passes both on as `/`, so only the browser can tell them apart. The build puts this script in the page
  * itself, since no other file can be found before it has run.
  */
@@ -57,7 +57,7 @@ export const pageRoutes = [
     handle(request) {
       const { file } = request.params;
       if (!/^\w[\w.-]*$/.test(file)) notFound('built file', file);
-      // Their names are hashes of their content.
+      // An asset's name is a hash of its content.
       return serve(request, `assets/${file}`, 'public, max-age=31536000, immutable');
     },
   }),

@@ -21,7 +21,7 @@ const EVICTED =
 type Source = Pick<Context<{ Bindings: Connection }>, 'req' | 'env'>;
 
 /**
- * Reads a body as people really send it, and gives what clean JSON with the same meaning would have. The body counts
+ * Reads a body as people really send it, and returns what clean JSON with the same meaning would. The body counts
  * as in flight until the caller releases its connection.
  */
 export async function readBody(source: Source, route: Route, { settings, inFlight }: Services): Promise<unknown> {
@@ -78,7 +78,7 @@ function readBytes({ req, env: connection }: Source, limit: number, inFlight: In
   });
 }
 
-/** Node reads up to 2 MB from each socket in one turn of the event loop, which with many of them takes too long. */
+/** Node reads up to 2 MB from each socket in one event loop iteration, which takes too long with many sockets. */
 function throttle(incoming: Readable): void {
   let sincePause = 0;
   incoming.on('data', ({ length }: Buffer) => {

@@ -10,7 +10,7 @@ interface Held {
   readonly holders: Set<Evict>;
 }
 
-/** Gives up a body and releases it, if that can still be done. */
+/** Aborts the transfer of a body and releases it, if that can still be done. */
 type Evict = () => void;
 
 /** The one budget for the large bodies and events that wait in memory for a client, in either direction. */
@@ -38,7 +38,7 @@ export class InFlight {
     if (this.#isOver) this.#evictUntilUnderLimit();
   }
 
-  /** For one holder, or for all. */
+  /** Stops counting a body for the holder that `evict` names, or else for all its holders. */
   release(body: object, evict?: Evict): void {
     const held = this.#held.get(body);
     if (evict) held?.holders.delete(evict);
@@ -52,7 +52,7 @@ export class InFlight {
     return this.#bytes > this.#limit && this.#held.size > 1;
   }
 
-  /** Refusing the newcomer would let stalled clients keep everyone out. So the most bytes for the longest time go. */
+  /** Refusing the newcomer would let stalled clients keep everyone out. So the largest and oldest bodies go. */
   #evictUntilUnderLimit(): void {
     const now = performance.now();
     const cost = ({ bytes, since }: Held) => bytes * (now - since);

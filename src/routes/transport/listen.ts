@@ -29,7 +29,7 @@ const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({
   body: () => incoming,
   openStream(headers, middleware) {
     outgoing.writeHead(200, { ...middleware, ...headers });
-    // The headers share a packet with the first frames, if there are any yet. It is the socket that is corked, because
+    // The headers share a packet with the first frames, if there are any yet. The socket is corked, because
     // on Node 24 a corked response that fills up may never emit `drain`.
     const { socket } = outgoing;
     socket?.cork();

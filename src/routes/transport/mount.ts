@@ -3,7 +3,7 @@ import { Readable, Writable } from 'node:stream';
 import { Refusal } from '../../protocol/errors.ts';
 import { type Connection, FLUSH_MS, type Handler, SHUT_DOWN } from './connection.ts';
 
-/** Serves requests that another server passes on. It uses nothing of them but the standard Request. */
+/** Serves requests that another server passes on, using nothing of them but the standard Request. */
 export function mount(handle: Handler): { fetch(request: Request): Promise<Response>; stop(): Promise<void> } {
   const open = new Map<MountedConnection, Promise<void>>();
   let isStopped = false;
@@ -34,7 +34,7 @@ export function mount(handle: Handler): { fetch(request: Request): Promise<Respo
 
 class MountedConnection implements Connection {
   readonly isLate: boolean;
-  /** If the response is a stream, this resolves when that is over. */
+  /** Resolves when the response's stream is over, if the response is a stream. */
   streamed: Promise<unknown> | undefined;
   readonly #request: Request;
   readonly #headers = new Map<string, string>();
@@ -48,7 +48,7 @@ class MountedConnection implements Connection {
 
   async answer(handle: Handler): Promise<Response> {
     const response = await handle(this.#request, this);
-    // The rest of a body that was too large is the host's to drain. Cancelling it could close the socket on the answer.
+    // The outer server discards the rest of a body that was too large. Cancelling it could close the socket too soon.
     this.#in?.pause();
     for (const [name, value] of this.#headers) response.headers.set(name, value);
     return response;
@@ -82,12 +82,12 @@ class MountedConnection implements Connection {
 const BUFFER_BYTES = 64 * 1024;
 
 /**
- * A response's body that behaves as a socket does: `out` drains as `body` is read, closes when the client leaves, and
- * breaks `body` if it is destroyed. `Readable.toWeb` cannot end without an error when the client leaves, and the host
- * would log each of those.
+ * A response's body that behaves as a socket does: `out` empties as `body` is read, closes when the client leaves, and
+ * breaks `body` if it is destroyed. `Readable.toWeb` cannot end without an error when the client leaves, and the
+ * outer server would log each of those.
  */
 function responseBody(request: Request): { out: Writable; body: ReadableStream<Uint8Array> } {
-  /** Undefined once the body is over. */
+  /** The body's controller, which is undefined once the body is over. */
   let queue: ReadableStreamDefaultController<Uint8Array> | undefined;
   let resume: (() => void) | undefined;
   const close = () => {
@@ -103,7 +103,7 @@ function responseBody(request: Request): { out: Writable; body: ReadableStream<U
     },
     final: close,
     destroy(_error, done) {
-      // This also keeps the Request alive. A copy of one stops following the original's signal once it is collected.
+      // This reference keeps the Request alive: a copy of one loses the original's signal once it is collected.
       request.signal.removeEventListener('abort', close);
       queue?.error(new Error('Midturn cut off an event stream: its viewer stalled, or its events could not be read.'));
       queue = undefined;

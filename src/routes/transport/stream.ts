@@ -4,7 +4,7 @@ import { type Feed, type Format, PIECE_BYTES, type Sendable } from '../../protoc
 import type { ApiRequest } from '../route.ts';
 import type { InFlight } from './in-flight.ts';
 
-/** Answers with a feed. It is read only as fast as the viewer reads. */
+/** Answers with a feed, which is read only as fast as the viewer reads. */
 export function stream(
   request: ApiRequest<never, { format?: Format | undefined }>,
   feed: Feed<Sendable>,
@@ -42,7 +42,7 @@ export const FORMATS = {
 };
 
 /**
- * Moves frames from a feed to a response, and only as fast as that drains. A stalled viewer costs a cursor, and a share
+ * Moves frames from a feed to a response, only as fast as the client reads. A stalled viewer costs a cursor, and a share
  * in the frames that it was last given.
  */
 export class Pump {
@@ -50,14 +50,14 @@ export class Pump {
   readonly #format: Format;
   readonly #out: Writable;
   readonly #inFlight: InFlight;
-  /** Read, and not yet written. */
+  /** Frames that have been read, and not yet written. */
   #frames: Sendable[] = [];
-  /** The first of them while it goes out in pieces, and how much of it has. */
+  /** A large frame that is going out in pieces, and how much of it has been sent. */
   #large: { bytes: Buffer; sent: number } | undefined;
-  /** Set while the store is being read, or other work is being given its turn. */
+  /** True while the store is being read, or the pump has yielded to the event loop. */
   #reading = false;
   #lastDrain = Date.now();
-  /** Gives the text that ends the stream. */
+  /** Returns the text that ends the stream. */
   ending = (): string => '';
 
   constructor(feed: Feed<Sendable>, format: Format, out: Writable, server: { settings: Settings; inFlight: InFlight }) {
@@ -69,7 +69,7 @@ export class Pump {
     const timer = setInterval(() => this.#beat(stallTimeoutMs), heartbeatMs);
     out.on('drain', () => {
       this.#lastDrain = Date.now();
-      // A socket that takes all at once drains within the same turn of the event loop. Only one wait may be under way,
+      // A socket that takes all at once emits `drain` in the same event loop iteration. Only one wait may be under way,
       // or the end of the first would let a second read of the store begin.
       if (this.#large && !this.#reading) this.#runLater();
       else this.run();
@@ -133,7 +133,7 @@ export class Pump {
     this.#large = undefined;
   }
 
-  /** The viewer resumes from its last id. */
+  /** Closes the connection. The viewer resumes from its last id. */
   readonly #cut = (): void => {
     this.#release();
     this.#out.destroy();
@@ -144,7 +144,7 @@ export class Pump {
     try {
       this.#send(await frames);
     } catch {
-      // When it resumes, it is told what is wrong.
+      // The viewer is told what is wrong when it resumes.
       this.#cut();
     }
     this.#runLater();

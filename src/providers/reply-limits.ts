@@ -1,25 +1,25 @@
 import { FaultError } from './faults.ts';
-import { tooLarge } from './limit.ts';
 import type { CallLimits } from './models.ts';
 import { type Fault, type ModelEvent, transient } from './provider.ts';
+import { tooLarge } from './response-limits.ts';
 
 /** Each block costs far more than its bytes, above all a call. */
 const MAX_BLOCKS = 10_000;
 
-/** By default this makes half an hour, in which a model can think 128,000 tokens and show none of them. */
-const UNSEEN_WORK_TIMEOUTS = 6;
+/** Six of the default time-outs make half an hour, in which a model can think 128,000 tokens and show none of them. */
+const SILENT_WORK_TIMEOUTS = 6;
 
 /** Turns one stream's raw events into neutral ones, and knows what those do not show. */
 export interface Translator<Raw> {
   translate(raw: Raw): ModelEvent[];
-  /** What it has of the reply that is in no event yet. */
+  /** What the translator has of the reply that is in no event yet. */
   readonly held?: { bytes: number; blocks: number };
   /** Whether a healthy model may now be at work with nothing to send, as when it thinks in private. */
-  readonly mayWorkUnseen: boolean;
+  readonly mayBeSilent: boolean;
 }
 
 /** Holds one reply to its limits: in size, and in time without progress. Only more of the reply is progress. */
-export class ReplyWatch<Raw> {
+export class ReplyLimiter<Raw> {
   readonly #translator: Translator<Raw>;
   readonly #limits: CallLimits;
   readonly #stream: AbortController;
@@ -29,7 +29,7 @@ export class ReplyWatch<Raw> {
   /** The size at the last progress, or -1 until the first event. */
   #size = -1;
   #progressAt = performance.now();
-  /** Why it aborted the stream, if it did. */
+  /** Why the limiter aborted the stream, if it did. */
   fault: Fault | undefined;
 
   constructor(translator: Translator<Raw>, limits: CallLimits, stream: AbortController) {
@@ -39,7 +39,7 @@ export class ReplyWatch<Raw> {
     this.#timer = setTimeout(() => this.#checkProgress(), limits.modelTimeoutMs);
   }
 
-  /** The neutral events of a raw one. It throws if they make the reply too large. */
+  /** Returns the neutral events of a raw one, and throws if they make the reply too large. */
   take(raw: Raw): ModelEvent[] {
     const events = this.#translator.translate(raw);
     for (const event of events) {
@@ -65,7 +65,7 @@ export class ReplyWatch<Raw> {
   /** The timer is set again only when it fires, which is cheaper than at each delta. */
   #checkProgress(): void {
     const { modelTimeoutMs } = this.#limits;
-    const allowed = modelTimeoutMs * (this.#translator.mayWorkUnseen ? UNSEEN_WORK_TIMEOUTS : 1);
+    const allowed = modelTimeoutMs * (this.#translator.mayBeSilent ? SILENT_WORK_TIMEOUTS : 1);
     const left = this.#progressAt + allowed - performance.now();
     if (left > 0) {
       this.#timer = setTimeout(() => this.#checkProgress(), Math.ceil(Math.min(left, modelTimeoutMs)));

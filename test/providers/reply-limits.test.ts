@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { EventTranslator } from '../../src/providers/anthropic/events.ts';
 import { ChunkTranslator } from '../../src/providers/openai/events.ts';
-import { ReplyWatch, type Translator } from '../../src/providers/watch.ts';
+import { ReplyLimiter, type Translator } from '../../src/providers/reply-limits.ts';
 import { delta } from '../support/chat.ts';
 
 const MINUTE = 60_000;
@@ -17,12 +17,12 @@ function minutesUntilCut(translator: Translator<unknown>, first: object[], again
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const stream = new AbortController();
-  const watch = new ReplyWatch(translator, { modelTimeoutMs: 5 * MINUTE, maxReplyBytes: 1024 }, stream);
-  for (const raw of first) watch.take(raw);
+  const limiter = new ReplyLimiter(translator, { modelTimeoutMs: 5 * MINUTE, maxReplyBytes: 1024 }, stream);
+  for (const raw of first) limiter.take(raw);
   let minutes = 0;
   for (; minutes < 100 && !stream.signal.aborted; minutes++) {
     vi.advanceTimersByTime(MINUTE);
-    watch.take(again);
+    limiter.take(again);
   }
   return minutes;
 }

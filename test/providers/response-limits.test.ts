@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { ReadableStream } from 'node:stream/web';
 import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { limited } from '../../src/providers/limit.ts';
+import { limited } from '../../src/providers/response-limits.ts';
 import { delta } from '../support/chat.ts';
 import { start } from '../support/harness.ts';
 import { shownText } from '../support/stream.ts';

@@ -1,16 +1,16 @@
-// The limits on a response's bytes, before an SDK parses them. `watch.ts` has those on the reply that they carry.
+// The limits on a response's bytes, before an SDK parses them. `reply-limits.ts` has those on the parsed reply.
 import { ReadableStream } from 'node:stream/web';
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { FaultError } from './faults.ts';
 import type { CallLimits } from './models.ts';
 import { type Fault, transient } from './provider.ts';
 
 const MB = 2 ** 20;
-/** For one event of a stream, or a body that is not a stream. An SDK holds all of one in memory. */
+/** The limit for one event of a stream, or a body that is not a stream. An SDK holds either whole in memory. */
 const MAX_PIECE_BYTES = 8 * MB;
 /** A reply of 128,000 tokens, each in an event of its own, is about half of the least that this allows. */
 const maxStreamBytes = ({ maxReplyBytes }: CallLimits) => 16 * Math.max(maxReplyBytes, MAX_PIECE_BYTES);
-/** How much is passed on before other work gets its turn. */
+/** How many bytes are passed on before yielding to the event loop. */
 const SLICE_BYTES = 4096;
 
 type Body = AsyncIterable<Uint8Array>;
@@ -24,7 +24,7 @@ const sentTooMuch = (bytes: number, how: string) =>
 export const limited = (body: Body, { ok }: { ok: boolean }, method: string | undefined, limits: CallLimits): Body =>
   ok && method === 'POST' ? limitedStream(body, maxStreamBytes(limits)) : limitedPiece(body, limits.modelTimeoutMs);
 
-/** The same for a standard Response. */
+/** Applies the same limits to a standard Response. */
 export function limitedResponse(response: Response, method: string | undefined, limits: CallLimits): Response {
   if (!response.body) return response;
   return new Response(ReadableStream.from(limited(response.body, response, method, limits)), response);
@@ -67,7 +67,7 @@ async function* limitedStream(body: Body, maxBytes: number): Body {
         yield held.length > 1 ? Buffer.concat(held) : slice;
         held.length = 0;
       }
-      if (sincePause >= SLICE_BYTES) sincePause = await nextTurnOfLoop(0);
+      if (sincePause >= SLICE_BYTES) sincePause = await setImmediate(0);
     }
   }
   if (held.length > 0) yield Buffer.concat(held);
