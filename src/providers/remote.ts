@@ -21,7 +21,7 @@ interface Api<Model extends Capabilities, Body, Raw> {
   refusedOption(model: Model, body: Body, message: string): Partial<Model> | undefined;
   /** Sends a body through the SDK, for its raw stream. */
   open(body: Body, signal: AbortSignal): Promise<{ data: RawStream<Raw>; response: Response }>;
-  translator(requestId: string | undefined): Translator<Raw>;
+  Translator: new () => Translator<Raw>;
   /** Undefined for an error that came from neither the provider nor the network. */
   failureOf(thrown: unknown): ApiFailure | undefined;
   /** A stream is read past its reply's end, so that its connection can be used again, but only for this long. */
@@ -96,11 +96,11 @@ async function send<Model extends Capabilities, Body, Raw>(
   try {
     const { data: stream, response } = await api.open(body, signal);
     requestId = requestIdIn(response.headers);
-    limiter = new ReplyLimiter(api.translator(requestId), api.limits, stream.controller);
+    limiter = new ReplyLimiter(new api.Translator(), api.limits, stream.controller);
     for await (const raw of stream) {
       hasBegun = true;
       for (const event of limiter.take(raw)) {
-        const wait = emit(event);
+        const wait = emit(event.type === 'begin' ? { ...event, requestId } : event);
         if (wait) await wait;
         if (event.type === 'end') linger ??= setTimeout(() => stream.controller.abort(), api.lingerMs);
       }

@@ -86,7 +86,7 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   responses: Record<number, Payload | Payload[]>;
   /** The route's refusals, besides those that follow from its access, path, query and body. */
   refusals?: ErrorCode[];
-  handle(request: ApiRequest<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
+  handle(req: ApiRequest<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;
 }
 
 export const route = <Path extends string, Query, Body>(

@@ -36,7 +36,7 @@ test.for<[string, object[], object, number]>([
   ['a call whose input is held back', [opens('tool_use')], text(''), 30],
   ['nothing after thinking has ended', [opens('thinking'), CLOSES], text(''), 5],
 ])('the time that the Messages API gets for %s', ([, first, again, minutes]) => {
-  expect(minutesUntilCut(new EventTranslator(undefined), [BEGINS, ...first], again)).toBe(minutes);
+  expect(minutesUntilCut(new EventTranslator(), [BEGINS, ...first], again)).toBe(minutes);
 });
 
 test.for<[string, object[], object, number]>([
@@ -46,5 +46,5 @@ test.for<[string, object[], object, number]>([
   ['empty deltas after text', [delta({ content: 'a' })], delta({ content: '' }), 5],
   ['empty parts of a call', [call('{')], call(''), 5],
 ])('the time that Chat Completions gets for %s', ([, first, again, minutes]) => {
-  expect(minutesUntilCut(new ChunkTranslator(undefined), [delta({}), ...first], again)).toBe(minutes);
+  expect(minutesUntilCut(new ChunkTranslator(), [delta({}), ...first], again)).toBe(minutes);
 });

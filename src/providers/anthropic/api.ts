@@ -40,7 +40,7 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     bodyOf,
     refusedOption,
     open: (body, signal) => client.messages.create(body, { signal }).withResponse(),
-    translator: (requestId) => new EventTranslator(requestId),
+    Translator: EventTranslator,
     failureOf,
     lingerMs: 1000,
     secrets,

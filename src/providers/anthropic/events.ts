@@ -7,15 +7,10 @@ import type { ModelEvent } from '../provider.ts';
 import type { Translator } from '../reply-limits.ts';
 
 export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
-  readonly #requestId: string | undefined;
   mayBeSilent = false;
 
-  constructor(requestId: string | undefined) {
-    this.#requestId = requestId;
-  }
-
   translate(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
-    const event = eventOf(raw, this.#requestId);
+    const event = eventOf(raw);
     // Thinking may show nothing until its signature, and a call's input may be held back until it is whole.
     if (event?.type === 'block_start') this.mayBeSilent = event.block?.type !== 'text';
     else if (event?.type === 'block_end') this.mayBeSilent = false;
@@ -24,10 +19,10 @@ export class EventTranslator implements Translator<Anthropic.RawMessageStreamEve
 }
 
 /** The neutral form of a raw event, if it has one. */
-function eventOf(raw: Anthropic.RawMessageStreamEvent, requestId: string | undefined): ModelEvent | undefined {
+function eventOf(raw: Anthropic.RawMessageStreamEvent): ModelEvent | undefined {
   switch (raw.type) {
     case 'message_start':
-      return { type: 'begin', usage: raw.message.usage, requestId };
+      return { type: 'begin', usage: raw.message.usage };
     case 'content_block_start':
       return { type: 'block_start', index: raw.index, block: blockOf(raw.content_block) };
     case 'content_block_delta':

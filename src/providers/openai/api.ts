@@ -28,7 +28,7 @@ export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): 
     bodyOf,
     refusedOption,
     open: (body, signal) => client().chat.completions.create(body, { signal }).withResponse(),
-    translator: (requestId) => new ChunkTranslator(requestId),
+    Translator: ChunkTranslator,
     failureOf,
     // The usage comes after the reply's end, and a gateway may need a moment to count it.
     lingerMs: 5000,

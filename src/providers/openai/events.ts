@@ -62,7 +62,6 @@ interface PartialCall {
 }
 
 export class ChunkTranslator implements Translator<unknown> {
-  readonly #requestId: string | undefined;
   #hasBegun = false;
   readonly #opened = new Set<number>();
   /** Calls are held until the reply ends, since their parts come in any order and nobody watches them. */
@@ -76,17 +75,13 @@ export class ChunkTranslator implements Translator<unknown> {
   /** Chat Completions does not say when a model reasons or reads a long prompt, so it may until text or calls begin. */
   mayBeSilent = true;
 
-  constructor(requestId: string | undefined) {
-    this.#requestId = requestId;
-  }
-
   translate(raw: unknown): ModelEvent[] {
     const { data: chunk } = Chunk.safeParse(raw);
     if (!chunk) throw new FaultError(transient('invalid_stream', 'The model sent an event that is not a chunk.'));
     const { delta, finish_reason: finish } = chunk.choices?.[0] ?? {};
     if (finish === 'error' || finish === 'abort')
       throw new FaultError(transient('incomplete_stream', `The model's reply broke off, with the reason "${finish}".`));
-    const events: ModelEvent[] = this.#hasBegun ? [] : [{ type: 'begin', usage: {}, requestId: this.#requestId }];
+    const events: ModelEvent[] = this.#hasBegun ? [] : [{ type: 'begin', usage: {} }];
     this.#hasBegun = true;
     if (delta) events.push(...this.#take(delta));
     if (chunk.usage) this.#usage = countsOf(chunk.usage);

@@ -12,9 +12,9 @@ import { isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
 import { recentSteers } from './reply.ts';
 import { findSession } from './sessions.ts';
 
-export async function history(request: ApiRequest<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
-  const { sessions, params, query } = request;
-  const { id } = await findSession(request, params.chat);
+export async function history(req: ApiRequest<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
+  const { sessions, params, query } = req;
+  const { id } = await findSession(req, params.chat);
   if (!id) return json({ data: [], next_cursor: null });
   const session = await sessions.read.session(id);
   const { data, next_cursor, last_event_id } = await sessions.read.messages(id, { ...query, order: 'desc' });
@@ -22,11 +22,11 @@ export async function history(request: ApiRequest<'chat', Omit<ListQuery, 'order
   const results = new Map(
     blocks.filter((block) => block.type === 'tool_result').map((block) => [block.tool_use_id, block]),
   );
-  const page = new UiPage(await recentSteers(request, id));
+  const page = new UiPage(await recentSteers(req, id));
   for (const message of data.reverse()) {
     const parts = message.content.flatMap(partsOf);
     for (const use of message.content.filter((block) => block.type === 'tool_use'))
-      parts.push(...(await callParts(request, session, use, results.get(use.id))));
+      parts.push(...(await callParts(req, session, use, results.get(use.id))));
     page.add(message, parts);
   }
   if (query.cursor === undefined) page.addUnplaced(session.active_turn_id);

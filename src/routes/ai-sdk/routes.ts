@@ -14,14 +14,14 @@ export const chatRoutes = [
     body: ChatRequest,
     responses: { 200: 'text/event-stream' },
     refusals: ['forbidden', 'not_found', 'sandbox_required', 'budget_exhausted', 'too_many_pending'],
-    handle: async (request) => (await import('./send.ts')).send(request),
+    handle: async (req) => (await import('./send.ts')).send(req),
   }),
   route('GET', '/chat/:chat/stream', {
     id: 'resumeChat',
     summary: "Stream the active turn's last message from its start, if a turn is active",
     access,
     responses: { 200: 'text/event-stream', 204: 'none' },
-    handle: async (request) => (await import('./reply.ts')).resume(request),
+    handle: async (req) => (await import('./reply.ts')).resume(req),
   }),
   route('GET', '/chat/:chat/messages', {
     id: 'listChatMessages',
@@ -29,6 +29,6 @@ export const chatRoutes = [
     access,
     query: ListQuery.omit({ order: true }),
     responses: { 200: pageOf(UiMessage) },
-    handle: async (request) => (await import('./history.ts')).history(request),
+    handle: async (req) => (await import('./history.ts')).history(req),
   }),
 ];

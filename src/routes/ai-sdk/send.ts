@@ -17,16 +17,16 @@ const APPEND_ONLY =
   'A history cannot be regenerated or edited. Fork the session from an earlier turn with POST /sessions/:id/fork, ' +
   "and use the fork's id as the chat's.";
 
-export async function send(request: ChatPost): Promise<Response> {
-  const message = messageIn(request.body);
-  if (message.role === 'assistant') return answer(request, message);
+export async function send(req: ChatPost): Promise<Response> {
+  const message = messageIn(req.body);
+  if (message.role === 'assistant') return answer(req, message);
   const content = message.parts.flatMap(blocksOf);
   if (content.length === 0) throw invalid('The last message has no text and no image.');
-  const sessionId = await findOrCreateSession(request, request.body.id);
-  const { id } = await say(request, sessionId, message.id, content);
-  if (id.startsWith('steer_')) return replyToSteer(request, await request.sessions.node.steer(sessionId, id));
-  request.turnRequests.add(id, request.requestId);
-  return streamReply(request, sessionId, { turnId: id });
+  const sessionId = await findOrCreateSession(req, req.body.id);
+  const { id } = await say(req, sessionId, message.id, content);
+  if (id.startsWith('steer_')) return replyToSteer(req, await req.sessions.node.steer(sessionId, id));
+  req.turnRequests.add(id, req.requestId);
+  return streamReply(req, sessionId, { turnId: id });
 }
 
 function messageIn({ messages, trigger, messageId }: ChatRequest): UiMessage {
@@ -59,14 +59,14 @@ const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unkno
 };
 
 /** Starts a turn, or steers the one that is active. Both have the message's id as their key, so a repeat finds either. */
-function say(request: ChatPost, sessionId: string, messageId: string, content: InputBlock[]): Promise<Changed> {
-  const { sessions, bearer, body } = request;
+function say(req: ChatPost, sessionId: string, messageId: string, content: InputBlock[]): Promise<Changed> {
+  const { sessions, bearer, body } = req;
   const { intent, max_wait_ms, persist } = body;
   const words = { content, client_id: CHAT, sender_id: senderOf(bearer) };
   const ownKey = requestKey(ownerOf(bearer), `/chat/${sessionId}`, messageId, content);
   const attempt = async (scope: 'turns' | 'steer', command: Command) => {
     await permit(sessions, bearer, scope, sessionId);
-    return request.once((key) => sessions.node.send(sessionId, command, key ?? ownKey));
+    return req.once((key) => sessions.node.send(sessionId, command, key ?? ownKey));
   };
   const queue = () => attempt('turns', { type: 'start_turn', ...words });
   const steer = () =>
@@ -79,11 +79,11 @@ function say(request: ChatPost, sessionId: string, messageId: string, content: I
 }
 
 /** Gives the calls that still wait whatever answers the message has. The stream then tells what became of each. */
-async function answer(request: ChatPost, { parts, metadata }: UiMessage): Promise<Response> {
-  const { sessions, bearer, body } = request;
-  const sessionId = (await findSession(request, body.id)).id ?? notFound('chat', body.id);
+async function answer(req: ChatPost, { parts, metadata }: UiMessage): Promise<Response> {
+  const { sessions, bearer, body } = req;
+  const sessionId = (await findSession(req, body.id)).id ?? notFound('chat', body.id);
   const session = await sessions.read.session(sessionId);
-  for (const { call_id, for: wanted } of (await activeTurn(request, session))?.waiting_for ?? []) {
+  for (const { call_id, for: wanted } of (await activeTurn(req, session))?.waiting_for ?? []) {
     const part = parts.findLast(({ toolCallId }) => toolCallId && callIdIn(toolCallId) === call_id);
     const command =
       part && (wanted === 'approval' ? approvalIn(part, call_id, senderOf(bearer)) : resultIn(part, call_id));
@@ -94,7 +94,7 @@ async function answer(request: ChatPost, { parts, metadata }: UiMessage): Promis
     });
   }
   const known = isObject(metadata) ? metadata.last_event : undefined;
-  return continueReply(request, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
+  return continueReply(req, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
 }
 
 function approvalIn({ state, approval }: UiPart, call_id: string, sender_id: string | null): Command | undefined {

@@ -31,11 +31,11 @@ export const callRoutes = [
     body: Approval,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle(request) {
-      if (request.body.remember && request.bearer !== 'operator')
+    handle(req) {
+      if (req.body.remember && req.bearer !== 'operator')
         throw new Refusal('forbidden', "remember needs the operator's token. Leave it out.");
-      const sender_id = senderOf(request.bearer, request.body.sender_id);
-      return answer(request, { type: 'approve', call_id: request.params.call_id, ...request.body, sender_id });
+      const sender_id = senderOf(req.bearer, req.body.sender_id);
+      return answer(req, { type: 'approve', call_id: req.params.call_id, ...req.body, sender_id });
     },
   }),
   route('POST', '/sessions/:id/tool_calls/:call_id/result', {
@@ -45,6 +45,6 @@ export const callRoutes = [
     body: CallResult,
     responses: { 200: ToolCall },
     refusals: ['tool_call_not_waiting'],
-    handle: (request) => answer(request, { type: 'post_result', call_id: request.params.call_id, ...request.body }),
+    handle: (req) => answer(req, { type: 'post_result', call_id: req.params.call_id, ...req.body }),
   }),
 ];

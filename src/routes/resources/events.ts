@@ -14,9 +14,9 @@ export const eventRoutes = [
     query: EventsQuery,
     takesUrlToken: true,
     responses: { 200: 'events' },
-    async handle(request) {
-      const { params, query, context, sessions } = request;
-      return stream(request, await sessions.node.follow(params.id, { after: lastEventId(context) || query.after }));
+    async handle(req) {
+      const { params, query, context, sessions } = req;
+      return stream(req, await sessions.node.follow(params.id, { after: lastEventId(context) || query.after }));
     },
   }),
   route('GET', '/events', {
@@ -26,6 +26,6 @@ export const eventRoutes = [
     query: FeedQuery,
     takesUrlToken: true,
     responses: { 200: 'events' },
-    handle: (request) => stream(request, request.sessions.read.serverEvents(ownerOf(request.bearer))),
+    handle: (req) => stream(req, req.sessions.read.serverEvents(ownerOf(req.bearer))),
   }),
 ];

@@ -21,21 +21,21 @@ const putFile: Route = route('PUT', FILE, {
   takesBytes: true,
   responses: { 200: FileEntry, 201: FileEntry },
   refusals: ['invalid_request', 'file_conflict', 'too_large'],
-  async handle(request) {
-    const { req } = request.context;
-    const path = pathOf(request);
-    refuseHeaders(request, 'If-Match', 'If-None-Match', 'Content-Range');
-    if ((req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(request, 'Content-Encoding');
-    refuseIfTooLarge(Number(req.header('content-length')), request.settings.maxFileBytes);
-    const workdir = await findWorkdir(request);
-    const reserve = reserveFor(workdir.path, request.settings);
-    guardWrites(reserve)(Number(req.header('content-length') ?? 0));
+  async handle(req) {
+    const { context } = req;
+    const path = pathOf(req);
+    refuseHeaders(req, 'If-Match', 'If-None-Match', 'Content-Range');
+    if ((context.req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(req, 'Content-Encoding');
+    refuseIfTooLarge(Number(context.req.header('content-length')), req.settings.maxFileBytes);
+    const workdir = await findWorkdir(req);
+    const reserve = reserveFor(workdir.path, req.settings);
+    guardWrites(reserve)(Number(context.req.header('content-length') ?? 0));
     const { stats, replaced } = await writeFile(workdir, path, {
-      fill: (handle) => receive(request, handle, guardWrites(reserve)),
+      fill: (handle) => receive(req, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
-      confirm: () => authorise(request, putFile, req).then(() => findWorkdir(request)),
+      confirm: () => authorise(req, putFile, context.req).then(() => findWorkdir(req)),
     });
-    request.connection.setHeader('etag', etagOf(stats));
+    req.connection.setHeader('etag', etagOf(stats));
     return json(entryOf(path, stats), replaced ? 200 : 201);
   },
 });
@@ -48,8 +48,7 @@ export const fileRoutes = [
     query: FilesQuery,
     responses: { 200: pageOf(FileEntry) },
     refusals: ['file_conflict'],
-    handle: async (request) =>
-      json(await listFiles(await findWorkdir(request), request.query, request.context.req.raw.signal)),
+    handle: async (req) => json(await listFiles(await findWorkdir(req), req.query, req.context.req.raw.signal)),
   }),
   route('GET', FILE, {
     id: 'getFile',
@@ -62,7 +61,7 @@ export const fileRoutes = [
     },
     responses: { 200: 'application/octet-stream', 206: 'application/octet-stream', 304: 'none' },
     refusals: ['invalid_request', 'file_conflict', 'range_not_satisfiable'],
-    handle: async (request) => download(request, await openFile(await findWorkdir(request), pathOf(request))),
+    handle: async (req) => download(req, await openFile(await findWorkdir(req), pathOf(req))),
   }),
   putFile,
   route('DELETE', FILE, {
@@ -71,9 +70,9 @@ export const fileRoutes = [
     access: 'files',
     responses: { 204: 'none' },
     refusals: ['invalid_request', 'file_conflict'],
-    async handle(request) {
-      refuseHeaders(request, 'If-Match', 'If-None-Match');
-      await removeFile(await findWorkdir(request), pathOf(request));
+    async handle(req) {
+      refuseHeaders(req, 'If-Match', 'If-None-Match');
+      await removeFile(await findWorkdir(req), pathOf(req));
       return noContent();
     },
   }),

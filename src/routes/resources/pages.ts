@@ -43,7 +43,7 @@ const page = (at: string, id: string, summary: string, file: string) =>
     access: 'public',
     ignoresQuery: true,
     responses: { 200: 'text/html' },
-    handle: (request) => serve(request, file),
+    handle: (req) => serve(req, file),
   });
 
 export const pageRoutes = [
@@ -54,11 +54,11 @@ export const pageRoutes = [
     summary: "The pages' scripts, styles and fonts",
     access: 'public',
     responses: { 200: 'text/plain' },
-    handle(request) {
-      const { file } = request.params;
+    handle(req) {
+      const { file } = req.params;
       if (!/^\w[\w.-]*$/.test(file)) notFound('built file', file);
       // An asset's name is a hash of its content.
-      return serve(request, `assets/${file}`, 'public, max-age=31536000, immutable');
+      return serve(req, `assets/${file}`, 'public, max-age=31536000, immutable');
     },
   }),
 ];

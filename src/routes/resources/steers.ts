@@ -6,21 +6,17 @@ import { senderOf } from '../auth.ts';
 import { type ApiRequest, json, route } from '../route.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 
-async function answerWithSteer(request: ApiRequest<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
-  const { params, query, sessions } = request;
-  await waitIfAsked(request, (signal) => sessions.node.steerSettled(params.id, steerId, signal));
+async function answerWithSteer(req: ApiRequest<'id', WaitQuery>, steerId: string, status = 200): Promise<Response> {
+  const { params, query, sessions } = req;
+  await waitIfAsked(req, (signal) => sessions.node.steerSettled(params.id, steerId, signal));
   return json(await sessions.node.steer(params.id, steerId), query.wait ? 200 : status);
 }
 
 /** A steer to an idle session makes a turn, whose log lines then carry this request's id. */
-function logAccepted(
-  { params, requestId, log, turnRequests }: ApiRequest<'id'>,
-  id: string,
-  steer: Steer | undefined,
-): void {
-  if (steer?.promoted_turn_id) turnRequests.add(steer.promoted_turn_id, requestId);
+function logAccepted(req: ApiRequest<'id'>, id: string, steer: Steer | undefined): void {
+  if (steer?.promoted_turn_id) req.turnRequests.add(steer.promoted_turn_id, req.requestId);
   const turn_id = steer?.promoted_turn_id ?? steer?.turn_id;
-  log.debug({ request_id: requestId, session_id: params.id, turn_id, steer_id: id }, 'steer accepted');
+  req.log.debug({ request_id: req.requestId, session_id: req.params.id, turn_id, steer_id: id }, 'steer accepted');
 }
 
 const changeSteer = async ({ params, sessions, send }: ApiRequest<'id'>, command: Command) =>
@@ -36,15 +32,11 @@ export const steerRoutes = [
     takesText: true,
     responses: { 200: Steer, 202: Steer },
     refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending', 'budget_exhausted'],
-    async handle(request) {
-      const command = {
-        type: 'steer',
-        ...request.body,
-        sender_id: senderOf(request.bearer, request.body.sender_id),
-      } as const;
-      const { id, steer } = await request.once((key) => request.sessions.node.send(request.params.id, command, key));
-      logAccepted(request, id, steer);
-      return steer && !request.query.wait ? json(steer, 202) : answerWithSteer(request, id, 202);
+    async handle(req) {
+      const command = { type: 'steer', ...req.body, sender_id: senderOf(req.bearer, req.body.sender_id) } as const;
+      const { id, steer } = await req.once((key) => req.sessions.node.send(req.params.id, command, key));
+      logAccepted(req, id, steer);
+      return steer && !req.query.wait ? json(steer, 202) : answerWithSteer(req, id, 202);
     },
   }),
   route('GET', '/sessions/:id/steers', {
@@ -61,7 +53,7 @@ export const steerRoutes = [
     access: 'read',
     query: WaitQuery,
     responses: { 200: Steer },
-    handle: (request) => answerWithSteer(request, request.params.steer_id),
+    handle: (req) => answerWithSteer(req, req.params.steer_id),
   }),
   route('PATCH', '/sessions/:id/steers/:steer_id', {
     id: 'editSteer',
@@ -71,8 +63,7 @@ export const steerRoutes = [
     takesText: true,
     responses: { 200: Steer },
     refusals: ['steer_not_pending', 'too_many_pending'],
-    handle: (request) =>
-      changeSteer(request, { type: 'edit_steer', steer_id: request.params.steer_id, ...request.body }),
+    handle: (req) => changeSteer(req, { type: 'edit_steer', steer_id: req.params.steer_id, ...req.body }),
   }),
   route('DELETE', '/sessions/:id/steers/:steer_id', {
     id: 'retractSteer',
@@ -80,7 +71,7 @@ export const steerRoutes = [
     access: 'steer',
     responses: { 200: Steer },
     refusals: ['steer_not_pending'],
-    handle: (request) => changeSteer(request, { type: 'retract_steer', steer_id: request.params.steer_id }),
+    handle: (req) => changeSteer(req, { type: 'retract_steer', steer_id: req.params.steer_id }),
   }),
   route('POST', '/sessions/:id/steers/:steer_id/forget', {
     id: 'forgetSteer',
@@ -88,6 +79,6 @@ export const steerRoutes = [
     access: 'operator',
     body: NoFields,
     responses: { 200: Steer },
-    handle: (request) => changeSteer(request, { type: 'forget_steer', steer_id: request.params.steer_id }),
+    handle: (req) => changeSteer(req, { type: 'forget_steer', steer_id: req.params.steer_id }),
   }),
 ];

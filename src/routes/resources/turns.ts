@@ -9,20 +9,17 @@ import { stream } from '../transport/stream.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 import { lastEventId } from './events.ts';
 
-async function answerWithTurn(request: ApiRequest<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
-  const { params, query, sessions } = request;
-  await waitIfAsked(request, (signal) => sessions.node.turnEndedOrWaiting(params.id, turnId, signal));
+async function answerWithTurn(req: ApiRequest<'id', WaitQuery>, turnId: string, status = 200): Promise<Response> {
+  const { params, query, sessions } = req;
+  await waitIfAsked(req, (signal) => sessions.node.turnEndedOrWaiting(params.id, turnId, signal));
   return json(await sessions.read.turn(params.id, turnId), query.wait ? 200 : status);
 }
 
 /** The log line leads from the request to its turn even if another node, or a later process, runs that. */
-async function addTurn(
-  { params, requestId, send, log, turnRequests }: ApiRequest<'id'>,
-  command: Command,
-): Promise<string> {
-  const turnId = await send(command);
-  turnRequests.add(turnId, requestId);
-  log.debug({ request_id: requestId, session_id: params.id, turn_id: turnId }, 'turn accepted');
+async function addTurn(req: ApiRequest<'id'>, command: Command): Promise<string> {
+  const turnId = await req.send(command);
+  req.turnRequests.add(turnId, req.requestId);
+  req.log.debug({ request_id: req.requestId, session_id: req.params.id, turn_id: turnId }, 'turn accepted');
   return turnId;
 }
 
@@ -37,7 +34,7 @@ const pauseRoute = (verb: 'pause' | 'resume', summary: string) =>
     body: TurnTarget,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (request) => changeTurn(request, { type: verb, ...request.body }),
+    handle: (req) => changeTurn(req, { type: verb, ...req.body }),
   });
 
 export const turnRoutes = [
@@ -50,21 +47,17 @@ export const turnRoutes = [
     takesText: true,
     responses: { 200: [Turn, 'events'], 202: Turn },
     refusals: ['session_busy', 'too_many_pending', 'budget_exhausted'],
-    async handle(request) {
-      const { params, query, body, bearer, context, sessions } = request;
+    async handle(req) {
+      const { params, query, body, bearer, context, sessions } = req;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
         throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
-      const turnId = await addTurn(request, {
-        type: 'start_turn',
-        ...body,
-        sender_id: senderOf(bearer, body.sender_id),
-      });
+      const turnId = await addTurn(req, { type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
       const streams =
         query.stream ?? (query.format !== undefined || context.req.header('accept')?.includes('text/event-stream'));
-      if (!streams) return answerWithTurn(request, turnId, 202);
+      if (!streams) return answerWithTurn(req, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
       const seen = context.req.header('idempotency-key') && lastEventId(context);
-      return stream(request, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));
+      return stream(req, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));
     },
   }),
   route('GET', '/sessions/:id/turns', {
@@ -81,7 +74,7 @@ export const turnRoutes = [
     access: 'read',
     query: WaitQuery,
     responses: { 200: Turn },
-    handle: (request) => answerWithTurn(request, request.params.turn_id),
+    handle: (req) => answerWithTurn(req, req.params.turn_id),
   }),
   route('DELETE', '/sessions/:id/turns/:turn_id', {
     id: 'cancelTurn',
@@ -89,7 +82,7 @@ export const turnRoutes = [
     access: 'turns',
     responses: { 200: Turn },
     refusals: ['turn_not_queued'],
-    handle: (request) => changeTurn(request, { type: 'cancel_turn', turn_id: request.params.turn_id }),
+    handle: (req) => changeTurn(req, { type: 'cancel_turn', turn_id: req.params.turn_id }),
   }),
   route('POST', '/sessions/:id/interrupt', {
     id: 'interruptTurn',
@@ -98,7 +91,7 @@ export const turnRoutes = [
     body: Interrupt,
     responses: { 200: Turn },
     refusals: ['no_active_turn', 'turn_mismatch'],
-    handle: (request) => changeTurn(request, { type: 'interrupt', ...request.body }),
+    handle: (req) => changeTurn(req, { type: 'interrupt', ...req.body }),
   }),
   pauseRoute('pause', 'Let what is in flight finish, and start no tool or model call'),
   pauseRoute('resume', 'Resume a paused turn'),
@@ -110,6 +103,6 @@ export const turnRoutes = [
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
     refusals: ['too_many_pending', 'budget_exhausted'],
-    handle: async (request) => answerWithTurn(request, await addTurn(request, { type: 'compact' }), 202),
+    handle: async (req) => answerWithTurn(req, await addTurn(req, { type: 'compact' }), 202),
   }),
 ];

@@ -16,8 +16,8 @@ export const etagOf = ({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string =>
   `"${[ino, size, mtimeNs, ctimeNs].map((part) => part.toString(36)).join('-')}"`;
 
 /** Answers a GET or a HEAD with an open file, and sees that it is closed. */
-export async function download(request: ApiRequest<'file_path'>, { handle, stats }: OpenFile): Promise<Response> {
-  const { headers: asked, method } = request.context.req.raw;
+export async function download(req: ApiRequest<'file_path'>, { handle, stats }: OpenFile): Promise<Response> {
+  const { headers: asked, method } = req.context.req.raw;
   const [etag, size] = [etagOf(stats), Number(stats.size)];
   const validators = { etag, 'cache-control': 'private, no-cache, no-transform' };
   if (isListed(etag, asked.get('if-none-match'))) {
@@ -31,19 +31,19 @@ export async function download(request: ApiRequest<'file_path'>, { handle, stats
   const hasBody = method === 'GET' && start < end;
   if (!hasBody) await handle.close();
   if (range && !hasBody) {
-    request.context.res.headers.set('content-range', `bytes */${size}`);
+    req.context.res.headers.set('content-range', `bytes */${size}`);
     throw new Refusal('range_not_satisfiable', `The file has ${size} bytes, and none is in that range.`);
   }
   const headers = {
     ...validators,
     // Whatever a model wrote, a browser must save it and never run it as a page of this origin.
     'content-type': 'application/octet-stream',
-    'content-disposition': attachment(request.params.file_path),
+    'content-disposition': attachment(req.params.file_path),
     'content-length': String(end - start),
     'accept-ranges': 'bytes',
     ...(range && { 'content-range': `bytes ${start}-${end - 1}/${size}` }),
   };
-  return new Response(hasBody ? send(request, handle, start, end) : null, { status: range ? 206 : 200, headers });
+  return new Response(hasBody ? send(req, handle, start, end) : null, { status: range ? 206 : 200, headers });
 }
 
 const isListed = (etag: string, header: string | null): boolean =>
@@ -90,15 +90,15 @@ export function refuseIfTooLarge(size: number, limit: number): void {
 }
 
 /** Writes the request's body to a file. `meter` is told of each chunk first, and may refuse it. */
-export async function receive(request: Transfer, handle: FileHandle, meter: (bytes: number) => void): Promise<void> {
-  const { body, headers } = request.context.req.raw;
+export async function receive(req: Transfer, handle: FileHandle, meter: (bytes: number) => void): Promise<void> {
+  const { body, headers } = req.context.req.raw;
   const cutShort = () => invalid('The connection closed before the whole file came. Send it again.');
   const stop = new AbortController();
-  const transfer = watch(request, (why) => stop.abort(why));
+  const transfer = watch(req, (why) => stop.abort(why));
   let size = 0;
   const save = async (chunk: Uint8Array) => {
     size += chunk.length;
-    refuseIfTooLarge(size, request.settings.maxFileBytes);
+    refuseIfTooLarge(size, req.settings.maxFileBytes);
     meter(chunk.length);
     await handle.appendFile(chunk);
     transfer.moved();
@@ -114,7 +114,7 @@ export async function receive(request: Transfer, handle: FileHandle, meter: (byt
 }
 
 /** The bytes of a file from `start` up to `end`. The stream closes the handle, however it ends. */
-export function send(request: Transfer, handle: FileHandle, start: number, end: number): ReadableStream<Uint8Array> {
+export function send(req: Transfer, handle: FileHandle, start: number, end: number): ReadableStream<Uint8Array> {
   let position = start;
   let transfer: ReturnType<typeof watch>;
   const close = () => {
@@ -138,7 +138,7 @@ export function send(request: Transfer, handle: FileHandle, start: number, end: 
   };
   return new ReadableStream({
     start(stream) {
-      transfer = watch(request, (why) => fail(stream, why));
+      transfer = watch(req, (why) => fail(stream, why));
     },
     pull: (stream) => next(stream).catch((error) => fail(stream, error)),
     cancel: close,

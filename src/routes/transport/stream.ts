@@ -6,12 +6,12 @@ import type { InFlight } from './in-flight.ts';
 
 /** Answers with a feed, which is read only as fast as the viewer reads. */
 export function stream(
-  request: ApiRequest<never, { format?: Format | undefined }>,
+  req: ApiRequest<never, { format?: Format | undefined }>,
   feed: Feed<Sendable>,
   more = {},
 ): Response {
-  const { connection, bearer, tokens, metrics, settings, context } = request;
-  const format = request.query.format ?? 'sse';
+  const { connection, bearer, tokens, metrics, settings, context } = req;
+  const format = req.query.format ?? 'sse';
   const headers = {
     'content-type': FORMATS[format].type,
     'cache-control': 'no-store, no-transform',
@@ -25,7 +25,7 @@ export function stream(
 
   const cors = settings.corsOrigins.length > 0 ? { ...Object.fromEntries(context.res.headers), vary: 'Origin' } : {};
   const { out, response } = connection.openStream(headers, cors);
-  const pump = new Pump(feed, format, out, request);
+  const pump = new Pump(feed, format, out, req);
   const releases = [feed.watch(pump.run), tokens.onInvalid(bearer, () => pump.end())];
   metrics.openStreams++;
   out.once('close', () => {

@@ -51,7 +51,7 @@ it('does not follow a link out, even to a name that begins like the workdir', as
 
 it('does not wait for a FIFO', async () => {
   execFileSync('mkfifo', [file]);
-  await expect(read()).rejects.toThrow('not a regular file');
+  await expect(read()).rejects.toThrow('not a file');
 });
 
 it('reads only the head of a huge file, which is whole for longer than the turn will show', async () => {
