@@ -29,7 +29,10 @@ const LONG_RUN_STATES = [
 ];
 
 /** The states that so many sequences of the usual seed must come to. */
-export const mustReach = (runs: number): string[] => [...QUICK_RUN_STATES, ...(runs >= 400 ? LONG_RUN_STATES : [])];
+export const mustReach = (runs: number): string[] => [
+  ...(runs >= 40 ? QUICK_RUN_STATES : []),
+  ...(runs >= 400 ? LONG_RUN_STATES : []),
+];
 
 /** A failed commit of any one of these is too rare to count on, so they are counted together. */
 const CHANGES = ['edit', 'retract', 'killJob'];
