@@ -6,6 +6,9 @@ import { outputsIn } from '../words.ts';
 const FENCED = /<background source="server".*?<\/background>/gs;
 const ENDED = /The job (\S+) has ended, with the status "(\w+)"/g;
 
+/** A tool's result in the JSON of a summary's request. A long transcript goes in pieces, which may be cut inside one. */
+const TRANSCRIBED_RESULT = /(<transcript>|\[tool (result|error)\]).*?(?=\\n(\[|<\/transcript>))/g;
+
 const endsIn = (text: string) => [...text.matchAll(ENDED)].map(([, id, status]) => ({ id, status }));
 const fencedIn = (content): string => (textOf(content).match(FENCED) ?? []).join('\n');
 export const noticesIn = (content) => endsIn(fencedIn(content));
@@ -79,7 +82,7 @@ export const NOTICE_INVARIANTS = {
     for (const { request } of ledger.received) {
       const content = contentOf(request);
       const outside = JSON.stringify([request.system, content.filter(({ type }) => type !== 'tool_result')]);
-      assert.deepEqual(outputsIn(outside.replace(/\[tool (result|error)\].*?\[end of result\]/g, '')), []);
+      assert.deepEqual(outputsIn(outside.replace(TRANSCRIBED_RESULT, '')), []);
       assert.doesNotMatch(fencedIn(content), /output-\d|toolu_/);
     }
   },
