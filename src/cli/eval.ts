@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { Midturn } from '../client/client.ts';
-import { harmless } from '../client/terminal/harmless.ts';
+import { escapeControlCodes } from '../client/terminal/text.ts';
 import { parseSettings, type Settings, type SettingsInput } from '../config.ts';
 import { planFor } from '../eval/plan.ts';
 import { announce, reportOn } from '../eval/report.ts';
@@ -44,7 +44,7 @@ export async function evaluate(given: SettingsInput, flags: Flags): Promise<numb
     }
     console.error(`${planText(announcement)}\n`);
     const onResult = (result: Result, number: number) =>
-      console.error(harmless(progressText(result, number, plan.runs)));
+      console.error(escapeControlCodes(progressText(result, number, plan.runs)));
     const results = await runSuite(new Midturn(server), plan, { signal: interrupt.signal, onResult });
     const report = reportOn(announcement, results);
     console.log(flags.json ? json(report) : `\n${reportText(report)}`);
@@ -54,7 +54,7 @@ export async function evaluate(given: SettingsInput, flags: Flags): Promise<numb
 }
 
 /** JSON escapes only some of the characters that a terminal obeys, and a provider's error may have the others. */
-const json = (value: object): string => harmless(JSON.stringify(value, null, 2));
+const json = (value: object): string => escapeControlCodes(JSON.stringify(value, null, 2));
 
 function wholeNumber(flag: string, given: string | undefined, most: number): number | undefined {
   if (given === undefined) return undefined;

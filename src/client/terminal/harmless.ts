@@ -1,1 +1,0 @@
-export { escapeControlCodes as harmless } from './text.ts';
