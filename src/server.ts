@@ -5,7 +5,7 @@ import type { Store } from './db/store.ts';
 import type { MountableServer, Server, ServerOptions } from './embedding.ts';
 import { createLogger, logEvent, TurnRequests } from './log.ts';
 import { Metrics } from './metrics.ts';
-import { PluginHost } from './plugins/host.ts';
+import { Plugins } from './plugins/hooks.ts';
 import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
 import { createApp } from './routes/app.ts';
@@ -23,7 +23,7 @@ import { gatherTools } from './tools/sources.ts';
 /** What has been opened so far, to be closed in reverse: at the end, or when start-up fails halfway. */
 type Closers = (() => unknown)[];
 
-interface Hosting {
+interface Internals {
   /** Lets hono replace the global Request and Response with lighter ones. */
   ownsProcess?: boolean;
   /** Puts a store of the caller's, such as a slow one, in front of the real one. */
@@ -34,9 +34,9 @@ interface Hosting {
 type Entrance = { url?: string; stop(): Promise<void> };
 
 /** Wires the parts and listens. */
-export const startServer = (options: ServerOptions, hosting: Hosting = {}): Promise<Server> =>
-  start(options, hosting, (handle, { settings, node, inFlight }) => {
-    const listener = listenerFor(handle, inFlight, !!hosting.ownsProcess);
+export const startServer = (options: ServerOptions, internals: Internals = {}): Promise<Server> =>
+  start(options, internals, (handle, { settings, node, inFlight }) => {
+    const listener = listenerFor(handle, inFlight, !!internals.ownsProcess);
     return listen(node?.listener(listener, inFlight) ?? listener, settings);
   });
 
@@ -53,7 +53,7 @@ export async function startMountable(options: ServerOptions): Promise<MountableS
 
 async function start<Opened extends Entrance>(
   options: ServerOptions,
-  hosting: Hosting,
+  internals: Internals,
   open: (handle: Handler, parts: Pick<Storage, 'node'> & Pick<Services, 'settings' | 'inFlight'>) => Promise<Opened>,
 ) {
   const closers: Closers = [];
@@ -61,7 +61,7 @@ async function start<Opened extends Entrance>(
     for (const close of closers.splice(0).reverse()) await close();
   };
   try {
-    const { store, node, leftOpen, token, ...services } = await assemble(options, hosting, closers);
+    const { store, node, leftOpen, token, ...services } = await assemble(options, internals, closers);
     const { sessions, settings, inFlight } = services;
     const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node, inFlight });
     closers.push(stop);
@@ -97,7 +97,7 @@ async function start<Opened extends Entrance>(
   }
 }
 
-async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers: Closers) {
+async function assemble(options: ServerOptions, { wrapStore }: Internals, closers: Closers) {
   const { plugins: wanted, tools = [], anthropic, openai, ...given } = options;
   const clients = { anthropic, openai };
   const parsed = parseSettings({ ...given, plugins: typeof wanted === 'string' ? wanted : [] });
@@ -126,7 +126,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Hosting, closers:
   const loaded = await loadPlugins([...(Array.isArray(wanted) ? wanted : settings.plugins), ...embedded], storage);
   for (const { name, hooks } of loaded) metrics.addPlugin(name, Object.keys(hooks ?? {}));
   const onFailure = (failure: object) => metrics.hookFailures.inc({ ...failure });
-  const plugins = new PluginHost(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
+  const plugins = new Plugins(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
   const { toolbox, close } = await gatherTools(settings, {
     own,

@@ -2,7 +2,7 @@
 import type { CountersRow, HistoryState, Recovery, TurnRow } from '../db/schema.ts';
 import { turnInEvent } from '../db/views.ts';
 import type { Effect } from '../effects/effect.ts';
-import type { Failure } from '../plugins/host.ts';
+import type { Failure } from '../plugins/hooks.ts';
 import type { EventData } from '../protocol/events.ts';
 import type { TurnError } from '../protocol/turns.ts';
 import { addUsage } from '../protocol/usage.ts';

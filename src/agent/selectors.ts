@@ -1,7 +1,7 @@
 // Pure questions about a session and its turn.
 
 import type { SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
-import type { CallFacts } from '../plugins/host.ts';
+import type { CallFacts } from '../plugins/hooks.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { INTENTS, type IntentRules } from '../protocol/intents.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';

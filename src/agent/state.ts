@@ -15,7 +15,7 @@ import type {
 } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import type { Effect, LoadedHistory, ToolResult } from '../effects/effect.ts';
-import type { PluginHost } from '../plugins/host.ts';
+import type { Plugins } from '../plugins/hooks.ts';
 import type { Additions, PlacedSteer } from '../prompt/additions.ts';
 import type { Rendered } from '../prompt/render.ts';
 import type { Window } from '../prompt/window.ts';
@@ -34,7 +34,7 @@ import type { EphemeralText } from './turns/ephemeral.ts';
 export interface ServerState {
   readonly settings: Settings & { model: string };
   readonly toolbox: Toolbox;
-  readonly plugins: Pick<PluginHost, 'has'>;
+  readonly plugins: Pick<Plugins, 'has'>;
   /** Undefined on SQLite. `successor` returns a node that would take this one's work, if there is any. */
   readonly cluster?: { successor(): string | undefined } | undefined;
   /** During a shutdown, running turns go on or are handed over, and no other turn starts here. */

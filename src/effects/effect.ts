@@ -7,10 +7,10 @@ import type {
   Failure,
   Gathered,
   Objection,
-  PluginHost,
+  Plugins,
   PromptFacts,
   TurnFacts,
-} from '../plugins/host.ts';
+} from '../plugins/hooks.ts';
 import type { Window } from '../prompt/window.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
@@ -50,7 +50,7 @@ type Workplace = { place: Required<Place>; env: ToolContext['env']; secrets: Sec
 /** What effects use of their server. */
 export interface Services {
   readonly store: Store;
-  readonly plugins: PluginHost;
+  readonly plugins: Plugins;
   readonly log: Logger;
   providerFor(choice: ModelChoice): Provider;
 }

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import { frozenCopy } from '../plugins/frozen.ts';
-import type { OutputFilter } from '../plugins/host.ts';
+import type { OutputFilter } from '../plugins/hooks.ts';
 import { messageOf, textBlock, textOf } from '../protocol/text.ts';
 import { admitOutput } from '../tools/output.ts';
 import { maskSecrets, SecretMask } from '../tools/secret-mask.ts';

@@ -3,7 +3,7 @@ import type { SessionFilter } from '../db/listings.ts';
 import type { Reads } from '../db/reads.ts';
 import type { SessionRows, SettingsRow } from '../db/schema.ts';
 import { callView, jobView, messageView, turnView } from '../db/views.ts';
-import type { CallFacts } from '../plugins/host.ts';
+import type { CallFacts } from '../plugins/hooks.ts';
 import type { Message } from '../protocol/content.ts';
 import { notFound } from '../protocol/errors.ts';
 import type { Feed } from '../protocol/frame.ts';

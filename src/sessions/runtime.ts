@@ -2,7 +2,7 @@ import type { ServerState } from '../agent/state.ts';
 import type { SessionRows } from '../db/schema.ts';
 import { steerDefaultsOf, view } from '../db/views.ts';
 import type { Services } from '../effects/effect.ts';
-import type { PluginHost } from '../plugins/host.ts';
+import type { Plugins } from '../plugins/hooks.ts';
 import { Session } from '../protocol/sessions.ts';
 import { workdirOf } from '../workspace/workspace.ts';
 import type { Hub } from './events/hub.ts';
@@ -11,7 +11,7 @@ import type { Membership } from './membership.ts';
 /** What all the sessions of a server share. */
 export interface Runtime extends ServerState, Services {
   readonly hub: Hub;
-  readonly plugins: PluginHost;
+  readonly plugins: Plugins;
   /** Undefined on SQLite, where every session is this server's. */
   readonly cluster?: Membership | undefined;
   isShuttingDown: boolean;

@@ -27,7 +27,7 @@ function withInstructions(tools: Tool[]): ToolDefinition[] {
 
 const checked = new WeakMap<ToolDefinition, ToolDefinition>();
 
-/** A stored session may have a schema that the model API refuses. As text it is harmless, and keeps its names. */
+/** A stored session may have a schema that the model API refuses. The API takes it as text, in which it keeps its names. */
 function acceptable(tool: ToolDefinition): ToolDefinition {
   let definition = checked.get(tool);
   if (!definition) {

@@ -7,7 +7,7 @@ export default defineConfig({
     ...base.test,
     include: [
       'postgres/**/*',
-      '{agent,effects,prompt,sessions}/**/*',
+      '{agent,effects,prompt,property,sessions}/**/*',
       'routes/**/*',
       'db/{store,releases}',
       'plugins/bundled/recall',

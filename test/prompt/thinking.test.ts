@@ -152,3 +152,21 @@ describe.each(PLACEMENTS)('with steers %s', (steer_placement) => {
     expect(asked.filter((request) => thinkingIn(request) > 2).length).toBeGreaterThan(asked.length / 10);
   }, 600_000);
 });
+
+test('thinking that follows a steer is not stored if the steer was forgotten while a restart had paused its turn', async () => {
+  const app = await start({ onRestart: 'resume' });
+  const session = await app.session();
+  const { turn, release } = await session.busy();
+  const kept = await session.note('forget me', { persist: true });
+  await session.note('lose me');
+  app.model.script({ tools: [app.hold.call()] });
+  release();
+  await app.hold.started(2);
+  await app.restart();
+  await session.ok('POST', `/steers/${kept.id}/forget`, {});
+  app.model.script({ thinking: 'signed over the marker', text: 'Done.' });
+  await session.ok('POST', '/resume', {});
+  expect(await session.wait(turn)).toMatchObject({ status: 'completed' });
+  expect(await session.run()).toMatchObject({ status: 'completed' });
+  expect(app.model.last.raw).not.toMatch(/forget me|signed over/);
+});

@@ -1,5 +1,5 @@
 import type { IdempotencyRow } from '../../db/schema.ts';
-import type { Failure } from '../../plugins/host.ts';
+import type { Failure } from '../../plugins/hooks.ts';
 import type { Input, InputBlock } from '../../protocol/content.ts';
 import type { UpdateSession } from '../../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../../protocol/steers.ts';

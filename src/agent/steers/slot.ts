@@ -97,7 +97,10 @@ export function forgetSteer(session: SessionState, steer: Steer): void {
     const erased = { ...row, persist: false, content: null };
     saveSteer(session, turn, row.settled_at ? erased : withWords(turn, row.content, erased));
   } else session.outputs.changes.push({ type: 'forget_steer', id });
-  // Later requests lack the marker that later thinking was signed over. Counting this changes their fingerprint.
+  // The marker stays for the rest of its turn, and is now ephemeral, as is any thinking that follows it.
+  const placed = turn?.placed.get(id);
+  if (placed) placed.persist = false;
+  // Stored thinking may be signed over the marker. Counting this changes the fingerprint of later requests.
   updateCounters(session, { forget_count: session.counters.forget_count + 1 });
   replacePersisted(session);
   const open = turn?.steers.get(id);

@@ -2,7 +2,7 @@
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import type { Report } from '../../effects/effect.ts';
 import { digest } from '../../ids.ts';
-import type { Gathered, Objection, PromptFacts } from '../../plugins/host.ts';
+import type { Gathered, Objection, PromptFacts } from '../../plugins/hooks.ts';
 import { cutContext, type PlacedSteer, uncut } from '../../prompt/additions.ts';
 import { hasForgery } from '../../prompt/markers/defang.ts';
 import { systemPrompt } from '../../prompt/system.ts';

@@ -5,7 +5,7 @@ import { admitImage } from '../../content/images.ts';
 import { tokensIn } from '../../content/size.ts';
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import { steerDefaultsOf } from '../../db/views.ts';
-import type { CallFacts } from '../../plugins/host.ts';
+import type { CallFacts } from '../../plugins/hooks.ts';
 import type { Input, InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { steerOptions } from '../../protocol/intents.ts';

@@ -1,4 +1,5 @@
 // `grep` and `glob`, which both run ripgrep.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';

@@ -46,7 +46,7 @@ const HOW_IT_FAILED: Record<Reason, string> = {
 };
 
 /** Calls the plugins' hooks. Whatever a hook throws, returns or leaves hanging, no method here rejects or hangs. */
-export class PluginHost {
+export class Plugins {
   readonly #plugins: readonly Plugin[];
   readonly #options: Options;
   readonly #notifying = new Set<Promise<unknown>>();

@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { pino } from 'pino';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { PluginHost } from '../../src/plugins/host.ts';
+import { Plugins } from '../../src/plugins/hooks.ts';
 import { gate } from '../support/gate.ts';
 
 const TIMEOUT_MS = 5000;
@@ -19,7 +19,7 @@ function hostOf(hook: string, functions: object, level = 'info') {
   const [lines, failures] = [[], []];
   const log = pino({ level }, { write: (line) => lines.push(JSON.parse(line)) });
   const plugins = Object.entries(functions).map(([name, run]) => ({ name, hooks: { [hook]: run } }));
-  const host = new PluginHost(plugins, { timeoutMs: TIMEOUT_MS, log, onFailure: (failure) => failures.push(failure) });
+  const host = new Plugins(plugins, { timeoutMs: TIMEOUT_MS, log, onFailure: (failure) => failures.push(failure) });
   const turn = new AbortController();
   const gather = (more = {}) => host.gatherContext({ ...TURN, ...more }, turn.signal);
   return { host, lines, failures, turn, gather, check: () => host.checkCall(CALL, turn.signal) };
