@@ -1,11 +1,10 @@
 import type { Node } from './cluster/node.ts';
 import type { Settings } from './config.ts';
 import { operatorToken } from './data-folder.ts';
-import { findOpenWork, type LeftOpen } from './db/open-work.ts';
 import type { Recall } from './db/recall.ts';
-import { lockDataFolder, openDatabase } from './db/sqlite/open.ts';
+import { databaseIn, lockDataFolder, openDatabase } from './db/sqlite/open.ts';
+import { findOpenWork, type LeftOpen } from './db/sqlite/open-work.ts';
 import { SqliteStore } from './db/sqlite/store.ts';
-import { WalSync } from './db/sqlite/wal-sync.ts';
 import { SqliteWriter } from './db/sqlite/writer.ts';
 import type { Store } from './db/store.ts';
 import type { Logger } from './log.ts';
@@ -33,16 +32,24 @@ export function openStorage(options: Options): Storage | Promise<Storage> {
   return url ? openPostgres(url, options) : openSqlite(options);
 }
 
+const openRecall = async (store: Store) => new (await import('./db/recall.ts')).Recall(store);
+
 function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Storage {
   onClose(lockDataFolder(settings.dataDir));
+  // The writer's thread starts while the database is opened and the rest of the server is wired.
+  const writer = new SqliteWriter(databaseIn(settings.dataDir));
+  onClose(() => writer.close());
   const db = openDatabase(settings.dataDir);
   // A body's text can grow when it is stored as JSON.
-  const writer = new SqliteWriter(db.$client, log, 2 * settings.maxBodyBytes);
-  const walSync = settings.synchronous === 'full' ? new WalSync(db.$client.name) : undefined;
-  const store = new SqliteStore(db, writer, log, onCommitFailure, walSync);
+  const largestRow = 2 * settings.maxBodyBytes;
+  const store = new SqliteStore(db, writer, {
+    log,
+    onCommitFailure,
+    largestRow,
+    sync: settings.synchronous === 'full',
+  });
   onClose(() => store.close());
-  const openRecall = async () => new (await import('./db/sqlite/recall.ts')).SqliteRecall(writer);
-  return { store, leftOpen: findOpenWork(db), secrets: [], openRecall };
+  return { store, leftOpen: findOpenWork(db), secrets: [], openRecall: () => openRecall(store) };
 }
 
 async function openPostgres(url: string, { onClose, ...options }: Options): Promise<Storage> {
@@ -50,6 +57,5 @@ async function openPostgres(url: string, { onClose, ...options }: Options): Prom
   await (await import('./db/postgres/connect.ts')).prepareDatabase(url);
   const node = new (await import('./cluster/node.ts')).Node({ ...options, url, token });
   onClose(() => node.close());
-  const openRecall = async () => new (await import('./db/postgres/recall.ts')).PostgresRecall(node.store);
-  return { store: node.store, node, secrets: [url], openRecall };
+  return { store: node.store, node, secrets: [url], openRecall: () => openRecall(node.store) };
 }

@@ -6,7 +6,7 @@ import { homesIn, workspacesIn } from '../workspace/layout.ts';
 
 const PROGRESS_MS = 1000;
 
-/** Copies the data folder's database, and gives what to do next. */
+/** Copies the data folder's database, and returns what to do next. */
 export async function copy(settings: Settings, url: string): Promise<string> {
   if (!isDatabaseUrl(url)) throw new Error('Give a URL such as postgres://user:password@host/database.');
   findDatabase(settings.dataDir);

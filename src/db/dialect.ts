@@ -1,3 +1,4 @@
+import type { SQL } from 'drizzle-orm';
 import type { BaseSQLiteDatabase } from 'drizzle-orm/sqlite-core';
 import type { Tables } from './schema.ts';
 
@@ -7,4 +8,6 @@ export interface Dialect {
   tables: Tables;
   /** The column that follows `session_id` in the key of `calls`. */
   callKey: 'call_id' | 'reply';
+  /** On PostgreSQL, the clause that keeps selected rows from being deleted until the commit. */
+  forKeyShare?: SQL;
 }

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import type { Fence, Store } from './store.ts';
 import type { Change } from './writes.ts';
 
@@ -6,7 +6,7 @@ let sharedWait: Promise<void> | undefined;
 
 /** All journals send their batches at the same moment, which lets the store commit them in one transaction. */
 function timeToSend(): Promise<void> {
-  sharedWait ??= nextTurnOfLoop().then(() => {
+  sharedWait ??= setImmediate().then(() => {
     sharedWait = undefined;
   });
   return sharedWait;
@@ -20,7 +20,7 @@ function keyOf(change: Change): unknown {
 }
 
 /**
- * One session's changes, in order. Those made in one turn of the event loop are committed together or not at all. A
+ * One session's changes, in order. Changes made in one iteration of the event loop are committed together or not at all. A
  * batch is sent only once the one before it has been committed, so none is after a failure.
  */
 export class Journal {
@@ -65,7 +65,7 @@ export class Journal {
     this.#committed.then(act, () => undefined);
   }
 
-  /** Waits like `committed`, but gives whether the commit succeeded instead of throwing. */
+  /** Waits like `committed`, but returns whether the commit succeeded instead of throwing. */
   tryCommitted(): Promise<boolean> {
     return this.#committed.then(
       () => true,

@@ -21,7 +21,7 @@ export interface SessionFilter {
 }
 
 /** Upper case has one form of each letter, where lower case has two of sigma. Controls would end a LIKE. */
-const fold = (text: string): string =>
+export const foldCase = (text: string): string =>
   text
     .normalize('NFKC')
     .toLowerCase()
@@ -30,15 +30,14 @@ const fold = (text: string): string =>
 
 const termOf = (key: string, value: unknown): string => digest(JSON.stringify([key, String(value)])).slice(0, 14);
 
-export function listingOf({
-  id,
-  owner,
-  title,
-  metadata,
-}: Pick<SettingsRow, 'id' | 'owner' | 'title' | 'metadata'>): ListingRow {
+export function metadataTerms(metadata: SettingsRow['metadata']): string {
   const entries = Object.entries(metadata).filter(([, value]) => typeof value !== 'object');
   const terms = entries.slice(0, MAX_ENTRIES).map(([key, value]) => termOf(key, value));
-  return { session_id: id, owner, title: fold(title ?? ''), metadata: terms.join(' ') };
+  return terms.join(' ');
+}
+
+export function listingOf({ id, owner, title, metadata }: SettingsRow): ListingRow {
+  return { session_id: id, owner, title: foldCase(title ?? ''), metadata: metadataTerms(metadata) };
 }
 
 const contains = (column: SQLWrapper, text: string): SQL =>
@@ -47,7 +46,7 @@ const contains = (column: SQLWrapper, text: string): SQL =>
 async function matching({ db, tables: { listings, counters } }: Dialect, { owner, q, metadata }: SessionFilter) {
   const matches = and(
     owner === undefined ? undefined : eq(listings.owner, owner),
-    q ? contains(listings.title, fold(q)) : undefined,
+    q ? contains(listings.title, foldCase(q)) : undefined,
     ...metadata.map(([key, value]) => contains(listings.metadata, termOf(key, value))),
   );
   if (!matches) return undefined;

@@ -3,7 +3,7 @@ import type { SQLiteSelect, SQLiteTable } from 'drizzle-orm/sqlite-core';
 import { HEAVY_BYTES, yieldToEventLoop } from '../event-loop.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 
-/** A page ends before the row that would take it past this. Every session waits while one is read and sent. */
+/** A page ends before the row that would take it past this size. Every session waits while one is read and sent. */
 const PAGE_BYTES = 2 * 2 ** 20;
 
 /** What a list is sorted by, and the values that its cursor stands for. By default that is one number. */

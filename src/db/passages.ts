@@ -37,7 +37,7 @@ export function passagesOf(text: string): string[] {
 
 /**
  * What the index contains for a text: a checksum of the scope with each word. So a search reads only its own scope's
- * entries, no text can be taken for query syntax, and the page keys that FTS5 keeps after a delete spell nothing.
+ * entries, and a stale copy of an entry in a database's page spells nothing.
  */
 export function termsOf(text: string, scope: string): string[] {
   const seed = crc32(scope);

@@ -22,7 +22,9 @@ import { textOf } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
 import { bytesIn, columnsOf, readPage } from './paging.ts';
-import type { MessageRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
+import { createRecallReads } from './recall-index.ts';
+import type { MessageRow, RemovalRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
+import { isInSlice, readSlices, type Slice, type SliceStart } from './slices.ts';
 
 /** A history is read in slices, and other sessions go on between them. */
 const SLICE = { bytes: HEAVY_BYTES, rows: 500 };
@@ -85,8 +87,8 @@ const first = async <Row>(rows: PromiseLike<Row[]>): Promise<Row | undefined> =>
 const positionOf = (row: { position: number }) => row.position;
 const byPosition = (a: { position: number }, b: { position: number }) => a.position - b.position;
 
-/** Those delivered or promoted. A promoted one is anchored at the prompt that it became, once that is stored. */
-export async function readPersistedSteers({ db, tables }: Dialect, filter: SQL | undefined): Promise<SteerRow[]> {
+/** Persisted steers that were delivered or promoted. A promoted one is anchored at the prompt that it became, once that is stored. */
+async function readPersistedSteers({ db, tables }: Dialect, filter: SQL | undefined): Promise<SteerRow[]> {
   const { steers, turns } = tables;
   const found = await db
     .select({ steer: steers, prompt: turns.prompt })
@@ -104,7 +106,7 @@ export function createReads(dialect: Dialect) {
   const { db, tables } = dialect;
   const { calls, events, jobs, messages, steers, summaries, tokens, turns } = tables;
   const prepared = prepareReads(dialect);
-  const rows = <Table extends SQLiteTable>(table: Table, ...filters: SQL[]) =>
+  const rows = <Table extends SQLiteTable>(table: Table, ...filters: (SQL | undefined)[]) =>
     db
       .select()
       .from(table)
@@ -164,7 +166,7 @@ export function createReads(dialect: Dialect) {
     message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
     messagesAt: async (session: string, positions: number[]) =>
       rows(messages, eq(messages.session_id, session), inArray(messages.position, positions)),
-    /** `keep` gives what to hold in memory of each. */
+    /** `keep` returns what to hold in memory of each. */
     async messagesBetween(session: string, first: number, last: number, keep = (row: MessageRow) => row) {
       const found: MessageRow[] = [];
       for (let from = first; from <= last; from = first + found.length) {
@@ -177,16 +179,16 @@ export function createReads(dialect: Dialect) {
     },
     /** A page of messages with the event to follow on from, both of one commit. */
     async messages(id: string, list: ListQuery) {
-      const owner = await first(prepared.counters.execute({ id }));
-      if (!owner) return undefined;
-      const counted = and(eq(messages.session_id, id), lte(messages.position, owner.history.length));
+      const counters = await first(prepared.counters.execute({ id }));
+      if (!counters) return undefined;
+      const counted = and(eq(messages.session_id, id), lte(messages.position, counters.history.length));
       const page = await readPage(list, {
         ...whole(messages),
         by: messages.position,
         filter: counted,
         cursorOf: positionOf,
       });
-      return { ...page, quiet_event: owner.quiet_event };
+      return { ...page, quiet_event: counters.quiet_event };
     },
     summary: (session: string, through: number) =>
       first(rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through))),
@@ -194,7 +196,7 @@ export function createReads(dialect: Dialect) {
     call: (session: string, id: string) => first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id))),
     async calls(session: string, { turn_id, ...list }: CallsQuery) {
       const wanted = and(eq(calls.session_id, session), turn_id === undefined ? undefined : eq(calls.turn_id, turn_id));
-      // Their inputs are in their reply, which counts once.
+      // The calls' inputs are in their reply, which counts once.
       const reply = and(isReplyOf(calls, tables), eq(calls.place, 0));
       return readPage(list, {
         rows: db.select().from(calls).$dynamic(),
@@ -224,7 +226,7 @@ export function createReads(dialect: Dialect) {
         cursorOf: positionOf,
       });
     },
-    /** Those that are running, and those whose end the model has yet to hear of. */
+    /** Jobs that are running, and jobs whose end the model has yet to hear of. */
     untoldJobs: async (session: string) =>
       (await rows(jobs, eq(jobs.session_id, session), isNull(jobs.told_at))).sort(byPosition),
     async notices(session: string, from: number) {
@@ -237,7 +239,7 @@ export function createReads(dialect: Dialect) {
     eventsBetween: async (session: string, from: number, to: number) => prepared.events.execute({ session, from, to }),
 
     token: (hash: string) => first(prepared.token.execute({ id: hash })),
-    /** Those of one session, or with null those of none. Their ids begin with the time at which they were made. */
+    /** The tokens of one session, or with null those of none. Their ids begin with the time at which they were made. */
     async tokens(session: string | null, { owner, ...list }: ServerTokensQuery, now: string) {
       const wanted = and(
         session === null ? isNull(tokens.session_id) : eq(tokens.session_id, session),
@@ -250,5 +252,16 @@ export function createReads(dialect: Dialect) {
     tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
     operatorToken: () => first(rows(tables.operatorToken)),
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
+
+    removals: async (): Promise<RemovalRow[]> => rows(tables.removals),
+    slices: (from: SliceStart) => readSlices(dialect, from),
+    /** Persisted steers that reached the history by a position. */
+    async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {
+      const found = await readPersistedSteers(dialect, isInSlice(slice, dialect));
+      return found.filter(({ anchor }) => anchor !== null && anchor <= position);
+    },
+    jobsToFork: async (slice: Slice, at: number) => rows(jobs, isInSlice(slice, dialect), lte(jobs.reply, at)),
+
+    ...createRecallReads(dialect),
   };
 }

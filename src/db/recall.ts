@@ -1,44 +1,102 @@
-// What the search behind the `recall` plugin is, on either database.
-import type { Message } from '../protocol/content.ts';
-import { isBlank, textOf, wholeCharacters } from '../protocol/text.ts';
+import { yieldToEventLoop } from '../event-loop.ts';
+import { textOf, wholeCharacters } from '../protocol/text.ts';
+import { sharedRun } from '../shared-run.ts';
 import { passagesOf, termsOf } from './passages.ts';
-
-export type Passage = Pick<Message, 'role' | 'created_at'> & { text: string };
-
-export interface Search {
-  scope: string;
-  /** The session that asks. Its own passages are left out, and so are those of any other owner than its own. */
-  asker: string;
-  limit: number;
-}
-
-/** Full-text search over what was said in sessions that have a memory scope. It trails the history, and catches up. */
-export interface Recall {
-  /** Indexes what is new: at least that of a scope, if one is given. */
-  catchUp(scope?: string): Promise<void>;
-  /** The passages of a scope's other sessions that best match a text, best first. */
-  search(text: string, search: Search): Promise<Passage[]>;
-}
+import { MAX_CANDIDATES, type NewPassage, type Passage, type Search, scopeOf, type Weights } from './recall-index.ts';
+import type { MessageRow } from './schema.ts';
+import type { Store } from './store.ts';
 
 const MAX_MESSAGE_LENGTH = 20_000;
+const MESSAGES_PER_READ = 32;
+const TYPICAL_TERMS = 40;
+
+/** In a large index, each term is written to a page of its own. */
+const TERMS_PER_COMMIT = 200;
+
 const QUERY_END_LENGTH = 1000;
 const QUERY_END_TERMS = 48;
-export const MAX_CANDIDATES = 1000;
+const RANKING_TERMS = 16;
 
-/** A scope is a string or, since user ids often are, a whole number. With anything else a session has none. */
-export function scopeOf({ memory_scope: scope }: Readonly<Record<string, unknown>>): string | undefined {
-  if (Number.isSafeInteger(scope)) return String(scope);
-  return typeof scope === 'string' && !isBlank(scope) ? scope : undefined;
+/** Full-text search over what was said in sessions that have a memory scope. It trails the history, and catches up. */
+export class Recall {
+  readonly #store: Store;
+  readonly #runs = new Map<string, Promise<void>>();
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  /** Indexes what is new in one scope, or in all. Runs that overlap write the same rows, and one set stays. */
+  catchUp(scope?: string): Promise<void> {
+    return sharedRun(this.#runs, scope ?? '', async () => {
+      const { read } = this.#store;
+      for (let page = await read.indexProgress(scope); page.length > 0; ) {
+        for (const { id, indexed, length } of page) if (indexed < length) await this.#index(id, indexed + 1, length);
+        page = await read.indexProgress(scope, page.at(-1)?.seq);
+        if (page.length > 0) await yieldToEventLoop();
+      }
+    });
+  }
+
+  /** Returns the passages of a scope's other sessions that best match a text, best first. */
+  async search(text: string, search: Search): Promise<Passage[]> {
+    const counted = await this.#store.read.termCounts(queryTerms(text, search.scope));
+    const rarest = counted.filter(({ count }) => count > 0).sort((a, b) => a.count - b.count);
+    if (rarest.length === 0) return [];
+    // Rare terms say the most and match the fewest passages, so they choose the candidates.
+    let matches = 0;
+    const candidateTerms = rarest.flatMap(({ term, count }) => {
+      matches += count;
+      return matches <= MAX_CANDIDATES ? [term] : [];
+    });
+    const weights = rarest
+      .slice(0, Math.max(candidateTerms.length, RANKING_TERMS))
+      .map(({ term, count }) => [term, Math.log(1 + MAX_CANDIDATES / count)]);
+    return this.#store.read.bestPassages(candidateTerms, Object.fromEntries(weights), search);
+  }
+
+  async #index(id: string, first: number, last: number): Promise<void> {
+    const store = this.#store;
+    const scope = scopeOf((await store.read.session(id))?.settings.metadata ?? {});
+    for (let from = first; scope !== undefined && from <= last; from += MESSAGES_PER_READ) {
+      const messages = await store.read.messagesBetween(id, from, Math.min(from + MESSAGES_PER_READ - 1, last));
+      for (const passages of inBatches(messages, scope))
+        await store.commitSlice([{ type: 'add_passages', id, scope, passages }]);
+    }
+  }
 }
 
 /** The two ends of a text. In a long prompt, the question comes before or after what was pasted. */
-export function queryTerms(text: string, scope: string): string[] {
+function queryTerms(text: string, scope: string): string[] {
   const head = termsOf(text.slice(0, QUERY_END_LENGTH), scope).slice(0, QUERY_END_TERMS);
   const tail = termsOf(text.slice(-QUERY_END_LENGTH), scope).slice(-QUERY_END_TERMS);
   return [...new Set([...head, ...tail])];
 }
 
-export function passagesIn({ role, content }: Pick<Message, 'role' | 'content'>): string[] {
-  const said = textOf(content, role === 'user' ? '\n' : '');
-  return passagesOf(said.slice(0, wholeCharacters(said, MAX_MESSAGE_LENGTH)));
+/** A message counts as indexed once it has its part 0. So that part goes last, and may be empty if there is no text. */
+function* inBatches(messages: MessageRow[], scope: string): Generator<NewPassage[]> {
+  const batch: NewPassage[] = [];
+  let termCount = 0;
+  for (const { position, role, created_at, content } of messages) {
+    const said = textOf(content, role === 'user' ? '\n' : '');
+    const texts = passagesOf(said.slice(0, wholeCharacters(said, MAX_MESSAGE_LENGTH)));
+    if (texts.length === 0 && position === messages.at(-1)?.position) texts.push('');
+    for (const [part, text] of [...texts.entries()].reverse()) {
+      const terms = termsOf(text, scope);
+      batch.push({ position, part, role, created_at, text, weights: weigh(terms) });
+      termCount += terms.length;
+      if (termCount < TERMS_PER_COMMIT) continue;
+      termCount = 0;
+      yield batch.splice(0);
+    }
+  }
+  if (batch.length > 0) yield batch;
+}
+
+/** The half of BM25 that a passage decides by itself: how much each of its terms counts. */
+function weigh(terms: string[]): Weights {
+  const counts = new Map<string, number>();
+  for (const term of terms) counts.set(term, (counts.get(term) ?? 0) + 1);
+  const damping = 0.3 + (0.9 * terms.length) / TYPICAL_TERMS;
+  return Object.fromEntries([...counts].map(([term, count]) => [term, count / (count + damping)]));
 }

@@ -47,8 +47,8 @@ export interface HistoryState {
   summarised: number;
   /** An estimate of the next request's size. */
   tokens: number;
-  /** The size of the messages that no summary covers, save for those stored by releases that did not count it. */
-  bytes?: number;
+  /** The size of the messages that no summary covers. */
+  bytes: number;
   /** As the provider last counted. */
   bytes_per_token?: number;
   /** A digest of what the stored thinking is signed over, apart from the messages. */
@@ -72,40 +72,46 @@ export interface HistoryState {
 export type CutShort = 'user' | 'server' | 'failure';
 
 /** A session's settings. They can be large, and seldom change. */
-export const sessions = sqliteTable('sessions', {
-  seq: integer().primaryKey({ autoIncrement: true }),
-  id: text().notNull().unique(),
-  created_at: text().notNull(),
-  marker_key: text().notNull(),
-  title: text(),
-  metadata: json().$type<Session['metadata']>().notNull(),
-  model: text().notNull(),
-  effort: text().$type<NonNullable<Session['effort']>>(),
-  /** Null for a workspace that the server made, so that the data folder can move. */
-  workdir: text(),
-  network: flag(),
-  approval: json().$type<string[]>().notNull(),
-  wait_timeout_seconds: real().notNull(),
-  max_steps: integer().notNull(),
-  steer_placement: text().$type<Session['steer_placement']>().notNull(),
-  persist_steers: flag(),
-  tools: json().$type<string[]>().notNull(),
-  client_tools: json().$type<Session['client_tools']>().notNull(),
-  instructions: text(),
-  steer_max_wait_ms: integer(),
-  background_jobs: flag().default(false),
-  /** If the workdir was a git worktree when the session was made: its folder inside its repository. */
-  git_dir: text(),
-  on_restart: text().$type<Session['on_restart']>().notNull().default('interrupt'),
-  provider: text().$type<Session['provider']>().notNull().default('anthropic'),
-  owner: text(),
-  forked_from: text(),
-  token_budget: integer(),
-  /** Null follows the server's setting. */
-  steer_intent: text().$type<Steer['intent']>(),
-  /** The operator has let its commands run with no sandbox, so they no longer wait for an approval on that account. */
-  may_run_unsandboxed: flag().default(false),
-});
+export const sessions = sqliteTable(
+  'sessions',
+  {
+    seq: integer().primaryKey({ autoIncrement: true }),
+    id: text().notNull().unique(),
+    created_at: text().notNull(),
+    marker_key: text().notNull(),
+    title: text(),
+    metadata: json().$type<Session['metadata']>().notNull(),
+    model: text().notNull(),
+    effort: text().$type<NonNullable<Session['effort']>>(),
+    /** Null for a workspace that the server made, so that the data folder can move. */
+    workdir: text(),
+    network: flag(),
+    approval: json().$type<string[]>().notNull(),
+    wait_timeout_seconds: real().notNull(),
+    max_steps: integer().notNull(),
+    steer_placement: text().$type<Session['steer_placement']>().notNull(),
+    persist_steers: flag(),
+    tools: json().$type<string[]>().notNull(),
+    client_tools: json().$type<Session['client_tools']>().notNull(),
+    instructions: text(),
+    steer_max_wait_ms: integer(),
+    background_jobs: flag().default(false),
+    /** If the workdir was a git worktree when the session was made: its folder inside its repository. */
+    git_dir: text(),
+    on_restart: text().$type<Session['on_restart']>().notNull().default('interrupt'),
+    provider: text().$type<Session['provider']>().notNull().default('anthropic'),
+    owner: text(),
+    forked_from: text(),
+    token_budget: integer(),
+    /** Null follows the server's setting. */
+    steer_intent: text().$type<Steer['intent']>(),
+    /** The operator has let the session's commands run with no sandbox, so they no longer wait for an approval on that account. */
+    may_run_unsandboxed: flag().default(false),
+    /** A digest of `metadata.memory_scope`, which the store works out whenever it saves the row. */
+    scope: text(),
+  },
+  (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
+);
 
 /** What lists find a session by. It is made from the settings, in rows that are short enough to scan. */
 export const listings = sqliteTable(
@@ -113,7 +119,7 @@ export const listings = sqliteTable(
   {
     session_id: text().primaryKey(),
     owner: text(),
-    /** With its case folded. */
+    /** The title, with its case folded. */
     title: text().notNull(),
     /** A digest of each entry. */
     metadata: text().notNull(),
@@ -140,7 +146,7 @@ export const counters = sqliteTable(
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
     updated_at: text().notNull(),
-    /** On PostgreSQL: the node that owns the session, and how often one has claimed it. */
+    /** On PostgreSQL: the node that runs the session, and how often one has claimed it. */
     node: text(),
     epoch: integer().notNull().default(0),
   },
@@ -152,14 +158,14 @@ export const counters = sqliteTable(
 
 /** What a resumable turn has been through. */
 export interface Recovery {
-  /** How often it was cut off at work since its last step, by each cause. */
+  /** How often the turn was cut off at work since its last step, by each cause. */
   crashes?: number;
   failed_commits?: number;
-  /** A shutdown left it for the next server. */
+  /** A shutdown left the turn for the next server. */
   was_put_aside?: boolean;
-  /** Those whose loss has been reported. */
+  /** The steers whose loss has been reported. */
   lost_steers?: string[];
-  /** It lost a steer, and does not even end until a person has resumed or stopped it. */
+  /** The turn lost a steer, and does not even end until a person has resumed or stopped it. */
   awaits_resume?: boolean;
 }
 
@@ -170,7 +176,7 @@ export interface TurnInput {
   promoted: boolean;
   /** The caller gave additions too. They are only in memory, and the turn must not run without them. */
   has_additions: boolean;
-  /** The session's when the turn started, so that a change waits for the next turn. */
+  /** The session's model when the turn started, so that a change waits for the next turn. A queued turn has none. */
   choice?: ModelChoice;
 }
 
@@ -190,7 +196,7 @@ export const turns = sqliteTable(
     waiting_for: json().$type<Turn['waiting_for']>().notNull(),
     steps: integer().notNull(),
     usage: json().$type<Turn['usage']>().notNull(),
-    /** Positions of its prompt and of its last reply. */
+    /** Positions of the turn's prompt and of its last reply. */
     prompt: integer(),
     reply: integer(),
     /** What the last message is, if it is a reply with no calls: final, `cut` by a steer, or the last after a `stop`. */
@@ -243,13 +249,13 @@ export const summaries = sqliteTable(
   'summaries',
   {
     session_id: text().notNull(),
-    /** The last message that it stands in for. */
+    /** The last message that the summary stands in for. */
     through: integer().notNull(),
     /** The prompt of the turn that was compacted in its middle, which is repeated word for word. */
     task: integer(),
-    /** Steers up to this position had been delivered when it was written. */
+    /** Steers up to this position had been delivered when the summary was written. */
     last_steer: integer().notNull(),
-    /** The position of the last reply that it covers, or that follows it directly. Notices that come after that are still shown. */
+    /** The position of the last reply that the summary covers, or that follows it directly. Notices that come after that are still shown. */
     last_reply: integer().notNull().default(0),
     /** The ids of the jobs whose end the model had not been told of. */
     jobs: json().$type<string[]>(),
@@ -268,13 +274,13 @@ export const steers = sqliteTable(
     client_id: text(),
     intent: text().$type<Steer['intent']>().notNull(),
     persist: flag(),
-    /** It came with `expected_turn_id`. */
+    /** The steer came with `expected_turn_id`. */
     pinned: flag(),
     max_wait_ms: integer(),
     status: text().$type<Steer['status']>().notNull(),
     via: text().$type<NonNullable<Steer['via']>>(),
     step: integer(),
-    /** The position of the message that contains its marker, or that it became. */
+    /** The position of the message that contains the steer's marker, or that it became. */
     anchor: integer(),
     after_message_id: text(),
     message_id: text(),
@@ -305,12 +311,12 @@ export const calls = sqliteTable(
     state: text().$type<ToolCall['state']>().notNull().default('planned'),
     /** When the wait for an approval, or for a client's result, ends. Null unless the call is waiting for one. */
     deadline: text(),
-    /** Its input did not parse. */
+    /** The call's input did not parse. */
     malformed: flag().default(false),
     outcome: text().$type<Outcome>(),
     /** Kept here from the end of the call until its batch becomes a message. */
     result: json().$type<ToolResultBlock>(),
-    /** Why it needs an approval, unless the session's `approval` is the only cause. */
+    /** Why the call needs an approval, unless the session's `approval` is the only cause. */
     reason: text(),
     approved_by: text(),
   },
@@ -332,16 +338,16 @@ export const jobs = sqliteTable(
     status: text().$type<Job['status']>().notNull(),
     /** When the wait for a client's result ends. Null unless the job is waiting for one. */
     deadline: text(),
-    /** The position of the message that its notice follows, or that has the `job` tool's result about its end. */
+    /** The position of the message that the job's notice follows, or that has the `job` tool's result about its end. */
     told_at: integer(),
-    /** If it has a notice: the position of the last steer that comes before that. */
+    /** If the job has a notice: the position of the last steer that comes before that. */
     after_steer: integer(),
     /** Nobody knows what the call did, as after a crash or when a client never answered. */
     is_unknown: flag(),
     started_at: text().notNull(),
     ended_at: text(),
     input: json().$type<Job['input']>().notNull(),
-    /** These two are written when the job starts and ends, and not as it prints. */
+    /** `output` and `unread` are written when the job starts and ends, and not as it prints. */
     output: text().notNull(),
     unread: json().$type<InputBlock[]>().notNull(),
   },
@@ -389,7 +395,7 @@ export const tokens = sqliteTable(
     expires_at: text().notNull(),
     label: text(),
     owner: text(),
-    /** The settings of the sessions that it creates. */
+    /** The settings of the sessions that the token creates. */
     session: json().$type<OwnerSettings>(),
   },
   (table) => [index('tokens_by_session').on(table.session_id), index('tokens_by_owner').on(table.owner)],
@@ -402,6 +408,10 @@ export const operatorToken = sqliteTable('operator_token', {
   digest: text().notNull(),
 });
 
+/** A chat's id is an idempotency key that expires never, and is deleted with its session. */
+export const NEVER = '9999-12-31T00:00:00.000Z';
+export const IS_CHAT_ID = sql.raw(`expires_at = '${NEVER}'`);
+
 export const idempotencyKeys = sqliteTable(
   'idempotency_keys',
   {
@@ -411,10 +421,13 @@ export const idempotencyKeys = sqliteTable(
     resource_id: text().notNull(),
     expires_at: text().notNull(),
   },
-  (table) => [index('idempotency_keys_by_expiry').on(table.expires_at)],
+  (table) => [
+    index('idempotency_keys_by_expiry').on(table.expires_at),
+    index('chats_by_session').on(table.resource_id).where(IS_CHAT_ID),
+  ],
 );
 
-/** Ids that no session has, and that rows or folders may still have. See `agent/removals.ts`. */
+/** Ids that no session has, and that rows or folders may still have. See `sessions/removals.ts`. */
 export const removals = sqliteTable('removals', {
   session_id: text().primaryKey(),
   /** A fork that is still being copied is left alone. Once `abandoned`, it can never become a session. */
@@ -422,6 +435,29 @@ export const removals = sqliteTable('removals', {
   /** On PostgreSQL: the node that began the fork. */
   node: text(),
 });
+
+/** The pieces of messages that `recall` can quote. */
+export const passages = sqliteTable(
+  'recall_passages',
+  {
+    id: integer().primaryKey(),
+    session_id: text().notNull(),
+    scope: text().notNull(),
+    position: integer().notNull(),
+    part: integer().notNull(),
+    role: text().notNull(),
+    created_at: text().notNull(),
+    text: text().notNull(),
+  },
+  (table) => [uniqueIndex('recall_passages_in_order').on(table.session_id, table.scope, table.position, table.part)],
+);
+
+/** SQLite's migration makes this table `WITHOUT ROWID`, which drizzle cannot describe. */
+export const terms = sqliteTable(
+  'recall_terms',
+  { term: text().notNull(), passage: integer().notNull(), weight: real().notNull() },
+  (table) => [primaryKey({ columns: [table.term, table.passage] }), index('recall_terms_by_passage').on(table.passage)],
+);
 
 export const tables = {
   sessions,
@@ -438,13 +474,15 @@ export const tables = {
   operatorToken,
   idempotencyKeys,
   removals,
+  passages,
+  terms,
 };
 export type Tables = typeof tables;
 
 /** A row is never edited, so it can be shared with a commit in flight. A change makes a new one. */
 type Row<Table extends { $inferSelect: object }> = Readonly<Omit<Table['$inferSelect'], 'seq'>>;
 
-export type SettingsRow = Row<typeof sessions>;
+export type SettingsRow = Omit<Row<typeof sessions>, 'scope'>;
 export type ListingRow = Row<typeof listings>;
 export type CountersRow = Row<typeof counters>;
 export type SessionRows = { settings: SettingsRow; counters: CountersRow };

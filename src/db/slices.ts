@@ -4,8 +4,6 @@ import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
 import { HEAVY_BYTES } from '../event-loop.ts';
 import type { Dialect } from './dialect.ts';
 import { bytesIn, columnsOf } from './paging.ts';
-import { readPersistedSteers } from './reads.ts';
-import type { RemovalRow, SteerRow } from './schema.ts';
 
 const SLICE_ROWS = 200;
 
@@ -26,13 +24,15 @@ export interface Slice {
   through: Key;
 }
 
+export type SliceStart = Omit<Slice, 'through'>;
+
 /** The column that follows `session_id` in an index. */
 function keyOf(table: SlicedTable, { tables, callKey }: Dialect): SQLiteColumn {
   if (table === 'calls') return tables.calls[callKey];
   return table === 'summaries' ? tables.summaries.through : tables[table].position;
 }
 
-function isAfter({ table, session_id, after }: Omit<Slice, 'through'>, dialect: Dialect): SQL | undefined {
+function isAfter({ table, session_id, after }: SliceStart, dialect: Dialect): SQL | undefined {
   const ofSession = eq(dialect.tables[table].session_id, session_id);
   return and(ofSession, after === undefined ? undefined : gt(keyOf(table, dialect), after));
 }
@@ -40,51 +40,33 @@ function isAfter({ table, session_id, after }: Omit<Slice, 'through'>, dialect: 
 export const isInSlice = (slice: Slice, dialect: Dialect): SQL | undefined =>
   and(isAfter(slice, dialect), lte(keyOf(slice.table, dialect), slice.through));
 
-export type SliceReads = ReturnType<typeof createSliceReads>;
-
-export function createSliceReads(dialect: Dialect) {
-  const { db, tables } = dialect;
-  const { jobs, removals } = tables;
-  return {
-    removals: async (): Promise<RemovalRow[]> => db.select().from(removals),
-
-    /** The next few slices, or none at the end. A row that is too large for a slice has one to itself. */
-    async slices(from: Omit<Slice, 'through'>): Promise<Slice[]> {
-      const key = keyOf(from.table, dialect);
-      const rows = await db
-        .select({ key, bytes: bytesIn(...columnsOf(tables[from.table])).mapWith(Number) })
-        .from(tables[from.table])
-        .where(isAfter(from, dialect))
-        .orderBy(key)
-        .limit(SLICE_ROWS);
-      const ends: Key[] = [];
-      let bytes = 0;
-      for (const [index, row] of rows.entries()) {
-        const next = rows[index + 1];
-        bytes += row.bytes;
-        if (next && bytes + next.bytes <= HEAVY_BYTES) continue;
-        ends.push(row.key as Key);
-        bytes = 0;
-      }
-      return ends.map((through, index) => ({ ...from, after: ends[index - 1] ?? from.after, through }));
-    },
-
-    /** Persisted steers that reached the history by a position. */
-    async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {
-      const steers = await readPersistedSteers(dialect, isInSlice(slice, dialect));
-      return steers.filter(({ anchor }) => anchor !== null && anchor <= position);
-    },
-
-    jobsToFork: async (slice: Slice, position: number) =>
-      db
-        .select()
-        .from(jobs)
-        .where(and(isInSlice(slice, dialect), lte(jobs.reply, position))),
-  };
+/** Returns the next few slices, or none at the end. A row that is too large for a slice has one to itself. */
+export async function readSlices(dialect: Dialect, from: SliceStart): Promise<Slice[]> {
+  const [table, key] = [dialect.tables[from.table], keyOf(from.table, dialect)];
+  const rows = await dialect.db
+    .select({ key, bytes: bytesIn(...columnsOf(table)).mapWith(Number) })
+    .from(table)
+    .where(isAfter(from, dialect))
+    .orderBy(key)
+    .limit(SLICE_ROWS);
+  const ends: Key[] = [];
+  let bytes = 0;
+  for (const [index, row] of rows.entries()) {
+    const next = rows[index + 1];
+    bytes += row.bytes;
+    if (next && bytes + next.bytes <= HEAVY_BYTES) continue;
+    ends.push(row.key as Key);
+    bytes = 0;
+  }
+  return ends.map((through, index) => ({ ...from, after: ends[index - 1] ?? from.after, through }));
 }
 
 /** All of a session's rows in a table, in order. */
-export async function* slicesOf(read: SliceReads, table: SlicedTable, session_id: string): AsyncGenerator<Slice> {
+export async function* slicesOf(
+  read: { slices(from: SliceStart): Promise<Slice[]> },
+  table: SlicedTable,
+  session_id: string,
+): AsyncGenerator<Slice> {
   let after: Key | undefined;
   do {
     const slices = await read.slices({ table, session_id, after });

@@ -1,7 +1,8 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
 import { and, eq, lt, type SQLWrapper, sql } from 'drizzle-orm';
 import type { Dialect } from './dialect.ts';
-import type * as schema from './schema.ts';
+import { addPassages, type NewPassage, scopeDigest } from './recall-index.ts';
+import * as schema from './schema.ts';
 import { isInSlice, type Slice } from './slices.ts';
 
 interface Rows {
@@ -30,8 +31,9 @@ export type Operation =
   | { type: 'finish_removal'; id: string }
   /** Copies messages or calls, as far as they belong to a history of that length. */
   | { type: 'copy_slice'; slice: Slice; to: string; length: number }
-  /** The first two fail their commit once the fork has been abandoned. */
+  /** `continue_fork` and `finish_fork` fail their commit once the fork has been abandoned. */
   | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
+  | { type: 'add_passages'; id: string; scope: string; passages: NewPassage[] }
   | { type: 'forget_steer'; id: string }
   | { type: 'delete_token'; id: string }
   | { type: 'delete_all_tokens' }
@@ -63,15 +65,17 @@ export const SAVES: Record<RowType, Save> = {
   removal: { table: 'removals' },
 };
 
-/** `check` is given the number of rows that the query changed, and throws to undo the commit. */
-type Statement = { query: SQLWrapper; check?(changed: number): void };
+/** A row with the columns that the store works out itself. */
+export function rowToStore({ type, row }: { type: RowType; row: object }): Record<string, unknown> {
+  const given = row as Record<string, unknown> & schema.SettingsRow;
+  return type === 'settings' ? { ...given, scope: scopeDigest(given.metadata) } : given;
+}
 
-export function statementsOf(operation: Operation, dialect: Dialect): Statement[] {
-  const check = (changed: number) => {
-    if (changed === 0) throw new Error('another node took the fork for abandoned');
-  };
+/** `ifUnchanged` is the error that undoes the commit if the query changes no row. */
+export function statementsOf(operation: Operation, dialect: Dialect): { query: SQLWrapper; ifUnchanged?: string }[] {
   const isChecked = operation.type === 'continue_fork' || operation.type === 'finish_fork';
-  return queriesOf(operation, dialect).map((query) => (isChecked ? { query, check } : { query }));
+  const ifUnchanged = isChecked ? 'another node took the fork for abandoned' : undefined;
+  return queriesOf(operation, dialect).map((query) => ({ query, ifUnchanged }));
 }
 
 function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
@@ -82,6 +86,7 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
     case 'delete_session':
       return [
         ...[listings, counters, tokens].map((table) => db.delete(table).where(eq(table.session_id, operation.id))),
+        db.delete(idempotencyKeys).where(and(eq(idempotencyKeys.resource_id, operation.id), schema.IS_CHAT_ID)),
         db.delete(sessions).where(eq(sessions.id, operation.id)),
         sql`insert into ${removals} (session_id, status) values (${operation.id}, 'deleted')`,
       ];
@@ -97,6 +102,8 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [db.delete(removals).where(isForking(operation.id))];
     case 'abandon_fork':
       return [db.update(removals).set({ status: 'abandoned' }).where(isForking(operation.id))];
+    case 'add_passages':
+      return addPassages(operation.id, operation.scope, operation.passages, dialect);
     case 'forget_steer':
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
     case 'delete_token':

@@ -1,6 +1,6 @@
 import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
 import { refuseIfShuttingDown, shuttingDown } from '../agent/selectors.ts';
-import type { LeftOpen } from '../db/open-work.ts';
+import type { LeftOpen } from '../db/sqlite/open-work.ts';
 import type { SessionRows } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import { Refusal } from '../protocol/errors.ts';

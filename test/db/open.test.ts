@@ -14,7 +14,8 @@ import { databaseOf, withDatabase } from './connect.ts';
 /** A table's columns and indexes, in a form that does not depend on the order in which migrations added them. */
 function shapeOf(sqlite: Sqlite.Database, table: string) {
   const columns = 'select name, type, "notnull", dflt_value, pk from pragma_table_info(?) order by name';
-  const indexes = "select name, sql from sqlite_master where type = 'index' and tbl_name = ? order by name";
+  const indexes =
+    "select name, sql from sqlite_master where type = 'index' and tbl_name = ? and sql is not null order by name";
   return [columns, indexes].map((query) => sqlite.prepare(query).all(table));
 }
 
@@ -32,9 +33,9 @@ describe('opening the database', () => {
 
   test('uses the write-ahead log, and asks macOS for a full sync', async () => {
     const sqlite = openDatabase((await prepare()).dir).$client;
-    const pragmas = ['journal_mode', 'synchronous', 'fullfsync'].map((name) => sqlite.pragma(name, { simple: true }));
+    const pragmas = ['journal_mode', 'fullfsync'].map((name) => sqlite.pragma(name, { simple: true }));
     sqlite.close();
-    expect(pragmas).toEqual(['wal', 1, 1]);
+    expect(pragmas).toEqual(['wal', 1]);
   });
 
   test.for(['stop', 'kill'])("refuses a newer release's untouched, after a %s", async (end) => {

@@ -1,6 +1,7 @@
 // Stored data opens in every later release. A fixture holds a data folder that a release really wrote, up to a kill -9
 // amid open work, with what that release answered before the kill and after a restart on a copy of the folder.
-// fixtures/record.ts made 0.1.0 from a build of commit e308c66, and both of format 2 from one of b1fe3da.
+// fixtures/record.ts made 0.1.0 from a build of commit e308c66, both of format 2 from one of b1fe3da,
+// and both of format 3 from one of e8f5479.
 // If this fails, mend the code, and never the fixture.
 import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -12,7 +13,9 @@ import { keyOf, markersOf, textOf } from '../support/prompt.ts';
 import { select, storedText } from './connect.ts';
 import { ask, load, pack, recovered, unpack } from './fixtures/release.ts';
 
-describe.for(SHARED_POSTGRES ? ['format-2-postgres'] : ['0.1.0', 'format-2'])('the data of release %s', (release) => {
+const RELEASES = SHARED_POSTGRES ? ['format-2-postgres', 'format-3-postgres'] : ['0.1.0', 'format-2', 'format-3'];
+
+describe.for(RELEASES)('the data of release %s', (release) => {
   const then = load(release);
 
   async function open(options = {}) {
@@ -113,7 +116,8 @@ describe.for(SHARED_POSTGRES ? ['format-2-postgres'] : ['0.1.0', 'format-2'])('t
         'job',
         'midturn_run_skipped',
       ]);
-      expect(await (await session('main')).get()).toMatchObject({ background_jobs: false, on_restart: 'interrupt' });
+      const stored = { background_jobs: release.startsWith('format-3'), on_restart: 'interrupt' };
+      expect(await (await session('main')).get()).toMatchObject(stored);
     },
   );
 
@@ -150,8 +154,37 @@ describe.for(SHARED_POSTGRES ? ['format-2-postgres'] : ['0.1.0', 'format-2'])('t
     expect(textOf(app.model.last.last)).toContain('Checking staging 😀');
     expect(app.model.last.raw).not.toMatch(/on the moon|on Mars/);
     if (SHARED_POSTGRES) return;
-    const strays = `select id from recall_index_docsize
-      except select p.id from recall_passages p join sessions s on s.id = p.session_id`;
-    await expect.poll(() => select(app, strays), { timeout: 40_000 }).toEqual([]);
+    expect(
+      select(app, "select name from sqlite_master where name like 'recall%' and type <> 'index' order by 1"),
+    ).toEqual([{ name: 'recall_passages' }, { name: 'recall_terms' }]);
+    await expect.poll(() => storedText(app).includes('on the moon'), { timeout: 40_000 }).toBe(false);
   });
+
+  test('has a count of bytes in every history, and every field in the turns of its events', async () => {
+    const { app } = await open();
+    const histories = select(app, 'select history from session_counters union all select history from turns');
+    const counts = histories.filter(({ history }) => history).map(({ history }) => typeof JSON.parse(history).bytes);
+    expect(new Set(counts)).toEqual(new Set(['number']));
+    const events = select(app, "select data from events where type like 'turn.%'").map(({ data }) => JSON.parse(data));
+    expect(new Set(events.map(({ turn }) => 'stop_details' in turn && 'sender_id' in turn))).toEqual(new Set([true]));
+  });
+
+  test("has its fork's calls, as its source has them", async () => {
+    const { session } = await open();
+    const callsOf = async (name: string) =>
+      (await (await session(name)).list('/tool_calls')).map(({ call_id, name, outcome }) => [call_id, name, outcome]);
+    expect(await callsOf('fork')).toEqual(await callsOf('main'));
+    expect(await callsOf('fork')).toHaveLength(2);
+  });
+
+  test.runIf(then.chats)(
+    'loses the id of a chat that was deleted, and keeps a chat that went on afterwards',
+    async () => {
+      const { app } = await open();
+      const chatRows = `select key from idempotency_keys where resource_id = '${then.chats.ended}'`;
+      expect(select(app, chatRows)).toEqual([]);
+      expect(JSON.stringify(await app.ok('GET', '/chat/renewed/messages'))).toContain('After the delete');
+      expect((await app.ok('GET', '/chat/ended/messages')).data).toEqual([]);
+    },
+  );
 });

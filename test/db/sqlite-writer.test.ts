@@ -1,67 +1,136 @@
 import fs from 'node:fs';
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import Sqlite from 'better-sqlite3';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { NO_PAGE_LIMIT } from '../../src/db/sqlite/disk-space.ts';
 import { openDatabase } from '../../src/db/sqlite/open.ts';
 import { SqliteWriter } from '../../src/db/sqlite/writer.ts';
-import { createLogger } from '../../src/log.ts';
-import { prepare } from '../support/harness.ts';
+import { gate } from '../support/gate.ts';
+import { prepare, start } from '../support/harness.ts';
+import { StoreSpy } from '../support/store.ts';
+import { databaseOf, select, withDatabase } from './connect.ts';
 
 const MB = 2 ** 20;
 
 async function open() {
-  const sqlite = openDatabase((await prepare()).dir, 'normal').$client.exec('create table blobs (value)');
-  const writer = new SqliteWriter(sqlite, createLogger('silent'), MB);
-  const other = new Sqlite(sqlite.name);
+  const reader = openDatabase((await prepare()).dir).$client;
+  const writer = new SqliteWriter(reader.name);
+  const other = new Sqlite(reader.name).exec('create table items (value unique)');
   onTestFinished(async () => {
     other.close();
-    await writer.checkpoints.close();
+    reader.close();
+    await writer.close();
   });
-  const add = (bytes: number) => sqlite.prepare('insert into blobs values (zeroblob(?))').run(bytes);
-  const sizeOf = (end: string) => fs.statSync(sqlite.name + end).size;
-  return { sqlite, writer, other, add, sizeOf };
+  const commit = (...sql: string[]) =>
+    writer.run({ type: 'commit', statements: sql.map((sql) => ({ sql })), sync: true, maxPages: NO_PAGE_LIMIT });
+  const add = (...values: (string | number)[]) =>
+    commit(...values.map((value) => `insert into items values (${value})`));
+  const stored = () => reader.prepare('select value from items order by 1').pluck().all();
+  const walBytes = () => fs.statSync(`${reader.name}-wal`).size;
+  return { reader, writer, other, add, stored, walBytes };
 }
 
-test('a long log is copied by a thread, and commits go on meanwhile', async () => {
-  const { sqlite, writer, add, sizeOf } = await open();
-  const sizes: number[] = [];
-  const pragma = sqlite.pragma.bind(sqlite);
-  vi.spyOn(sqlite, 'pragma').mockImplementation((source) => {
-    if (source.startsWith('wal_checkpoint')) sizes.push(sizeOf(''));
-    return pragma(source);
+describe('the writer thread', () => {
+  test('puts the commits that wait into one transaction', async () => {
+    const { writer, add, stored, walBytes } = await open();
+    await writer.run({ type: 'truncate_wal' });
+    await add(0);
+    const one = walBytes();
+    await writer.run({ type: 'truncate_wal' });
+    await Promise.all([1, 2, 3, 4].map((value) => add(value)));
+    expect([stored(), walBytes()]).toEqual([[0, 1, 2, 3, 4], one]);
   });
-  writer.attempt(() => add(10 * MB));
-  writer.attempt(() => add(1));
-  expect(sizes).toEqual([]);
-  await writer.checkpoints.running;
-  expect(sizes.map((size) => size > 10 * MB)).toEqual([true]);
+
+  test('undoes all of a commit that fails, and none of those beside it', async () => {
+    const { add, stored } = await open();
+    const outcomes = await Promise.allSettled([add(1), add(2, 1), add(3)]);
+    expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, 'SQLITE_CONSTRAINT_UNIQUE', undefined]);
+    expect(stored()).toEqual([1, 3]);
+  });
+
+  test('keeps the write-ahead log short', async () => {
+    const { add, walBytes } = await open();
+    for (let n = 0; n < 50; n++) await add(`randomblob(${MB / 4})`);
+    expect(walBytes()).toBeLessThan(6 * MB);
+  });
+
+  test('commits while a reader holds the log, and empties the log once the reader has gone', async () => {
+    const { writer, other, add, walBytes } = await open();
+    other.exec('begin; select count(*) from items');
+    await add(1);
+    const truncating = writer.run({ type: 'truncate_wal' });
+    await Promise.all([add(2), expect(truncating).rejects.toThrow('is being read')]);
+    other.exec('commit');
+    await writer.run({ type: 'truncate_wal' });
+    expect(walBytes()).toBe(0);
+  });
+
+  test("waits for another program's lock, and not for ever", async () => {
+    const { writer, other, add, stored } = await open();
+    other.exec('begin immediate');
+    await expect(add(1)).rejects.toThrow('locked');
+    const writing = add(2);
+    await expect(writer.run({ type: 'truncate_wal' })).rejects.toMatchObject({ code: 'SQLITE_BUSY' });
+    other.exec('commit');
+    await writing;
+    expect(stored()).toEqual([2]);
+  });
+
+  test('fails its commits if it dies, and is started again', async () => {
+    const { add, stored } = await open();
+    const post = Worker.prototype.postMessage;
+    vi.spyOn(Worker.prototype, 'postMessage').mockImplementationOnce(function () {
+      post.call(this, 'not a request');
+    });
+    await expect(add(1)).rejects.toThrow();
+    await add(2);
+    expect(stored()).toEqual([2]);
+  });
+
+  test('finishes what was sent before it closes, and refuses the rest', async () => {
+    const reader = openDatabase((await prepare()).dir).$client.close();
+    const writer = new SqliteWriter(reader.name);
+    const statements = [{ sql: 'create table last (value)' }];
+    const commit = () => writer.run({ type: 'commit', statements, sync: false, maxPages: NO_PAGE_LIMIT });
+    await Promise.all([commit(), writer.close(), expect(commit()).rejects.toThrow('closed')]);
+    expect(fs.existsSync(`${reader.name}-wal`)).toBe(false);
+    expect(fs.readFileSync(reader.name).includes('last (value)')).toBe(true);
+  });
+
+  test('is the only one that can write', async () => {
+    const { reader } = await open();
+    expect(() => reader.exec('insert into items values (1)')).toThrow('readonly');
+  });
 });
 
-test('slices do not outrun the checkpoints, so the log stays short', async () => {
-  const { writer, add, sizeOf } = await open();
-  let left = 100;
-  await writer.writeSlices(() => add(MB / 4).changes > 0 && --left > 0);
-  expect(sizeOf('-wal')).toBeLessThan(6 * MB);
+test.for([
+  [undefined, 2],
+  ['normal', 1],
+])("with the setting %s, a commit runs at SQLite's synchronous level %i", async ([synchronous, level]) => {
+  const app = await start({ synchronous });
+  const run = SqliteWriter.prototype.run;
+  withDatabase(app, (sqlite) => sqlite.exec('create table levels (level)'));
+  vi.spyOn(SqliteWriter.prototype, 'run').mockImplementation(function (request) {
+    request.statements?.push({ sql: 'insert into levels select * from pragma_synchronous' });
+    return run.call(this, request);
+  });
+  await (await app.session()).run();
+  expect(select(app, 'select distinct level from levels')).toEqual([{ level }]);
 });
 
-test('a reader is not waited for, and the log is emptied once it has gone', async () => {
-  const { sqlite, writer, other, add, sizeOf } = await open();
-  other.exec('begin; select count(*) from blobs');
-  await writer.write(() => add(MB));
-  expect([sqlite.pragma('busy_timeout', { simple: true }), await writer.checkpoints.run('TRUNCATE')]).toEqual([
-    0,
-    false,
-  ]);
+test('no tool starts until its start is committed, and the server answers reads meanwhile', async () => {
+  const store = new StoreSpy();
+  const app = await start({ wrapStore: store.wrap });
+  const session = await app.session();
+  const [sent, other] = [gate(), new Sqlite(databaseOf(app))];
+  onTestFinished(() => void other.close());
+  store.beforeCommit = (changes) => {
+    if (changes.some(({ row }) => row?.type === 'tool.started')) sent.open(other.exec('begin immediate'));
+  };
+  app.model.script({ tools: [app.hold.returns('ran')] });
+  const turn = session.run();
+  await sent;
+  expect([(await app.ok('GET', '/sessions')).data.length, app.hold.runs]).toEqual([1, []]);
   other.exec('commit');
-  expect([await writer.checkpoints.run('TRUNCATE'), sizeOf('-wal')]).toEqual([true, 0]);
-});
-
-test("a write waits for another program's lock without holding the event loop, and not for ever", async () => {
-  const { writer, other, add } = await open();
-  other.exec('begin immediate');
-  await expect(writer.write(() => add(1))).rejects.toThrow('locked');
-  const writing = writer.write(() => add(1));
-  await nextTurnOfLoop();
-  other.exec('commit');
-  expect((await writing).changes).toBe(1);
+  expect([(await turn).reason, app.hold.runs.length]).toEqual(['answered', 1]);
 });

@@ -14,26 +14,26 @@ import { databaseOf, select, withDatabase } from './connect.ts';
 function fillDisk(app, when = 'true') {
   if (app.databaseUrl) {
     const fail = "returns trigger language plpgsql as 'begin raise disk_full; end'";
-    const trigger = `before insert on session_counters for each row when (${when}) execute function no_room()`;
-    psql(app.databaseUrl, `create function no_room() ${fail}; create trigger no_room ${trigger}`);
-    return () => psql(app.databaseUrl, 'drop function no_room cascade');
+    const trigger = `before insert on session_counters for each row when (${when}) execute function disk_full()`;
+    psql(app.databaseUrl, `create function disk_full() ${fail}; create trigger disk_full ${trigger}`);
+    return () => psql(app.databaseUrl, 'drop function disk_full cascade');
   }
   const fail = "select raise(abort, 'database or disk is full')";
-  const trigger = `create trigger no_room before insert on session_counters when ${when} begin ${fail}; end`;
+  const trigger = `create trigger disk_full before insert on session_counters when ${when} begin ${fail}; end`;
   withDatabase(app, (sqlite) => sqlite.exec(trigger));
-  return () => withDatabase(app, (sqlite) => sqlite.exec('drop trigger no_room'));
+  return () => withDatabase(app, (sqlite) => sqlite.exec('drop trigger disk_full'));
 }
 
 const STORAGE_FAILED = { status: 'failed', reason: 'internal_error', error: { code: 'storage_failed' } };
 
 describe('while commits fail', () => {
-  test('a change gets a 503 and leaves no trace, reads work, and a retry succeeds once there is room', async () => {
+  test('a change gets a 503 and leaves no trace, reads work, and a retry succeeds once there is space', async () => {
     const app = await start();
     const session = await app.session();
     await session.run();
     const before = await session.get();
     const options = { headers: { 'idempotency-key': 'one' } };
-    const makeRoom = fillDisk(app);
+    const freeDisk = fillDisk(app);
     for (const answer of [
       await session.post('/turns', { text: 'again' }, options),
       await session.post('/steer', { text: 'steer' }),
@@ -48,7 +48,7 @@ describe('while commits fail', () => {
     }
     expect(await app.list('/sessions')).toEqual([{ ...before, node: (await app.ok('GET', '/health')).node }]);
 
-    makeRoom();
+    freeDisk();
     const retry = await session.post('/turns?wait=true', { text: 'again' }, options);
     expect([retry.body.status, retry.headers.get('idempotent-replayed')]).toEqual(['completed', null]);
     expect(app.model.last.messages.map(({ content }) => textOf(content))).toEqual(['go', 'ok', 'again']);
@@ -62,11 +62,11 @@ describe('while commits fail', () => {
     app.model.script({ text: ['Half ', rest, 'whole'], tools: [app.hold.returns('ran')] });
     const turn = await session.start();
     await live.next('text.delta');
-    const makeRoom = fillDisk(app);
+    const freeDisk = fillDisk(app);
     rest.open();
     expect(await live.ended).toBe('closed');
 
-    makeRoom();
+    freeDisk();
     expect(await session.wait(turn)).toMatchObject(STORAGE_FAILED);
     const last = (await session.get()).last_event_id;
     const events = [...live.events, ...(await resumed(session, live.events.at(-1).$id, last))];
@@ -74,19 +74,19 @@ describe('while commits fail', () => {
     expect([shownText(events), app.hold.runs]).toEqual(['', []]);
   });
 
-  test('a running tool is stopped, and the queue and pending steers go on by themselves once there is room', async () => {
+  test('a running tool is stopped, and the queue and pending steers go on by themselves once there is space', async () => {
     const app = await start({ idleEvictMs: 20 });
     const session = await app.session();
     const { run } = await session.busy();
     await session.start('queued', { context: 'its context' });
     await session.note('acknowledged');
-    const makeRoom = fillDisk(app);
+    const freeDisk = fillDisk(app);
     expectProblem(await session.post('/steer', { text: 'refused' }), 503, 'unavailable');
     expect(run.context.signal.aborted).toBe(true);
     // Each of these tries to recover the session, in vain.
     for (let n = 0; n < 2; n++) expectProblem(await session.post('/turns', { text: 'refused' }), 503, 'unavailable');
 
-    makeRoom();
+    freeDisk();
     await app.model.request(2);
     expect(await session.idle()).toMatchObject([STORAGE_FAILED, { status: 'completed' }, { status: 'completed' }]);
     expect(await session.list('/steers')).toMatchObject([{ status: 'promoted' }]);
@@ -102,10 +102,10 @@ describe('while commits fail', () => {
     const steer = await session.note('first', { persist });
     await session.ok('PATCH', `/steers/${steer.id}`, { text: 'acknowledged' });
     const refused = canary('refused');
-    const makeRoom = fillDisk(app);
+    const freeDisk = fillDisk(app);
     expectProblem(await session.call('PATCH', `/steers/${steer.id}`, { text: refused }), 503, 'unavailable');
 
-    makeRoom();
+    freeDisk();
     await session.wait((await session.settled(steer)).promoted_turn_id);
     expect(textOf((await session.list('/messages')).at(-2).content)).toBe('acknowledged');
     app.assertNotWritten(refused);
@@ -119,10 +119,10 @@ describe('while commits fail', () => {
     const turn = session.post('/turns?wait=true', { text: 'queued' });
     const steer = session.post('/steer?wait=true', { text: 'pending', intent: 'note' });
     await Promise.all([live.next('turn.queued'), live.next('steer.pending')]);
-    const makeRoom = fillDisk(app);
+    const freeDisk = fillDisk(app);
     release();
     await live.ended;
-    makeRoom();
+    freeDisk();
     expect([(await turn).body.status, (await steer).body.status]).toEqual(['completed', 'promoted']);
   });
 
@@ -208,6 +208,7 @@ test.skipIf(SHARED_POSTGRES)(
     backup.close();
     expect(app.whereWritten(words)).not.toEqual([]);
     await vi.advanceTimersByTimeAsync(10_000);
-    app.assertNotWritten(words);
+    vi.useRealTimers();
+    await expect.poll(() => app.whereWritten(words), { timeout: 30_000 }).toEqual([]);
   },
 );

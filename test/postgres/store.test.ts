@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import { generateDrizzleJson, generateMigration } from 'drizzle-kit/api';
 import pg from 'pg';
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import * as schema from '../../src/db/postgres/schema.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { expectProblem, start } from '../support/harness.ts';
-import { query } from '../support/postgres.ts';
+import { psql, query } from '../support/postgres.ts';
 import { StoreSpy } from '../support/store.ts';
 import { eventually } from './cluster.ts';
 
@@ -100,4 +100,45 @@ test('a read that fails does not fail the turn that needed it', async () => {
     throw new Refusal('unavailable', 'The test failed this read.');
   };
   expect([(await session.run()).reason, spy.beforeRead]).toEqual(['answered', undefined]);
+});
+
+describe('the migration to the current shapes', () => {
+  test('counts the bytes of a history that a node of the previous release stores afterwards', async () => {
+    const spy = new StoreSpy();
+    const session = await (await start({ wrapStore: spy.wrap })).session();
+    const { counters } = await spy.real.read.session(session.id);
+    await spy.real.commit([
+      { type: 'counters', row: { ...counters, history: { ...counters.history, bytes: undefined } } },
+    ]);
+    expect((await spy.real.read.session(session.id)).counters.history).toEqual(counters.history);
+  });
+
+  test('completes the events and the forks that were copied from 0.1.0, whatever their text', async () => {
+    const app = await start();
+    const session = await app.session();
+    const odd = 'a\0b \\u0000 "turn":{';
+    app.model.script({ text: odd, tools: [app.hold.returns(odd), { name: 'nonesuch' }] });
+    await session.run(odd, { client_id: odd });
+    const fork = await session.ok('POST', '/fork', {}, 201);
+    const rows = async () => [
+      await query(app.databaseUrl, 'select * from midturn.calls order by session_id, place'),
+      (await query(app.databaseUrl, 'select data from midturn.events order by session_id, position')).map(({ data }) =>
+        JSON.parse(data),
+      ),
+    ];
+    const before = await rows();
+    await app.stop();
+    psql(
+      app.databaseUrl,
+      `delete from calls where session_id = '${fork.id}';
+      update events set data = regexp_replace(data, '"(stop_details|sender_id)":null,', '', 'g') where type like 'turn.%';
+      drop index chats_by_session; drop function add_history_bytes cascade`,
+    );
+    expect(await rows()).not.toEqual(before);
+    await query(
+      app.databaseUrl,
+      fs.readFileSync(new URL('../../migrations/postgres/0004_current_shapes.sql', import.meta.url), 'utf8'),
+    );
+    expect(await rows()).toEqual(before);
+  });
 });

@@ -9,7 +9,7 @@ export default defineConfig({
       'postgres/**/*',
       '{agent,effects,prompt,property,sessions}/**/*',
       'routes/**/*',
-      'db/{store,releases}',
+      'db/{store,releases,recall}',
       'plugins/bundled/recall',
       'client/client',
     ].map((files) => `test/${files}.test.ts`),

@@ -172,7 +172,7 @@ describe('DELETE', () => {
 
     run.finish(secret);
     for (const method of ['GET', 'DELETE']) expectProblem(await session.call(method, ''), 404, 'not_found');
-    await app.restart();
+    await app.restart({ plugins: [] });
     expect([tablesWith(app, session.id), tablesWith(app, neighbour.id)]).toEqual([[], tables]);
     expect(app.model.requests).toHaveLength(asked);
   });

@@ -8,6 +8,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import Sqlite from 'better-sqlite3';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { Watch } from './gate.ts';
 import { FakeModel } from './model.ts';
@@ -136,7 +137,10 @@ export class App {
     if (this.databaseUrl) return this.#killNode(this.databaseUrl);
     if (this.child) return void (await this.stop('SIGKILL'));
     const [database, wal, shm] = ['', '-wal', '-shm'].map((end) => path.join(this.dataDir, `midturn.db${end}`));
-    const saved = [database, wal].filter(fs.existsSync).map((file) => [file, fs.readFileSync(file)] as const);
+    // The write lock keeps the server's writer thread from changing one file while the other is read.
+    const lock = new Sqlite(database).exec('begin immediate');
+    const saved = [wal, database].filter(fs.existsSync).map((file) => [file, fs.readFileSync(file)] as const);
+    lock.close();
     for (const stream of this.#streams) stream.freeze();
     await this.stop();
     for (const file of [wal, shm]) fs.rmSync(file, { force: true });

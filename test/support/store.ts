@@ -1,5 +1,5 @@
 // Stores to put in front of the real one: `const store = new StoreSpy(); await start({ wrapStore: store.wrap })`.
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import type { Store } from '../../src/db/store.ts';
 import type { Change } from '../../src/db/writes.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
@@ -7,11 +7,11 @@ import { Refusal } from '../../src/protocol/errors.ts';
 /** Notes what the server reads and commits. */
 export class StoreSpy {
   real: Store;
-  /** Those that were committed, in order. */
+  /** The changes that were committed, in order. */
   readonly changes: Change[] = [];
   /** The name of each read. */
   readonly reads: string[] = [];
-  /** A read or a commit waits for what these give, such as a gate. */
+  /** A read or a commit waits for what these return, such as a gate. */
   beforeRead?: (name: string) => unknown;
   beforeCommit?: (changes: readonly Change[]) => unknown;
 
@@ -48,7 +48,7 @@ export class StoreSpy {
 
 /** Delays each read and commit, both before it takes effect and before it answers, and fails some commits. */
 export class UnreliableStore extends StoreSpy {
-  /** Gives a whole number below a bound. */
+  /** Returns a whole number below a bound. */
   random: (bound: number) => number = () => 0;
   failurePercent = 0;
 
@@ -68,9 +68,9 @@ export class UnreliableStore extends StoreSpy {
     return perform().finally(() => this.#delay());
   }
 
-  /** In turns of the event loop. A request to the server takes a few, so a long delay lets several overtake. */
+  /** The delay is in iterations of the event loop. A request to the server takes a few, so a long delay lets several overtake. */
   async #delay(): Promise<void> {
     const bound = this.random(4) === 0 ? 40 : 3;
-    for (let left = this.random(bound); left > 0; left--) await nextTurnOfLoop();
+    for (let left = this.random(bound); left > 0; left--) await setImmediate();
   }
 }

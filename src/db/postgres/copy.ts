@@ -1,8 +1,8 @@
 import { getTableColumns, getTableName } from 'drizzle-orm';
 import type { PoolClient } from 'pg';
-import { findOpenWork } from '../open-work.ts';
 import { tables } from '../schema.ts';
 import type { Database } from '../sqlite/open.ts';
+import { findOpenWork } from '../sqlite/open-work.ts';
 import { type RowType, SAVES } from '../writes.ts';
 import { causeOf, connect, inTransaction, prepareDatabase } from './connect.ts';
 import { saveRows } from './saves.ts';

@@ -1,4 +1,4 @@
-// Which nodes live, and which of them owns a session. PostgreSQL's clock and row locks decide both.
+// Which nodes live, and which of them runs a session. PostgreSQL's clock and row locks decide both.
 import { and, eq, isNotNull, isNull, lt, ne, notExists, or, sql } from 'drizzle-orm';
 import type { SessionRows } from '../schema.ts';
 import type { Postgres } from './connect.ts';
@@ -7,9 +7,9 @@ import { counters, nodes, sessions } from './schema.ts';
 export type LeasedNode = typeof nodes.$inferSelect;
 export type NodeRow = Omit<LeasedNode, 'expires_at'>;
 
-const hasNoLiveOwner = (db: Postgres) => notExists(db.select({}).from(nodes).where(eq(nodes.id, counters.node)));
+const hasNoLiveNode = (db: Postgres) => notExists(db.select({}).from(nodes).where(eq(nodes.id, counters.node)));
 
-/** Gives false if the node had no row, so that nothing was its own. */
+/** Returns false when the node had no row, so that no session was its own. */
 export async function renewNode(db: Postgres, node: NodeRow, leaseMs: number): Promise<boolean> {
   const renewed = { ...node, expires_at: sql`now() + ${leaseMs} * interval '1 millisecond'` };
   if ((await db.update(nodes).set(renewed).where(eq(nodes.id, node.id))).rowCount) return true;
@@ -25,11 +25,11 @@ export const otherNodes = (db: Postgres, id: string): Promise<LeasedNode[]> =>
   db.select().from(nodes).where(ne(nodes.id, id));
 
 /**
- * Makes a session this node's and raises its epoch, which fences off every earlier owner. It gives nothing if another
+ * Makes a session this node's and raises its epoch, which fences off every earlier node. Returns undefined when another
  * node has it, unless that node has handed it over at the epoch `known`.
  */
 export async function claimSession(db: Postgres, id: string, node: string, known = -1) {
-  const isFree = or(isNull(counters.node), eq(counters.node, node), eq(counters.epoch, known), hasNoLiveOwner(db));
+  const isFree = or(isNull(counters.node), eq(counters.node, node), eq(counters.epoch, known), hasNoLiveNode(db));
   const [rows] = await db
     .update(counters)
     .set({ node, epoch: sql`${counters.epoch} + 1` })
@@ -39,18 +39,18 @@ export async function claimSession(db: Postgres, id: string, node: string, known
   return rows as SessionRows | undefined;
 }
 
-/** Sessions whose owner is gone, running ones first. Each node gets its own order, so that they share the work. */
+/** Sessions whose node is gone, running ones first. Each node gets its own order, so that they share the work. */
 export async function findOrphans(db: Postgres, limit: number): Promise<string[]> {
   const orphans = await db
     .select({ id: counters.session_id })
     .from(counters)
-    .where(and(isNotNull(counters.node), hasNoLiveOwner(db)))
+    .where(and(isNotNull(counters.node), hasNoLiveNode(db)))
     .orderBy(ne(counters.status, 'running'), sql`random()`)
     .limit(limit);
   return orphans.map(({ id }) => String(id));
 }
 
 export async function sessionsOf(db: Postgres, node: string): Promise<string[]> {
-  const owned = await db.select({ id: counters.session_id }).from(counters).where(eq(counters.node, node));
-  return owned.map(({ id }) => String(id));
+  const claimed = await db.select({ id: counters.session_id }).from(counters).where(eq(counters.node, node));
+  return claimed.map(({ id }) => String(id));
 }

@@ -1,11 +1,8 @@
 // Any number of rows of any tables are saved by one statement, so that a commit is one round trip.
 import { getTableColumns, getTableName } from 'drizzle-orm';
 import type { ClientBase } from 'pg';
-import { digest } from '../../ids.ts';
-import { scopeOf } from '../recall.ts';
-import type { SettingsRow } from '../schema.ts';
 import type { Fence } from '../store.ts';
-import { type RowType, SAVES, type Save } from '../writes.ts';
+import { type RowType, rowToStore, SAVES, type Save } from '../writes.ts';
 import { CALL_KEY, SCHEMA, tables } from './schema.ts';
 
 type Row = Readonly<Record<string, unknown>>;
@@ -35,13 +32,8 @@ const DESCRIBED = Object.fromEntries(
   Object.entries(SAVES).map(([type, save]) => [type, describe(type === 'call' ? { ...save, key: CALL_KEY } : save)]),
 ) as Record<RowType, ReturnType<typeof describe>>;
 
-/** Only checking the epoch would let a stale owner's write land after a claim. With the lock, one waits for the other. */
+/** Only checking the epoch would let a former node's write land after a claim. With the lock, one waits for the other. */
 const FENCE = `select from ${SCHEMA}.session_counters where session_id = $1 and epoch = $2 for update`;
-
-function withScope(row: Row): Row {
-  const scope = scopeOf((row as SettingsRow).metadata);
-  return { ...row, scope: scope && digest(scope) };
-}
 
 export async function saveRows(
   client: Pick<ClientBase, 'query'>,
@@ -51,7 +43,7 @@ export async function saveRows(
   const byType = new Map<RowType, Row[]>();
   for (const { type, row } of changes) {
     if (!byType.has(type)) byType.set(type, []);
-    byType.get(type)?.push(DESCRIBED[type].encode(type === 'settings' ? withScope(row) : row));
+    byType.get(type)?.push(DESCRIBED[type].encode(rowToStore({ type, row })));
   }
   const values: unknown[] = fence ? [fence.session_id, fence.epoch] : [];
   const parts = [`fence as (${fence ? FENCE : 'select'})`];

@@ -38,7 +38,7 @@ function columnLike(column: Column): pg.PgColumnBuilderBase {
   return column.default === undefined ? built : built.default(column.default);
 }
 
-/** How a table differs from SQLite's. `columns` are added ones, and `indexed` ones get an index without their nulls. */
+/** How a table differs from SQLite's. `columns` replace SQLite's, and `indexed` ones get an index without their nulls. */
 interface Differences {
   key?: string[];
   columns?: Record<string, pg.PgColumnBuilderBase>;
@@ -76,8 +76,7 @@ function tableLike<Source extends SQLiteTable>(
 /** A provider's id for a call can be too long for an index. */
 export const CALL_KEY = ['session_id', 'reply', 'place'];
 
-/** `scope` is a digest of `metadata.memory_scope`, since PostgreSQL cannot look inside JSON that has a NUL. */
-export const sessions = tableLike(sqlite.sessions, { columns: { scope: text() }, indexed: ['scope'] });
+export const sessions = tableLike(sqlite.sessions);
 export const listings = tableLike(sqlite.listings);
 export const counters = tableLike(sqlite.counters, { indexed: ['node'] });
 export const turns = tableLike(sqlite.turns);
@@ -91,6 +90,26 @@ export const tokens = tableLike(sqlite.tokens);
 export const operatorToken = tableLike(sqlite.operatorToken);
 export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
 export const removals = tableLike(sqlite.removals);
+
+const cascade = { onDelete: 'cascade' } as const;
+
+/** Deleting a session deletes its passages and their terms, in the same commit. */
+export const passages = tableLike(sqlite.passages, {
+  columns: {
+    id: integer().primaryKey().generatedAlwaysAsIdentity(),
+    session_id: text()
+      .notNull()
+      .references(() => sessions.id, cascade),
+  },
+});
+export const terms = tableLike(sqlite.terms, {
+  columns: {
+    passage: integer()
+      .notNull()
+      .references(() => passages.id, cascade),
+    weight: pg.real().notNull(),
+  },
+});
 
 export const tables = {
   sessions,
@@ -107,45 +126,17 @@ export const tables = {
   operatorToken,
   idempotencyKeys,
   removals,
+  passages,
+  terms,
 } satisfies Record<keyof sqlite.Tables, unknown>;
 
-/** A node owns its sessions for as long as it has a row. */
+/** A node keeps its sessions for as long as it has a row. */
 export const nodes = table('nodes', {
   id: text().primaryKey(),
   url: text().notNull(),
-  /** With the operator's token, it gives the secret that this node asks of its callers. */
+  /** With the operator's token, the salt gives the secret that this node asks of its callers. */
   salt: text().notNull(),
-  /** False while it starts and while it shuts down. */
+  /** False while the node starts and while it shuts down. */
   takes_work: pg.boolean().notNull(),
   expires_at: pg.timestamp({ withTimezone: true }).notNull(),
 });
-
-/** A session's last passage tells how far it is indexed, so a message with no text may have an empty one. */
-export const passages = table(
-  'recall_passages',
-  {
-    id: integer().primaryKey().generatedAlwaysAsIdentity(),
-    session_id: text()
-      .notNull()
-      .references(() => sessions.id, { onDelete: 'cascade' }),
-    scope: text().notNull(),
-    position: integer().notNull(),
-    part: integer().notNull(),
-    role: text().notNull(),
-    created_at: text().notNull(),
-    text: text().notNull(),
-  },
-  (own) => [pg.uniqueIndex('recall_passages_in_order').on(own.session_id, own.scope, own.position, own.part)],
-);
-
-export const terms = table(
-  'recall_terms',
-  {
-    term: text().notNull(),
-    passage: integer()
-      .notNull()
-      .references(() => passages.id, { onDelete: 'cascade' }),
-    weight: pg.real().notNull(),
-  },
-  (own) => [pg.primaryKey({ columns: [own.term, own.passage] }), pg.index('recall_terms_by_passage').on(own.passage)],
-);

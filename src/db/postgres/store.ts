@@ -1,10 +1,10 @@
+import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import type { PoolClient } from 'pg';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { Dialect } from '../dialect.ts';
 import { createReads } from '../reads.ts';
-import { createSliceReads } from '../slices.ts';
 import type { Fence, Store } from '../store.ts';
 import { type Change, type Operation, statementsOf } from '../writes.ts';
 import { causeOf, connect, inTransaction, type Postgres } from './connect.ts';
@@ -18,7 +18,7 @@ interface Options {
   url: string;
   leaseMs: number;
   log: Logger;
-  /** While this is false nothing is sent, so that requests fail at once and a node that was frozen writes nothing. */
+  /** While the node has no lease nothing is sent, so that requests fail at once and a node that was frozen writes nothing. */
   isLeased(): boolean;
   onCommitFailure(): void;
 }
@@ -38,9 +38,8 @@ export class PostgresStore implements Store {
     this.db = connect(options.url, { max: CONNECTIONS, connectMs: options.leaseMs, queryMs: TIMEOUT_MS });
     this.db.$client.on('connect', (client) => this.#clients.add(client));
     this.db.$client.on('remove', (client) => this.#clients.delete(client));
-    this.#dialect = { db: this.db, tables, callKey: 'reply' } as unknown as Dialect;
-    const reads = { ...createReads(this.#dialect), ...createSliceReads(this.#dialect) };
-    const guarded = Object.entries(reads).map(([name, read]) => {
+    this.#dialect = { db: this.db, tables, callKey: 'reply', forKeyShare: sql`for key share` } as unknown as Dialect;
+    const guarded = Object.entries(createReads(this.#dialect)).map(([name, read]) => {
       return [name, (...values: unknown[]) => this.guard(name, () => Reflect.apply(read, undefined, values))];
     });
     this.read = Object.fromEntries(guarded);
@@ -91,9 +90,9 @@ export class PostgresStore implements Store {
     return inTransaction(this.db, this.#options.leaseMs / 2, async (client) => {
       await saveRows(client, saves, fence);
       const db = drizzle(client);
-      for (const { query, check } of operations.flatMap((operation) => statementsOf(operation, this.#dialect))) {
+      for (const { query, ifUnchanged } of operations.flatMap((operation) => statementsOf(operation, this.#dialect))) {
         const { rowCount } = await db.execute(query);
-        check?.(rowCount ?? 0);
+        if (!rowCount && ifUnchanged) throw new Error(ifUnchanged);
       }
     });
   }

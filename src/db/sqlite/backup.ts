@@ -36,7 +36,7 @@ async function writeCopy(sqlite: Sqlite.Database, file: string): Promise<void> {
     sqlite.prepare('vacuum into ?').run(file);
     fs.fsyncSync(fd);
   } finally {
-    // This throws if one of the thread's syncs has failed.
+    // The wait for the exit throws if one of the thread's syncs has failed.
     await Promise.all([once(syncer, 'exit'), syncer.terminate()]).finally(() => fs.closeSync(fd));
   }
 }

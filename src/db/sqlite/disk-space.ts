@@ -2,75 +2,71 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import type Sqlite from 'better-sqlite3';
+import { freeSpace } from '../../workspace/disk-space.ts';
 
 const MB = 2 ** 20;
 
-/** More than the log has when a checkpoint is due. */
+/** More than the write-ahead log has when a checkpoint is due. */
 const MAX_RESERVE = 8 * MB;
 
-/** This much room cannot be used up by a commit, nor by anything else in this time. */
+/** This much free space cannot be used up by a commit, nor by anything else in this time. */
 const AMPLE = 1024 * MB;
 const AMPLE_FOR_MS = 100;
-const NO_LIMIT = 0xffff_fffe;
+
+export const NO_PAGE_LIMIT = 0xffff_fffe;
 
 /**
- * Keeps the room on the disk that a delete needs before it has freed any: the log must take its commits, and the
- * database must first take what is in the log. Against the database itself, there is a limit to its growth. Against
- * whatever else fills the disk, there is a file to give up.
+ * Keeps the disk space that a delete needs before it has freed any: the write-ahead log must take its commits, and the
+ * database must first take what is in the log. A limit on pages keeps the database itself from using that space, and a
+ * reserve file is given up if anything else does.
  */
-export class Room {
+export class SpaceForDeletes {
   /** As of the last commit. */
-  isShort = false;
-  readonly #sqlite: Sqlite.Database;
+  isLow = false;
+  /** The write to the reserve file that is under way. */
+  reserving: Promise<void> | undefined;
+  readonly #file: string;
+  readonly #reserveFile: string;
   readonly #largestRow: number;
-  readonly #pageSize: number;
-  readonly #pageCount: Sqlite.Statement<[], number>;
-  readonly #reserve: string;
-  #reserved: number;
-  #maxPages = NO_LIMIT;
+  readonly #size: Sqlite.Statement<[], { pages: number; pageBytes: number }>;
   #measuredAt = Number.NEGATIVE_INFINITY;
 
   constructor(sqlite: Sqlite.Database, largestRow: number) {
-    this.#sqlite = sqlite;
+    this.#file = sqlite.name;
+    this.#reserveFile = path.join(path.dirname(sqlite.name), 'midturn.reserve');
     this.#largestRow = largestRow;
-    this.#pageSize = sqlite.pragma('page_size', { simple: true }) as number;
-    this.#pageCount = sqlite.prepare<[], number>('pragma page_count').pluck();
-    this.#reserve = path.join(path.dirname(sqlite.name), 'midturn.reserve');
-    this.#reserved = fs.statSync(this.#reserve, { throwIfNoEntry: false })?.size ?? 0;
+    this.#size = sqlite.prepare(
+      'select page_count as pages, page_size as pageBytes from pragma_page_count, pragma_page_size',
+    );
   }
 
-  /** A commit that `frees` room may take the last of it. Any other fails rather than grow the database into that. */
-  beforeCommit(frees: boolean): void {
-    const now = performance.now();
-    if (!this.isShort && now - this.#measuredAt < AMPLE_FOR_MS) return;
-    this.#measuredAt = now;
-    const { blocks, bavail, bsize } = fs.statfsSync(this.#sqlite.name);
-    const size = (this.#pageCount.get() as number) * this.#pageSize;
-    const onlyInLog = Math.max(0, size - fs.statSync(this.#sqlite.name).size);
+  /** Returns the size to which a commit may grow the database, unless it is a step of a delete. */
+  maxPages(): number {
+    if (!this.isLow && performance.now() - this.#measuredAt < AMPLE_FOR_MS) return NO_PAGE_LIMIT;
+    this.#measuredAt = performance.now();
+    const { pages, pageBytes } = this.#size.get() as { pages: number; pageBytes: number };
+    const size = pages * pageBytes;
+    const onlyInLog = Math.max(0, size - sizeOf(this.#file));
     // Erasing a row writes all of its length to the log, whose file can be used again.
-    const toErase = Math.max(0, Math.min(size, this.#largestRow) - fs.statSync(`${this.#sqlite.name}-wal`).size);
-    // Some file systems give no size.
-    const spare = blocks > 0 ? bavail * bsize - onlyInLog - toErase : AMPLE;
-    this.isShort = spare < AMPLE;
-    // What is added takes room twice: in the log, and then in the database.
-    const limit = Math.floor((size + Math.max(0, spare - MB) / 2) / this.#pageSize);
-    this.#limitTo(this.isShort && !frees ? limit : NO_LIMIT);
-    if (!frees && spare > 2 * MB && this.#reserved < Math.min(size + MB / 2, MAX_RESERVE)) this.#addToReserve();
+    const toErase = Math.max(0, Math.min(size, this.#largestRow) - sizeOf(`${this.#file}-wal`));
+    const spare = freeSpace(this.#file).freeBytes - onlyInLog - toErase;
+    this.isLow = spare < AMPLE;
+    if (spare > 2 * MB && sizeOf(this.#reserveFile) < Math.min(size + MB / 2, MAX_RESERVE))
+      this.reserving ??= this.#addToReserve();
+    // What is added takes space twice: in the log, and then in the database.
+    return this.isLow ? pages + Math.floor(Math.max(0, spare - MB) / 2 / pageBytes) : NO_PAGE_LIMIT;
   }
 
-  releaseReserve(): void {
-    fs.rmSync(this.#reserve, { force: true });
-    this.#reserved = 0;
+  async releaseReserve(): Promise<void> {
+    await this.reserving;
+    await fs.promises.rm(this.#reserveFile, { force: true });
   }
 
-  #limitTo(pages: number): void {
-    if (pages !== this.#maxPages) this.#sqlite.pragma(`max_page_count = ${pages}`);
-    this.#maxPages = pages;
-  }
-
-  /** Zeros would take no room on a file system that compresses. */
-  #addToReserve(): void {
-    this.#reserved += MB;
-    fs.appendFileSync(this.#reserve, randomBytes(MB), { mode: 0o600 });
+  /** Zeros would take no space on a file system that compresses. After a failure, a later commit tries again. */
+  async #addToReserve(): Promise<void> {
+    await fs.promises.appendFile(this.#reserveFile, randomBytes(MB), { mode: 0o600 }).catch(() => undefined);
+    this.reserving = undefined;
   }
 }
+
+const sizeOf = (file: string): number => fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0;

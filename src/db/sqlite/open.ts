@@ -7,16 +7,24 @@ import { migrate } from 'drizzle-orm/better-sqlite3/migrator';
 import { readMigrationFiles } from 'drizzle-orm/migrator';
 import { packaged } from '../../package.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { listingOf } from '../listings.ts';
-import { listings, PAGE_BYTES, sessions } from '../schema.ts';
+import { foldCase, metadataTerms } from '../listings.ts';
+import { scopeDigest } from '../recall-index.ts';
+import { PAGE_BYTES } from '../schema.ts';
 
 const migrations = { migrationsFolder: fileURLToPath(packaged('migrations')) };
 
-const databaseIn = (dataDir: string) => path.join(dataDir, 'midturn.db');
+export const databaseIn = (dataDir: string) => path.join(dataDir, 'midturn.db');
 
 export type Database = ReturnType<typeof drizzle<Record<string, never>>>;
 
-/** Opens the database of a data folder and brings it up to date. */
+export const WRITE_PRAGMAS = `
+  pragma fullfsync = ON; -- On macOS a plain sync leaves the data in the drive's cache.
+  pragma secure_delete = ON; -- What is forgotten or deleted must not linger in free pages.
+  pragma cache_size = -4000;
+  pragma wal_autocheckpoint = 512;
+  pragma journal_size_limit = 16777216`;
+
+/** Brings the database of a data folder up to date, and returns a connection that can only read. */
 export function openDatabase(dataDir: string): Database {
   const file = databaseIn(dataDir);
   let sqlite: Sqlite.Database | undefined;
@@ -24,36 +32,21 @@ export function openDatabase(dataDir: string): Database {
     if (fs.existsSync(file)) refuseNewer(file);
     sqlite = new Sqlite(file);
     sqlite.pragma(`page_size = ${PAGE_BYTES}`);
-    // This lets the file shrink, and can only be chosen while it is empty.
+    // Incremental vacuum lets the file shrink, and can only be chosen while it is empty.
     if (sqlite.pragma('page_count', { simple: true }) === 0) sqlite.pragma('auto_vacuum = INCREMENTAL');
-    sqlite.pragma('journal_mode = WAL');
-    // SQLite would sync each commit on the event loop, so `WalSync` does that. Checkpoints are still synced here.
-    sqlite.pragma('synchronous = NORMAL');
-    // On macOS a plain sync leaves the data in the drive's cache.
-    sqlite.pragma('fullfsync = ON');
-    // What is forgotten or deleted must not linger in free pages.
-    sqlite.pragma('secure_delete = ON');
-    sqlite.pragma('cache_size = -4000');
-    sqlite.pragma('journal_size_limit = 16777216');
+    sqlite.exec(`pragma journal_mode = WAL; pragma synchronous = NORMAL; ${WRITE_PRAGMAS}`);
+    // Migrations call these for what SQL cannot compute.
+    sqlite.function('fold_case', foldCase);
+    sqlite.function('metadata_terms', (metadata: string) => metadataTerms(JSON.parse(metadata)));
+    sqlite.function('scope_digest', (metadata: string) => scopeDigest(JSON.parse(metadata)));
     const db = drizzle(sqlite);
     migrate(db, migrations);
-    fillListings(db);
+    sqlite.exec('pragma query_only = ON; pragma temp_store = MEMORY');
     return db;
   } catch (error) {
     sqlite?.close();
     throw new Error(`Cannot open ${file}: ${messageOf(error)}`, { cause: error });
   }
-}
-
-/** A migration cannot make these, since SQL has no way to. They are made all at once, so one stands for all. */
-function fillListings(db: Database): void {
-  if (db.select().from(listings).limit(1).get()) return;
-  const { id, owner, title, metadata } = sessions;
-  const rows = db.select({ id, owner, title, metadata }).from(sessions).all();
-  const insert = db.$client.prepare('insert into session_listings values (@session_id, @owner, @title, @metadata)');
-  db.transaction(() => {
-    for (const row of rows) insert.run(listingOf(row));
-  });
 }
 
 /** Looks through a read-only connection, because even closing a writable one changes the file. */
@@ -86,7 +79,7 @@ export function lockDataFolder(dataDir: string): () => void {
   return () => lock.close();
 }
 
-/** The file of a database that has to exist. */
+/** Returns the database's file, and throws if there is none. */
 export function findDatabase(dataDir: string): string {
   const file = databaseIn(dataDir);
   if (!fs.existsSync(file)) throw new Error(`There is no database at ${file}. Check MIDTURN_DATA_DIR.`);

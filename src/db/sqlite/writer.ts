@@ -1,72 +1,88 @@
+import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import Sqlite from 'better-sqlite3';
-import { yieldToEventLoop } from '../../event-loop.ts';
-import type { Logger } from '../../log.ts';
-import { Checkpoints } from './checkpoints.ts';
-import { Room } from './disk-space.ts';
+import { messageOf } from '../../protocol/text.ts';
+import { WRITE_PRAGMAS } from './open.ts';
+import { type Failure, type Reply, type Request, serve } from './writer-thread.ts';
 
-/** How long a commit waits while another program, such as SQLite's shell, writes to the database. */
-const LOCK_WAIT_MS = 250;
+/** tsx wraps every function in a call of `__name`. */
+const PROGRAM = `
+  const [threads, __name] = [require('node:worker_threads'), (value) => value];
+  (${serve})(threads, require(threads.workerData.driver));`;
+
+/**
+ * A commit waits about 250 ms for another program's lock. Truncating waits only long enough to fall between two of the
+ * server's own reads. The waits are here and not in the thread, where they would hold up every other request.
+ */
+const LOCK_RETRIES = { commit: 50, truncate_wal: 10, close: 0 };
 const LOCK_RETRY_MS = 5;
 
-const hasCode = (error: unknown, code: RegExp) => error instanceof Sqlite.SqliteError && code.test(error.code);
-
-/** Every write to SQLite goes through here. The driver is synchronous, so all sessions wait while one runs. */
+/** Sends requests to the thread that does all of SQLite's commits, syncs and checkpoints. */
 export class SqliteWriter {
-  readonly sqlite: Sqlite.Database;
-  readonly checkpoints: Checkpoints;
-  readonly room: Room;
-  readonly #transact: (work: () => unknown) => unknown;
-  #lastSlice: Promise<unknown> = Promise.resolve();
+  readonly #file: string;
+  readonly #pending = new Map<number, (failure: Failure | undefined) => void>();
+  readonly #unsent = new Map<number, Request>();
+  #lastId = 0;
+  #isClosed = false;
+  #thread: Worker | undefined;
 
-  constructor(sqlite: Sqlite.Database, log: Logger, largestRow: number) {
-    this.sqlite = sqlite;
-    this.checkpoints = new Checkpoints(sqlite, log);
-    this.room = new Room(sqlite, largestRow);
-    this.#transact = sqlite.transaction((work: () => unknown) => work()).immediate;
-    // SQLite would wait for a lock on the event loop.
-    sqlite.pragma('busy_timeout = 0');
-    // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
-    sqlite.pragma('temp_store = MEMORY');
+  constructor(file: string) {
+    this.#file = file;
+    this.#thread = this.#startThread();
   }
 
-  /** One attempt at a transaction. `frees` says that it is a step of a removal. */
-  attempt<Result>(work: () => Result, frees = false): Result {
-    this.room.beforeCommit(frees);
-    const result = this.#transact(work) as Result;
-    this.checkpoints.afterCommit();
-    return result;
-  }
-
-  /** A transaction, which is tried again while the database is locked, or if it `frees` room and some can be found. */
-  async write<Result>(work: () => Result, frees = false): Promise<Result> {
-    const deadline = performance.now() + LOCK_WAIT_MS;
-    const remedies = frees ? [() => this.room.releaseReserve(), () => this.checkpoints.run('TRUNCATE')] : [];
-    for (;;) {
-      try {
-        return this.attempt(work, frees);
-      } catch (error) {
-        // A quota that is used up shows as an I/O error.
-        const remedy = hasCode(error, /^SQLITE_(FULL|IOERR)/) && remedies.shift();
-        if (remedy) await remedy();
-        else if (hasCode(error, /^SQLITE_BUSY/) && performance.now() < deadline) await sleep(LOCK_RETRY_MS);
-        else throw error;
-      }
+  async run(request: Request): Promise<void> {
+    for (let retries = LOCK_RETRIES[request.type]; !this.#isClosed; retries--) {
+      const failure = await this.#send(request);
+      if (!failure) return;
+      if (!failure.code.startsWith('SQLITE_BUSY') || retries === 0)
+        throw new Sqlite.SqliteError(failure.message, failure.code);
+      await sleep(LOCK_RETRY_MS);
     }
+    throw new Error('the database is closed');
   }
 
-  /** Runs one short step of long work. The steps of all such work take turns, and do not outrun the checkpoints. */
-  inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
-    const result = this.#lastSlice
-      .then(() => this.checkpoints.running)
-      .then(yieldToEventLoop)
-      .then(step);
-    this.#lastSlice = Promise.allSettled([result]);
-    return result;
+  /** Finishes the requests that were sent, and refuses any more. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    // A thread that has had no request has no connection, and must not touch a database that was refused.
+    if (this.#lastId > 0) await this.#send({ type: 'close' });
+    await this.#thread?.terminate();
   }
 
-  /** Writes a slice at a time, until `slice` gives false. */
-  async writeSlices(slice: () => boolean, frees = false): Promise<void> {
-    while (await this.inTurn(() => this.write(slice, frees)));
+  /** Requests of one tick go in one message, so that the thread does not start on the first of them alone. */
+  #send(request: Request): Promise<Failure | undefined> {
+    const id = ++this.#lastId;
+    if (this.#unsent.set(id, request).size === 1)
+      process.nextTick(() => {
+        this.#thread ??= this.#startThread();
+        this.#thread.ref();
+        this.#thread.postMessage(this.#unsent);
+        this.#unsent.clear();
+      });
+    return new Promise((resolve) => this.#pending.set(id, resolve));
+  }
+
+  /** The thread keeps the process alive only while it has work. If it dies, the next request starts another. */
+  #startThread(): Worker {
+    const driver = createRequire(import.meta.url).resolve('better-sqlite3');
+    // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
+    const pragmas = `${WRITE_PRAGMAS}; pragma temp_store = MEMORY; pragma busy_timeout = 0`;
+    const workerData = { driver, file: this.#file, pragmas };
+    const thread = new Worker(PROGRAM, { eval: true, execArgv: [], env: {}, workerData });
+    const settle = (replies: Reply[]) => {
+      for (const [id, failure] of replies) {
+        this.#pending.get(id)?.(failure);
+        this.#pending.delete(id);
+      }
+      if (this.#pending.size === 0) thread.unref();
+    };
+    thread.on('message', settle).on('error', (error) => {
+      this.#thread = undefined;
+      settle([...this.#pending.keys()].map((id) => [id, { code: '', message: messageOf(error) }]));
+    });
+    thread.unref();
+    return thread;
   }
 }

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { type Passage, type Recall, scopeOf } from '../../db/recall.ts';
+import type { Recall } from '../../db/recall.ts';
+import { type Passage, scopeOf } from '../../db/recall-index.ts';
 import type { Plugin } from '../plugin.ts';
 
 const MAX_PASSAGES = 5;
@@ -9,7 +10,7 @@ const MAX_WAIT_MS = 500;
 
 /** Reminds the model of what was said in other sessions that have the same `metadata.memory_scope`. */
 export function recall(index: Recall): Plugin {
-  // A head start on what was said while the plugin was off. If it fails, the next turn tries again and reports it.
+  // A head start on what was said while the plugin was off. After a failure, the next turn tries again and reports it.
   index.catchUp().catch(() => undefined);
   return {
     name: 'recall',

@@ -1,7 +1,6 @@
 // The stored history as UI messages, with the ids that their streams have, so that a resumed one takes its own place.
 import type { UiMessage, UiPart } from '../../protocol/chat.ts';
 import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../protocol/content.ts';
-import { hasCode } from '../../protocol/errors.ts';
 import type { ListQuery } from '../../protocol/queries.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
@@ -55,11 +54,7 @@ async function callParts(
     { ...part, state: 'output-available', output: outputOf(result, isClientTool) },
   ];
   if (stored && !stored.is_error) return succeeded(stored.content);
-  // A fork of an earlier release has the messages, and not the calls.
-  const { state, outcome, output, reason } = await sessions.node.call(session.id, use.id).catch((error) => {
-    if (!hasCode(error, 'not_found')) throw error;
-    return { state: 'finished', outcome: 'error', output: textOf(stored?.content ?? []), reason: null };
-  });
+  const { state, outcome, output, reason } = await sessions.node.call(session.id, use.id);
   if (state === 'planned') return [];
   if (state === 'waiting')
     return [{ ...part, state: 'approval-requested', approval: { id: use.id, requestReason: reason ?? undefined } }];

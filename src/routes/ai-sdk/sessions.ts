@@ -1,5 +1,6 @@
-// Which session a chat's id means. A client's own id is an idempotency key of `create` that never expires.
+// Which session a chat's id means. A client's own id is an idempotency key of `create` that lasts as long as its session.
 
+import { NEVER } from '../../db/schema.ts';
 import { digest } from '../../ids.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { RequestKey } from '../../sessions/service.ts';
@@ -7,14 +8,12 @@ import { may, ownerOf, permit } from '../auth.ts';
 import { settingsFor } from '../resources/sessions.ts';
 import type { ApiRequest } from '../route.ts';
 
-const NEVER = '9999-12-31T00:00:00.000Z';
-
 type Caller = Pick<ApiRequest, 'sessions' | 'bearer'>;
 
 /** The id of a session, or else the key under which to make one. */
 type Found = { id: string; key?: undefined } | { id?: undefined; key: RequestKey };
 
-/** It refuses a session that the caller may not read. */
+/** Refuses a session that the caller may not read. */
 export async function findSession({ sessions, bearer }: Caller, chatId: string): Promise<Found> {
   const found = chatId.startsWith('ses_') ? { id: chatId } : await lookUp({ sessions, bearer }, chatId);
   if (found.id) await permit(sessions, bearer, 'read', found.id);
@@ -31,13 +30,17 @@ export async function findOrCreateSession(caller: Caller, chatId: string): Promi
   return (await sessions.create(settingsFor(caller, {}), key)).id;
 }
 
-/** A chat whose session was deleted starts afresh, under a key that follows from that session. */
+/**
+ * A key is deleted with its session, unless an earlier release did the deleting. That release kept the key, and stored
+ * the chat's next session under one that follows from it. No migration can join the two, since the chat's id is not stored.
+ */
 async function lookUp({ sessions, bearer }: Caller, chatId: string): Promise<Found> {
   for (let deleted = ''; ; ) {
     const key = digest(JSON.stringify({ chat: chatId, owner: ownerOf(bearer), deleted }));
     const id = await sessions.read.madeWith(key);
     if (id === undefined) return { key: { key, body: '', expires_at: NEVER } };
     if (await sessions.read.exists(id)) return { id };
-    deleted = id;
+    // The session may have been deleted since the key was read, and the key with it.
+    if ((await sessions.read.madeWith(key)) === id) deleted = id;
   }
 }

@@ -22,6 +22,7 @@ const EMPTY_HISTORY: HistoryState = {
   length: 0,
   summarised: 0,
   tokens: 0,
+  bytes: 0,
   fingerprint: null,
   thinking_from: 1,
   cached_at: null,

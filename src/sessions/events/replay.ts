@@ -58,9 +58,6 @@ export class Replay {
   }
 
   async #completeTurn(turn: Turn, reply: MessageRow | undefined): Promise<void> {
-    // Earlier releases stored no such fields.
-    turn.stop_details ??= null;
-    turn.sender_id ??= null;
     turn.input = turn.status === 'queued' && turn.kind === 'regular' ? await this.#promptOf(turn.id) : null;
     if (turn.steps > 0) turn.output = textOf(reply?.content ?? []);
   }

@@ -121,9 +121,7 @@ it('takes any text as words, and never as query syntax', async () => {
 it('indexes nothing while it is off, and catches up when it is turned on', async () => {
   const app = await start();
   await tell(app, 'ann', FACT);
-  expect([countIn(app, app.databaseUrl ? 'recall_terms' : 'recall_sessions'), countIn(app, 'recall_passages')]).toEqual(
-    [0, 0],
-  );
+  expect([countIn(app, 'recall_terms'), countIn(app, 'recall_passages')]).toEqual([0, 0]);
   await app.restart({ plugins: ['recall'] });
   expect(await ask(app, 'ann')).toEqual([FACT]);
 });
@@ -141,7 +139,6 @@ it.each([
   await session.ok('DELETE', '', undefined, 204);
   const [checksum] = termsOf(secret, 'ann');
   app.assertNotWritten(secret, checksum);
-  if (!app.databaseUrl) expect(countIn(app, `recall_index('${checksum}')`)).toBe(0);
   await app.restart({ plugins: ['recall'] });
   expect(await ask(app, 'ann', 'password marmalade')).toEqual([FACT]);
 });

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { tablesWith } from '../../db/connect.ts';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { canary } from '../../support/tools.ts';
@@ -28,7 +29,10 @@ test("a client's own id gets one session for each owner, for good, and a new one
   expect(own).toMatchObject({ owner: 'acme', tools: ['hold'] });
   expectProblem(await say(app, theirs.id, message('mine now'), acme), 404, 'not_found');
 
+  expect(tablesWith(app, own.id)).toContain('idempotency_keys');
   await app.ok('DELETE', `/sessions/${own.id}`, undefined, 204);
+  expect(tablesWith(app, own.id)).toEqual([]);
+  expect(await historyOf(app, id, globex)).toHaveLength(2);
   expect(await historyOf(app, id, acme)).toEqual([]);
   await say(app, id, message('afresh'), acme);
   expect(await historyOf(app, id, acme)).toEqual(['user: afresh', 'assistant: ok']);

@@ -1,9 +1,9 @@
 import { sql } from 'drizzle-orm';
-import type { Database } from './sqlite/open.ts';
+import type { Database } from './open.ts';
 
 /** The sessions in which a data folder's last server left work, by id. */
 export interface LeftOpen {
-  /** Their turn waits or is paused, and will look just the same once it has been recovered. */
+  /** Sessions whose turn waits or is paused, and will look just the same once it has been recovered. */
   waiting: string[];
   others: string[];
 }

@@ -71,7 +71,7 @@ describe.skipIf(!canMount)('with the disk full, a delete frees', () => {
     expect(await (await app.session()).run()).toMatchObject({ status: 'completed' });
   });
 
-  test('all that a fork had copied when it ran out of room', async () => {
+  test('all that a fork had copied when it ran out of space', async () => {
     const { app, free } = await onSmallDisk();
     const session = await app.session();
     for (let n = 0; n < 10; n++) await session.ok('POST', '/messages', { text: 'x'.repeat(MB) }, 201);

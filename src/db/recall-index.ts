@@ -1,0 +1,112 @@
+// The SQL of the index behind the `recall` plugin: passages, and a table of their terms. Both databases run all of it.
+import { and, desc, eq, isNotNull, lt, type SQL, sql } from 'drizzle-orm';
+import { digest } from '../ids.ts';
+import type { Message } from '../protocol/content.ts';
+import { isBlank } from '../protocol/text.ts';
+import type { Dialect } from './dialect.ts';
+
+export const MAX_CANDIDATES = 1000;
+const SESSIONS_PER_PAGE = 200;
+
+/** A number for each of some terms. */
+export type Weights = Record<string, number>;
+
+export type Passage = Pick<Message, 'role' | 'created_at'> & { text: string };
+export type NewPassage = Passage & { position: number; part: number; weights: Weights };
+
+export interface Search {
+  scope: string;
+  /** The session that asks. Its own passages are left out, and so are those of any other owner than its own. */
+  asker: string;
+  limit: number;
+}
+
+/** A scope is a string or, since user ids often are, a whole number. With anything else a session has none. */
+export function scopeOf({ memory_scope: scope }: Readonly<Record<string, unknown>>): string | undefined {
+  if (Number.isSafeInteger(scope)) return String(scope);
+  return typeof scope === 'string' && !isBlank(scope) ? scope : undefined;
+}
+
+/** The value of `sessions.scope`. */
+export function scopeDigest(metadata: Readonly<Record<string, unknown>>): string | null {
+  const scope = scopeOf(metadata);
+  return scope === undefined ? null : digest(scope);
+}
+
+/** An object's entries, as rows of `key` and `value`. The SQL is then the same however many there are. */
+const entriesOf = (object: object): SQL => sql`json_each(${JSON.stringify(object)})`;
+
+/** Adds nothing that is there already, and nothing if the session has left the scope or is gone. */
+export function addPassages(id: string, scope: string, added: NewPassage[], { tables, forKeyShare }: Dialect): SQL[] {
+  const { passages, sessions, terms } = tables;
+  const encoded = added.map((passage) => ({ ...passage, text: passages.text.mapToDriverValue(passage.text) }));
+  const given = sql`${entriesOf({ ...encoded })} g`;
+  const [position, part] = [sql`cast(g.value ->> 'position' as bigint)`, sql`cast(g.value ->> 'part' as bigint)`];
+  return [
+    sql`insert into ${passages} (session_id, scope, position, part, role, created_at, text)
+      select s.id, s.scope, ${position}, ${part}, g.value ->> 'role', g.value ->> 'created_at', g.value ->> 'text'
+      from ${sessions} s cross join ${given} where s.id = ${id} and s.scope = ${digest(scope)} ${forKeyShare}
+      on conflict do nothing`,
+    sql`insert into ${terms} (term, passage, weight)
+      select t.key, p.id, cast(cast(t.value as text) as real)
+      from ${given} cross join ${passages} p cross join json_each(g.value -> 'weights') t
+      where p.session_id = ${id} and p.scope = ${digest(scope)} and p.position = ${position} and p.part = ${part}
+      on conflict do nothing`,
+  ];
+}
+
+export function createRecallReads({ db, tables: { messages, passages, sessions, terms } }: Dialect) {
+  return {
+    /** A page of the sessions in one scope or in any, newest first, with how far each is indexed. */
+    async indexProgress(scope: string | undefined, before = Number.MAX_SAFE_INTEGER) {
+      const indexed = sql`(select coalesce(max(p.position), 0) from ${passages} p
+        where p.session_id = ${sessions}.id and p.scope = ${sessions}.scope and p.part = 0)`.mapWith(Number);
+      const length = sql`(select coalesce(max(m.position), 0) from ${messages} m where m.session_id = ${sessions}.id)`;
+      const isInScope = scope === undefined ? isNotNull(sessions.scope) : eq(sessions.scope, digest(scope));
+      return db
+        .select({ seq: sessions.seq, id: sessions.id, indexed, length: length.mapWith(Number) })
+        .from(sessions)
+        .where(and(isInScope, lt(sessions.seq, before)))
+        .orderBy(desc(sessions.seq))
+        .limit(SESSIONS_PER_PAGE);
+    },
+
+    /** How many passages have each term, counted up to `MAX_CANDIDATES`. */
+    async termCounts(wanted: string[]) {
+      const matches = sql`select 1 from ${terms} where term = w.key limit ${MAX_CANDIDATES}`;
+      return db
+        .select({ term: sql<string>`w.key`, count: sql`(select count(*) from (${matches}) m)`.mapWith(Number) })
+        .from(sql`${entriesOf(Object.fromEntries(wanted.map((term) => [term, null])))} w`);
+    },
+
+    /**
+     * Ranks the newest passages that have one of the `candidateTerms`. Checksums can collide, so it is the session's own
+     * scope that decides. Forks repeat texts, hence the grouping.
+     */
+    async bestPassages(
+      candidateTerms: string[],
+      weights: Weights,
+      { scope, asker, limit }: Search,
+    ): Promise<Passage[]> {
+      const best = sql`
+        with candidates as materialized (
+          select distinct passage from ${terms} where term in ${candidateTerms}
+          order by passage desc limit ${MAX_CANDIDATES}),
+        scores as materialized (
+          select t.passage, sum(t.weight * cast(cast(w.value as text) as real)) as score
+          from ${entriesOf(weights)} w cross join candidates c cross join ${terms} t
+          where t.term = w.key and t.passage = c.passage group by t.passage)
+        select p.role, max(p.created_at) as created_at, p.text, max(score) as score
+        from scores cross join ${passages} p cross join ${sessions} s
+        where p.id = passage and s.id = p.session_id and s.id <> ${asker} and s.scope = ${digest(scope)}
+          and p.scope = s.scope and s.owner is not distinct from (select owner from ${sessions} where id = ${asker})
+        group by p.text, p.role`;
+      const [role, created_at] = [sql<Passage['role']>`role`, sql<string>`created_at`];
+      return db
+        .select({ role, created_at, text: sql`text`.mapWith(passages.text) })
+        .from(sql`(${best}) best`)
+        .orderBy(sql`score desc, created_at desc`)
+        .limit(limit);
+    },
+  };
+}
