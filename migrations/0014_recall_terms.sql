@@ -18,7 +18,8 @@ CREATE TABLE `recall_passages` (
 	`part` integer NOT NULL,
 	`role` text NOT NULL,
 	`created_at` text NOT NULL,
-	`text` text NOT NULL
+	`text` text NOT NULL,
+	`terms` text
 );
 --> statement-breakpoint
 CREATE UNIQUE INDEX `recall_passages_in_order` ON `recall_passages` (`session_id`,`scope`,`position`,`part`);--> statement-breakpoint
@@ -29,7 +30,6 @@ CREATE TABLE `recall_terms` (
 	PRIMARY KEY(`term`, `passage`)
 ) WITHOUT ROWID;
 --> statement-breakpoint
-CREATE INDEX `recall_terms_by_passage` ON `recall_terms` (`passage`);--> statement-breakpoint
 ALTER TABLE `sessions` ADD `scope` text;--> statement-breakpoint
 CREATE INDEX `sessions_by_scope` ON `sessions` (`scope`) WHERE scope is not null;--> statement-breakpoint
 CREATE INDEX `chats_by_session` ON `idempotency_keys` (`resource_id`) WHERE expires_at = '9999-12-31T00:00:00.000Z';

@@ -1,3 +1,9 @@
+ALTER TABLE "midturn"."recall_passages" ADD COLUMN "terms" text collate "C";
+--> statement-breakpoint
+-- An empty passage with the part -1 now says how far a session is indexed.
+INSERT INTO midturn.recall_passages (session_id, scope, position, part, role, created_at, text)
+SELECT session_id, scope, max(position), -1, 'user', '', '' FROM midturn.recall_passages GROUP BY session_id, scope;
+--> statement-breakpoint
 CREATE INDEX "chats_by_session" ON "midturn"."idempotency_keys" USING btree ("resource_id") WHERE expires_at = '9999-12-31T00:00:00.000Z';
 --> statement-breakpoint
 -- A chat id's row used to outlive its session. The chat's next session is found through that row, so one that is older

@@ -7,12 +7,16 @@ import type { Dialect } from './dialect.ts';
 
 export const MAX_CANDIDATES = 1000;
 const SESSIONS_PER_PAGE = 200;
+const TERMS_PER_BATCH = 100_000;
+const MIN_TERMS_PER_SLICE = 200;
 
-/** A number for each of some terms. */
-export type Weights = Record<string, number>;
+/** The `part` of an empty passage which says that a session is wholly indexed up to its position. */
+export const PROGRESS_MARK = -1;
 
 export type Passage = Pick<Message, 'role' | 'created_at'> & { text: string };
-export type NewPassage = Passage & { position: number; part: number; weights: Weights };
+export type NewPassage = Passage & { position: number; part: number; terms: string };
+export type NewTerm = [term: string, position: number, part: number, weight: number];
+export type IndexRows = { id: string; scope: string } & ({ passages: NewPassage[] } | { terms: NewTerm[] });
 
 export interface Search {
   scope: string;
@@ -33,26 +37,61 @@ export function scopeDigest(metadata: Readonly<Record<string, unknown>>): string
   return scope === undefined ? null : digest(scope);
 }
 
-/** An object's entries, as rows of `key` and `value`. The SQL is then the same however many there are. */
-const entriesOf = (object: object): SQL => sql`json_each(${JSON.stringify(object)})`;
+/**
+ * Sorts many rows of the table of terms into slices. Checksums scatter a passage's terms over the whole table, so
+ * writing them passage by passage would rewrite a page for each, and writing them in order shares the pages.
+ */
+export class TermBatch<Row extends [term: string, ...rest: number[]]> {
+  /** Rows by the start of their term, so that no sort is long enough to stall the event loop. */
+  readonly #buckets = new Map<string, Row[]>();
+  #size = 0;
+
+  get isFull(): boolean {
+    return this.#size >= TERMS_PER_BATCH;
+  }
+
+  add(row: Row): void {
+    const start = row[0].slice(0, 2);
+    if (!this.#buckets.get(start)?.push(row)) this.#buckets.set(start, [row]);
+    this.#size++;
+  }
+
+  *takeSlices(): Generator<Row[]> {
+    // The larger the batch, the more terms share a page, and the more a slice can take.
+    const perSlice = Math.max(MIN_TERMS_PER_SLICE, Math.ceil(this.#size / 100));
+    let rows: Row[] = [];
+    for (const [, bucket] of [...this.#buckets].sort(byFirst)) {
+      rows = rows.concat(bucket.sort(byFirst));
+      while (rows.length > perSlice) yield rows.splice(0, perSlice);
+    }
+    if (rows.length > 0) yield rows;
+    this.#buckets.clear();
+    this.#size = 0;
+  }
+}
+
+const byFirst = (a: [string, ...unknown[]], b: [string, ...unknown[]]) => Number(a[0] > b[0]) - Number(a[0] < b[0]);
+
+/** The entries of an object or a list, as rows of `key` and `value`. The SQL is the same however many there are. */
+const entriesOf = (entries: object): SQL => sql`json_each(${JSON.stringify({ ...entries })})`;
 
 /** Adds nothing that is there already, and nothing if the session has left the scope or is gone. */
-export function addPassages(id: string, scope: string, added: NewPassage[], { tables, forKeyShare }: Dialect): SQL[] {
+export function insertIntoIndex({ id, scope, ...added }: IndexRows, { tables, forKeyShare }: Dialect): SQL {
   const { passages, sessions, terms } = tables;
-  const encoded = added.map((passage) => ({ ...passage, text: passages.text.mapToDriverValue(passage.text) }));
-  const given = sql`${entriesOf({ ...encoded })} g`;
-  const [position, part] = [sql`cast(g.value ->> 'position' as bigint)`, sql`cast(g.value ->> 'part' as bigint)`];
-  return [
-    sql`insert into ${passages} (session_id, scope, position, part, role, created_at, text)
-      select s.id, s.scope, ${position}, ${part}, g.value ->> 'role', g.value ->> 'created_at', g.value ->> 'text'
-      from ${sessions} s cross join ${given} where s.id = ${id} and s.scope = ${digest(scope)} ${forKeyShare}
-      on conflict do nothing`,
-    sql`insert into ${terms} (term, passage, weight)
-      select t.key, p.id, cast(cast(t.value as text) as real)
-      from ${given} cross join ${passages} p cross join json_each(g.value -> 'weights') t
-      where p.session_id = ${id} and p.scope = ${digest(scope)} and p.position = ${position} and p.part = ${part}
-      on conflict do nothing`,
-  ];
+  const inScope = sql`s.id = ${id} and s.scope = ${digest(scope)}`;
+  if ('terms' in added)
+    return sql`insert into ${terms} (term, passage, weight)
+      select value ->> 0, p.id, cast(value ->> 3 as real)
+      from ${sessions} s cross join ${entriesOf(added.terms)} g cross join ${passages} p
+      where ${inScope} and p.session_id = s.id and p.scope = s.scope
+        and p.position = cast(value ->> 1 as bigint) and p.part = cast(value ->> 2 as bigint) ${forKeyShare}
+      on conflict do nothing`;
+  const encoded = added.passages.map((passage) => ({ ...passage, text: passages.text.mapToDriverValue(passage.text) }));
+  return sql`insert into ${passages} (session_id, scope, position, part, role, created_at, text, terms)
+    select s.id, s.scope, cast(value ->> 'position' as bigint), cast(value ->> 'part' as bigint),
+      value ->> 'role', value ->> 'created_at', value ->> 'text', value ->> 'terms'
+    from ${sessions} s cross join ${entriesOf(encoded)} g where ${inScope} ${forKeyShare}
+    on conflict do nothing`;
 }
 
 export function createRecallReads({ db, tables: { messages, passages, sessions, terms } }: Dialect) {
@@ -60,7 +99,9 @@ export function createRecallReads({ db, tables: { messages, passages, sessions, 
     /** A page of the sessions in one scope or in any, newest first, with how far each is indexed. */
     async indexProgress(scope: string | undefined, before = Number.MAX_SAFE_INTEGER) {
       const indexed = sql`(select coalesce(max(p.position), 0) from ${passages} p
-        where p.session_id = ${sessions}.id and p.scope = ${sessions}.scope and p.part = 0)`.mapWith(Number);
+        where p.session_id = ${sessions}.id and p.scope = ${sessions}.scope and p.part = ${PROGRESS_MARK})`.mapWith(
+        Number,
+      );
       const length = sql`(select coalesce(max(m.position), 0) from ${messages} m where m.session_id = ${sessions}.id)`;
       const isInScope = scope === undefined ? isNotNull(sessions.scope) : eq(sessions.scope, digest(scope));
       return db
@@ -85,7 +126,7 @@ export function createRecallReads({ db, tables: { messages, passages, sessions, 
      */
     async bestPassages(
       candidateTerms: string[],
-      weights: Weights,
+      weights: Record<string, number>,
       { scope, asker, limit }: Search,
     ): Promise<Passage[]> {
       const best = sql`

@@ -2,16 +2,23 @@ import { yieldToEventLoop } from '../event-loop.ts';
 import { textOf, wholeCharacters } from '../protocol/text.ts';
 import { sharedRun } from '../shared-run.ts';
 import { passagesOf, termsOf } from './passages.ts';
-import { MAX_CANDIDATES, type NewPassage, type Passage, type Search, scopeOf, type Weights } from './recall-index.ts';
+import {
+  MAX_CANDIDATES,
+  type NewPassage,
+  type NewTerm,
+  type Passage,
+  PROGRESS_MARK,
+  type Search,
+  scopeOf,
+  TermBatch,
+} from './recall-index.ts';
 import type { MessageRow } from './schema.ts';
 import type { Store } from './store.ts';
 
 const MAX_MESSAGE_LENGTH = 20_000;
 const MESSAGES_PER_READ = 32;
 const TYPICAL_TERMS = 40;
-
-/** In a large index, each term is written to a page of its own. */
-const TERMS_PER_COMMIT = 200;
+const PASSAGES_PER_SLICE = 20;
 
 const QUERY_END_LENGTH = 1000;
 const QUERY_END_TERMS = 48;
@@ -56,12 +63,27 @@ export class Recall {
   }
 
   async #index(id: string, first: number, last: number): Promise<void> {
-    const store = this.#store;
-    const scope = scopeOf((await store.read.session(id))?.settings.metadata ?? {});
-    for (let from = first; scope !== undefined && from <= last; from += MESSAGES_PER_READ) {
-      const messages = await store.read.messagesBetween(id, from, Math.min(from + MESSAGES_PER_READ - 1, last));
-      for (const passages of inBatches(messages, scope))
-        await store.commitSlice([{ type: 'add_passages', id, scope, passages }]);
+    const { read } = this.#store;
+    const scope = scopeOf((await read.session(id))?.settings.metadata ?? {});
+    if (scope === undefined) return;
+    const add = (rows: { passages: NewPassage[] } | { terms: NewTerm[] }) =>
+      this.#store.commitSlice([{ type: 'add_to_index', id, scope, ...rows }]);
+    const [passages, batch] = [[] as NewPassage[], new TermBatch<NewTerm>()];
+    for (let from = first; from <= last; from += MESSAGES_PER_READ) {
+      await yieldToEventLoop();
+      for (const message of await read.messagesBetween(id, from, Math.min(from + MESSAGES_PER_READ - 1, last))) {
+        const { position, role, created_at } = message;
+        for (const [part, text] of passagesIn(message).entries()) {
+          const weights = weigh(termsOf(text, scope));
+          passages.push({ position, part, role, created_at, text, terms: weights.map(([term]) => term).join(' ') });
+          for (const [term, weight] of weights) batch.add([term, position, part, weight]);
+        }
+        const endsBatch = batch.isFull || position === last;
+        if (endsBatch || passages.length >= PASSAGES_PER_SLICE) await add({ passages: passages.splice(0) });
+        if (!endsBatch) continue;
+        for (const terms of batch.takeSlices()) await add({ terms });
+        await add({ passages: [{ position, part: PROGRESS_MARK, role, created_at, text: '', terms: '' }] });
+      }
     }
   }
 }
@@ -73,30 +95,15 @@ function queryTerms(text: string, scope: string): string[] {
   return [...new Set([...head, ...tail])];
 }
 
-/** A message counts as indexed once it has its part 0. So that part goes last, and may be empty if there is no text. */
-function* inBatches(messages: MessageRow[], scope: string): Generator<NewPassage[]> {
-  const batch: NewPassage[] = [];
-  let termCount = 0;
-  for (const { position, role, created_at, content } of messages) {
-    const said = textOf(content, role === 'user' ? '\n' : '');
-    const texts = passagesOf(said.slice(0, wholeCharacters(said, MAX_MESSAGE_LENGTH)));
-    if (texts.length === 0 && position === messages.at(-1)?.position) texts.push('');
-    for (const [part, text] of [...texts.entries()].reverse()) {
-      const terms = termsOf(text, scope);
-      batch.push({ position, part, role, created_at, text, weights: weigh(terms) });
-      termCount += terms.length;
-      if (termCount < TERMS_PER_COMMIT) continue;
-      termCount = 0;
-      yield batch.splice(0);
-    }
-  }
-  if (batch.length > 0) yield batch;
+function passagesIn({ role, content }: MessageRow): string[] {
+  const said = textOf(content, role === 'user' ? '\n' : '');
+  return passagesOf(said.slice(0, wholeCharacters(said, MAX_MESSAGE_LENGTH)));
 }
 
 /** The half of BM25 that a passage decides by itself: how much each of its terms counts. */
-function weigh(terms: string[]): Weights {
+function weigh(terms: string[]): [term: string, weight: number][] {
   const counts = new Map<string, number>();
   for (const term of terms) counts.set(term, (counts.get(term) ?? 0) + 1);
   const damping = 0.3 + (0.9 * terms.length) / TYPICAL_TERMS;
-  return Object.fromEntries([...counts].map(([term, count]) => [term, count / (count + damping)]));
+  return [...counts].map(([term, count]) => [term, count / (count + damping)]);
 }

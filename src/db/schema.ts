@@ -448,6 +448,8 @@ export const passages = sqliteTable(
     role: text().notNull(),
     created_at: text().notNull(),
     text: text().notNull(),
+    /** The passage's terms, by which SQLite erases them. An index by passage would multiply its writes. */
+    terms: text(),
   },
   (table) => [uniqueIndex('recall_passages_in_order').on(table.session_id, table.scope, table.position, table.part)],
 );
@@ -456,7 +458,7 @@ export const passages = sqliteTable(
 export const terms = sqliteTable(
   'recall_terms',
   { term: text().notNull(), passage: integer().notNull(), weight: real().notNull() },
-  (table) => [primaryKey({ columns: [table.term, table.passage] }), index('recall_terms_by_passage').on(table.passage)],
+  (table) => [primaryKey({ columns: [table.term, table.passage] })],
 );
 
 export const tables = {

@@ -1,7 +1,7 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
 import { and, eq, lt, type SQLWrapper, sql } from 'drizzle-orm';
 import type { Dialect } from './dialect.ts';
-import { addPassages, type NewPassage, scopeDigest } from './recall-index.ts';
+import { type IndexRows, insertIntoIndex, scopeDigest } from './recall-index.ts';
 import * as schema from './schema.ts';
 import { isInSlice, type Slice } from './slices.ts';
 
@@ -33,7 +33,7 @@ export type Operation =
   | { type: 'copy_slice'; slice: Slice; to: string; length: number }
   /** `continue_fork` and `finish_fork` fail their commit once the fork has been abandoned. */
   | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
-  | { type: 'add_passages'; id: string; scope: string; passages: NewPassage[] }
+  | ({ type: 'add_to_index' } & IndexRows)
   | { type: 'forget_steer'; id: string }
   | { type: 'delete_token'; id: string }
   | { type: 'delete_all_tokens' }
@@ -102,8 +102,8 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [db.delete(removals).where(isForking(operation.id))];
     case 'abandon_fork':
       return [db.update(removals).set({ status: 'abandoned' }).where(isForking(operation.id))];
-    case 'add_passages':
-      return addPassages(operation.id, operation.scope, operation.passages, dialect);
+    case 'add_to_index':
+      return [insertIntoIndex(operation, dialect)];
     case 'forget_steer':
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
     case 'delete_token':

@@ -7,6 +7,7 @@ import { start } from '../support/harness.ts';
 import { StoreSpy } from '../support/store.ts';
 import { select, storedText } from './connect.ts';
 
+const PASSAGES = 'recall_passages where part >= 0';
 const NOTES = 1500;
 const numbered = (count: number, text: (n: number) => string) => Array.from({ length: count }, (_, i) => text(i + 1));
 
@@ -45,8 +46,8 @@ describe('indexing', () => {
     const { store, index, say, count } = await setUp();
     await say(numbered(NOTES, (n) => `note ${n}`));
     await Promise.all([index.catchUp(), index.catchUp('ann')]);
-    expect([count('recall_passages'), count('recall_terms')]).toEqual([NOTES, 2 * NOTES]);
-    expect(store.changes.filter(({ passages }) => passages?.length > 100)).toEqual([]);
+    expect([count(PASSAGES), count('recall_terms')]).toEqual([NOTES, 2 * NOTES]);
+    expect(store.changes.filter(({ passages, terms }) => (passages ?? terms)?.length > 400)).toEqual([]);
     store.changes.length = 0;
     await index.catchUp();
     expect(store.changes).toEqual([]);
@@ -57,7 +58,7 @@ describe('indexing', () => {
     await say([numbered(2000, (n) => `w${n}`).join(' ')]);
     let commits = 0;
     store.beforeCommit = () => {
-      if (++commits === 2) throw new Refusal('unavailable', 'The test failed this commit.');
+      if (++commits === 3) throw new Refusal('unavailable', 'The test failed this commit.');
     };
     await expect(index.catchUp('ann')).rejects.toThrow('failed this commit');
     await index.catchUp('ann');
@@ -68,13 +69,13 @@ describe('indexing', () => {
     const { index, say, count } = await setUp();
     await Promise.all(numbered(210, String).map((text) => say([text])));
     await index.catchUp('ann');
-    expect(count('recall_passages')).toBe(210);
+    expect(count(PASSAGES)).toBe(210);
   });
 
   it('adds nothing for a session that is deleted meanwhile', async () => {
     const { store, index, say, count } = await setUp();
     const session = await say(['note']);
-    store.beforeCommit = ([{ type }]) => type === 'add_passages' && session.ok('DELETE', '', undefined, 204);
+    store.beforeCommit = ([{ type }]) => type === 'add_to_index' && session.ok('DELETE', '', undefined, 204);
     await index.catchUp('ann');
     expect([count('recall_passages'), count('recall_terms')]).toEqual([0, 0]);
   });
@@ -97,7 +98,7 @@ it("erases a large session's words and terms, and keeps those of its neighbours"
   await session.ok('DELETE', '', undefined, 204);
   expect(storedText(app).match(/secret\d+/g)).toBeNull();
   expect(select(app, `select * from recall_terms where term = '${termsOf('secret7', 'ann')}'`)).toEqual([]);
-  expect([count('recall_passages'), await search('secret7 299')]).toEqual([
+  expect([count(PASSAGES), await search('secret7 299')]).toEqual([
     600,
     expect.arrayContaining(['before 299', 'later 299']),
   ]);

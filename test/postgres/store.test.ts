@@ -132,7 +132,7 @@ describe('the migration to the current shapes', () => {
       app.databaseUrl,
       `delete from calls where session_id = '${fork.id}';
       update events set data = regexp_replace(data, '"(stop_details|sender_id)":null,', '', 'g') where type like 'turn.%';
-      drop index chats_by_session; drop function add_history_bytes cascade`,
+      alter table recall_passages drop terms; drop index chats_by_session; drop function add_history_bytes cascade`,
     );
     expect(await rows()).not.toEqual(before);
     await query(

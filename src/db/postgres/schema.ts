@@ -1,5 +1,5 @@
 // PostgreSQL's tables. Those that SQLite has too are made from its definitions, so that the two cannot drift apart.
-import { type Column, sql } from 'drizzle-orm';
+import { type Column, type SQL, sql } from 'drizzle-orm';
 import * as pg from 'drizzle-orm/pg-core';
 import { getTableConfig, type SQLiteTable } from 'drizzle-orm/sqlite-core';
 import * as sqlite from '../schema.ts';
@@ -38,18 +38,18 @@ function columnLike(column: Column): pg.PgColumnBuilderBase {
   return column.default === undefined ? built : built.default(column.default);
 }
 
-/** How a table differs from SQLite's. `columns` replace SQLite's, and `indexed` ones get an index without their nulls. */
+/** How a table differs from SQLite's. `columns` replace SQLite's, and `indexed` ones get an index, of the rows that meet a condition. */
 interface Differences {
   key?: string[];
   columns?: Record<string, pg.PgColumnBuilderBase>;
-  indexed?: string[];
+  indexed?: Record<string, SQL | undefined>;
 }
 
 type TableLike<Source extends SQLiteTable> = pg.PgTable & Record<keyof Source['$inferSelect'], pg.PgColumn>;
 
 function tableLike<Source extends SQLiteTable>(
   source: Source,
-  { key, columns: added, indexed = [] }: Differences = {},
+  { key, columns: added, indexed = {} }: Differences = {},
 ) {
   const { name, columns, indexes, primaryKeys } = getTableConfig(source);
   const namesOf = (list: unknown[]) => list.map((column) => (column as Column).name);
@@ -63,12 +63,10 @@ function tableLike<Source extends SQLiteTable>(
         const index = (unique ? pg.uniqueIndex : pg.index)(name).on(...pick(namesOf(columns)));
         return where ? index.where(where) : index;
       }),
-      ...indexed.map((column) =>
-        pg
-          .index(`${name}_by_${column}`)
-          .on(...pick([column]))
-          .where(sql.raw(`${column} is not null`)),
-      ),
+      ...Object.entries(indexed).map(([column, where]) => {
+        const index = pg.index(`${name}_by_${column}`).on(...pick([column]));
+        return where ? index.where(where) : index;
+      }),
     ];
   }) as unknown as TableLike<Source>;
 }
@@ -78,7 +76,7 @@ export const CALL_KEY = ['session_id', 'reply', 'place'];
 
 export const sessions = tableLike(sqlite.sessions);
 export const listings = tableLike(sqlite.listings);
-export const counters = tableLike(sqlite.counters, { indexed: ['node'] });
+export const counters = tableLike(sqlite.counters, { indexed: { node: sql`node is not null` } });
 export const turns = tableLike(sqlite.turns);
 export const messages = tableLike(sqlite.messages);
 export const summaries = tableLike(sqlite.summaries);
@@ -109,6 +107,7 @@ export const terms = tableLike(sqlite.terms, {
       .references(() => passages.id, cascade),
     weight: pg.real().notNull(),
   },
+  indexed: { passage: undefined },
 });
 
 export const tables = {

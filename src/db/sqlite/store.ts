@@ -11,6 +11,7 @@ import { tables } from '../schema.ts';
 import type { Store } from '../store.ts';
 import { type Change, rowToStore, SAVES, type Save, statementsOf } from '../writes.ts';
 import { NO_PAGE_LIMIT, SpaceForDeletes } from './disk-space.ts';
+import { erasePassages } from './erase-passages.ts';
 import type { Database } from './open.ts';
 import type { SqliteWriter } from './writer.ts';
 import type { Statement } from './writer-thread.ts';
@@ -23,13 +24,6 @@ const SPARE_PAGES = 64;
 
 /** A commit with one of these may use the last of the disk, since it leads to more. */
 const DELETES = new Set<Change['type']>(['delete_session', 'delete_slice', 'abandon_fork', 'finish_removal']);
-
-/** Erases a few passages of a session. In a large index, each of their terms is on a page of its own. */
-const FEW_PASSAGES = 'select id from recall_passages where session_id = ? order by scope, position, part limit 3';
-const erasePassages = (id: string): Statement[] => [
-  { sql: `delete from recall_terms where passage in (${FEW_PASSAGES})`, params: [id] },
-  { sql: `delete from recall_passages where id in (${FEW_PASSAGES})`, params: [id] },
-];
 
 interface Options {
   log: Logger;
@@ -98,8 +92,8 @@ export class SqliteStore implements Store {
   }
 
   async scrub(deleted?: string): Promise<void> {
-    while (deleted && this.#reader.prepare(FEW_PASSAGES).get(deleted))
-      await this.#queueSlice(() => this.#writeDelete(erasePassages(deleted), false));
+    for await (const slice of deleted ? erasePassages(this.#reader, deleted) : [])
+      await this.#queueSlice(() => this.#writeDelete([slice], false));
     // The free pages may be other sessions' doing, so a delete waits for the shrinking only when the disk is nearly full.
     this.#shrinking ??= this.#shrink().finally(() => {
       this.#shrinking = undefined;
