@@ -1,5 +1,5 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
-import { and, eq, lt, type SQLWrapper, sql } from 'drizzle-orm';
+import { and, eq, getTableColumns, lt, type SQLWrapper, sql, type Table } from 'drizzle-orm';
 import type { Dialect } from './dialect.ts';
 import { type IndexRows, insertIntoIndex, scopeDigest } from './recall-index.ts';
 import * as schema from './schema.ts';
@@ -64,6 +64,15 @@ export const SAVES: Record<RowType, Save> = {
   idempotency_key: { table: 'idempotencyKeys' },
   removal: { table: 'removals' },
 };
+
+/** The parts of a save's SQL that both databases share. */
+export function describeSave(table: Table, { key, fixed = [] }: Save) {
+  const columns = Object.values(getTableColumns(table)).filter(({ name }) => name !== 'seq');
+  const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
+  const update = changing.map(({ name }) => `"${name}" = excluded."${name}"`).join();
+  const names = columns.map(({ name }) => `"${name}"`).join();
+  return { columns, names, onConflict: key ? `on conflict (${key.join()}) do update set ${update}` : '' };
+}
 
 /** A row with the columns that the store works out itself. */
 export function rowToStore({ type, row }: { type: RowType; row: object }): Record<string, unknown> {

@@ -1,7 +1,7 @@
 import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
 import { refuseIfShuttingDown, shuttingDown } from '../agent/selectors.ts';
-import type { LeftOpen } from '../db/sqlite/open-work.ts';
 import type { SessionRows } from '../db/schema.ts';
+import type { LeftOpen } from '../db/sqlite/open-work.ts';
 import type { Change } from '../db/writes.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurnOfLoop } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { Journal } from '../../src/db/journal.ts';
 import { Watch } from '../support/gate.ts';
@@ -22,7 +22,7 @@ const turn = (id: string, status: string) => ({ type: 'turn', row: { id, status 
 
 /** A batch that is free to go is sent within one turn of the event loop. */
 async function timeEnoughToSend() {
-  for (let turns = 0; turns < 3; turns++) await nextTurnOfLoop();
+  for (let n = 0; n < 3; n++) await setImmediate();
 }
 
 test('changes made together are one commit, in order, with only the last version of a row', async () => {

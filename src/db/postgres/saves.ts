@@ -1,22 +1,19 @@
 // Any number of rows of any tables are saved by one statement, so that a commit is one round trip.
-import { getTableColumns, getTableName } from 'drizzle-orm';
+import { getTableName } from 'drizzle-orm';
 import type { ClientBase } from 'pg';
 import type { Fence } from '../store.ts';
-import { type RowType, rowToStore, SAVES, type Save } from '../writes.ts';
+import { describeSave, type RowType, rowToStore, SAVES, type Save } from '../writes.ts';
 import { CALL_KEY, SCHEMA, tables } from './schema.ts';
 
 type Row = Readonly<Record<string, unknown>>;
 
-function describe({ table, key, fixed = [] }: Save) {
-  const name = `${SCHEMA}.${getTableName(tables[table])}`;
-  const columns = Object.values(getTableColumns(tables[table])).filter(({ name }) => name !== 'seq');
-  const names = columns.map(({ name }) => `"${name}"`).join();
-  const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
-  const update = changing.map(({ name }) => `"${name}" = excluded."${name}"`).join();
+function describe(save: Save) {
+  const name = `${SCHEMA}.${getTableName(tables[save.table])}`;
+  const { columns, names, onConflict } = describeSave(tables[save.table], save);
   return {
     insert: (parameter: number) => `
       insert into ${name} (${names}) select ${names} from json_populate_recordset(null::${name}, $${parameter})
-      where exists (select from fence) ${key ? `on conflict (${key.join()}) do update set ${update}` : ''}`,
+      where exists (select from fence) ${onConflict}`,
     encode(row: Row): Row {
       const encoded: Record<string, unknown> = {};
       for (const column of columns) {

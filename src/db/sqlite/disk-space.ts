@@ -21,45 +21,50 @@ export const NO_PAGE_LIMIT = 0xffff_fffe;
  * reserve file is given up if anything else does.
  */
 export class SpaceForDeletes {
-  /** As of the last commit. */
-  isLow = false;
   /** The write to the reserve file that is under way. */
   reserving: Promise<void> | undefined;
   readonly #file: string;
   readonly #reserveFile: string;
   readonly #largestRow: number;
-  readonly #size: Sqlite.Statement<[], { pages: number; pageBytes: number }>;
-  #measuredAt = Number.NEGATIVE_INFINITY;
+  readonly #pageBytes: number;
+  readonly #pageCount: Sqlite.Statement;
+  #ampleUntil = 0;
 
   constructor(sqlite: Sqlite.Database, largestRow: number) {
     this.#file = sqlite.name;
     this.#reserveFile = path.join(path.dirname(sqlite.name), 'midturn.reserve');
     this.#largestRow = largestRow;
-    this.#size = sqlite.prepare(
-      'select page_count as pages, page_size as pageBytes from pragma_page_count, pragma_page_size',
-    );
+    this.#pageBytes = Number(sqlite.pragma('page_size', { simple: true }));
+    this.#pageCount = sqlite.prepare('pragma page_count').pluck();
   }
 
   /** Returns the size to which a commit may grow the database, unless it is a step of a delete. */
   maxPages(): number {
-    if (!this.isLow && performance.now() - this.#measuredAt < AMPLE_FOR_MS) return NO_PAGE_LIMIT;
-    this.#measuredAt = performance.now();
-    const { pages, pageBytes } = this.#size.get() as { pages: number; pageBytes: number };
-    const size = pages * pageBytes;
-    const onlyInLog = Math.max(0, size - sizeOf(this.#file));
-    // Erasing a row writes all of its length to the log, whose file can be used again.
-    const toErase = Math.max(0, Math.min(size, this.#largestRow) - sizeOf(`${this.#file}-wal`));
-    const spare = freeSpace(this.#file).freeBytes - onlyInLog - toErase;
-    this.isLow = spare < AMPLE;
+    if (performance.now() < this.#ampleUntil) return NO_PAGE_LIMIT;
+    const { size, spare } = this.#measure();
     if (spare > 2 * MB && sizeOf(this.#reserveFile) < Math.min(size + MB / 2, MAX_RESERVE))
       this.reserving ??= this.#addToReserve();
     // What is added takes space twice: in the log, and then in the database.
-    return this.isLow ? pages + Math.floor(Math.max(0, spare - MB) / 2 / pageBytes) : NO_PAGE_LIMIT;
+    if (spare < AMPLE) return Math.floor((size + Math.max(0, spare - MB) / 2) / this.#pageBytes);
+    this.#ampleUntil = performance.now() + AMPLE_FOR_MS;
+    return NO_PAGE_LIMIT;
+  }
+
+  isLow(): boolean {
+    return this.#measure().spare < AMPLE;
   }
 
   async releaseReserve(): Promise<void> {
     await this.reserving;
     await fs.promises.rm(this.#reserveFile, { force: true });
+  }
+
+  #measure(): { size: number; spare: number } {
+    const size = Number(this.#pageCount.get()) * this.#pageBytes;
+    const onlyInLog = Math.max(0, size - sizeOf(this.#file));
+    // Erasing a row writes all of its length to the log, whose file can be used again.
+    const toErase = Math.max(0, Math.min(size, this.#largestRow) - sizeOf(`${this.#file}-wal`));
+    return { size, spare: freeSpace(this.#file).freeBytes - onlyInLog - toErase };
   }
 
   /** Zeros would take no space on a file system that compresses. After a failure, a later commit tries again. */

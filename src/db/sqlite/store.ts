@@ -1,6 +1,6 @@
 import Sqlite from 'better-sqlite3';
-import { getTableColumns, sql } from 'drizzle-orm';
-import { SQLiteSyncDialect, type SQLiteTable } from 'drizzle-orm/sqlite-core';
+import { getTableName } from 'drizzle-orm';
+import { SQLiteSyncDialect } from 'drizzle-orm/sqlite-core';
 import { yieldToEventLoop } from '../../event-loop.ts';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
@@ -9,7 +9,7 @@ import type { Dialect } from '../dialect.ts';
 import { createReads } from '../reads.ts';
 import { tables } from '../schema.ts';
 import type { Store } from '../store.ts';
-import { type Change, rowToStore, SAVES, type Save, statementsOf } from '../writes.ts';
+import { type Change, describeSave, rowToStore, SAVES, type Save, statementsOf } from '../writes.ts';
 import { NO_PAGE_LIMIT, SpaceForDeletes } from './disk-space.ts';
 import { erasePassages } from './erase-passages.ts';
 import type { Database } from './open.ts';
@@ -33,31 +33,23 @@ interface Options {
   onCommitFailure(): void;
 }
 
-/** drizzle writes the SQL once and encodes the values. Its own binding of placeholders takes half as long as a write. */
-function saveEncoder(db: Database, { table: name, key, fixed = [] }: Save) {
-  const table: SQLiteTable = tables[name];
-  const columns = Object.values(getTableColumns(table)).filter(({ name }) => name !== 'seq');
-  const insert = db.insert(table).values(Object.fromEntries(columns.map(({ name }) => [name, sql.placeholder(name)])));
-  const target = columns.filter(({ name }) => key?.includes(name));
-  const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
-  const set = Object.fromEntries(changing.map(({ name }) => [name, sql`excluded.${sql.identifier(name)}`]));
-  const query = (key ? insert.onConflictDoUpdate({ target, set }) : insert).toSQL();
-  return (row: Record<string, unknown>): Statement => ({
-    sql: query.sql,
-    params: columns.map((column) => column.mapToDriverValue(row[column.name])),
+/** The SQL is written once. drizzle's own building and binding of a query take half as long as the write. */
+function saveEncoder(save: Save) {
+  const { columns, names, onConflict } = describeSave(tables[save.table], save);
+  const sql = `insert into ${getTableName(tables[save.table])} (${names}) values (${columns.map(() => '?')}) ${onConflict}`;
+  return (row: Record<string, unknown>) => ({
+    sql,
+    params: columns.map((each) => each.mapToDriverValue(row[each.name])),
   });
 }
 
-function changeEncoder(db: Database, dialect: Dialect): (change: Change) => Statement | Statement[] {
-  const saves = new Map(Object.entries(SAVES).map(([type, save]) => [type, saveEncoder(db, save)]));
-  const compiler = new SQLiteSyncDialect();
-  return (change) =>
-    'row' in change
-      ? (saves.get(change.type)?.(rowToStore(change)) ?? [])
-      : statementsOf(change, dialect).map(({ query, ifUnchanged }) => ({
-          ...compiler.sqlToQuery(query.getSQL()),
-          ifUnchanged,
-        }));
+const SAVE_ENCODERS = new Map(Object.entries(SAVES).map(([type, save]) => [type, saveEncoder(save)]));
+const compiler = new SQLiteSyncDialect();
+
+function encode(change: Change, dialect: Dialect): Statement | Statement[] {
+  if ('row' in change) return SAVE_ENCODERS.get(change.type)?.(rowToStore(change)) ?? [];
+  const statements = statementsOf(change, dialect);
+  return statements.map(({ query, ifUnchanged }) => ({ ...compiler.sqlToQuery(query.getSQL()), ifUnchanged }));
 }
 
 /** The store on SQLite. It reads on the event loop and writes in a thread. One server has the folder, so there is no fence. */
@@ -67,19 +59,18 @@ export class SqliteStore implements Store {
   readonly #writer: SqliteWriter;
   readonly #space: SpaceForDeletes;
   readonly #options: Options;
-  readonly #encode: ReturnType<typeof changeEncoder>;
+  readonly #dialect: Dialect;
   #lastSlice: Promise<unknown> = Promise.resolve();
   #nextTruncate: NodeJS.Timeout | undefined;
   #shrinking: Promise<void> | undefined;
 
   constructor(db: Database, writer: SqliteWriter, options: Options) {
-    const dialect: Dialect = { db, tables, callKey: 'call_id' };
-    this.read = createReads(dialect);
+    this.#dialect = { db, tables, callKey: 'call_id' };
+    this.read = createReads(this.#dialect);
     this.#reader = db.$client;
     this.#writer = writer;
     this.#space = new SpaceForDeletes(db.$client, options.largestRow);
     this.#options = options;
-    this.#encode = changeEncoder(db, dialect);
   }
 
   commit(changes: readonly Change[]): Promise<void> {
@@ -98,7 +89,7 @@ export class SqliteStore implements Store {
     this.#shrinking ??= this.#shrink().finally(() => {
       this.#shrinking = undefined;
     });
-    if (deleted && this.#space.isLow) await this.#shrinking;
+    if (deleted && this.#space.isLow()) await this.#shrinking;
     await this.#truncateWal();
   }
 
@@ -111,7 +102,7 @@ export class SqliteStore implements Store {
 
   async #commit(changes: readonly Change[], sync: boolean): Promise<void> {
     try {
-      const statements = changes.flatMap(this.#encode);
+      const statements = changes.flatMap((change) => encode(change, this.#dialect));
       if (changes.some(({ type }) => DELETES.has(type))) await this.#writeDelete(statements, sync);
       else await this.#writer.run({ type: 'commit', statements, sync, maxPages: this.#space.maxPages() });
     } catch (error) {
