@@ -79,12 +79,13 @@ const entriesOf = (entries: object): SQL => sql`json_each(${JSON.stringify({ ...
 export function insertIntoIndex({ id, scope, ...added }: IndexRows, { tables, forKeyShare }: Dialect): SQL {
   const { passages, sessions, terms } = tables;
   const inScope = sql`s.id = ${id} and s.scope = ${digest(scope)}`;
+  // Given a join in place of the subquery, PostgreSQL may compare every term with every passage of the session.
   if ('terms' in added)
-    return sql`insert into ${terms} (term, passage, weight)
-      select value ->> 0, p.id, cast(value ->> 3 as real)
-      from ${sessions} s cross join ${entriesOf(added.terms)} g cross join ${passages} p
-      where ${inScope} and p.session_id = s.id and p.scope = s.scope
-        and p.position = cast(value ->> 1 as bigint) and p.part = cast(value ->> 2 as bigint) ${forKeyShare}
+    return sql`insert into ${terms} (term, weight, passage)
+      select value ->> 0, cast(value ->> 3 as real), (
+        select p.id from ${passages} p where p.session_id = s.id and p.scope = s.scope
+          and p.position = cast(value ->> 1 as bigint) and p.part = cast(value ->> 2 as bigint))
+      from ${sessions} s cross join ${entriesOf(added.terms)} g where ${inScope} ${forKeyShare}
       on conflict do nothing`;
   const encoded = added.passages.map((passage) => ({ ...passage, text: passages.text.mapToDriverValue(passage.text) }));
   return sql`insert into ${passages} (session_id, scope, position, part, role, created_at, text, terms)

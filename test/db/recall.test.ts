@@ -75,7 +75,7 @@ describe('indexing', () => {
   it('adds nothing for a session that is deleted meanwhile', async () => {
     const { store, index, say, count } = await setUp();
     const session = await say(['note']);
-    store.beforeCommit = ([{ type }]) => type === 'add_to_index' && session.ok('DELETE', '', undefined, 204);
+    store.beforeCommit = ([{ terms }]) => terms && session.ok('DELETE', '', undefined, 204);
     await index.catchUp('ann');
     expect([count('recall_passages'), count('recall_terms')]).toEqual([0, 0]);
   });
