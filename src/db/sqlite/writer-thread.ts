@@ -26,6 +26,7 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
   const port = threads.parentPort as NonNullable<typeof threads.parentPort>;
   const { file, pragmas }: { file: string; pragmas: string } = threads.workerData;
   const prepared = new Map<string, Sqlite.Statement>();
+  let lastPragmas = '';
   let connection: Sqlite.Database | undefined;
 
   /** Returns the failure of `work`, if any. The connection opens on first use, which is after the migrations. */
@@ -34,6 +35,8 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
       connection ??= new Driver(file, { fileMustExist: true }).exec(pragmas);
       return void work(connection);
     } catch (error) {
+      // The failure may have come between two pragmas.
+      lastPragmas = '';
       if (connection?.inTransaction) connection.exec('rollback');
       const { code = '', message } = error as Partial<Failure> & Error;
       return { code, message };
@@ -50,9 +53,12 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
   function transact(sqlite: Sqlite.Database, commits: Commit[]): void {
     const synchronous = commits.some(({ sync }) => sync) ? 'FULL' : 'NORMAL';
     const maxPages = Math.min(...commits.map(({ maxPages }) => maxPages));
-    sqlite.exec(`pragma synchronous = ${synchronous}; pragma max_page_count = ${maxPages}; begin immediate`);
+    const wanted = `pragma synchronous = ${synchronous}; pragma max_page_count = ${maxPages}`;
+    if (wanted !== lastPragmas) sqlite.exec(wanted);
+    lastPragmas = wanted;
+    run(sqlite, { sql: 'begin immediate', params: [] });
     for (const { statements } of commits) for (const statement of statements) run(sqlite, statement);
-    sqlite.exec('commit');
+    run(sqlite, { sql: 'commit', params: [] });
   }
 
   function perform(sqlite: Sqlite.Database, request: Request): void {
