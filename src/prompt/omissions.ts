@@ -40,7 +40,7 @@ export const withoutImages = (content: readonly Block[]): Block[] =>
  * Returns a function that takes a window's messages in order, and drops the images of those that have a whole request's
  * worth after them. Such messages are about to be summarised, which needs no image, and together they might not fit in memory.
  */
-export function withoutUnsendableImages({ bytes = 0 }: HistoryState): (message: MessageRow) => MessageRow {
+export function withoutUnsendableImages({ bytes }: HistoryState): (message: MessageRow) => MessageRow {
   let later = bytes;
   return (message) => {
     if (later > MAX_REQUEST_BYTES) later -= allBytes(sizeOf(message.content));

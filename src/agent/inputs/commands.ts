@@ -88,7 +88,7 @@ function inject(session: SessionState, { content }: Admitted<'inject'>): string 
   refuseIfBusy(session);
   refuseIfHistoryFull(session);
   // No request could have all this, so it is not worth its memory until a turn compacts it.
-  if ((session.counters.history.bytes ?? 0) > MAX_REQUEST_BYTES) unloadHistory(session);
+  if (session.counters.history.bytes > MAX_REQUEST_BYTES) unloadHistory(session);
   return String(appendMessage(session, { role: 'user', content, turn_id: null }).position);
 }
 

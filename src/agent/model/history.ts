@@ -13,7 +13,7 @@ type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<Pic
 /** The one way into a history, which is append-only. */
 export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
   const { id = newId('msg'), role, content, reruns = null, turn_id } = message;
-  const { length, tokens, bytes = 0, cut_short } = session.counters.history;
+  const { length, tokens, bytes, cut_short } = session.counters.history;
   const position = length + 1;
   const session_id = session.settings.id;
   const row = { session_id, position, id, turn_id, role, cut_short, created_at: now(), content, reruns };

@@ -36,7 +36,7 @@ export function dueSummary(turn: TurnState, prompt: TurnPrompt, history: History
   if (turn.skipsDueSummary || turn.attempts.trial?.summary) return undefined;
   if (turn.compaction) return turn.compaction.through;
   const limit = compactionLimit(limits, contextTokens);
-  const [isLong, isHeavy] = [history.tokens >= limit, (history.bytes ?? 0) >= MAX_REQUEST_BYTES];
+  const [isLong, isHeavy] = [history.tokens >= limit, history.bytes >= MAX_REQUEST_BYTES];
   const through = (isLong || isHeavy) && summaryEnd(turn, window, 'older');
   if (!through) return undefined;
   // The prompt is repeated after a summary, and a new summary is seldom shorter than the last. Neither is freed.
