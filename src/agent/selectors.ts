@@ -72,11 +72,11 @@ export const originOf = ({ id, owner, metadata }: SettingsRow, turn: Pick<TurnRo
   sender_id: turn.sender_id,
 });
 
-export const callFacts = ({ settings }: SessionState, turn: TurnState, { row, input }: Call): CallFacts => ({
+export const callFacts = ({ settings }: SessionState, turn: TurnState, { row, coercedInput }: Call): CallFacts => ({
   ...originOf(settings, turn.row),
   call_id: row.call_id,
   name: row.name,
-  input,
+  input: coercedInput,
 });
 
 /** The node that takes over, if this one is shutting down and there is one. */

@@ -177,7 +177,10 @@ export interface Compaction {
 
 export interface Call {
   row: CallRow;
+  /** As the model wrote it, which is what events show. */
   readonly input: ToolUseBlock['input'];
+  /** The input with quoted numbers and booleans converted. Plugins judge the same input that the runner gets. */
+  readonly coercedInput: ToolUseBlock['input'];
   readonly runner: Runner;
   /** Whether the plugins have let the call through, and its input fits its runner's `definition`. */
   check: 'due' | 'running' | 'passed';
@@ -196,6 +199,8 @@ export interface Runner {
   readonly runsOn: 'server' | 'client' | 'core';
   /** Neighbouring read-only calls run together. */
   readonly readOnly?: boolean | undefined;
+  /** Set if numbers and booleans that the model wrote as strings are converted to fit this schema. */
+  readonly inputSchema?: ToolDefinition['input_schema'];
   /** Set if the input has to be checked against this definition before the call starts. */
   readonly definition?: ToolDefinition;
   /** Returns the error result of a call that must not even reach the plugins. */

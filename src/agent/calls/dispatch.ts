@@ -4,6 +4,7 @@ import type { CallRow, MessageRow } from '../../db/schema.ts';
 import { callsIn } from '../../db/views.ts';
 import type { CheckedCall } from '../../effects/effect.ts';
 import { newOutput } from '../../tools/budget.ts';
+import { coerceInput } from '../../tools/coerce.ts';
 import { emit, emitFailure, setEffect } from '../outputs.ts';
 import { callFacts } from '../selectors.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';
@@ -22,7 +23,9 @@ const PLANNED = {
 const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 
 export function newCall(session: SessionState, row: CallRow, input: Call['input']): Call {
-  return { row, input, runner: runnerFor(session, row.name), check: 'due', output: newOutput() };
+  const runner = runnerFor(session, row.name);
+  const coercedInput = runner.inputSchema ? coerceInput(input, runner.inputSchema) : input;
+  return { row, input, coercedInput, runner, check: 'due', output: newOutput() };
 }
 
 export function planCalls(session: SessionState, turn: TurnState, message: MessageRow, malformed: Set<string>): void {

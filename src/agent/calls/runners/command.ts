@@ -26,12 +26,13 @@ export function commandRunner({ server, settings }: SessionState, name: string):
   if (!bash) return undefined;
   return {
     runsOn: 'server',
-    whyUnrunnable: ({ settings }, { input }) =>
-      input.background === true && !settings.background_jobs ? NO_BACKGROUND : undefined,
+    inputSchema: bash.input_schema,
+    whyUnrunnable: ({ settings }, { coercedInput }) =>
+      coercedInput.background === true && !settings.background_jobs ? NO_BACKGROUND : undefined,
     whyUnsafe,
     start(session, turn, call) {
-      if (isBackground(call.input)) startInBackground(session, turn, call, bash);
-      else startTool(session, turn, call, bash, call.input);
+      if (isBackground(call.coercedInput)) startInBackground(session, turn, call, bash);
+      else startTool(session, turn, call, bash, call.coercedInput);
     },
     restOfResult,
   };
@@ -51,7 +52,7 @@ function startInBackground(session: SessionState, turn: TurnState, call: Call, b
     const advice = `Wait for one or kill one (${running.join(', ')}), or run this in the foreground.`;
     return finishCall(session, turn, call, 'error', `Not run: at most ${maxJobs} jobs can run at once. ${advice}`);
   }
-  startTool(session, turn, call, bash, backgroundInput(call.input));
+  startTool(session, turn, call, bash, backgroundInput(call.coercedInput));
   const { id } = startJob(session, turn, call, true).row;
   finishCall(session, turn, call, 'ok', `Started in the background as the job ${id}.`);
 }

@@ -14,7 +14,8 @@ export function functionRunner({ server, settings }: SessionState, name: string)
   return {
     runsOn: 'server',
     readOnly: tool.read_only,
-    start: (session, turn, call) => startTool(session, turn, call, tool, call.input),
+    inputSchema: tool.input_schema,
+    start: (session, turn, call) => startTool(session, turn, call, tool, call.coercedInput),
   };
 }
 

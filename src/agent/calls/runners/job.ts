@@ -18,17 +18,20 @@ const JobInput = z.object({
   timeout_ms: z.number().min(0).max(86_400_000).default(600_000).describe('The longest that a wait takes'),
 });
 
+const definition = coreDefinition(
+  'job',
+  JobInput,
+  'A job is a call that goes on in the background. Each action gives its status and the output that you have not ' +
+    'read yet: read at once, wait when the job ends or the user writes, and kill after ending it. Do not poll. You ' +
+    'get a notice when a job ends. If you have nothing to do until a call that was moved to the background has ' +
+    'ended, just reply: you will be asked again then.',
+);
+
 export const jobTool: CoreTool = {
-  definition: coreDefinition(
-    'job',
-    JobInput,
-    'A job is a call that goes on in the background. Each action gives its status and the output that you have not ' +
-      'read yet: read at once, wait when the job ends or the user writes, and kill after ending it. Do not poll. You ' +
-      'get a notice when a job ends. If you have nothing to do until a call that was moved to the background has ' +
-      'ended, just reply: you will be asked again then.',
-  ),
+  definition,
   runner: {
     runsOn: 'core',
+    inputSchema: definition.input_schema,
     start,
     awaitedJobId: ({ input }) => String(input.id),
     endWait: (session, turn, call) => answerJobCall(session, turn, call, awaitedJob(call, session.jobs)),
@@ -37,7 +40,7 @@ export const jobTool: CoreTool = {
 
 function start(session: SessionState, turn: TurnState, call: Call): void {
   const { session_id, call_id } = call.row;
-  const { data, error } = JobInput.safeParse(withoutNulls(call.input));
+  const { data, error } = JobInput.safeParse(withoutNulls(call.coercedInput));
   if (error) return finishCall(session, turn, call, 'error', `The input does not fit: ${describeIssues(error)}.`);
   const { action, id, timeout_ms } = data;
   const job = session.jobs.get(id);
