@@ -70,10 +70,15 @@ function decodeBase64(data: string): Buffer {
   return Buffer.from(digits, 'base64');
 }
 
-function typeOf(bytes: Buffer): MediaType {
+export function imageTypeOf(bytes: Buffer): MediaType | undefined {
   const head = bytes.toString('hex', 0, 12);
-  const found = SIGNATURES.find(([, signature]) => signature.test(head));
-  return found?.[0] ?? refuse('The image is not a JPEG, PNG, GIF or WebP file, whatever its media_type. Convert it.');
+  return SIGNATURES.find(([, signature]) => signature.test(head))?.[0];
+}
+
+function typeOf(bytes: Buffer): MediaType {
+  return (
+    imageTypeOf(bytes) ?? refuse('The image is not a JPEG, PNG, GIF or WebP file, whatever its media_type. Convert it.')
+  );
 }
 
 async function decoding<T>(work: () => Promise<T>): Promise<T> {

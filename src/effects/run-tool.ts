@@ -68,7 +68,7 @@ async function runMasked(effect: RunTool, options: RunOptions) {
 
 async function run(effect: RunTool, more: RunOptions) {
   const { facts, tool, input, place, env, isManaged } = effect;
-  const { call_id: _id, name: _name, input: _input, ...origin } = facts;
+  const { name: _name, input: _input, ...origin } = facts;
   try {
     // A restored backup has sessions and no workspaces.
     if (isManaged) await fs.mkdir(place.workdir, { recursive: true });

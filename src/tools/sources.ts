@@ -14,16 +14,13 @@ export async function gatherTools(
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
-  const [sandbox, files] = await Promise.all([
-    findSandbox({ mode, dataDir, workspacesDir, readable }, warn),
-    fileTools(settings),
-  ]);
+  const sandbox = await findSandbox({ mode, dataDir, workspacesDir, readable }, warn);
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   const toolbox = new Toolbox(Boolean(sandbox));
   toolbox.add([
     bashTool({ sandbox, secrets, passed, disk: settings }),
-    ...files,
+    ...fileTools(settings, toolbox.seenFiles),
     ...searchTools(settings, sandbox),
     ...own,
   ]);

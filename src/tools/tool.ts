@@ -27,6 +27,8 @@ export interface Place {
 export interface ToolContext extends Origin, Place {
   /** Aborted when the call is killed or its turn ends. Nothing waits for the tool after that. */
   readonly signal: AbortSignal;
+  /** @internal */
+  readonly call_id?: string;
   /** @internal Plugins will see the result before it is cut, and have to be shown more than will be kept. */
   readonly isFiltered?: boolean;
   /** @internal Variables that plugins give to this one command. */

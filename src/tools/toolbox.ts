@@ -1,5 +1,6 @@
 import type { ToolDefinition } from '../protocol/tools.ts';
 import { schemaFault } from './schema.ts';
+import { SeenFiles } from './seen-files.ts';
 import type { Tool } from './tool.ts';
 
 /** The tools that a session was given. */
@@ -47,6 +48,7 @@ const withSchemaAsText = ({ name, description, input_schema }: ToolDefinition): 
 export class Toolbox {
   readonly #tools = new Map<string, Tool>();
   readonly sandboxed: boolean;
+  readonly seenFiles = new SeenFiles();
 
   constructor(sandboxed: boolean) {
     this.sandboxed = sandboxed;

@@ -7,7 +7,7 @@ import { type Folder, type Workdir, walk } from './folder.ts';
 import { quote, splitPath } from './paths.ts';
 import { cleanUpUploads, type Staged, stage } from './staging.ts';
 
-const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = constants;
+const { O_RDONLY, O_RDWR, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = constants;
 
 export interface OpenFile {
   handle: FileHandle;
@@ -15,12 +15,13 @@ export interface OpenFile {
 }
 
 /** The caller closes the handle. */
-export function openFile(workdir: Workdir, path: string): Promise<OpenFile> {
+export function openFile(workdir: Workdir, path: string, access: 'read' | 'write' = 'read'): Promise<OpenFile> {
+  const mode = access === 'read' ? O_RDONLY : O_RDWR;
   return inFolderOf(workdir, path, async (folder, name) => {
     // Merely opening a device can set it going.
     refuseUnlessFile(await folder.stat(name), path);
     // The file may have been swapped since, for a link, or for a FIFO on which `open` would hold a thread for ever.
-    const handle = await fs.open(folder.at(name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    const handle = await fs.open(folder.at(name), mode | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     try {
       const stats = await handle.stat({ bigint: true });
       refuseUnlessFile(stats, path);
@@ -71,6 +72,41 @@ export async function writeFile(workdir: Workdir, path: string, { fill, confirm 
   } finally {
     await staged?.discard();
     await folder.close();
+  }
+}
+
+/**
+ * Writes a file through its open handle, so that its hard links stay. The content is staged first, so a failure to make
+ * it harms nothing, and a crash during the copy leaves it whole among the uploads.
+ */
+export function overwriteFile(workdir: Workdir, path: string, target: FileHandle, upload: Upload): Promise<void> {
+  return inFolderOf(workdir, path, async (folder) => {
+    const staged = await stage(folder);
+    try {
+      await upload.fill(staged.handle);
+      await staged.handle.sync();
+      await upload.confirm();
+      const [{ size: oldSize }, { size }] = [await target.stat(), await staged.handle.stat()];
+      // The file grows first, so that a full disk shows while the old content is still whole.
+      await copyRange(staged.handle, target, oldSize, size).catch(async (error) => {
+        await target.truncate(oldSize);
+        throw error;
+      });
+      await copyRange(staged.handle, target, 0, Math.min(oldSize, size));
+      await target.truncate(size);
+      await target.sync();
+    } finally {
+      await staged.discard();
+    }
+  });
+}
+
+async function copyRange(from: FileHandle, to: FileHandle, start: number, end: number): Promise<void> {
+  const buffer = Buffer.allocUnsafe(2 ** 20);
+  for (let at = start; at < end; ) {
+    const { bytesRead } = await from.read(buffer, 0, Math.min(buffer.length, end - at), at);
+    if (bytesRead === 0) throw new Refusal('file_conflict', 'A command cut the new content short. Write it again.');
+    at += (await to.write(buffer, 0, bytesRead, at)).bytesWritten;
   }
 }
 

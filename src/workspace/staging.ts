@@ -37,7 +37,7 @@ async function tryToStage(parent: Folder): Promise<Staged> {
   const uploads = await parent.make(UPLOADS, 0o700);
   const address = uploads.at(randomUUID());
   const leave = () => uploads.close().then(() => cleanUpUploads(parent));
-  const handle = await fs.open(address, 'wx').catch(async (error) => {
+  const handle = await fs.open(address, 'wx+').catch(async (error) => {
     await leave();
     throw error;
   });

@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { fileTools } from '../../src/tools/builtin/files.ts';
+import { SeenFiles } from '../../src/tools/seen-files.ts';
 import { expectProblem, prepare } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
 import { contextIn, folder, hasBubblewrap, lifeline } from '../tools/fixtures/host.ts';
@@ -125,7 +126,7 @@ describe.skipIf(!hasBubblewrap)('near the end of the disk', () => {
 test('on a disk that is under the setting already, a large write or edit is refused and a small one is made', async () => {
   const [dataDir, workdir] = [folder(), folder()];
   const { blocks, bsize } = fs.statfsSync(dataDir);
-  const tools = await fileTools({ dataDir, minFreeBytes: blocks * bsize - 1 });
+  const tools = fileTools({ dataDir, minFreeBytes: blocks * bsize - 1 }, new SeenFiles());
   const call = (name, input) => tools.find((tool) => tool.name === name).run(input, contextIn(workdir));
   const [file_path, large, why] = ['a', 'x'.repeat(17 * MB), 'not written: the disk is nearly full'];
   await call('write', { file_path, content: 'one' });

@@ -48,6 +48,7 @@ export function finishCall(
   emit(session, turn_id, { type: 'tool.finished', call_id, name, outcome, result: result.content }, reply + 1);
   if (turn.calls.some(({ row }) => !row.outcome)) return;
   const results = cutResults(turn.calls.flatMap(({ row }) => row.result ?? []));
+  session.server.toolbox.seenFiles.noteDelivered(session.settings.id, results);
   appendMessage(session, { role: 'user', content: results, turn_id });
   for (const finished of turn.calls) updateCall(session, turn, finished, { result: null });
   turn.calls = [];

@@ -1,44 +1,87 @@
-// `read`, `write` and `edit` are the SDK's tools, which keep to the workdir by themselves.
-import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
-import * as z from 'zod';
-import { InputBlock } from '../../protocol/content.ts';
-import { ToolDefinition } from '../../protocol/tools.ts';
-import { type DiskSettings, guardWrites, reserveFor } from '../../workspace/disk-space.ts';
-import { checkWorkdir } from '../../workspace/workspace.ts';
+// `read`, `write` and `edit`: what the model is told of them, and what they share.
+import { messageOf } from '../../protocol/text.ts';
+import { Slots } from '../../slots.ts';
+import type { DiskSettings } from '../../workspace/disk-space.ts';
 import { checkingInput } from '../input.ts';
-import type { Tool } from '../tool.ts';
-import { keepingLineEnds, MAX_EDIT_BYTES } from './edit.ts';
+import type { SeenFiles } from '../seen-files.ts';
+import type { Tool, ToolOutput } from '../tool.ts';
+import { edit } from './edit.ts';
+import { read } from './read.ts';
+import { type FileCall, resolveInWorkdir } from './text-file.ts';
+import { write } from './write.ts';
 
-type MakeTool = (context: { workdir: string }) => BetaRunnableTool;
+const STRING = { type: 'string' };
 
-const READ_DESCRIPTION = 'Read a UTF-8 text file, or a PNG, JPEG, GIF or WebP image, relative to the workdir.';
+const READ = {
+  name: 'read',
+  description: 'Read a text file, or a PNG, JPEG, GIF or WebP image, relative to the workdir.',
+  read_only: true,
+  properties: {
+    view_range: {
+      type: 'array',
+      items: { type: 'integer' },
+      maxItems: 2,
+      description: '[start_line, end_line] 1-indexed inclusive. An end_line of -1 is the last',
+    },
+    start_column: { type: 'integer', minimum: 1, description: 'Where to start in the first line, if it is very long' },
+  },
+  required: [],
+};
 
-export async function fileTools(disk: DiskSettings): Promise<Tool[]> {
-  const sdk = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
-  const edit: MakeTool = (at) =>
-    keepingLineEnds(sdk.betaEditTool(at), sdk.betaReadTool({ ...at, maxFileBytes: MAX_EDIT_BYTES }));
-  return [
-    { ...adapt(sdk.betaReadTool, disk), read_only: true, description: READ_DESCRIPTION },
-    adapt(sdk.betaWriteTool, disk, 'content'),
-    adapt(edit, disk, 'new_string'),
-  ];
+const WRITE = {
+  name: 'write',
+  description:
+    'Write a text file relative to the workdir, and make its folders. To replace a file, read all of it first.',
+  properties: { content: STRING },
+  required: ['content'],
+};
+
+const EDIT = {
+  name: 'edit',
+  description: 'Replace old_string with new_string in a file. old_string must be unique unless replace_all.',
+  properties: { old_string: STRING, new_string: STRING, replace_all: { type: 'boolean' } },
+  required: ['old_string', 'new_string'],
+};
+
+type Run<Input> = (input: Input, call: FileCall) => Promise<ToolOutput>;
+type Description = Pick<Tool, 'name' | 'description' | 'read_only'> & { properties: object; required: string[] };
+
+export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
+  function fileTool<Input>({ properties, required, ...definition }: Description, run: Run<Input>): Tool {
+    const tool: Tool<Input & { file_path: string }> = {
+      ...definition,
+      input_schema: {
+        type: 'object',
+        properties: { file_path: STRING, ...properties },
+        required: ['file_path', ...required],
+      },
+      async run(input, context) {
+        try {
+          const path = await resolveInWorkdir(context.workdir, input.file_path);
+          return await run(input, { ...context, seen, disk, name: input.file_path, path });
+        } catch (error) {
+          throw new Error(`${definition.name}: ${messageOf(error).replace(/^resolvePath: /, '')}`);
+        }
+      },
+    };
+    return checkingInput(tool, { nullIsAbsent: true });
+  }
+  return [fileTool(READ, read), fileTool(WRITE, oneAtATime(write)), fileTool(EDIT, oneAtATime(edit))];
 }
 
-/** `written` is the field of the input that the tool puts on the disk. */
-function adapt(make: MakeTool, disk: DiskSettings, written?: string): Tool {
-  const definition = z.object(ToolDefinition.shape).parse(make({ workdir: '/' }));
-  const run: Tool['run'] = async (input, { workdir, signal }) => {
-    checkWorkdir(workdir);
-    if (written) guardWrites(reserveFor(workdir, disk))(Buffer.byteLength(String(input[written])));
-    const toolUse = { type: 'tool_use', id: '', name: definition.name, input } as const;
-    const result = await make({ workdir }).run(input, { toolUse, toolUseBlock: toolUse, signal });
-    if (typeof result === 'string') return result;
-    // History is for ever, and the model API would refuse every later request over one corrupt PDF.
-    if (result.some((block) => block.type === 'document')) {
-      throw new Error('read: PDFs are not supported. Convert it first, with pdftotext or with pdftoppm -png.');
+const queues = new Map<string, Slots>();
+
+/** Makes the changes to one file wait for each other. Sessions can share a workdir, and a moved call runs beside the next. */
+function oneAtATime<Input>(change: Run<Input>): Run<Input> {
+  return async (input, call) => {
+    const queue = queues.get(call.path) ?? new Slots(1);
+    queues.set(call.path, queue);
+    const release = await queue.take();
+    try {
+      return await change(input, call);
+    } finally {
+      release();
+      if (queue.isUnused) queues.delete(call.path);
     }
-    return z.array(InputBlock).parse(result);
   };
-  // The SDK trusts its input: a `write` with no content would empty the file.
-  return checkingInput({ ...definition, run }, { nullIsAbsent: true });
 }

@@ -5,10 +5,10 @@ import path from 'node:path';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { Folders } from '../../workspace/layout.ts';
-import { checkWorkdir } from '../../workspace/workspace.ts';
 import { checkingInput } from '../input.ts';
 import type { Tool } from '../tool.ts';
 import { ripgrep, type SearchContext, type SearchInput } from './ripgrep.ts';
+import { resolveInWorkdir } from './text-file.ts';
 
 const MAX_FILES = 200;
 
@@ -129,9 +129,7 @@ function present(lines: string[], notes: string[], { include_ignored }: SearchIn
 
 /** Returns the real path of what to search, which must exist, in the workdir. */
 async function resolve(given: string | undefined, { workdir }: SearchContext): Promise<string> {
-  checkWorkdir(workdir);
-  const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
-  const real = await resolvePath({ workdir }, given || '.');
+  const real = await resolveInWorkdir(workdir, given || '.');
   if (!fs.existsSync(real)) throw new Error(`${given} does not exist`);
   return real;
 }

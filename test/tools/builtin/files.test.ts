@@ -1,19 +1,28 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { HEAVY_BYTES } from '../../../src/event-loop.ts';
 import { fileTools } from '../../../src/tools/builtin/files.ts';
 import { searchTools } from '../../../src/tools/builtin/search.ts';
+import { SeenFiles } from '../../../src/tools/seen-files.ts';
 import { IMAGE, PNG } from '../../support/tools.ts';
 import { contextIn, folder } from '../fixtures/host.ts';
 
 const settings = { dataDir: '/nowhere', minFreeBytes: 0 };
-const tools = [...(await fileTools(settings)), ...searchTools(settings, undefined)];
+const seen = new SeenFiles();
+const tools = [...fileTools(settings, seen), ...searchTools(settings, undefined)];
 
 function workspace(files = {}) {
   const workdir = folder(files);
   const call = (name, input) => tools.find((tool) => tool.name === name).run(input, contextIn(workdir));
   const shell = (command) => execFileSync('sh', ['-c', command], { cwd: workdir });
-  return { workdir, call, shell };
+  /** Reads a file, and delivers the result as a session does. */
+  const see = async (file_path, more = {}) => {
+    const text = await tools[0].run({ file_path, ...more }, contextIn(workdir, { call_id: 'call' }));
+    seen.noteDelivered(undefined, [{ tool_use_id: 'call', content: [{ type: 'text', text }] }]);
+    return text;
+  };
+  return { workdir, call, shell, see };
 }
 
 test('there are five, of which three only read, and none promises PDFs', () => {
@@ -74,15 +83,112 @@ test('an edit keeps the mode of a file, and the link that led to it, at a size t
 
 test.for([
   ['not valid UTF-8', Buffer.from('a\r\né', 'latin1'), {}],
-  ['not valid UTF-8', Buffer.from('\ufeffa\r\n', 'utf16le'), {}],
+  ['not valid UTF-16LE', Buffer.from('\ufeffa\ud800\r\n', 'utf16le'), {}],
+  ['UTF-16 with no byte-order mark', Buffer.from('a\r\n', 'utf16le'), {}],
+  ['holds NUL bytes', 'a\0', {}],
   ['old_string not found', 'b\r\n', {}],
   ['old_string is required', 'a\r\n', { old_string: '' }],
-  ['exceeds 262144-byte limit', 'a'.padEnd(300_000), {}],
-  ['over the limit', 'a\r\n'.repeat(1000), { new_string: 'b'.repeat(1000), replace_all: true }],
+  ['over the limit', 'a\r\n'.repeat(1000), { new_string: 'b'.repeat(100_000), replace_all: true }],
 ])('a refused edit leaves the file as it was: %s', async ([cause, data, more]) => {
   const { call, workdir } = workspace({ a: data });
   await expect(call('edit', { file_path: 'a', old_string: 'a', new_string: 'b\n', ...more })).rejects.toThrow(cause);
   expect(fs.readFileSync(`${workdir}/a`).equals(Buffer.from(data))).toBe(true);
+});
+
+const ENCODINGS = {
+  'UTF-8': (text) => Buffer.from(text),
+  'UTF-8 with a BOM': (text) => Buffer.from(`\ufeff${text}`),
+  'UTF-16LE': (text) => Buffer.from(`\ufeff${text}`, 'utf16le'),
+  'UTF-16BE': (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16(),
+};
+
+test.for(Object.entries(ENCODINGS))('%s is read, and kept by edit and write with any line ends', async ([, encode]) => {
+  for (const end of ['\n', '\r\n', '\r']) {
+    const { call, workdir, see } = workspace({ a: encode(`Größe${end}😀${end}`) });
+    expect(await see('a')).toBe(`Größe${end}😀${end}`);
+    await call('edit', { file_path: 'a', old_string: 'Größe\n😀', new_string: '二\n😀\nx' });
+    expect(fs.readFileSync(`${workdir}/a`)).toEqual(encode(`二${end}😀${end}x${end}`));
+    await call('write', { file_path: 'a', content: 'é\n😀\n' });
+    expect(fs.readFileSync(`${workdir}/a`)).toEqual(encode(`é${end}😀${end}`));
+  }
+});
+
+test('a write among mixed line ends leaves each old line its own', async () => {
+  const { call, see } = workspace({ a: 'id\r\n"two\n\nlines"\r\n\r\nz\r\n' });
+  await see('a');
+  await call('write', { file_path: 'a', content: 'id\nnew\n"two\n\nlines"\n\nz\n' });
+  expect(await see('a')).toBe('id\r\nnew\r\n"two\n\nlines"\r\n\r\nz\r\n');
+});
+
+test('an edit is right wherever a slice of a large file ends', async () => {
+  const { call, workdir } = workspace();
+  for (let shift = 0; shift < 20; shift++) {
+    const padding = '.'.repeat(HEAVY_BYTES - shift);
+    fs.writeFileSync(`${workdir}/a`, `${padding}😀\r\na\r\nb😀\r\nend`);
+    await call('edit', { file_path: 'a', old_string: 'a\nb', new_string: 'A\nx\nB' });
+    expect(fs.readFileSync(`${workdir}/a`, 'utf8').slice(padding.length)).toBe('😀\r\nA\r\nx\r\nB😀\r\nend');
+  }
+});
+
+test('a file over the limit is not changed, and its start can be read', async () => {
+  const { call, workdir } = workspace({ a: 'one\n'.repeat(100_000) });
+  fs.truncateSync(`${workdir}/a`, 2 ** 33);
+  await expect(call('edit', { file_path: 'a', old_string: 'o', new_string: 'O' })).rejects.toThrow('over the limit');
+  expect(await call('read', { file_path: 'a', view_range: [2, 3] })).toBe('one\none');
+});
+
+test('write and edit keep hard links, the mode and a symlink, and leave nothing behind', async () => {
+  const { call, shell, see } = workspace({ a: 'one\n' });
+  shell('chmod 640 a; ln a hard; ln -s a soft');
+  await see('a');
+  expect(await call('write', { file_path: 'soft', content: 'much longer\n' })).toContain('hard links');
+  await call('edit', { file_path: 'soft', old_string: 'much ', new_string: '' });
+  expect(String(shell('stat -c "%a %h" a; readlink soft; cat hard; ls -A'))).toBe('640 2\na\nlonger\na\nhard\nsoft\n');
+});
+
+test.skipIf(process.getuid() === 0)('a read-only file is not changed', async () => {
+  const { call, shell } = workspace({ a: 'one' });
+  shell('chmod 444 a');
+  await expect(call('edit', { file_path: 'a', old_string: 'one', new_string: 'two' })).rejects.toThrow('permissions');
+});
+
+test('edits of one file at the same time are all kept', async () => {
+  const { call } = workspace({ a: 'a b c d' });
+  await Promise.all([...'abcd'].map((one) => call('edit', { file_path: 'a', old_string: one, new_string: '-' })));
+  expect(await call('read', { file_path: 'a' })).toBe('- - - -');
+});
+
+test.for([
+  ['many lines', 'a line of a lock file\n'.repeat(6000), '\n'],
+  ['one long line', `x${'😀'.repeat(70_000)}`, ''],
+])('a file of %s is read by following the notes, and only then can be written', async ([, text, joint]) => {
+  const { call, see } = workspace({ a: text });
+  const write = () => call('write', { file_path: 'a', content: 'new' });
+  const parts = [];
+  let result = await see('a');
+  const cut = /\n\[Cut .*view_range \[(\d+), -1\](?: and start_column (\d+))?\.\]$/;
+  for (let note = cut.exec(result); note; note = cut.exec(result)) {
+    await expect(write()).rejects.toThrow('parts that you have not read');
+    parts.push(result.slice(0, note.index));
+    result = await see('a', { view_range: [Number(note[1]), -1], start_column: Number(note[2] ?? 1) });
+  }
+  expect([parts.length, [...parts, result].join(joint) === text]).toEqual([2, true]);
+  expect(await write()).toBe('wrote 3 bytes to a');
+});
+
+test('the cut of a long line splits no secret', async () => {
+  const { workdir } = workspace({ a: `${'x'.repeat(49_490)}-a secret-value-${'x'.repeat(1000)}` });
+  const context = contextIn(workdir, { secrets: [['KEY', '-a secret-value-']] });
+  expect(await tools[0].run({ file_path: 'a' }, context)).toMatch(/^x+\n\[Cut within line 1 of 1.*49491\.\]$/);
+});
+
+test('read says what is wrong with a range, or with a file that is not text', async () => {
+  const { call } = workspace({ a: 'a\nb\n', latin: Buffer.from('café', 'latin1'), binary: Buffer.from([0, 255]) });
+  await expect(call('read', { file_path: 'a', view_range: [3, 9] })).rejects.toThrow('has only 2 lines');
+  await expect(call('read', { file_path: 'a', view_range: [2, 1] })).rejects.toThrow('view_range must be');
+  await expect(call('read', { file_path: 'binary' })).rejects.toThrow('is binary');
+  expect(await call('read', { file_path: 'latin' })).toMatch(/^caf\ufffd\n\[This file is not valid UTF-8/);
+  await expect(call('write', { file_path: 'latin', content: 'café' })).rejects.toThrow('not valid UTF-8');
 });
 
 test('a call that is killed while its input is being checked does not run', async () => {
