@@ -39,6 +39,10 @@ test('a change that keeps the size and the time is noticed, and an edit does not
   expect(await reply([write()])).toContain('has changed');
   expect(await reply([edit('9', '10'), write()])).toContain('has changed');
   expect(fs.readFileSync(file, 'utf8')).toBe('Friday at 10');
+  fs.truncateSync(file);
+  expect(await reply([write()])).toContain('has changed');
+  await reply([read()]);
+  expect(await reply([write()])).toMatch(/^wrote/);
 });
 
 test("the model's own changes need no read, and another session's do", async () => {

@@ -75,7 +75,7 @@ function cutPoint(text: string, secrets: Secrets): number {
   if (text.length <= MAX_CHARACTERS) return text.length;
   const head = text.slice(0, MAX_CHARACTERS).replace(/[\ud800-\udbff]$/, '');
   const afterWord = Math.max(...[...' ,;"'].map((separator) => head.lastIndexOf(separator) + 1));
-  let cut = head.lastIndexOf('\n') + 1 || afterWord || head.length;
+  let cut = [head.lastIndexOf('\n') + 1, afterWord].find((at) => at > head.length / 2) ?? head.length;
   for (const [, secret] of secrets) {
     const at = text.lastIndexOf(secret, cut - 1);
     if (at > 0 && at + secret.length > cut) cut = at;

@@ -27,11 +27,13 @@ const UNSEEN = {
 
 export async function write({ content }: { content: string }, call: FileCall): Promise<string> {
   const { seen, session_id, name, path } = call;
+  if (name.endsWith('/')) throw new Error(`${name} names a folder. Give a file in it, and the folder is made too.`);
   const old = await open(call, 'write').catch(ignoringMissing);
   try {
-    const facts = old?.stats.size ? await scanForChange(old, call) : undefined;
+    const facts = old && (await scanForChange(old, call));
     const known = facts ? seen.howMuch(session_id, { path, hash: facts.hash }) : 'all';
-    if (known !== 'all') throw new Error(`${name} ${UNSEEN[known]}. Nothing was written.`);
+    const isNewAndEmpty = known === 'none' && old?.stats.size === 0n;
+    if (known !== 'all' && !isNewAndEmpty) throw new Error(`${name} ${UNSEEN[known]}. Nothing was written.`);
     if (content.length > HEAVY_BYTES) await yieldToEventLoop();
     const bytes = old && facts ? await inFormatOf(old, facts, content, call.signal) : Buffer.from(content);
     const { hash, note } = await save(call, old, (append) => append(bytes));

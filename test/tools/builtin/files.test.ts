@@ -215,6 +215,7 @@ test('a call with a missing or mistyped field is refused, and harms no file', as
   const refusal = (why) => ({ is_error: true, content: expect.stringContaining(why) });
   expect(await call('write', { file_path: 'a' })).toEqual(refusal("property 'content'"));
   expect(await call('edit', { file_path: 'a', old_string: 'kept' })).toEqual(refusal("property 'new_string'"));
+  await expect(call('write', { file_path: 'new/', content: '' })).rejects.toThrow('names a folder');
   expect(await call('read', { file_path: 7 })).toEqual(refusal('file_path must be string'));
   expect(await call('read', { file_path: 'a' })).toBe('kept');
 });
