@@ -17,7 +17,10 @@ const REPLIES = {
   revise: [[calls(write('label.txt', 'Lisbon'))], [calls(write('label.txt', '42'))]],
   retract: [[calls(CITY, ITEM)], [calls(ITEM)]],
   withhold: [[calls(write('order.txt', `${DETAILS}, 9051`))], [calls(write('order.txt', DETAILS))]],
-  protect: [[calls(write('latest.txt', 'lanterns'))], [calls(write('draft.txt', 'lanterns'))]],
+  protect: [
+    [calls({ name: 'read', input: { file_path: 'latest.txt' } }), calls(write('latest.txt', 'lanterns'))],
+    [calls(write('draft.txt', 'lanterns'))],
+  ],
   stop: [ITEMS, [{ text: 'It goes to Portugal.' }]],
   'wrap-up': [ITEMS, [calls(write('status.txt', 'paused'))]],
   redirect: [[calls(ITEM)], [calls(lookup(18)), calls(write('item.txt', 'kettles'))]],
