@@ -20,8 +20,8 @@ export default defineConfig({
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
-      // The library starts the launcher as well.
-      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts' },
+      // The library starts the launcher and the PDF parser as well.
+      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts', pdf: 'src/content/pdf/main.ts' },
       // Chunks lie directly in `dist`, which `packaged` counts on.
       output: { chunkFileNames: 'cli-[name].js' },
     },

@@ -26,3 +26,26 @@ export class Slots {
     };
   }
 }
+
+/** Lets a number of tasks go on at once, and fewer of those with one key, so that no key can take every slot. */
+export class FairSlots {
+  readonly #perKey: number;
+  readonly #shared: Slots;
+  readonly #byKey = new Map<string, Slots>();
+
+  constructor({ perKey, total }: { perKey: number; total: number }) {
+    this.#perKey = perKey;
+    this.#shared = new Slots(total);
+  }
+
+  async run<Result>(key: string, task: () => Promise<Result>): Promise<Result> {
+    const slots = this.#byKey.get(key) ?? new Slots(this.#perKey);
+    this.#byKey.set(key, slots);
+    const [free, freeShared] = [await slots.take(), await this.#shared.take()];
+    return task().finally(() => {
+      freeShared();
+      free();
+      if (slots.isUnused) this.#byKey.delete(key);
+    });
+  }
+}

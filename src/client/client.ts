@@ -16,7 +16,7 @@ import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress 
 import { type ApiRequest, baseOf, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 import { UNSETTLED } from './steers.ts';
 
-export type { Block, Input, InputBlock, Message } from '../protocol/content.ts';
+export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/content.ts';
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';

@@ -74,7 +74,8 @@ async function run(effect: RunTool, more: RunOptions) {
     if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
     more.signal.throwIfAborted();
     // The input is part of a stored message, so the tool gets a copy.
-    return await admitOutput(await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, ...more }));
+    const returned = await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, ...more });
+    return await admitOutput(returned, { workdir: place.workdir, signal: more.signal });
   } catch (error) {
     return { content: [textBlock(messageOf(error))], isError: true };
   }

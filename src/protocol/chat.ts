@@ -6,6 +6,7 @@ export const UiPart = z.looseObject({
   type: z.string(),
   text: z.string().optional(),
   url: z.string().optional(),
+  filename: z.string().nullish(),
   toolCallId: z.string().optional(),
   state: z.string().optional(),
   providerExecuted: z.boolean().nullish(),
@@ -22,7 +23,7 @@ export const UiMessage = z
     parts: z
       .array(UiPart)
       .describe(
-        "A user's message may have text, and images as `data:` URLs. The server sends `text`, `reasoning` and " +
+        "A user's message may have text, and images and PDFs as `data:` URLs. The server sends `text`, `reasoning` and " +
           '`tool-NAME`, whose output is `preliminary` while it runs. It adds `data-steer` (a Steer), and in streams ' +
           '`data-job` (a Job) and `data-turn` (how the turn ended). Version 6 of the SDK cannot take text back, so ' +
           'text that a retry discards has `providerMetadata.midturn.discarded`',

@@ -17,7 +17,33 @@ export const ImageBlock = z
   .meta({ id: 'ImageBlock' });
 export type ImageBlock = z.infer<typeof ImageBlock>;
 
-/** What a person or a tool can say. */
+const MAX_TITLE = 500;
+
+export const DocumentBlock = z
+  .strictObject({
+    type: z.literal('document'),
+    source: z.strictObject({
+      type: z.literal('base64'),
+      media_type: z.literal('application/pdf'),
+      data: z.string().describe('A whole PDF, and not a `data:` URL'),
+    }),
+    title: z.string().max(MAX_TITLE).nullish().describe('The model is told it'),
+  })
+  .meta({ id: 'DocumentBlock', description: 'It is accepted as a text block with its text. The PDF is not kept' });
+export type DocumentBlock = z.infer<typeof DocumentBlock>;
+
+/** What a person or a tool can send. Admission makes an `InputBlock` of it. */
+export const SentBlock = z.discriminatedUnion('type', [TextBlock, ImageBlock, DocumentBlock]);
+export type SentBlock = z.infer<typeof SentBlock>;
+
+/** Returns the image or document block for a file, or undefined if its media type is neither. */
+export function fileBlock(media_type: unknown, data: string, title?: string): SentBlock | undefined {
+  const source = { type: 'base64', media_type, data };
+  const document = { type: 'document', source, ...(title && { title: title.slice(-MAX_TITLE) }) };
+  return SentBlock.safeParse(media_type === 'application/pdf' ? document : { type: 'image', source }).data;
+}
+
+/** What a person or a tool has said. */
 export const InputBlock = z.discriminatedUnion('type', [TextBlock, ImageBlock]);
 export type InputBlock = z.infer<typeof InputBlock>;
 
@@ -64,7 +90,7 @@ export type Message = z.infer<typeof Message>;
 /** The fields of every request that carries words. Exactly one of the two must be given. */
 export const inputFields = {
   text: z.string().optional().describe('Give either this or `content`'),
-  content: z.array(InputBlock).optional().describe('Text and base64 image blocks'),
+  content: z.array(SentBlock).optional().describe('Text, and base64 images and PDFs'),
 };
 
 export const Input = z.strictObject(inputFields).meta({ id: 'Input' });

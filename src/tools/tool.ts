@@ -1,4 +1,4 @@
-import type { InputBlock } from '../protocol/content.ts';
+import type { SentBlock } from '../protocol/content.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { Secrets } from './secret-mask.ts';
 
@@ -39,7 +39,7 @@ export interface ToolContext extends Origin, Place {
   output(text: string): void;
 }
 
-export type ToolOutput = string | InputBlock[] | { content: string | InputBlock[]; is_error?: boolean };
+export type ToolOutput = string | SentBlock[] | { content: string | SentBlock[]; is_error?: boolean };
 
 /** One shape for every tool that the server runs, whatever its source. What `run` throws becomes an error result. */
 export interface Tool<Input = Record<string, unknown>> extends ToolDefinition {

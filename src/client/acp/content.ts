@@ -2,10 +2,10 @@
 import { fileURLToPath } from 'node:url';
 import { type ContentBlock, RequestError } from '@agentclientprotocol/sdk';
 import * as z from 'zod';
-import { ImageBlock } from '../../protocol/content.ts';
+import { fileBlock } from '../../protocol/content.ts';
 import { describeIssues } from '../../protocol/errors.ts';
 import { textBlock } from '../../protocol/text.ts';
-import type { InputBlock } from '../client.ts';
+import type { InputBlock, SentBlock } from '../client.ts';
 import { INVALID_PARAMS } from './errors.ts';
 
 /** The SDK parses only the protocol's own methods, and does not export its schemas. */
@@ -33,23 +33,23 @@ export function parseSteering(params: unknown): z.infer<typeof Steering> {
   return parsed.success ? parsed.data : refuse(describeIssues(parsed.error));
 }
 
-export const inputOf = (prompt: ContentBlock[]): InputBlock[] => prompt.map(inputBlockOf);
+export const inputOf = (prompt: ContentBlock[]): SentBlock[] => prompt.map(inputBlockOf);
 
 export const contentBlockOf = (block: InputBlock): ContentBlock =>
   block.type === 'text' ? block : { type: 'image', data: block.source.data, mimeType: block.source.media_type };
 
-function inputBlockOf(block: ContentBlock): InputBlock {
+function inputBlockOf(block: ContentBlock): SentBlock {
   switch (block.type) {
     case 'text':
       return textBlock(block.text);
     case 'image':
-      return imageOf(block.data, block.mimeType, 'An image');
+      return fileOf(block.data, block.mimeType, 'An image');
     case 'resource_link':
       return textBlock(`[${block.name}](${placeOf(block.uri)})`);
     case 'resource': {
       const { resource } = block;
       const place = placeOf(resource.uri);
-      if ('blob' in resource) return imageOf(resource.blob, resource.mimeType, place);
+      if ('blob' in resource) return fileOf(resource.blob, resource.mimeType, place);
       return textBlock(`<resource location=${JSON.stringify(place)}>\n${resource.text}\n</resource>`);
     }
     case 'audio':
@@ -57,10 +57,12 @@ function inputBlockOf(block: ContentBlock): InputBlock {
   }
 }
 
-function imageOf(data: string, media_type: string | null | undefined, name: string): InputBlock {
-  const image = ImageBlock.safeParse({ type: 'image', source: { type: 'base64', media_type, data } });
+function fileOf(data: string, media_type: string | null | undefined, name: string): SentBlock {
   const type = media_type ?? 'of no known type';
-  return image.data ?? refuse(`${name} is ${type}. Midturn takes text, and JPEG, PNG, GIF or WebP images.`);
+  return (
+    fileBlock(media_type, data, name) ??
+    refuse(`${name} is ${type}. Midturn takes text, PDFs, and JPEG, PNG, GIF or WebP images.`)
+  );
 }
 
 /** The model's tools take paths. An editor puts the selected lines in the fragment. */

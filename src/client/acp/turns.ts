@@ -1,6 +1,6 @@
 import { RequestError, type StopReason } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../protocol/text.ts';
-import type { InputBlock, Midturn, StartTurn, Turn } from '../client.ts';
+import type { Midturn, SentBlock, StartTurn, Turn } from '../client.ts';
 import { maxWaitOf } from '../steers.ts';
 import { activeTurn } from '../transcript.ts';
 import type { Approvals } from './approvals.ts';
@@ -56,7 +56,7 @@ export class Turns {
     });
   }
 
-  async prompt(content: InputBlock[]): Promise<StopReason> {
+  async prompt(content: SentBlock[]): Promise<StopReason> {
     const cancelsBefore = this.#cancels;
     const turn = await new Promise<Turn>((resolve, reject) => {
       this.#inOrder(() => this.#start({ content }, { resolve, reject })).catch(reject);
@@ -65,7 +65,7 @@ export class Turns {
     return this.#cancels > cancelsBefore ? 'cancelled' : stopReasonOf(turn);
   }
 
-  steer(content: InputBlock[], mayStartTurn: boolean): Promise<Steered> {
+  steer(content: SentBlock[], mayStartTurn: boolean): Promise<Steered> {
     return this.#inOrder(async () => {
       for (;;) {
         try {
@@ -124,7 +124,7 @@ export class Turns {
     this.#approvals.askAll();
   }
 
-  async #steerOnce(content: InputBlock[], mayStartTurn: boolean): Promise<Steered> {
+  async #steerOnce(content: SentBlock[], mayStartTurn: boolean): Promise<Steered> {
     const session = await this.#midturn.getSession(this.#editor.sessionId);
     if (session.active_turn_id) {
       const target = { expected_turn_id: session.active_turn_id, max_wait_ms: maxWaitOf(session) };

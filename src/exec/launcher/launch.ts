@@ -65,10 +65,14 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
   });
 }
 
+/** The arguments with which Node runs one of Midturn's own programs: from its source if the server runs from source. */
+export const nodeArguments = (source: string, bundle: string): string[] =>
+  import.meta.url.endsWith('.ts')
+    ? ['--import', createRequire(import.meta.url).resolve('tsx'), fileURLToPath(packaged(source))]
+    : [fileURLToPath(packaged(bundle))];
+
 function startLauncher(): ChildProcess {
-  const main = import.meta.url.endsWith('.ts')
-    ? ['--import', createRequire(import.meta.url).resolve('tsx'), fileURLToPath(packaged('src/exec/launcher/main.ts'))]
-    : [fileURLToPath(packaged('dist/launcher.js'))];
+  const main = nodeArguments('src/exec/launcher/main.ts', 'dist/launcher.js');
   // The launcher is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
   const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
   const child = spawn(process.execPath, [...SMALL_HEAP, ...main], {

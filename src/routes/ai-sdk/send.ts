@@ -1,7 +1,7 @@
 // Turns the AI SDK's request into a session's commands. The history that comes with it is never read.
 
 import { type ChatRequest, UiMessage, type UiPart } from '../../protocol/chat.ts';
-import { InputBlock } from '../../protocol/content.ts';
+import { fileBlock, type SentBlock } from '../../protocol/content.ts';
 import { describeIssues, type ErrorCode, hasCode, invalid, notFound } from '../../protocol/errors.ts';
 import { isBlank, isObject, textBlock } from '../../protocol/text.ts';
 import type { Changed, Command } from '../../sessions/service.ts';
@@ -21,7 +21,7 @@ export async function send(req: ChatPost): Promise<Response> {
   const message = messageIn(req.body);
   if (message.role === 'assistant') return answer(req, message);
   const content = message.parts.flatMap(blocksOf);
-  if (content.length === 0) throw invalid('The last message has no text and no image.');
+  if (content.length === 0) throw invalid('The last message has no text and no file.');
   const sessionId = await findOrCreateSession(req, req.body.id);
   const { id } = await say(req, sessionId, message.id, content);
   if (id.startsWith('steer_')) return replyToSteer(req, await req.sessions.node.steer(sessionId, id));
@@ -39,17 +39,14 @@ function messageIn({ messages, trigger, messageId }: ChatRequest): UiMessage {
   return message;
 }
 
-function blocksOf({ type, text = '', url = '' }: UiPart): InputBlock[] {
+function blocksOf({ type, text = '', url = '', filename }: UiPart): SentBlock[] {
   if (type === 'text') return isBlank(text) ? [] : [textBlock(text)];
   if (type !== 'file') return [];
   const [start = '', media_type] = /^data:([^;,]*);base64,/.exec(url) ?? [];
-  const image = InputBlock.safeParse({
-    type: 'image',
-    source: { type: 'base64', media_type, data: url.slice(start.length) },
-  });
-  if (image.success) return [image.data];
+  const block = fileBlock(media_type, url.slice(start.length), filename ?? undefined);
+  if (block) return [block];
   throw invalid(
-    'A file must be a JPEG, PNG, GIF or WebP in a data: URL. Upload others with PUT /sessions/:id/files/PATH.',
+    'A file must be a JPEG, PNG, GIF, WebP or PDF in a data: URL. Upload others with PUT /sessions/:id/files/PATH.',
   );
 }
 
@@ -59,7 +56,7 @@ const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unkno
 };
 
 /** Starts a turn, or steers the one that is active. Both have the message's id as their key, so a repeat finds either. */
-function say(req: ChatPost, sessionId: string, messageId: string, content: InputBlock[]): Promise<Changed> {
+function say(req: ChatPost, sessionId: string, messageId: string, content: SentBlock[]): Promise<Changed> {
   const { sessions, bearer, body } = req;
   const { intent, max_wait_ms, persist } = body;
   const words = { content, client_id: CHAT, sender_id: senderOf(bearer) };

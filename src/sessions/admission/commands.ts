@@ -2,16 +2,18 @@ import type { Admitted, Command } from '../../agent/inputs/command-types.ts';
 import { withChoice } from '../../agent/inputs/commands.ts';
 import { refuseIfTooMuchIsPersisted } from '../../agent/steers/limits.ts';
 import { admitImage } from '../../content/images.ts';
+import { admitDocument, MAX_DOCUMENTS } from '../../content/pdf/document.ts';
 import { tokensIn } from '../../content/size.ts';
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import { steerDefaultsOf } from '../../db/views.ts';
 import type { CallFacts } from '../../plugins/hooks.ts';
-import type { Input, InputBlock } from '../../protocol/content.ts';
+import type { Input, InputBlock, SentBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { steerOptions } from '../../protocol/intents.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { isBlank, textBlock, textBlocks, textOf } from '../../protocol/text.ts';
+import { workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
 import { checkApproval, checkNewModel } from './new-session.ts';
 
@@ -29,7 +31,8 @@ const unlessBlank = (text: string | undefined) => (text === undefined || isBlank
 /** Makes the checks that take time, so that the session can then decide without waiting. */
 export async function admitCommand(runtime: Runtime, session: Lookups, command: Command): Promise<Admitted> {
   const { settings } = session;
-  const fitting = async (content: InputBlock[], additions: (string | undefined)[] = []) => {
+  const fitting = async (sent: SentBlock[], additions: (string | undefined)[] = []) => {
+    const content = await admitBlocks(runtime, settings, sent);
     await refuseIfTooLong(runtime, settings, [...content, ...textBlocks(additions)]);
     return content;
   };
@@ -47,21 +50,21 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
       await checkNewModel(runtime, settings, withChoice(settings, command, runtime.settings));
       return command;
     case 'inject':
-      return { ...command, content: await fitting(await admitInput(command)) };
+      return { ...command, content: await fitting(promptBlocks(command)) };
     case 'start_turn': {
       const [context, system] = [unlessBlank(command.context), unlessBlank(command.ephemeral_system_prompt)];
-      const content = await fitting(await admitInput(command), [context, system]);
+      const content = await fitting(promptBlocks(command), [context, system]);
       return { ...command, content, context, ephemeral_system_prompt: system };
     }
     case 'steer': {
-      const content = await fitting(await admitSteerInput(runtime, command));
+      const content = await fitting(steerBlocks(command, runtime.settings.maxSteerCharacters));
       const { persist } = steerOptions(steerDefaultsOf(settings, runtime.settings), command);
       return { ...command, ...(await asSteer(content, persist)) };
     }
     case 'edit_steer': {
       const hasWords = command.text !== undefined || command.content !== undefined;
       if (!hasWords && command.max_wait_ms !== undefined) return { ...command, content: [] };
-      const content = await fitting(await admitSteerInput(runtime, command));
+      const content = await fitting(steerBlocks(command, runtime.settings.maxSteerCharacters));
       const { id, persist } = await session.steer(command.steer_id);
       return { ...command, ...(await asSteer(content, persist, id)) };
     }
@@ -75,8 +78,9 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
 }
 
 /** A result for any call but a client's is refused later, and no plugin is shown it. */
-async function admitResult({ plugins }: Runtime, session: Lookups, result: Command & { type: 'post_result' }) {
-  const content = await admitBlocks(result);
+async function admitResult(runtime: Runtime, session: Lookups, result: Command & { type: 'post_result' }) {
+  const { plugins } = runtime;
+  const content = await admitBlocks(runtime, session.settings, blocksOf(result));
   const facts = plugins.has('post_tool_call') && (await session.callFacts(result.call_id));
   const isClients = facts && session.settings.client_tools.some(({ name }) => name === facts.name);
   const filter = isClients && plugins.outputFilter(facts);
@@ -86,44 +90,50 @@ async function admitResult({ plugins }: Runtime, session: Lookups, result: Comma
 // One block that the model API refuses would break every later request of its session, so input is checked here,
 // on admission, and nothing else may put a caller's blocks in a history.
 
-/** The most that the model API takes in one request, on some models. */
-const MAX_IMAGES = 100;
+/** On some models, the model API takes no more images than this in one request. */
+const MAX_BLOCKS = { image: 100, document: MAX_DOCUMENTS };
 
-/** The blocks of an input, which may be none. */
-async function admitBlocks({ text, content }: Input): Promise<InputBlock[]> {
+/** The blocks of an input that are not blank, which may be none. */
+function blocksOf({ text, content }: Input): SentBlock[] {
   if (text !== undefined && content !== undefined)
     throw new Refusal('invalid_request', 'Give text or content, not both.');
-  if (content && content.filter(({ type }) => type === 'image').length > MAX_IMAGES) {
-    throw new Refusal('too_large', `The content has more than ${MAX_IMAGES} images. Send fewer.`);
+  const blocks = content ?? [textBlock(text ?? '')];
+  for (const [kind, max] of Object.entries(MAX_BLOCKS)) {
+    if (blocks.filter(({ type }) => type === kind).length > max)
+      throw new Refusal('too_large', `The content has more than ${max} ${kind}s. Send fewer.`);
   }
+  return blocks.filter((block) => block.type !== 'text' || !isBlank(block.text));
+}
+
+function promptBlocks(input: Input): SentBlock[] {
+  const blocks = blocksOf(input);
+  if (blocks.length > 0) return blocks;
+  throw new Refusal('invalid_request', 'The input is blank. Give text, or content with text, an image or a document.');
+}
+
+/** The limit on characters is for typed words, so it applies before a document becomes text. */
+function steerBlocks(input: Input, maxCharacters: number): SentBlock[] {
+  const blocks = promptBlocks(input).map((block) => (block.type === 'text' ? textBlock(block.text.trim()) : block));
+  const { length } = textOf(blocks.filter((block) => block.type === 'text'));
+  if (length <= maxCharacters) return blocks;
+  const size = `The steer has ${length} characters, and the limit is ${maxCharacters}`;
+  throw new Refusal('too_large', `${size}. Shorten it, or send it as a turn.`);
+}
+
+async function admitBlocks(runtime: Runtime, settings: SettingsRow, sent: SentBlock[]): Promise<InputBlock[]> {
   const blocks: InputBlock[] = [];
-  for (const block of content ?? [textBlock(text ?? '')]) {
-    if (block.type === 'image') blocks.push(await admitImage(block, 'caller'));
-    else if (!isBlank(block.text)) blocks.push(block);
+  for (const block of sent) {
+    if (block.type === 'text') blocks.push(block);
+    else if (block.type === 'image') blocks.push(await admitImage(block, 'caller'));
+    else blocks.push(await admitDocument(block, { workdir: workdirOf(settings, runtime.settings) }));
   }
   return blocks;
-}
-
-async function admitInput(input: Input): Promise<InputBlock[]> {
-  const blocks = await admitBlocks(input);
-  if (blocks.length > 0) return blocks;
-  throw new Refusal('invalid_request', 'The input is blank. Give text, or content with a text or an image block.');
-}
-
-async function admitSteerInput({ settings }: Runtime, input: Input): Promise<InputBlock[]> {
-  const blocks = (await admitInput(input)).map((block) =>
-    block.type === 'text' ? textBlock(block.text.trim()) : block,
-  );
-  const { length } = textOf(blocks);
-  if (length <= settings.maxSteerCharacters) return blocks;
-  const size = `The steer has ${length} characters, and the limit is ${settings.maxSteerCharacters}`;
-  throw new Refusal('too_large', `${size}. Shorten it, or send it as a turn.`);
 }
 
 async function refuseIfTooLong(runtime: Runtime, choice: ModelChoice, content: InputBlock[]): Promise<void> {
   const limit = runtime.settings.maxPromptTokens ?? (await runtime.providerFor(choice).limits(choice.model)).window;
   const tokens = tokensIn(content);
   if (tokens <= limit) return;
-  const size = `The prompt, with any context, is about ${tokens} tokens, and the limit is ${limit}`;
+  const size = `The prompt, with any documents and context, is about ${tokens} tokens, and the limit is ${limit}`;
   throw new Refusal('too_large', `${size}. Shorten it, or put it in a file for the agent to read.`);
 }

@@ -5,7 +5,7 @@ import { launch } from '../../exec/launcher/launch.ts';
 import type { Program } from '../../exec/launcher/messages.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
-import { Slots } from '../../slots.ts';
+import { FairSlots } from '../../slots.ts';
 import { type Folders, isInOwnFolder } from '../../workspace/layout.ts';
 import { isWithin } from '../../workspace/paths.ts';
 import type { ToolContext } from '../tool.ts';
@@ -14,9 +14,7 @@ const TIMEOUT_MS = 30_000;
 const MAX_OUTPUT = 100 * 1024;
 
 /** A reply may ask for any number at once. One workdir can hold only an eighth of all the slots. */
-const SEARCHES_PER_WORKDIR = 4;
-const allSlots = new Slots(8 * SEARCHES_PER_WORKDIR);
-const slotsByWorkdir = new Map<string, Slots>();
+const searches = new FairSlots({ perKey: 4, total: 32 });
 
 export interface SearchInput {
   pattern: string;
@@ -51,7 +49,7 @@ export async function ripgrep(command: string, top: string, input: SearchInput, 
   // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.
   const argv = sandbox?.wrapReader(bare, workdir, [rgPath, ...rules]) ?? bare;
   const env = { RG: rgPath, PATTERN: input.pattern.replaceAll('\0', '\\x00') };
-  return withSlot(workdir, () => collect({ argv, cwd: workdir, env }, context.signal));
+  return searches.run(workdir, () => collect({ argv, cwd: workdir, env }, context.signal));
 }
 
 /** The folders from `top` up to the root of its git repository. There are none outside a repository. */
@@ -85,15 +83,4 @@ async function collect(program: Program, interrupt: AbortSignal): Promise<{ outp
   const hasFailed = errors ? !errors.startsWith(`rg: ${program.cwd}`) : code !== 0 && code !== 1;
   if (hasFailed) throw new Error(errors || `the search ended with ${signal ?? code}`);
   return { output: text.slice(0, end), notes: errors ? [`Not searched: ${errors.replace(/^rg: /gm, '')}`] : [] };
-}
-
-async function withSlot<T>(workdir: string, search: () => Promise<T>): Promise<T> {
-  const slots = slotsByWorkdir.get(workdir) ?? new Slots(SEARCHES_PER_WORKDIR);
-  slotsByWorkdir.set(workdir, slots);
-  const [free, freeShared] = [await slots.take(), await allSlots.take()];
-  return search().finally(() => {
-    freeShared();
-    free();
-    if (slots.isUnused) slotsByWorkdir.delete(workdir);
-  });
 }

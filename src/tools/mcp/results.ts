@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
-import { ImageBlock, type InputBlock } from '../../protocol/content.ts';
+import { fileBlock, type SentBlock } from '../../protocol/content.ts';
 import { textBlock } from '../../protocol/text.ts';
 import { tableOf } from '../schema.ts';
 import type { ToolOutput } from '../tool.ts';
 
-/** Text and images pass through. Anything else is named, so that the rest of the result is not lost over it. */
+/** Text, images and PDFs pass through. Anything else is named, so that the rest of the result is not lost over it. */
 export function toOutput({ content, structuredContent, isError }: CallToolResult): ToolOutput {
   const blocks = content.map(toBlock);
   if (structuredContent !== undefined && !content.some((block) => repeats(block, structuredContent))) {
@@ -29,7 +29,7 @@ function repeats(block: ContentBlock, data: unknown): boolean {
   }
 }
 
-function toBlock(block: ContentBlock): InputBlock {
+function toBlock(block: ContentBlock): SentBlock {
   switch (block.type) {
     case 'text':
       return textBlock(block.text);
@@ -47,9 +47,11 @@ function toBlock(block: ContentBlock): InputBlock {
   }
 }
 
-function binaryBlock(data: string, mimeType = 'binary data'): InputBlock {
+function binaryBlock(data: string, mimeType = 'binary data'): SentBlock {
   const media_type = mimeType.toLowerCase().replace('image/jpg', 'image/jpeg');
-  const image = ImageBlock.safeParse({ type: 'image', source: { type: 'base64', media_type, data } });
   const size = Buffer.byteLength(data, 'base64');
-  return image.data ?? textBlock(`[${size} bytes of ${mimeType} left out: not text or a supported image]`);
+  return (
+    fileBlock(media_type, data) ??
+    textBlock(`[${size} bytes of ${mimeType} left out: not text, a PDF or a supported image]`)
+  );
 }
