@@ -7,6 +7,14 @@ import type { ParseEvent, ParseRequest } from './messages.ts';
 
 type Pdf = Awaited<ReturnType<typeof getDocumentProxy>>;
 
+/** A piece of a line. Its `transform` has its distance from the left edge at index 4. */
+interface Piece {
+  str: string;
+  dir: string;
+  transform: number[];
+  hasEOL: boolean;
+}
+
 interface Annotation {
   fieldName?: string;
   fieldValue?: string | string[] | null;
@@ -45,13 +53,26 @@ function linesOf({ subtype, fieldName, fieldValue, contentsObj }: Annotation): s
   return contentsObj?.str && subtype !== 'Popup' && subtype !== 'Link' ? [`[Comment: ${contentsObj.str}]`] : [];
 }
 
+/** Browsers write a line of Arabic or Hebrew from its left end, and with the shapes of letters in place of the letters. */
+function inReadingOrder(line: Piece[]): string {
+  const textOf = (pieces: Piece[]) => pieces.map(({ str }) => str).join('');
+  const length = (direction: string) => textOf(line.filter(({ dir, str }) => dir === direction && str.trim())).length;
+  const [start = 0, end = 0] = [line[0]?.transform[4], line.findLast(({ str }) => str)?.transform[4]];
+  const text = textOf(start < end && length('rtl') > length('ltr') ? line.toReversed() : line);
+  return text.replace(/[\ufb1d-\ufdff\ufe70-\ufefc]/g, (shape) => shape.normalize('NFKC'));
+}
+
 async function pageText(pdf: Pdf, number: number): Promise<string> {
   const page = await pdf.getPage(number);
   const { items } = await page.getTextContent();
   const annotations: Annotation[] = await page.getAnnotations();
   page.cleanup();
-  const text = items.map((item) => ('str' in item ? item.str + (item.hasEOL ? '\n' : '') : '')).join('');
-  const whole = [text, ...annotations.flatMap(linesOf)].join('\n');
+  const lines: Piece[][] = [[]];
+  for (const piece of items.filter((item) => 'str' in item)) {
+    lines.at(-1)?.push(piece);
+    if (piece.hasEOL) lines.push([]);
+  }
+  const whole = [...lines.map(inReadingOrder), ...annotations.flatMap(linesOf)].join('\n');
   // A font with no table of its characters gives control codes.
   return whole.replace(/[^\P{Cc}\s]/gu, '\ufffd').trim();
 }

@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
+import { pdf } from '../../support/pdf.ts';
 import { bash, IMAGE, PNG } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
 import { connect, open, projectIn, spawnAgent, TestEditor } from './editor.ts';
@@ -119,11 +120,22 @@ describe('a prompt', () => {
     ]);
   });
 
+  test('takes a PDF, with its path as the title', async () => {
+    const { editor, session } = await open();
+    const resource = {
+      uri: 'file:///a.pdf',
+      blob: pdf(['due in May']).toString('base64'),
+      mimeType: 'application/pdf',
+    };
+    await editor.prompt([{ type: 'resource', resource }]);
+    expect((await session.list('/messages'))[0].content[0].text).toMatch(/title="\/a.pdf".*due in May/s);
+  });
+
   test('that cannot be taken is refused with the cause, and the next one works', async () => {
     const { editor, session } = await open();
-    const pdf = { type: 'resource', resource: { uri: 'file:///a.pdf', blob: 'AA==', mimeType: 'application/pdf' } };
+    const zip = { type: 'resource', resource: { uri: 'file:///a.zip', blob: 'AA==', mimeType: 'application/zip' } };
     const audio = { type: 'audio', data: 'AA==', mimeType: 'audio/wav' };
-    await expect(editor.prompt([pdf])).rejects.toMatchObject(failure(-32602, '/a.pdf is application/pdf'));
+    await expect(editor.prompt([zip])).rejects.toMatchObject(failure(-32602, '/a.zip is application/zip'));
     await expect(editor.prompt([audio])).rejects.toMatchObject(failure(-32602, 'no audio'));
     await expect(editor.prompt(' ')).rejects.toMatchObject(failure(-32602, 'blank'));
     await expect(editor.steer([{ type: 'text' }])).rejects.toMatchObject(failure(-32602, 'prompt.0.text'));

@@ -94,7 +94,7 @@ test('a message that cannot be read is refused with its cause, and makes no sess
     [[{ id: 'm', role: 'user', content: 'of version 4' }], 'parts'],
     [[message(' ')], 'no text'],
     [[file('https://example.com/a.png')], 'data: URL'],
-    [[file('data:application/pdf;base64,AAAA')], '/files/'],
+    [[file('data:application/zip;base64,AAAA')], '/files/'],
   ])
     expect(
       expectProblem(await app.call('POST', '/chat', { id: 'new', messages }), 400, 'invalid_request').detail,

@@ -148,7 +148,7 @@ test('schemas that the model API refuses are adapted, and still accept what they
   expect(plain).toMatchObject(Array(3).fill({ type: 'object', properties: {} }));
 });
 
-test('content that is neither text nor an image is named, and the rest of the result is kept', async () => {
+test('content that is not text, an image or a PDF is named, and the rest of the result is kept', async () => {
   const { call } = await connect({ o: odd() });
   const returned = async (result) => (await call('mcp__o__act', { do: 'return', result })).content;
   const resource = (fields) => ({ type: 'resource', resource: { uri: 'file:///a', ...fields } });
@@ -161,7 +161,7 @@ test('content that is neither text nor an image is named, and the rest of the re
   ];
   expect(await returned({ content })).toMatchObject([
     text(expect.stringContaining('3 bytes of audio/wav left out')),
-    text(expect.stringContaining('3 bytes of application/pdf left out')),
+    { type: 'document', source: { data: 'AAAA' } },
     text('[file:///a]\n{}'),
     text('[file:///a]\nhi'),
     { type: 'image', source: { data: PNG } },
