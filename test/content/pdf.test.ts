@@ -3,17 +3,20 @@ import fs from 'node:fs';
 import { deflateSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { admitDocument } from '../../src/content/pdf/document.ts';
-import { readPdf } from '../../src/tools/builtin/read-pdf.ts';
+import { fileTools } from '../../src/tools/builtin/files.ts';
+import { SeenFiles } from '../../src/tools/seen-files.ts';
 import { eventually } from '../support/files.ts';
 import { expectProblem, start, startProcess } from '../support/harness.ts';
 import { documentOf, endlessPdf, pdf, streamObject } from '../support/pdf.ts';
 import { keyOf, LABEL, markersOf, resultsOf, textOf } from '../support/prompt.ts';
 import { canary } from '../support/tools.ts';
+import { contextIn, folder } from '../tools/fixtures/host.ts';
 
 const admit = async (bytes: Buffer | string, more = {}) =>
   (await admitDocument(documentOf(bytes, more), { workdir: '/' })).text;
-const read = (bytes: Buffer, range?: number[]) =>
-  readPdf(async () => bytes.toString('base64'), range, { workdir: '/' });
+const [readTool] = fileTools({ dataDir: '/nowhere', minFreeBytes: 0 }, new SeenFiles());
+const read = (download: Buffer, view_range?: number[]) =>
+  readTool.run({ file_path: 'download', ...(view_range && { view_range }) }, contextIn(folder({ download })));
 const lines = (count: number) => `${'word '.repeat(19)}last\n`.repeat(count);
 const PICTURE = { stream: 'BI /W 1 /H 1 /BPC 8 /CS /G ID x EI' };
 

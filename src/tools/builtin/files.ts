@@ -14,14 +14,15 @@ const STRING = { type: 'string' };
 
 const READ = {
   name: 'read',
-  description: 'Read a text file, or a PNG, JPEG, GIF or WebP image, relative to the workdir.',
+  description: 'Read a text file, the text of a PDF, or a PNG, JPEG, GIF or WebP image, relative to the workdir.',
   read_only: true,
   properties: {
     view_range: {
       type: 'array',
       items: { type: 'integer' },
       maxItems: 2,
-      description: '[start_line, end_line] 1-indexed inclusive. An end_line of -1 is the last',
+      description:
+        '[start_line, end_line] 1-indexed inclusive. An end_line of -1 is the last. For a PDF, these are pages',
     },
     start_column: { type: 'integer', minimum: 1, description: 'Where to start in the first line, if it is very long' },
   },

@@ -1,18 +1,21 @@
-import { type Parsed, parsePdf, type Reader, unreadable } from '../../content/pdf/parse.ts';
+import { MAX_PDF_BYTES, type Parsed, parsePdf, type Reader, unreadable } from '../../content/pdf/parse.ts';
+import type { OpenFile } from '../../workspace/file.ts';
 import { RESULT_BUDGET } from '../budget.ts';
 
 /** What the pages may take of a result, so that the notes after them are never cut. */
 const MAX_LENGTH = RESULT_BUDGET - 1000;
 const MAX_PAGES = 200;
 
-/** Returns as many whole pages of `view_range` as fit in a result. `load` gives the PDF as base64. */
-export async function readPdf(load: () => Promise<string>, view_range: number[] | undefined, reader: Reader) {
+/** Returns as many whole pages of `view_range` as fit in a result. */
+export async function readPdf({ handle, stats }: OpenFile, view_range: number[] | undefined, reader: Reader) {
+  if (stats.size > MAX_PDF_BYTES)
+    throw unreadable(`it has over ${MAX_PDF_BYTES} bytes. Try a program such as pdftotext`);
   const [start = 1, end = 0] = view_range ?? [];
   const first = Math.max(1, start);
   const wanted = end > 0 ? end : Number.POSITIVE_INFINITY;
   if (wanted < first) throw new Error('For a PDF, view_range is [first_page, last_page].');
   const range = { first, last: Math.min(wanted, first + MAX_PAGES - 1), maxLength: MAX_LENGTH };
-  const parsed = await parsePdf(load, range, reader);
+  const parsed = await parsePdf(() => handle.readFile('base64'), range, reader);
   const { pageCount, failure } = parsed;
   if (first > pageCount) throw new Error(`The PDF ends at page ${pageCount}. Its view_range counts pages.`);
   if (failure && parsed.pages.length === 0) throw unreadable(`${failure}, at page ${first} of ${pageCount}`);

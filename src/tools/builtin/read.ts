@@ -1,4 +1,4 @@
-// `read` gives an image, or as much of a text file as one result holds.
+// `read` gives an image, or as much of a text file or a PDF as one result holds.
 import path from 'node:path';
 import { imageTypeOf } from '../../content/images.ts';
 import type { ImageBlock } from '../../protocol/content.ts';
@@ -6,6 +6,7 @@ import type { OpenFile } from '../../workspace/file.ts';
 import { RESULT_BUDGET } from '../budget.ts';
 import type { Secrets } from '../secret-mask.ts';
 import type { ToolOutput } from '../tool.ts';
+import { readPdf } from './read-pdf.ts';
 import { BOM, type FileCall, MAX_FILE_BYTES, open, scan, whyNotText } from './text-file.ts';
 
 export interface ReadInput {
@@ -23,20 +24,18 @@ const MEDIA_EXTENSIONS = ['.png', '.jpg', '.jpeg', '.gif', '.webp', '.pdf'];
 export async function read(input: ReadInput, call: FileCall): Promise<ToolOutput> {
   const file = await open(call, 'read');
   try {
-    return (await readMedia(file, call)) ?? (await readText(file, input, call));
+    return (await readMedia(file, input, call)) ?? (await readText(file, input, call));
   } finally {
     await file.handle.close();
   }
 }
 
-/** Returns undefined for a file that is no image or PDF, by its name or by its first bytes. */
-async function readMedia({ handle, stats }: OpenFile, call: FileCall): Promise<ToolOutput | undefined> {
-  if (![call.name, call.path].some((name) => MEDIA_EXTENSIONS.includes(path.extname(name).toLowerCase()))) return;
+/** Returns undefined for a file that is no PDF by its first bytes, and no image by those or by its name. */
+async function readMedia(file: OpenFile, input: ReadInput, call: FileCall): Promise<ToolOutput | undefined> {
+  const { handle, stats } = file;
   const { buffer: head } = await handle.read(Buffer.alloc(12), 0, 12, 0);
-  if (head.toString('latin1').startsWith('%PDF-')) {
-    // History is for ever, and the model API would refuse every later request over one corrupt PDF.
-    throw new Error('PDFs are not supported. Convert it first, with pdftotext or with pdftoppm -png.');
-  }
+  if (head.toString('latin1').startsWith('%PDF-')) return readPdf(file, input.view_range, call);
+  if (![call.name, call.path].some((name) => MEDIA_EXTENSIONS.includes(path.extname(name).toLowerCase()))) return;
   const media_type = imageTypeOf(head);
   if (!media_type) return;
   if (stats.size > MAX_IMAGE_BYTES) {

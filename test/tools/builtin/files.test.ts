@@ -25,10 +25,9 @@ function workspace(files = {}) {
   return { workdir, call, shell, see };
 }
 
-test('there are five, of which three only read, and none promises PDFs', () => {
+test('there are five, of which three only read', () => {
   expect(tools.map(({ name }) => name)).toEqual(['read', 'write', 'edit', 'glob', 'grep']);
   expect(tools.filter((tool) => tool.read_only).map(({ name }) => name)).toEqual(['read', 'glob', 'grep']);
-  expect(JSON.stringify(tools)).not.toMatch(/pdf/i);
 });
 
 test('a file can be written, edited, found and read', async () => {
@@ -205,9 +204,9 @@ test('an image is read as an image block', async () => {
   expect(await call('read', { file_path: 'dot.png' })).toEqual([IMAGE]);
 });
 
-test('a PDF gives an error that says what to do', async () => {
+test('a broken PDF gives an error that names the cause', async () => {
   const { call } = workspace({ 'paper.pdf': '%PDF-1.7 corrupt' });
-  await expect(call('read', { file_path: 'paper.pdf' })).rejects.toThrow(/not supported.*pdftotext/);
+  await expect(call('read', { file_path: 'paper.pdf' })).rejects.toThrow(/PDF cannot be read: it is damaged/);
 });
 
 test('a call with a missing or mistyped field is refused, and harms no file', async () => {
