@@ -3,9 +3,11 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { attempt } from '../workspace/best-effort.ts';
 import { type Pipe, takePipe } from './pipes.ts';
 import { systemProgram } from './programs.ts';
+import { STOP_SIGNAL } from './sandbox/init.ts';
 
 /**
  * The leader starts the watchdog, which reads descriptor 3. Nobody writes there, but when the process that started it
@@ -21,12 +23,16 @@ const JOIN_OUTPUT = 'exec > >(exec "$0") 2>&1';
 /** How long what a program left behind may keep its output open, once asked to stop. */
 const LINGER_MS = 1000;
 
+/** The usual time between SIGTERM and SIGKILL, in which git, for one, removes its lock files. */
+export const GRACE_MS = 500;
+
 interface GroupOptions {
   cwd: string;
   env: Record<string, string>;
   joinOutput: boolean;
-  /** The program dies with its parent by itself, as bubblewrap does. */
-  diesWithParent?: boolean | undefined;
+  /** The program is a sandbox with an init. It dies with its parent, and nothing inside outlives it. */
+  hasInit?: boolean | undefined;
+  graceMs?: number | undefined;
 }
 
 export interface ExitStatus {
@@ -34,7 +40,7 @@ export interface ExitStatus {
   signal: NodeJS.Signals | null;
 }
 
-/** A program and its children, which outlive neither the program nor the process that started it. */
+/** A program and its children, which are stopped when the program ends, and killed when its parent does. */
 export interface ProcessGroup {
   pid: number;
   stdin: Writable;
@@ -42,15 +48,16 @@ export interface ProcessGroup {
   outputs: [Readable, ...Readable[]];
   /** Settles when the program itself has exited. */
   exited: Promise<unknown>;
-  /** Settles when the program has exited, its output has been read and the rest of the group has been killed. */
+  /** Settles when the program has exited and its output has been read. The rest of the group is being stopped. */
   ended: Promise<ExitStatus>;
-  signal(signal: NodeJS.Signals): boolean;
+  /** Closes stdin and sends SIGTERM, unless that has been done. SIGKILL follows `graceMs` after the SIGTERM. */
+  stop(graceMs?: number): void;
 }
 
 export async function startGroup(argv: string[], options: GroupOptions): Promise<ProcessGroup> {
-  const { cwd, env, joinOutput, diesWithParent } = options;
-  // Such a program needs only a real pipe. The leader, its watchdog and cat would cost a third as much as the sandbox.
-  const pipe = diesWithParent && joinOutput && takePipe();
+  const { cwd, env, joinOutput, hasInit } = options;
+  // A sandbox needs only a real pipe. The leader, its watchdog and cat would add a third to its cost.
+  const pipe = hasInit && joinOutput && takePipe();
   if (pipe) return startOnPipe(argv, options, pipe);
   // The watchdog and cat inherit the first trap, so they last until the group is killed outright.
   const helpers = joinOutput ? [WATCHDOG, JOIN_OUTPUT] : [WATCHDOG];
@@ -59,14 +66,15 @@ export async function startGroup(argv: string[], options: GroupOptions): Promise
   const args = ['--norc', '-c', leader, joinOutput ? systemProgram('cat') : 'bash', ...argv];
   const bash = systemProgram('bash');
   const child = spawn(bash, args, { cwd, env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
-  return groupOf(child, [child.stdout, child.stderr]);
+  return groupOf(child, [child.stdout, child.stderr], options);
 }
 
-async function startOnPipe([program = '', ...args]: string[], { cwd, env }: GroupOptions, pipe: Pipe) {
+async function startOnPipe([program = '', ...args]: string[], options: GroupOptions, pipe: Pipe) {
+  const { cwd, env } = options;
   const output = new Socket({ fd: pipe.read, writable: false });
   try {
     const child = spawn(program, args, { cwd, env, detached: true, stdio: ['pipe', pipe.write, pipe.write] });
-    return await groupOf(child, [output]);
+    return await groupOf(child, [output], options);
   } catch (error) {
     output.destroy();
     throw error;
@@ -75,32 +83,47 @@ async function startOnPipe([program = '', ...args]: string[], { cwd, env }: Grou
   }
 }
 
-/** Returns false when nobody is left in the group. */
-export const signalGroup = (id: number, signal: NodeJS.Signals): boolean =>
-  attempt(() => process.kill(-id, signal)) ?? false;
+export const signalGroup = (id: number, signal: NodeJS.Signals): void => void attempt(() => process.kill(-id, signal));
 
-async function groupOf(child: ChildProcess, outputs: ProcessGroup['outputs']): Promise<ProcessGroup> {
+async function groupOf(child: ChildProcess, outputs: ProcessGroup['outputs'], options: GroupOptions) {
   const { pid } = child;
   if (!pid) throw (await once(child, 'error'))[0];
+  const stdin = child.stdin as Writable;
   const pipes = new Set([...child.stdio, ...outputs]);
   // A group that is killed early breaks its pipes, and the exit status says all there is to say about that.
   for (const pipe of pipes) pipe?.on('error', () => undefined);
-  let isOver = false;
-  const signal = (name: NodeJS.Signals) => !isOver && signalGroup(pid, name);
+
+  let terminatedAt: number | undefined;
+  let isKilled = false;
+  const terminate = (): number => {
+    if (terminatedAt !== undefined) return terminatedAt;
+    // A sandbox that is still being built misses the signal. It then finds stdin closed, and runs no command.
+    stdin.destroy();
+    signalGroup(pid, options.hasInit ? STOP_SIGNAL : 'SIGTERM');
+    terminatedAt = performance.now();
+    return terminatedAt;
+  };
+  const kill = () => {
+    if (!isKilled) signalGroup(pid, 'SIGKILL');
+    // From here on, the id may be given to someone else.
+    isKilled = true;
+  };
+  const killAfter = (graceMs = options.graceMs ?? GRACE_MS) =>
+    sleep(Math.max(0, terminate() + graceMs - performance.now())).then(kill);
+
   const exited = once(child, 'exit');
-  const ended = exited
-    .then(async () => {
-      signal('SIGTERM');
-      await Promise.all(outputs.map(closedOrTimedOut));
-      return { code: child.exitCode, signal: child.signalCode };
-    })
-    .finally(() => {
-      signal('SIGKILL');
-      // From here on, the id may be given to someone else.
-      isOver = true;
-      for (const pipe of pipes) pipe?.destroy();
-    });
-  return { pid, stdin: child.stdin as Writable, outputs, exited, ended, signal };
+  const ended = exited.then(async () => {
+    terminate();
+    await Promise.all(outputs.map(closedOrTimedOut));
+    return { code: child.exitCode, signal: child.signalCode };
+  });
+  // What writes elsewhere may still be cleaning up. Closing the watchdog's pipe would kill it, so that comes last.
+  const release = async () => {
+    await (options.hasInit ? kill() : killAfter());
+    for (const pipe of pipes) pipe?.destroy();
+  };
+  void ended.then(release, release);
+  return { pid, stdin, outputs, exited, ended, stop: (graceMs?: number) => void killAfter(graceMs) };
 }
 
 function closedOrTimedOut(output: Readable): Promise<void> {

@@ -1,4 +1,6 @@
 import type { Settings } from '../config.ts';
+import { GRACE_MS } from '../exec/group.ts';
+import { waitForStopped } from '../exec/launcher/launch.ts';
 import { findSandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
 import { bashTool } from './builtin/bash.ts';
@@ -17,16 +19,18 @@ export async function gatherTools(
   const sandbox = await findSandbox({ mode, dataDir, workspacesDir, readable }, warn);
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
+  // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.
+  const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
   const toolbox = new Toolbox(Boolean(sandbox));
   toolbox.add([
-    bashTool({ sandbox, secrets, passed, disk: settings }),
+    bashTool({ sandbox, secrets, passed, disk: settings, graceMs }),
     ...fileTools(settings, toolbox.seenFiles),
     ...searchTools(settings, sandbox),
     ...own,
   ]);
-  if (!mcpConfig) return { toolbox, close: async () => undefined };
+  if (!mcpConfig) return { toolbox, close: waitForStopped };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });
   toolbox.add(mcp.tools);
-  return { toolbox, close: () => mcp.close() };
+  return { toolbox, close: async () => void (await Promise.all([waitForStopped(), mcp.close()])) };
 }

@@ -1,17 +1,18 @@
 // The server's side of the launcher. There is one launcher for the whole process, from the first program on.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { packaged } from '../../package.ts';
-import { signalGroup } from '../group.ts';
+import { GRACE_MS, signalGroup } from '../group.ts';
 import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
 
 interface LaunchOptions {
-  /** Sent to stdin, which stays open, once the program can be killed, and not if it has been. */
+  /** Sent to stdin, which stays open, once the program can be stopped, and not if it has been. */
   input?: string;
   /** Takes stdout and stderr, in the order they were written. The program waits while the server is behind. */
   output(text: string): void;
-  /** Kills the whole group, at once if it has started. */
+  /** Stops the whole group, with SIGTERM and then SIGKILL. */
   signal?: AbortSignal;
   /** Counted from the program's start. */
   timeoutMs?: number;
@@ -21,6 +22,8 @@ interface LaunchOptions {
 const SMALL_HEAP = ['--max-semi-space-size=1', '--single-threaded-gc'];
 
 const listeners = new Map<number, (event: LauncherEvent) => void>();
+/** The programs that have been told to stop, each until it has ended. */
+const stopping = new Set<Promise<unknown>>();
 let launcher: ChildProcess | undefined;
 let lastId = 0;
 
@@ -35,7 +38,10 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
   let group: number | undefined;
   const stop = (why: Ending['stopped']) => {
     stopped ??= why;
-    if (group) signalGroup(group, 'SIGKILL');
+    // The launcher keeps the time until SIGKILL, so that comes even if the server hangs or dies meanwhile.
+    send({ type: 'stop', id });
+    const over: Promise<unknown> = Promise.allSettled([ended]).then(() => stopping.delete(over));
+    stopping.add(over);
   };
   const abort = () => stop('aborted');
   const begin = (pid: number) => {
@@ -45,14 +51,13 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     if (timeoutMs) timer = setTimeout(stop, timeoutMs, 'timeout');
     send({ type: 'input', id, text: input });
   };
-  return new Promise((resolve, reject) => {
+  const ended = new Promise<Ending>((resolve, reject) => {
     launcher ??= startLauncher();
     listeners.set(id, (event) => {
       if (event.type === 'started') return begin(event.pid);
       if (event.type === 'output') return output(event.text);
       // A sandbox that is still being built does not yet die with the launcher.
-      if (event.type === 'failed') stop(undefined);
-      // From here on, the group's id may be given to someone else.
+      if (event.type === 'failed' && group) signalGroup(group, 'SIGKILL');
       clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
       listeners.delete(id);
@@ -63,6 +68,12 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     refWhileBusy();
     send({ type: 'start', id, program });
   });
+  return ended;
+}
+
+/** Lets stopped programs clean up before the server exits, when a container or systemd would kill them at once. */
+export async function waitForStopped(): Promise<void> {
+  await Promise.race([Promise.all(stopping), sleep(2 * GRACE_MS, undefined, { ref: false })]);
 }
 
 /** The arguments with which Node runs one of Midturn's own programs: from its source if the server runs from source. */

@@ -5,7 +5,7 @@ import { messageOf } from '../../protocol/text.ts';
 import { Slots } from '../../slots.ts';
 import { guardProcess } from '../../workspace/disk-space.ts';
 import { isStillReal } from '../../workspace/paths.ts';
-import { type ProcessGroup, startGroup } from '../group.ts';
+import { GRACE_MS, type ProcessGroup, startGroup } from '../group.ts';
 import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
 
 /** How many characters of a program's output may wait for the server before the program has to. */
@@ -21,23 +21,28 @@ const starting = new Slots(os.availableParallelism() + 1);
 /** After the input, a slot is held for about as long as a sandbox takes to build, unless the program ends first. */
 const START_MS = 20;
 
+/** A program that fills the disk may ignore SIGTERM, and must not have the time to take the whole reserve. */
+const DISK_FULL_GRACE_MS = 20;
+
 const running = new Map<number, { group: ProcessGroup; onInput(): void }>();
 
 const emit = (id: number, event: LauncherEvent, sent = () => {}) => process.send?.({ id, ...event }, sent);
 
 async function run(id: number, program: Program, onInput: () => void): Promise<void> {
-  const { argv, cwd, env, reserve, diesWithParent } = program;
+  const { argv, cwd, env, reserve, hasInit, graceMs } = program;
+  if (!process.connected) return;
   // The server has checked that too, but the program may have waited since.
   if (!isStillReal(cwd)) throw new Error(`The folder ${cwd} has been removed, or replaced by a symlink.`);
-  const group = await startGroup(argv, { cwd, env, joinOutput: true, diesWithParent });
+  const group = await startGroup(argv, { cwd, env, joinOutput: true, hasInit, graceMs });
   running.set(id, { group, onInput });
   emit(id, { type: 'started', pid: group.pid });
   passOutput(id, group);
   let stopped: Ending['stopped'];
-  const kill = () => {
-    if (group.signal('SIGKILL')) stopped = 'diskFull';
+  const stop = () => {
+    stopped = 'diskFull';
+    group.stop(DISK_FULL_GRACE_MS);
   };
-  const stopWatching = reserve && guardProcess(group.pid, reserve, kill);
+  const stopWatching = reserve && guardProcess(group.pid, reserve, stop);
   const status = await group.ended.finally(stopWatching);
   emit(id, { type: 'ended', ending: { ...status, stopped } });
 }
@@ -68,12 +73,13 @@ async function runInSlot(id: number, program: Program): Promise<void> {
 process.on('message', (request: LauncherRequest) => {
   if (request.type === 'start') return void runInSlot(request.id, request.program);
   const program = running.get(request.id);
+  if (request.type === 'stop') return program?.group.stop();
   program?.group.stdin.write(request.text);
   program?.onInput();
 });
 
 // The server is gone, however it went.
 process.on('disconnect', () => {
-  for (const { group } of running.values()) group.signal('SIGKILL');
-  process.exit();
+  for (const { group } of running.values()) group.stop();
+  setTimeout(() => process.exit(), GRACE_MS).unref();
 });

@@ -6,18 +6,20 @@ export interface Program {
   argv: string[];
   cwd: string;
   env: Record<string, string>;
-  /** The program dies with its parent by itself, and needs no watchdog. */
-  diesWithParent?: boolean;
-  /** The program is killed when it takes too much of this. */
+  /** The program is a command line from the sandbox's `wrap`. */
+  hasInit?: boolean;
+  /** The time between SIGTERM and SIGKILL, when the program is stopped. */
+  graceMs?: number | undefined;
+  /** The program is stopped when it takes too much of this. */
   reserve?: Reserve | undefined;
 }
 
 export interface Ending extends ExitStatus {
-  /** Why the program was killed, if Midturn did that. */
+  /** Why the program was stopped, if Midturn did that. It may have exited with any status then. */
   stopped: 'aborted' | 'timeout' | 'diskFull' | undefined;
 }
 
-export type LauncherRequest = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string });
+export type LauncherRequest = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string } | { type: 'stop' });
 
 export type LauncherEvent =
   | { type: 'started'; pid: number }

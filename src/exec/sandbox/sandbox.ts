@@ -10,6 +10,7 @@ import { isStillReal, isWithin } from '../../workspace/paths.ts';
 import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { privateHome } from './home.ts';
+import { underInit } from './init.ts';
 import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
 import { findView, isCovered, type View, withInstallations } from './view.ts';
 import { locate, privatePaths, wayTo } from './visible.ts';
@@ -29,7 +30,7 @@ interface SandboxOptions extends Folders {
 }
 
 /**
- * There is no --new-session: the command already has no terminal, and bubblewrap's init has to stay in the
+ * There is no --new-session: the command already has no terminal, and the sandbox's init has to stay in the
  * process group that is killed. Capabilities are dropped for a server that runs as root, which would keep them.
  */
 const ISOLATION = ['--unshare-all', '--die-with-parent', '--cap-drop', 'ALL', '--setenv', 'TMPDIR', '/tmp'];
@@ -71,7 +72,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const layout = [...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
-      return { argv: [bwrap, ...flags, '--', ...shell], close: () => repository?.close() };
+      return { argv: [bwrap, ...flags, ...underInit(shell)], close: () => repository?.close() };
     },
     wrapReader(argv, workdir, files) {
       const plain = files.filter((file) => attempt(() => fs.statSync(file).isFile()));

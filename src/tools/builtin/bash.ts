@@ -51,7 +51,7 @@ const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
 /**
  * The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run.
  * A plugin's variables come before it, so that they are in no command line, and affect nothing outside the sandbox.
- * If stdin has ended after it, the launcher has died, perhaps before the sandbox was ready to die with it.
+ * If stdin has ended after it, the call was stopped or the launcher died, perhaps before the sandbox could notice.
  */
 const READ_AND_RUN =
   `while IFS= read -r -d '' __command && [[ $__command ]]; do export "$__command"; done; ` +
@@ -64,9 +64,11 @@ interface BashOptions {
   /** Names of further variables that commands inherit. */
   passed?: string[];
   disk?: DiskSettings;
+  /** The time between SIGTERM and SIGKILL. */
+  graceMs?: number;
 }
 
-export function bashTool({ sandbox, secrets, passed, disk }: BashOptions): Tool {
+export function bashTool({ sandbox, secrets, passed, disk, graceMs }: BashOptions): Tool {
   const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
   const bash: Tool<BashInput> = {
     name: 'bash',
@@ -108,10 +110,10 @@ export function bashTool({ sandbox, secrets, passed, disk }: BashOptions): Tool 
       const script = (limit?.command ?? '') + READ_AND_RUN;
       const wrapped = sandbox?.wrap(script, context);
       const argv = wrapped?.argv ?? bashArgv(script);
-      const program = { argv, cwd: workdir, env, reserve, diesWithParent: Boolean(wrapped) };
+      const program = { argv, cwd: workdir, env, reserve, graceMs, hasInit: Boolean(wrapped) };
       const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
       // A command that was stopped may have been half way through printing a secret.
-      if (ending.code !== null) mask.end();
+      if (!ending.stopped && ending.code !== null) mask.end();
       const status = limit?.wasReached(ending, kept.text) ? DISK_FULL : failureOf(ending, timeoutMs);
       if (!status) return kept.text;
       kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
@@ -122,9 +124,10 @@ export function bashTool({ sandbox, secrets, passed, disk }: BashOptions): Tool 
 }
 
 function failureOf({ code, signal, stopped }: Ending, timeoutMs: number): string | undefined {
-  if (code !== null) return code === 0 ? undefined : `exit status ${code}`;
   const reasons = { aborted: 'interrupted', timeout: `timed out after ${timeoutMs} ms`, diskFull: DISK_FULL };
-  return stopped ? reasons[stopped] : `killed by ${signal}`;
+  if (stopped) return reasons[stopped];
+  if (code === null) return `killed by ${signal}`;
+  return code === 0 ? undefined : `exit status ${code}`;
 }
 
 /** A command's result repeats what it streamed. All that is new is the last line of an error, which is its status. */

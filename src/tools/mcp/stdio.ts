@@ -30,7 +30,7 @@ export class GroupTransport implements Transport {
   async start(): Promise<void> {
     const { command, args, cwd, env } = this.#server;
     if (!fs.existsSync(cwd)) throw new Error(`its cwd ${cwd} does not exist`);
-    const options = { cwd, env: { ...toolEnvironment([]), ...env }, joinOutput: false };
+    const options = { cwd, env: { ...toolEnvironment([]), ...env }, joinOutput: false, graceMs: EXIT_GRACE_MS };
     const group = await startGroup([command, ...args], options);
     this.#group = group;
     const [stdout, stderr] = group.outputs;
@@ -50,9 +50,8 @@ export class GroupTransport implements Transport {
     const group = this.#group;
     if (!group) return;
     group.stdin.end();
-    const term = setTimeout(() => group.signal('SIGTERM'), EXIT_GRACE_MS);
-    const kill = setTimeout(() => group.signal('SIGKILL'), 2 * EXIT_GRACE_MS);
-    await group.ended.finally(() => [term, kill].forEach(clearTimeout));
+    const timer = setTimeout(() => group.stop(), EXIT_GRACE_MS);
+    await group.ended.finally(() => clearTimeout(timer));
   }
 
   #receive(chunk: Buffer): void {
@@ -60,7 +59,7 @@ export class GroupTransport implements Transport {
       this.#buffer.append(chunk);
     } catch {
       // The call that this oversized message answers would wait in vain, so the server starts afresh.
-      this.#group?.signal('SIGKILL');
+      this.#group?.stop(0);
       return;
     }
     while (this.#deliverOne());

@@ -24,6 +24,30 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     expect(await textsOf(session)).toEqual([expect.stringContaining('compiling')]);
   });
 
+  it.for(['an interrupt', 'a kill -9 of the server'])('git removes its lock after %s', async (how) => {
+    const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
+    const session = await app.session();
+    const hook = `printf '#!/bin/bash\\n%s' '${hold}; sleep 1000' > .git/hooks/pre-commit; chmod +x .git/hooks/*`;
+    app.model.script({ tools: [bash(`git init -q; ${hook}; touch a; git add a; git commit -qam one`)] });
+    await session.start();
+    await held;
+    const isLocked = () => fs.existsSync(`${session.workdir}/.git/index.lock`);
+    expect(isLocked()).toBe(true);
+    await (how === 'an interrupt' ? session.interrupt() : app.kill());
+    await released;
+    await expect.poll(isLocked, { timeout: 10_000 }).toBe(false);
+  });
+
+  it('a server that shuts down waits for its commands to clean up', async () => {
+    const [app, { hold, held }] = [await start({ sandbox, shutdownGraceMs: 0 }), await lifeline()];
+    const session = await app.session();
+    app.model.script({ tools: [bash(`trap 'rm lock' EXIT; touch lock; sleep 1000 & ${hold}; wait`)] });
+    await session.start();
+    await held;
+    await app.close();
+    expect(fs.readdirSync(session.workdir)).toEqual([]);
+  });
+
   it('no process outlives a kill -9 of the server', async () => {
     const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
     app.model.script({ tools: [bash(`trap '' TERM HUP PIPE; ${hold}; sleep 1000 & sleep 1000`)] });

@@ -7,6 +7,12 @@ import { contextIn, folder, hasBubblewrap, lifeline, setVariables } from '../fix
 
 const failure = (content) => ({ content, is_error: true });
 
+/** On a busy machine, cleaning up may take longer than the usual grace. */
+const PATIENT = { graceMs: 10_000 };
+
+/** Waits in bash itself, on a FIFO that nobody writes, so that no child can miss a signal. */
+const IDLE = 'mkfifo idle; echo began; while :; do read -r -t 0.05 <> idle; done';
+
 async function shellIn(mode, options = {}) {
   const sandbox = await findSandbox({ mode, dataDir: folder(), readable: [] });
   const tool = bashTool({ sandbox, secrets: [], ...options });
@@ -85,16 +91,37 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     await released;
   });
 
-  it('has killed the whole group by the time an abort returns', async () => {
+  it('kills a command that ignores SIGTERM, and its children', async () => {
     const [{ run, context }, { hold, released }] = [await shellIn(mode), await lifeline()];
     const result = run(`${hold}; trap '' TERM; sleep 1000 & echo began; wait`);
     await context.firstOutput;
-    const kill = vi.spyOn(process, 'kill');
-    onTestFinished(() => kill.mockRestore());
     context.abort();
-    expect(kill.mock.calls).toEqual([[expect.toSatisfy((id) => id < 0), 'SIGKILL']]);
     expect(await result).toEqual(failure('began\n[interrupted]'));
     await released;
+  });
+
+  it('sends a stopped command one SIGTERM, and reports the stop whatever its exit status', async () => {
+    const { run, context } = await shellIn(mode, PATIENT);
+    const result = run(`trap 'echo cleaning; /bin/echo cleaned; exit 0' TERM; ${IDLE}`);
+    await context.firstOutput;
+    context.abort();
+    expect(await result).toEqual(failure('began\ncleaning\ncleaned\n[interrupted]'));
+  });
+
+  it.for([
+    ['is stopped', 'echo began; wait'],
+    ['has ended', 'true'],
+  ])('lets a child that writes elsewhere clean up when its command %s', async ([, rest]) => {
+    const [{ run, context }, { hold, released }] = [await shellIn(mode, PATIENT), await lifeline()];
+    const child = `(${hold}; trap 'rm lock; exit' TERM; : > lock; ${IDLE}) >ready 2>&1`;
+    const result = run(`mkfifo ready; ${child} & read -r < ready; ${rest}`);
+    void context.firstOutput.then(context.abort);
+    await Promise.all([result, released]);
+    expect(fs.existsSync(`${context.workdir}/lock`)).toBe(false);
+  });
+
+  it('starts a command with no signal ignored', async () => {
+    expect(await (await shellIn(mode)).run('grep SigIgn /proc/self/status')).toMatch(/^SigIgn:\s0+\n$/);
   });
 
   it('does not run a command whose turn was already interrupted', async () => {
@@ -115,6 +142,14 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     expect(lines).toEqual(expect.arrayContaining(wanted));
     expect(lines.filter((line) => /^(ANTHROPIC|MIDTURN|DATABASE|BASH_ENV|HTTPS_PROXY)|sk-test/.test(line))).toEqual([]);
   });
+});
+
+test.skipIf(!hasBubblewrap)('in the sandbox, SIGTERM also reaches a process that has left the group', async () => {
+  const { run, context } = await shellIn('required', PATIENT);
+  const result = run(`setsid bash -c "trap 'echo cleaned; exit' TERM; ${IDLE}" & wait`);
+  await context.firstOutput;
+  context.abort();
+  expect(await result).toEqual(failure('began\ncleaned\n[interrupted]'));
 });
 
 test('the call ends although a process that left the group still holds its output', async () => {
