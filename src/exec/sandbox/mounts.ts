@@ -11,6 +11,10 @@ export const readOnly = (at: string, source = at): Mount => ({ at, options: ['--
 export const tmpfs = (at: string): Mount => ({ at, options: ['--tmpfs', at] });
 export const symlink = ([at, target]: [string, string]): Mount => ({ at, options: ['--symlink', target, at] });
 
+/** Hides what is at a path. */
+export const cover = (at: string, isFolder: boolean): Mount =>
+  isFolder ? { ...tmpfs(at), sealed: true } : readOnly(at, '/dev/null');
+
 /** A deeper mount covers a shallower one, and at one depth the later wins. */
 export const optionsOf = (mounts: Mount[]): string[] => [
   ...mounts.toSorted((a, b) => a.at.length - b.at.length).flatMap(({ options }) => options),

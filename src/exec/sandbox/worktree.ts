@@ -4,16 +4,26 @@ import path from 'node:path';
 import { attempt, readHead } from '../../workspace/best-effort.ts';
 import { type Folders, overlapsOwnFolder } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
-import { bind, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
+import { bind, cover, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
 
 /** The parts of a repository that are shown. A bare one may also hold its other worktrees' files. */
 const WRITABLE = ['objects', 'refs', 'logs', 'reftable', 'lfs', 'rr-cache'];
-const READ_ONLY = ['HEAD', 'index', 'config', 'hooks', 'info', 'shallow', 'worktrees', 'objects/info'];
+const READ_ONLY = ['hooks', 'info', 'worktrees', 'objects/info'];
+
+/**
+ * The files that are shown, read-only. git replaces each by a rename, after which a mount of the file would go on showing
+ * the old one. With an old packed-refs, a branch seems not to exist, and its next commit has no parent.
+ */
+const REPLACED = ['HEAD', 'index', 'config', 'shallow', 'packed-refs'];
+
+/** git's short-lived files. One that went before it was covered would fail the command, and they hold nothing private. */
+const TRANSIENT = /\.(lock|new|pid)$|_(HEAD|MSG|MODE|MERGE)$/;
+
+/** git follows this many links from a file, and makes the file's lock and its replacement beside the last. */
+const LINKS_FOLLOWED = 5;
 
 /** What in a worktree's own git folder could lead git, outside the sandbox, to other hooks or config. */
 const REDIRECTS = ['commondir', 'gitdir', 'config.worktree', 'modules'];
-
-const NO_PACKED_REFS = '# pack-refs with: peeled fully-peeled sorted \n';
 
 const repositoryOf = (gitDir: string): string => path.dirname(path.dirname(gitDir));
 
@@ -55,29 +65,55 @@ const running = new Map<string, number>();
 export function openRepository(gitDir: string): { mounts: Mount[]; close(): void } | undefined {
   if (!isStillReal(gitDir)) return undefined;
   const repository = repositoryOf(gitDir);
-  const packedRefs = `${repository}/packed-refs`;
   // Only what exists can be mounted. To git, each of these is the same as none. Most of them exist already.
-  attempt(() => fs.writeFileSync(packedRefs, NO_PACKED_REFS, { flag: 'wx' }));
   attempt(() => fs.writeFileSync(`${gitDir}/config.worktree`, '', { flag: 'wx' }));
   for (const folder of [`${repository}/logs`, `${gitDir}/modules`]) attempt(() => fs.mkdirSync(folder));
   const redirects = REDIRECTS.map((name) => `${gitDir}/${name}`);
-  if (![packedRefs, ...redirects].every(isStillReal)) return undefined;
+  if (!redirects.every(isStillReal)) return undefined;
 
   const present = (names: string[]) => names.map((name) => `${repository}/${name}`).filter(isStillReal);
-  // To delete any ref, git makes a lock beside packed-refs. git follows a link, so the lock can be in a scratch folder.
-  const scratch = `${packedRefs}.d`;
   running.set(gitDir, (running.get(gitDir) ?? 0) + 1);
   return {
     mounts: [
       { ...tmpfs(repository), sealed: true },
       ...[...present(WRITABLE), gitDir].map(bind),
       ...[...present(READ_ONLY), ...redirects].map((at) => readOnly(at)),
-      tmpfs(scratch),
-      readOnly(`${scratch}/packed-refs`, packedRefs),
-      symlink([packedRefs, `${scratch}/packed-refs`]),
+      ...replacedFiles(repository),
     ],
     close: () => close(gitDir),
   };
+}
+
+/** Links each of the files into a read-only mount of the real folder, in which all that is not shown anyway is covered. */
+function replacedFiles(repository: string): Mount[] {
+  const live = `${repository}/.live`;
+  const shown = [...WRITABLE, ...READ_ONLY, ...REPLACED];
+  const isPrivate = (entry: fs.Dirent) =>
+    !shown.includes(entry.name) && (entry.isDirectory() || (entry.isFile() && !TRANSIENT.test(entry.name)));
+  const others = fs.readdirSync(repository, { withFileTypes: true }).filter(isPrivate);
+  // git takes a HEAD that is a link only if its target starts with refs/.
+  const links = REPLACED.filter((name) => name !== 'packed-refs').map((name) =>
+    symlink([`${repository}/${name}`, `refs/../.live/${name}`]),
+  );
+  return [
+    readOnly(live, repository),
+    ...others.map((entry) => cover(`${live}/${entry.name}`, entry.isDirectory())),
+    ...links,
+    ...lockable(`${repository}/packed-refs`, `${repository}/.scratch`, `${live}/packed-refs`),
+  ];
+}
+
+/**
+ * To delete any ref, git locks packed-refs, so the way to it leads through a scratch folder that can take the lock. The
+ * replacement's name is taken there. Otherwise git would pack the refs into the scratch folder, and delete the real ones.
+ */
+function lockable(file: string, scratch: string, target: string): Mount[] {
+  const way = [file, ...Array.from({ length: LINKS_FOLLOWED }, (_, i) => `${scratch}/${i + 1}`)];
+  return [
+    tmpfs(scratch),
+    ...way.map((at, i) => symlink([at, way[i + 1] ?? target])),
+    tmpfs(`${scratch}/${LINKS_FOLLOWED}.new`),
+  ];
 }
 
 /** git will not move or remove a worktree that has a `modules` folder. Removing it sooner would undo another's mount. */

@@ -118,7 +118,7 @@ describe.skipIf(!hasBubblewrap)('inside the sandbox', () => {
 
   test("the server's process is out of sight, and no capability or private file of /etc is left", async () => {
     const { run } = await machine();
-    expect(await run('cat /proc/[0-9]*/comm')).toBe('bwrap\nbash\n');
+    expect(await run('cat /proc/[0-9]*/comm')).toBe('bash\nbash\n');
     expect(await run('grep CapEff /proc/self/status')).toMatch(/^CapEff:\s0+\n$/);
     expect(await run('cat /etc/shadow 2>/dev/null | wc -c')).toBe('0\n');
   });

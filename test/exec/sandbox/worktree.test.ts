@@ -91,7 +91,15 @@ describe.skipIf(!hasBubblewrap)('in a sandboxed worktree', () => {
     const { at, inside } = await worktree(`${PLAIN}; mkdir -p repo/.git/modules/a; touch repo/.git/modules/a/config`);
     const files = [
       ...['config', 'config.worktree', 'commondir', 'hooks/pre-commit', 'info/attributes', 'HEAD', 'index'],
-      ...['modules/a/config', 'modules/b/config', 'objects/info/alternates', 'worktrees/new/gitdir'],
+      ...['config', 'commondir', 'hooks/pre-commit', 'packed-refs', 'modules/a/config'].map((name) => `.live/${name}`),
+      ...[
+        'packed-refs',
+        'shallow',
+        'modules/a/config',
+        'modules/b/config',
+        'objects/info/alternates',
+        'worktrees/new/gitdir',
+      ],
       ...['commondir', 'gitdir', 'config.worktree', 'modules/a/config'].map((name) => `worktrees/feature/${name}`),
       ...['commondir', 'config.worktree', 'HEAD'].map((name) => `worktrees/other/${name}`),
     ];
@@ -117,6 +125,37 @@ describe.skipIf(!hasBubblewrap)('in a sandboxed worktree', () => {
     const { inside, outside } = await worktree();
     expect(await inside('git pack-refs --all')).toMatchObject({ is_error: true });
     expect(outside('git -C repo branch --format="%(refname:short)"')).toBe('feature\nmain\nother\n');
+  });
+
+  const SHALLOW = `${REPOSITORY}; git -C repo commit -q --allow-empty -m second; mv repo origin
+    git clone -q --depth 1 file://$PWD/origin repo; git -C repo worktree add -q ../feature`;
+  const COMMIT = 'git commit -q --allow-empty -m mine; git log --format=%s';
+
+  test.for([
+    ['packed-refs is made', PLAIN, 'pack-refs --all', COMMIT, 'mine\nfirst\n'],
+    ['packed-refs changes', `${PLAIN}; git -C repo pack-refs`, 'gc -q', COMMIT, 'mine\nfirst\n'],
+    ['shallow goes', SHALLOW, 'fetch -q --unshallow', COMMIT, 'mine\nsecond\nfirst\n'],
+    ['config changes', PLAIN, 'config a.b new', 'git config a.b', 'new\n'],
+    [
+      'HEAD changes',
+      PLAIN,
+      'switch -qc next',
+      'git rev-parse --symbolic-full-name main-worktree/HEAD',
+      'refs/heads/next\n',
+    ],
+  ])('a running command sees it when %s outside', async ([, setup, change, command, expected]) => {
+    const { at, inside, outside } = await worktree(`${setup}; mkfifo feature/go`);
+    const { output, firstOutput } = contextIn('');
+    const result = inside(`echo waiting; cat go; ${command}`, { output });
+    await firstOutput;
+    outside(`git -C repo ${change}`);
+    await fs.promises.writeFile(at('feature/go'), '');
+    expect(await result).toBe(`waiting\n${expected}`);
+  });
+
+  test('the repository can be cloned', async () => {
+    const { inside } = await worktree(`${PLAIN}; git -C repo gc -q`);
+    expect(await inside('git clone -q ../repo/.git /tmp/copy; git -C /tmp/copy log --format=%s')).toBe('first\n');
   });
 
   test('a command that ends leaves another guarded, and after the last git can remove the worktree', async () => {
