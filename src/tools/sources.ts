@@ -1,4 +1,5 @@
 import type { Settings } from '../config.ts';
+import { gitDefaultsIn, writeGitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
 import { waitForStopped } from '../exec/launcher/launch.ts';
 import { findSandbox } from '../exec/sandbox/sandbox.ts';
@@ -16,14 +17,14 @@ export async function gatherTools(
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
-  const sandbox = await findSandbox({ mode, dataDir, workspacesDir, readable }, warn);
+  const [sandbox] = await Promise.all([findSandbox({ mode, dataDir, workspacesDir, readable }, warn), writeGitDefaults(dataDir)]);
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.
   const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
   const toolbox = new Toolbox(Boolean(sandbox));
   toolbox.add([
-    bashTool({ sandbox, secrets, passed, disk: settings, graceMs }),
+    bashTool({ sandbox, secrets, passed, disk: settings, graceMs, gitConfig: gitDefaultsIn(dataDir) }),
     ...fileTools(settings, toolbox.seenFiles),
     ...searchTools(settings, sandbox),
     ...own,

@@ -19,7 +19,11 @@ export interface Ending extends ExitStatus {
   stopped: 'aborted' | 'timeout' | 'diskFull' | undefined;
 }
 
-export type LauncherRequest = { id: number } & ({ type: 'start'; program: Program } | { type: 'input'; text: string } | { type: 'stop' });
+export type LauncherRequest = { id: number } & (
+  | { type: 'start'; program: Program }
+  | { type: 'input'; text: string }
+  | { type: 'stop' }
+);
 
 export type LauncherEvent =
   | { type: 'started'; pid: number }

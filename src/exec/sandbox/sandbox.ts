@@ -7,11 +7,12 @@ import type { Place } from '../../tools/tool.ts';
 import { attempt } from '../../workspace/best-effort.ts';
 import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
+import { gitDefaultsIn } from '../git.ts';
 import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { privateHome } from './home.ts';
 import { underInit } from './init.ts';
-import { bind, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
+import { bind, cover, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
 import { findView, isCovered, type View, withInstallations } from './view.ts';
 import { locate, privatePaths, wayTo } from './visible.ts';
 import { readWorkdirs, recordOf, recordWorkdir } from './workdirs.ts';
@@ -35,6 +36,8 @@ interface SandboxOptions extends Folders {
  */
 const ISOLATION = ['--unshare-all', '--die-with-parent', '--cap-drop', 'ALL', '--setenv', 'TMPDIR', '/tmp'];
 
+const GIT_DEFAULTS = '/gitconfig';
+
 const PROBE_TIMEOUT_MS = 10_000;
 
 /** With the mode `auto`, a sandbox that does not work is no error, and `onFailure` is told the cause and the cure. */
@@ -57,6 +60,14 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const base = findView(options, options.readable);
   const bwrap = await findBubblewrap(base);
   const viewFor = followingPrograms(base);
+  const git = [
+    '--ro-bind-try',
+    gitDefaultsIn(base.dataDir),
+    GIT_DEFAULTS,
+    '--setenv',
+    'GIT_CONFIG_SYSTEM',
+    GIT_DEFAULTS,
+  ];
   let closed: string[] | undefined;
   const mountsFor = (view: View, workdir: string) => {
     // The search takes some milliseconds, which start-up can do without.
@@ -69,7 +80,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
       const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;
-      const layout = [...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
+      const layout = [...git, ...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
       return { argv: [bwrap, ...flags, ...underInit(shell)], close: () => repository?.close() };
@@ -122,8 +133,7 @@ function layOut(view: View, closed: string[], writable: string[]): Mount[] {
   const scratch = view.scratch.filter(isFree);
   const isShown = (file: string) => isCovered(file, bound, scratch);
   const hidden = [...ownFolders(view), ...closed.filter(isFree)].filter((file) => isShown(file) && fs.existsSync(file));
-  const hide = (at: string): Mount =>
-    fs.statSync(at).isDirectory() ? { ...tmpfs(at), sealed: !scratch.includes(at) } : readOnly(at, '/dev/null');
+  const hide = (at: string) => (scratch.includes(at) ? tmpfs(at) : cover(at, fs.statSync(at).isDirectory()));
   return [
     ...readable.filter((at) => !isShown(at)).map((at) => readOnly(at)),
     { at: '/proc', options: ['--proc', '/proc'] },

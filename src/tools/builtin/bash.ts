@@ -45,8 +45,8 @@ export const backgroundInput = (input: Record<string, unknown>) => ({
   timeout_ms: input.timeout_ms ?? MAX_TIMEOUT_MS,
 });
 
-/** Nobody is there to answer a prompt or to page. */
-const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', GIT_TERMINAL_PROMPT: '0' };
+/** Nobody is there to answer a prompt, to page or to edit. Any other choice of an editor for git outranks EDITOR. */
+const UNATTENDED = { TERM: 'dumb', PAGER: 'cat', EDITOR: 'true', GIT_TERMINAL_PROMPT: '0' };
 
 /**
  * The command comes on stdin, as an argument has a size limit. Without its closing NUL it was cut, and is not run.
@@ -66,10 +66,16 @@ interface BashOptions {
   disk?: DiskSettings;
   /** The time between SIGTERM and SIGKILL. */
   graceMs?: number;
+  /** The file of defaults for git. The sandbox shows it under another path. */
+  gitConfig?: string;
 }
 
-export function bashTool({ sandbox, secrets, passed, disk, graceMs }: BashOptions): Tool {
-  const env = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
+export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }: BashOptions): Tool {
+  const env = {
+    ...UNATTENDED,
+    ...toolEnvironment(secrets, passed),
+    ...(gitConfig && { GIT_CONFIG_SYSTEM: gitConfig }),
+  };
   const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,

@@ -44,7 +44,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     app.model.script({ tools: [bash(`trap 'rm lock' EXIT; touch lock; sleep 1000 & ${hold}; wait`)] });
     await session.start();
     await held;
-    await app.close();
+    await app.stop();
     expect(fs.readdirSync(session.workdir)).toEqual([]);
   });
 
