@@ -31,7 +31,10 @@ export async function gatherTools(
   ]);
   if (!mcpConfig) return { toolbox, close: waitForStopped };
   const { connectMcp } = await import('./mcp/servers.ts');
-  const mcp = await connectMcp(mcpConfig, { log, taken: toolbox.names });
-  toolbox.add(mcp.tools);
+  const mcp = await connectMcp(mcpConfig, {
+    log,
+    taken: toolbox.names,
+    onTools: (tools) => toolbox.setMcpTools(tools),
+  });
   return { toolbox, close: async () => void (await Promise.all([waitForStopped(), mcp.close()])) };
 }

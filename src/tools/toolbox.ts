@@ -1,4 +1,5 @@
 import type { ToolDefinition } from '../protocol/tools.ts';
+import { now } from '../time.ts';
 import { schemaFault } from './schema.ts';
 import { SeenFiles } from './seen-files.ts';
 import type { Tool } from './tool.ts';
@@ -8,6 +9,8 @@ export interface Selection {
   tools: readonly string[];
   client_tools: readonly ToolDefinition[];
 }
+
+type TurnStart = { started_at: string | null };
 
 export const hasTools = ({ tools, client_tools }: Selection): boolean => tools.length + client_tools.length > 0;
 
@@ -46,7 +49,9 @@ const withSchemaAsText = ({ name, description, input_schema }: ToolDefinition): 
 
 /** The tools that the server can run, from every source. */
 export class Toolbox {
-  readonly #tools = new Map<string, Tool>();
+  readonly #fixed = new Map<string, Tool>();
+  /** Each set of MCP tools so far, the latest first. There is at most one more for each server that was late. */
+  readonly #mcp: { since: string; tools: Map<string, Tool> }[] = [];
   readonly sandboxed: boolean;
   readonly seenFiles = new SeenFiles();
 
@@ -56,22 +61,33 @@ export class Toolbox {
 
   add(tools: Tool[]): void {
     for (const tool of tools) {
-      if (this.#tools.has(tool.name)) throw new Error(`Two tools are named "${tool.name}". Rename one.`);
-      this.#tools.set(tool.name, tool);
+      if (this.#fixed.has(tool.name)) throw new Error(`Two tools are named "${tool.name}". Rename one.`);
+      this.#fixed.set(tool.name, tool);
     }
   }
 
+  /** The first set is for every turn. A later one is for the turns that start after it, so that no turn sees a change. */
+  setMcpTools(tools: Tool[]): void {
+    const since = this.#mcp.length === 0 ? '' : now();
+    this.#mcp.unshift({ since, tools: new Map(tools.map((tool) => [tool.name, tool])) });
+  }
+
   get names(): string[] {
-    return [...this.#tools.keys()];
+    return [...this.#fixed.keys(), ...(this.#mcp[0]?.tools.keys() ?? [])];
   }
 
-  /** A tool, if the session has it and the server still does. */
-  find(session: Selection, name: string): Tool | undefined {
-    return session.tools.includes(name) ? this.#tools.get(name) : undefined;
+  /** A tool, if the session has it and the server does too, or did when the turn started. */
+  find(session: Selection, name: string, turn?: TurnStart): Tool | undefined {
+    return session.tools.includes(name) ? this.#get(name, turn) : undefined;
   }
 
-  definitionsFor(session: Selection): ToolDefinition[] {
-    const served = session.tools.flatMap((name) => this.#tools.get(name) ?? []);
+  #get(name: string, turn: TurnStart | undefined): Tool | undefined {
+    const mcp = this.#mcp.find(({ since }) => !turn?.started_at || since < turn.started_at);
+    return this.#fixed.get(name) ?? mcp?.tools.get(name);
+  }
+
+  definitionsFor(session: Selection, turn?: TurnStart): ToolDefinition[] {
+    const served = session.tools.flatMap((name) => this.#get(name, turn) ?? []);
     const all = [...withInstructions(served), ...session.client_tools.map(acceptable)];
     return all.map(({ name, description, input_schema }) => ({ name, description, input_schema }));
   }

@@ -32,6 +32,6 @@ export function runnerFor(session: SessionState, name: string): Runner {
 
 /** All the tools that the model is shown. */
 export const toolDefinitions = (session: SessionState): ToolDefinition[] => [
-  ...session.server.toolbox.definitionsFor(session.settings),
+  ...session.server.toolbox.definitionsFor(session.settings, session.turn?.row),
   ...coreToolsOf(session).map((tool) => ({ ...tool.definition, name: coreToolName(session, tool) })),
 ];

@@ -1,6 +1,7 @@
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { start, startProcess } from '../../support/harness.ts';
-import { lifeline } from '../fixtures/host.ts';
+import { folder, lifeline } from '../fixtures/host.ts';
 import { configFile, everything, odd } from '../fixtures/mcp.ts';
 
 const act = (input) => ({ name: 'mcp__o__act', input });
@@ -46,6 +47,51 @@ test('a session goes on after a restart at which its MCP server is not available
   app.model.script({ tools: [act({ do: 'name' })] });
   expect(await session.run()).toMatchObject({ status: 'completed' });
   expect(lastResults(app)).toMatchObject([{ is_error: true }]);
+});
+
+/** A server that fails to start until `comeUp` is called. */
+function late(tools?) {
+  const [{ command, args }, cwd] = [odd(tools), folder()];
+  const config = { command: 'sh', args: ['-c', 'test -e up && exec "$@"', 'sh', command, ...args], cwd };
+  return { config, comeUp: () => fs.writeFileSync(`${cwd}/up`, '') };
+}
+
+const mcpToolsOfNewSession = async (app) =>
+  (await (await app.session()).get()).tools.filter((name) => name.startsWith('mcp__'));
+
+const EVENTUALLY = { timeout: 25_000, interval: 200 };
+
+test.for([
+  ['in memory', false],
+  ['that has left memory', true],
+])('a server that comes up late serves new and stored sessions, but no turn %s', async ([, isEvicted]) => {
+  const { config, comeUp } = late();
+  const app = await start({ mcpConfig: configFile({ o: odd() }) });
+  const session = await app.session({ approval: ['glob'] });
+  await app.restart({ mcpConfig: configFile({ o: config }), ...(isEvicted && { idleEvictMs: 1 }) });
+  app.model.script({ tools: [{ name: 'glob', input: { pattern: '*' } }] });
+  const turn = await session.run();
+  comeUp();
+  await expect.poll(() => mcpToolsOfNewSession(app), EVENTUALLY).toContain('mcp__o__act');
+
+  await session.ok('POST', `/tool_calls/${turn.waiting_for[0].call_id}/approval`, { approved: false });
+  await session.ended(turn);
+  expect(app.model.requests).toHaveLength(2);
+  expect(app.model.last.body.tools).toEqual(app.model.requests[0].body.tools);
+
+  app.model.script({ tools: [act({ do: 'name' })] });
+  await session.run();
+  expect(lastResults(app)).toMatchObject([{ content: [{ text: 'act' }] }]);
+});
+
+test('tools whose names collide get the same names, whichever server comes up first', async () => {
+  const { config, comeUp } = late([{ name: 'b__c' }]);
+  const app = await start({ mcpConfig: configFile({ a: config, a__b: odd([{ name: 'c' }]) }) });
+  comeUp();
+  await expect.poll(() => mcpToolsOfNewSession(app), EVENTUALLY).toHaveLength(2);
+  const names = await mcpToolsOfNewSession(app);
+  await app.restart();
+  expect(await mcpToolsOfNewSession(app)).toEqual(names);
 });
 
 test('a busy MCP server does not outlive a kill -9 of Midturn', async () => {
