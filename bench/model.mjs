@@ -8,8 +8,8 @@ export const frame = (type, data) => `event: ${type}\ndata: ${JSON.stringify({ t
 
 export async function startModel() {
   const model = {
-    /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`, then call bash with `command`.
-     * The call's id is `callId`. `arrived` is given each request. It may also be a function of the request's body. */
+    /** How to answer: `deltas` times `text`, `gapMs` apart, then wait for `hold`, then make `call`, or call bash with
+     * `command`. The call's id is `callId`. `arrived` is given each request. It may also be a function of the request's body. */
     plan: { deltas: 20 },
     close: () => server.close().closeAllConnections(),
   };
@@ -22,6 +22,7 @@ export async function startModel() {
       gapMs,
       hold,
       command,
+      call = command && { name: 'bash', input: { command } },
       callId = 'toolu_1',
       arrived,
     } = typeof model.plan === 'function' ? model.plan(body) : model.plan;
@@ -36,13 +37,13 @@ export async function startModel() {
       if (gapMs) await sleep(gapMs);
     }
     await hold;
-    const content_block = { type: 'tool_use', id: callId, name: 'bash', input: { command } };
-    const call = command
+    const content_block = { type: 'tool_use', id: callId, name: call?.name, input: call?.input };
+    const use = call
       ? frame('content_block_start', { index: 1, content_block }) + frame('content_block_stop', { index: 1 })
       : '';
-    const stop_reason = command ? 'tool_use' : 'end_turn';
+    const stop_reason = call ? 'tool_use' : 'end_turn';
     const stop = frame('message_delta', { delta: { stop_reason }, usage: { output_tokens: deltas } });
-    response.end(frame('content_block_stop', { index: 0 }) + call + stop + frame('message_stop'));
+    response.end(frame('content_block_stop', { index: 0 }) + use + stop + frame('message_stop'));
   });
   await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   return Object.assign(model, { url: `http://127.0.0.1:${server.address().port}` });

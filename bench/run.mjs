@@ -6,6 +6,7 @@ import { Server } from './server.mjs';
 const SCENARIOS = [
   'relay',
   'tools',
+  'builtin',
   'history',
   'sessions',
   'files',
