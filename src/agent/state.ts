@@ -25,8 +25,8 @@ import type { ToolDefinition } from '../protocol/tools.ts';
 import type { ENDINGS, TurnError } from '../protocol/turns.ts';
 import type { ModelLimits, ModelRequest, Rejection } from '../providers/provider.ts';
 import type { ReplyReader } from '../providers/reply.ts';
-import type { HeadAndTail } from '../tools/budget.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
+import type { Terminal } from '../tools/terminal.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
 import type { EphemeralText } from './turns/ephemeral.ts';
 
@@ -187,7 +187,7 @@ export interface Call {
   /** The variables that the plugins gave it. */
   env?: Record<string, string> | undefined;
   /** The output so far, which becomes the result if the call is interrupted. */
-  readonly output: HeadAndTail;
+  output: Terminal;
 }
 
 /** All that differs between kinds of call. `calls/runners.ts` chooses one for each call. */
@@ -221,9 +221,9 @@ export interface Job {
   row: JobRow;
   /** Undefined for a job that was loaded from the store, which has no work in this process. */
   readonly runner?: Runner | undefined;
-  output: HeadAndTail;
+  output: Terminal;
   /** The output since the model last read it. */
-  unread: HeadAndTail;
+  unread: Terminal;
 }
 
 /** Measures how long steers have waited, in milliseconds. It runs only while a call does, and not during a pause. */

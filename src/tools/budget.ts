@@ -4,12 +4,14 @@ import { isBlank, textBlock, textOf } from '../protocol/text.ts';
 export const RESULT_BUDGET = 50_000;
 export const REPLY_BUDGET = 200_000;
 
+const ADVICE = "To see them, ask for less at once, or save a command's output to a file and read or search that.";
+
 /** The length of the line that says what was cut, so that a cut text fits its budget with it. */
-const NOTE_LENGTH = 60;
+const NOTE_LENGTH = 60 + ADVICE.length;
 
 function joinEnds(head: string, tail: string, length: number, budget: number): string {
   const half = Math.max(0, budget - NOTE_LENGTH) >> 1;
-  const note = `\n[… ${length - 2 * half} of ${length} characters cut …]\n`;
+  const note = `\n[… ${length - 2 * half} of ${length} characters cut. ${ADVICE} …]\n`;
   return `${head.slice(0, half)}${note}${tail.slice(tail.length - half)}`.toWellFormed();
 }
 
@@ -35,12 +37,15 @@ export class HeadAndTail {
   }
 
   get text(): string {
-    return this.#length <= this.#budget ? this.#head : joinEnds(this.#head, this.#tail, this.#length, this.#budget);
+    return this.followedBy('');
+  }
+
+  /** Returns the text that would result from adding `rest`, which is not added. */
+  followedBy(rest: string): string {
+    const [head, length] = [this.#head + rest, this.#length + rest.length];
+    return length <= this.#budget ? head : joinEnds(head, this.#tail + rest, length, this.#budget);
   }
 }
-
-/** Collects a call's output, and leaves space for a line of the server's, since a second cut would hide the first. */
-export const newOutput = (): HeadAndTail => new HeadAndTail(RESULT_BUDGET - 500);
 
 const lengthOf = (content: InputBlock[]): number =>
   content.reduce((sum, block) => sum + (block.type === 'text' ? block.text.length : 0), 0);

@@ -15,13 +15,8 @@ export function addSecrets(earlier: Secrets, variables: Readonly<Record<string, 
   return [...added, ...earlier.filter(([, value]) => !values.has(value)).slice(0, MAX_REMEMBERED)];
 }
 
-export function maskSecrets(secrets: Secrets, text: string): string {
-  const parts: string[] = [];
-  const mask = new SecretMask(secrets, (part) => parts.push(part));
-  mask.write(text);
-  mask.end();
-  return parts.join('');
-}
+export const maskSecrets = (secrets: Secrets, text: string): string =>
+  new SecretMask(secrets, () => undefined).preview(text);
 
 /** Passes a stream of text on with each variable's value replaced by its name, wherever the stream's chunks end. */
 export class SecretMask {
@@ -44,6 +39,15 @@ export class SecretMask {
 
   end(): void {
     this.#passUpTo(this.#held, this.#held.length);
+  }
+
+  /** Returns what would still be passed on if the stream ended with `rest`. The stream itself goes on unchanged. */
+  preview(rest: string): string {
+    const parts: string[] = [];
+    const copy = new SecretMask(this.#secrets, (part) => parts.push(part));
+    copy.#masked = this.#masked;
+    copy.#passUpTo(this.#held + rest, this.#held.length + rest.length);
+    return parts.join('');
   }
 
   /** Secrets that overlap are replaced as one, so no part of either shows. */

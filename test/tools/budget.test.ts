@@ -24,7 +24,8 @@ describe('a result', () => {
     const [whole, long] = (await resultsFor([fits, `HEAD${'~'.repeat(99_992)}TAIL`])).map(textOf);
     expect(whole).toBe(fits);
     expect(long.length).toBeLessThanOrEqual(RESULT_BUDGET);
-    const [, head, missing, tail] = /^(HEAD~+)\n\[… (\d+) of 100000 characters cut …\]\n(~+TAIL)$/.exec(long);
+    const [, head, missing, tail] =
+      /^(HEAD~+)\n\[… (\d+) of 100000 characters cut\. To see them, .* …\]\n(~+TAIL)$/.exec(long);
     expect(head.length + Number(missing) + tail.length).toBe(100_000);
   });
 
@@ -65,7 +66,7 @@ describe("a reply's results", () => {
 
 test('output that is collected in pieces is cut as the whole would be, and fits', () => {
   const pieces = fc.array(fc.string({ unit: 'grapheme', maxLength: 200, size: 'max' }));
-  const property = fc.property(pieces, fc.integer({ min: 60, max: 400 }), (texts, budget) => {
+  const property = fc.property(pieces, fc.integer({ min: 160, max: 500 }), (texts, budget) => {
     const collected = new HeadAndTail(budget);
     for (const text of texts) collected.add(text);
     expect(collected.text).toBe(cut(texts.join(''), budget));

@@ -3,7 +3,7 @@
 import type { CallRow, MessageRow } from '../../db/schema.ts';
 import { callsIn } from '../../db/views.ts';
 import type { CheckedCall } from '../../effects/effect.ts';
-import { newOutput } from '../../tools/budget.ts';
+import { Terminal } from '../../tools/terminal.ts';
 import { coerceInput } from '../../tools/coerce.ts';
 import { emit, emitFailure, setEffect } from '../outputs.ts';
 import { callFacts } from '../selectors.ts';
@@ -25,7 +25,7 @@ const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 export function newCall(session: SessionState, row: CallRow, input: Call['input']): Call {
   const runner = runnerFor(session, row.name);
   const coercedInput = runner.inputSchema ? coerceInput(input, runner.inputSchema) : input;
-  return { row, input, coercedInput, runner, check: 'due', output: newOutput() };
+  return { row, input, coercedInput, runner, check: 'due', output: new Terminal([]) };
 }
 
 export function planCalls(session: SessionState, turn: TurnState, message: MessageRow, malformed: Set<string>): void {

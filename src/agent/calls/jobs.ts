@@ -7,10 +7,10 @@ import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
-import { newOutput } from '../../tools/budget.ts';
+import { Terminal } from '../../tools/terminal.ts';
 import { emit, updateCounters } from '../outputs.ts';
 import { isRunning, unsettledSteers } from '../selectors.ts';
-import type { Call, Job, Runner, SessionState, TurnState } from '../state.ts';
+import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export const CLIENT_UNKNOWN =
   'The server stopped waiting for the client: outcome unknown. Check before running it again.';
@@ -18,9 +18,10 @@ const LOST = 'The server lost track of this job: outcome unknown. Check before r
 
 type JobEnd = { status: JobRow['status']; is_unknown?: boolean };
 
-export function newJob(row: JobRow, runner?: Runner): Job {
-  const job = { row, runner, output: newOutput(), unread: newOutput() };
-  job.output.add(row.output);
+/** A job that was loaded from the store. */
+export function newJob(row: JobRow): Job {
+  const job = { row, output: new Terminal([]), unread: new Terminal([]) };
+  job.output.append(row.output);
   return job;
 }
 
@@ -45,10 +46,10 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
     is_unknown: false,
     started_at: now(),
     ended_at: null,
-    output: call.output.text.toWellFormed(),
+    output: call.output.text,
     unread: [],
   };
-  const job = newJob(row, call.runner);
+  const job = { row, runner: call.runner, output: call.output, unread: new Terminal(session.secrets) };
   turn.effects.delete(`call:${call_id}`);
   startJobDeadline(session, job);
   updateCounters(session, { job_count: position });
@@ -78,9 +79,10 @@ export function addOutput({ output, unread }: Job, text: string): void {
 /** The one way that a job ends. `result` is what comes after the output so far. */
 export function endJob(session: SessionState, job: Job, end: JobEnd, result: InputBlock[]): void {
   const text = textOf(result, '\n');
-  addOutput(job, /^[^\n]/.test(text) && /[^\n]$/.test(job.output.text) ? `\n${text}` : text);
-  const unread = [textBlock(job.unread.text.toWellFormed()), ...result.filter(({ type }) => type === 'image')];
-  updateJob(session, job, { ...end, deadline: null, ended_at: now(), output: job.output.text.toWellFormed(), unread });
+  const rest = /^[^\n]/.test(text) && /[^\n]$/.test(job.output.text) ? `\n${text}` : text;
+  for (const terminal of [job.output, job.unread]) terminal.append(rest);
+  const unread = [textBlock(job.unread.text), ...result.filter(({ type }) => type === 'image')];
+  updateJob(session, job, { ...end, deadline: null, ended_at: now(), output: job.output.text, unread });
   session.outputs.effects.set(`call:${job.row.call_id}`, null);
   emit(session, activeTurnId(session, job), { type: 'job.ended', job: jobView(job.row) }, job.row.reply);
 }

@@ -5,9 +5,10 @@ import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { type DiskSettings, fileSizeLimit, NEARLY_FULL, reserveFor } from '../../workspace/disk-space.ts';
 import { checkWorkdir } from '../../workspace/workspace.ts';
-import { HeadAndTail, RESULT_BUDGET } from '../budget.ts';
+import { RESULT_BUDGET } from '../budget.ts';
 import { checkingInput } from '../input.ts';
 import { SecretMask } from '../secret-mask.ts';
+import { Terminal } from '../terminal.ts';
 import type { Tool } from '../tool.ts';
 
 const DEFAULT_TIMEOUT_MS = 600_000;
@@ -103,7 +104,7 @@ export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }:
       }
       const { workdir, signal } = context;
       checkWorkdir(workdir);
-      const kept = new HeadAndTail(context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
+      const kept = new Terminal(context.secrets ?? [], context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
       const mask = new SecretMask(context.secrets ?? [], (text) => {
         kept.add(text);
         context.output(text);
@@ -122,7 +123,7 @@ export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }:
       if (!ending.stopped && ending.code !== null) mask.end();
       const status = limit?.wasReached(ending, kept.text) ? DISK_FULL : failureOf(ending, timeoutMs);
       if (!status) return kept.text;
-      kept.add(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
+      kept.append(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
       return { content: kept.text, is_error: true };
     },
   };

@@ -4,8 +4,8 @@ import type { ToolResult } from '../../../effects/effect.ts';
 import type { InputBlock } from '../../../protocol/content.ts';
 import { textBlock, textOf } from '../../../protocol/text.ts';
 import { DEMO_MODEL } from '../../../providers/demo.ts';
-import { newOutput } from '../../../tools/budget.ts';
 import { backgroundInput, isBackground, unstreamedPart } from '../../../tools/builtin/bash.ts';
+import { Terminal } from '../../../tools/terminal.ts';
 import type { Tool } from '../../../tools/tool.ts';
 import { choiceOf, isRunning } from '../../selectors.ts';
 import type { Call, Job, Runner, SessionState, TurnState } from '../../state.ts';
@@ -60,6 +60,6 @@ function startInBackground(session: SessionState, turn: TurnState, call: Call, b
 /** A command's result repeats its output. */
 function restOfResult({ server }: SessionState, job: Job, { content, isError }: ToolResult): InputBlock[] {
   // A plugin may know from the whole result what it could not from single lines, so that replaces them.
-  if (server.plugins.has('post_tool_call')) [job.output, job.unread] = [newOutput(), newOutput()];
+  if (server.plugins.has('post_tool_call')) [job.output, job.unread] = [new Terminal([]), new Terminal([])];
   return job.output.text === '' ? content : [textBlock(unstreamedPart(textOf(content), isError))];
 }

@@ -1,6 +1,7 @@
 // A tool whose `run` is called in this process: a built-in one, a plugin's or an MCP server's.
 
 import { addSecrets } from '../../../tools/secret-mask.ts';
+import { Terminal } from '../../../tools/terminal.ts';
 import type { Tool } from '../../../tools/tool.ts';
 import { homeOf, workdirOf } from '../../../workspace/workspace.ts';
 import { setEffect } from '../../outputs.ts';
@@ -8,8 +9,8 @@ import { callFacts } from '../../selectors.ts';
 import type { Call, Runner, SessionState, TurnState } from '../../state.ts';
 import { updateCall } from '../results.ts';
 
-export function functionRunner({ server, settings }: SessionState, name: string): Runner | undefined {
-  const tool = server.toolbox.find(settings, name);
+export function functionRunner({ server, settings, turn }: SessionState, name: string): Runner | undefined {
+  const tool = server.toolbox.find(settings, name, turn?.row);
   if (!tool) return undefined;
   return {
     runsOn: 'server',
@@ -23,6 +24,7 @@ export function startTool(session: SessionState, turn: TurnState, call: Call, to
   const { settings, server } = session;
   const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
   session.secrets = addSecrets(session.secrets, call.env);
+  call.output = new Terminal(session.secrets);
   updateCall(session, turn, call, { state: 'running' });
   setEffect(session, turn, `call:${call.row.call_id}`, {
     type: 'run_tool',

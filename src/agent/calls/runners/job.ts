@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { describeIssues } from '../../../protocol/errors.ts';
 import { withoutNulls } from '../../../protocol/json.ts';
 import { isBlank, textBlock } from '../../../protocol/text.ts';
-import { newOutput } from '../../../tools/budget.ts';
+import { Terminal } from '../../../tools/terminal.ts';
 import { setEffect } from '../../outputs.ts';
 import { awaitedJob, isRunning } from '../../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../../state.ts';
@@ -59,7 +59,7 @@ export function answerJobCall(session: SessionState, turn: TurnState, call: Call
   if (!job) return finishCall(session, turn, call, 'error', 'This session has no job with that id.');
   const { id, status, told_at, unread } = job.row;
   const blocks = isRunning(job) ? [textBlock(job.unread.text)] : unread;
-  if (isRunning(job)) job.unread = newOutput();
+  if (isRunning(job)) job.unread = new Terminal(session.secrets);
   else updateJob(session, job, { unread: [], told_at: told_at ?? call.row.reply + 1 });
   const state = isRunning(job) ? 'is still running' : `has ended, with the status "${status}"`;
   const isEmpty = blocks.every((block) => block.type === 'text' && isBlank(block.text));
