@@ -109,6 +109,7 @@ export const sessions = sqliteTable(
     may_run_unsandboxed: flag().default(false),
     /** A digest of `metadata.memory_scope`, which the store works out whenever it saves the row. */
     scope: text(),
+    project_notes: flag().default(true),
   },
   (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
 );

@@ -18,6 +18,9 @@ import type { ToolDefinition } from '../protocol/tools.ts';
 import type { ModelEvent, ModelLimits, ModelRequest, Provider } from '../providers/provider.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
 import type { Place, Tool, ToolContext } from '../tools/tool.ts';
+import type { Workdir } from '../workspace/folder.ts';
+import type { Folders } from '../workspace/layout.ts';
+import type { ProjectNotes } from '../workspace/project-notes.ts';
 import type { Shown } from './throttle.ts';
 
 export interface LoadedHistory {
@@ -35,6 +38,8 @@ export type Effect =
       history: HistoryState;
       hasJobs: boolean;
       cached: Partial<LoadedHistory>;
+      /** Set if the project's notes are to be read too. */
+      project: { workdir: Workdir; folders: Folders } | undefined;
     }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
@@ -70,7 +75,7 @@ export type CheckedCall = CallCheck & { misfit?: string | undefined };
 export type ToolResult = { content: InputBlock[]; isError: boolean };
 
 export type Report =
-  | ({ type: 'history_loaded'; limits: ModelLimits } & LoadedHistory)
+  | ({ type: 'history_loaded'; limits: ModelLimits; notes: ProjectNotes | undefined } & LoadedHistory)
   | ({ type: 'context_gathered' } & Gathered)
   | { type: 'model_event'; event: ModelEvent }
   | { type: 'model_done'; limits: ModelLimits }

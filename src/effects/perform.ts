@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { TYPICAL_BYTES_PER_TOKEN } from '../content/size.ts';
 import type { Reads } from '../db/reads.ts';
 import type { HistoryState } from '../db/schema.ts';
 import { messageView } from '../db/views.ts';
@@ -8,6 +9,7 @@ import { callIdsIn, type Window } from '../prompt/window.ts';
 import { isUnavailable } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { checkClientInput } from '../tools/client-input.ts';
+import { readProjectNotes } from '../workspace/project-notes.ts';
 import type { Effect, EffectContext, Report, Services } from './effect.ts';
 import { runTool } from './run-tool.ts';
 
@@ -105,13 +107,17 @@ const checkCall: Performer<'check_call'> = async ({ facts, definition }, { servi
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 
-const loadHistory: Performer<'load_history'> = async ({ session_id, choice, history, hasJobs, cached }, context) => {
+const loadHistory: Performer<'load_history'> = async (effect, context) => {
+  const { session_id, choice, history, hasJobs, cached, project } = effect;
   const { read } = context.services.store;
   const limits = await context.services.providerFor(choice).limits(choice.model);
+  // The notes are in every request, so they may take about a quarter of the window at most.
+  const maxLength = (limits.window / 4) * TYPICAL_BYTES_PER_TOKEN;
+  const notes = project && (await readProjectNotes(project.workdir, project.folders, Math.floor(maxLength)));
   if (!cached.window || !cached.persistedSteers) await context.committed();
   const window = cached.window ?? (await readWindow(read, session_id, history, hasJobs));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
-  return { type: 'history_loaded', limits, window, persistedSteers };
+  return { type: 'history_loaded', limits, window, persistedSteers, notes };
 };
 
 async function readWindow(read: Reads, id: string, history: HistoryState, hasJobs: boolean): Promise<Window> {

@@ -18,7 +18,8 @@ interface Dependencies {
 /** Imported on demand, so that a plugin that is off costs nothing. */
 const BUNDLED = new Map<string, (deps: Dependencies) => Promise<Plugin>>([
   ['clock', async () => (await import('./bundled/clock.ts')).clock],
-  ['project-notes', async () => (await import('./bundled/project-notes.ts')).projectNotes],
+  // Every session has project notes unless it turns them off, so naming them adds nothing.
+  ['project-notes', async () => ({ name: 'project-notes' })],
   ['recall', async ({ openRecall }) => (await import('./bundled/recall.ts')).recall(await openRecall())],
 ]);
 

@@ -5,6 +5,8 @@ import type { Intent } from '../protocol/steers.ts';
 import { textBlock, wholeCharacters } from '../protocol/text.ts';
 import { cachedByKey, defang } from './markers/defang.ts';
 
+export const NOTES_SOURCE = 'project-notes';
+
 const PLUGIN_BUDGET = 10_000;
 const TURN_BUDGET = 50_000;
 
@@ -29,6 +31,8 @@ export interface PlacedSteer {
 /** What a request has that the stored history does not. */
 export interface Additions {
   system: string | undefined;
+  /** The project's conventions and skills. They open the first message, where they stay cached while they are the same. */
+  notes: Context | undefined;
   context: Context[];
   /** The position of this turn's prompt, which takes the context. */
   prompt: number | null;
@@ -57,6 +61,12 @@ const fenceContext = cachedByKey(({ source, text }: Context, key) =>
 export const renderContext = (key: string, { context }: Additions): TextBlock[] =>
   context.map((one) => fenceContext(one, key));
 
+const fenceNotes = cachedByKey(({ source, text }: Context, key) =>
+  fence(key, source, "The project's conventions and skills", text),
+);
+
+export const renderNotes = (key: string, { notes }: Additions): TextBlock[] => (notes ? [fenceNotes(notes, key)] : []);
+
 /** Anything that could pass for the fence's own tag loses its bracket, so the text cannot close it. */
 export function fence(key: string, source: string, what: string, text: string): TextBlock {
   const [name, body] = defang([JSON.stringify(source), text], key);
@@ -67,7 +77,7 @@ export function fence(key: string, source: string, what: string, text: string): 
 }
 
 /** `characters` counts what was kept of the source's own text. */
-type Kept = Context & { characters: number; truncated: boolean };
+export type Kept = Context & { characters: number; truncated: boolean };
 
 export const uncut = ({ source, text }: Context): Kept => ({ source, text, characters: text.length, truncated: false });
 

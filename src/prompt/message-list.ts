@@ -17,6 +17,12 @@ export class MessageList {
   /** The last block that the next turn will still send unchanged. Undefined while nothing is ephemeral. */
   lastStable: BlockRef | undefined;
   readonly #positions: number[] = [];
+  readonly #preface: readonly Block[];
+
+  /** `preface` opens the first message, whichever that is. */
+  constructor(preface: readonly Block[]) {
+    this.#preface = preface;
+  }
 
   get tail(): BlockRef {
     return this.#before(0);
@@ -24,7 +30,7 @@ export class MessageList {
 
   open(position: number, role: Message['role'], content: readonly Block[]): void {
     this.#positions.push(position);
-    this.messages.push({ role, content });
+    this.messages.push({ role, content: this.messages.length === 0 ? [...this.#preface, ...content] : content });
   }
 
   /** Adds blocks to the end of the newest message. */

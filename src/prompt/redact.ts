@@ -21,11 +21,11 @@ const unescaped = (text: string): string =>
 export function withoutAdditions(
   message: string,
   key: string,
-  { system, context, steers, replies }: Additions,
+  { system, notes, context, steers, replies }: Additions,
 ): string {
   const thoughts = [...replies.values()].flat().flatMap((block) => (block.type === 'thinking' ? block.thinking : []));
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
-  const all = [...unpersisted, system ?? '', ...context.map(({ text }) => text), ...thoughts]
+  const all = [...unpersisted, system ?? '', notes?.text ?? '', ...context.map(({ text }) => text), ...thoughts]
     .join('\n')
     .slice(0, MAX_SEARCHED);
   const spellings = message.match(SPELLING) ?? [];

@@ -11,6 +11,7 @@ import {
   notice,
   type PlacedSteer,
   renderContext,
+  renderNotes,
   renderNotice,
 } from './additions.ts';
 import { defanged } from './markers/defang.ts';
@@ -45,7 +46,7 @@ export function render(session: RenderSettings, window: Window, additions: Addit
   const steers = [...additions.persisted, ...additions.steers];
   const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
   const notices = groupBy(window.notices, ({ told_at }) => told_at);
-  const list = new MessageList();
+  const list = new MessageList(renderNotes(session.marker_key, additions));
 
   if (summary) renderSummary(list, session, { ...window, summary }, steers, additions);
   for (const message of window.messages) {

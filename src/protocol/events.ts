@@ -66,11 +66,15 @@ export const Event = z
     event('steer.promoted', 'No turn could take the steer, so it became the prompt of a new one.', steer),
     event('steer.dropped', 'The steer will never reach the model.', steer),
     event('steer.retracted', 'The steer was taken back.', steer),
-    event('context.added', 'The caller or a plugin gave this turn context. The text is never shown.', {
-      source: z.string(),
-      characters: z.int(),
-      truncated: z.boolean(),
-    }),
+    event(
+      'context.added',
+      'The caller, a plugin or the project notes gave this turn context. The text is never shown.',
+      {
+        source: z.string(),
+        characters: z.int(),
+        truncated: z.boolean(),
+      },
+    ),
     event('plugin.failed', 'A hook threw, took too long, or returned what it may not.', {
       plugin: z.string(),
       hook: z.enum(['pre_turn', 'pre_llm_call', 'pre_tool_call', 'post_tool_call']),

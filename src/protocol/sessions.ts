@@ -50,6 +50,9 @@ const settings = {
   background_jobs: z
     .boolean()
     .describe('Whether `bash` may be given `background: true`. By default true, and fixed for the session'),
+  project_notes: z
+    .boolean()
+    .describe("Whether the model is shown the project's AGENTS.md and its list of skills. By default true"),
   on_restart: z
     .enum(['interrupt', 'resume'])
     .describe('What becomes of the active turn after a crash or a shutdown. By default, resume'),
@@ -66,6 +69,7 @@ export const UpdateSession = z
     persist_steers: settings.persist_steers.nullable(),
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
+    project_notes: settings.project_notes.nullable(),
     on_restart: settings.on_restart.nullable(),
     token_budget: settings.token_budget.nullable(),
     provider: settings.provider.nullable(),

@@ -17,7 +17,10 @@ export async function gatherTools(
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
-  const [sandbox] = await Promise.all([findSandbox({ mode, dataDir, workspacesDir, readable }, warn), writeGitDefaults(dataDir)]);
+  const [sandbox] = await Promise.all([
+    findSandbox({ mode, dataDir, workspacesDir, readable }, warn),
+    writeGitDefaults(dataDir),
+  ]);
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.

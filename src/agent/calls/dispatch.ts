@@ -3,8 +3,8 @@
 import type { CallRow, MessageRow } from '../../db/schema.ts';
 import { callsIn } from '../../db/views.ts';
 import type { CheckedCall } from '../../effects/effect.ts';
-import { Terminal } from '../../tools/terminal.ts';
 import { coerceInput } from '../../tools/coerce.ts';
+import { Terminal } from '../../tools/terminal.ts';
 import { emit, emitFailure, setEffect } from '../outputs.ts';
 import { callFacts } from '../selectors.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';

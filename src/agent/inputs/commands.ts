@@ -67,7 +67,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, approval, on_restart, token_budget } = changes;
+  const { title, metadata, approval, on_restart, token_budget, project_notes } = changes;
   const { steer_intent, persist_steers, steer_max_wait_ms } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   session.settings = {
@@ -77,6 +77,7 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(steer_intent !== undefined && { steer_intent }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
+    ...(project_notes !== undefined && { project_notes: project_notes ?? true }),
     ...(approval !== undefined && { approval: approval ?? [] }),
     ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
     ...(on_restart !== undefined && { on_restart: on_restart ?? session.server.settings.onRestart }),

@@ -45,7 +45,7 @@ export function unloadHistory(session: SessionState): void {
   const { turn, ephemeral } = session;
   session.cache = {};
   if (!turn?.prompt) return;
-  const { context, replies, cachedAt } = turn.prompt.additions;
-  ephemeral.of(turn.row.id).unloaded = { placed: turn.placed, additions: { context, replies, cachedAt } };
+  const { notes, context, replies, cachedAt } = turn.prompt.additions;
+  ephemeral.of(turn.row.id).unloaded = { placed: turn.placed, additions: { notes, context, replies, cachedAt } };
   turn.prompt = undefined;
 }

@@ -13,7 +13,10 @@ interface TurnText {
   readonly retracted: string[];
   /** Set while the turn waits with its history out of memory. */
   unloaded?:
-    | { placed: ReadonlyMap<string, PlacedSteer>; additions: Pick<Additions, 'context' | 'replies' | 'cachedAt'> }
+    | {
+        placed: ReadonlyMap<string, PlacedSteer>;
+        additions: Pick<Additions, 'notes' | 'context' | 'replies' | 'cachedAt'>;
+      }
     | undefined;
 }
 

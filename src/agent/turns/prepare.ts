@@ -3,7 +3,7 @@ import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import type { Report } from '../../effects/effect.ts';
 import { digest } from '../../ids.ts';
 import type { Gathered, Objection, PromptFacts } from '../../plugins/hooks.ts';
-import { cutContext, type PlacedSteer, uncut } from '../../prompt/additions.ts';
+import { cutContext, type Kept, NOTES_SOURCE, type PlacedSteer, uncut } from '../../prompt/additions.ts';
 import { hasForgery } from '../../prompt/markers/defang.ts';
 import { systemPrompt } from '../../prompt/system.ts';
 import { promptIn, type Window } from '../../prompt/window.ts';
@@ -51,13 +51,16 @@ export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked,
 }
 
 export function loadHistory(session: SessionState, turn: TurnState): void {
-  const { settings, counters, cache } = session;
+  const { settings, counters, cache, server } = session;
+  const workdir = { path: workdirOf(settings, server.settings), isManaged: settings.workdir === null };
+  const needsNotes = settings.project_notes && !session.ephemeral.turns.get(turn.row.id)?.unloaded;
   const wanted = {
     session_id: settings.id,
     choice: choiceOf(session),
     history: counters.history,
     hasJobs: counters.job_count > 0,
     cached: { ...cache },
+    project: needsNotes ? { workdir, folders: server.settings } : undefined,
   };
   beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
 }
@@ -67,16 +70,18 @@ export function takeHistory(session: SessionState, turn: TurnState, loaded: Repo
   const { window, persistedSteers, limits } = loaded;
   const ephemeral = session.ephemeral.turns.get(turn.row.id);
   const kept = ephemeral?.unloaded?.additions;
+  const notes = kept ? kept.notes : loaded.notes && { source: NOTES_SOURCE, text: loaded.notes.text };
   session.cache = { window, persistedSteers };
 
-  checkFingerprint(session);
+  checkFingerprint(session, notes?.text);
+  if (notes && loaded.notes) reportContext(session, turn, { ...uncut(notes), truncated: loaded.notes.truncated });
   if (ephemeral?.system && !kept) dropThinking(session);
 
   const additions = {
     system: ephemeral?.system,
     prompt: turn.row.prompt,
     persisted: persistedSteers.filter(({ id, anchor }) => anchor !== null && !turn.placed.has(id)).map(asPlaced),
-    ...(kept ?? { context: [], replies: new Map(), cachedAt: counters.history.cached_at }),
+    ...(kept ?? { notes, context: [], replies: new Map(), cachedAt: counters.history.cached_at }),
   };
   turn.prompt = { window, additions, limits };
   if (ephemeral) ephemeral.unloaded = undefined;
@@ -106,10 +111,9 @@ export function takeContext(session: SessionState, turn: TurnState, { context, f
   turn.activity = undefined;
   for (const failure of failures) emitFailure(session, id, failure);
   const kept = [...(own ? [uncut({ source: 'caller', text: own })] : []), ...cutContext(context)];
-  for (const { source, text, characters, truncated } of kept) {
-    emit(session, id, { type: 'context.added', source, characters, truncated });
-    if (hasForgery([text], session.settings.marker_key)) emit(session, id, { type: 'marker.defanged', source });
-    turn.prompt?.additions.context.push({ source, text });
+  for (const one of kept) {
+    reportContext(session, turn, one);
+    turn.prompt?.additions.context.push({ source: one.source, text: one.text });
   }
   // A resumed turn may have stored thinking that was signed over a prompt with no context.
   const { window, additions } = turn.prompt ?? {};
@@ -117,15 +121,27 @@ export function takeContext(session: SessionState, turn: TurnState, { context, f
   if (turn.isResumed && additions?.context.length && window?.messages.some(isSigned)) dropThinking(session);
 }
 
+function reportContext(session: SessionState, { row }: TurnState, { source, text, characters, truncated }: Kept): void {
+  emit(session, row.id, { type: 'context.added', source, characters, truncated });
+  if (hasForgery([text], session.settings.marker_key)) emit(session, row.id, { type: 'marker.defanged', source });
+}
+
 function asPlaced({ position, intent, content, via, anchor }: SteerRow): PlacedSteer {
   return { position, intent, persist: true, content: content ?? [], via: via ?? 'message', anchor };
 }
 
-/** Stored thinking is signed over the system prompt and the tools, and is refused if they have changed. */
-function checkFingerprint(session: SessionState): void {
+/** Stored thinking is signed over the system prompt, the tools and the notes, and is refused if they have changed. */
+function checkFingerprint(session: SessionState, notes: string | undefined): void {
   const { settings, counters } = session;
   const tools = toolDefinitions(session);
-  const signed = [REQUEST_FORMAT, modelKey(choiceOf(session)), systemPrompt(settings), tools, counters.forget_count];
+  const signed = [
+    REQUEST_FORMAT,
+    modelKey(choiceOf(session)),
+    systemPrompt(settings),
+    tools,
+    counters.forget_count,
+    notes,
+  ];
   const fingerprint = digest(JSON.stringify(signed)).slice(0, 12);
   if (fingerprint === counters.history.fingerprint) return;
   updateHistory(session, { fingerprint });

@@ -87,6 +87,7 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     persist_steers: fields.persist_steers ?? false,
     steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
     background_jobs: fields.background_jobs ?? true,
+    project_notes: fields.project_notes ?? true,
     may_run_unsandboxed: false,
     on_restart: fields.on_restart ?? settings.onRestart,
   };
