@@ -75,41 +75,6 @@ export async function writeFile(workdir: Workdir, path: string, { fill, confirm 
   }
 }
 
-/**
- * Writes a file through its open handle, so that its hard links stay. The content is staged first, so a failure to make
- * it harms nothing, and a crash during the copy leaves it whole among the uploads.
- */
-export function overwriteFile(workdir: Workdir, path: string, target: FileHandle, upload: Upload): Promise<void> {
-  return inFolderOf(workdir, path, async (folder) => {
-    const staged = await stage(folder);
-    try {
-      await upload.fill(staged.handle);
-      await staged.handle.sync();
-      await upload.confirm();
-      const [{ size: oldSize }, { size }] = [await target.stat(), await staged.handle.stat()];
-      // The file grows first, so that a full disk shows while the old content is still whole.
-      await copyRange(staged.handle, target, oldSize, size).catch(async (error) => {
-        await target.truncate(oldSize);
-        throw error;
-      });
-      await copyRange(staged.handle, target, 0, Math.min(oldSize, size));
-      await target.truncate(size);
-      await target.sync();
-    } finally {
-      await staged.discard();
-    }
-  });
-}
-
-async function copyRange(from: FileHandle, to: FileHandle, start: number, end: number): Promise<void> {
-  const buffer = Buffer.allocUnsafe(2 ** 20);
-  for (let at = start; at < end; ) {
-    const { bytesRead } = await from.read(buffer, 0, Math.min(buffer.length, end - at), at);
-    if (bytesRead === 0) throw new Refusal('file_conflict', 'A command cut the new content short. Write it again.');
-    at += (await to.write(buffer, 0, bytesRead, at)).bytesWritten;
-  }
-}
-
 /** Makes a managed workspace that is missing, unless that is because its session has just been deleted. */
 async function restore({ path }: Workdir, confirm: Upload['confirm']): Promise<void> {
   if (!(await fs.mkdir(path, { recursive: true }))) return;

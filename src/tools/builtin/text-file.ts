@@ -6,7 +6,7 @@ import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import { HEAVY_BYTES, yieldToEventLoop } from '../../event-loop.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { type DiskSettings, guardWrites, reserveFor } from '../../workspace/disk-space.ts';
-import { type OpenFile, openFile, overwriteFile, writeFile } from '../../workspace/file.ts';
+import { type OpenFile, openFile, writeFile } from '../../workspace/file.ts';
 import type { Workdir } from '../../workspace/folder.ts';
 import { checkWorkdir } from '../../workspace/workspace.ts';
 import type { SeenFiles } from '../seen-files.ts';
@@ -154,10 +154,9 @@ export async function save(
     call.signal.throwIfAborted();
     if (stampOf(now) !== stampOf(old)) throw new Error(`${call.name} was changed during this call. Read it again.`);
   };
-  const isLinked = old !== undefined && old.stats.nlink > 1;
-  if (isLinked) await overwriteFile(...placeOf(call), old.handle, { fill, confirm });
-  else await writeFile(...placeOf(call), { fill, confirm });
-  return { hash: hash.digest('base64'), note: isLinked ? '. Its other hard links have changed with it' : '' };
+  await writeFile(...placeOf(call), { fill, confirm });
+  const hadLinks = old !== undefined && old.stats.nlink > 1;
+  return { hash: hash.digest('base64'), note: hadLinks ? '. Its other hard links keep the old content' : '' };
 }
 
 const stampOf = (file: OpenFile | undefined) => file && `${file.stats.ino} ${file.stats.size} ${file.stats.ctimeNs}`;

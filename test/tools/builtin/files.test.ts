@@ -136,13 +136,15 @@ test('a file over the limit is not changed, and its start can be read', async ()
   expect(await call('read', { file_path: 'a', view_range: [2, 3] })).toBe('one\none');
 });
 
-test('write and edit keep hard links, the mode and a symlink, and leave nothing behind', async () => {
+test('write and edit keep the mode and a symlink, change no other hard link, and leave nothing behind', async () => {
   const { call, shell, see } = workspace({ a: 'one\n' });
   shell('chmod 640 a; ln a hard; ln -s a soft');
   await see('a');
   expect(await call('write', { file_path: 'soft', content: 'much longer\n' })).toContain('hard links');
   await call('edit', { file_path: 'soft', old_string: 'much ', new_string: '' });
-  expect(String(shell('stat -c "%a %h" a; readlink soft; cat hard; ls -A'))).toBe('640 2\na\nlonger\na\nhard\nsoft\n');
+  expect(String(shell('stat -c "%a %h" a; readlink soft; cat a hard; ls -A'))).toBe(
+    '640 1\na\nlonger\none\na\nhard\nsoft\n',
+  );
 });
 
 test.skipIf(process.getuid() === 0)('a read-only file is not changed', async () => {
