@@ -35,4 +35,4 @@ CREATE INDEX `sessions_by_scope` ON `sessions` (`scope`) WHERE scope is not null
 CREATE INDEX `chats_by_session` ON `idempotency_keys` (`resource_id`) WHERE expires_at = '9999-12-31T00:00:00.000Z';
 --> statement-breakpoint
 -- `scope_digest` is defined in src/db/sqlite/open.ts.
-UPDATE `sessions` SET `scope` = scope_digest(`metadata`) WHERE instr(`metadata`, '"memory_scope"');
+UPDATE `sessions` SET `scope` = scope_digest(`metadata`) WHERE instr(`metadata`, '"memory_scope"') AND json_valid(`metadata`);

@@ -2,7 +2,7 @@
 -- src/db/sqlite/open.ts. A row with damaged JSON is passed over, so that it cannot stop the server from starting.
 INSERT INTO session_listings (session_id, owner, title, metadata)
 SELECT id, owner, fold_case(coalesce(title, '')), metadata_terms(metadata) FROM sessions
-WHERE id NOT IN (SELECT session_id FROM session_listings);
+WHERE id NOT IN (SELECT session_id FROM session_listings) AND json_valid(metadata);
 --> statement-breakpoint
 -- A history that never counted its bytes counts from here on.
 UPDATE session_counters SET history = json_insert(history, '$.bytes', 0) WHERE iif(json_valid(history), history ->> 'bytes' IS NULL, 0);

@@ -58,3 +58,15 @@ test('a session that has been repaired is recovered by its next command', async 
   expect(await damaged.run()).toMatchObject({ status: 'completed' });
   expect(await app.gauge('unrecoverable_sessions')).toBe(0);
 });
+
+test('a damaged turn that was waiting for an approval does not stop the start either', async () => {
+  const app = await startProcess({ MIDTURN_ON_RESTART: 'resume' });
+  const session = await app.session({ approval: ['bash'] });
+  app.model.script({ tools: [bash('true')] });
+  expect(await session.run()).toMatchObject({ status: 'waiting' });
+  await app.kill();
+  await execute(app, "update turns set input = '{'");
+  await app.restart();
+  await app.logged(/a session could not be recovered/);
+  expect(await (await app.session()).run()).toMatchObject({ status: 'completed' });
+});

@@ -19,7 +19,7 @@ export function findOpenWork(db: Database): LeftOpen {
       and not exists (select 1 from steers where session_id = s.id and turn_id = c.active_turn_id and not persist)
       and not exists (select 1 from jobs where session_id = s.id and told_at is null and deadline is null)
       and not exists (select 1 from turns where session_id = s.id and ended_at is null
-        and (draft_id is not null or input ->> 'has_additions'))`);
+        and (draft_id is not null or iif(json_valid(input), input ->> 'has_additions', 1)))`);
   const ids = new Set(waiting.map(({ id }) => id));
   return { waiting: [...ids], others: all.map(({ id }) => id).filter((id) => !ids.has(id)) };
 }

@@ -1,0 +1,1 @@
+ALTER TABLE `sessions` ADD `project_notes` integer DEFAULT true NOT NULL;

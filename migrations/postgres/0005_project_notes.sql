@@ -1,0 +1,1 @@
+ALTER TABLE "midturn"."sessions" ADD COLUMN "project_notes" boolean DEFAULT true NOT NULL;
