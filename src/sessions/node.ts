@@ -54,6 +54,7 @@ export class LocalNode {
   send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
     return this.#registry.use(id, async ({ claim, done }) => {
       const { settings } = (await claim()).rows;
+      let accepted: SteerRow | undefined;
       const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
@@ -64,14 +65,15 @@ export class LocalNode {
         const admitted = await admitCommand(this.#runtime, lookups, command);
         const session = await claim();
         const resourceId = session.send(admitted, key);
+        // This row is in the command's own commit, so the answer need not wait for the commits that follow.
+        if (command.type === 'steer' && resourceId) accepted = session.steers?.get(resourceId);
         done();
         await session.journal.committed();
         if (resourceId === undefined) throw await this.#refusalFor(id, command);
         if (command.type === 'forget_steer') await this.#runtime.store.scrub();
         return resourceId;
       });
-      const row = command.type === 'steer' && this.#registry.memory.peek(id)?.storedSteer(changed.id);
-      return row ? { ...changed, steer: this.#viewOf(row) } : changed;
+      return accepted && !changed.replayed ? { ...changed, steer: this.#viewOf(accepted) } : changed;
     });
   }
 

@@ -194,7 +194,7 @@ it("the log has an error's kind and place, and its message only at the debug lev
   const [usual, debug] = ['info', 'debug'].map((level) => hostOf('pre_llm_call', { quotes }, level));
   await Promise.all([usual.gather(), debug.gather()]);
   expect(usual.lines).toMatchObject([
-    { plugin: 'quotes', error: 'RangeError', at: expect.stringContaining('host.test') },
+    { plugin: 'quotes', error: 'RangeError', at: expect.stringContaining('hooks.test') },
   ]);
   expect(JSON.stringify(usual.lines)).not.toContain('private');
   expect(debug.lines[0].message).toContain('private words');
