@@ -55,7 +55,7 @@ export const jobView = (row: Job): Job => view(Job, row, {});
 // A call's input is stored in its reply. Its result is in its own row, and then in the message after the reply.
 
 /** A message's content, with each call of `run_skipped` as the call that it runs. */
-export function withReruns({ content, reruns }: MessageRow): Block[] {
+function withReruns({ content, reruns }: MessageRow): Block[] {
   if (!reruns) return content;
   const byId = new Map(reruns.map((rerun) => [rerun.id, rerun]));
   return content.map((block) => (block.type === 'tool_use' ? { ...block, ...byId.get(block.id) } : block));

@@ -82,7 +82,7 @@ async function listSkills(project: Project) {
     const file = path.join(SKILLS_FOLDER, entry, 'SKILL.md');
     const text = await readText(project, path.join(project.workdir, file), MAX_FRONT_MATTER).catch(() => '');
     if (isBlank(text)) continue;
-    const { name = entry, description = '' } = await frontMatterOf(text.slice(0, MAX_FRONT_MATTER));
+    const [name, description] = [fieldOf(text, 'name') || entry, fieldOf(text, 'description')];
     const isOneTooMany = lines.length === MAX_SKILLS;
     lines.push(isOneTooMany ? `- More are in ${SKILLS_FOLDER}.` : `- ${name} (${file}): ${description}`);
     if (isOneTooMany) break;
@@ -91,18 +91,18 @@ async function listSkills(project: Project) {
   return lines.length > 0 ? { heading, body: lines.join('\n'), source: SKILLS_FOLDER } : undefined;
 }
 
-async function frontMatterOf(text: string): Promise<{ name?: string; description?: string }> {
-  const source = /^---[ \t]*\n(.*?)\n---/s.exec(text)?.[1] ?? '';
-  const { parseDocument } = await import('yaml');
-  const document = parseDocument(source);
-  const field = (key: string) => {
-    // People write `description: Use when: …`, which is not YAML.
-    const value = document.errors.length > 0 ? new RegExp(`^${key}:(.*)`, 'm').exec(source)?.[1] : document.get(key);
-    return typeof value === 'string'
-      ? value.trim().replace(/\s+/g, ' ').slice(0, MAX_DESCRIPTION).toWellFormed()
-      : undefined;
-  };
-  return { name: field('name'), description: field('description') };
+/**
+ * Returns a field of a skill's front matter, on one line. A YAML parser will not do: people write `description: Use
+ * when: …`, which is not YAML, and a few kilobytes of brackets would hold the event loop for a fifth of a second.
+ */
+function fieldOf(skill: string, key: string): string {
+  const frontMatter = /^---[ \t]*\n(.*?)\n---/s.exec(skill.slice(0, MAX_FRONT_MATTER))?.[1] ?? '';
+  const value = new RegExp(`^${key}:(?: +[>|][+-]?$)?(.*(?:\\n+[ \\t].*)*)`, 'm').exec(frontMatter)?.[1] ?? '';
+  const line = value
+    .trim()
+    .replace(/\s+/g, ' ')
+    .replace(/^(["'])(.*)\1$/, '$2');
+  return line.slice(0, wholeCharacters(line, MAX_DESCRIPTION));
 }
 
 /** Returns more than `length` characters if the file has them, and none if it is missing. */

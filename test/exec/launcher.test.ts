@@ -74,6 +74,19 @@ test('a flood waits for a server that does not read, and none of it is lost', as
   expect(text.slice(text.lastIndexOf('\0') + 1) === String(execFileSync('seq', ['100000']))).toBe(true);
 });
 
+test('output that is costly to take lets the event loop run between its slices', async () => {
+  const order: string[] = [];
+  const onOutput = () => {
+    order.push('slice');
+    setImmediate(() => order.push('other work'));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3);
+  };
+  const { text } = await shell('head -c 200000 /dev/zero', { onOutput });
+  expect(text).toHaveLength(200_000);
+  expect(order.length).toBeGreaterThan(40);
+  expect(order.join()).not.toContain('slice,slice');
+});
+
 test('a program does not start in a folder that has become a link', async () => {
   const link = `${folder({})}/link`;
   fs.symlinkSync('/', link);

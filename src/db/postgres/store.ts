@@ -67,6 +67,8 @@ export class PostgresStore implements Store {
     try {
       if (this.#options.isLeased()) return await work();
     } catch (error) {
+      // A damaged row is no outage. The parser's own message would quote the row.
+      if (error instanceof SyntaxError) throw new SyntaxError('a row has invalid JSON');
       this.#options.log.error({ query, error: causeOf(error) }, 'a query failed');
     }
     this.failures++;

@@ -3,9 +3,11 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { yieldToEventLoop } from '../../event-loop.ts';
 import { packaged } from '../../package.ts';
+import { wholeCharacters } from '../../protocol/text.ts';
 import { GRACE_MS, signalGroup } from '../group.ts';
-import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
+import { BACKLOG, type Ending, type LauncherEvent, type LauncherRequest, type Program } from './messages.ts';
 
 interface LaunchOptions {
   /** Sent to stdin, which stays open, once the program can be stopped, and not if it has been. */
@@ -20,6 +22,10 @@ interface LaunchOptions {
 
 /** The less memory the launcher writes in, the less it costs to start a process. */
 const SMALL_HEAP = ['--max-semi-space-size=1', '--single-threaded-gc'];
+
+/** Output is taken this many characters at a time, with a pause once that has taken this long. */
+const SLICE = 2 ** 13;
+const MAX_BUSY_MS = 2;
 
 const listeners = new Map<number, (event: LauncherEvent) => void>();
 /** The programs that have been told to stop, each until it has ended. */
@@ -51,11 +57,16 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     if (timeoutMs) timer = setTimeout(stop, timeoutMs, 'timeout');
     send({ type: 'input', id, text: input });
   };
+  const pass = inSlices(output, (length) => send({ type: 'taken', id, length }));
+  let passed = Promise.resolve();
   const ended = new Promise<Ending>((resolve, reject) => {
     launcher ??= startLauncher();
     listeners.set(id, (event) => {
       if (event.type === 'started') return begin(event.pid);
-      if (event.type === 'output') return output(event.text);
+      if (event.type === 'output') {
+        passed = passed.then(() => pass(event.text));
+        return;
+      }
       // A sandbox that is still being built does not yet die with the launcher.
       if (event.type === 'failed' && group) signalGroup(group, 'SIGKILL');
       clearTimeout(timer);
@@ -68,7 +79,27 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     refWhileBusy();
     send({ type: 'start', id, program });
   });
-  return ended;
+  return ended.finally(() => passed);
+}
+
+/** Output that is costly to take, such as a flood of control codes, slows its program and not the other sessions. */
+function inSlices(output: LaunchOptions['output'], onTaken: (length: number) => void) {
+  let [busyMs, unreported] = [0, 0];
+  return async (text: string) => {
+    for (let at = 0; at < text.length; ) {
+      const [end, began] = [wholeCharacters(text, Math.min(text.length, at + SLICE)), performance.now()];
+      output(text.slice(at, end));
+      at = end;
+      busyMs += performance.now() - began;
+      if (busyMs < MAX_BUSY_MS) continue;
+      busyMs = 0;
+      await yieldToEventLoop();
+    }
+    unreported += text.length;
+    if (unreported < BACKLOG / 4) return;
+    onTaken(unreported);
+    unreported = 0;
+  };
 }
 
 /** Lets stopped programs clean up before the server exits, when a container or systemd would kill them at once. */

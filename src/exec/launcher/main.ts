@@ -6,10 +6,8 @@ import { Slots } from '../../slots.ts';
 import { guardProcess } from '../../workspace/disk-space.ts';
 import { isStillReal } from '../../workspace/paths.ts';
 import { GRACE_MS, type ProcessGroup, startGroup } from '../group.ts';
-import type { Ending, LauncherEvent, LauncherRequest, Program } from './messages.ts';
+import { BACKLOG, type Ending, type LauncherEvent, type LauncherRequest, type Program } from './messages.ts';
 
-/** How many characters of a program's output may wait for the server before the program has to. */
-const BACKLOG = 2 ** 16;
 /** What a program leaves in its pipes is read for a short time only, so that must fit even if the server is busy. */
 const LAST_BACKLOG = 2 ** 21;
 
@@ -24,9 +22,9 @@ const START_MS = 20;
 /** A program that fills the disk may ignore SIGTERM, and must not have the time to take the whole reserve. */
 const DISK_FULL_GRACE_MS = 20;
 
-const running = new Map<number, { group: ProcessGroup; onInput(): void }>();
+const running = new Map<number, { group: ProcessGroup; onInput(): void; onTaken(length: number): void }>();
 
-const emit = (id: number, event: LauncherEvent, sent = () => {}) => process.send?.({ id, ...event }, sent);
+const emit = (id: number, event: LauncherEvent) => process.send?.({ id, ...event }, () => undefined);
 
 async function run(id: number, program: Program, onInput: () => void): Promise<void> {
   const { argv, cwd, env, reserve, hasInit, graceMs } = program;
@@ -34,9 +32,8 @@ async function run(id: number, program: Program, onInput: () => void): Promise<v
   // The server has checked that too, but the program may have waited since.
   if (!isStillReal(cwd)) throw new Error(`The folder ${cwd} has been removed, or replaced by a symlink.`);
   const group = await startGroup(argv, { cwd, env, joinOutput: true, hasInit, graceMs });
-  running.set(id, { group, onInput });
   emit(id, { type: 'started', pid: group.pid });
-  passOutput(id, group);
+  running.set(id, { group, onInput, onTaken: passOutput(id, group) });
   let stopped: Ending['stopped'];
   const stop = () => {
     stopped = 'diskFull';
@@ -47,7 +44,8 @@ async function run(id: number, program: Program, onInput: () => void): Promise<v
   emit(id, { type: 'ended', ending: { ...status, stopped } });
 }
 
-function passOutput(id: number, { outputs, exited }: ProcessGroup): void {
+/** Returns the function that makes space for more output. */
+function passOutput(id: number, { outputs, exited }: ProcessGroup): (length: number) => void {
   let capacity = BACKLOG;
   const adjust = (change: number) => {
     capacity += change;
@@ -56,10 +54,11 @@ function passOutput(id: number, { outputs, exited }: ProcessGroup): void {
   for (const output of outputs) {
     output.setEncoding('utf8').on('data', (text: string) => {
       adjust(-text.length);
-      emit(id, { type: 'output', text }, () => adjust(text.length));
+      emit(id, { type: 'output', text });
     });
   }
   void exited.then(() => adjust(LAST_BACKLOG));
+  return adjust;
 }
 
 async function runInSlot(id: number, program: Program): Promise<void> {
@@ -74,6 +73,7 @@ process.on('message', (request: LauncherRequest) => {
   if (request.type === 'start') return void runInSlot(request.id, request.program);
   const program = running.get(request.id);
   if (request.type === 'stop') return program?.group.stop();
+  if (request.type === 'taken') return program?.onTaken(request.length);
   program?.group.stdin.write(request.text);
   program?.onInput();
 });

@@ -2,6 +2,9 @@
 import type { Reserve } from '../../workspace/disk-space.ts';
 import type { ExitStatus } from '../group.ts';
 
+/** How many characters of a program's output may wait for the server before the program has to. */
+export const BACKLOG = 2 ** 17;
+
 export interface Program {
   argv: string[];
   cwd: string;
@@ -22,6 +25,8 @@ export interface Ending extends ExitStatus {
 export type LauncherRequest = { id: number } & (
   | { type: 'start'; program: Program }
   | { type: 'input'; text: string }
+  /** The server has dealt with this many more characters of output. */
+  | { type: 'taken'; length: number }
   | { type: 'stop' }
 );
 

@@ -12,13 +12,13 @@ const KEY_STAND_IN = '(withheld: marker key)';
 let phrases: { of: string; key: Phrase; label: Phrase } | undefined;
 
 /** The label as a name in code: `outOfBandUserMessage`, `OUT_OF_BAND_USER_MESSAGE` or `outOfBand(user, message)`. */
-const AS_CODE = /^out[._-]?of[._-]?band[\s!-~]*?user(?:[._-]?|[,:(]\s*)message$/i;
+const AS_CODE = /^out[._-]?of[._-]?band(?:[!-~]{1,3}\s*| [=|&?]+ )?user(?:[._-]?|[,:(]\s*)message$/i;
 
 /** What comes before and after a name that is used as a marker's tag: `[/NAME`, `[NAME key=`, and `[NAME]` alone or in prose. */
 const AS_TAG = [
   [/\[\s*\/\s*$/, /^/],
-  [/\[\s*$/, /^(?:[\s,;|]*(?:key|intent)\s*[=:]|\s*:)/i],
-  [/(?:^|\n)[^\S\n]*\[ *$/, /^ *\][^\S\n]*(?:\n|$)/],
+  [/\[\s*$/, /^(?:[\s,;|-]*(?:key|intent)\s*[=:]|\s*:)/i],
+  [/(?:^|\n)(?:[^\S\n]|[\d*#>])*\[ *$/, /^ *\](?:[^\S\n]|\*)*(?:\n|$)/],
   [/(?:^|\s)\[ *$/, /^ *\] +\p{L}/u],
 ] as const;
 

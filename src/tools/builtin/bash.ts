@@ -27,7 +27,8 @@ interface BashInput {
 const DESCRIPTION =
   'Run a bash command in the workdir, and get its stdout and stderr. Each call is a new shell with no stdin, so ' +
   'variables and `cd` do not carry over. Background processes are killed when the call ends: to keep a server ' +
-  'running, set `background` and use no `&`. Long output loses its middle.';
+  'running, set `background` and use no `&`. Long output loses its middle. Output is shown as a terminal would show it, ' +
+  'so a lone CR overwrites its line: pipe through `cat -v` to see one.';
 
 const SANDBOX_DESCRIPTION =
   ' It runs in a sandbox, where only files in the workdir and the home folder are kept. /tmp starts afresh for each ' +
