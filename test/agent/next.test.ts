@@ -52,7 +52,7 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
 
 const writing = { type: 'writing', isLast: false };
 const clock = { total: 0, startedAt: 0, acceptedAt: new Map() };
-const hurried = { calls: ['bash running'], pending: ['note'], max_wait_ms: 100, clock };
+const steered = { calls: ['bash running'], pending: ['note'], max_wait_ms: 100, clock };
 const paused = { status: 'paused' };
 const [answered, cut] = [{ progress: 'answered' }, { progress: 'cut' }];
 
@@ -99,12 +99,12 @@ test.each([
   ['a correction skips a call that awaits approval', { calls: ['deploy waiting'], pending: ['correction'] }, 'skip_call 0'],
   ['a stop waits for a running call', { calls: ['bash running'], pending: ['stop'] }, 'wait'],
 
-  ['a steer waits for a call until its time is up', { ...hurried, now: 99 }, 'wait'],
-  ['and then moves it', { ...hurried, now: 100 }, 'move_calls'],
-  ['but not during a pause', { ...hurried, now: 100, row: paused }, 'wait'],
-  ['nor past the limit on jobs', { ...hurried, now: 100, jobs: ['running detached'], maxJobs: 1 }, 'wait'],
-  ['nor at the last step', { ...hurried, now: 100, row: { steps: 5 } }, 'wait'],
-  ['nor past an approval', { ...hurried, now: 100, calls: ['deploy waiting'] }, 'wait'],
+  ['a steer waits for a call until its time is up', { ...steered, now: 99 }, 'wait'],
+  ['and then moves it', { ...steered, now: 100 }, 'move_calls'],
+  ['but not during a pause', { ...steered, now: 100, row: paused }, 'wait'],
+  ['nor past the limit on jobs', { ...steered, now: 100, jobs: ['running detached'], maxJobs: 1 }, 'wait'],
+  ['nor at the last step', { ...steered, now: 100, row: { steps: 5 } }, 'wait'],
+  ['nor past an approval', { ...steered, now: 100, calls: ['deploy waiting'] }, 'wait'],
   ['an answered turn waits for a call that it moved', { row: answered, jobs: ['running'] }, 'wait'],
   ['and asks again once one has ended', { row: answered, jobs: ['running', 'ok'] }, 'ask_model'],
   ['but not after its last step', { row: { ...answered, steps: 5 }, jobs: ['ok'] }, 'completed max_steps'],

@@ -90,7 +90,7 @@ describe('a refused signature', () => {
     expect(thinkingIn((await work(app, session)).first)).toBe(0);
   });
 
-  test("fails the turn in the provider's words if it outlasts the ladder, and the next turn works", async () => {
+  test("fails the turn in the provider's words if it outlasts the fallbacks, and the next turn works", async () => {
     const app = await start();
     const session = await app.session();
     await session.run();

@@ -133,7 +133,7 @@ describe('an error that names thinking', () => {
     expect(model.rejections).toBe(rejections);
   });
 
-  test('that a rung brought on does not get that rung remembered', async () => {
+  test('that a fallback brought on does not get that fallback remembered', async () => {
     const { app, model, session } = await setUp();
     await work(app, session, { calls: 1 });
     model.rejects = wantsItBack;
@@ -193,7 +193,7 @@ describe('an error that names no cause', () => {
     expect(model.requests).toHaveLength(5);
   });
 
-  test('that no rung cures costs the history nothing', async () => {
+  test('that no fallback cures costs the history nothing', async () => {
     const { model, session, told } = await setUp();
     await withImage(session, '<first>');
     model.rejects = (request) => !isSummaryRequest(request) && 'The gateway is set up wrongly';
