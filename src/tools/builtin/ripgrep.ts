@@ -43,7 +43,7 @@ export async function ripgrep(command: string, top: string, input: SearchInput, 
   // The rules of a repository around the server's data folder are not those of a workspace in it.
   const folders = foldersToRepository(top).filter((at) => isWithin(workdir, at) || !isInOwnFolder(workdir, own));
   const git = `${folders.at(-1) ?? top}/.git`;
-  const ignoring = ['--glob=!.git', '--glob=!node_modules/', ...(fs.existsSync(git) ? [] : ['--no-ignore-vcs'])];
+  const ignoring = ['--glob=!.git', '--glob=!node_modules/', ...(fs.existsSync(git) ? [] : ['--no-ignore-parent'])];
   const bare = bashArgv(scriptFor(command), [top, ...(input.include_ignored ? ['--no-ignore'] : ignoring)]);
   const rules = [git, `${git}/HEAD`, `${git}/info/exclude`, ...folders.map((at) => `${at}/.gitignore`)];
   // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.

@@ -75,6 +75,13 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     expect(await sorted(managed.glob('*'))).toEqual(['.env', 'a', 'b']);
   });
 
+  it('the rules of a repository that was cloned into a workspace hold', async () => {
+    const cloned = { 'data/w/repo/.git/HEAD': '', 'data/w/repo/.gitignore': '.env', 'data/w/repo/.env': 'needle' };
+    const files = { '.git/HEAD': '', '.gitignore': 'a', ...cloned, 'data/w/repo/a': 'needle', 'data/w/a': 'needle' };
+    const { grep } = await searching(mode, files, { at: '/data/w', data: '/data' });
+    expect(await sorted(grep('needle'))).toEqual(['a:1:needle', 'repo/a:1:needle']);
+  });
+
   it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
     const settings = folder({ rg: '#!/bin/sh\necho planted', config: '--invert-match' });
     const { grep } = await searching(mode, { a: 'needle', '.ignore': 'a', '.rgignore': 'a' });
