@@ -25,14 +25,20 @@ export interface SearchInput {
 export type SearchContext = ToolContext & { sandbox: Sandbox | undefined; own: Folders };
 
 /**
- * The ignore rules are dropped when they leave nothing of a path that was named, as `dist/*` does. Error messages are
- * held back until after a last NUL, so that they cannot break into the output.
+ * The ignore rules are dropped for a folder that is itself ignored, or is in one that is, within its own repository.
+ * ripgrep tells that only in its debug log. Error messages are held back until after a last NUL, so that they cannot
+ * break into the output.
  */
 const scriptFor = (command: string): string => `
 ulimit -d ${2 ** 20} 2>/dev/null
 top=$1 flags=(--no-config --hidden --no-ignore-dot --no-ignore-global --no-ignore-messages "\${@:2}")
 rg() { "$RG" "\${flags[@]}" "$@" -- "$top"; }
-[[ $top = "$PWD" ]] || rg --files --quiet --no-messages || flags+=(--no-ignore)
+at=$top
+while [[ $at = "$PWD"/* && -d $at && ! -e $at/.git ]]; do
+  log=$("$RG" "\${flags[@]}" --files --debug --max-depth=1 -- "\${at%/*}" 2>&1 >/dev/null)
+  [[ $log = *"ignoring $at: "* ]] && flags+=(--no-ignore) && break
+  at=\${at%/*}
+done
 { errors=$({ ${command}; } 2>&1 >&3); } 3>&1
 code=$?; printf '\\0%s' "$errors"; exit $code`;
 

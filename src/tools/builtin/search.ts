@@ -13,7 +13,7 @@ import { resolveInWorkdir } from './text-file.ts';
 const MAX_FILES = 200;
 
 const IGNORED =
-  'What git ignores, .git and node_modules are left out, unless `path` names them or `include_ignored` is set.';
+  'What git ignores (even a tracked file), .git and node_modules are left out. Set `include_ignored` to search them.';
 
 /** ripgrep's own words in a result, and how to get what they stand for. */
 const GREP_NOTES = Object.entries({
@@ -28,7 +28,7 @@ const GREP_FLAGS = `--with-filename --line-number --line-buffered --crlf --engin
 export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] {
   const properties = {
     pattern: { type: 'string', minLength: 1 },
-    path: { type: 'string', description: 'Where to search. Defaults to the workdir' },
+    path: { type: 'string', description: 'Where to search, even if it is ignored. Defaults to the workdir' },
     include_ignored: { type: 'boolean' },
   };
   return [

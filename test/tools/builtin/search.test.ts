@@ -7,7 +7,7 @@ import { searchTools } from '../../../src/tools/builtin/search.ts';
 import { contextIn, folder, hasBubblewrap, setVariables } from '../fixtures/host.ts';
 
 const NONE = /^no matches\n\[What git ignores.*`include_ignored`.*\]$/;
-const REPOSITORY = { '.git/HEAD': 'x', '.gitignore': '.env\nbuild/\ndist/*\n' };
+const REPOSITORY = { '.git/HEAD': 'x', '.gitignore': '.env\nbuild/\ndist\n' };
 
 async function searching(mode, files, { at = '', data = '' } = {}) {
   const root = folder(files);
@@ -80,6 +80,21 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     const files = { '.git/HEAD': '', '.gitignore': 'a', ...cloned, 'data/w/repo/a': 'needle', 'data/w/a': 'needle' };
     const { grep } = await searching(mode, files, { at: '/data/w', data: '/data' });
     expect(await sorted(grep('needle'))).toEqual(['a:1:needle', 'repo/a:1:needle']);
+  });
+
+  it('the rules hold in a named folder that is not itself ignored, even if they leave nothing', async () => {
+    const files = { 'conf/.env': 'needle', 'logs/a': 'needle', 'logs/.gitkeep': '' };
+    const { grep } = await searching(mode, { ...REPOSITORY, '.gitignore': '.env\nlogs/*\n!logs/.gitkeep', ...files });
+    for (const path of ['conf', 'logs']) expect(await grep('needle', { path })).toMatch(NONE);
+    expect(await grep('needle', { path: 'logs', include_ignored: true })).toBe('logs/a:1:needle');
+  });
+
+  it('all of an ignored folder is searched when it is named, unless it is a repository', async () => {
+    const cloned = { 'dist/.git/HEAD': '', 'dist/.gitignore': '.env', 'dist/.env': 'needle' };
+    const files = { ...REPOSITORY, 'build/.gitignore': '*', 'build/in/a': 'needle', ...cloned };
+    const { grep } = await searching(mode, files);
+    for (const path of ['build', 'build/in']) expect(await grep('needle', { path })).toBe('build/in/a:1:needle');
+    expect(await grep('needle', { path: 'dist' })).toMatch(NONE);
   });
 
   it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
