@@ -11,11 +11,16 @@ const MAX_MEMORY_MIB = 512;
 const TIMEOUT_MS = 30_000;
 
 /** One workdir's slow PDFs leave slots for the others. */
-const parsers = new FairSlots({ perKey: 1, total: 4 });
+const SLOTS = { perKey: 1, total: 4 };
+const toolParsers = new FairSlots(SLOTS);
+/** A steer must not wait for the tool call that it is meant to stop. */
+const inputParsers = new FairSlots(SLOTS);
 
 /** Who waits for a PDF. */
 export interface Reader {
   workdir: string;
+  /** The PDF is in a caller's input, and not in a tool's result. */
+  isInput?: boolean;
   signal?: AbortSignal;
 }
 
@@ -36,9 +41,10 @@ export const unreadable = (cause: string): Refusal =>
 export async function parsePdf(
   load: () => string | Promise<string>,
   range: Omit<ParseRequest, 'maxMemoryBytes'>,
-  { workdir, signal }: Reader,
+  { workdir, isInput, signal }: Reader,
 ): Promise<Parsed> {
   const request: ParseRequest = { ...range, maxMemoryBytes: MAX_MEMORY_MIB * 2 ** 20 };
+  const parsers = isInput ? inputParsers : toolParsers;
   const { events, ending } = await parsers.run(workdir, async () => {
     signal?.throwIfAborted();
     return runParser(await load(), request, signal);

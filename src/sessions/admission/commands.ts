@@ -125,7 +125,7 @@ async function admitBlocks(runtime: Runtime, settings: SettingsRow, sent: SentBl
   for (const block of sent) {
     if (block.type === 'text') blocks.push(block);
     else if (block.type === 'image') blocks.push(await admitImage(block, 'caller'));
-    else blocks.push(await admitDocument(block, { workdir: workdirOf(settings, runtime.settings) }));
+    else blocks.push(await admitDocument(block, { workdir: workdirOf(settings, runtime.settings), isInput: true }));
   }
   return blocks;
 }
