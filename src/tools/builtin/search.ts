@@ -15,6 +15,9 @@ const MAX_FILES = 200;
 const IGNORED =
   'What git ignores (even a tracked file), .git and node_modules are left out. Set `include_ignored` to search them.';
 
+const ONE_LINE =
+  'Each line is searched alone, so \\n and \\r match no line end. Use ^ and $, or a command to search across lines.';
+
 /** ripgrep's own words in a result, and how to get what they stand for. */
 const GREP_NOTES = Object.entries({
   ': binary file matches (': 'To see the lines of a file that holds a NUL, give it as `path`.',
@@ -61,8 +64,13 @@ async function grep(input: SearchInput, context: SearchContext): Promise<string>
   );
   const lines = output.slice(0, output.lastIndexOf('\n') + 1).split(/\r?\n/);
   const advice = GREP_NOTES.flatMap(([sign, note]) => (output.includes(sign) ? note : []));
+  if (seeksLineEnd(input.pattern)) advice.push(ONE_LINE);
   return present(lines.slice(0, -1), [...advice, ...notes], input);
 }
+
+/** A set such as `[^\n]` seeks no line end, and neither does an escaped backslash before an `n`. */
+const seeksLineEnd = (pattern: string): boolean =>
+  (pattern.match(/\[\^[^\]]*\]|\\?./gs) ?? []).some((token) => /^(\\[nr]|[\n\r])$/.test(token));
 
 async function glob(input: SearchInput, context: SearchContext): Promise<string> {
   if (path.isAbsolute(input.pattern) || input.pattern.split(/[/{},]/).includes('..')) {

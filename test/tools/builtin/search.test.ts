@@ -97,6 +97,12 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     expect(await grep('needle', { path: 'dist' })).toMatch(NONE);
   });
 
+  it('grep says why a line end in a pattern finds nothing', async () => {
+    const { grep } = await searching(mode, { a: 'one\r\ntwo\\n\n' });
+    for (const pattern of ['one\\r\\ntwo', 'one\r\ntwo']) expect(await grep(pattern)).toContain('match no line end');
+    for (const pattern of ['t[^\\n]+', 'two\\\\n']) expect(await grep(pattern)).toBe('a:2:two\\n');
+  });
+
   it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
     const settings = folder({ rg: '#!/bin/sh\necho planted', config: '--invert-match' });
     const { grep } = await searching(mode, { a: 'needle', '.ignore': 'a', '.rgignore': 'a' });
