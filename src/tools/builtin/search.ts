@@ -5,6 +5,7 @@ import path from 'node:path';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { messageOf } from '../../protocol/text.ts';
 import type { Folders } from '../../workspace/layout.ts';
+import { isStillReal } from '../../workspace/paths.ts';
 import { checkingInput } from '../input.ts';
 import type { Tool } from '../tool.ts';
 import { ripgrep, type SearchContext, type SearchInput } from './ripgrep.ts';
@@ -17,6 +18,11 @@ const IGNORED =
 
 const ONE_LINE =
   'Each line is searched alone, so \\n and \\r match no line end. Use ^ and $, or a command to search across lines.';
+
+const BRACKETS = 'In a glob, [id] is one of those letters. For a name with brackets, write \\[id\\].';
+
+/** Extended globs and ranges. `*(1).txt` is left alone, since such names are common. */
+const UNSUPPORTED = /[+@!]\(.*\)|[*?]\(.*\|.*\)|\{-?\w+\.\.[\w.-]+\}/;
 
 /** ripgrep's own words in a result, and how to get what they stand for. */
 const GREP_NOTES = Object.entries({
@@ -35,7 +41,11 @@ export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] 
     include_ignored: { type: 'boolean' },
   };
   return [
-    { name: 'glob', search: glob, purpose: 'Find files, newest first, by a glob such as `src/**/*.{ts,js}`.' },
+    {
+      name: 'glob',
+      search: glob,
+      purpose: 'Find files, newest first, by a glob such as `src/**/*.{ts,js}`. Folders and symlinks are not listed.',
+    },
     { name: 'grep', search: grep, purpose: "Search the contents of files for a regex, in ripgrep's syntax." },
   ].map(({ name, search, purpose }) => {
     const tool: Tool<SearchInput> = {
@@ -79,6 +89,12 @@ async function glob(input: SearchInput, context: SearchContext): Promise<string>
   // The folders that a pattern opens with are part of the path, so they too can name what is ignored.
   const [, folders = '', rest = ''] = /^((?:[^*?[{\\/]+\/)*)(.*)/s.exec(path.normalize(input.pattern)) ?? [];
   const top = await resolve(path.join(input.path ?? '', folders), context);
+  // A file's exact path is no pattern, though it may look like one, as `app/[id]/page.tsx` does.
+  const exact = path.join(top, rest);
+  if (isStillReal(exact) && fs.statSync(exact).isFile()) return exact;
+  if (UNSUPPORTED.test(rest.replace(/\\./gs, '_'))) {
+    throw new Error('patterns such as +(a|b) and {1..3} are not supported. Use {a,b} or [1-3]');
+  }
   const pattern = `\\A${escapeRegex(top)}/${globToRegex(rest)}\\z`;
   const filter = `"$RG" --no-config --null-data --max-count=${MAX_FILES + 1} --regexp "$PATTERN"`;
   const list = async (sort = '') => {
@@ -88,6 +104,7 @@ async function glob(input: SearchInput, context: SearchContext): Promise<string>
   };
   // ripgrep sorts on one thread, and reads the time of every file. So it is asked to only when many files match.
   const unsorted = await list();
+  if (unsorted.files.length === 0 && /(?<!\\)\[/.test(rest)) unsorted.notes.push(BRACKETS);
   if (unsorted.files.length <= MAX_FILES) return present(await newestFirst(unsorted.files), unsorted.notes, input);
   const { files, notes } = await list('--sortr=modified');
   const more = `Only the newest ${MAX_FILES} files are shown. Give a narrower pattern or path for the rest.`;

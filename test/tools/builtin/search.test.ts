@@ -103,6 +103,22 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     for (const pattern of ['t[^\\n]+', 'two\\\\n']) expect(await grep(pattern)).toBe('a:2:two\\n');
   });
 
+  it('glob finds a file by its exact path, even an ignored one, and says how to escape a bracket', async () => {
+    const { glob, workdir } = await searching(mode, { ...REPOSITORY, '.env': '', 'app/[id]/page.tsx': '' });
+    for (const name of ['.env', 'app/[id]/page.tsx']) expect(await glob(name)).toBe(name);
+    expect(await glob('app/[id]/*.tsx')).toContain('write \\[id\\]');
+    fs.symlinkSync(folder({ a: '' }), `${workdir}/[out]`);
+    expect(await glob('[out]/a')).toMatch(/^no matches/);
+  });
+
+  it('glob refuses the syntax that it lacks', async () => {
+    const { glob } = await searching(mode, { 'a (1).ts': '' });
+    for (const pattern of ['*.+(ts|js)', '!(a).ts', '*.?(t|j)s', 'a{1..3}']) {
+      await expect(glob(pattern)).rejects.toThrow('not supported');
+    }
+    expect(await glob('*(1).ts')).toBe('a (1).ts');
+  });
+
   it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
     const settings = folder({ rg: '#!/bin/sh\necho planted', config: '--invert-match' });
     const { grep } = await searching(mode, { a: 'needle', '.ignore': 'a', '.rgignore': 'a' });
