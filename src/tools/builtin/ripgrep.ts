@@ -44,7 +44,7 @@ code=$?; printf '\\0%s' "$errors"; exit $code`;
 
 /** Runs a bash `command`, in which `rg` searches `top`, `$RG` is plain ripgrep and `$PATTERN` is set. */
 export async function ripgrep(command: string, top: string, input: SearchInput, context: SearchContext) {
-  const { workdir, sandbox, own } = context;
+  const { workdir, gitDir, sandbox, own } = context;
   const { rgPath } = await import('@vscode/ripgrep');
   // The rules of a repository around the server's data folder are not those of a workspace in it.
   const folders = foldersToRepository(top).filter((at) => isWithin(workdir, at) || !isInOwnFolder(workdir, own));
@@ -52,6 +52,7 @@ export async function ripgrep(command: string, top: string, input: SearchInput, 
   const ignoring = ['--glob=!.git', '--glob=!node_modules/', ...(fs.existsSync(git) ? [] : ['--no-ignore-parent'])];
   const bare = bashArgv(scriptFor(command), [top, ...(input.include_ignored ? ['--no-ignore'] : ignoring)]);
   const rules = [git, `${git}/HEAD`, `${git}/info/exclude`, ...folders.map((at) => `${at}/.gitignore`)];
+  if (gitDir) rules.push(`${gitDir}/commondir`, path.resolve(gitDir, '../../info/exclude'));
   // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.
   const argv = sandbox?.wrapReader(bare, workdir, [rgPath, ...rules]) ?? bare;
   const env = { RG: rgPath, PATTERN: input.pattern.replaceAll('\0', '\\x00') };

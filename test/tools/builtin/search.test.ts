@@ -119,6 +119,14 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
     expect(await glob('*(1).ts')).toBe('a (1).ts');
   });
 
+  it("in a worktree, the repository's info/exclude holds", async () => {
+    const files = { 'repo/.git/info/exclude': 'b', 'repo/.git/worktrees/w/commondir': '../..\n', 'w/a': '', 'w/b': '' };
+    const { glob, workdir } = await searching(mode, files, { at: '/w' });
+    const gitDir = workdir.replace(/w$/, 'repo/.git/worktrees/w');
+    fs.writeFileSync(`${workdir}/.git`, `gitdir: ${gitDir}\n`);
+    expect(await glob('*', {}, contextIn(workdir, { gitDir }))).toBe('a');
+  });
+
   it("neither ripgrep's config, its ignore files nor an rg on PATH has a say", async () => {
     const settings = folder({ rg: '#!/bin/sh\necho planted', config: '--invert-match' });
     const { grep } = await searching(mode, { a: 'needle', '.ignore': 'a', '.rgignore': 'a' });
