@@ -24,14 +24,16 @@ const BRACKETS = 'In a glob, [id] is one of those letters. For a name with brack
 /** Extended globs and ranges. `*(1).txt` is left alone, since such names are common. */
 const UNSUPPORTED = /[+@!]\(.*\)|[*?]\(.*\|.*\)|\{-?\w+\.\.[\w.-]+\}/;
 
-/** ripgrep's own words in a result, and how to get what they stand for. */
+/** Signs in a result, and how to get what they stand for. */
 const GREP_NOTES = Object.entries({
   ': binary file matches (': 'To see the lines of a file that holds a NUL, give it as `path`.',
-  ' [... omitted end of long line]': 'To see all of a long line, read it.',
+  ' [... cut. First match at column ':
+    'To see more of a long line, read it with `start_column`. Columns here count bytes, so start earlier if it is not ASCII.',
 });
 
 /** `--max-count` is beyond the limit on output, and bounds what ripgrep holds of one file before it prints. */
 const GREP_FLAGS = `--with-filename --line-number --line-buffered --crlf --engine=auto --no-mmap \
+  --column --field-match-separator='\\x1f' \
   --max-count=20000 --max-columns=2000 --max-columns-preview --regexp "$PATTERN"`;
 
 export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] {
@@ -72,10 +74,22 @@ async function grep(input: SearchInput, context: SearchContext): Promise<string>
     input,
     context,
   );
-  const lines = output.slice(0, output.lastIndexOf('\n') + 1).split(/\r?\n/);
-  const advice = GREP_NOTES.flatMap(([sign, note]) => (output.includes(sign) ? note : []));
+  const lines = output
+    .slice(0, output.lastIndexOf('\n') + 1)
+    .split(/\r?\n/)
+    .slice(0, -1)
+    .map(showMatch);
+  const advice = GREP_NOTES.flatMap(([sign, note]) => (lines.some((line) => line.includes(sign)) ? note : []));
   if (seeksLineEnd(input.pattern)) advice.push(ONE_LINE);
-  return present(lines.slice(0, -1), [...advice, ...notes], input);
+  return present(lines, [...advice, ...notes], input);
+}
+
+/** Gives a line of ripgrep's as `file:line:text`. The column is kept only where the text was cut. */
+function showMatch(line: string): string {
+  const [file, number, column, ...rest] = line.split('\x1f');
+  if (rest.length === 0) return line;
+  const cut = / \[\.\.\. (\d+ more match(es)?|omitted end of long line)\]$/;
+  return `${file}:${number}:${rest.join('\x1f').replace(cut, ` [... cut. First match at column ${column}]`)}`;
 }
 
 /** A set such as `[^\n]` seeks no line end, and neither does an escaped backslash before an `n`. */

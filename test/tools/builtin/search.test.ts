@@ -142,7 +142,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
 
   it('grep cuts a long line and a flood of matches, and says so', async () => {
     const { grep } = await searching(mode, { a: `${'x'.repeat(3e6)}long`, b: 'needle\n'.repeat(100_000) });
-    expect(await grep('long')).toMatch(/^a:1:x{2000} \[\.\.\. omitted.*\n\[To see all of a long line/);
+    expect(await grep('long')).toMatch(/^a:1:x{2000} \[\.\.\. cut.* column 3000001\]\n\[.*`start_column`/);
     expect(await grep('needle')).toMatch(/^(b:\d+:needle\n)+\[The search stopped at its limit of 102400 char.*\]$/);
   });
 
