@@ -93,7 +93,11 @@ async function moveIntoPlace({ handle, address }: Staged, workdir: Workdir, path
   try {
     const old = await replaceable(folder, name, path);
     if (old) {
-      await handle.chown(Number(old.uid), Number(old.gid)).catch(ignoring('EPERM', 'EINVAL', 'ENOTSUP'));
+      // A user who may not give a file away may still give it any group that they are in.
+      await handle
+        .chown(Number(old.uid), Number(old.gid))
+        .catch(() => handle.chown(-1, Number(old.gid)))
+        .catch(ignoring('EPERM', 'EINVAL', 'ENOTSUP'));
       // Without setuid and setgid, which were granted to other content.
       await handle.chmod(Number(old.mode) & 0o777).catch(ignoring('EPERM', 'ENOTSUP'));
     }
