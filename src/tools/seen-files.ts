@@ -33,7 +33,7 @@ export class SeenFiles {
     const seen = this.#files.get(keyOf(sessionId, path));
     if (!seen) return 'none';
     if (seen.hash !== hash) return 'outdated';
-    return seen.spans.some(([start, end]) => start === 0 && end === Infinity) ? 'all' : 'part';
+    return seen.spans.some(isWhole) ? 'all' : 'part';
   }
 
   /** Records a version whose content the model knows in full, because it is the model's own. */
@@ -41,6 +41,18 @@ export class SeenFiles {
     const key = keyOf(sessionId, path);
     for (const [id, read] of this.#pending) if (read.key === key) this.#pending.delete(id);
     setNewest(this.#files, key, { hash, spans: [[0, Infinity]] }, MAX_FILES);
+  }
+
+  /** Carries what was read of `old` over to the model's edit of it. An edit moves the text, so only a whole read counts. */
+  noteEdited(sessionId: string, old: Version, hash: string): void {
+    const key = keyOf(sessionId, old.path);
+    const seen = this.#files.get(key);
+    if (seen?.hash === old.hash) setNewest(this.#files, key, { hash, spans: seen.spans.filter(isWhole) }, MAX_FILES);
+    for (const read of this.#pending.values()) {
+      if (read.key !== key || read.hash !== old.hash) continue;
+      read.hash = hash;
+      if (!isWhole(read.span)) read.span = [0, 0];
+    }
   }
 
   /** A read counts only after `noteDelivered`. Until then its result may be cut, masked or dropped. */
@@ -61,6 +73,8 @@ export class SeenFiles {
     }
   }
 }
+
+const isWhole = ([start, end]: Span): boolean => start === 0 && end === Infinity;
 
 const keyOf = (sessionId: string, path: string): string => digest(`${sessionId} ${path}`);
 

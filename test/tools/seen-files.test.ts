@@ -53,6 +53,17 @@ test("the model's own changes need no read, and another session's do", async () 
   expect(await reply([write()], await app.session({ workdir }))).toContain('Read it first');
 });
 
+test("an edit beside a read is not taken for someone else's change", async () => {
+  const whole = await project({ a: 'one\ntwo\n' });
+  await whole.reply([read(), edit('one', '1')]);
+  expect(await whole.reply([write()])).toMatch(/^wrote/);
+
+  const part = await project({ a: 'one\ntwo\n' });
+  await part.reply([{ name: 'read', input: { file_path: 'a', view_range: [1, 1] } }, edit('one', '1')]);
+  expect(await part.reply([write()])).toContain('parts that you have not read');
+  expect(await part.reply([edit('1', '2'), write()])).toContain('parts that you have not read');
+});
+
 test('a read that the budget of its reply cut does not count', async () => {
   const names = [...'abcde'];
   const { reply } = await project(Object.fromEntries(names.map((name) => [name, 'line\n'.repeat(9000)])));

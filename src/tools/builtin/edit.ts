@@ -29,8 +29,7 @@ export async function edit(input: EditInput, call: FileCall): Promise<string> {
       await append(replacer.add('', true));
       checkMatches(replacer.count, input, name);
     });
-    // An edit shows the model nothing of the rest, so only a file that it knew in full stays known.
-    if (seen.howMuch(session_id, { path, hash: facts.hash }) === 'all') seen.noteWritten(session_id, { path, hash });
+    seen.noteEdited(session_id, { path, hash: facts.hash }, hash);
     return `edited ${name} (${replacer.count} replacement(s))${note}`;
   } finally {
     await old.handle.close();
