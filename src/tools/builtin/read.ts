@@ -19,7 +19,9 @@ const MAX_CHARACTERS = RESULT_BUDGET - 500;
 /** This is 5 MiB as base64. */
 const MAX_IMAGE_BYTES = 3.75 * 2 ** 20;
 
-const MEDIA_EXTENSIONS = ['.png', '.jpg', '.jpeg', '.gif', '.webp', '.pdf'];
+const IMAGE_EXTENSIONS = ['.png', '.jpg', '.jpeg', '.gif', '.webp'];
+/** PDF readers look this far for the header. */
+const HEAD_BYTES = 1024;
 
 export async function read(input: ReadInput, call: FileCall): Promise<ToolOutput> {
   const file = await open(call, 'read');
@@ -30,12 +32,15 @@ export async function read(input: ReadInput, call: FileCall): Promise<ToolOutput
   }
 }
 
-/** Returns undefined for a file that is no PDF by its first bytes, and no image by those or by its name. */
+/** Returns undefined for a file that is neither a PDF nor an image, by its first bytes and its name. */
 async function readMedia(file: OpenFile, input: ReadInput, call: FileCall): Promise<ToolOutput | undefined> {
   const { handle, stats } = file;
-  const { buffer: head } = await handle.read(Buffer.alloc(12), 0, 12, 0);
-  if (head.toString('latin1').startsWith('%PDF-')) return readPdf(file, input.view_range, call);
-  if (![call.name, call.path].some((name) => MEDIA_EXTENSIONS.includes(path.extname(name).toLowerCase()))) return;
+  const { buffer: head } = await handle.read(Buffer.alloc(HEAD_BYTES), 0, HEAD_BYTES, 0);
+  const extensions = [call.name, call.path].map((name) => path.extname(name).toLowerCase());
+  const isNamedPdf = extensions.includes('.pdf');
+  const header = head.indexOf('%PDF-');
+  if (header === 0 || (header > 0 && isNamedPdf)) return readPdf(file, input.view_range, call);
+  if (!extensions.some((extension) => IMAGE_EXTENSIONS.includes(extension))) return;
   const media_type = imageTypeOf(head);
   if (!media_type) return;
   if (stats.size > MAX_IMAGE_BYTES) {
@@ -66,6 +71,9 @@ async function readText({ handle, stats }: OpenFile, input: ReadInput, call: Fil
     const span: [number, number] = [start, start + length < excerpt.length ? start + length : Infinity];
     call.seen.noteRead(call.session_id, call.call_id, { path: call.path, hash: facts.hash, text: shown, span });
   }
+  if (excerpt.length === 0) return '[This file is empty.]';
+  if (!shown.trim())
+    notes.unshift(`${text.length === excerpt.length ? 'This file' : 'This part'} holds only whitespace.`);
   return [shown, ...notes.map((note) => `[${note}]`)].join('\n');
 }
 

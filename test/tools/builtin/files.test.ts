@@ -5,6 +5,7 @@ import { HEAVY_BYTES } from '../../../src/event-loop.ts';
 import { fileTools } from '../../../src/tools/builtin/files.ts';
 import { searchTools } from '../../../src/tools/builtin/search.ts';
 import { SeenFiles } from '../../../src/tools/seen-files.ts';
+import { pdf } from '../../support/pdf.ts';
 import { IMAGE, PNG } from '../../support/tools.ts';
 import { contextIn, folder } from '../fixtures/host.ts';
 
@@ -204,6 +205,23 @@ test('a call that is killed while its input is being checked does not run', asyn
 test('an image is read as an image block', async () => {
   const { call } = workspace({ 'dot.png': Buffer.from(PNG, 'base64') });
   expect(await call('read', { file_path: 'dot.png' })).toEqual([IMAGE]);
+});
+
+test('a file that is empty or blank is said to be so, and counts as read', async () => {
+  const { call, see } = workspace({ empty: '', blank: ' \n\t\n', gap: 'a\n\nb\n' });
+  expect(await see('empty')).toBe('[This file is empty.]');
+  expect(await see('blank')).toBe(' \n\t\n\n[This file holds only whitespace.]');
+  expect(await see('gap', { view_range: [2, 2] })).toBe('\n[This part holds only whitespace.]');
+  expect(await call('write', { file_path: 'blank', content: 'a' })).toMatch(/^wrote/);
+});
+
+test('a .pdf may have bytes before its header, and another file that mentions one is text', async () => {
+  const { see } = workspace({
+    'a.pdf': Buffer.concat([Buffer.from('\ufeff\n'), pdf(['words'])]),
+    'a.md': 'See %PDF-1.7',
+  });
+  expect(await see('a.pdf')).toContain('[Page 1]\nwords');
+  expect(await see('a.md')).toBe('See %PDF-1.7');
 });
 
 test('a broken PDF gives an error that names the cause', async () => {
