@@ -14,6 +14,8 @@ export const NEARLY_FULL =
 /** The default ratio of ext4, which turns each limit on bytes into one on inodes. */
 const BYTES_PER_INODE = 2 ** 14;
 const TMPFS = 0x01021994;
+/** The entries that one look for new files visits. The launcher serves no other command meanwhile. */
+const MAX_VISITED = 5000;
 
 export interface DiskSettings {
   dataDir: string;
@@ -146,8 +148,27 @@ function checkInodes(reserve: Reserve): (free: number) => boolean {
   };
 }
 
-function hasNewEntries(folder: string, since: number): boolean {
-  if ((attempt(() => fs.lstatSync(folder).ctimeMs) ?? 0) >= since) return true;
-  const entries = attempt(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
-  return entries.some((entry) => entry.isDirectory() && hasNewEntries(path.join(folder, entry.name), since));
+/** A tree that is too large to look through counts as changed, since the database matters more than one command. */
+export function hasNewEntries(top: string, since: number): boolean {
+  const folders = [top];
+  let visited = 0;
+  for (const folder of folders) {
+    if ((attempt(() => fs.lstatSync(folder).ctimeMs) ?? 0) >= since) return true;
+    for (const entry of entriesOf(folder)) {
+      if (++visited > MAX_VISITED) return true;
+      if (entry.isDirectory()) folders.push(path.join(folder, entry.name));
+    }
+  }
+  return false;
+}
+
+/** Reads a folder only as far as its entries are taken. */
+function* entriesOf(folder: string): Generator<fs.Dirent> {
+  const listing = attempt(() => fs.opendirSync(folder));
+  const next = () => attempt(() => listing?.readSync());
+  try {
+    for (let entry = next(); entry; entry = next()) yield entry;
+  } finally {
+    listing?.closeSync();
+  }
 }

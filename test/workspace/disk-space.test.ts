@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { fileTools } from '../../src/tools/builtin/files.ts';
 import { SeenFiles } from '../../src/tools/seen-files.ts';
+import { hasNewEntries } from '../../src/workspace/disk-space.ts';
 import { expectProblem, prepare } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
 import { contextIn, folder, hasBubblewrap, lifeline } from '../tools/fixtures/host.ts';
@@ -134,4 +135,11 @@ test('on a disk that is under the setting already, a large write or edit is refu
   await expect(call('edit', { file_path, old_string: 'one', new_string: large })).rejects.toThrow(why);
   await call('edit', { file_path, old_string: 'one', new_string: 'two' });
   expect(fs.readFileSync(`${workdir}/a`, 'utf8')).toBe('two');
+});
+
+test('the look for new files gives up on a large tree, which then counts as changed', () => {
+  const top = folder(Object.fromEntries(Array.from({ length: 4999 }, (_, i) => [`in/${i}`, ''])));
+  expect(hasNewEntries(top, Infinity)).toBe(false);
+  fs.writeFileSync(`${top}/in/more`, '');
+  expect(hasNewEntries(top, Infinity)).toBe(true);
 });
