@@ -4,6 +4,7 @@ import path from 'node:path';
 import { launch } from '../exec/launcher/launch.ts';
 import { bashArgv, SYSTEM_FOLDERS } from '../exec/programs.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { messageOf } from '../protocol/text.ts';
 import { HeadAndTail } from '../tools/budget.ts';
 import { type DiskSettings, NEARLY_FULL, type Reserve, reserveFor } from './disk-space.ts';
 import { ignoring } from './faults.ts';
@@ -54,6 +55,15 @@ export async function admitWorkdir(given: string, own: Folders): Promise<string>
 /** A workdir is stored as a real path. Another session that can write around it could swap it for a symlink. */
 export function checkWorkdir(workdir: string): void {
   if (!isStillReal(workdir)) throw new Error(`The workdir ${workdir} has been removed, or replaced by a symlink.`);
+}
+
+/** Follows every link, and refuses a path that ends outside the workdir. The file need not exist. */
+export async function resolveInWorkdir(workdir: string, given: string): Promise<string> {
+  checkWorkdir(workdir);
+  const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
+  return resolvePath({ workdir }, given).catch((error) => {
+    throw new Error(messageOf(error).replace(/^resolvePath: /, ''));
+  });
 }
 
 /** Links are copied as links, so that nothing outside is read. Pipes, sockets and unfinished uploads are left out. */

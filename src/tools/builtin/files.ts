@@ -1,13 +1,13 @@
 // `read`, `write` and `edit`: what the model is told of them, and what they share.
-import { messageOf } from '../../protocol/text.ts';
 import { Slots } from '../../slots.ts';
 import type { DiskSettings } from '../../workspace/disk-space.ts';
-import { checkingInput } from '../input.ts';
+import { resolveInWorkdir } from '../../workspace/workspace.ts';
 import type { SeenFiles } from '../seen-files.ts';
 import type { Tool, ToolOutput } from '../tool.ts';
+import { defineTool } from './define.ts';
 import { edit } from './edit.ts';
 import { read } from './read.ts';
-import { type FileCall, resolveInWorkdir } from './text-file.ts';
+import type { FileCall } from './text-file.ts';
 import { write } from './write.ts';
 
 const STRING = { type: 'string' };
@@ -57,15 +57,11 @@ export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
         required: ['file_path', ...required],
       },
       async run(input, context) {
-        try {
-          const path = await resolveInWorkdir(context.workdir, input.file_path);
-          return await run(input, { ...context, seen, disk, name: input.file_path, path });
-        } catch (error) {
-          throw new Error(`${definition.name}: ${messageOf(error).replace(/^resolvePath: /, '')}`);
-        }
+        const path = await resolveInWorkdir(context.workdir, input.file_path);
+        return run(input, { ...context, seen, disk, name: input.file_path, path });
       },
     };
-    return checkingInput(tool, { nullIsAbsent: true });
+    return defineTool(tool);
   }
   return [fileTool(READ, read), fileTool(WRITE, oneAtATime(write)), fileTool(EDIT, oneAtATime(edit))];
 }

@@ -88,6 +88,6 @@ async function collect(program: Program, interrupt: AbortSignal): Promise<{ outp
   const errors = text.slice(end + 1);
   // A message that opens with a path is about that file alone. Status 1 means that nothing was found.
   const hasFailed = errors ? !errors.startsWith(`rg: ${program.cwd}`) : code !== 0 && code !== 1;
-  if (hasFailed) throw new Error(errors || `the search ended with ${signal ?? code}`);
+  if (hasFailed) throw new Error(errors.replace(/^rg: /, '') || `the search ended with ${signal ?? code}`);
   return { output: text.slice(0, end), notes: errors ? [`Not searched: ${errors.replace(/^rg: /gm, '')}`] : [] };
 }

@@ -3,13 +3,12 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
-import { messageOf } from '../../protocol/text.ts';
 import type { Folders } from '../../workspace/layout.ts';
 import { isStillReal } from '../../workspace/paths.ts';
-import { checkingInput } from '../input.ts';
+import { resolveInWorkdir } from '../../workspace/workspace.ts';
 import type { Tool } from '../tool.ts';
+import { defineTool } from './define.ts';
 import { ripgrep, type SearchContext, type SearchInput } from './ripgrep.ts';
-import { resolveInWorkdir } from './text-file.ts';
 
 const MAX_FILES = 200;
 
@@ -55,12 +54,9 @@ export function searchTools(own: Folders, sandbox: Sandbox | undefined): Tool[] 
       description: `${purpose} ${IGNORED}`,
       input_schema: { type: 'object', properties, required: ['pattern'] },
       read_only: true,
-      run: (input, context) =>
-        search(input, { ...context, sandbox, own }).catch((error) => {
-          throw new Error(`${name}: ${messageOf(error).replace(/^(rg|resolvePath): /, '')}`);
-        }),
+      run: (input, context) => search(input, { ...context, sandbox, own }),
     };
-    return checkingInput(tool, { nullIsAbsent: true });
+    return defineTool(tool);
   });
 }
 

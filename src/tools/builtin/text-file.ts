@@ -8,7 +8,6 @@ import { Refusal } from '../../protocol/errors.ts';
 import { type DiskSettings, guardWrites, reserveFor } from '../../workspace/disk-space.ts';
 import { type OpenFile, openFile, writeFile } from '../../workspace/file.ts';
 import type { Workdir } from '../../workspace/folder.ts';
-import { checkWorkdir } from '../../workspace/workspace.ts';
 import type { SeenFiles } from '../seen-files.ts';
 import type { ToolContext } from '../tool.ts';
 
@@ -38,13 +37,6 @@ export interface TextFacts {
   hasMixedEnds: boolean;
   hasNul: boolean;
   isValid: boolean;
-}
-
-/** Follows every link, and refuses a path that ends outside the workdir. The file need not exist. */
-export async function resolveInWorkdir(workdir: string, given: string): Promise<string> {
-  checkWorkdir(workdir);
-  const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
-  return resolvePath({ workdir }, given);
 }
 
 /** The file is opened from the workdir without following links, so a link that has come onto its path is refused. */
