@@ -21,7 +21,7 @@ const ONE_LINE =
 const BRACKETS = 'In a glob, [id] is one of those letters. For a name with brackets, write \\[id\\].';
 
 /** Extended globs and ranges. `*(1).txt` is left alone, since such names are common. */
-const UNSUPPORTED = /[+@!]\(.*\)|[*?]\(.*\|.*\)|\{-?\w+\.\.[\w.-]+\}/;
+const UNSUPPORTED = /[+@!]\([^()]*\)|[*?]\([^()|]*\||\{-?\w+\.\.[\w.-]+\}/;
 
 /** Signs in a result, and how to get what they stand for. */
 const GREP_NOTES = Object.entries({
