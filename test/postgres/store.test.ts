@@ -131,13 +131,12 @@ describe('the migration to the current shapes', () => {
     psql(
       app.databaseUrl,
       `delete from calls where session_id = '${fork.id}';
-      update events set data = regexp_replace(data, '"(stop_details|sender_id)":null,', '', 'g') where type like 'turn.%';
-      alter table recall_passages drop terms; drop index chats_by_session; drop function add_history_bytes cascade`,
+      update events set data = regexp_replace(data, '"(stop_details|sender_id)":null,', '', 'g') where type like 'turn.%'`,
     );
     expect(await rows()).not.toEqual(before);
     await query(
       app.databaseUrl,
-      fs.readFileSync(new URL('../../migrations/postgres/0004_current_shapes.sql', import.meta.url), 'utf8'),
+      fs.readFileSync(new URL('../../migrations/postgres/0005_current_shapes.sql', import.meta.url), 'utf8'),
     );
     expect(await rows()).toEqual(before);
   });

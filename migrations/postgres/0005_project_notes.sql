@@ -1,1 +1,0 @@
-ALTER TABLE "midturn"."sessions" ADD COLUMN "project_notes" boolean DEFAULT true NOT NULL;
