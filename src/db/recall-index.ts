@@ -6,7 +6,7 @@ import { isBlank } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
 
 export const MAX_CANDIDATES = 1000;
-const SESSIONS_PER_PAGE = 200;
+export const SESSIONS_PER_PAGE = 200;
 const TERMS_PER_BATCH = 100_000;
 const MIN_TERMS_PER_SLICE = 200;
 
@@ -17,6 +17,9 @@ export type Passage = Pick<Message, 'role' | 'created_at'> & { text: string };
 export type NewPassage = Passage & { position: number; part: number; terms: string };
 export type NewTerm = [term: string, position: number, part: number, weight: number];
 export type IndexRows = { id: string; scope: string } & ({ passages: NewPassage[] } | { terms: NewTerm[] });
+
+export type Progress = { id: string; indexed: number; length: number };
+export type ChangeCursor = { updated_at: string; seq: number };
 
 export interface Search {
   scope: string;
@@ -95,21 +98,34 @@ export function insertIntoIndex({ id, scope, ...added }: IndexRows, { tables, fo
     on conflict do nothing`;
 }
 
-export function createRecallReads({ db, tables: { messages, passages, sessions, terms } }: Dialect) {
+export function createRecallReads({ db, tables: { counters, messages, passages, sessions, terms } }: Dialect) {
+  const indexed = sql`(select coalesce(max(p.position), 0) from ${passages} p
+    where p.session_id = ${sessions}.id and p.scope = ${sessions}.scope and p.part = ${PROGRESS_MARK})`;
+  const length = sql`(select coalesce(max(m.position), 0) from ${messages} m where m.session_id = ${sessions}.id)`;
+  const progress = { id: sessions.id, indexed: indexed.mapWith(Number), length: length.mapWith(Number) };
   return {
     /** A page of the sessions in one scope or in any, newest first, with how far each is indexed. */
     async indexProgress(scope: string | undefined, before = Number.MAX_SAFE_INTEGER) {
-      const indexed = sql`(select coalesce(max(p.position), 0) from ${passages} p
-        where p.session_id = ${sessions}.id and p.scope = ${sessions}.scope and p.part = ${PROGRESS_MARK})`.mapWith(
-        Number,
-      );
-      const length = sql`(select coalesce(max(m.position), 0) from ${messages} m where m.session_id = ${sessions}.id)`;
       const isInScope = scope === undefined ? isNotNull(sessions.scope) : eq(sessions.scope, digest(scope));
       return db
-        .select({ seq: sessions.seq, id: sessions.id, indexed, length: length.mapWith(Number) })
+        .select({ ...progress, seq: sessions.seq })
         .from(sessions)
         .where(and(isInScope, lt(sessions.seq, before)))
         .orderBy(desc(sessions.seq))
+        .limit(SESSIONS_PER_PAGE);
+    },
+
+    /** A page like that of `indexProgress`, of the sessions that changed after a point, in the order of their changes. */
+    async indexProgressAfter(scope: string, after: ChangeCursor) {
+      const { updated_at, seq } = counters;
+      const isLater = sql`(${updated_at}, ${seq}) > (${after.updated_at}, ${after.seq})`;
+      // The cross join keeps SQLite from starting with the scope's sessions.
+      return db
+        .select({ ...progress, updated_at, seq })
+        .from(counters)
+        .crossJoin(sessions)
+        .where(and(isLater, eq(sessions.id, counters.session_id), eq(sessions.scope, digest(scope))))
+        .orderBy(updated_at, seq)
         .limit(SESSIONS_PER_PAGE);
     },
 

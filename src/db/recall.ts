@@ -3,11 +3,14 @@ import { textOf, wholeCharacters } from '../protocol/text.ts';
 import { sharedRun } from '../shared-run.ts';
 import { passagesOf, termsOf } from './passages.ts';
 import {
+  type ChangeCursor,
   MAX_CANDIDATES,
   type NewPassage,
   type NewTerm,
   type Passage,
   PROGRESS_MARK,
+  type Progress,
+  SESSIONS_PER_PAGE,
   type Search,
   scopeOf,
   TermBatch,
@@ -20,6 +23,11 @@ const MESSAGES_PER_READ = 32;
 const TYPICAL_TERMS = 40;
 const PASSAGES_PER_SLICE = 20;
 
+/** A session's `updated_at` comes from any node's clock, and is set before its commit, so passes overlap in time. */
+const OVERLAP_MS = 60_000;
+/** A pass over the whole of a large scope finds what the overlap was too short for, such as a slow fork. */
+const FULL_PASS_MS = 3_600_000;
+
 const QUERY_END_LENGTH = 1000;
 const QUERY_END_TERMS = 48;
 const RANKING_TERMS = 16;
@@ -28,6 +36,8 @@ const RANKING_TERMS = 16;
 export class Recall {
   readonly #store: Store;
   readonly #runs = new Map<string, Promise<void>>();
+  /** When the last pass and the last full pass began, for each scope that fills a page. Others are cheap to read whole. */
+  readonly #passes = new Map<string, { last: number; lastFull: number }>();
 
   constructor(store: Store) {
     this.#store = store;
@@ -35,14 +45,7 @@ export class Recall {
 
   /** Indexes what is new in one scope, or in all. Runs that overlap write the same rows, and one set stays. */
   catchUp(scope?: string): Promise<void> {
-    return sharedRun(this.#runs, scope ?? '', async () => {
-      const { read } = this.#store;
-      for (let page = await read.indexProgress(scope); page.length > 0; ) {
-        for (const { id, indexed, length } of page) if (indexed < length) await this.#index(id, indexed + 1, length);
-        page = await read.indexProgress(scope, page.at(-1)?.seq);
-        if (page.length > 0) await yieldToEventLoop();
-      }
-    });
+    return sharedRun(this.#runs, scope ?? '', () => this.#pass(scope));
   }
 
   /** Returns the passages of a scope's other sessions that best match a text, best first. */
@@ -60,6 +63,32 @@ export class Recall {
       .slice(0, Math.max(candidateTerms.length, RANKING_TERMS))
       .map(({ term, count }) => [term, Math.log(1 + MAX_CANDIDATES / count)]);
     return this.#store.read.bestPassages(candidateTerms, Object.fromEntries(weights), search);
+  }
+
+  async #pass(scope: string | undefined): Promise<void> {
+    const { read } = this.#store;
+    const now = Date.now();
+    const passes = scope === undefined ? undefined : this.#passes.get(scope);
+    if (scope !== undefined && passes && now - passes.lastFull < FULL_PASS_MS) {
+      const start = { updated_at: new Date(passes.last - OVERLAP_MS).toISOString(), seq: 0 };
+      await this.#indexPages<ChangeCursor>((after) => read.indexProgressAfter(scope, after ?? start));
+      passes.last = now;
+    } else {
+      const pages = await this.#indexPages<{ seq: number }>((after) => read.indexProgress(scope, after?.seq));
+      if (scope !== undefined && pages > 1) this.#passes.set(scope, { last: now, lastFull: now });
+    }
+  }
+
+  /** Returns how many pages it read. */
+  async #indexPages<Cursor>(readPage: (after?: Cursor) => Promise<(Progress & Cursor)[]>): Promise<number> {
+    let after: Cursor | undefined;
+    for (let pages = 1; ; pages++) {
+      const page = await readPage(after);
+      for (const { id, indexed, length } of page) if (indexed < length) await this.#index(id, indexed + 1, length);
+      if (page.length < SESSIONS_PER_PAGE) return pages;
+      after = page.at(-1);
+      await yieldToEventLoop();
+    }
   }
 
   async #index(id: string, first: number, last: number): Promise<void> {

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { passagesOf, termsOf } from '../../src/db/passages.ts';
 import { Recall } from '../../src/db/recall.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
@@ -70,6 +70,34 @@ describe('indexing', () => {
     await Promise.all(numbered(210, String).map((text) => say([text])));
     await index.catchUp('ann');
     expect(count(PASSAGES)).toBe(210);
+  });
+
+  it('looks only at what has changed in a large scope, allows for a slow clock, and finds the rest in an hour', async () => {
+    const { store, index, say, count } = await setUp();
+    const now = Date.now();
+    onTestFinished(() => void vi.useRealTimers());
+    const sayAt = (seconds: number, sessions: number) => {
+      vi.setSystemTime(now + seconds * 1000);
+      return Promise.all(numbered(sessions, String).map((text) => say([text])));
+    };
+    const catchUpAt = async (seconds: number) => {
+      vi.setSystemTime(now + seconds * 1000);
+      store.reads.length = 0;
+      await index.catchUp('ann');
+      return count(PASSAGES);
+    };
+    await sayAt(0, 201);
+    expect(await catchUpAt(600)).toBe(201);
+    await catchUpAt(600);
+    expect(store.reads).toEqual(['indexProgressAfter']);
+
+    await sayAt(570, 201);
+    await sayAt(300, 1);
+    store.beforeCommit = () => Promise.reject(new Refusal('unavailable', 'The test failed this commit.'));
+    await expect(catchUpAt(900)).rejects.toThrow('failed this commit');
+    store.beforeCommit = undefined;
+    expect(await catchUpAt(900)).toBe(402);
+    expect(await catchUpAt(600 + 3600)).toBe(403);
   });
 
   it('adds nothing for a session that is deleted meanwhile', async () => {
