@@ -104,6 +104,8 @@ export class Ledger {
   /** Whether the model has yet to be sent a stop that overrides a pause. One from before steers were lost does not. */
   get stopping(): boolean {
     const { events, turnId } = this;
+    // A compaction takes no steers, and `turnId` is still the turn before it.
+    if (turnId !== this.pausedTurnId) return false;
     const loss = events.findLastIndex((event) => event.turn_id === turnId && event.lost_steers?.length);
     const later = events.slice(loss + 1);
     const isHeld = ({ id }) =>
