@@ -7,8 +7,8 @@ import http from 'node:http';
 import path from 'node:path';
 import { json } from 'node:stream/consumers';
 import Anthropic from '@anthropic-ai/sdk';
+import { findSandbox } from '../dist/exec/sandbox/sandbox.js';
 import { httpTransport } from '../dist/providers/transport.js';
-import { findSandbox } from '../dist/tools/sandbox.js';
 
 const dataDir = fs.realpathSync(process.env.MIDTURN_DATA_DIR);
 const fetch = httpTransport({ modelTimeoutMs: 300_000, maxReplyBytes: 8 * 2 ** 20 });
