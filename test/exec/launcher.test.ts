@@ -81,8 +81,8 @@ test('output that is costly to take lets the event loop run between its slices',
     setImmediate(() => order.push('other work'));
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3);
   };
-  const { text } = await shell('head -c 200000 /dev/zero', { onOutput });
-  expect(text).toHaveLength(200_000);
+  const { text } = await shell('head -c 800000 /dev/zero', { onOutput });
+  expect(text).toHaveLength(800_000);
   expect(order.length).toBeGreaterThan(40);
   expect(order.join()).not.toContain('slice,slice');
 });

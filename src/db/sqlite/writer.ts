@@ -70,7 +70,9 @@ export class SqliteWriter {
     // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
     const pragmas = `${WRITE_PRAGMAS}; pragma temp_store = MEMORY; pragma busy_timeout = 0`;
     const workerData = { driver, file: this.#file, pragmas };
-    const thread = new Worker(PROGRAM, { eval: true, execArgv: [], env: {}, workerData });
+    // Requests are garbage as soon as they are done, so a larger young generation would only hold memory.
+    const resourceLimits = { maxYoungGenerationSizeMb: 4 };
+    const thread = new Worker(PROGRAM, { eval: true, execArgv: [], env: {}, workerData, resourceLimits });
     const settle = (replies: Reply[]) => {
       for (const [id, failure] of replies) {
         this.#pending.get(id)?.(failure);

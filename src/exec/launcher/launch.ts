@@ -24,7 +24,7 @@ interface LaunchOptions {
 const SMALL_HEAP = ['--max-semi-space-size=1', '--single-threaded-gc'];
 
 /** Output is taken this many characters at a time, with a pause once that has taken this long. */
-const SLICE = 2 ** 13;
+const SLICE = 2 ** 15;
 const MAX_BUSY_MS = 2;
 
 const listeners = new Map<number, (event: LauncherEvent) => void>();
