@@ -69,7 +69,7 @@ test("an interrupted call and a job keep a bar's last frame, and show no secret 
   const expected = '2%\n[value of $KEY]\n';
   app.model.script({ tools: [bash(`${command}; sleep 1000`)] });
   await session.start();
-  await events.next('tool.output');
+  await events.next('tool.output', ({ text }) => text.includes('ZZZZ'));
   await session.interrupt();
 
   app.model.script({ tools: [{ name: 'bash', input: { command, background: true } }] });
