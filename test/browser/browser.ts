@@ -82,7 +82,10 @@ export async function watchBusy({ screen = {}, ...options } = {}) {
   const app = await start({ maxJobs: 0, sandbox: 'off' });
   const session = await app.session();
   const page = await open(app, session, screen);
+  // The page reads a running call's output once. Output that is printed during that read can show twice.
+  const read = page.waitForResponse(/\/tool_calls\/[^/]+$/);
   const busy = await session.busy(options);
+  await read;
   await shows(page.locator('.phase').first(), 'Running');
   return { app, session, page, ...busy };
 }
