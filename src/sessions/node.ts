@@ -109,7 +109,7 @@ export class LocalNode {
     const live = (await this.#registry.find(id))?.runningJobs.find(({ row }) => row.id === jobId);
     await this.#queries.settings(id);
     const row = (await this.#runtime.store.read.job(id, jobId)) ?? notFound('job', jobId);
-    return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text.toWellFormed() };
+    return { ...jobView(row), output: row.ended_at || !live ? row.output : live.output.text };
   }
 
   async call(id: string, callId: string): Promise<ToolCallWithOutput> {
@@ -118,7 +118,7 @@ export class LocalNode {
     const { read } = this.#runtime.store;
     await this.#queries.settings(id);
     const row = (await read.call(id, callId)) ?? notFound('tool call', callId);
-    const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text.toWellFormed() ?? '');
+    const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text ?? '');
     return { ...callView(row, await read.message(id, row.reply)), output };
   }
 

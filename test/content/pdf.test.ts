@@ -193,13 +193,18 @@ describe.runIf(process.platform === 'linux')('a parser that does not end', () =>
     );
   });
 
-  test("holds up no steer with a PDF, though it is the same session's read", async () => {
+  async function startSlowRead() {
     const app = await startProcess();
     const session = await app.session();
     session.write('slow.pdf', endlessPdf());
     app.model.script({ tools: [{ name: 'read', input: { file_path: 'slow.pdf' } }] });
     await session.start();
     await eventually(() => parsersOf(app.child.pid)).toHaveLength(1);
+    return { app, session };
+  }
+
+  test("holds up no steer with a PDF, though it is the same session's read", async () => {
+    const { app, session } = await startSlowRead();
     const slow = parsersOf(app.child.pid);
     expect((await session.post('/steer', { content: [documentOf(pdf(['quick']))] })).status).toBe(202);
     expect(parsersOf(app.child.pid)).toEqual(slow);
@@ -207,12 +212,7 @@ describe.runIf(process.platform === 'linux')('a parser that does not end', () =>
   });
 
   test('is killed when its call is interrupted', async () => {
-    const app = await startProcess();
-    const session = await app.session();
-    session.write('slow.pdf', endlessPdf());
-    app.model.script({ tools: [{ name: 'read', input: { file_path: 'slow.pdf' } }] });
-    await session.start();
-    await eventually(() => parsersOf(app.child.pid)).toHaveLength(1);
+    const { app, session } = await startSlowRead();
     await session.interrupt();
     await expect.poll(() => parsersOf(app.child.pid), { timeout: 20_000 }).toEqual([]);
   });

@@ -1,5 +1,5 @@
 // `read`, `write` and `edit`: what the model is told of them, and what they share.
-import { Slots } from '../../slots.ts';
+import { FairSlots } from '../../slots.ts';
 import type { DiskSettings } from '../../workspace/disk-space.ts';
 import { resolveInWorkdir } from '../../workspace/workspace.ts';
 import type { SeenFiles } from '../seen-files.ts';
@@ -66,19 +66,9 @@ export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
   return [fileTool(READ, read), fileTool(WRITE, oneAtATime(write)), fileTool(EDIT, oneAtATime(edit))];
 }
 
-const queues = new Map<string, Slots>();
+const changes = new FairSlots({ perKey: 1, total: Number.POSITIVE_INFINITY });
 
 /** Makes the changes to one file wait for each other. Sessions can share a workdir, and a moved call runs beside the next. */
 function oneAtATime<Input>(change: Run<Input>): Run<Input> {
-  return async (input, call) => {
-    const queue = queues.get(call.path) ?? new Slots(1);
-    queues.set(call.path, queue);
-    const release = await queue.take();
-    try {
-      return await change(input, call);
-    } finally {
-      release();
-      if (queue.isUnused) queues.delete(call.path);
-    }
-  };
+  return (input, call) => changes.run(call.path, () => change(input, call));
 }
