@@ -97,6 +97,8 @@ export class Queries {
   }
 
   async jobs(id: string, list: ListQuery): Promise<Page<Job>> {
+    // The model is told of a moved call's job before that is committed, so the store is first given time to catch up.
+    await this.#registry.memory.peek(id)?.journal.tryCommitted();
     await this.settings(id);
     return mapPage(await this.#read.jobs(id, list), jobView);
   }
