@@ -176,6 +176,8 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
     model.script({ text: ['Done.', () => session.note('one more thing')] }, { before: gate() });
     const turn = await session.start();
     await model.request(2);
+    // A request can overtake the commit of the reply before it. Listing steers waits for that commit.
+    await session.list('/steers');
     await app[how]();
     expect((await now(turn)).status).toBe('paused');
     await session.resume();
