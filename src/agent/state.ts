@@ -24,7 +24,7 @@ import type { EventData, EventOf } from '../protocol/events.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { ENDINGS, TurnError } from '../protocol/turns.ts';
 import type { ModelLimits, ModelRequest, Rejection } from '../providers/provider.ts';
-import type { ReplyReader } from '../providers/reply.ts';
+import type { ReplyReader } from '../providers/reply/reader.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
 import type { Terminal } from '../tools/terminal.ts';
 import type { Toolbox } from '../tools/toolbox.ts';

@@ -3,7 +3,7 @@ import type { Block } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import { isBlank, textBlock, textOf } from '../protocol/text.ts';
 import type { Fault, ModelRequest } from '../providers/provider.ts';
-import type { ReplyReader } from '../providers/reply.ts';
+import type { ReplyReader } from '../providers/reply/reader.ts';
 import { asRefused, isRefused } from './omissions.ts';
 
 const SUMMARISER =

@@ -9,7 +9,7 @@ import {
   transient,
   windowOf,
 } from './provider.ts';
-import { ReplyLimiter, type Translator } from './reply-limits.ts';
+import { ReplyLimiter, type Translator } from './reply/limits.ts';
 import { mentionsOutput, outputLimitIn, refusesCallId, windowIn } from './wording.ts';
 
 /** All that differs from one model API to another. */

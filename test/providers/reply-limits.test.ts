@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { EventTranslator } from '../../src/providers/anthropic/events.ts';
-import { ChunkTranslator } from '../../src/providers/openai/events.ts';
-import { ReplyLimiter, type Translator } from '../../src/providers/reply-limits.ts';
+import { ChunkTranslator } from '../../src/providers/openai/chat/events.ts';
+import { ReplyLimiter, type Translator } from '../../src/providers/reply/limits.ts';
 import { delta } from '../support/chat.ts';
 
 const MINUTE = 60_000;

@@ -4,7 +4,7 @@ import { CUT_OFF, summaryOf, summaryRequest, transcribe } from '../../prompt/sum
 import { lastReply, type Window } from '../../prompt/window.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { type Fault, isRejection, type ModelLimits, windowOf } from '../../providers/provider.ts';
-import { ReplyReader } from '../../providers/reply.ts';
+import { ReplyReader } from '../../providers/reply/reader.ts';
 import { beginActivity, emitRetry, recordUsage } from '../outputs.ts';
 import { choiceOf, unsettledSteers } from '../selectors.ts';
 import type { Compaction, SessionState, SummaryDraft, TurnPrompt, TurnState } from '../state.ts';

@@ -7,7 +7,7 @@ import { withSummary } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
 import { type ModelEvent, sizeOfRequest, transient } from '../../providers/provider.ts';
-import { type Reply, ReplyReader } from '../../providers/reply.ts';
+import { type Reply, ReplyReader } from '../../providers/reply/reader.ts';
 import { planCalls } from '../calls/dispatch.ts';
 import { placeNotices } from '../calls/jobs.ts';
 import { takeReruns } from '../calls/runners/run-skipped.ts';

@@ -3,7 +3,7 @@ import type { SessionRows } from '../../db/schema.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { totalOf, type Usage } from '../../protocol/usage.ts';
 import { type ModelRequest, sizeOfRequest } from '../../providers/provider.ts';
-import type { ReplyReader } from '../../providers/reply.ts';
+import type { ReplyReader } from '../../providers/reply/reader.ts';
 import { bytesPerToken } from '../model/when-to-compact.ts';
 
 /** Null if the session has no budget. */

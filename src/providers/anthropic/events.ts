@@ -4,7 +4,7 @@ import { textBlock } from '../../protocol/text.ts';
 import type { StopDetails } from '../../protocol/turns.ts';
 import { shortened } from '../faults.ts';
 import type { ModelEvent } from '../provider.ts';
-import type { Translator } from '../reply-limits.ts';
+import type { Translator } from '../reply/limits.ts';
 
 export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
   mayBeSilent = false;

@@ -6,8 +6,8 @@ import type { Provider } from '../provider.ts';
 import { remoteProvider, SDK_OPTIONS } from '../remote.ts';
 import { limitedResponse } from '../response-limits.ts';
 import { httpTransport, proxiedFetch } from '../transport.ts';
-import { bodyOf, refusedOption } from './body.ts';
-import { ChunkTranslator } from './events.ts';
+import { bodyOf, refusedOption } from './chat/body.ts';
+import { ChunkTranslator } from './chat/events.ts';
 import { describe } from './models.ts';
 
 interface Endpoint {

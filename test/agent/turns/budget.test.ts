@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { ReplyReader } from '../../../src/providers/reply.ts';
+import { ReplyReader } from '../../../src/providers/reply/reader.ts';
 import { gate } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 

@@ -1,9 +1,9 @@
 // Stored history has one shape, which is that of the Messages API. This file converts it to that of Chat Completions.
 import type OpenAI from 'openai';
-import type { Block, ImageBlock, InputBlock, TextBlock, ToolResultBlock } from '../../protocol/content.ts';
-import { textBlock, textOf } from '../../protocol/text.ts';
-import type { RequestMessage } from '../provider.ts';
-import type { Model } from './models.ts';
+import type { Block, ImageBlock, InputBlock, TextBlock, ToolResultBlock } from '../../../protocol/content.ts';
+import { textBlock, textOf } from '../../../protocol/text.ts';
+import type { RequestMessage } from '../../provider.ts';
+import type { Model } from '../models.ts';
 
 type ChatMessage = OpenAI.ChatCompletionMessageParam;
 

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import type { Block, ToolUseBlock } from '../protocol/content.ts';
-import { measureJson } from '../protocol/json.ts';
-import { isBlank, isObject, isThinking, textBlock, wellFormed, wholeCharacters } from '../protocol/text.ts';
-import type { StopDetails } from '../protocol/turns.ts';
-import { NO_USAGE, type Usage } from '../protocol/usage.ts';
-import type { Counts, Fault, ModelEvent } from './provider.ts';
+import type { Block, ToolUseBlock } from '../../protocol/content.ts';
+import { measureJson } from '../../protocol/json.ts';
+import { isBlank, isObject, isThinking, textBlock, wellFormed, wholeCharacters } from '../../protocol/text.ts';
+import type { StopDetails } from '../../protocol/turns.ts';
+import { NO_USAGE, type Usage } from '../../protocol/usage.ts';
+import type { Counts, Fault, ModelEvent } from '../provider.ts';
 
 /** Deeper input would overflow the stack of whatever copies or stores it. */
 const MAX_INPUT_DEPTH = 200;

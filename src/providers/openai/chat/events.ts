@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { textBlock } from '../../protocol/text.ts';
-import { FaultError, shortened } from '../faults.ts';
-import { type Counts, type ModelEvent, transient } from '../provider.ts';
-import { bytesOf, type Translator } from '../reply-limits.ts';
+import { textBlock } from '../../../protocol/text.ts';
+import { FaultError, shortened } from '../../faults.ts';
+import { type Counts, type ModelEvent, transient } from '../../provider.ts';
+import { bytesOf, type Translator } from '../../reply/limits.ts';
 import { REASONING_FIELDS } from './messages.ts';
 
 const text = z.string().nullish();

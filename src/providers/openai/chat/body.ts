@@ -1,11 +1,11 @@
 // A request as one model takes it, and what to change when that is refused.
 import type OpenAI from 'openai';
-import type { Effort } from '../../protocol/sessions.ts';
-import { effortFor, effortsAfter, messagesFor } from '../models.ts';
-import type { ModelRequest } from '../provider.ts';
-import { refusesRoleOrder } from '../wording.ts';
+import type { Effort } from '../../../protocol/sessions.ts';
+import { effortFor, effortsAfter, messagesFor } from '../../models.ts';
+import type { ModelRequest } from '../../provider.ts';
+import { refusesRoleOrder } from '../../wording.ts';
 import { chatMessages, REASONING_FIELDS } from './messages.ts';
-import type { Model } from './models.ts';
+import type { Model } from '../models.ts';
 
 type Body = OpenAI.ChatCompletionCreateParamsStreaming & { reasoning_effort?: Effort };
 

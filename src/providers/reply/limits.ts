@@ -1,7 +1,7 @@
-import { FaultError } from './faults.ts';
-import type { CallLimits } from './models.ts';
-import { type Fault, type ModelEvent, transient } from './provider.ts';
-import { tooLarge } from './response-limits.ts';
+import { FaultError } from '../faults.ts';
+import type { CallLimits } from '../models.ts';
+import { type Fault, type ModelEvent, transient } from '../provider.ts';
+import { tooLarge } from '../response-limits.ts';
 
 /** Each block costs far more than its bytes, above all a call. */
 const MAX_BLOCKS = 10_000;
