@@ -32,7 +32,9 @@ export const isDatabaseUrl = (given: string): boolean => /^postgres(ql)?:\/\//.t
 
 /** Every setting, once. `dataDir` is `MIDTURN_DATA_DIR`, `--data-dir` and an option of `createServer`. */
 const Settings = z.strictObject({
-  provider: ProviderName.default('anthropic').describe('Provider of new sessions: anthropic or openai'),
+  provider: ProviderName.default('anthropic').describe(
+    'Provider of new sessions: anthropic, openai or openai-responses',
+  ),
   model: CreateSession.shape.model.describe('Model of new sessions (claude-opus-5-6); "demo" is scripted and offline'),
   host: z.string().default('127.0.0.1').describe('Address to listen on'),
   port: whole(0, 65_535).default(8787).describe('Port to listen on; 0 takes any free one'),

@@ -1,6 +1,6 @@
 import type { HistoryState, SettingsRow, TurnRow } from '../db/schema.ts';
 import { promptIsUnchecked } from '../db/views.ts';
-import { isCutOff } from '../providers/reply/reader.ts';
+import { isCutOff } from '../providers/reply/stop-reasons.ts';
 import { dueSummary } from './model/when-to-compact.ts';
 import {
   awaitedJob,

@@ -114,8 +114,11 @@ export interface TurnState {
 
 /** What has gone wrong so far in asking for the next reply, and what is being tried about it. */
 export interface Attempts {
-  /** The count of transient faults. */
+  /** The count of transient faults, and of those among them that came once the model had written something. */
   failed: number;
+  broken: number;
+  /** When the first came, in milliseconds from any fixed moment. */
+  since?: number | undefined;
   /** The count of retries for any cause, as viewers have been told it. */
   retries: number;
   emptyReplies: number;
@@ -242,7 +245,13 @@ type Ending<Status extends keyof typeof ENDINGS> = { status: Status; reason: (ty
 export type TurnEnd =
   Ending<'completed'> | Ending<'interrupted'> | (Ending<'failed'> & { error: TurnError }) | Ending<'cancelled'>;
 
-export const noAttempts = (): Attempts => ({ failed: 0, retries: 0, emptyReplies: 0, triedFallbacks: new Set() });
+export const noAttempts = (): Attempts => ({
+  failed: 0,
+  broken: 0,
+  retries: 0,
+  emptyReplies: 0,
+  triedFallbacks: new Set(),
+});
 
 export const newTurnState = (row: TurnRow): TurnState => ({
   row,

@@ -4,7 +4,7 @@ import { type Midturn, MidturnError, type Session, type Turn } from '../client/c
 import { marker, newMarkerKey } from '../prompt/markers/marker.ts';
 import type { EventOf } from '../protocol/events.ts';
 import { addUsage, NO_USAGE } from '../protocol/usage.ts';
-import { isCutOff } from '../providers/reply/reader.ts';
+import { isCutOff } from '../providers/reply/stop-reasons.ts';
 import { LOOKUP, lookUp, orderIn } from './orders.ts';
 import { type Condition, type Cost, chargeFor, placementOf } from './plan.ts';
 import type { Task } from './tasks.ts';

@@ -10,7 +10,7 @@ export type SessionStatus = z.infer<typeof SessionStatus>;
 export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
 export type Effort = z.infer<typeof Effort>;
 
-export const ProviderName = z.enum(['anthropic', 'openai']);
+export const ProviderName = z.enum(['anthropic', 'openai', 'openai-responses']);
 
 const settings = {
   title: z.string().max(1000),
@@ -18,7 +18,7 @@ const settings = {
   metadata: z
     .record(z.string(), z.unknown())
     .describe('Yours. A PATCH replaces all of it. The `recall` plugin reads `memory_scope`'),
-  provider: ProviderName.describe("The model's API: Anthropic's Messages, or OpenAI's Chat Completions"),
+  provider: ProviderName.describe("The model's API: Anthropic's Messages, or OpenAI's Chat Completions or Responses"),
   model: z
     .string()
     .regex(/^\S{1,256}$/, 'give the id of a model, such as claude-opus-5-6')

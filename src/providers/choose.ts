@@ -15,10 +15,14 @@ export function createProviders(settings: Settings, clients: ClientOptions) {
   const { provider: anthropic, secrets } = anthropicProvider(clients.anthropic ?? {}, settings);
   const { apiKey = process.env.OPENAI_API_KEY?.trim(), baseURL = process.env.OPENAI_BASE_URL?.trim() } =
     clients.openai ?? {};
-  const openai = onDemand(async () => (await import('./openai/api.ts')).openaiProvider({ apiKey, baseURL }, settings));
+  const openai = (api: 'chat' | 'responses') =>
+    onDemand(async () => (await import('./openai/api.ts')).openaiProvider(api, { apiKey, baseURL }, settings));
+  const responses = openai('responses');
+  // OpenAI's own models reason with tools only through Responses.
+  const providers = { anthropic, openai: baseURL ? openai('chat') : responses, 'openai-responses': responses };
   const demo = demoProvider(settings.demoSeconds);
   const providerFor = ({ provider, model }: ModelChoice): Provider =>
-    model === DEMO_MODEL ? demo : { anthropic, openai }[provider];
+    model === DEMO_MODEL ? demo : providers[provider];
   return { providerFor, secrets };
 }
 
@@ -36,7 +40,7 @@ function onDemand(load: () => Promise<Provider>): Provider {
 }
 
 export function defaultModel({ provider, model }: Settings): string {
-  if (provider === 'openai' && (model ?? DEMO_MODEL) === DEMO_MODEL)
-    throw new Error('MIDTURN_PROVIDER is "openai", so set MIDTURN_MODEL (--model) to a model that it serves.');
+  if (provider !== 'anthropic' && (model ?? DEMO_MODEL) === DEMO_MODEL)
+    throw new Error(`MIDTURN_PROVIDER is "${provider}", so set MIDTURN_MODEL (--model) to a model that it serves.`);
   return model ?? 'claude-opus-5-6';
 }

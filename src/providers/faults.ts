@@ -1,7 +1,7 @@
 import { parseRetryAfter } from '../protocol/retry-after.ts';
 import { messageOf } from '../protocol/text.ts';
 import { type Fault, transient } from './provider.ts';
-import { isSpendLimit, rejectionOf } from './wording.ts';
+import { blamesRequest, isSpendLimit, refusesToolCount, rejectionOf, waitIn } from './wording.ts';
 
 /** Wraps a fault so that it can be thrown through an SDK, from a transport or a stream's reader. */
 export class FaultError extends Error {
@@ -20,6 +20,8 @@ export interface ApiFailure {
   type?: string | null | undefined;
   code?: string | null | undefined;
   headers?: Headers | undefined;
+  /** The whole error, of which a field may name a wait. */
+  body?: unknown;
 }
 
 /** The statuses of the error types that can arrive inside a stream, where there is no status. Others count as 500. */
@@ -46,7 +48,7 @@ export function faultOf(thrown: unknown, failure: ApiFailure | undefined): Fault
   const message = shortened(failure.message, 2000);
   const code = shortened(failure.code ?? type ?? (status ? `http_${status}` : 'connection_error'), 200);
   const kind = kindOf(failure, `${code} ${message}`);
-  return { kind, error: { code, message }, retryAfterMs: retryAfterMs(headers), requestId: requestIdIn(headers) };
+  return { kind, error: { code, message }, retryAfterMs: retryAfterMs(failure), requestId: requestIdIn(headers) };
 }
 
 /** A fault's words are stored with their turn. A very short key, such as a local server's dummy, may be a mere word. */
@@ -55,16 +57,17 @@ export function withoutSecrets(fault: Fault, secrets: string[]): Fault {
   return { ...fault, error: { ...fault.error, message: secrets.reduce(hide, fault.error.message) } };
 }
 
-function kindOf({ status: given, type, headers }: ApiFailure, words: string): Fault['kind'] {
-  const status = given ?? STATUS_OF_TYPE[type ?? ''] ?? 500;
-  if (isSpendLimit(words)) return 'fatal';
-  const mayPass = status >= 500 || [408, 409, 429].includes(status);
+function kindOf({ status: given, type, code, headers }: ApiFailure, words: string): Fault['kind'] {
+  const status = given ?? STATUS_OF_TYPE[type ?? ''] ?? (blamesRequest(code ?? '') ? 400 : 500);
+  if (isSpendLimit(words) || refusesToolCount(words)) return 'fatal';
+  const mayPass = (status >= 500 && status !== 501) || [408, 409, 429].includes(status);
   return rejectionOf(status, words) ?? (mayPass && headers?.get('x-should-retry') !== 'false' ? 'transient' : 'fatal');
 }
 
-function retryAfterMs(headers: Headers | undefined): number | undefined {
+function retryAfterMs({ headers, message, body }: ApiFailure): number | undefined {
   const ms = Number.parseFloat(headers?.get('retry-after-ms') ?? '');
-  return ms >= 0 ? ms : parseRetryAfter(headers?.get('retry-after'));
+  if (ms >= 0) return ms;
+  return parseRetryAfter(headers?.get('retry-after')) ?? waitIn(shortened(JSON.stringify([message, body]), 10_000));
 }
 
 export const requestIdIn = (headers: Headers | undefined): string | undefined =>

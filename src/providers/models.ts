@@ -1,9 +1,9 @@
 // What a model takes, and the parts of a request that depend on that, in any API.
-
 import { TYPICAL_BYTES_PER_TOKEN, tokensFor } from '../content/size.ts';
 import { digest } from '../ids.ts';
 import { Effort } from '../protocol/sessions.ts';
 import { type ModelLimits, type ModelRequest, type RequestMessage, sizeOfRequest, windowOf } from './provider.ts';
+import { withThinkTags } from './reply/think-tags.ts';
 
 /** What a model takes, in any API. */
 export interface Capabilities extends ModelLimits {
@@ -55,8 +55,12 @@ export function outputFor(request: ModelRequest, model: Capabilities): number {
   return Math.min(model.output, free);
 }
 
-/** For a model that checks them, ids that are not `legal` become nine letters and digits, which every server takes. */
-export function messagesFor({ messages }: ModelRequest, model: Capabilities, legal: RegExp): RequestMessage[] {
+/**
+ * A request's messages as the model takes them. If it checks the ids of calls, those that are not `legal` become nine
+ * letters and digits, which every server takes.
+ */
+export function messagesFor(request: ModelRequest, model: Capabilities, legal: RegExp): RequestMessage[] {
+  const messages = request.messages.map(({ role, content }) => ({ role, content: withThinkTags(content) }));
   if (!model.checksCallIds) return messages;
   const plain = (id: string) => (legal.test(id) ? id : digest(id).replace(/[\W_]/g, '').slice(0, 9));
   return messages.map(({ role, content }) => ({

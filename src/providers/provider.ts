@@ -59,6 +59,8 @@ export type ModelEvent =
   /** More of a block's text, thinking or input JSON, or of its signature. */
   | { type: 'delta' | 'signature'; index: number; text: string }
   | { type: 'block_end'; index: number }
+  /** What a server signed of a text or a call, or with no index of the whole reply. */
+  | { type: 'signed'; index: number | null; text: string }
   | { type: 'stop'; reason: string | null; details?: StopDetails | null; usage: Counts }
   | { type: 'end' }
   | { type: 'fault'; fault: Fault };

@@ -1,5 +1,5 @@
 import type { ToolDefinition } from '../../protocol/tools.ts';
-import { hasTools } from '../../tools/toolbox.ts';
+import { hasTools, type Selection } from '../../tools/toolbox.ts';
 import type { Runner, SessionState } from '../state.ts';
 import { clientRunner } from './runners/client.ts';
 import { commandRunner } from './runners/command.ts';
@@ -19,7 +19,7 @@ const RUNNERS: ((session: SessionState, name: string) => Runner | undefined)[] =
   (session, name) => coreToolsOf(session).find((tool) => coreToolName(session, tool) === name)?.runner,
 ];
 
-const coreToolsOf = ({ settings }: SessionState) => (hasTools(settings) ? CORE_TOOLS : []);
+const coreToolsOf = ({ settings }: { settings: Selection }) => (hasTools(settings) ? CORE_TOOLS : []);
 
 /** Returns a runner that only gives an error if the session has no such tool, or the server no longer does. */
 export function runnerFor(session: SessionState, name: string): Runner {
@@ -29,6 +29,9 @@ export function runnerFor(session: SessionState, name: string): Runner {
   }
   return failingRunner(`There is no tool named ${JSON.stringify(name)}.`);
 }
+
+export const toolCount = (settings: Selection): number =>
+  settings.tools.length + settings.client_tools.length + coreToolsOf({ settings }).length;
 
 /** All the tools that the model is shown. */
 export const toolDefinitions = (session: SessionState): ToolDefinition[] => [

@@ -78,13 +78,13 @@ export function finishPiece(session: SessionState, turn: TurnState, draft: Summa
   recordUsage(session, turn, draft);
   if (typeof answer === 'string') {
     Object.assign(compaction, { summary: answer, transcript: compaction.transcript.slice(length) });
-    turn.attempts.failed = 0;
+    Object.assign(turn.attempts, { failed: 0, broken: 0, since: undefined });
     if (!compaction.transcript && compaction.messages.length === 0)
       finishSummary(session, turn, prompt, summaryRow(session, turn, draft, answer));
   } else if (answer.kind === 'overflow' && length > SHORTEST_PIECE) compaction.pieceLength = length >> 1;
   else if (answer === CUT_OFF && compaction.shortenings < MAX_SHORTENINGS) compaction.shortenings++;
   else if (mayGoOnWithout(turn, answer)) skipSummary(session, turn, answer);
-  else handleFault(session, turn, answer);
+  else handleFault(session, turn, answer, reader);
 }
 
 /** A summary that was only due, and that this history may never get, must not stop a request that may still fit. */

@@ -6,7 +6,7 @@ import { render } from '../../prompt/render.ts';
 import { withSummary } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
-import { type ModelEvent, sizeOfRequest, transient } from '../../providers/provider.ts';
+import { type ModelEvent, sizeOfRequest } from '../../providers/provider.ts';
 import { type Reply, ReplyReader } from '../../providers/reply/reader.ts';
 import { planCalls } from '../calls/dispatch.ts';
 import { placeNotices } from '../calls/jobs.ts';
@@ -30,8 +30,6 @@ import { appendMessage } from './history.ts';
 import { historyFor, keepTrial, omitRefused, reportOmittedImages } from './omissions.ts';
 import { handleFault } from './retries.ts';
 import { bytesPerToken } from './when-to-compact.ts';
-
-const MISMATCH = transient('schema_enforcement_failed', "The model's reply did not match a tool's schema.");
 
 const EMPTY_REPLY = { code: 'empty_reply', message: 'The model replied with nothing.' };
 const MAX_EMPTY_RETRIES = 2;
@@ -79,7 +77,7 @@ export function takeModelEvent(session: SessionState, turn: TurnState, draft: Dr
 
 /** The model's stream has ended, with a reply or with a fault. */
 export function finishReply(session: SessionState, turn: TurnState, draft: Draft): void {
-  const fault = draft.reader.stopReason === MISMATCH.error.code ? MISMATCH : draft.reader.fault;
+  const { fault } = draft.reader;
   if (!fault && draft.reader.saidNothing && !draft.isLast && turn.attempts.emptyReplies++ < MAX_EMPTY_RETRIES) {
     closeDraft(session, turn, draft);
     return emitRetry(session, turn, EMPTY_REPLY);
@@ -87,7 +85,7 @@ export function finishReply(session: SessionState, turn: TurnState, draft: Draft
   if (!fault) return keepReply(session, turn, draft);
   closeDraft(session, turn, draft, fault.error.code);
   const error = { ...fault.error, message: storable(session, turn, draft, fault.error.message) };
-  handleFault(session, turn, { ...fault, error }, sizeOfRequest(draft.request));
+  handleFault(session, turn, { ...fault, error }, draft.reader, sizeOfRequest(draft.request));
 }
 
 /** A provider's words may quote the request. */

@@ -12,6 +12,7 @@ import { hasTools } from '../../tools/toolbox.ts';
 import { killCalls } from '../calls/preempt.ts';
 import type { Admitted } from '../inputs/command-types.ts';
 import { appendMessage } from '../model/history.ts';
+import { endBackOff } from '../model/retries.ts';
 import { emit, updateCounters, updateRecovery } from '../outputs.ts';
 import { activeTurn, refuseIfShuttingDown, unsettledSteers, wordsOf } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
@@ -66,6 +67,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
   else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
   if (INTENTS[intent].isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
   if (INTENTS[intent].killsCalls) killCalls(session, turn);
+  endBackOff(session, turn);
   return row.id;
 }
 

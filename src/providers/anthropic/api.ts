@@ -11,8 +11,9 @@ import {
   type ProviderSettings,
   sizesOf,
 } from '../models.ts';
-import type { ModelRequest } from '../provider.ts';
+import type { ModelRequest, RequestMessage } from '../provider.ts';
 import { remoteProvider, SDK_OPTIONS } from '../remote.ts';
+import { signedIn } from '../reply/signed.ts';
 import { limitedResponse } from '../response-limits.ts';
 import { httpTransport, proxiedFetch } from '../transport.ts';
 import { EventTranslator } from './events.ts';
@@ -40,7 +41,7 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     bodyOf,
     refusedOption,
     open: (body, signal) => client.messages.create(body, { signal }).withResponse(),
-    Translator: EventTranslator,
+    translatorFor: () => new EventTranslator(),
     failureOf,
     lingerMs: 1000,
     secrets,
@@ -52,7 +53,7 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
 function failureOf(thrown: unknown): ApiFailure | undefined {
   if (!(thrown instanceof APIError)) return undefined;
   const { status, type, errorCode: code, headers } = thrown;
-  return { message: thrown.apiMessage ?? thrown.message, status, type, code, headers };
+  return { message: thrown.apiMessage ?? thrown.message, status, type, code, headers, body: thrown.error };
 }
 
 interface Model extends Capabilities {
@@ -105,8 +106,18 @@ function bodyOf(request: ModelRequest, model: Model, maxTokens: number): Body {
     // Removing the tools would break the cache and the thinking's signatures.
     ...(tools.length > 0 && { tools, ...(forbidTools && { tool_choice: { type: 'none' } }) }),
     system,
-    messages: messagesFor(request, model, /^[\w-]+$/) as Anthropic.MessageParam[],
+    messages: messagesFor(request, model, /^[\w-]+$/).map(withSignedCalls) as Anthropic.MessageParam[],
   };
+}
+
+/** A gateway may have signed calls, for a model that is not Anthropic's. */
+function withSignedCalls(message: RequestMessage): RequestMessage {
+  const { role, content } = message;
+  if (!content.some(signedIn)) return message;
+  const blocks = content.flatMap((block, i) =>
+    signedIn(block) ? [] : { ...signedIn(content[i - 1])?.call, ...block },
+  );
+  return { role, content: blocks };
 }
 
 function refusedOption(

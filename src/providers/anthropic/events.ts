@@ -5,6 +5,7 @@ import type { StopDetails } from '../../protocol/turns.ts';
 import { shortened } from '../faults.ts';
 import type { ModelEvent } from '../provider.ts';
 import type { Translator } from '../reply/limits.ts';
+import { SignedFields, signedEvent } from '../reply/signed.ts';
 
 export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
   mayBeSilent = false;
@@ -14,8 +15,15 @@ export class EventTranslator implements Translator<Anthropic.RawMessageStreamEve
     // Thinking may show nothing until its signature, and a call's input may be held back until it is whole.
     if (event?.type === 'block_start') this.mayBeSilent = event.block?.type !== 'text';
     else if (event?.type === 'block_end') this.mayBeSilent = false;
-    return event ? [event] : [];
+    return event ? [event, ...signatureOfCall(raw)] : [];
   }
+}
+
+function signatureOfCall(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
+  if (raw.type !== 'content_block_start' || raw.content_block.type !== 'tool_use') return [];
+  const fields = new SignedFields();
+  fields.add(raw.content_block);
+  return fields.all ? [signedEvent(raw.index, { call: fields.all })] : [];
 }
 
 /** The neutral form of a raw event, if it has one. */
@@ -45,7 +53,7 @@ function detailsOf({ stop_details: details }: Anthropic.RawMessageDeltaEvent['de
 function blockOf(raw: Anthropic.RawContentBlockStartEvent['content_block']): Block | null {
   if (raw.type === 'text') return textBlock(raw.text ?? '');
   if (raw.type === 'thinking') return { type: raw.type, thinking: raw.thinking ?? '', signature: raw.signature ?? '' };
-  if (raw.type === 'redacted_thinking') return { type: raw.type, data: raw.data };
+  if (raw.type === 'redacted_thinking') return { type: raw.type, data: String(raw.data) };
   if (raw.type !== 'tool_use') return null;
   const input = (raw.input ?? {}) as Record<string, unknown>;
   return { type: raw.type, id: String(raw.id ?? ''), name: String(raw.name ?? ''), input };

@@ -2,33 +2,47 @@ import OpenAI, { APIConnectionError, APIError } from 'openai';
 import { isObject } from '../../protocol/text.ts';
 import type { ApiFailure } from '../faults.ts';
 import type { CallLimits, ProviderSettings } from '../models.ts';
-import type { Provider } from '../provider.ts';
+import type { Fault, Provider } from '../provider.ts';
 import { remoteProvider, SDK_OPTIONS } from '../remote.ts';
 import { limitedResponse } from '../response-limits.ts';
 import { httpTransport, proxiedFetch } from '../transport.ts';
-import { bodyOf, refusedOption } from './chat/body.ts';
+import { pointsToResponses } from '../wording.ts';
+import { type ChatBody, chatBody, refusedChatOption } from './chat/body.ts';
 import { ChunkTranslator } from './chat/events.ts';
-import { describe } from './models.ts';
+import { type ApiName, describe, type Model } from './models.ts';
+import { type ResponsesBody, refusedResponsesOption, responsesBody } from './responses/body.ts';
+import { ResponseTranslator } from './responses/events.ts';
+import { realNames } from './tools.ts';
 
 interface Endpoint {
   apiKey: string | undefined;
   baseURL: string | undefined;
 }
 
-/** Chat Completions, through the official SDK's raw stream. */
-export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): Provider {
+type Body = ChatBody | ResponsesBody;
+
+const isChat = (body: Body): body is ChatBody => 'messages' in body;
+
+/** OpenAI's two APIs, through the official SDK's raw streams. A model is first asked through `api`. */
+export function openaiProvider(api: ApiName, endpoint: Endpoint, settings: ProviderSettings): Provider {
   let made: OpenAI | undefined;
   // The client is made inside each call, so that a wrong setting fails a turn with its cause.
   const client = () => {
     made ??= newClient(endpoint, settings);
     return made;
   };
-  return remoteProvider({
-    describe: (id) => describe(async (signal) => (await client().models.list({ signal })).data, id, settings),
-    bodyOf,
-    refusedOption,
-    open: (body, signal) => client().chat.completions.create(body, { signal }).withResponse(),
-    Translator: ChunkTranslator,
+  return remoteProvider<Model, Body, unknown>({
+    describe: (id) => describe(async (signal) => (await client().models.list({ signal })).data, id, api, settings),
+    bodyOf: (request, model, maxTokens) => (model.api === 'chat' ? chatBody : responsesBody)(request, model, maxTokens),
+    refusedOption: (model, body, message) =>
+      isChat(body) ? refusedChatOption(model, body, message) : refusedResponsesOption(model, body, message),
+    otherRoute,
+    open: (body, signal) =>
+      (isChat(body)
+        ? client().chat.completions.create(body, { signal })
+        : client().responses.create(body, { signal })
+      ).withResponse(),
+    translatorFor: (body, { tools }) => new (isChat(body) ? ChunkTranslator : ResponseTranslator)(realNames(tools)),
     failureOf,
     // The usage comes after the reply's end, and a gateway may need a moment to count it.
     lingerMs: 5000,
@@ -37,9 +51,17 @@ export function openaiProvider(endpoint: Endpoint, settings: ProviderSettings): 
   });
 }
 
+/** A model that Chat Completions lets have tools or reasoning, but not both, keeps both if its server has Responses. */
+function otherRoute(model: Model, known: Model, { kind, error }: Fault): Partial<Model> | undefined {
+  if (model.api === 'chat')
+    return model.reasonsWithTools && pointsToResponses(error.message) ? { api: 'responses' } : undefined;
+  const lacksResponses = known.api === 'chat' && (kind === 'fatal' || kind === 'unexplained');
+  return lacksResponses ? { api: 'chat', reasonsWithTools: false } : undefined;
+}
+
 function newClient({ apiKey, baseURL }: Endpoint, limits: CallLimits): OpenAI {
   if (!apiKey && !baseURL)
-    throw new Error('The provider "openai" needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server that takes no key.');
+    throw new Error('This provider needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server that takes no key.');
   if (baseURL && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL)))
     throw new Error('OPENAI_BASE_URL must be an http or https URL, such as http://127.0.0.1:8080/v1.');
   // The SDK insists on a key, but can be told not to send it.
@@ -85,6 +107,7 @@ function serverFailure({ error, status, headers, message: whole }: APIError): Ap
     code: nameIn(code),
     type: nameIn(type),
     headers,
+    body: error,
   };
 }
 

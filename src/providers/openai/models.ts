@@ -2,7 +2,16 @@ import * as z from 'zod';
 import { Effort } from '../../protocol/sessions.ts';
 import { type Capabilities, DESCRIBE_MS, type ProviderSettings, sizesOf } from '../models.ts';
 
+export type ApiName = 'chat' | 'responses';
+
 export interface Model extends Capabilities {
+  api: ApiName;
+
+  // In Chat Completions:
+  /** The model takes tools without being told to do no reasoning. */
+  reasonsWithTools: boolean;
+  /** The model refuses a reply whose first call has no signature. */
+  signsCalls: boolean;
   /** Servers that lack the newer name may ignore it, while those that lack the older one say so. */
   outputField: 'max_tokens' | 'max_completion_tokens';
   /** The server can be asked for the usage of a stream. */
@@ -11,6 +20,11 @@ export interface Model extends Capabilities {
   reasoning: 'if_any' | 'never' | 'always';
   /** The model takes a user's message straight after a tool's. */
   userAfterTool: boolean;
+
+  // In Responses, what can be asked for or sent:
+  summaries: boolean;
+  encrypts: boolean;
+  phases: boolean;
 }
 
 const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
@@ -31,6 +45,7 @@ const Listed = z.object({
 export async function describe(
   list: (signal: AbortSignal) => Promise<unknown>,
   id: string,
+  api: ApiName,
   given: ProviderSettings,
 ): Promise<Model> {
   const answer = await list(AbortSignal.timeout(DESCRIBE_MS)).catch(() => undefined);
@@ -45,13 +60,19 @@ export async function describe(
     info?.max_context_length;
   return {
     ...sizesOf(given, window, info?.top_provider?.max_completion_tokens),
-    // In this API a window is for input and output together.
+    // In these APIs a window is for input and output together.
     sharesWindow: true,
     images: info?.architecture?.input_modalities.includes('image') ?? true,
     efforts: Effort.options,
+    api,
+    reasonsWithTools: true,
+    signsCalls: false,
     outputField: 'max_tokens',
     usage: true,
     reasoning: 'if_any',
     userAfterTool: true,
+    summaries: true,
+    encrypts: true,
+    phases: true,
   };
 }

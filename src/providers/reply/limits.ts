@@ -84,7 +84,7 @@ export const bytesOf = (value: unknown): number =>
   value ? Buffer.byteLength(typeof value === 'string' ? value : JSON.stringify(value)) : 0;
 
 function bytesIn(event: ModelEvent): number {
-  if (event.type === 'delta' || event.type === 'signature') return bytesOf(event.text);
+  if ('text' in event) return bytesOf(event.text);
   if (event.type !== 'block_start' || !event.block) return 0;
   const { type, ...fields } = event.block;
   return Object.values(fields).reduce((sum: number, value) => sum + bytesOf(value), 0);

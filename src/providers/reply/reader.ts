@@ -1,22 +1,12 @@
-import { randomUUID } from 'node:crypto';
-import type { Block, ToolUseBlock } from '../../protocol/content.ts';
-import { measureJson } from '../../protocol/json.ts';
-import { isBlank, isObject, isThinking, textBlock, wellFormed, wholeCharacters } from '../../protocol/text.ts';
+import type { Block } from '../../protocol/content.ts';
+import { isBlank, isThinking, textBlock, wholeCharacters } from '../../protocol/text.ts';
 import type { StopDetails } from '../../protocol/turns.ts';
 import { NO_USAGE, type Usage } from '../../protocol/usage.ts';
 import type { Counts, Fault, ModelEvent } from '../provider.ts';
-
-/** Deeper input would overflow the stack of whatever copies or stores it. */
-const MAX_INPUT_DEPTH = 200;
-
-/** Some gateways keep a signature in a call's id. The id still has to fit in a URL. */
-const MAX_ID_LENGTH = 4000;
-
-/** Gateways also end whole calls with these. After any other stop reason, the reply may lack part of its plan. */
-const STOPS_FOR_CALLS = ['tool_use', 'end_turn', 'stop_sequence', null];
-
-export const isCutOff = (stopReason: string | null): boolean =>
-  stopReason === 'max_tokens' || stopReason === 'model_context_window_exceeded';
+import { joinFragments } from './call-input.ts';
+import { readCalls } from './calls.ts';
+import { signedIn } from './signed.ts';
+import { faultIn, isCutOff, STOPS_FOR_CALLS, stopReasonOf } from './stop-reasons.ts';
 
 export interface Reply {
   /** Fit to be stored and sent back, and perhaps empty. */
@@ -36,6 +26,8 @@ interface OpenBlock {
   /** Pieces of text, thinking or input JSON, which are joined once, at the end. */
   parts: string[];
   signature: string;
+  /** What the server signed of a text or a call. */
+  signed?: string;
   /** Text that cannot be shown yet: all of it while it is blank, and half a character at its end. */
   blank: string;
   buffered: string;
@@ -52,7 +44,9 @@ export class ReplyReader {
   complete = false;
   hasBegun = false;
   hasText = false;
-  fault: Fault | undefined;
+  #fault: Fault | undefined;
+  /** What the server signed of the whole reply. */
+  #signed: string | undefined;
 
   take(event: ModelEvent): Delta | undefined {
     switch (event.type) {
@@ -61,6 +55,12 @@ export class ReplyReader {
       case 'delta':
       case 'signature':
         return this.#extend(this.#blocks.get(event.index), event);
+      case 'signed': {
+        const block = event.index === null ? undefined : this.#blocks.get(event.index);
+        if (block) block.signed = event.text;
+        else if (event.index === null) this.#signed = event.text;
+        break;
+      }
       case 'block_end':
         return this.#addText(this.#blocks.get(event.index), '', true);
       case 'begin':
@@ -68,17 +68,22 @@ export class ReplyReader {
         this.#count(event.usage);
         break;
       case 'stop':
-        this.stopReason = event.reason ?? null;
-        this.stopDetails = event.details ?? null;
+        this.stopReason = stopReasonOf(event.reason) ?? this.stopReason;
+        this.stopDetails = event.details ?? this.stopDetails;
         this.#count(event.usage);
         break;
       case 'end':
         this.complete = true;
         break;
       case 'fault':
-        this.fault = event.fault;
+        this.#fault = event.fault;
     }
     return undefined;
+  }
+
+  /** What the provider reported, or what the reply's end shows. Calls are taken with no stop reason, but words are not. */
+  get fault(): Fault | undefined {
+    return this.#fault ?? (this.complete && !this.#hasCalls ? faultIn(this.stopReason) : undefined);
   }
 
   /** How much the model has written, whether or not it will be kept. */
@@ -89,8 +94,11 @@ export class ReplyReader {
   /** Whether the model ended its reply with neither words nor calls, and no stop reason explains that. */
   get saidNothing(): boolean {
     const isExplained = isCutOff(this.stopReason) || this.stopReason === 'refusal' || this.stopReason === 'pause_turn';
-    const hasCalls = this.#keepsCalls && [...this.#blocks.values()].some(({ start }) => start?.type === 'tool_use');
-    return this.complete && !this.hasText && !hasCalls && !isExplained;
+    return this.complete && !this.hasText && !this.#hasCalls && !isExplained;
+  }
+
+  get #hasCalls(): boolean {
+    return this.#keepsCalls && [...this.#blocks.values()].some(({ start }) => start?.type === 'tool_use');
   }
 
   get #keepsCalls(): boolean {
@@ -99,18 +107,26 @@ export class ReplyReader {
 
   /** The reply so far. Calls are kept only if it is whole. */
   reply(isTaken: (callId: string) => boolean = () => false, allowsCalls = true): Reply {
-    const keepsCalls = allowsCalls && this.#keepsCalls;
     const reply: Reply = { content: [], malformed: new Set() };
     if (this.stopReason === 'refusal') return reply;
+    const blocks = [...this.#blocks.values()];
+    const sent = blocks.flatMap(({ start, parts }) =>
+      start?.type === 'tool_use' ? { start, json: joinFragments(parts) } : [],
+    );
+    const calls = (allowsCalls && this.#keepsCalls ? readCalls(sent, isTaken) : []).values();
     // Thinking is signed over all that came before it, so none survives a block that was changed or left out.
     let [intact, keepsThinking] = [true, true];
-    for (const { start, parts, signature, altered } of this.#blocks.values()) {
-      const body = parts.join('');
+    for (const { start, parts, signature, signed, altered } of blocks) {
+      const read = start?.type === 'tool_use' ? calls.next().value : undefined;
+      const body = read ? '' : parts.join('');
       if (start?.type === 'text' && body) {
-        reply.content.push(textBlock(body));
+        reply.content.push(...redacted(signed), textBlock(body));
         intact &&= !altered;
-      } else if (start?.type === 'tool_use' && keepsCalls) intact = addCall(reply, start, body, isTaken) && intact;
-      else if (start && isThinking(start)) {
+      } else if (read) {
+        reply.content.push(...redacted(signed), read.call);
+        if (read.isMalformed) reply.malformed.add(read.call.id);
+        intact &&= read.isIntact;
+      } else if (start && isThinking(start)) {
         reply.content.push(start.type === 'thinking' ? { ...start, thinking: body, signature } : start);
         // Some servers sign nothing, and still want their thinking back.
         keepsThinking &&= intact && body.isWellFormed() && (start.type !== 'thinking' || !!signature || !isBlank(body));
@@ -119,7 +135,8 @@ export class ReplyReader {
     // The API takes all of a reply's thinking or none, and no reply that ends in thinking.
     const last = reply.content.at(-1);
     if (!keepsThinking || (last && isThinking(last)))
-      reply.content = reply.content.filter((block) => !isThinking(block));
+      reply.content = reply.content.filter((block) => !isThinking(block) || signedIn(block));
+    if (reply.content.length > 0) reply.content.unshift(...redacted(this.#signed));
     return reply;
   }
 
@@ -132,7 +149,7 @@ export class ReplyReader {
 
   #extend(block: OpenBlock | undefined, { type, text }: { type: string; text: string }): Delta | undefined {
     if (!block || !text) return undefined;
-    if (block.start?.type === 'text') return this.#addText(block, text);
+    if (block.start?.type === 'text') return type === 'delta' ? this.#addText(block, text) : undefined;
     if (type === 'signature') block.signature += text;
     else block.parts.push(text);
     return type === 'delta' && block.start?.type === 'thinking' ? { kind: 'thinking', text } : undefined;
@@ -168,29 +185,4 @@ export class ReplyReader {
   }
 }
 
-/** Adds a call in a form that the API will take back, and says whether that is the form that it came in. */
-function addCall(reply: Reply, start: ToolUseBlock, json: string, isTaken: (callId: string) => boolean): boolean {
-  const repeats =
-    isTaken(start.id) || reply.content.some((block) => block.type === 'tool_use' && block.id === start.id);
-  const isUsable = /\w/.test(start.id) && start.id.length <= MAX_ID_LENGTH && start.id.isWellFormed();
-  const id = isUsable && !repeats ? start.id : `${legal(start.id, 30) || 'call'}_${randomUUID().slice(-8)}`;
-  // No tool has an illegal name. The prefix keeps what is left of one from being taken for a tool's.
-  const name = /^[\w-]{1,128}$/.test(start.name) ? start.name : `invalid_${legal(start.name, 56)}`;
-  const parsed = parseObject(json || JSON.stringify(start.input));
-  const call: ToolUseBlock = { type: 'tool_use', id, name, input: wellFormed(parsed ?? {}) };
-  reply.content.push(call);
-  if (!parsed) reply.malformed.add(id);
-  return id === start.id && name === start.name && JSON.stringify(call.input) === JSON.stringify(parsed);
-}
-
-const legal = (text: string, length: number): string => text.slice(0, length).replace(/[^\w-]/g, '_');
-
-function parseObject(json: string): Record<string, unknown> | undefined {
-  if (measureJson(json).depth > MAX_INPUT_DEPTH) return undefined;
-  try {
-    const value: unknown = JSON.parse(json);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const redacted = (data: string | undefined): Block[] => (data ? [{ type: 'redacted_thinking', data }] : []);

@@ -1,4 +1,5 @@
 import { mkdirSync } from 'node:fs';
+import { toolCount } from '../../agent/calls/runners.ts';
 import { tokensInText } from '../../content/size.ts';
 import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
 import { recordWorkdir } from '../../exec/sandbox/workdirs.ts';
@@ -6,7 +7,7 @@ import { findGitDir } from '../../exec/sandbox/worktree.ts';
 import { newId } from '../../ids.ts';
 import { newMarkerKey } from '../../prompt/markers/marker.ts';
 import { Refusal } from '../../protocol/errors.ts';
-import type { CreateSession, ModelChoice } from '../../protocol/sessions.ts';
+import type { CreateSession } from '../../protocol/sessions.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { DEMO_MODEL } from '../../providers/demo.ts';
@@ -142,10 +143,20 @@ function checkSchemas({ client_tools }: SettingsRow): void {
   }
 }
 
-/** Someone who asks for another provider must not be left talking to the script. */
-function checkChoice({ provider, model }: ModelChoice): void {
-  if (provider === 'anthropic' || model !== DEMO_MODEL) return;
-  throw new Refusal('invalid_request', `model: name one that the provider "${provider}" serves. The demo is not.`);
+const MAX_OPENAI_TOOLS = 128;
+
+function checkChoice(row: SettingsRow): void {
+  const { provider, model } = row;
+  if (provider === 'anthropic') return;
+  // Someone who asks for another provider must not be left talking to the script.
+  if (model === DEMO_MODEL)
+    throw new Refusal('invalid_request', `model: name one that the provider "${provider}" serves. The demo is not.`);
+  if (toolCount(row) <= MAX_OPENAI_TOOLS) return;
+  const cause = `the provider "${provider}" takes ${MAX_OPENAI_TOOLS} tools, and this session has ${toolCount(row)}`;
+  throw new Refusal(
+    'invalid_request',
+    `tools: ${cause}, with Midturn's own. Make one with fewer tools or client_tools.`,
+  );
 }
 
 export async function checkNewModel(runtime: Runtime, before: SettingsRow, after: SettingsRow): Promise<void> {

@@ -1,9 +1,13 @@
 // Stored history has one shape, which is that of the Messages API. This file converts it to that of Chat Completions.
+
 import type OpenAI from 'openai';
 import type { Block, ImageBlock, InputBlock, TextBlock, ToolResultBlock } from '../../../protocol/content.ts';
 import { textBlock, textOf } from '../../../protocol/text.ts';
 import type { RequestMessage } from '../../provider.ts';
+import { signedIn } from '../../reply/signed.ts';
+import { dataUrlOf, resultText, withoutControlTokens } from '../content.ts';
 import type { Model } from '../models.ts';
+import { callOf } from '../tools.ts';
 
 type ChatMessage = OpenAI.ChatCompletionMessageParam;
 
@@ -15,6 +19,9 @@ export const REASONING_FIELDS = ['reasoning_content', 'reasoning'] as const;
 
 /** Inserted for a model that wants an assistant's message between a tool's and a user's. */
 const BRIDGE: ChatMessage = { role: 'assistant', content: 'I have the results.' };
+
+/** What Gemini takes in place of a signature, on the first call of a reply that has none. */
+const UNSIGNED = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
 
 export function chatMessages(system: TextBlock[], messages: RequestMessage[], model: Model): ChatMessage[] {
   const rest = merged(messages).flatMap(({ role, content }) =>
@@ -34,16 +41,13 @@ function merged(messages: RequestMessage[]): { role: RequestMessage['role']; con
   return result;
 }
 
-function fromAssistant(content: Block[], { reasoning }: Model): ChatMessage {
-  const calls = content
-    .filter((block) => block.type === 'tool_use')
-    .map(({ id, name, input }) => {
-      return {
-        id,
-        type: 'function',
-        function: { name, arguments: withoutControlTokens(JSON.stringify(input)) },
-      } as const;
-    });
+function fromAssistant(content: Block[], { reasoning, signsCalls }: Model): ChatMessage {
+  const first = content.findIndex((block) => block.type === 'tool_use');
+  const calls = content.flatMap((block, i) => {
+    if (block.type !== 'tool_use') return [];
+    const signed = signedIn(content[i - 1])?.call ?? (signsCalls && i === first ? UNSIGNED : undefined);
+    return { ...signed, id: block.id, type: 'function', function: callOf(block) } as const;
+  });
   const thinking = content.filter((block) => block.type === 'thinking');
   const fields = (reasoning === 'never' ? [] : REASONING_FIELDS).flatMap((field) => {
     const text = thinking.flatMap((block) => (block.signature === field ? block.thinking : [])).join('\n\n');
@@ -56,6 +60,7 @@ function fromAssistant(content: Block[], { reasoning }: Model): ChatMessage {
     // Another model's reply, or one that followed an addition, has no reasoning. An empty text may count as missing.
     ...(reasoning === 'always' && { reasoning_content: ' ' }),
     ...Object.fromEntries(fields),
+    ...content.map((block) => signedIn(block)?.message).findLast(Boolean),
   };
 }
 
@@ -78,30 +83,15 @@ function fromUser(content: Block[], { userAfterTool }: Model): ChatMessage[] {
   return [...results, ...(results.length > 0 && !userAfterTool ? [BRIDGE] : []), { role: 'user', content: said }];
 }
 
-/** Moves the result's images to `images`. A tool's message has no error flag, so its text says so. */
-function fromResult({ tool_use_id, content, is_error }: ToolResultBlock, images: ImageBlock[]): ChatMessage {
-  const texts = content.map((block) =>
+/** Moves the result's images to `images`. */
+function fromResult(result: ToolResultBlock, images: ImageBlock[]): ChatMessage {
+  const texts = result.content.map((block) =>
     block.type === 'text' ? block.text : `[Image ${images.push(block)} follows the tool results.]`,
   );
-  const text = withoutControlTokens(texts.join('\n\n')) || '(no output)';
-  return { role: 'tool', tool_call_id: tool_use_id, content: is_error ? `Error: ${text}` : text };
+  return { role: 'tool', tool_call_id: result.tool_use_id, content: resultText(result, texts) };
 }
 
 function partOf(block: InputBlock): OpenAI.ChatCompletionContentPart {
   if (block.type === 'text') return textBlock(withoutControlTokens(block.text));
-  return { type: 'image_url', image_url: { url: `data:${block.source.media_type};base64,${block.source.data}` } };
+  return { type: 'image_url', image_url: { url: dataUrlOf(block) } };
 }
-
-/** How chat templates spell the tokens that end a message and begin another. No list of them can be complete. */
-const CONTROL_TOKENS = [
-  /<[|｜][\w▁./-]{1,40}[|｜]?>/,
-  /<\w{1,40}\|>/,
-  /<\/?(s|bos|eos|start_of_turn|end_of_turn|tool_response)>/,
-  /\[\/?(INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]/,
-];
-
-const ANY = new RegExp(CONTROL_TOKENS.map(({ source }) => source).join('|'), 'g');
-
-/** Some local servers obey a control token in a message's text, so a web page could open a user's turn. */
-const withoutControlTokens = (text: string): string =>
-  text.replace(ANY, (token) => `${token.slice(0, 1)} ${token.slice(1)}`);
