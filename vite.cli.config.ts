@@ -21,7 +21,12 @@ export default defineConfig({
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
       // The library starts the launcher and the PDF parser as well.
-      input: { cli: 'src/cli.ts', launcher: 'src/exec/launcher/main.ts', pdf: 'src/content/pdf/main.ts' },
+      input: {
+        cli: 'src/cli.ts',
+        launcher: 'src/exec/launcher/main.ts',
+        pdf: 'src/content/pdf/main.ts',
+        checkpoints: 'src/checkpoints/worker/main.ts',
+      },
       // Chunks lie directly in `dist`, which `packaged` counts on.
       output: { chunkFileNames: 'cli-[name].js' },
     },

@@ -40,7 +40,7 @@ const Settings = z.strictObject({
   port: whole(0, 65_535).default(8787).describe('Port to listen on; 0 takes any free one'),
   dataDir: file
     .default(() => envPaths('midturn', { suffix: '' }).data)
-    .describe('Holds midturn.db, workspaces/ and homes/'),
+    .describe('Holds midturn.db, workspaces/, homes/ and checkpoints/'),
   token: z
     .string()
     .regex(/^[!-~]+$/, 'use printable ASCII with no spaces')
@@ -51,7 +51,7 @@ const Settings = z.strictObject({
     .refine(isDatabaseUrl, 'use a URL such as postgres://user:password@host/database')
     .optional()
     .describe('A PostgreSQL database that several nodes share, in place of midturn.db'),
-  workspacesDir: file.optional().describe('Holds the workspaces and homes/; all nodes must share it'),
+  workspacesDir: file.optional().describe('Holds the workspaces, homes/ and checkpoints/; all nodes must share it'),
   nodeUrl: address
     .refine(
       (given) => /^https?:\/\/[^/\s@?#]+$/.test(given) && URL.canParse(given),
@@ -108,6 +108,14 @@ const Settings = z.strictObject({
   maxFileBytes: whole(0)
     .default(2 ** 30)
     .describe('Largest file that can be uploaded'),
+  checkpoints: z.enum(['on', 'off']).default('on').describe("New sessions' checkpoints: on or off"),
+  maxCheckpointFileBytes: whole(0, 256 * 2 ** 20)
+    .default(12 * 2 ** 20)
+    .describe('Largest file that checkpoints cover'),
+  maxCheckpointFiles: whole(1).default(250_000).describe('Files and folders that checkpoints cover in one workdir'),
+  maxCheckpointBytes: whole(2 ** 20)
+    .default(2 ** 31)
+    .describe("Size of one workdir's checkpoints, at which the oldest give way"),
   maxJsonDepth: whole(4, 1000).default(64).describe('Deepest nesting in a request body'),
   maxSteerCharacters: whole(1).default(100_000).describe('Longest steer text'),
   maxPromptTokens: whole(1).optional().describe("Largest prompt; by default the model's window"),

@@ -39,7 +39,7 @@ function makeInside(folder: string, name: string): void {
 function isShared(dataDir: string): boolean {
   if (!((fs.statSync(dataDir, { throwIfNoEntry: false })?.mode ?? 0) & 0o077)) return false;
   const names = fs.readdirSync(dataDir);
-  const isOurs = (name: string) => /^(\..*|lost\+found|token|workspaces|homes|midturn\..*)$/.test(name);
+  const isOurs = (name: string) => /^(\..*|lost\+found|token|workspaces|homes|checkpoints|midturn\..*)$/.test(name);
   return !names.includes('midturn.db') && !names.every(isOurs);
 }
 

@@ -1,4 +1,5 @@
 import { AccessTokens } from './auth/access-tokens.ts';
+import { Checkpoints } from './checkpoints/checkpoints.ts';
 import { parseSettings } from './config.ts';
 import { operatorToken, prepareDataFolder, prepareWorkspacesFolder, recordAddress } from './data-folder.ts';
 import type { Store } from './db/store.ts';
@@ -135,6 +136,9 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   });
   closers.push(close);
 
+  const checkpoints = new Checkpoints(settings);
+  closers.push(() => checkpoints.close());
+
   const hub = new Hub((event) => {
     metrics.observe(event);
     logEvent(log, event);
@@ -144,7 +148,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
 
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
   const sessions = new SessionService(
-    { settings, log, store, hub, providerFor, toolbox, plugins, cluster: node, isShuttingDown: false },
+    { settings, log, store, hub, providerFor, toolbox, plugins, checkpoints, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
   );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);

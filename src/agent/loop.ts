@@ -8,6 +8,7 @@ import { askModel, keepReply } from './model/replies.ts';
 import { type Action, next, type TurnContext } from './next.ts';
 import { emitTurn } from './outputs.ts';
 import { isLeftToSuccessor, suspendIfWaiting } from './restart/suspend.ts';
+import { openRewind } from './selectors.ts';
 import type { SessionState, TurnState } from './state.ts';
 import { updateClock } from './steers/clock.ts';
 import { isOverBudget } from './turns/budget.ts';
@@ -42,6 +43,7 @@ function contextOf(session: SessionState, now: number): TurnContext {
     approval,
     max_steps,
     isOverBudget: isOverBudget(session),
+    isRewinding: !!openRewind(session),
     history: counters.history,
     jobs,
     contextTokens,

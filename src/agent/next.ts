@@ -28,6 +28,7 @@ export type Action =
 /** What the decision takes from the turn's session and server. */
 export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
   isOverBudget: boolean;
+  isRewinding: boolean;
   history: HistoryState;
   jobs: ReadonlyMap<string, Job>;
   contextTokens: number | undefined;
@@ -42,7 +43,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   // The last reply after a `stop` takes no more steers, so there is nothing to cut it for.
   if (activity?.type === 'writing' && !activity.isLast && hasPending(turn, 'cancelsReply'))
     return { type: 'cut_reply', draft: activity };
-  if (activity || isSuspended(turn)) return undefined;
+  if (activity || isSuspended(turn) || context.isRewinding) return undefined;
   if (turn.calls.length > 0) return nextForCalls(turn, context.approval) ?? nextForWaiting(turn, context);
   if (turn.row.recovery?.awaits_resume) return undefined;
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.

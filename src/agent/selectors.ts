@@ -34,6 +34,14 @@ export function hasPending({ steers }: TurnState, rule?: keyof IntentRules): boo
   return false;
 }
 
+/** The position of the last steer that a notice placed now comes after. */
+export const lastPlacedSteer = ({ turn, counters }: SessionState): number =>
+  ((turn && unsettledSteers(turn).find(({ status }) => status === 'pending'))?.position ?? counters.steer_count + 1) -
+  1;
+
+/** The rewind that is under way. Any other that has yet to end waits for it. */
+export const openRewind = ({ rewinds }: SessionState) => rewinds.find(({ request }) => request);
+
 export const hasPlacedStop = ({ placed }: TurnState): boolean =>
   [...placed.values()].some(({ intent }) => INTENTS[intent].isLast);
 

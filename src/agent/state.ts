@@ -1,5 +1,4 @@
 // A session in memory. The functions under `agent` change it and record their outputs, and none of them waits.
-
 import type { Settings } from '../config.ts';
 import type {
   CallRow,
@@ -7,6 +6,7 @@ import type {
   HistoryState,
   JobRow,
   MessageRow,
+  RewindRow,
   SettingsRow,
   Span,
   SteerRow,
@@ -50,6 +50,8 @@ export interface SessionState {
   queue: TurnState[];
   /** The jobs that are running, and those whose end the model has yet to hear of. */
   readonly jobs: Map<string, Job>;
+  /** The last rewinds, in order. */
+  rewinds: readonly RewindRow[];
   /** A copy of what the store has, which is loaded when a turn needs it. */
   cache: Partial<LoadedHistory>;
   readonly ephemeral: EphemeralText;
@@ -141,7 +143,7 @@ export type Activity = Draft | SummaryDraft | { type: 'preparing' | 'backing_off
 /** What a turn's requests are made from, apart from its own steers. `window` is the session's cached one. */
 export interface TurnPrompt {
   readonly window: Window;
-  readonly additions: Omit<Additions, 'steers'>;
+  readonly additions: Omit<Additions, 'steers' | 'rewinds'>;
   limits: ModelLimits;
 }
 
@@ -224,6 +226,8 @@ export interface Job {
   row: JobRow;
   /** Undefined for a job that was loaded from the store, which has no work in this process. */
   readonly runner?: Runner | undefined;
+  /** The step of its turn that made the call. A job that was loaded has none. */
+  readonly step?: number;
   output: Terminal;
   /** The output since the model last read it. */
   unread: Terminal;

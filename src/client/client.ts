@@ -1,4 +1,6 @@
 // The client runs in browsers too, so it loads no server code and no zod.
+
+import type { ChangePage, ChangesQuery, DiffQuery, Rewind, StartRewind } from '../protocol/changes.ts';
 import type { Input, Message } from '../protocol/content.ts';
 import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
@@ -16,6 +18,7 @@ import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress 
 import { type ApiRequest, baseOf, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 import { UNSETTLED } from './steers.ts';
 
+export type { ChangePage, FileChange, NotCovered, Rewind, StartRewind } from '../protocol/changes.ts';
 export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/content.ts';
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
@@ -210,6 +213,35 @@ export class Midturn {
 
   killJob(sessionId: string, jobId: string, options?: RequestOptions): Promise<JobWithOutput> {
     return this.#withdraw<JobWithOutput>(['sessions', sessionId, 'jobs', jobId], 'killed', options);
+  }
+
+  /** What the agent has changed in the workdir: in all, in a turn, or in one of its steps. */
+  listChanges(sessionId: string, options?: Partial<ChangesQuery> & RequestOptions): Promise<ChangePage> {
+    return this.#get(['sessions', sessionId, 'changes'], options);
+  }
+
+  /** The same changes, as a patch that `git apply` takes. */
+  getDiff(sessionId: string, { signal, ...query }: DiffQuery & RequestOptions = {}): Promise<string> {
+    const request: ApiRequest = {
+      method: 'GET',
+      path: ['sessions', sessionId, 'diff'],
+      query,
+      accept: 'text/plain',
+      signal,
+    };
+    return this.#repeat(() => this.#text(request), signal);
+  }
+
+  rewind(sessionId: string, to: StartRewind, options?: PostOptions): Promise<Rewind> {
+    return this.#post(['sessions', sessionId, 'rewinds'], to, options);
+  }
+
+  getRewind(sessionId: string, rewindId: string, options?: RequestOptions): Promise<Rewind> {
+    return this.#get(['sessions', sessionId, 'rewinds', rewindId], options);
+  }
+
+  undoRewind(sessionId: string, rewindId: string, options?: PostOptions): Promise<Rewind> {
+    return this.#post(['sessions', sessionId, 'rewinds', rewindId, 'undo'], {}, options);
   }
 
   listFiles(sessionId: string, options?: Partial<FilesQuery> & RequestOptions): Promise<Page<FileEntry>> {

@@ -86,6 +86,10 @@ export class Forwarder implements SessionNode {
     return this.#wait('steerSettled', [id, steerId], signal);
   }
 
+  rewindEnded(id: string, rewindId: string, signal: AbortSignal) {
+    return this.#wait('rewindEnded', [id, rewindId], signal);
+  }
+
   async follow(id: string, following: Following): Promise<SessionFeed> {
     return new FailOverFeed(await this.#ask('follow', [id, following]), this.#closing.signal, async (after) => {
       const feed = await this.#ask('follow', [id, { ...following, after }]);
@@ -97,7 +101,11 @@ export class Forwarder implements SessionNode {
   }
 
   /** The work has been accepted, so a wait outlasts any change of node. */
-  async #wait(name: 'turnEndedOrWaiting' | 'steerSettled', values: [string, string], wanted: AbortSignal) {
+  async #wait(
+    name: 'turnEndedOrWaiting' | 'steerSettled' | 'rewindEnded',
+    values: [string, string],
+    wanted: AbortSignal,
+  ) {
     const waiting = new AbortController();
     const { signal } = waiting;
     const listeners = [wanted, this.#closing.signal].map((end) => addAbortListener(end, () => waiting.abort()));

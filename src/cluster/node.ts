@@ -130,6 +130,7 @@ export class Node implements Membership {
       follow: local.follow.bind(local),
       turnEndedOrWaiting: local.turnEndedOrWaiting.bind(local),
       steerSettled: local.steerSettled.bind(local),
+      rewindEnded: local.rewindEnded.bind(local),
       events: async () => hub.follow('nodes'),
       takeOver: (handOver) => registry.takeOver(handOver),
       refresh: () => this.#refresh(),

@@ -16,7 +16,9 @@ function timeToSend(): Promise<void> {
 function keyOf(change: Change): unknown {
   if (change.type === 'settings' || change.type === 'listing' || change.type === 'counters') return change.type;
   if (change.type === 'call') return `call ${change.row.call_id}`;
-  return change.type === 'turn' || change.type === 'steer' || change.type === 'job' ? change.row.id : change;
+  return change.type === 'turn' || change.type === 'steer' || change.type === 'job' || change.type === 'rewind'
+    ? change.row.id
+    : change;
 }
 
 /**
@@ -29,6 +31,7 @@ export class Journal {
   /** Set while the journal is clean, by the node that has claimed the session. */
   fence: Fence | undefined;
   #batch: Map<unknown, Change> | undefined;
+  #hold: (() => Promise<unknown> | undefined) | undefined;
   #uncommittedBatches = 0;
   #committed = Promise.resolve();
 
@@ -55,6 +58,11 @@ export class Journal {
     this.#batch.set(keyOf(change), change);
   }
 
+  /** Makes the batch that is being gathered wait for whatever `hold` returns when it is due to be sent. */
+  holdFor(hold: () => Promise<unknown> | undefined): void {
+    this.#hold = hold;
+  }
+
   /** Resolves once every change so far is committed. The changes of one batch share the promise. */
   committed(): Promise<void> {
     return this.#committed;
@@ -76,7 +84,9 @@ export class Journal {
   async #send(batch: Map<unknown, Change>, previous: Promise<void>): Promise<void> {
     await previous;
     await timeToSend();
-    this.#batch = undefined;
+    const held = this.#hold?.();
+    this.#batch = this.#hold = undefined;
+    if (held) await held;
     try {
       await this.#store.commit([...batch.values()], this.fence);
     } catch (error) {

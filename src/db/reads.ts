@@ -104,7 +104,7 @@ export type Reads = ReturnType<typeof createReads>;
 /** Reads of committed rows. */
 export function createReads(dialect: Dialect) {
   const { db, tables } = dialect;
-  const { calls, events, jobs, messages, steers, summaries, tokens, turns } = tables;
+  const { calls, events, jobs, messages, rewinds, steers, summaries, tokens, turns } = tables;
   const prepared = prepareReads(dialect);
   const rows = <Table extends SQLiteTable>(table: Table, ...filters: (SQL | undefined)[]) =>
     db
@@ -236,6 +236,10 @@ export function createReads(dialect: Dialect) {
       return found.orderBy(jobs.ended_at, jobs.position);
     },
 
+    rewind: (session: string, id: string) => first(rows(rewinds, eq(rewinds.session_id, session), eq(rewinds.id, id))),
+    rewindsAfter: async (session: string, position: number) =>
+      rows(rewinds, eq(rewinds.session_id, session), gt(rewinds.position, position)).orderBy(rewinds.position),
+
     eventsBetween: async (session: string, from: number, to: number) => prepared.events.execute({ session, from, to }),
 
     token: (hash: string) => first(prepared.token.execute({ id: hash })),
@@ -260,6 +264,8 @@ export function createReads(dialect: Dialect) {
       const found = await readPersistedSteers(dialect, isInSlice(slice, dialect));
       return found.filter(({ anchor }) => anchor !== null && anchor <= position);
     },
+    rewindsToFork: async (slice: Slice, at: number) =>
+      rows(rewinds, isInSlice(slice, dialect), lte(rewinds.told_at, at)),
     jobsToFork: async (slice: Slice, at: number) => rows(jobs, isInSlice(slice, dialect), lte(jobs.reply, at)),
 
     ...createRecallReads(dialect),

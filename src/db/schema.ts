@@ -1,6 +1,8 @@
 import { sql } from 'drizzle-orm';
 import { customType, index, integer, primaryKey, real, sqliteTable, text, uniqueIndex } from 'drizzle-orm/sqlite-core';
+import type { RewindRequest } from '../checkpoints/messages.ts';
 import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../protocol/content.ts';
+import type { ErrorCode } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
 import type { ModelChoice, Session } from '../protocol/sessions.ts';
@@ -67,6 +69,8 @@ export interface HistoryState {
   answered?: number;
   /** A digest of the error that the last request got, if it named no cause. */
   rejection?: string | undefined;
+  /** Checkpoints cover the steps after this position. Undefined if they cover none yet. */
+  checkpoints_after?: number;
 }
 
 export type CutShort = 'user' | 'server' | 'failure';
@@ -110,6 +114,9 @@ export const sessions = sqliteTable(
     /** A digest of `metadata.memory_scope`, which the store works out whenever it saves the row. */
     scope: text(),
     project_notes: flag().default(true),
+    checkpoints: flag().default(true),
+    /** In a fork: the workspaces that it was copied from, whose paths its history may have. */
+    former_workdirs: json().$type<string[]>(),
   },
   (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
 );
@@ -143,6 +150,7 @@ export const counters = sqliteTable(
     steer_count: integer().notNull(),
     forget_count: integer().notNull(),
     job_count: integer().notNull().default(0),
+    rewind_count: integer().notNull().default(0),
     last_event: integer().notNull(),
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
@@ -292,6 +300,7 @@ export const steers = sqliteTable(
     settled_at: text(),
     /** Null unless the steer is persisted. */
     content: erasableJson().$type<InputBlock[]>(),
+    rewind_id: text(),
   },
   (table) => [
     uniqueIndex('steers_in_order').on(table.session_id, table.position),
@@ -356,6 +365,27 @@ export const jobs = sqliteTable(
     primaryKey({ columns: [table.session_id, table.id] }),
     uniqueIndex('jobs_in_order').on(table.session_id, table.position),
     index('jobs_untold').on(table.session_id, table.status).where(sql`told_at is null`),
+  ],
+);
+
+/** What was asked, and what the model is told. What became of each path is kept with the checkpoints. */
+export const rewinds = sqliteTable(
+  'rewinds',
+  {
+    session_id: text().notNull(),
+    position: integer().notNull(),
+    id: text().notNull(),
+    /** Null once the rewind has ended. */
+    request: json().$type<RewindRequest>(),
+    error: json().$type<{ code: ErrorCode; message: string }>(),
+    /** Null if there is nothing to tell. It is placed as a job's is. */
+    notice: text(),
+    told_at: integer(),
+    after_steer: integer(),
+  },
+  (table) => [
+    primaryKey({ columns: [table.session_id, table.position] }),
+    index('rewinds_open').on(table.session_id).where(sql`request is not null`),
   ],
 );
 
@@ -472,6 +502,7 @@ export const tables = {
   steers,
   calls,
   jobs,
+  rewinds,
   events,
   tokens,
   operatorToken,
@@ -496,6 +527,7 @@ export type SummaryRow = Row<typeof summaries>;
 export type SteerRow = Row<typeof steers>;
 export type CallRow = Row<typeof calls>;
 export type JobRow = Row<typeof jobs>;
+export type RewindRow = Row<typeof rewinds>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
 export type OperatorTokenRow = Row<typeof operatorToken>;

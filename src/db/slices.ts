@@ -11,7 +11,16 @@ const SLICE_ROWS = 200;
  * The tables in which a session can have any number of rows. Messages are removed first, because a fork on a node of
  * the release before takes a whole history as proof that the rest of its source was whole.
  */
-export const SLICED_TABLES = ['messages', 'events', 'turns', 'steers', 'calls', 'jobs', 'summaries'] as const;
+export const SLICED_TABLES = [
+  'messages',
+  'events',
+  'turns',
+  'steers',
+  'calls',
+  'jobs',
+  'rewinds',
+  'summaries',
+] as const;
 
 type SlicedTable = (typeof SLICED_TABLES)[number];
 type Key = number | string;

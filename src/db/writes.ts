@@ -15,6 +15,7 @@ interface Rows {
   steer: schema.SteerRow;
   call: schema.CallRow;
   job: schema.JobRow;
+  rewind: schema.RewindRow;
   event: schema.EventRow;
   token: schema.TokenRow;
   operator_token: schema.OperatorTokenRow;
@@ -56,6 +57,7 @@ export const SAVES: Record<RowType, Save> = {
   steer: { table: 'steers', key: ['id'], fixed: ['session_id', 'position'] },
   call: { table: 'calls', key: ['session_id', 'call_id'] },
   job: { table: 'jobs', key: ['session_id', 'id'], fixed: ['position'] },
+  rewind: { table: 'rewinds', key: ['session_id', 'position'] },
   summary: { table: 'summaries', key: ['session_id', 'through'] },
   message: { table: 'messages' },
   event: { table: 'events' },

@@ -1,4 +1,6 @@
-import type { HistoryState, JobRow, MessageRow, SteerRow } from '../db/schema.ts';
+import type { Checkpoints, Writer } from '../checkpoints/checkpoints.ts';
+import type { RewindRequest, RewindResult, Target } from '../checkpoints/messages.ts';
+import type { HistoryState, JobRow, MessageRow, RewindRow, SteerRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
 import type { Logger } from '../log.ts';
 import type {
@@ -40,6 +42,8 @@ export type Effect =
       cached: Partial<LoadedHistory>;
       /** Set if the project's notes are to be read too. */
       project: { workdir: Workdir; folders: Folders } | undefined;
+      /** Set if the turn's first checkpoint is to be begun, which nothing waits for. */
+      capture: { target: Target; turn: string } | undefined;
     }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
@@ -47,15 +51,23 @@ export type Effect =
   | { type: 'check_call'; facts: CallFacts; definition: ToolDefinition | undefined }
   | ({ type: 'run_tool'; facts: CallFacts; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
+  | { type: 'rewind'; id: string; target: Target; request: RewindRequest }
   | { type: 'timer'; ms: number; report: Report };
 
-/** `isManaged` means that the server made the workdir. */
-type Workplace = { place: Required<Place>; env: ToolContext['env']; secrets: Secrets; isManaged: boolean };
+/** `isManaged` means that the server made the workdir. A call with a `writer` runs between two checkpoints. */
+type Workplace = {
+  place: Required<Place>;
+  env: ToolContext['env'];
+  secrets: Secrets;
+  isManaged: boolean;
+  writer: Writer | undefined;
+};
 
 /** What effects use of their server. */
 export interface Services {
   readonly store: Store;
   readonly plugins: Plugins;
+  readonly checkpoints: Checkpoints;
   readonly log: Logger;
   providerFor(choice: ModelChoice): Provider;
 }
@@ -90,6 +102,8 @@ export type Report =
   | ({ type: 'tool_done'; call_id: string } & ToolResult)
   | { type: 'job_loaded'; call_id: string; row: JobRow | undefined }
   | { type: 'deadline_passed'; call_id: string }
+  | { type: 'checkpoint_failed'; call_id: string; error: string }
+  | { type: 'rewound'; result: RewindResult; error: RewindRow['error'] }
   /** The effect itself threw, which is a bug or a damaged database. */
   | { type: 'effect_failed'; message: string };
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { NOTHING_REWOUND } from '../checkpoints/messages.ts';
 import { TYPICAL_BYTES_PER_TOKEN } from '../content/size.ts';
 import type { Reads } from '../db/reads.ts';
 import type { HistoryState } from '../db/schema.ts';
@@ -6,7 +7,7 @@ import { messageView } from '../db/views.ts';
 import { logModelEvent } from '../log.ts';
 import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
-import { isUnavailable } from '../protocol/errors.ts';
+import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { checkClientInput } from '../tools/client-input.ts';
 import { readProjectNotes } from '../workspace/project-notes.ts';
@@ -94,10 +95,29 @@ async function perform(effect: Effect, context: EffectContext): Promise<Report> 
       const row = await context.services.store.read.job(effect.session_id, effect.id);
       return { type: 'job_loaded', call_id: effect.call_id, row };
     }
+    case 'rewind':
+      return rewind(effect, context);
     case 'timer':
       return sleep(effect.ms, effect.report, { signal: context.signal });
   }
 }
+
+const REWIND_ATTEMPTS = 3;
+
+/** A worker that dies leaves the files half restored, and the next one finishes that. */
+const rewind: Performer<'rewind'> = async ({ id, target, request }, { services, signal, committed }) => {
+  await committed();
+  for (let attempt = 1; ; attempt++) {
+    try {
+      signal.throwIfAborted();
+      return { type: 'rewound', result: await services.checkpoints.rewind(target, request, id), error: null };
+    } catch (error) {
+      if (isUnavailable(error) && attempt < REWIND_ATTEMPTS) continue;
+      const code = error instanceof Refusal ? error.code : 'unavailable';
+      return { type: 'rewound', result: NOTHING_REWOUND, error: { code, message: messageOf(error) } };
+    }
+  }
+};
 
 const checkCall: Performer<'check_call'> = async ({ facts, definition }, { services, signal, committed }) => {
   await committed();
@@ -108,7 +128,8 @@ const checkCall: Performer<'check_call'> = async ({ facts, definition }, { servi
 };
 
 const loadHistory: Performer<'load_history'> = async (effect, context) => {
-  const { session_id, choice, history, hasJobs, cached, project } = effect;
+  const { session_id, choice, history, hasJobs, cached, project, capture } = effect;
+  if (capture) context.services.checkpoints.prepare(capture.target, capture.turn, context.signal);
   const { read } = context.services.store;
   const limits = await context.services.providerFor(choice).limits(choice.model);
   // The notes are in every request, so they may take about a quarter of the window at most.

@@ -30,7 +30,7 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
   const filter = services.plugins.outputFilter(effect.facts, signal);
   // A call whose start was not committed could be taken, after a crash, for one that never ran.
   await context.committed();
-  if (!filter) return runMasked(effect, { signal, output: (text) => show(String(text)) });
+  if (!filter) return runMasked(effect, context, { signal, output: (text) => show(String(text)) });
 
   const pass: OutputFilter = async (output) => {
     const passed = await filter(output);
@@ -44,7 +44,7 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
     const text = failure ? `${textOf(content)}\n` : textOf(content);
     if (text) show(text);
   });
-  const { content, isError } = await runMasked(effect, {
+  const { content, isError } = await runMasked(effect, context, {
     signal,
     isFiltered: true,
     output: (text) => live.add(String(text)),
@@ -55,26 +55,30 @@ async function runFiltered(effect: RunTool, context: EffectContext, show: (text:
 }
 
 /** Any tool can come upon a secret, as `read` does in the log of an earlier command. */
-async function runMasked(effect: RunTool, options: RunOptions) {
+async function runMasked(effect: RunTool, context: EffectContext, options: RunOptions) {
   const { secrets } = effect;
-  if (secrets.length === 0) return run(effect, options);
+  if (secrets.length === 0) return run(effect, context, options);
   const live = new SecretMask(secrets, options.output);
-  const { content, isError } = await run(effect, { ...options, secrets, output: (text) => live.write(text) });
+  const { content, isError } = await run(effect, context, { ...options, secrets, output: (text) => live.write(text) });
   // A call that was killed may have been half way through printing a secret.
   if (!options.signal.aborted) live.end();
   const masked = content.map((block) => (block.type === 'text' ? textBlock(maskSecrets(secrets, block.text)) : block));
   return { content: masked, isError };
 }
 
-async function run(effect: RunTool, more: RunOptions) {
-  const { facts, tool, input, place, env, isManaged } = effect;
+async function run(effect: RunTool, { services, report }: EffectContext, more: RunOptions) {
+  const { facts, tool, input, place, env, isManaged, writer } = effect;
   const { name: _name, input: _input, ...origin } = facts;
+  const call = async () => {
+    more.signal.throwIfAborted();
+    // The input is part of a stored message, so the tool gets a copy.
+    return tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, ...more });
+  };
+  const onFailure = (error: string) => report({ type: 'checkpoint_failed', call_id: facts.call_id, error });
   try {
     // A restored backup has sessions and no workspaces.
     if (isManaged) await fs.mkdir(place.workdir, { recursive: true });
-    more.signal.throwIfAborted();
-    // The input is part of a stored message, so the tool gets a copy.
-    const returned = await tool.run(structuredClone(input), { ...frozenCopy(origin), ...place, env, ...more });
+    const returned = await (writer ? services.checkpoints.around(writer, more.signal, call, onFailure) : call());
     return await admitOutput(returned, { workdir: place.workdir, signal: more.signal });
   } catch (error) {
     return { content: [textBlock(messageOf(error))], isError: true };

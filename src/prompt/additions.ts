@@ -1,5 +1,7 @@
 // What a request has beside the stored messages, and the words that each part is wrapped in.
-import type { BlockRef, JobRow } from '../db/schema.ts';
+
+import type { RewindResult } from '../checkpoints/messages.ts';
+import type { BlockRef, JobRow, RewindRow } from '../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../protocol/content.ts';
 import type { Intent } from '../protocol/steers.ts';
 import { textBlock, wholeCharacters } from '../protocol/text.ts';
@@ -15,8 +17,10 @@ export interface Context {
   text: string;
 }
 
-/** The end of a job, to be shown after the message at `told_at`. */
-export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'>;
+type RewindNotice = Pick<RewindRow, 'notice' | 'told_at' | 'after_steer'>;
+
+/** The end of a job or of a rewind, to be shown after the message at `told_at`. */
+export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'> | RewindNotice;
 
 export interface PlacedSteer {
   position: number;
@@ -39,6 +43,7 @@ export interface Additions {
   /** Persisted steers of earlier turns, and all the steers of this one. */
   persisted: PlacedSteer[];
   steers: PlacedSteer[];
+  rewinds: readonly RewindNotice[];
   /** This turn's replies with the thinking that was not stored, by position. */
   replies: Map<number, Block[]>;
   /** How far the cache is known to cover this request. */
@@ -48,9 +53,39 @@ export interface Additions {
 export const notice = (key: string, text: string) => fence(key, 'server', 'A notice from the server', text);
 
 /** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
-export function renderNotice(key: string, { id, status, is_unknown }: Notice): TextBlock {
+export function renderNotice(key: string, ended: Notice): TextBlock {
+  if ('notice' in ended) return notice(key, ended.notice ?? '');
+  const { id, status, is_unknown } = ended;
   const more = is_unknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
   return notice(key, `The job ${id} has ended, with the status "${status}". ${more}`);
+}
+
+const MAX_LIST_CHARACTERS = 3000;
+
+/** A tool may have chosen these names, so each is quoted, and all are fenced as background is. */
+function listOf(paths: string[]): string {
+  const shown: string[] = [];
+  let length = 0;
+  for (const path of paths) {
+    length += path.length + 4;
+    if (length <= MAX_LIST_CHARACTERS) shown.push(JSON.stringify(path));
+  }
+  return (
+    [...shown, ...(shown.length < paths.length ? [`${paths.length - shown.length} more`] : [])].join(', ') || 'none'
+  );
+}
+
+export function rewindNotice(
+  { restored, conflicts, not_covered }: RewindResult,
+  { isUndo, hasFailed }: { isUndo: boolean; hasFailed: boolean },
+): string {
+  if (hasFailed)
+    return 'The user tried to take back changes to files, and that failed. Look at a file before you rely on it.';
+  const what = isUndo
+    ? 'The user reversed an earlier rewind. These paths are as they were before it'
+    : 'The user took back your changes to files. These paths are as they were before those changes, or gone if you made them';
+  const left = [...conflicts, ...not_covered.map(({ path }) => path)];
+  return `${what}: ${listOf(restored)}.${left.length > 0 ? ` These were left as they are: ${listOf(left)}.` : ''}`;
 }
 
 /** A caller's context can be megabytes long, and is in every request of its turn. */

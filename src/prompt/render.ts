@@ -45,7 +45,7 @@ export function render(session: RenderSettings, window: Window, additions: Addit
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];
   const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
-  const notices = groupBy(window.notices, ({ told_at }) => told_at);
+  const notices = groupBy([...window.notices, ...rewindsIn(window, additions)], ({ told_at }) => told_at);
   const list = new MessageList(renderNotes(session.marker_key, additions));
 
   if (summary) renderSummary(list, session, { ...window, summary }, steers, additions);
@@ -77,6 +77,16 @@ export function render(session: RenderSettings, window: Window, additions: Addit
   if (additions.system) system.push(textBlock(additions.system));
   const isEphemeral = Boolean(lastStable || additions.system);
   return { request: { system, messages }, isEphemeral, tail, lastStable: lastStable ?? tail };
+}
+
+/** So many rewinds in a row are shown, and so many of those that a summary covers, since it was not told of them. */
+const MAX_REWINDS = 5;
+
+function rewindsIn({ summary }: Pick<Window, 'summary'>, { rewinds }: Additions): Notice[] {
+  const told = rewinds
+    .filter(({ notice }) => notice)
+    .map((one) => ({ ...one, told_at: Math.max(one.told_at ?? 0, summary?.through ?? 0) }));
+  return told.filter(({ told_at }, i) => told[i + MAX_REWINDS]?.told_at !== told_at);
 }
 
 /** A steer that became a message needs one too, if a note has taken that message's place. */
@@ -117,9 +127,10 @@ function renderSummary(
   const isBeforeTask = ({ anchor }: PlacedSteer) => !task || (anchor ?? 0) < task.position;
   const isTask = (steer: PlacedSteer) => !needsMarker(session, steer) && steer.anchor === task?.position;
 
-  const unanswered = notices.filter(
-    ({ told_at }) => (told_at ?? 0) >= summary.last_reply && (told_at ?? 0) <= summary.through,
-  );
+  const unanswered = [
+    ...notices.filter(({ told_at }) => (told_at ?? 0) >= summary.last_reply),
+    ...rewindsIn({ summary }, additions),
+  ].filter(({ told_at }) => (told_at ?? 0) <= summary.through);
 
   list.open(summary.through, 'user', [
     fence(session.marker_key, 'summary', 'A summary of the conversation so far', summary.text),

@@ -12,6 +12,7 @@ export const STATUS_OF = {
   idempotency_conflict: 409,
   job_not_running: 409,
   no_active_turn: 409,
+  no_checkpoint: 409,
   sandbox_required: 409,
   session_busy: 409,
   steer_not_pending: 409,
@@ -40,7 +41,7 @@ export const Problem = z
         'Branch on this. `not_found` also covers a session that the token does not reach. `file_conflict` means ' +
           'that a link, a folder, a special file or permissions are in the way. `idempotency_conflict` means that ' +
           'the key was used with another body. `sandbox_required` means that `bash` has no sandbox. `session_busy` ' +
-          'means that a turn has yet to end, and `turn_not_steerable` that it is a compaction. `unavailable` means ' +
+          'means that a turn or a rewind has yet to end, and `turn_not_steerable` that it is a compaction. `unavailable` means ' +
           'that the server is shutting down, or cannot reach its disk, database or peer',
       ),
     detail: z.string().describe('What to change. It is for people, and may be reworded'),

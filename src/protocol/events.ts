@@ -94,6 +94,20 @@ export const Event = z
     event('history.omitted', 'Requests now leave out something that the provider rejects. It is still stored.', {
       what: z.enum(['thinking', 'images', 'refused_messages']),
     }),
+    event('files.rewound', 'A rewind has ended. It counts the paths, which only the scope `files` may read.', {
+      rewind_id: z.string(),
+      restored: z.int(),
+      conflicts: z.int(),
+      error: z.string().nullable().describe('Why it could not be made, or finished'),
+    }),
+    event(
+      'checkpoint.failed',
+      'What a call changes is not recorded, or is recorded as uncertain. The call still runs.',
+      {
+        call_id: z.string(),
+        error: z.string(),
+      },
+    ),
     // The events below have no id, and are in no replay.
     delta('thinking.delta', "Live only. More of the model's summary of its thinking.", { text: z.string() }),
     event('tool.output', "Live only. More of a running call's or job's output.", {

@@ -53,6 +53,11 @@ const settings = {
   project_notes: z
     .boolean()
     .describe("Whether the model is shown the project's AGENTS.md and its list of skills. By default true"),
+  checkpoints: z
+    .boolean()
+    .describe(
+      'Whether what tools change in the workdir is recorded, for diffs and rewinds. By default true, and fixed for the session',
+    ),
   on_restart: z
     .enum(['interrupt', 'resume'])
     .describe('What becomes of the active turn after a crash or a shutdown. By default, resume'),
@@ -101,6 +106,9 @@ export const Session = z
     title: settings.title.nullable(),
     owner: settings.owner.nullable(),
     forked_from: z.string().nullable().describe('The id of the session that it is a fork of'),
+    shares_workdir: z
+      .boolean()
+      .describe("True for a fork of a session in a caller's folder. Its files were neither copied nor taken back"),
     token_budget: settings.token_budget.nullable(),
     effort: Effort.nullable(),
     instructions: settings.instructions.nullable(),

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { InputBlock, inputFields } from './content.ts';
 import { Label, Sender } from './labels.ts';
-import { TurnTarget } from './turns.ts';
+import { Step, TurnTarget } from './turns.ts';
 
 export const Intent = z.enum(['instruction', 'note', 'constraint', 'correction', 'stop', 'redirect']);
 export type Intent = z.infer<typeof Intent>;
@@ -33,6 +33,9 @@ export const SendSteer = z
           "otherwise the session's `persist_steers`",
       ),
     max_wait_ms,
+    undo_from_step: Step.optional().describe(
+      'With a `redirect`: the files go back to before this step of the active turn, and then the model reads the steer. It needs the scope `files` too',
+    ),
   })
   .meta({ id: 'SendSteer' });
 export type SendSteer = z.infer<typeof SendSteer>;
@@ -67,6 +70,7 @@ export const Steer = z
       .string()
       .nullable()
       .describe('The turn whose prompt it became. Steers promoted together share one'),
+    rewind_id: z.string().nullable().describe('The rewind that its `undo_from_step` made'),
     created_at: z.iso.datetime(),
     settled_at: z.iso.datetime().nullable(),
   })

@@ -17,6 +17,9 @@ export const StartTurn = z
   .meta({ id: 'StartTurn' });
 export type StartTurn = z.infer<typeof StartTurn>;
 
+/** A turn's steps are counted from 1. */
+export const Step = z.int().min(1);
+
 export const TurnTarget = z
   .strictObject({ expected_turn_id: z.string().optional().describe('Act only if this is the active turn') })
   .meta({ id: 'TurnTarget' });

@@ -31,6 +31,9 @@ const TAGS: Record<string, string> = {
     'link is ever followed. An upload is staged in `.midturn-uploads` and renamed into place, so the last to ' +
     'finish wins. There are no partial or conditional writes. A download is always an attachment, so that a ' +
     'browser never runs a page that a model wrote, and is not a snapshot of a file that is being written.',
+  Changes:
+    "Checkpoints record what each step's tools changed in the workdir, so that it can be seen and taken back. A " +
+    'rewind changes no message, and the model is told of it in its next request.',
   Events:
     'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once. ' +
     'A heartbeat is a comment, or a blank line in NDJSON. A stream ends when its session is deleted, its ' +

@@ -1,5 +1,6 @@
 import { chatRoutes } from './ai-sdk/routes.ts';
 import { callRoutes } from './resources/calls.ts';
+import { changeRoutes } from './resources/changes.ts';
 import { eventRoutes } from './resources/events.ts';
 import { fileRoutes } from './resources/files.ts';
 import { jobRoutes } from './resources/jobs.ts';
@@ -19,6 +20,7 @@ export const ROUTES: Record<string, Route[]> = {
   'Tool calls': callRoutes,
   Jobs: jobRoutes,
   Files: fileRoutes,
+  Changes: changeRoutes,
   Events: eventRoutes,
   Chat: chatRoutes,
   Tokens: tokenRoutes,

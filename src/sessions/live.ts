@@ -6,7 +6,7 @@ import { unloadHistory } from '../agent/model/history.ts';
 import { updateCounters } from '../agent/outputs.ts';
 import { type OpenWork, recover } from '../agent/restart/recover.ts';
 import { leave, onlyWaits, shutDown, wakeTime } from '../agent/restart/suspend.ts';
-import { isRunning, isSuspended } from '../agent/selectors.ts';
+import { isRunning, isSuspended, openRewind } from '../agent/selectors.ts';
 import type { Call, Job, SessionState, TurnEnd } from '../agent/state.ts';
 import { clearQueue, endAll } from '../agent/turns/end.ts';
 import type { EphemeralText } from '../agent/turns/ephemeral.ts';
@@ -21,6 +21,7 @@ import { Refusal } from '../protocol/errors.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import { messageOf } from '../protocol/text.ts';
 import { now } from '../time.ts';
+import { checkpointTarget } from '../workspace/workspace.ts';
 import { EventLog } from './events/log.ts';
 import { Elsewhere } from './membership.ts';
 import { type Runtime, sessionView } from './runtime.ts';
@@ -66,6 +67,7 @@ export class LiveSession {
       turn: undefined,
       queue: [],
       jobs: new Map(),
+      rewinds: [],
       secrets: [],
       outputs: { changes: [], events: [], effects: new Map() },
     };
@@ -87,25 +89,34 @@ export class LiveSession {
     return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
   }
 
-  get hasOpenTurns(): boolean {
-    return this.#state.turn !== undefined || this.#state.queue.length > 0;
+  /** Whether the session has turns or a rewind that have yet to end. */
+  get hasOpenWork(): boolean {
+    return this.#state.turn !== undefined || this.#state.queue.length > 0 || this.#isRewinding;
+  }
+
+  get #isRewinding(): boolean {
+    return openRewind(this.#state) !== undefined;
+  }
+
+  isRewindOpen(id: string): boolean {
+    return this.#state.rewinds.some((row) => row.id === id && row.request);
   }
 
   /** Whether another node could go on from here with nothing lost. */
   get isBetweenSteps(): boolean {
-    return !this.#state.turn || onlyWaits(this.#state, this.#state.turn);
+    return this.#state.turn ? onlyWaits(this.#state, this.#state.turn) : !this.#isRewinding;
   }
 
-  /** Whether the session has a turn that a shutdown waits for. */
+  /** Whether the session has a turn or a rewind that a shutdown waits for. */
   get isBusy(): boolean {
     const { turn } = this.#state;
-    return turn !== undefined && !isSuspended(turn);
+    return (turn !== undefined && !isSuspended(turn)) || this.#isRewinding;
   }
 
   /** Whether the session has nothing to commit, and either no turn or one that can wait out of memory. */
   get isEvictable(): boolean {
-    const { turn, queue } = this.#state;
-    return this.#journal.isClean && (turn ? !isSuspended(turn) && this.wakeTime !== undefined : queue.length === 0);
+    const { turn } = this.#state;
+    return this.#journal.isClean && (turn ? !isSuspended(turn) && this.wakeTime !== undefined : !this.hasOpenWork);
   }
 
   get wakeTime(): number | undefined {
@@ -152,8 +163,8 @@ export class LiveSession {
   /** Stores a session that has just been made, in one commit with `changes`. */
   create(changes: Change[], key: RequestKey | undefined): void {
     const { settings, counters } = this.rows;
-    // A fork's jobs have yet to be read from the store.
-    this.isRecovered = counters.job_count === 0;
+    // A fork's jobs and rewinds have yet to be read from the store.
+    this.isRecovered = counters.job_count + counters.rewind_count === 0;
     this.#saveSettings(settings);
     this.#journal.add({ type: 'counters', row: counters });
     for (const change of changes) this.#journal.add(change);
@@ -172,6 +183,8 @@ export class LiveSession {
     this.isRecovered = true;
     // Other nodes learn from this who has the session now.
     if (this.#runtime.cluster && work.turns.length > 0) this.#announce('session.updated');
+    if (end && work.turns.length + work.jobs.length > 0)
+      this.#runtime.checkpoints.recover(checkpointTarget(this.rows.settings, this.#runtime.settings));
     this.#apply((state) => recover(state, work, end));
   }
 
@@ -213,6 +226,7 @@ export class LiveSession {
       clearQueue(state);
       endAll(state, 'user');
     });
+    this.#effects.stopAll();
     this.#journal.add({ type: 'delete_session', id: this.id });
     this.#refusal = refusal;
   }
@@ -269,6 +283,9 @@ export class LiveSession {
       this.#announce('session.updated');
     for (const input of events) {
       this.events.take(input);
+      // Whatever the user changes on hearing of a turn's end must not be taken for the work of a call that was dying.
+      if (input.type === 'stored' && input.data.type === 'turn.ended')
+        this.#journal.holdFor(() => this.#runtime.checkpoints.whenStored(this.id));
       if (input.type === 'stored')
         this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
     }
@@ -290,7 +307,7 @@ export class LiveSession {
     const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
     // A session gives up its node in the commit that leaves it with no work.
     const node =
-      counters.node && (this.hasOpenTurns || this.#registry.isInUse() || this.runningJobs.length > 0)
+      counters.node && (this.hasOpenWork || this.#registry.isInUse() || this.runningJobs.length > 0)
         ? counters.node
         : null;
     if (!isChanged && node === counters.node) return;

@@ -1,6 +1,6 @@
 // What is read from the store to bring a session into memory.
-
 import type { OpenWork } from '../agent/restart/recover.ts';
+import { KEPT_REWINDS } from '../agent/rewinds.ts';
 import { successorOf } from '../agent/selectors.ts';
 import type { Reads } from '../db/reads.ts';
 import type { CountersRow, SessionRows } from '../db/schema.ts';
@@ -40,14 +40,15 @@ export async function claimRows(
 }
 
 export async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
-  const { session_id: id, active_turn_id, history, job_count, steer_count } = counters;
+  const { session_id: id, active_turn_id, history, job_count, steer_count, rewind_count } = counters;
   const turns = await read.openTurns(id);
   const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
+  const rewinds = rewind_count > 0 ? await read.rewindsAfter(id, rewind_count - KEPT_REWINDS) : [];
   const messages: OpenWork['messages'] = new Map();
-  if (active_turn_id === null) return { turns, jobs, steers: [], calls: [], messages, hasNotice: false };
+  if (active_turn_id === null) return { turns, jobs, rewinds, steers: [], calls: [], messages, hasNotice: false };
   const steers = steer_count > 0 ? await read.steersOfTurn(id, active_turn_id) : [];
   const positions = [history.length, ...steers.map(({ via, anchor }) => via === 'message' && anchor)];
   for (const position of positions) if (position) messages.set(position, await read.message(id, position));
   const hasNotice = job_count > 0 && (await read.notices(id, history.length)).length > 0;
-  return { turns, jobs, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
+  return { turns, jobs, rewinds, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
 }

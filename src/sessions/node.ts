@@ -143,6 +143,10 @@ export class LocalNode {
     return this.#until(id, signal, ({ steers }) => steers?.get(steerId)?.settled_at !== null);
   }
 
+  rewindEnded(id: string, rewindId: string, signal: AbortSignal): Promise<boolean> {
+    return this.#until(id, signal, (session) => !session.isRewindOpen(rewindId));
+  }
+
   async #persistedSteers(id: string): Promise<SteerRow[]> {
     const live = () => this.#registry.memory.peek(id);
     const settled = live()?.persistedSteers ?? (await this.#runtime.store.read.persistedSteers(id));

@@ -115,8 +115,9 @@ export class Removals {
 
   /** A caller's folder is never among the server's own, so it need not be known whether the session had one. */
   async #removeFolders(id: string): Promise<void> {
-    const { settings, log } = this.#runtime;
+    const { settings, checkpoints, log } = this.#runtime;
     try {
+      await checkpoints.forget(id);
       await removeWorkspace({ id, workdir: null }, settings);
       await this.#unmark(id);
     } catch (error) {

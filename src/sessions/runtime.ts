@@ -28,6 +28,7 @@ export function sessionView({ settings, counters }: SessionRows, server: Runtime
     updated_at,
     workdir,
     sandboxed,
+    shares_workdir: settings.forked_from !== null && settings.workdir !== null,
     last_event_id,
     node,
     ...steerDefaultsOf(settings, server.settings),

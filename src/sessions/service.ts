@@ -7,6 +7,7 @@ import { Refusal } from '../protocol/errors.ts';
 import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
 import { admitFork, copyIntoFork } from './admission/fork.ts';
 import { admitSettings, discardWorkspace, prepareSession } from './admission/new-session.ts';
+import { Changes } from './changes.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalNode, type SessionNode } from './node.ts';
 import { Queries } from './queries.ts';
@@ -26,6 +27,7 @@ export interface LocalSessions {
 /** All that routes may ask of sessions. A change resolves once it is committed. */
 export class SessionService {
   readonly read: Queries;
+  readonly changes: Changes;
   readonly node: SessionNode;
   readonly #runtime: Runtime;
   readonly #registry: Registry;
@@ -39,6 +41,7 @@ export class SessionService {
     this.#keys = new Idempotency(runtime.store);
     this.#removals = new Removals(runtime);
     this.read = new Queries(runtime, this.#registry);
+    this.changes = new Changes(runtime);
     const local = new LocalNode(runtime, this.#registry, this.read, this.#keys, this.#removals);
     this.node = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
   }

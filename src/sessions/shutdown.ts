@@ -34,7 +34,7 @@ export async function waitForTurns(registry: Registry, runtime: Runtime, grace: 
 
 function handOverSome(registry: Registry, runtime: Runtime, isGraceOver: boolean): void {
   const live = registry.memory.sessions.filter((session) => {
-    return session.isClaimed && session.hasOpenTurns && (isGraceOver || session.isBetweenSteps);
+    return session.isClaimed && session.hasOpenWork && (isGraceOver || session.isBetweenSteps);
   });
   for (const ids of [live.map(({ id }) => id), registry.memory.parkedIds]) {
     for (const id of ids) {

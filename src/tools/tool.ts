@@ -20,6 +20,8 @@ export interface Place {
   readonly home?: string;
   /** @internal If the workdir is a git worktree, its folder inside its repository, for the sandbox. */
   readonly gitDir?: string | null;
+  /** @internal In a fork, the paths that the workdir had in its history. */
+  readonly formerWorkdirs?: readonly string[] | null;
   /** False if the session has turned its network off. */
   readonly network: boolean;
 }

@@ -48,12 +48,18 @@ interface Upload {
   fill(handle: FileHandle): Promise<void>;
   /** Throws if the file may no longer be written. */
   confirm(): Promise<unknown>;
+  /** Is given the step that puts the file in its place. */
+  around?(rename: () => Promise<Written>): Promise<Written>;
 }
 
 type Written = { stats: BigIntStats; replaced: boolean };
 
 /** Writes a file whole or not at all. Its folders are made last, so that a failed upload leaves none. */
-export async function writeFile(workdir: Workdir, path: string, { fill, confirm }: Upload): Promise<Written> {
+export async function writeFile(
+  workdir: Workdir,
+  path: string,
+  { fill, confirm, around = (rename) => rename() }: Upload,
+): Promise<Written> {
   const { folders, name } = splitPath(path);
   if (workdir.isManaged) await restore(workdir, confirm).catch((error) => Promise.reject(explain(error, path)));
   const { folder, isWhole } = await walk(workdir, folders, (from, next) => from.enter(next).catch(ignoring('ENOENT')));
@@ -66,7 +72,7 @@ export async function writeFile(workdir: Workdir, path: string, { fill, confirm 
     // Without this, a power cut after the rename could leave neither the old content nor the new.
     await staged.handle.sync();
     await confirm();
-    return await moveIntoPlace(staged, workdir, path);
+    return await around(moveIntoPlace.bind(null, staged, workdir, path));
   } catch (error) {
     throw explain(error, path);
   } finally {

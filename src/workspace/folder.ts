@@ -8,7 +8,7 @@ import { explain, ignoring } from './faults.ts';
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW } = constants;
 
 /** Node has no `openat`. On Linux, a path through /proc/self/fd does the same. Elsewhere the plain path has to do. */
-const HAS_PROC = process.platform === 'linux' && existsSync('/proc/self/fd');
+export const HAS_PROC = process.platform === 'linux' && existsSync('/proc/self/fd');
 
 export interface Workdir {
   /** A real path. */

@@ -16,6 +16,9 @@ export const workspacesIn = ({ dataDir, workspacesDir }: Folders): string =>
 
 export const homesIn = ({ dataDir, workspacesDir }: Folders): string => path.join(workspacesDir ?? dataDir, 'homes');
 
+export const checkpointsIn = ({ dataDir, workspacesDir }: Folders): string =>
+  path.join(workspacesDir ?? dataDir, 'checkpoints');
+
 export const isInOwnFolder = (file: string, folders: Folders): boolean =>
   ownFolders(folders).some((own) => isWithin(own, file));
 

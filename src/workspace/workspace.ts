@@ -1,15 +1,17 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Target } from '../checkpoints/messages.ts';
 import { launch } from '../exec/launcher/launch.ts';
 import { bashArgv, SYSTEM_FOLDERS } from '../exec/programs.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { HeadAndTail } from '../tools/budget.ts';
+import type { Place } from '../tools/tool.ts';
 import { type DiskSettings, NEARLY_FULL, type Reserve, reserveFor } from './disk-space.ts';
 import { ignoring } from './faults.ts';
 import { type Folders, homesIn, overlapsOwnFolder, workspacesIn } from './layout.ts';
-import { isStillReal, UPLOADS } from './paths.ts';
+import { isStillReal, isWithin, UPLOADS } from './paths.ts';
 
 /** Any complaint of cp's is a failure, save that a running command has removed a file, or about a socket. */
 const COPY = `
@@ -39,6 +41,12 @@ type Session = { id: string; workdir: string | null };
 export const workdirOf = ({ id, workdir }: Session, own: Folders): string =>
   workdir ?? path.join(workspacesIn(own), id);
 
+export const checkpointTarget = (session: Session, own: Folders): Target => ({
+  session: session.id,
+  workdir: workdirOf(session, own),
+  isManaged: session.workdir === null,
+});
+
 /** What a sandboxed command has as its home folder, which is made when first needed. */
 export const homeOf = ({ id }: Session, own: Folders): string => path.join(homesIn(own), id);
 
@@ -58,8 +66,10 @@ export function checkWorkdir(workdir: string): void {
 }
 
 /** Follows every link, and refuses a path that ends outside the workdir. The file need not exist. */
-export async function resolveInWorkdir(workdir: string, given: string): Promise<string> {
+export async function resolveInWorkdir({ workdir, formerWorkdirs }: Place, named: string): Promise<string> {
   checkWorkdir(workdir);
+  const former = formerWorkdirs?.find((folder) => isWithin(folder, named));
+  const given = former ? workdir + named.slice(former.length) : named;
   const { resolvePath } = await import('@anthropic-ai/sdk/tools/agent-toolset/node');
   return resolvePath({ workdir }, given).catch((error) => {
     throw new Error(messageOf(error).replace(/^resolvePath: /, ''));

@@ -81,6 +81,7 @@ export class App {
     const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
       onRestart: 'interrupt',
+      checkpoints: 'off',
       ...(databaseUrl && { databaseUrl, leaseMs: 3_600_000 }),
       anthropic: { apiKey: this.apiKey, baseURL: this.model.url },
       tools: [this.hold.tool, ...tools],

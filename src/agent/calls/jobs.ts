@@ -9,7 +9,7 @@ import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { Terminal } from '../../tools/terminal.ts';
 import { emit, updateCounters } from '../outputs.ts';
-import { isRunning, unsettledSteers } from '../selectors.ts';
+import { isRunning, lastPlacedSteer } from '../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export const CLIENT_UNKNOWN =
@@ -49,7 +49,13 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
     output: call.output.text,
     unread: [],
   };
-  const job = { row, runner: call.runner, output: call.output, unread: new Terminal(session.secrets) };
+  const job = {
+    row,
+    step: turn.row.steps,
+    runner: call.runner,
+    output: call.output,
+    unread: new Terminal(session.secrets),
+  };
   turn.effects.delete(`call:${call_id}`);
   startJobDeadline(session, job);
   updateCounters(session, { job_count: position });
@@ -100,9 +106,7 @@ export function placeNotices(session: SessionState, turn: TurnState, window: Win
   const ended = [...session.jobs.values()].filter((job) => !isRunning(job));
   // A steer that is being sent as a message has no position yet, so nothing can be placed after it.
   if (ended.length === 0 || [...turn.placed.values()].some(({ anchor }) => anchor === null)) return;
-  const { history, steer_count } = session.counters;
-  const after_steer =
-    (unsettledSteers(turn).find(({ status }) => status === 'pending')?.position ?? steer_count + 1) - 1;
+  const [{ history }, after_steer] = [session.counters, lastPlacedSteer(session)];
   for (const job of ended.sort((a, b) => Date.parse(a.row.ended_at ?? '') - Date.parse(b.row.ended_at ?? ''))) {
     const { id, status, is_unknown } = job.row;
     updateJob(session, job, { told_at: history.length, after_steer });

@@ -1,3 +1,4 @@
+import type { RewindRequest } from '../../checkpoints/messages.ts';
 import type { IdempotencyRow } from '../../db/schema.ts';
 import type { Failure } from '../../plugins/hooks.ts';
 import type { Input, InputBlock } from '../../protocol/content.ts';
@@ -24,6 +25,7 @@ export type Command<Words = Input> =
   | { type: 'retract_steer'; steer_id: string }
   /** Admission looks up `steer`, since it may be of any earlier turn. */
   | { type: 'forget_steer'; steer_id: string; steer?: Steer }
+  | { type: 'rewind'; request: RewindRequest }
   | { type: 'kill_job'; job_id: string }
   | ({ type: 'approve'; call_id: string } & Fields<Approval>)
   /** Admission takes the words through the plugins, and notes the `failure` of one. */

@@ -4,7 +4,8 @@ import type { ModelChoice, UpdateSession } from '../../protocol/sessions.ts';
 import { answerCall } from '../calls/answers.ts';
 import { killJobs } from '../calls/jobs.ts';
 import { appendMessage, unloadHistory } from '../model/history.ts';
-import { activeTurn, isRunning } from '../selectors.ts';
+import { startRewind } from '../rewinds.ts';
+import { activeTurn, isRunning, refuseIfShuttingDown } from '../selectors.ts';
 import type { SessionState } from '../state.ts';
 import { changeSteer, forgetSteer, sendSteer } from '../steers/slot.ts';
 import { clearQueue, endTurn } from '../turns/end.ts';
@@ -54,6 +55,10 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
     case 'forget_steer':
       if (command.steer?.persist) forgetSteer(session, command.steer);
       return command.steer_id;
+    case 'rewind':
+      refuseIfBusy(session);
+      refuseIfShuttingDown(session.server);
+      return startRewind(session, command.request);
     case 'kill_job': {
       const job = session.jobs.get(command.job_id);
       if (!job || !isRunning(job)) return undefined;

@@ -8,12 +8,13 @@ import { noResultInTime } from '../calls/runners/client.ts';
 import { answerJobCall } from '../calls/runners/job.ts';
 import { finishPiece } from '../model/compaction.ts';
 import { finishReply, takeModelEvent } from '../model/replies.ts';
-import { emitFailure } from '../outputs.ts';
+import { emit, emitFailure } from '../outputs.ts';
+import { finishRewind } from '../rewinds.ts';
 import type { Job, SessionState, TurnEnd, TurnState } from '../state.ts';
 import { endTurn } from '../turns/end.ts';
 import { takeContext, takeHistory, takeTurnCheck } from '../turns/prepare.ts';
 
-type CallReport = Extract<Report, { call_id: string }>;
+type CallReport = Exclude<Extract<Report, { call_id: string }>, { type: 'checkpoint_failed' }>;
 
 export const internalError = (code: string, message: string): TurnEnd => ({
   status: 'failed',
@@ -21,8 +22,11 @@ export const internalError = (code: string, message: string): TurnEnd => ({
   error: { code, message },
 });
 
-/** Takes a report from an effect of a job or of the active turn. Stale reports never get this far. */
+/** Takes a report from an effect of a job, a rewind or the active turn. Stale reports never get this far. */
 export function takeReport(session: SessionState, report: Report): void {
+  if (report.type === 'rewound') return finishRewind(session, report);
+  if (report.type === 'checkpoint_failed')
+    return emit(session, session.turn?.row.id ?? null, { ...report, type: 'checkpoint.failed' });
   const job = 'call_id' in report && jobOfCall(session, report.call_id);
   if (job) return takeJobReport(session, job, report);
   const { turn } = session;

@@ -34,8 +34,9 @@ import { bytesPerToken } from './when-to-compact.ts';
 const EMPTY_REPLY = { code: 'empty_reply', message: 'The model replied with nothing.' };
 const MAX_EMPTY_RETRIES = 2;
 
-const additionsOf = (turn: TurnState, { additions }: TurnPrompt): Additions => ({
+const additionsOf = ({ rewinds }: SessionState, turn: TurnState, { additions }: TurnPrompt): Additions => ({
   ...additions,
+  rewinds,
   steers: [...turn.placed.values()],
 });
 
@@ -55,7 +56,7 @@ function newDraft(session: SessionState, turn: TurnState, prompt: TurnPrompt): D
   const choice = choiceOf(session);
   const settings = { history, takesImages: prompt.limits.images, ...session.settings, ...choice };
   const window = summary ? withSummary(prompt.window, summary) : prompt.window;
-  const { request: rendered, ...marks } = render(settings, window, additionsOf(turn, prompt));
+  const { request: rendered, ...marks } = render(settings, window, additionsOf(session, turn, prompt));
   const isLast = hasPlacedStop(turn);
   const tools = toolDefinitions(session);
   const request = { tools, forbidTools: isLast, bytesPerToken: history.bytes_per_token, ...rendered, ...choice };
@@ -90,7 +91,7 @@ export function finishReply(session: SessionState, turn: TurnState, draft: Draft
 
 /** A provider's words may quote the request. */
 const storable = (session: SessionState, turn: TurnState, { prompt }: Draft, words: string): string =>
-  withoutAdditions(words, session.settings.marker_key, additionsOf(turn, prompt));
+  withoutAdditions(words, session.settings.marker_key, additionsOf(session, turn, prompt));
 
 /** Keeps a reply, or as much of it as there is. One that is cut before it has any text leaves no trace. */
 export function keepReply(session: SessionState, turn: TurnState, draft: Draft): void {

@@ -1,5 +1,5 @@
 // How a session's open work is taken up after a crash, a shutdown, a failed commit or a spell out of memory.
-import type { CallRow, JobRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { CallRow, JobRow, MessageRow, RewindRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import { inputIn, turnInEvent } from '../../db/views.ts';
 import { deadlineTimer } from '../../effects/effect.ts';
 import { inputBlocks } from '../../protocol/text.ts';
@@ -8,6 +8,7 @@ import { killJobs, newJob, startJobDeadline } from '../calls/jobs.ts';
 import { updateWaiting } from '../calls/waiting.ts';
 import { nextForCalls } from '../next.ts';
 import { emit, setEffect, updateRecovery, updateTurn } from '../outputs.ts';
+import { runNextRewind } from '../rewinds.ts';
 import { isPaused, isSuspended, unsettledSteers, wordsOf } from '../selectors.ts';
 import { newTurnState, type SessionState, type TurnEnd, type TurnState } from '../state.ts';
 import { saveSteer, settleSteer } from '../steers/slot.ts';
@@ -33,6 +34,7 @@ const CRASH_LOOP: TurnEnd = {
 export interface OpenWork {
   turns: TurnRow[];
   jobs: JobRow[];
+  rewinds: RewindRow[];
   /** The other fields are the active turn's. */
   steers: SteerRow[];
   calls: CallRow[];
@@ -52,6 +54,8 @@ export function recover(session: SessionState, work: OpenWork, end: TurnEnd | un
   // After a failed commit, a turn's requests may have been ahead of the store.
   if (end) for (const text of ephemeral.values()) text.unloaded = undefined;
   for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
+  session.rewinds = work.rewinds;
+  runNextRewind(session);
   for (const turn of work.turns.map(newTurnState)) {
     if (turn.row.started_at === null) enqueue(session, turn);
     else session.turn = restore(session, turn, work);

@@ -1,5 +1,4 @@
 // How a turn is suspended: at a shutdown, for another node, or to free memory while it waits.
-
 import { promptIsUnchecked } from '../../db/views.ts';
 import { textBlock } from '../../protocol/text.ts';
 import { killJobs } from '../calls/jobs.ts';
@@ -7,7 +6,15 @@ import { finishCall, LOST_CALL } from '../calls/results.ts';
 import { closeDraft } from '../model/replies.ts';
 import type { Action } from '../next.ts';
 import { setEffect, updateRecovery } from '../outputs.ts';
-import { awaitedJob, isSuspended, movedJobs, runsHere, successorOf, unsettledSteers } from '../selectors.ts';
+import {
+  awaitedJob,
+  isSuspended,
+  movedJobs,
+  openRewind,
+  runsHere,
+  successorOf,
+  unsettledSteers,
+} from '../selectors.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';
 import { endAll } from '../turns/end.ts';
 
@@ -28,7 +35,9 @@ const outlivesProcess = (session: SessionState, turn: TurnState): boolean =>
 /** Whether nothing is left for the turn to do until a person or a client acts. */
 export function onlyWaits(session: SessionState, turn: TurnState): boolean {
   const isBusy = (call: Call) => call.check === 'running' || isRunningHere(session, call);
-  return !turn.activity && !turn.calls.some(isBusy) && !movedJobs(turn, session.jobs).some(runsHere);
+  return (
+    !turn.activity && !openRewind(session) && !turn.calls.some(isBusy) && !movedJobs(turn, session.jobs).some(runsHere)
+  );
 }
 
 /** A wait for a job needs this process only if the job does. */

@@ -4,7 +4,7 @@ import { steerDefaultsOf, steerView, wordsView } from '../../db/views.ts';
 import { newId } from '../../ids.ts';
 import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
-import { Refusal } from '../../protocol/errors.ts';
+import { invalid, Refusal } from '../../protocol/errors.ts';
 import { INTENTS, steerOptions } from '../../protocol/intents.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
@@ -14,6 +14,7 @@ import type { Admitted } from '../inputs/command-types.ts';
 import { appendMessage } from '../model/history.ts';
 import { endBackOff } from '../model/retries.ts';
 import { emit, updateCounters, updateRecovery } from '../outputs.ts';
+import { startRewind, undoScope } from '../rewinds.ts';
 import { activeTurn, refuseIfShuttingDown, unsettledSteers, wordsOf } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
 import { isOverBudget, refuseIfOverBudget } from '../turns/budget.ts';
@@ -24,13 +25,17 @@ import { addPersisted, replacePersisted } from './persisted.ts';
 
 /** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
 export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
-  const { content, expected_turn_id, client_id = null, sender_id } = command;
+  const { content, expected_turn_id, undo_from_step, client_id = null, sender_id } = command;
   const defaults = steerDefaultsOf(session.settings, session.server.settings);
   const { intent, persist, max_wait_ms } = steerOptions(defaults, command);
-  const needsTurn = expected_turn_id !== undefined || INTENTS[intent].isLast;
+  if (undo_from_step && !INTENTS[intent].killsCalls)
+    throw invalid('undo_from_step: running calls have to be killed first, so give the intent "redirect".');
+  const pinned = expected_turn_id !== undefined || !!undo_from_step;
+  const needsTurn = pinned || INTENTS[intent].isLast;
   const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
   if (active?.row.kind === 'compaction')
     throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
+  const scope = active && undo_from_step && undoScope(session, active, undo_from_step);
   if (active) refuseIfSteerTooLarge(session, active, { ...command, intent });
   else {
     refuseIfShuttingDown(session.server);
@@ -47,7 +52,7 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     client_id,
     intent,
     persist,
-    pinned: expected_turn_id !== undefined,
+    pinned,
     max_wait_ms,
     status: 'pending',
     via: null,
@@ -61,12 +66,14 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     created_at: now(),
     settled_at: null,
     content: null,
+    rewind_id: scope ? newId('rewind') : null,
   });
   turn.clock.acceptedAt.set(row.id, readClock(turn.clock, performance.now()));
   if (active) saveSteer(session, turn, row, 'pending');
   else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
   if (INTENTS[intent].isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
   if (INTENTS[intent].killsCalls) killCalls(session, turn);
+  if (scope && row.rewind_id) startRewind(session, { scope }, row.rewind_id);
   endBackOff(session, turn);
   return row.id;
 }

@@ -10,7 +10,7 @@ import { promptIn, type Window } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
 import { modelKey } from '../../providers/provider.ts';
-import { workdirOf } from '../../workspace/workspace.ts';
+import { checkpointTarget, workdirOf } from '../../workspace/workspace.ts';
 import { toolDefinitions } from '../calls/runners.ts';
 import { appendMessage, dropThinking } from '../model/history.ts';
 import { beginActivity, emit, emitFailure, updateHistory, updateTurn } from '../outputs.ts';
@@ -46,9 +46,15 @@ export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked,
       error: { code: 'blocked', message: blocked },
     });
   const { position } = appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
+  if (session.counters.history.checkpoints_after === undefined) updateHistory(session, { checkpoints_after: position });
   if (input?.promoted) anchorPersisted(session, id, position);
   updateTurn(session, turn, { prompt: position, input: input && { ...input, content: [] } });
 }
+
+const canWrite = ({ settings, server }: SessionState, { row }: TurnState): boolean =>
+  settings.checkpoints &&
+  row.kind === 'regular' &&
+  settings.tools.some((name) => !server.toolbox.find(settings, name)?.read_only);
 
 export function loadHistory(session: SessionState, turn: TurnState): void {
   const { settings, counters, cache, server } = session;
@@ -61,6 +67,9 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
     hasJobs: counters.job_count > 0,
     cached: { ...cache },
     project: needsNotes ? { workdir, folders: server.settings } : undefined,
+    capture: canWrite(session, turn)
+      ? { target: checkpointTarget(settings, server.settings), turn: turn.row.id }
+      : undefined,
   };
   beginActivity(session, turn, { type: 'preparing' }, { type: 'load_history', ...wanted });
 }

@@ -8,13 +8,16 @@ import { NO_USAGE } from '../../protocol/usage.ts';
 import { now } from '../../time.ts';
 import { updateWaiting } from '../calls/waiting.ts';
 import { emitTurn, updateCounters, updateRecovery, updateTurn } from '../outputs.ts';
-import { choiceOf, refuseIfShuttingDown } from '../selectors.ts';
+import { choiceOf, openRewind, refuseIfShuttingDown } from '../selectors.ts';
 import { newTurnState, type SessionState, type TurnState } from '../state.ts';
 import { refuseIfOverBudget } from './budget.ts';
 
 type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id' | 'sender_id'>>;
 
-export function refuseIfBusy({ turn }: SessionState): void {
+export function refuseIfBusy(session: SessionState): void {
+  const { turn } = session;
+  if (!turn && openRewind(session))
+    throw new Refusal('session_busy', 'Files are being put back. Try again in a moment.');
   if (!turn) return;
   const detail = 'A turn is active. Wait for it to end, or steer it.';
   throw new Refusal('session_busy', detail, { active_turn_id: turn.row.id });
@@ -72,7 +75,7 @@ export function enqueue({ queue }: SessionState, turn: TurnState): void {
 }
 
 export function startNextTurn(session: SessionState): TurnState | undefined {
-  const turn = session.server.isShuttingDown ? undefined : session.queue.shift();
+  const turn = session.server.isShuttingDown || openRewind(session) ? undefined : session.queue.shift();
   if (!turn) return undefined;
   const input = turn.row.input && { ...turn.row.input, choice: choiceOf(session) };
   session.turn = turn;

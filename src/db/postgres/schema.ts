@@ -83,6 +83,7 @@ export const summaries = tableLike(sqlite.summaries);
 export const steers = tableLike(sqlite.steers);
 export const calls = tableLike(sqlite.calls, { key: CALL_KEY });
 export const jobs = tableLike(sqlite.jobs);
+export const rewinds = tableLike(sqlite.rewinds);
 export const events = tableLike(sqlite.events);
 export const tokens = tableLike(sqlite.tokens);
 export const operatorToken = tableLike(sqlite.operatorToken);
@@ -120,6 +121,7 @@ export const tables = {
   steers,
   calls,
   jobs,
+  rewinds,
   events,
   tokens,
   operatorToken,

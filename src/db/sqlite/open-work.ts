@@ -12,12 +12,14 @@ export function findOpenWork(db: Database): LeftOpen {
   const all = db.all<{ id: string }>(sql`
     select session_id as id from turns where ended_at is null
     union select session_id from jobs where told_at is null and status = 'running'
+    union select session_id from rewinds where request is not null
     except select session_id from removals`);
   const waiting = db.all<{ id: string }>(sql`
     select s.id from session_counters c join sessions s on s.id = c.session_id
     where c.status in ('waiting', 'paused') and s.on_restart = 'resume'
       and not exists (select 1 from steers where session_id = s.id and turn_id = c.active_turn_id and not persist)
       and not exists (select 1 from jobs where session_id = s.id and told_at is null and deadline is null)
+      and not exists (select 1 from rewinds where session_id = s.id and request is not null)
       and not exists (select 1 from turns where session_id = s.id and ended_at is null
         and (draft_id is not null or iif(json_valid(input), input ->> 'has_additions', 1)))`);
   const ids = new Set(waiting.map(({ id }) => id));

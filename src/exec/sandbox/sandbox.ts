@@ -75,8 +75,9 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
     return layOut(view, closed, [workdir]);
   };
   return {
-    wrap(script, { workdir, network, home, gitDir }) {
-      const mounts = mountsFor(viewFor(workdir), workdir);
+    wrap(script, { workdir, network, home, gitDir, formerWorkdirs }) {
+      const former = (formerWorkdirs ?? []).filter((at) => isInOwnFolder(at, base)).map((at) => symlink([at, workdir]));
+      const mounts = [...mountsFor(viewFor(workdir), workdir), ...former];
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
       const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;

@@ -34,6 +34,7 @@ const putFile: Route = route('PUT', FILE, {
       fill: (handle) => receive(req, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
       confirm: () => authorise(req, putFile, context.req).then(() => findWorkdir(req)),
+      around: (rename) => req.sessions.changes.asUpload(req.params.id, path, rename),
     });
     req.connection.setHeader('etag', etagOf(stats));
     return json(entryOf(path, stats), replaced ? 200 : 201);
@@ -72,7 +73,8 @@ export const fileRoutes = [
     refusals: ['invalid_request', 'file_conflict'],
     async handle(req) {
       refuseHeaders(req, 'If-Match', 'If-None-Match');
-      await removeFile(await findWorkdir(req), pathOf(req));
+      const [workdir, path] = [await findWorkdir(req), pathOf(req)];
+      await req.sessions.changes.asUpload(req.params.id, path, () => removeFile(workdir, path));
       return noContent();
     },
   }),

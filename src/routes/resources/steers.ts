@@ -2,7 +2,7 @@ import { NoFields } from '../../protocol/content.ts';
 import { ListQuery, pageOf, WaitQuery } from '../../protocol/queries.ts';
 import { EditSteer, SendSteer, Steer } from '../../protocol/steers.ts';
 import type { Command } from '../../sessions/service.ts';
-import { senderOf } from '../auth.ts';
+import { permit, senderOf } from '../auth.ts';
 import { type ApiRequest, json, route } from '../route.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 
@@ -31,8 +31,16 @@ export const steerRoutes = [
     body: SendSteer,
     takesText: true,
     responses: { 200: Steer, 202: Steer },
-    refusals: ['no_active_turn', 'turn_mismatch', 'turn_not_steerable', 'too_many_pending', 'budget_exhausted'],
+    refusals: [
+      'no_active_turn',
+      'turn_mismatch',
+      'turn_not_steerable',
+      'too_many_pending',
+      'budget_exhausted',
+      'no_checkpoint',
+    ],
     async handle(req) {
+      if (req.body.undo_from_step) await permit(req.sessions, req.bearer, 'files', req.params.id);
       const command = { type: 'steer', ...req.body, sender_id: senderOf(req.bearer, req.body.sender_id) } as const;
       const { id, steer } = await req.once((key) => req.sessions.node.send(req.params.id, command, key));
       logAccepted(req, id, steer);

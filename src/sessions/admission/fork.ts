@@ -10,9 +10,12 @@ import { notFound, Refusal } from '../../protocol/errors.ts';
 import type { ForkSession } from '../../protocol/sessions.ts';
 import { textBlock } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
-import { copyWorkspace, homeOf, workdirOf } from '../../workspace/workspace.ts';
+import { checkpointTarget, copyWorkspace, homeOf, workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
 import { checkNewModel, makeWorkspace, newCounters, workspaceFailure } from './new-session.ts';
+
+/** Each is a link in the sandbox of every command. */
+const MAX_FORMER_WORKDIRS = 50;
 
 /** A session that has yet to be given its source's history and files, and to be stored. */
 export interface Fork {
@@ -24,7 +27,9 @@ export interface Fork {
 export async function admitFork(runtime: Runtime, from: string, fields: ForkSession): Promise<Fork> {
   const { read } = runtime.store;
   const source = (await read.session(from)) ?? notFound('session', from);
-  const state = await historyToFork(read, source.counters, fields.turn_id);
+  // A fork has none of its source's turns, so all of its own are covered.
+  const state = { ...(await historyToFork(read, source.counters, fields.turn_id)), checkpoints_after: 0 };
+  const former = [workdirOf(source.settings, runtime.settings), ...(source.settings.former_workdirs ?? [])];
   const settings = {
     ...withChoice(source.settings, fields, runtime.settings),
     id: newId('ses'),
@@ -33,6 +38,7 @@ export async function admitFork(runtime: Runtime, from: string, fields: ForkSess
     forked_from: from,
     token_budget: budgetLeft(source),
     may_run_unsandboxed: false,
+    former_workdirs: source.settings.workdir === null ? former.slice(0, MAX_FORMER_WORKDIRS) : null,
   };
   await checkNewModel(runtime, source.settings, settings);
   return { rows: { settings, counters: newCounters(settings, state, source.counters) }, source: source.settings };
@@ -41,7 +47,7 @@ export async function admitFork(runtime: Runtime, from: string, fields: ForkSess
 export async function copyIntoFork(runtime: Runtime, { rows, source }: Fork): Promise<void> {
   try {
     await copyHistory(runtime.store, source.id, rows.settings.id, rows.counters.history);
-    await copyFolders(runtime, source, rows.settings);
+    await copyFolders(runtime, source, rows);
   } finally {
     // Nothing of a session is removed before its own row, so if that is still there, the copy is whole.
     if (!(await runtime.store.read.session(source.id))) notFound('session', source.id);
@@ -60,6 +66,10 @@ async function copyHistory(store: Store, from: string, to: string, state: Histor
     const steers = await read.steersToFork(slice, state.length);
     await commit(steers.map((steer) => ({ type: 'steer', row: { ...steer, id: newId('steer'), session_id: to } })));
   }
+  for await (const slice of slicesOf(read, 'rewinds', from)) {
+    const rewinds = await read.rewindsToFork(slice, state.length);
+    await commit(rewinds.map((rewind) => ({ type: 'rewind', row: { ...rewind, session_id: to } })));
+  }
   const summary = await read.summary(from, state.summarised);
   if (summary) await commit([{ type: 'summary', row: { ...summary, session_id: to } }]);
   for await (const slice of slicesOf(read, 'calls', from)) await copy(slice);
@@ -69,10 +79,14 @@ async function copyHistory(store: Store, from: string, to: string, state: Histor
   }
 }
 
-async function copyFolders({ settings }: Runtime, source: SettingsRow, fork: SettingsRow): Promise<void> {
+async function copyFolders({ settings, checkpoints }: Runtime, source: SettingsRow, rows: SessionRows): Promise<void> {
+  const [fork, later] = [rows.settings, { after: rows.counters.history.length }];
   makeWorkspace(fork, settings);
   try {
-    if (source.workdir === null) await copyWorkspace(workdirOf(source, settings), workdirOf(fork, settings), settings);
+    if (source.workdir === null) {
+      await copyWorkspace(workdirOf(source, settings), workdirOf(fork, settings), settings);
+      await checkpoints.rewindCopy(checkpointTarget(source, settings), later, workdirOf(fork, settings));
+    }
     await copyWorkspace(homeOf(source, settings), homeOf(fork, settings), settings);
   } catch (error) {
     throw workspaceFailure(error);

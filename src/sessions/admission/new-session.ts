@@ -28,6 +28,7 @@ const EMPTY_HISTORY: HistoryState = {
   thinking_from: 1,
   cached_at: null,
   cut_short: null,
+  checkpoints_after: 0,
 };
 
 export const newCounters = (
@@ -44,6 +45,7 @@ export const newCounters = (
   steer_count: source?.steer_count ?? 0,
   forget_count: source?.forget_count ?? 0,
   job_count: source?.job_count ?? 0,
+  rewind_count: source?.rewind_count ?? 0,
   last_event: history.length,
   quiet_event: history.length,
   updated_at: created_at,
@@ -89,6 +91,8 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     steer_max_wait_ms: fields.steer_max_wait_ms ?? settings.steerMaxWaitMs ?? null,
     background_jobs: fields.background_jobs ?? true,
     project_notes: fields.project_notes ?? true,
+    checkpoints: fields.checkpoints ?? settings.checkpoints === 'on',
+    former_workdirs: null,
     may_run_unsandboxed: false,
     on_restart: fields.on_restart ?? settings.onRestart,
   };

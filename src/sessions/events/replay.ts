@@ -52,7 +52,10 @@ export class Replay {
     }
     if ('steer' in event) {
       const row = await this.#read.steer(session_id, event.steer.id);
-      Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)), { sender_id: row?.sender_id ?? null });
+      Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)), {
+        sender_id: row?.sender_id ?? null,
+        rewind_id: row?.rewind_id ?? null,
+      });
     }
     return event;
   }

@@ -57,7 +57,7 @@ export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
         required: ['file_path', ...required],
       },
       async run(input, context) {
-        const path = await resolveInWorkdir(context.workdir, input.file_path);
+        const path = await resolveInWorkdir(context, input.file_path);
         return run(input, { ...context, seen, disk, name: input.file_path, path });
       },
     };

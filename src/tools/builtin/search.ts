@@ -163,8 +163,8 @@ function present(lines: string[], notes: string[], { include_ignored }: SearchIn
 }
 
 /** Returns the real path of what to search, which must exist, in the workdir. */
-async function resolve(given: string | undefined, { workdir }: SearchContext): Promise<string> {
-  const real = await resolveInWorkdir(workdir, given || '.');
+async function resolve(given: string | undefined, context: SearchContext): Promise<string> {
+  const real = await resolveInWorkdir(context, given || '.');
   if (!fs.existsSync(real)) throw new Error(`${given} does not exist`);
   return real;
 }

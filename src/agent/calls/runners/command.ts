@@ -21,6 +21,9 @@ const NO_SANDBOX =
   "There is no working sandbox, so this command can do whatever the server's OS user can, such as read every " +
   "session's history. The server's log says how to get one.";
 
+/** A killed command is gone well within this, unless the machine is overloaded. */
+const DYING_MS = 5000;
+
 export function commandRunner({ server, settings }: SessionState, name: string): Runner | undefined {
   const bash = name === 'bash' && server.toolbox.find(settings, name);
   if (!bash) return undefined;
@@ -32,7 +35,7 @@ export function commandRunner({ server, settings }: SessionState, name: string):
     whyUnsafe,
     start(session, turn, call) {
       if (isBackground(call.coercedInput)) startInBackground(session, turn, call, bash);
-      else startTool(session, turn, call, bash, call.coercedInput);
+      else startTool(session, turn, call, bash, call.coercedInput, { isDetached: false, dyingMs: DYING_MS });
     },
     restOfResult,
   };
@@ -52,7 +55,7 @@ function startInBackground(session: SessionState, turn: TurnState, call: Call, b
     const advice = `Wait for one or kill one (${running.join(', ')}), or run this in the foreground.`;
     return finishCall(session, turn, call, 'error', `Not run: at most ${maxJobs} jobs can run at once. ${advice}`);
   }
-  startTool(session, turn, call, bash, backgroundInput(call.coercedInput));
+  startTool(session, turn, call, bash, backgroundInput(call.coercedInput), { isDetached: true, dyingMs: DYING_MS });
   const { id } = startJob(session, turn, call, true).row;
   finishCall(session, turn, call, 'ok', `Started in the background as the job ${id}.`);
 }

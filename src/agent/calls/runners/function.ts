@@ -1,9 +1,8 @@
 // A tool whose `run` is called in this process: a built-in one, a plugin's or an MCP server's.
-
 import { addSecrets } from '../../../tools/secret-mask.ts';
 import { Terminal } from '../../../tools/terminal.ts';
 import type { Tool } from '../../../tools/tool.ts';
-import { homeOf, workdirOf } from '../../../workspace/workspace.ts';
+import { checkpointTarget, homeOf, workdirOf } from '../../../workspace/workspace.ts';
 import { setEffect } from '../../outputs.ts';
 import { callFacts } from '../../selectors.ts';
 import type { Call, Runner, SessionState, TurnState } from '../../state.ts';
@@ -20,9 +19,20 @@ export function functionRunner({ server, settings, turn }: SessionState, name: s
   };
 }
 
-export function startTool(session: SessionState, turn: TurnState, call: Call, tool: Tool, input: Call['input']): void {
+/** Nothing makes a function end when it is killed, so a checkpoint gives it only time to finish a write. */
+const AS_FUNCTION = { isDetached: false, dyingMs: 50 };
+
+export function startTool(
+  session: SessionState,
+  turn: TurnState,
+  call: Call,
+  tool: Tool,
+  input: Call['input'],
+  how = AS_FUNCTION,
+): void {
   const { settings, server } = session;
   const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
+  const step = { turn: turn.row.id, step: turn.row.steps, position: call.row.reply };
   session.secrets = addSecrets(session.secrets, call.env);
   call.output = new Terminal(session.secrets);
   updateCall(session, turn, call, { state: 'running' });
@@ -31,9 +41,19 @@ export function startTool(session: SessionState, turn: TurnState, call: Call, to
     facts: callFacts(session, turn, call),
     tool,
     input,
-    place: { workdir, home, gitDir: settings.git_dir, network: settings.network },
+    place: {
+      workdir,
+      home,
+      gitDir: settings.git_dir,
+      formerWorkdirs: settings.former_workdirs,
+      network: settings.network,
+    },
     env: call.env,
     secrets: session.secrets,
     isManaged: settings.workdir === null,
+    writer:
+      settings.checkpoints && !tool.read_only
+        ? { target: checkpointTarget(settings, server.settings), step, ...how }
+        : undefined,
   });
 }

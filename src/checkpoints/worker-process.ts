@@ -1,0 +1,67 @@
+// The server's side of a checkpoint worker, which is started when it is first needed, and again if it dies.
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { nodeArguments } from '../exec/launcher/launch.ts';
+import { Refusal } from '../protocol/errors.ts';
+import type { Answer, Requests, WorkerSettings } from './messages.ts';
+
+export class WorkerProcess {
+  readonly #settings: WorkerSettings;
+  readonly #pending = new Map<number, (answer: Omit<Answer, 'id'>) => void>();
+  #child: ChildProcess | undefined;
+  #lastId = 0;
+  #isClosed = false;
+
+  constructor(settings: WorkerSettings) {
+    this.#settings = settings;
+  }
+
+  get isRunning(): boolean {
+    return this.#child !== undefined;
+  }
+
+  async ask<Name extends keyof Requests>(name: Name, ...args: Parameters<Requests[Name]>) {
+    if (this.#isClosed) throw new Refusal('unavailable', 'The server has shut down. Try again shortly.');
+    const id = ++this.#lastId;
+    const answered = new Promise<Omit<Answer, 'id'>>((resolve) => this.#pending.set(id, resolve));
+    this.#child ??= this.#start();
+    // A request is lost only with the worker, whose end is reported.
+    this.#child.send({ id, name, args }, () => undefined);
+    const { value, error } = await answered.finally(() => this.#pending.delete(id));
+    if (!error) return value as ReturnType<Requests[Name]>;
+    throw new Refusal(
+      error.code ?? 'unavailable',
+      error.code ? error.message : `Checkpoints failed: ${error.message}.`,
+    );
+  }
+
+  /** The worker exits between two of its transactions, as it does when the server dies. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    const child = this.#child;
+    if (!child?.connected) return;
+    child.disconnect();
+    await once(child, 'exit').catch(() => undefined);
+  }
+
+  #start(): ChildProcess {
+    const main = nodeArguments('src/checkpoints/worker/main.ts', 'dist/checkpoints.js');
+    // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
+    const child = spawn(process.execPath, [...main, JSON.stringify(this.#settings)], {
+      cwd: '/',
+      env: {},
+      detached: true,
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
+    const failAll = (why: string) => {
+      if (this.#child !== child) return;
+      this.#child = undefined;
+      for (const settle of this.#pending.values()) settle({ error: { message: `their process ended (${why})` } });
+    };
+    return child
+      .on('message', (answer: Answer) => this.#pending.get(answer.id)?.(answer))
+      .on('error', (error) => failAll(error.message))
+      .on('exit', (code, signal) => failAll(signal ?? `exit status ${code}`));
+  }
+}
