@@ -67,6 +67,12 @@ const Settings = z.strictObject({
   maxOutputTokens: whole(1).optional().describe("Longest reply in tokens; by default the model's limit"),
   sandbox: z.enum(['auto', 'required', 'off']).default('auto').describe('auto, required or off'),
   sandboxPaths: list(file).describe('More folders that a sandboxed command may read'),
+  commandMemoryBytes: whole(2 ** 24)
+    .optional()
+    .describe("Memory that one command may take; by default half the machine's"),
+  commandProcesses: whole(16, 2 ** 22)
+    .default(4096)
+    .describe('Processes and threads that one command may have'),
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),

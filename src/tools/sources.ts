@@ -2,6 +2,7 @@ import type { Settings } from '../config.ts';
 import { gitDefaultsIn, writeGitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
 import { waitForStopped } from '../exec/launcher/launch.ts';
+import { limitsOf } from '../exec/limits.ts';
 import { findSandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
 import { bashTool } from './builtin/bash.ts';
@@ -17,8 +18,9 @@ export async function gatherTools(
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
+  const limits = limitsOf(settings);
   const [sandbox] = await Promise.all([
-    findSandbox({ mode, dataDir, workspacesDir, readable }, warn),
+    findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes: limits.memoryBytes }, warn),
     writeGitDefaults(dataDir),
   ]);
   if (mode === 'off')
@@ -27,7 +29,7 @@ export async function gatherTools(
   const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
   const toolbox = new Toolbox(Boolean(sandbox));
   toolbox.add([
-    bashTool({ sandbox, secrets, passed, disk: settings, graceMs, gitConfig: gitDefaultsIn(dataDir) }),
+    bashTool({ sandbox, secrets, passed, disk: settings, limits, graceMs, gitConfig: gitDefaultsIn(dataDir) }),
     ...fileTools(settings, toolbox.seenFiles),
     ...searchTools(settings, sandbox),
     ...own,

@@ -13,7 +13,7 @@ export const NEARLY_FULL =
 
 /** The default ratio of ext4, which turns each limit on bytes into one on inodes. */
 const BYTES_PER_INODE = 2 ** 14;
-const TMPFS = 0x01021994;
+export const TMPFS = 0x01021994;
 /** The entries that one look for new files visits. The launcher serves no other command meanwhile. */
 const MAX_VISITED = 5000;
 

@@ -6,7 +6,9 @@ import { Slots } from '../../slots.ts';
 import { guardProcess } from '../../workspace/disk-space.ts';
 import { isStillReal } from '../../workspace/paths.ts';
 import { GRACE_MS, type ProcessGroup, startGroup } from '../group.ts';
+import { atLowPriority, type Excess } from '../limits.ts';
 import { BACKLOG, type Ending, type LauncherEvent, type LauncherRequest, type Program } from './messages.ts';
+import { watchCommand } from './watch.ts';
 
 /** What a program leaves in its pipes is read for a short time only, so that must fit even if the server is busy. */
 const LAST_BACKLOG = 2 ** 21;
@@ -27,11 +29,11 @@ const running = new Map<number, { group: ProcessGroup; onInput(): void; onTaken(
 const emit = (id: number, event: LauncherEvent) => process.send?.({ id, ...event }, () => undefined);
 
 async function run(id: number, program: Program, onInput: () => void): Promise<void> {
-  const { argv, cwd, env, reserve, hasInit, graceMs } = program;
+  const { argv, cwd, env, reserve, hasInit, graceMs, limits, tmpfs = [] } = program;
   if (!process.connected) return;
   // The server has checked that too, but the program may have waited since.
   if (!isStillReal(cwd)) throw new Error(`The folder ${cwd} has been removed, or replaced by a symlink.`);
-  const group = await startGroup(argv, { cwd, env, joinOutput: true, hasInit, graceMs });
+  const group = await startGroup(limits ? atLowPriority(argv) : argv, { cwd, env, joinOutput: true, hasInit, graceMs });
   emit(id, { type: 'started', pid: group.pid });
   running.set(id, { group, onInput, onTaken: passOutput(id, group) });
   let stopped: Ending['stopped'];
@@ -40,7 +42,12 @@ async function run(id: number, program: Program, onInput: () => void): Promise<v
     group.stop(DISK_FULL_GRACE_MS);
   };
   const stopWatching = reserve && guardProcess(group.pid, reserve, stop);
-  const status = await group.ended.finally(stopWatching);
+  const onExcess = (excess: Excess) => {
+    stopped = excess;
+    group.stop(0);
+  };
+  const stopLimiting = limits && watchCommand({ pid: group.pid, limits, tmpfs, onExcess });
+  const status = await group.ended.finally(stopWatching).finally(stopLimiting);
   emit(id, { type: 'ended', ending: { ...status, stopped } });
 }
 

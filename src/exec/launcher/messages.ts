@@ -1,6 +1,7 @@
 // What the server and its launcher say to each other. The server gives each program an id.
 import type { Reserve } from '../../workspace/disk-space.ts';
 import type { ExitStatus } from '../group.ts';
+import type { Excess, Limits } from '../limits.ts';
 
 /** How many characters of a program's output may wait for the server before the program has to. */
 export const BACKLOG = 2 ** 17;
@@ -15,11 +16,15 @@ export interface Program {
   graceMs?: number | undefined;
   /** The program is stopped when it takes too much of this. */
   reserve?: Reserve | undefined;
+  /** The program runs at a low priority, and is killed when it passes these. */
+  limits?: Limits | undefined;
+  /** The folders of its sandbox whose files count as its memory. */
+  tmpfs?: string[] | undefined;
 }
 
 export interface Ending extends ExitStatus {
   /** Why the program was stopped, if Midturn did that. It may have exited with any status then. */
-  stopped: 'aborted' | 'timeout' | 'diskFull' | undefined;
+  stopped: 'aborted' | 'timeout' | 'diskFull' | Excess | undefined;
 }
 
 export type LauncherRequest = { id: number } & (

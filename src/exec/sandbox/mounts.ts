@@ -15,8 +15,15 @@ export const symlink = ([at, target]: [string, string]): Mount => ({ at, options
 export const cover = (at: string, isFolder: boolean): Mount =>
   isFolder ? { ...tmpfs(at), sealed: true } : readOnly(at, '/dev/null');
 
+export const isWritableTmpfs = ({ options, sealed }: Mount): boolean => options[0] === '--tmpfs' && !sealed;
+
 /** A deeper mount covers a shallower one, and at one depth the later wins. */
-export const optionsOf = (mounts: Mount[]): string[] => [
-  ...mounts.toSorted((a, b) => a.at.length - b.at.length).flatMap(({ options }) => options),
+export const optionsOf = (mounts: Mount[], tmpfsBytes?: number): string[] => [
+  ...mounts
+    .toSorted((a, b) => a.at.length - b.at.length)
+    .flatMap((mount) => [
+      ...(tmpfsBytes && isWritableTmpfs(mount) ? ['--size', `${tmpfsBytes}`] : []),
+      ...mount.options,
+    ]),
   ...['/', ...mounts.filter(({ sealed }) => sealed).map(({ at }) => at)].flatMap((at) => ['--remount-ro', at]),
 ];

@@ -12,15 +12,15 @@ import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { privateHome } from './home.ts';
 import { underInit } from './init.ts';
-import { bind, cover, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
+import { bind, cover, isWritableTmpfs, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
 import { findView, isCovered, type View, withInstallations } from './view.ts';
 import { locate, privatePaths, wayTo } from './visible.ts';
 import { readWorkdirs, recordOf, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
-  /** The command line that runs a bash script inside. Call `close` when it has ended. */
-  wrap(script: string, place: Place): { argv: string[]; close(): void };
+  /** The command line that runs a bash script inside, and its folders in memory. Call `close` when it has ended. */
+  wrap(script: string, place: Place): { argv: string[]; tmpfs: string[]; close(): void };
   /** The command line that runs a program with no network and no home. Of `files`, the plain ones are shown too. */
   wrapReader(argv: string[], workdir: string, files: string[]): string[];
 }
@@ -28,6 +28,8 @@ export interface Sandbox {
 interface SandboxOptions extends Folders {
   mode: 'auto' | 'required' | 'off';
   readable: string[];
+  /** The size of each writable folder that is in memory. */
+  tmpfsBytes?: number;
 }
 
 /**
@@ -58,7 +60,8 @@ export async function findSandbox(
 
 async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const base = findView(options, options.readable);
-  const bwrap = await findBubblewrap(base);
+  // A bubblewrap that is setuid, or older than 0.7, cannot size a tmpfs. The launcher counts what is in it all the same.
+  const { bwrap, tmpfsBytes } = await findBubblewrap(base, options.tmpfsBytes).catch(() => findBubblewrap(base));
   const viewFor = followingPrograms(base);
   const git = [
     '--ro-bind-try',
@@ -81,10 +84,12 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
       const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;
-      const layout = [...git, ...(own?.options ?? []), ...optionsOf([...mounts, ...(repository?.mounts ?? [])])];
+      mounts.push(...(repository?.mounts ?? []));
+      const layout = [...git, ...(own?.options ?? []), ...optionsOf(mounts, tmpfsBytes)];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
-      return { argv: [bwrap, ...flags, ...underInit(shell)], close: () => repository?.close() };
+      const inMemory = mounts.filter(isWritableTmpfs).map(({ at }) => at);
+      return { argv: [bwrap, ...flags, ...underInit(shell)], tmpfs: inMemory, close: () => repository?.close() };
     },
     wrapReader(argv, workdir, files) {
       const plain = files.filter((file) => attempt(() => fs.statSync(file).isFile()));
@@ -95,17 +100,17 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
 }
 
 /** Returns the first bwrap on PATH that no command can have left there, once it has been seen to work. */
-async function findBubblewrap(view: View): Promise<string> {
+async function findBubblewrap(view: View, tmpfsBytes?: number) {
   const found = pathFolders()
     .map((folder) => path.join(folder, 'bwrap'))
     .filter(isProgram);
   const bwrap = found.find((file) => !wayTo(locate(file)).some(readWorkdirs(view)));
   if (!bwrap) throw new Error(explainAbsence(found[0], recordOf(view)));
-  const probe = [...ISOLATION, '--share-net', ...optionsOf(layOut(view, [], [])), '--', ...bashArgv('')];
+  const probe = [...ISOLATION, '--share-net', ...optionsOf(layOut(view, [], []), tmpfsBytes), '--', ...bashArgv('')];
   await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS }).catch((error) => {
     throw new Error(explainRefusal(String(error.stderr ?? '').trim() || String(error.code ?? error.signal)));
   });
-  return bwrap;
+  return { bwrap, tmpfsBytes };
 }
 
 const pathsOf = (view: View): string[] => [...view.readOnly, ...view.links.map(([at]) => at)];
@@ -138,7 +143,8 @@ function layOut(view: View, closed: string[], writable: string[]): Mount[] {
   return [
     ...readable.filter((at) => !isShown(at)).map((at) => readOnly(at)),
     { at: '/proc', options: ['--proc', '/proc'] },
-    { at: '/dev', options: ['--dev', '/dev'] },
+    { at: '/dev', options: ['--dev', '/dev'], sealed: true },
+    tmpfs('/dev/shm'),
     ...scratch.map(tmpfs),
     ...hidden.map(hide),
     ...[...new Map(view.links)].filter(([at]) => !isShown(at)).map(symlink),

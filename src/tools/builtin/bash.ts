@@ -1,6 +1,7 @@
 import { toolEnvironment } from '../../exec/environment.ts';
 import { launch } from '../../exec/launcher/launch.ts';
 import type { Ending } from '../../exec/launcher/messages.ts';
+import { EXCESSES, kernelLimits, type Limits } from '../../exec/limits.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { type DiskSettings, fileSizeLimit, NEARLY_FULL, reserveFor } from '../../workspace/disk-space.ts';
@@ -66,13 +67,14 @@ interface BashOptions {
   /** Names of further variables that commands inherit. */
   passed?: string[];
   disk?: DiskSettings;
+  limits?: Limits;
   /** The time between SIGTERM and SIGKILL. */
   graceMs?: number;
   /** The file of defaults for git. The sandbox shows it under another path. */
   gitConfig?: string;
 }
 
-export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }: BashOptions): Tool {
+export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitConfig }: BashOptions): Tool {
   const env = {
     ...UNATTENDED,
     ...toolEnvironment(secrets, passed),
@@ -115,10 +117,19 @@ export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }:
       const limit = fileSizeLimit(reserve);
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
       const input = `${variables.join('')}\0${command}\0`;
-      const script = (limit?.command ?? '') + READ_AND_RUN;
+      const script = (limits ? kernelLimits(limits, Boolean(sandbox)) : '') + (limit?.command ?? '') + READ_AND_RUN;
       const wrapped = sandbox?.wrap(script, context);
       const argv = wrapped?.argv ?? bashArgv(script);
-      const program = { argv, cwd: workdir, env, reserve, graceMs, hasInit: Boolean(wrapped) };
+      const program = {
+        argv,
+        cwd: workdir,
+        env,
+        reserve,
+        graceMs,
+        limits,
+        tmpfs: wrapped?.tmpfs,
+        hasInit: Boolean(wrapped),
+      };
       const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
       // A command that was stopped may have been half way through printing a secret.
       if (!ending.stopped && ending.code !== null) mask.end();
@@ -133,7 +144,7 @@ export function bashTool({ sandbox, secrets, passed, disk, graceMs, gitConfig }:
 
 function failureOf({ code, signal, stopped }: Ending, timeoutMs: number): string | undefined {
   const reasons = { aborted: 'interrupted', timeout: `timed out after ${timeoutMs} ms`, diskFull: DISK_FULL };
-  if (stopped) return reasons[stopped];
+  if (stopped) return { ...reasons, ...EXCESSES }[stopped];
   if (code === null) return `killed by ${signal}`;
   return code === 0 ? undefined : `exit status ${code}`;
 }
