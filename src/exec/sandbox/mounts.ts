@@ -6,6 +6,12 @@ export interface Mount {
   sealed?: boolean;
 }
 
+/** Mounts for one command. Call `close` when it has ended. */
+export interface OpenMounts {
+  mounts: Mount[];
+  close?(): void;
+}
+
 export const bind = (at: string): Mount => ({ at, options: ['--bind', at, at] });
 export const readOnly = (at: string, source = at): Mount => ({ at, options: ['--ro-bind', source, at] });
 export const tmpfs = (at: string): Mount => ({ at, options: ['--tmpfs', at] });

@@ -7,9 +7,11 @@ import type { Place } from '../../tools/tool.ts';
 import { attempt } from '../../workspace/best-effort.ts';
 import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
+import { hasCallersRepository } from '../../workspace/repository.ts';
 import { gitDefaultsIn } from '../git.ts';
 import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
+import { guardRepository } from './git-guard.ts';
 import { privateHome } from './home.ts';
 import { underInit } from './init.ts';
 import { bind, cover, isWritableTmpfs, type Mount, optionsOf, readOnly, symlink, tmpfs } from './mounts.ts';
@@ -83,13 +85,18 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const mounts = [...mountsFor(viewFor(workdir), workdir), ...former];
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
       const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
+      const guard = hasCallersRepository(workdir, base) ? guardRepository(workdir) : undefined;
       const repository = gitDir ? openRepository(gitDir) : undefined;
-      mounts.push(...(repository?.mounts ?? []));
+      mounts.push(...(repository?.mounts ?? []), ...(guard?.mounts ?? []));
       const layout = [...git, ...(own?.options ?? []), ...optionsOf(mounts, tmpfsBytes)];
       const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
       const inMemory = mounts.filter(isWritableTmpfs).map(({ at }) => at);
-      return { argv: [bwrap, ...flags, ...underInit(shell)], tmpfs: inMemory, close: () => repository?.close() };
+      const close = () => {
+        repository?.close?.();
+        guard?.close?.();
+      };
+      return { argv: [bwrap, ...flags, ...underInit(shell)], tmpfs: inMemory, close };
     },
     wrapReader(argv, workdir, files) {
       const plain = files.filter((file) => attempt(() => fs.statSync(file).isFile()));

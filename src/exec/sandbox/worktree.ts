@@ -4,7 +4,8 @@ import path from 'node:path';
 import { attempt, readHead } from '../../workspace/best-effort.ts';
 import { type Folders, overlapsOwnFolder } from '../../workspace/layout.ts';
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
-import { bind, cover, type Mount, readOnly, symlink, tmpfs } from './mounts.ts';
+import { bind, cover, type Mount, type OpenMounts, readOnly, symlink, tmpfs } from './mounts.ts';
+import { holdPlaceholders, isPlaceholder } from './placeholders.ts';
 
 /** The parts of a repository that are shown. A bare one may also hold its other worktrees' files. */
 const WRITABLE = ['objects', 'refs', 'logs', 'reftable', 'lfs', 'rr-cache'];
@@ -43,7 +44,7 @@ export async function findGitDir(workdir: string, own: Folders): Promise<string 
 }
 
 /** The path in one of git's one-line files. git writes real paths, so no link on it is followed. */
-function pathIn(file: string, prefix = ''): string | undefined {
+export function pathIn(file: string, prefix = ''): string | undefined {
   const line = readHead(file).replace(/[\r\n]+$/, '');
   return line.startsWith(prefix) ? path.resolve(path.dirname(file), line.slice(prefix.length)) : undefined;
 }
@@ -55,24 +56,20 @@ function isInWritablePart(folder: string): boolean {
   return isPart || (above !== folder && isInWritablePart(above));
 }
 
-/** How many commands are running in each worktree. */
-const running = new Map<string, number>();
-
 /**
  * The mounts that let git work. No file's content is read, since `gitDir` was settled when the session was made.
  * The repository's own folder is a read-only stand-in, so that nothing new, such as a `commondir`, can be put there.
  */
-export function openRepository(gitDir: string): { mounts: Mount[]; close(): void } | undefined {
+export function openRepository(gitDir: string): OpenMounts | undefined {
   if (!isStillReal(gitDir)) return undefined;
   const repository = repositoryOf(gitDir);
-  // Only what exists can be mounted. To git, each of these is the same as none. Most of them exist already.
-  attempt(() => fs.writeFileSync(`${gitDir}/config.worktree`, '', { flag: 'wx' }));
-  for (const folder of [`${repository}/logs`, `${gitDir}/modules`]) attempt(() => fs.mkdirSync(folder));
+  attempt(() => fs.mkdirSync(`${repository}/logs`));
+  const close = holdPlaceholders([`${gitDir}/config.worktree`, `${gitDir}/modules`]);
   const redirects = REDIRECTS.map((name) => `${gitDir}/${name}`);
-  if (!redirects.every(isStillReal)) return undefined;
+  if (!redirects.every(isStillReal)) return { mounts: [], close };
 
-  const present = (names: string[]) => names.map((name) => `${repository}/${name}`).filter(isStillReal);
-  running.set(gitDir, (running.get(gitDir) ?? 0) + 1);
+  const present = (names: string[]) =>
+    names.map((name) => `${repository}/${name}`).filter((at) => isStillReal(at) && !isPlaceholder(at));
   return {
     mounts: [
       { ...tmpfs(repository), sealed: true },
@@ -80,7 +77,7 @@ export function openRepository(gitDir: string): { mounts: Mount[]; close(): void
       ...[...present(READ_ONLY), ...redirects].map((at) => readOnly(at)),
       ...replacedFiles(repository),
     ],
-    close: () => close(gitDir),
+    close,
   };
 }
 
@@ -90,7 +87,10 @@ function replacedFiles(repository: string): Mount[] {
   const shown = [...WRITABLE, ...READ_ONLY, ...REPLACED];
   const isPrivate = (entry: fs.Dirent) =>
     !shown.includes(entry.name) && (entry.isDirectory() || (entry.isFile() && !TRANSIENT.test(entry.name)));
-  const others = fs.readdirSync(repository, { withFileTypes: true }).filter(isPrivate);
+  // The placeholders of a command in the main checkout may be gone before they are covered.
+  const others = fs
+    .readdirSync(repository, { withFileTypes: true })
+    .filter((entry) => isPrivate(entry) && !isPlaceholder(`${repository}/${entry.name}`));
   // git takes a HEAD that is a link only if its target starts with refs/.
   const links = REPLACED.filter((name) => name !== 'packed-refs').map((name) =>
     symlink([`${repository}/${name}`, `refs/../.live/${name}`]),
@@ -114,12 +114,4 @@ function lockable(file: string, scratch: string, target: string): Mount[] {
     ...way.map((at, i) => symlink([at, way[i + 1] ?? target])),
     tmpfs(`${scratch}/${LINKS_FOLLOWED}.new`),
   ];
-}
-
-/** git will not move or remove a worktree that has a `modules` folder. Removing it sooner would undo another's mount. */
-function close(gitDir: string): void {
-  const left = (running.get(gitDir) ?? 0) - 1;
-  if (left > 0) return void running.set(gitDir, left);
-  running.delete(gitDir);
-  if (isStillReal(gitDir)) attempt(() => fs.rmdirSync(`${gitDir}/modules`));
 }

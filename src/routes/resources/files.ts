@@ -6,6 +6,7 @@ import { openFile, removeFile, writeFile } from '../../workspace/file.ts';
 import type { Workdir } from '../../workspace/folder.ts';
 import { overlapsOwnFolder } from '../../workspace/layout.ts';
 import { entryOf, listFiles } from '../../workspace/list.ts';
+import { refuseIfGuarded } from '../../workspace/repository.ts';
 import { workdirOf } from '../../workspace/workspace.ts';
 import { authorise } from '../auth.ts';
 import { type ApiRequest, json, noContent, type Route, route } from '../route.ts';
@@ -27,13 +28,13 @@ const putFile: Route = route('PUT', FILE, {
     refuseHeaders(req, 'If-Match', 'If-None-Match', 'Content-Range');
     if ((context.req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(req, 'Content-Encoding');
     refuseIfTooLarge(Number(context.req.header('content-length')), req.settings.maxFileBytes);
-    const workdir = await findWorkdir(req);
+    const workdir = await findWorkdirToChange(req);
     const reserve = reserveFor(workdir.path, req.settings);
     guardWrites(reserve)(Number(context.req.header('content-length') ?? 0));
     const { stats, replaced } = await writeFile(workdir, path, {
       fill: (handle) => receive(req, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
-      confirm: () => authorise(req, putFile, context.req).then(() => findWorkdir(req)),
+      confirm: () => authorise(req, putFile, context.req).then(() => findWorkdirToChange(req)),
       around: (rename) => req.sessions.changes.asUpload(req.params.id, path, rename),
     });
     req.connection.setHeader('etag', etagOf(stats));
@@ -73,7 +74,7 @@ export const fileRoutes = [
     refusals: ['invalid_request', 'file_conflict'],
     async handle(req) {
       refuseHeaders(req, 'If-Match', 'If-None-Match');
-      const [workdir, path] = [await findWorkdir(req), pathOf(req)];
+      const [workdir, path] = [await findWorkdirToChange(req), pathOf(req)];
       await req.sessions.changes.asUpload(req.params.id, path, () => removeFile(workdir, path));
       return noContent();
     },
@@ -88,6 +89,12 @@ async function findWorkdir({ params: { id }, sessions, settings }: ApiRequest<'i
   if (!isManaged && overlapsOwnFolder(path, settings))
     throw new Refusal('file_conflict', "The workdir is inside or around the server's data folder or its workspaces.");
   return { path, isManaged };
+}
+
+async function findWorkdirToChange(req: ApiRequest<'id' | 'file_path'>): Promise<Workdir> {
+  const workdir = await findWorkdir(req);
+  refuseIfGuarded(workdir.path, pathOf(req), req.settings);
+  return workdir;
 }
 
 /** The router leaves an escape that it cannot decode as it is, which would name another file than was meant. */

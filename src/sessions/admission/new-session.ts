@@ -16,6 +16,7 @@ import { now } from '../../time.ts';
 import { schemaFault } from '../../tools/schema.ts';
 import { hasTool } from '../../tools/toolbox.ts';
 import type { Folders } from '../../workspace/layout.ts';
+import { adoptRepository } from '../../workspace/repository.ts';
 import { admitWorkdir, removeWorkspace, workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
 
@@ -57,6 +58,7 @@ export const newCounters = (
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<SessionRows> {
   const settings = await admitSettings(runtime, fields);
   makeWorkspace(settings, runtime.settings);
+  if (settings.workdir) adoptRepository(settings.workdir, runtime.settings);
   return { settings, counters: newCounters(settings, EMPTY_HISTORY) };
 }
 

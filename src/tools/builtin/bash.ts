@@ -5,6 +5,8 @@ import { EXCESSES, kernelLimits, type Limits } from '../../exec/limits.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { type DiskSettings, fileSizeLimit, NEARLY_FULL, reserveFor } from '../../workspace/disk-space.ts';
+import type { Folders } from '../../workspace/layout.ts';
+import { trackRepository } from '../../workspace/repository.ts';
 import { checkWorkdir } from '../../workspace/workspace.ts';
 import { RESULT_BUDGET } from '../budget.ts';
 import { checkingInput } from '../input.ts';
@@ -66,7 +68,7 @@ interface BashOptions {
   secrets: string[];
   /** Names of further variables that commands inherit. */
   passed?: string[];
-  disk?: DiskSettings;
+  disk?: DiskSettings & Folders;
   limits?: Limits;
   /** The time between SIGTERM and SIGKILL. */
   graceMs?: number;
@@ -130,7 +132,10 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
         tmpfs: wrapped?.tmpfs,
         hasInit: Boolean(wrapped),
       };
-      const ending = await launch(program, { input, output, signal, timeoutMs }).finally(wrapped?.close);
+      const recordRepository = disk && trackRepository(workdir, disk);
+      const ending = await launch(program, { input, output, signal, timeoutMs })
+        .finally(wrapped?.close)
+        .finally(recordRepository);
       // A command that was stopped may have been half way through printing a secret.
       if (!ending.stopped && ending.code !== null) mask.end();
       const status = limit?.wasReached(ending, kept.text) ? DISK_FULL : failureOf(ending, timeoutMs);

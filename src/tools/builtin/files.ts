@@ -1,6 +1,9 @@
 // `read`, `write` and `edit`: what the model is told of them, and what they share.
+import { relative } from 'node:path';
 import { FairSlots } from '../../slots.ts';
 import type { DiskSettings } from '../../workspace/disk-space.ts';
+import type { Folders } from '../../workspace/layout.ts';
+import { refuseIfGuarded } from '../../workspace/repository.ts';
 import { resolveInWorkdir } from '../../workspace/workspace.ts';
 import type { SeenFiles } from '../seen-files.ts';
 import type { Tool, ToolOutput } from '../tool.ts';
@@ -47,7 +50,7 @@ const EDIT = {
 type Run<Input> = (input: Input, call: FileCall) => Promise<ToolOutput>;
 type Description = Pick<Tool, 'name' | 'description' | 'read_only'> & { properties: object; required: string[] };
 
-export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
+export function fileTools(disk: DiskSettings & Folders, seen: SeenFiles): Tool[] {
   function fileTool<Input>({ properties, required, ...definition }: Description, run: Run<Input>): Tool {
     const tool: Tool<Input & { file_path: string }> = {
       ...definition,
@@ -58,6 +61,7 @@ export function fileTools(disk: DiskSettings, seen: SeenFiles): Tool[] {
       },
       async run(input, context) {
         const path = await resolveInWorkdir(context, input.file_path);
+        if (!definition.read_only) refuseIfGuarded(context.workdir, relative(context.workdir, path), disk);
         return run(input, { ...context, seen, disk, name: input.file_path, path });
       },
     };

@@ -1,22 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { findGitDir } from '../../../src/exec/sandbox/worktree.ts';
 import { start } from '../../support/harness.ts';
 import { resultsOf, textOf } from '../../support/prompt.ts';
 import { bash } from '../../support/tools.ts';
+import { GIT, shellIn } from '../../tools/fixtures/git.ts';
 import { contextIn, folder, hasBubblewrap } from '../../tools/fixtures/host.ts';
 import { machine } from '../../tools/fixtures/machine.ts';
-
-const GIT = 'git() { command git -c user.name=a -c user.email=a@b.test "$@"; }; set -e';
-
-const shellIn = (cwd) => (command) =>
-  execFileSync('bash', ['--norc', '-c', `${GIT}; ${command}`], {
-    cwd,
-    env: { PATH: process.env.PATH, HOME: cwd },
-    encoding: 'utf8',
-    stdio: 'pipe',
-  });
 
 const REPOSITORY = 'git init -qb main repo; git -C repo commit -q --allow-empty -m first; echo SECRET > repo/.env';
 const PLAIN = `${REPOSITORY}; git -C repo worktree add -q ../feature; git -C repo worktree add -q ../other`;
@@ -176,7 +166,7 @@ describe.skipIf(!hasBubblewrap)('in a sandboxed worktree', () => {
     expect(await visibleText()).not.toContain('SECRET');
   });
 
-  test('a session keeps its repository over a restart, whatever a command writes into .git', async () => {
+  test('a session keeps its repository over a restart, whatever is written into .git', async () => {
     const [root, elsewhere] = [folder(), folder()];
     for (const place of [root, elsewhere]) shellIn(place)(PLAIN);
     const app = await start();
@@ -186,7 +176,8 @@ describe.skipIf(!hasBubblewrap)('in a sandboxed worktree', () => {
       await session.run();
       return textOf(resultsOf(app.model.last).at(-1).content);
     };
-    expect(await run(`git log --format=%s; echo "gitdir: ${elsewhere}/${GIT_DIR}" > .git`)).toBe('first\n');
+    expect(await run('git log --format=%s')).toBe('first\n');
+    fs.writeFileSync(`${root}/feature/.git`, `gitdir: ${elsewhere}/${GIT_DIR}\n`);
     const look = `ls -d ${root}/${GIT_DIR} ${elsewhere} 2>/dev/null; true`;
     await app.restart();
     expect(await run(look)).toBe(`${root}/${GIT_DIR}\n`);
