@@ -5,8 +5,8 @@ import { attempt } from '../../workspace/best-effort.ts';
 import { type Excess, type Limits, NICENESS } from '../limits.ts';
 import { bytesInTmpfs, listProcesses, type ProcessStatus, readShare, readStatus, totalBytes } from './usage.ts';
 
-/** A slow poll is followed by a longer pause, so that polling takes about a tenth of a core at most. */
-const pauseAfter = (pollMs: number): number => Math.max(100, Math.min(10 * pollMs, 1000));
+/** A slow poll is followed by a longer pause, so that polling takes a few percent of a core. */
+const pauseAfter = (pollMs: number): number => Math.max(100, Math.min(30 * pollMs, 1000));
 
 interface Command {
   /** Its first process, which has called `setsid`. */
