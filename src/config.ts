@@ -134,6 +134,7 @@ const Settings = z.strictObject({
     .default(64 * 2 ** 20)
     .describe('Bytes of turns that may wait in one session'),
   maxJobs: whole(0).default(16).describe('Jobs that may run in one session'),
+  maxTasks: whole(1, 64).default(8).describe('Children that may run for one session'),
   demoSeconds: whole(1, 3600).default(20).describe("How long the demo model's command runs"),
 });
 

@@ -4,6 +4,16 @@ import { hash, randomUUID, timingSafeEqual } from 'node:crypto';
 export const newId = (prefix: 'ses' | 'job' | 'turn' | 'msg' | 'steer' | 'rewind' | 'tok' | 'node'): string =>
   `${prefix}_${Date.now().toString(36)}${randomUUID().slice(-12)}`;
 
+/** A child's id is its root's with a number, so that finding the root never takes a read. No other id has a dot. */
+export const childId = (rootId: string, position: number): string => `${rootId}.${position}`;
+
+export const isChildId = (id: string): boolean => id.includes('.');
+
+export const rootIdOf = (id: string): string => (isChildId(id) ? id.slice(0, id.indexOf('.')) : id);
+
+/** Sorts children as they were made. */
+export const inOrderMade = (a: string, b: string): number => a.length - b.length || (a < b ? -1 : 1);
+
 export const digest = (text: string): string => hash('sha256', text, 'base64url');
 
 /** Compares two digests in constant time. */

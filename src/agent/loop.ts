@@ -8,32 +8,44 @@ import { askModel, keepReply } from './model/replies.ts';
 import { type Action, next, type TurnContext } from './next.ts';
 import { emitTurn } from './outputs.ts';
 import { isLeftToSuccessor, suspendIfWaiting } from './restart/suspend.ts';
-import { openRewind } from './selectors.ts';
+import { openRewind, rootOf } from './selectors.ts';
 import type { SessionState, TurnState } from './state.ts';
 import { updateClock } from './steers/clock.ts';
 import { isOverBudget } from './turns/budget.ts';
-import { endTurn } from './turns/end.ts';
+import { endTurn, endUnwantedChildren } from './turns/end.ts';
 import { checkTurn, loadHistory } from './turns/prepare.ts';
 import { startNextTurn } from './turns/queue.ts';
 
-/** Applies one input to a session, and then does all that can be done without waiting. */
+/** Applies one input to a session, and then does all that it, its root and their children can do without waiting. */
 export function advance<Result>(session: SessionState, input: (session: SessionState) => Result): Result {
-  const known = session.counters.turn_count;
+  const root = rootOf(session);
+  const known = root.counters.turn_count;
   const result = input(session);
   const now = performance.now();
-  for (;;) {
-    const turn = session.turn ?? startNextTurn(session);
-    const action = turn && next(turn, contextOf(session, now));
-    if (!action || isLeftToSuccessor(session, turn, action)) break;
-    act(session, turn, action);
-  }
-  const { turn } = session;
-  if (turn && session.server.isShuttingDown) suspendIfWaiting(session, turn);
-  if (turn) updateClock(session, turn, now);
-  if (turn?.row.waiting_for.length) updateWaiting(session, turn);
+  do endUnwantedChildren(root);
+  while (actOnce(root, now) || [...root.children].some((child) => actOnce(child, now)));
+  for (const child of root.children) beginWaiting(child, now);
+  beginWaiting(root, now);
   // A new turn is announced as queued only if it has to wait.
-  for (const turn of session.queue) if (turn.row.position > known) emitTurn(session, turn, 'turn.queued');
+  for (const turn of root.queue) if (turn.row.position > known) emitTurn(root, turn, 'turn.queued');
   return result;
+}
+
+/** Returns false if the session has to wait. */
+function actOnce(session: SessionState, now: number): boolean {
+  const turn = session.turn ?? startNextTurn(session);
+  const action = turn && next(turn, contextOf(session, now));
+  if (!action || isLeftToSuccessor(session, turn, action)) return false;
+  act(session, turn, action);
+  return true;
+}
+
+function beginWaiting(session: SessionState, now: number): void {
+  const { turn, children, server } = session;
+  if (!turn) return;
+  if (server.isShuttingDown) suspendIfWaiting(session, turn);
+  updateClock(session, turn, now);
+  if (turn.row.waiting_for.length + children.size > 0) updateWaiting(session, turn);
 }
 
 function contextOf(session: SessionState, now: number): TurnContext {
@@ -42,7 +54,8 @@ function contextOf(session: SessionState, now: number): TurnContext {
   return {
     approval,
     max_steps,
-    isOverBudget: isOverBudget(session),
+    isOverBudget: isOverBudget(rootOf(session)),
+    canStartChild: session.children.size < server.settings.maxTasks,
     isRewinding: !!openRewind(session),
     history: counters.history,
     jobs,

@@ -29,6 +29,7 @@ export type Action =
 export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
   isOverBudget: boolean;
   isRewinding: boolean;
+  canStartChild: boolean;
   history: HistoryState;
   jobs: ReadonlyMap<string, Job>;
   contextTokens: number | undefined;
@@ -44,7 +45,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (activity?.type === 'writing' && !activity.isLast && hasPending(turn, 'cancelsReply'))
     return { type: 'cut_reply', draft: activity };
   if (activity || isSuspended(turn) || context.isRewinding) return undefined;
-  if (turn.calls.length > 0) return nextForCalls(turn, context.approval) ?? nextForWaiting(turn, context);
+  if (turn.calls.length > 0) return nextForCalls(turn, context) ?? nextForWaiting(turn, context);
   if (turn.row.recovery?.awaits_resume) return undefined;
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
@@ -83,21 +84,29 @@ function reasonAfterReply({ stop_reason, reply }: TurnRow) {
   return reply === null ? 'no_answer' : 'answered';
 }
 
-/** Calls run in order, and neighbouring read-only calls run together. */
-export function nextForCalls(turn: TurnState, approval: string[]): Action | undefined {
+/** Neighbouring calls of one group run together. */
+const groupOf = ({ runner }: Call) => (runner.readOnly ? 'reads' : runner.runsOn === 'child' ? 'tasks' : undefined);
+
+/** Calls run in order, but for those of one group. */
+export function nextForCalls(
+  turn: TurnState,
+  context: Pick<TurnContext, 'approval' | 'canStartChild'>,
+): Action | undefined {
+  const { approval, canStartChild } = context;
   const [paused, skips] = [isPaused(turn), hasPending(turn, 'skipsCalls')];
-  let isFirst = true;
+  let first: Call | undefined;
   for (const call of turn.calls) {
     const { state, name, reason } = call.row;
     if (state === 'finished') continue;
-    if (!isFirst && !call.runner.readOnly) break;
+    if (first && (!groupOf(call) || groupOf(call) !== groupOf(first))) break;
+    first ??= call;
     if (skips && (state === 'waiting' || call.check === 'running')) return { type: 'skip_call', call };
     const needsApproval = state === 'planned' && call.check === 'passed' && (!!reason || approval.includes(name));
     if (needsApproval && !skips) return { type: 'ask_approval', call };
-    if ((state === 'planned' || state === 'approved') && call.check !== 'running' && !paused)
-      return { type: skips ? 'skip_call' : call.check === 'due' ? 'check_call' : 'start_call', call };
-    if (!call.runner.readOnly) break;
-    isFirst = false;
+    if ((state !== 'planned' && state !== 'approved') || call.check === 'running' || paused) continue;
+    if (skips) return { type: 'skip_call', call };
+    if (canStartChild || call.runner.runsOn !== 'child')
+      return { type: call.check === 'due' ? 'check_call' : 'start_call', call };
   }
   return undefined;
 }

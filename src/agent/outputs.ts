@@ -5,7 +5,7 @@ import type { Effect } from '../effects/effect.ts';
 import type { Failure } from '../plugins/hooks.ts';
 import type { EventData } from '../protocol/events.ts';
 import type { TurnError } from '../protocol/turns.ts';
-import { addUsage } from '../protocol/usage.ts';
+import { addUsage, type Usage } from '../protocol/usage.ts';
 import type { Activity, Draft, SessionState, SummaryDraft, TurnState } from './state.ts';
 import { usageOf } from './turns/budget.ts';
 
@@ -28,6 +28,11 @@ export function updateRecovery(session: SessionState, turn: TurnState, fields: R
 
 export function recordUsage(session: SessionState, turn: TurnState, { request, reader }: Draft | SummaryDraft): void {
   const usage = usageOf(session, request, reader);
+  addUsageTo(session, turn, usage);
+  if (session.root?.turn) addUsageTo(session.root, session.root.turn, usage);
+}
+
+function addUsageTo(session: SessionState, turn: TurnState, usage: Usage): void {
   updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
   updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
 }
@@ -35,6 +40,18 @@ export function recordUsage(session: SessionState, turn: TurnState, { request, r
 /** Adds a stored event. `message` is the position of a message that has its content. */
 export function emit(session: SessionState, turn_id: string | null, data: EventData, message?: number | null): void {
   session.outputs.events.push({ type: 'stored', data, turn_id, message: message ?? null });
+}
+
+/** Tells of a call that waits for an answer, or may have. A child's is answered at its root, so it is told there too. */
+export function emitWait(
+  session: SessionState,
+  turn_id: string,
+  data: EventData & { type: `tool.${'waiting' | 'approved' | 'finished'}` },
+  message?: number,
+): void {
+  const { root, settings } = session;
+  emit(session, turn_id, data, message);
+  if (root?.turn) emit(root, root.turn.row.id, { ...data, child_id: settings.id });
 }
 
 export function emitFailure(session: SessionState, turn_id: string | null, failure: Failure | undefined): void {

@@ -1,12 +1,21 @@
 // Pure questions about a session and its turn.
-
 import type { SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
+import { steerView } from '../db/views.ts';
 import type { CallFacts } from '../plugins/hooks.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { INTENTS, type IntentRules } from '../protocol/intents.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
+import type { Steer } from '../protocol/steers.ts';
 import type { Origin } from '../tools/tool.ts';
 import type { Call, Job, ServerState, SessionState, TurnState } from './state.ts';
+
+export const rootOf = (session: SessionState): SessionState => session.root ?? session;
+
+export const hasFamily = (session: SessionState): boolean => rootOf(session).counters.child_count > 0;
+
+/** The child that works for a call, while it is at work. */
+export const childFor = ({ children }: SessionState, callId: string): SessionState | undefined =>
+  [...children].find(({ settings }) => settings.parent?.call_id === callId);
 
 /** The active turn keeps the model that it started with. */
 export function choiceOf({ turn, settings }: SessionState): ModelChoice {
@@ -15,7 +24,9 @@ export function choiceOf({ turn, settings }: SessionState): ModelChoice {
 }
 
 /** The active turn, if it is the one that the caller means. */
-export function activeTurn({ turn }: SessionState, expectedId: string | undefined): TurnState {
+export function activeTurn({ turn, settings }: SessionState, expectedId: string | undefined): TurnState {
+  if (!turn && settings.parent)
+    throw new Refusal('no_active_turn', `This child has ended. Write to its root, ${settings.parent.session_id}.`);
   if (!turn) throw new Refusal('no_active_turn', 'No turn is active in this session. Start one first.');
   if (expectedId === undefined || expectedId === turn.row.id) return turn;
   const detail = `The active turn is ${turn.row.id}, not the expected one. Look at it before sending this again.`;
@@ -23,6 +34,9 @@ export function activeTurn({ turn }: SessionState, expectedId: string | undefine
 }
 
 export const wordsOf = (turn: TurnState, steer: SteerRow) => steer.content ?? turn.words.get(steer.id);
+
+export const steerReceipt = (turn: TurnState, row: SteerRow): Steer =>
+  steerView(row, wordsOf(turn, row), turn.relays.get(row.id));
 
 export const unsettledSteers = (turn: TurnState): SteerRow[] =>
   [...turn.steers.values()].filter((steer) => steer.settled_at === null);
@@ -64,20 +78,24 @@ export const awaitedJob = (call: Call, jobs: ReadonlyMap<string, Job>): Job | un
 
 export const isRunning = ({ row }: Job): boolean => row.status === 'running';
 
-/** Whether a job needs this process. A client's does not, and is the only kind with a deadline. */
-export const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
+/** Whether a job needs this process. A child's does not, and nor does a client's, which is the only kind with a deadline. */
+export const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null && !job.row.child_id;
 
 /** The jobs that a turn's steers made of its calls. */
 export const movedJobs = (turn: TurnState, jobs: ReadonlyMap<string, Job>): Job[] =>
   [...jobs.values()].filter(({ row }) => row.turn_id === turn.row.id && !row.detached);
 
 /** What every hook about a turn, and every tool, is told. */
-export const originOf = ({ id, owner, metadata }: SettingsRow, turn: Pick<TurnRow, 'id' | 'sender_id'>): Origin => ({
+export const originOf = (
+  { id, owner, metadata, parent }: SettingsRow,
+  turn: Pick<TurnRow, 'id' | 'sender_id'>,
+): Origin => ({
   session_id: id,
   turn_id: turn.id,
   owner,
   metadata,
   sender_id: turn.sender_id,
+  ...(parent && { parent }),
 });
 
 export const callFacts = ({ settings }: SessionState, turn: TurnState, { row, coercedInput }: Call): CallFacts => ({

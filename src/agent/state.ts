@@ -7,6 +7,7 @@ import type {
   JobRow,
   MessageRow,
   RewindRow,
+  SessionRows,
   SettingsRow,
   Span,
   SteerRow,
@@ -21,6 +22,7 @@ import type { Rendered } from '../prompt/render.ts';
 import type { Window } from '../prompt/window.ts';
 import type { InputBlock, ToolUseBlock } from '../protocol/content.ts';
 import type { EventData, EventOf } from '../protocol/events.ts';
+import type { Relay } from '../protocol/steers.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { ENDINGS, TurnError } from '../protocol/turns.ts';
 import type { ModelLimits, ModelRequest, Rejection } from '../providers/provider.ts';
@@ -50,6 +52,12 @@ export interface SessionState {
   queue: TurnState[];
   /** The jobs that are running, and those whose end the model has yet to hear of. */
   readonly jobs: Map<string, Job>;
+  /** Set while the session is a child at work. A root and such children take each input together, and commit together. */
+  readonly root?: SessionState | undefined;
+  /** The children that are at work, in the order that they were made. */
+  readonly children: Set<SessionState>;
+  /** The ids of the calls that it and its children have made since it was loaded, once it has had a child. */
+  readonly familyCallIds: Set<string>;
   /** The last rewinds, in order. */
   rewinds: readonly RewindRow[];
   /** A copy of what the store has, which is loaded when a turn needs it. */
@@ -66,6 +74,8 @@ export interface Outputs {
   readonly events: EventOutput[];
   /** Null stops the effect that has the key. */
   readonly effects: Map<string, Effect | null>;
+  /** Children that have come into memory. `rows` are those that each began with. */
+  readonly children: { state: SessionState; rows: SessionRows; isNew: boolean }[];
 }
 
 /** The events that viewers see only as they happen. */
@@ -88,6 +98,8 @@ export interface TurnState {
   row: TurnRow;
   /** In the order of their acknowledgements. A retracted steer leaves. */
   readonly steers: Map<string, SteerRow>;
+  /** What has become of the steers in children, by steer. */
+  readonly relays: Map<string, Relay[]>;
   /** The calls of the last reply, until their results become a message. */
   calls: Call[];
 
@@ -199,10 +211,11 @@ export interface Call {
 export interface Runner {
   /**
    * Who does the work. A call on the `server` is lost with the process, and one on the `client` has a deadline. A steer
-   * can move or kill either. The `core` answers a call itself, so `start` is simply repeated after a restart.
+   * can move or kill either, and a `child` session, which outlives the process as its root does. The `core` answers a
+   * call itself, so `start` is simply repeated after a restart.
    */
-  readonly runsOn: 'server' | 'client' | 'core';
-  /** Neighbouring read-only calls run together. */
+  readonly runsOn: 'server' | 'client' | 'child' | 'core';
+  /** Neighbouring read-only calls run together, as do neighbouring calls on children. */
   readonly readOnly?: boolean | undefined;
   /** Set if numbers and booleans that the model wrote as strings are converted to fit this schema. */
   readonly inputSchema?: ToolDefinition['input_schema'];
@@ -249,6 +262,37 @@ type Ending<Status extends keyof typeof ENDINGS> = { status: Status; reason: (ty
 export type TurnEnd =
   Ending<'completed'> | Ending<'interrupted'> | (Ending<'failed'> & { error: TurnError }) | Ending<'cancelled'>;
 
+/** A session as its rows have it, with none of its open work yet. */
+export function newSessionState(
+  server: ServerState,
+  rows: SessionRows,
+  ephemeral: EphemeralText,
+  root?: SessionState,
+): SessionState {
+  const { history, steer_count } = rows.counters;
+  // A child reads its window in any case, for the ids of its family's calls.
+  const cache = {
+    ...(history.length === 0 && !root && { window: { messages: [], notices: [], callIds: new Set<string>() } }),
+    ...(steer_count === 0 && { persistedSteers: [] }),
+  };
+  return {
+    server,
+    settings: rows.settings,
+    counters: rows.counters,
+    turn: undefined,
+    queue: [],
+    jobs: new Map(),
+    root,
+    children: new Set(),
+    familyCallIds: root?.familyCallIds ?? new Set(),
+    rewinds: [],
+    cache,
+    ephemeral,
+    secrets: root?.secrets ?? [],
+    outputs: { changes: [], events: [], effects: new Map(), children: [] },
+  };
+}
+
 export const noAttempts = (): Attempts => ({
   failed: 0,
   broken: 0,
@@ -260,6 +304,7 @@ export const noAttempts = (): Attempts => ({
 export const newTurnState = (row: TurnRow): TurnState => ({
   row,
   steers: new Map(),
+  relays: new Map(),
   calls: [],
   words: new Map(),
   placed: new Map(),

@@ -25,7 +25,7 @@ export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
-export type { Intent, SendSteer, Steer } from '../protocol/steers.ts';
+export type { Intent, Relay, SendSteer, Steer } from '../protocol/steers.ts';
 export type { Identity, ListedToken, Scope, Token } from '../protocol/tokens.ts';
 export type { Approval, Outcome, ToolCall, ToolCallWithOutput, WaitingCall } from '../protocol/tools.ts';
 export type { StartTurn, Turn } from '../protocol/turns.ts';
@@ -57,6 +57,8 @@ interface PostOptions extends RequestOptions {
 interface SessionSearch {
   status?: SessionStatus;
   owner?: string;
+  /** Lists this session's children, which are otherwise left out. */
+  parent?: string;
   /** Text that the title contains, in any case. */
   q?: string;
   /** Values that the session's `metadata` has, by key. */

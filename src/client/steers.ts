@@ -12,7 +12,7 @@ export function maxWaitOf(session: SteerDefaults, intent?: Intent): number | und
 
 export const UNSETTLED: Steer['status'][] = ['pending', 'sending'];
 
-export const isSettled = ({ status }: Steer): boolean => !UNSETTLED.includes(status);
+export const isSettled = ({ status }: Pick<Steer, 'status'>): boolean => !UNSETTLED.includes(status);
 
 export const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
   interrupted: 'the turn was interrupted',

@@ -1,9 +1,8 @@
 // The one reducer from a session's events to what a front end shows. Lists, responses and replayed events can arrive
 // in any order, so no turn, steer or call ever moves backwards.
-
 import type { Message } from '../protocol/content.ts';
 import type { Job } from '../protocol/jobs.ts';
-import type { Steer } from '../protocol/steers.ts';
+import type { Relay, Steer } from '../protocol/steers.ts';
 import type { ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
 import { applyCallEvent, type Calls, callUpdatesIn, listedCall, listedJob, withCalls } from './calls.ts';
@@ -64,6 +63,8 @@ export function applyEvent(state: Transcript, event: MidturnEvent): Transcript {
     case 'message.discarded':
     case 'model.retrying':
       return withNotice({ ...state, ...NO_REPLY }, event);
+    case 'relay.updated':
+      return withRelay(state, event);
     case 'turn.recovered':
       return withNotice(withTurns(withSteersPendingAgain(state), [event.turn]), event);
     case 'turn.ended':
@@ -113,9 +114,22 @@ export function withSteers(state: Transcript, incoming: readonly Steer[]): Trans
     const known = isForgotten(state, steer) ? undefined : steers.get(steer.id);
     const newest = known && (isSettled(known) || progressOf(known) > progressOf(steer)) ? known : steer;
     const { text, content } = [newest, steer, known].find((version) => version?.content) ?? newest;
-    steers.set(steer.id, { ...newest, text, content });
+    steers.set(steer.id, { ...newest, text, content, relays: mergeRelays(known?.relays ?? [], steer.relays) });
   }
   return { ...state, steers };
+}
+
+/** A relay that has settled stays so, whatever older news of it comes later. */
+function mergeRelays(known: Relay[], incoming: Relay[]): Relay[] {
+  const byChild = new Map(known.map((relay) => [relay.session_id, relay]));
+  for (const relay of incoming)
+    if (!isSettled(byChild.get(relay.session_id) ?? { status: 'pending' })) byChild.set(relay.session_id, relay);
+  return [...byChild.values()];
+}
+
+function withRelay(state: Transcript, { steer_id, relay }: { steer_id: string; relay: Relay }): Transcript {
+  const steer = state.steers.get(steer_id);
+  return steer ? withSteers(state, [{ ...steer, relays: [relay] }]) : state;
 }
 
 /** The request that carried the `sending` steers died with the server. */

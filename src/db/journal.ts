@@ -14,15 +14,16 @@ function timeToSend(): Promise<void> {
 
 /** Of changes with one key, a batch needs only the last. */
 function keyOf(change: Change): unknown {
-  if (change.type === 'settings' || change.type === 'listing' || change.type === 'counters') return change.type;
-  if (change.type === 'call') return `call ${change.row.call_id}`;
+  if (change.type === 'settings' || change.type === 'listing' || change.type === 'counters')
+    return `${change.type} ${'id' in change.row ? change.row.id : change.row.session_id}`;
+  if (change.type === 'call') return `call ${change.row.session_id} ${change.row.call_id}`;
   return change.type === 'turn' || change.type === 'steer' || change.type === 'job' || change.type === 'rewind'
     ? change.row.id
     : change;
 }
 
 /**
- * One session's changes, in order. Changes made in one iteration of the event loop are committed together or not at all. A
+ * The changes of one session and its children, in order. Changes made in one iteration of the event loop are committed together or not at all. A
  * batch is sent only once the one before it has been committed, so none is after a failure.
  */
 export class Journal {

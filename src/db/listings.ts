@@ -1,9 +1,10 @@
 // How sessions are found and listed. Neither database can fold Unicode or look inside this JSON, so that is done here.
-import { and, eq, exists, inArray, isNull, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
+import { and, eq, exists, inArray, isNull, notLike, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
 import { digest } from '../ids.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import type { Dialect } from './dialect.ts';
+import { isChildOf } from './family.ts';
 import { bytesIn, columnsOf, type Order, readPage } from './paging.ts';
 import type { ListingRow, SessionRows, SettingsRow } from './schema.ts';
 
@@ -15,6 +16,7 @@ const FEW = 2000;
 export interface SessionFilter {
   status?: SessionStatus | undefined;
   owner?: string | undefined;
+  parent?: string | undefined;
   q?: string | undefined;
   metadata: [key: string, value: string][];
   byUpdate: boolean;
@@ -70,7 +72,8 @@ export async function listSessions(
   filter: SessionFilter,
 ): Promise<Page<SessionRows>> {
   const { counters, sessions } = dialect.tables;
-  const { status, byUpdate } = filter;
+  const { status, parent, byUpdate } = filter;
+  const isListed = parent === undefined ? notLike(counters.session_id, '%.%') : isChildOf(counters.session_id, parent);
   const latest: Order = {
     keys: [counters.updated_at, counters.seq],
     valuesOf: (cursor) => cursor.split('-').map((part, i) => (i ? Number(part) : new Date(Number(part)).toISOString())),
@@ -82,7 +85,7 @@ export async function listSessions(
     rows: selectSessions(dialect).$dynamic(),
     sizes: sizes.innerJoin(sessions, eq(sessions.id, counters.session_id)).$dynamic(),
     by: byUpdate ? latest : counters.seq,
-    filter: and(hasStatus, await matching(dialect, filter)),
+    filter: and(hasStatus, isListed, await matching(dialect, filter)),
     cursorOf: ({ counters: { seq, updated_at } }) => (byUpdate ? `${Date.parse(updated_at)}-${seq}` : seq),
   });
 }

@@ -16,10 +16,13 @@ import {
 } from 'drizzle-orm';
 import type { SQLiteTable } from 'drizzle-orm/sqlite-core';
 import { HEAVY_BYTES, yieldToEventLoop } from '../event-loop.ts';
+import { inOrderMade } from '../ids.ts';
 import type { Block } from '../protocol/content.ts';
 import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queries.ts';
+import type { Relay } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
+import { isChildOf, isInFamily } from './family.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
 import { bytesIn, columnsOf, readPage } from './paging.ts';
 import { createRecallReads } from './recall-index.ts';
@@ -104,7 +107,7 @@ export type Reads = ReturnType<typeof createReads>;
 /** Reads of committed rows. */
 export function createReads(dialect: Dialect) {
   const { db, tables } = dialect;
-  const { calls, events, jobs, messages, rewinds, steers, summaries, tokens, turns } = tables;
+  const { calls, counters, events, jobs, messages, rewinds, steers, summaries, tokens, turns } = tables;
   const prepared = prepareReads(dialect);
   const rows = <Table extends SQLiteTable>(table: Table, ...filters: (SQL | undefined)[]) =>
     db
@@ -120,6 +123,11 @@ export function createReads(dialect: Dialect) {
   return {
     session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
     sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
+
+    activeChildren: async (root: string): Promise<SessionRows[]> =>
+      selectSessions(dialect)
+        .where(and(isChildOf(counters.session_id, root), isNotNull(counters.active_turn_id)))
+        .orderBy(counters.seq),
 
     turn: async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0],
     async turns(session: string, list: ListQuery) {
@@ -161,6 +169,18 @@ export function createReads(dialect: Dialect) {
       rows(steers, eq(steers.session_id, session), eq(steers.turn_id, turn), ne(steers.status, 'retracted')).orderBy(
         steers.position,
       ),
+    /** The relays of a root's steers, by steer. */
+    async relays(root: string, ids: string[]): Promise<Map<string, Relay[]>> {
+      const { session_id, status, relay_of } = steers;
+      const found = await db
+        .select({ session_id, status, relay_of })
+        .from(steers)
+        .where(and(isChildOf(session_id, root), isNotNull(relay_of)));
+      const bySteer = new Map(ids.map((id): [string, Relay[]] => [id, []]));
+      for (const { relay_of, ...relay } of found.sort((a, b) => inOrderMade(a.session_id, b.session_id)))
+        bySteer.get(relay_of ?? '')?.push(relay);
+      return bySteer;
+    },
     persistedSteers: (session: string) => readPersistedSteers(dialect, eq(steers.session_id, session)),
 
     message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
@@ -179,21 +199,24 @@ export function createReads(dialect: Dialect) {
     },
     /** A page of messages with the event to follow on from, both of one commit. */
     async messages(id: string, list: ListQuery) {
-      const counters = await first(prepared.counters.execute({ id }));
-      if (!counters) return undefined;
-      const counted = and(eq(messages.session_id, id), lte(messages.position, counters.history.length));
+      const current = await first(prepared.counters.execute({ id }));
+      if (!current) return undefined;
+      const counted = and(eq(messages.session_id, id), lte(messages.position, current.history.length));
       const page = await readPage(list, {
         ...whole(messages),
         by: messages.position,
         filter: counted,
         cursorOf: positionOf,
       });
-      return { ...page, quiet_event: counters.quiet_event };
+      return { ...page, quiet_event: current.quiet_event };
     },
     summary: (session: string, through: number) =>
       first(rows(summaries, eq(summaries.session_id, session), eq(summaries.through, through))),
 
-    call: (session: string, id: string) => first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id))),
+    /** A session's call, or one of its children's. */
+    call: async (session: string, id: string) =>
+      (await first(rows(calls, eq(calls.session_id, session), eq(calls.call_id, id)))) ??
+      first(rows(calls, isChildOf(calls.session_id, session), eq(calls.call_id, id))),
     async calls(session: string, { turn_id, ...list }: CallsQuery) {
       const wanted = and(eq(calls.session_id, session), turn_id === undefined ? undefined : eq(calls.turn_id, turn_id));
       // The calls' inputs are in their reply, which counts once.
@@ -209,8 +232,9 @@ export function createReads(dialect: Dialect) {
         cursorOf: ({ reply, place }) => reply * MAX_CALLS + place,
       });
     },
-    async callIds(session: string) {
-      const found = await db.select({ id: calls.call_id }).from(calls).where(eq(calls.session_id, session));
+    /** The ids of the calls of a root and of all its children. */
+    async callIds(root: string) {
+      const found = await db.select({ id: calls.call_id }).from(calls).where(isInFamily(calls.session_id, root));
       return found.map(({ id }) => id);
     },
     callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.execute({ session, reply }),
@@ -258,6 +282,8 @@ export function createReads(dialect: Dialect) {
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
 
     removals: async (): Promise<RemovalRow[]> => rows(tables.removals),
+    removalsOfChildren: async (root: string): Promise<RemovalRow[]> =>
+      rows(tables.removals, isChildOf(tables.removals.session_id, root)),
     slices: (from: SliceStart) => readSlices(dialect, from),
     /** Persisted steers that reached the history by a position. */
     async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {

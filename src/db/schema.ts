@@ -5,7 +5,7 @@ import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
-import type { ModelChoice, Session } from '../protocol/sessions.ts';
+import type { ModelChoice, Parent, Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
 import type { OwnerSettings, Scope } from '../protocol/tokens.ts';
 import type { Outcome, ToolCall } from '../protocol/tools.ts';
@@ -117,6 +117,7 @@ export const sessions = sqliteTable(
     checkpoints: flag().default(true),
     /** In a fork: the workspaces that it was copied from, whose paths its history may have. */
     former_workdirs: json().$type<string[]>(),
+    parent: json().$type<Parent>(),
   },
   (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
 );
@@ -151,6 +152,7 @@ export const counters = sqliteTable(
     forget_count: integer().notNull(),
     job_count: integer().notNull().default(0),
     rewind_count: integer().notNull().default(0),
+    child_count: integer().notNull().default(0),
     last_event: integer().notNull(),
     /** The last event that lies before the text of any message still being written. */
     quiet_event: integer().notNull(),
@@ -301,6 +303,9 @@ export const steers = sqliteTable(
     /** Null unless the steer is persisted. */
     content: erasableJson().$type<InputBlock[]>(),
     rewind_id: text(),
+    /** Whether it goes to children. In a child, `relay_of` is the root's steer, which alone may have stored words. */
+    relay: flag().default(true),
+    relay_of: text(),
   },
   (table) => [
     uniqueIndex('steers_in_order').on(table.session_id, table.position),
@@ -360,6 +365,7 @@ export const jobs = sqliteTable(
     /** `output` and `unread` are written when the job starts and ends, and not as it prints. */
     output: text().notNull(),
     unread: json().$type<InputBlock[]>().notNull(),
+    child_id: text(),
   },
   (table) => [
     primaryKey({ columns: [table.session_id, table.id] }),

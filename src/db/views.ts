@@ -2,10 +2,11 @@
 
 import type * as z from 'zod';
 import type { Settings } from '../config.ts';
+import { isChildId } from '../ids.ts';
 import { type Block, type InputBlock, Message, type ToolUseBlock } from '../protocol/content.ts';
 import type { SteerDefaults } from '../protocol/intents.ts';
 import { Job } from '../protocol/jobs.ts';
-import { Steer } from '../protocol/steers.ts';
+import { type Relay, Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import { ToolCall } from '../protocol/tools.ts';
 import { Turn } from '../protocol/turns.ts';
@@ -34,8 +35,8 @@ export function steerDefaultsOf(session: SettingsRow, { steerIntent }: Settings)
 export const wordsView = (content: InputBlock[] | null | undefined): Pick<Steer, 'text' | 'content'> =>
   content ? { text: textOf(content, '\n'), content } : { text: null, content: null };
 
-export const steerView = (row: SteerRow, words: InputBlock[] | undefined): Steer =>
-  view(Steer, row, wordsView(row.content ?? words));
+export const steerView = (row: SteerRow, words: InputBlock[] | undefined, relays: Relay[] = []): Steer =>
+  view(Steer, row, { relays, ...wordsView(row.content ?? words) });
 
 /** Whether a turn's prompt has yet to enter the history. A compaction has none. */
 export const promptIsUnchecked = ({ kind, prompt }: TurnRow): boolean => kind === 'regular' && prompt === null;
@@ -47,7 +48,10 @@ export const turnView = (row: TurnRow): Turn =>
 export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? view(Turn, row, { input: null }) : turnView(row));
 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
-  view(ToolCall, row, { input: inputIn(reply, row.call_id) });
+  view(ToolCall, row, {
+    input: inputIn(reply, row.call_id),
+    child_id: isChildId(row.session_id) ? row.session_id : undefined,
+  });
 
 export const messageView = (row: MessageRow): Message => view(Message, row, { content: withReruns(row) });
 export const jobView = (row: Job): Job => view(Job, row, {});

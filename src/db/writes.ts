@@ -1,6 +1,7 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
 import { and, eq, getTableColumns, lt, type SQLWrapper, sql, type Table } from 'drizzle-orm';
 import type { Dialect } from './dialect.ts';
+import { isChildOf, isInFamily } from './family.ts';
 import { type IndexRows, insertIntoIndex, scopeDigest } from './recall-index.ts';
 import * as schema from './schema.ts';
 import { isInSlice, type Slice } from './slices.ts';
@@ -76,10 +77,10 @@ export function describeSave(table: Table, { key, fixed = [] }: Save) {
   return { columns, names, onConflict: key ? `on conflict (${key.join()}) do update set ${update}` : '' };
 }
 
-/** A row with the columns that the store works out itself. */
+/** A row with the columns that the store works out itself. A child has no user, so `recall` must not quote it. */
 export function rowToStore({ type, row }: { type: RowType; row: object }): Record<string, unknown> {
   const given = row as Record<string, unknown> & schema.SettingsRow;
-  return type === 'settings' ? { ...given, scope: scopeDigest(given.metadata) } : given;
+  return type === 'settings' ? { ...given, scope: given.parent ? null : scopeDigest(given.metadata) } : given;
 }
 
 /** `ifUnchanged` is the error that undoes the commit if the query changes no row. */
@@ -96,9 +97,12 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
   switch (operation.type) {
     case 'delete_session':
       return [
-        ...[listings, counters, tokens].map((table) => db.delete(table).where(eq(table.session_id, operation.id))),
+        ...[listings, counters, tokens].map((table) =>
+          db.delete(table).where(isInFamily(table.session_id, operation.id)),
+        ),
         db.delete(idempotencyKeys).where(and(eq(idempotencyKeys.resource_id, operation.id), schema.IS_CHAT_ID)),
-        db.delete(sessions).where(eq(sessions.id, operation.id)),
+        sql`insert into ${removals} (session_id, status) select id, 'deleted' from ${sessions} where ${isChildOf(sessions.id, operation.id)}`,
+        db.delete(sessions).where(isInFamily(sessions.id, operation.id)),
         sql`insert into ${removals} (session_id, status) values (${operation.id}, 'deleted')`,
       ];
     case 'delete_slice':

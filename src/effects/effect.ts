@@ -39,6 +39,8 @@ export type Effect =
       choice: ModelChoice;
       history: HistoryState;
       hasJobs: boolean;
+      /** The session is a child or has had one, so other sessions' calls have ids that it must not use. */
+      hasFamily: boolean;
       cached: Partial<LoadedHistory>;
       /** Set if the project's notes are to be read too. */
       project: { workdir: Workdir; folders: Folders } | undefined;

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { NOTHING_REWOUND } from '../checkpoints/messages.ts';
 import { TYPICAL_BYTES_PER_TOKEN } from '../content/size.ts';
 import type { Reads } from '../db/reads.ts';
-import type { HistoryState } from '../db/schema.ts';
 import { messageView } from '../db/views.ts';
+import { rootIdOf } from '../ids.ts';
 import { logModelEvent } from '../log.ts';
 import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
@@ -128,7 +128,7 @@ const checkCall: Performer<'check_call'> = async ({ facts, definition }, { servi
 };
 
 const loadHistory: Performer<'load_history'> = async (effect, context) => {
-  const { session_id, choice, history, hasJobs, cached, project, capture } = effect;
+  const { session_id, choice, cached, project, capture } = effect;
   if (capture) context.services.checkpoints.prepare(capture.target, capture.turn, context.signal);
   const { read } = context.services.store;
   const limits = await context.services.providerFor(choice).limits(choice.model);
@@ -136,18 +136,19 @@ const loadHistory: Performer<'load_history'> = async (effect, context) => {
   const maxLength = (limits.window / 4) * TYPICAL_BYTES_PER_TOKEN;
   const notes = project && (await readProjectNotes(project.workdir, project.folders, Math.floor(maxLength)));
   if (!cached.window || !cached.persistedSteers) await context.committed();
-  const window = cached.window ?? (await readWindow(read, session_id, history, hasJobs));
+  const window = cached.window ?? (await readWindow(read, effect));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
   return { type: 'history_loaded', limits, window, persistedSteers, notes };
 };
 
-async function readWindow(read: Reads, id: string, history: HistoryState, hasJobs: boolean): Promise<Window> {
+async function readWindow(read: Reads, effect: Effect & { type: 'load_history' }): Promise<Window> {
+  const { session_id: id, history, hasJobs, hasFamily } = effect;
   const { summarised, length } = history;
   const summary = summarised > 0 ? await read.summary(id, summarised) : undefined;
   const task = summary?.task ? await read.message(id, summary.task) : undefined;
   const messages = await read.messagesBetween(id, summarised + 1, length, withoutUnsendableImages(history));
   const notices = hasJobs ? await read.notices(id, summary?.last_reply ?? 0) : [];
-  const callIds = new Set([...(summary ? await read.callIds(id) : []), ...callIdsIn(messages)]);
+  const callIds = new Set([...(summary || hasFamily ? await read.callIds(rootIdOf(id)) : []), ...callIdsIn(messages)]);
   return { summary, task, messages, notices, callIds, last: messages.at(-1) ?? (await read.message(id, length)) };
 }
 

@@ -8,6 +8,7 @@ export const STATUS_OF = {
   forbidden: 403,
   not_found: 404,
   budget_exhausted: 409,
+  child_session: 409,
   file_conflict: 409,
   idempotency_conflict: 409,
   job_not_running: 409,
@@ -38,7 +39,7 @@ export const Problem = z
     code: z
       .enum(Object.keys(STATUS_OF) as ErrorCode[])
       .describe(
-        'Branch on this. `not_found` also covers a session that the token does not reach. `file_conflict` means ' +
+        'Branch on this. `not_found` also covers a session that the token does not reach. `child_session` means that only its root can do that. `file_conflict` means ' +
           'that a link, a folder, a special file or permissions are in the way. `idempotency_conflict` means that ' +
           'the key was used with another body. `sandbox_required` means that `bash` has no sandbox. `session_busy` ' +
           'means that a turn or a rewind has yet to end, and `turn_not_steerable` that it is a compaction. `unavailable` means ' +
@@ -67,6 +68,9 @@ export class Refusal extends Error {
 }
 
 export const invalid = (detail: string): Refusal => new Refusal('invalid_request', detail);
+
+export const onlyForRoot = (what: string, rootId: string): Refusal =>
+  new Refusal('child_session', `A child session cannot ${what}. Use its root, ${rootId}.`);
 
 export const hasCode = (error: unknown, code: ErrorCode): boolean => error instanceof Refusal && error.code === code;
 

@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { InputBlock, Message } from './content.ts';
 import { Job } from './jobs.ts';
 import { Session } from './sessions.ts';
-import { Steer } from './steers.ts';
-import { Outcome, ToolCall, WaitingCall } from './tools.ts';
+import { Relay, Steer } from './steers.ts';
+import { child_id, Outcome, ToolCall, WaitingCall } from './tools.ts';
 import { Turn } from './turns.ts';
 
 const origin = { session_id: z.string(), turn_id: z.string().optional() };
@@ -47,6 +47,7 @@ export const Event = z
     event('tool.waiting', "A call waits for an approval, or for the client's result.", WaitingCall.shape),
     event('tool.approved', 'A call may run. It starts after the calls before it, and not during a pause.', {
       ...call,
+      child_id,
       approved_by: ToolCall.shape.approved_by,
     }),
     event(
@@ -54,6 +55,7 @@ export const Event = z
       'A call has its result, which a replay may cut further. One that never ran has no `tool.started`.',
       {
         ...call,
+        child_id,
         outcome: Outcome,
         result: z.array(InputBlock),
       },
@@ -66,6 +68,11 @@ export const Event = z
     event('steer.promoted', 'No turn could take the steer, so it became the prompt of a new one.', steer),
     event('steer.dropped', 'The steer will never reach the model.', steer),
     event('steer.retracted', 'The steer was taken back.', steer),
+    event('task.started', 'A call of `task` has made a child session.', { call_id: z.string(), child_id: z.string() }),
+    event('relay.updated', 'A steer has gone to a child, or has settled there.', {
+      steer_id: z.string(),
+      relay: Relay,
+    }),
     event(
       'context.added',
       'The caller, a plugin or the project notes gave this turn context. The text is never shown.',

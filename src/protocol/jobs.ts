@@ -9,6 +9,7 @@ export const Job = z
     call_id: z.string(),
     name: z.string(),
     input: WaitingCall.shape.input,
+    child_id: z.string().nullable().describe('The session that does the work of a `task`'),
     detached: z.boolean().describe('True if the model started it in the background, and false if a steer moved it'),
     status: z
       .enum(['running', 'ok', 'error', 'killed', 'lost'])

@@ -26,6 +26,7 @@ export const SessionsQuery = ListQuery.extend({
   cursor: cursor(/^(\d{1,15}-)?\d{1,15}$/),
   status: SessionStatus.optional(),
   owner: OwnerId.optional(),
+  parent: z.string().optional().describe("Lists this session's children, which are otherwise left out"),
   q: z.string().max(1000).optional().describe('Text that the title contains, in any case'),
   'metadata.KEY': z.string().optional().describe('The string, number or boolean that `metadata` has under any KEY'),
   sort: z

@@ -97,6 +97,11 @@ export const ForkSession = z
   .meta({ id: 'ForkSession' });
 export type ForkSession = z.infer<typeof ForkSession>;
 
+export const Parent = z
+  .object({ session_id: z.string(), turn_id: z.string(), call_id: z.string() })
+  .meta({ id: 'Parent' });
+export type Parent = z.infer<typeof Parent>;
+
 export const Session = z
   .object({
     id: z.string(),
@@ -106,6 +111,7 @@ export const Session = z
     title: settings.title.nullable(),
     owner: settings.owner.nullable(),
     forked_from: z.string().nullable().describe('The id of the session that it is a fork of'),
+    parent: Parent.nullable().describe('For a child session, the call of `task` that it works for'),
     shares_workdir: z
       .boolean()
       .describe("True for a fork of a session in a caller's folder. Its files were neither copied nor taken back"),

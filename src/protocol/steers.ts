@@ -33,6 +33,7 @@ export const SendSteer = z
           "otherwise the session's `persist_steers`",
       ),
     max_wait_ms,
+    relay: z.boolean().optional().describe("Whether it goes to the session's children too, as it does by default"),
     undo_from_step: Step.optional().describe(
       'With a `redirect`: the files go back to before this step of the active turn, and then the model reads the steer. It needs the scope `files` too',
     ),
@@ -42,6 +43,11 @@ export type SendSteer = z.infer<typeof SendSteer>;
 
 export const EditSteer = z.strictObject({ ...inputFields, max_wait_ms }).meta({ id: 'EditSteer' });
 export type EditSteer = z.infer<typeof EditSteer>;
+
+const Status = z.enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted']);
+
+export const Relay = z.object({ session_id: z.string(), status: Status }).meta({ id: 'Relay' });
+export type Relay = z.infer<typeof Relay>;
 
 export const Steer = z
   .object({
@@ -53,9 +59,9 @@ export const Steer = z
     intent: Intent,
     persist: z.boolean(),
     max_wait_ms: MaxWait.nullable().describe('The wait in force. Null if it waits for calls however long they take'),
-    status: z
-      .enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted'])
-      .describe('Only a `pending` steer can be changed. `sending` means in a request. The other four are final'),
+    status: Status.describe(
+      'Only a `pending` steer can be changed. `sending` means in a request. The other four are final',
+    ),
     text: z.string().nullable().describe("Null once an unpersisted steer's turn has ended"),
     content: z.array(InputBlock).nullable(),
     via: z.enum(['marker', 'message']).nullable().describe('How it was delivered'),
@@ -70,6 +76,8 @@ export const Steer = z
       .string()
       .nullable()
       .describe('The turn whose prompt it became. Steers promoted together share one'),
+    relays: z.array(Relay).describe('What became of it in each child, oldest first. A later child adds to the list'),
+    relay_of: z.string().nullable().describe("In a child, the id of the root's steer that it relays"),
     rewind_id: z.string().nullable().describe('The rewind that its `undo_from_step` made'),
     created_at: z.iso.datetime(),
     settled_at: z.iso.datetime().nullable(),

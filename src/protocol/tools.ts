@@ -33,11 +33,17 @@ export type Outcome = z.infer<typeof Outcome>;
 
 const input = z.record(z.string(), z.unknown());
 
+export const child_id = z
+  .string()
+  .optional()
+  .describe('Set if a child session made the call. It is answered at the root');
+
 export const WaitingCall = z
   .object({
     call_id: z.string(),
     name: z.string(),
     input,
+    child_id,
     for: z.enum(['approval', 'result']).describe('The route that answers it'),
     reason: z.string().optional().describe('Why it needs an approval, if a plugin asks or there is no sandbox'),
     can_remember: z
@@ -52,6 +58,7 @@ export const ToolCall = z
   .object({
     call_id: z.string(),
     turn_id: z.string(),
+    child_id,
     name: z.string(),
     input,
     state: z

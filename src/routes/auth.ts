@@ -1,6 +1,7 @@
 import type { HonoRequest } from 'hono';
 import type { Bearer } from '../auth/access-tokens.ts';
 import type { TokenRow } from '../db/schema.ts';
+import { rootIdOf } from '../ids.ts';
 import { notFound, Refusal } from '../protocol/errors.ts';
 import type { Access, Route, Services } from './route.ts';
 
@@ -43,9 +44,11 @@ export function authoriseBody(bearer: Bearer | undefined, { access }: Route, bod
   throw new Refusal('forbidden', `This token can give only a title. Leave out ${JSON.stringify(field.slice(0, 200))}.`);
 }
 
-/** To its holder, no session exists but those that a token is for. */
+/** To its holder, no session exists but those that a token is for, and their children. */
 async function reaches(sessions: Services['sessions'], { session_id, owner }: TokenRow, id: string): Promise<boolean> {
-  return owner === null ? (session_id ?? id) === id : owner === (await sessions.read.settings(id)).owner;
+  return owner === null
+    ? [null, id, rootIdOf(id)].includes(session_id)
+    : owner === (await sessions.read.settings(id)).owner;
 }
 
 export function may(bearer: Bearer | undefined, access: Access): boolean {

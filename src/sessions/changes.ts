@@ -1,8 +1,9 @@
 // What a session has changed in its workdir. Every node sees the same checkpoints, so only a rewind needs the session's own.
 import { isRecorded, refuseUnlessRecorded, scopeFrom } from '../agent/rewinds.ts';
 import type { RewindRequest, Scope } from '../checkpoints/messages.ts';
+import { rootIdOf } from '../ids.ts';
 import type { ChangePage, ChangesQuery, DiffQuery, Rewind, StartRewind } from '../protocol/changes.ts';
-import { invalid, notFound, Refusal } from '../protocol/errors.ts';
+import { invalid, notFound, onlyForRoot, Refusal } from '../protocol/errors.ts';
 import { namesIn } from '../workspace/paths.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
 import type { Runtime } from './runtime.ts';
@@ -62,7 +63,7 @@ export class Changes {
 
   /** Changes a path for the user, so that it is not counted as the agent's. */
   async asUpload<Result>(id: string, path: string, change: () => Promise<Result>): Promise<Result> {
-    return this.#runtime.checkpoints.asUpload((await this.#find(id)).target, path, change);
+    return this.#runtime.checkpoints.asUpload((await this.#find(rootIdOf(id))).target, path, change);
   }
 
   async #rewindRow(id: string, rewindId: string) {
@@ -74,6 +75,7 @@ export class Changes {
   async #find(id: string, { turn_id, step }: Point = {}) {
     const { store, settings } = this.#runtime;
     const rows = (await store.read.session(id)) ?? notFound('session', id);
+    if (rows.settings.parent) throw onlyForRoot('have changes of its own', rows.settings.parent.session_id);
     const turn =
       turn_id === undefined ? undefined : ((await store.read.turn(id, turn_id)) ?? notFound('turn', turn_id));
     if (step && !turn) throw invalid('step: give the turn_id too.');

@@ -19,6 +19,7 @@ import { Effects } from '../effects/perform.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
+import type { Relay } from '../protocol/steers.ts';
 import { messageOf } from '../protocol/text.ts';
 import { now } from '../time.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
@@ -47,6 +48,9 @@ export class LiveSession {
   isRecovered = false;
   /** Set once this object cannot be trusted. Another takes its place. */
   isBroken = false;
+  /** The children that are at work, or whose end has yet to be committed. */
+  readonly children = new Map<string, LiveSession>();
+  readonly #root: LiveSession;
   readonly #runtime: Runtime;
   readonly #state: SessionState;
   readonly #journal: Journal;
@@ -57,26 +61,16 @@ export class LiveSession {
   /** Why the session takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
 
-  constructor(runtime: Runtime, rows: SessionRows, ephemeral: EphemeralText, registry: RegistryHooks) {
-    const { history, steer_count } = rows.counters;
-    const cache = {
-      ...(history.length === 0 && { window: { messages: [], notices: [], callIds: new Set<string>() } }),
-      ...(steer_count === 0 && { persistedSteers: [] }),
-    };
-    const empty = {
-      turn: undefined,
-      queue: [],
-      jobs: new Map(),
-      rewinds: [],
-      secrets: [],
-      outputs: { changes: [], events: [], effects: new Map() },
-    };
+  /** `rows` are the state's as the store has them. A child at work has its `root`, and shares that one's journal and fate. */
+  constructor(runtime: Runtime, state: SessionState, rows: SessionRows, registry: RegistryHooks, root?: LiveSession) {
     this.id = rows.settings.id;
     this.#runtime = runtime;
-    this.#state = { server: runtime, ...rows, ...empty, cache, ephemeral };
+    this.#state = state;
     this.rows = rows;
     this.#registry = registry;
-    this.journal = this.#journal = new Journal(runtime.store, () => this.loseStore());
+    this.#root = root ?? this;
+    this.isRecovered = !!root;
+    this.journal = this.#journal = root ? root.#journal : new Journal(runtime.store, () => this.loseStore());
     this.events = new EventLog(rows, this.#journal, runtime.hub);
     // The process may have been frozen since the commit.
     const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
@@ -86,6 +80,7 @@ export class LiveSession {
 
   /** Whether the session takes commands. If not, it can only be read, and another node may be changing it. */
   get isClaimed(): boolean {
+    if (this.#root !== this) return this.#root.isClaimed;
     return this.isRecovered && this.rows.counters.node === (this.#runtime.cluster?.node ?? null);
   }
 
@@ -151,6 +146,15 @@ export class LiveSession {
     return this.#journal.isClean ? this.steers?.get(id) : undefined;
   }
 
+  /** Undefined unless the steer is the active turn's. */
+  relaysOf(steerId: string): Relay[] | undefined {
+    return this.steers?.has(steerId) ? (this.#state.turn?.relays.get(steerId) ?? []) : undefined;
+  }
+
+  get hasViewers(): boolean {
+    return [this, ...this.children.values()].some(({ events }) => events.watchers.any);
+  }
+
   openTurn(id: string): TurnRow | undefined {
     const { turn, queue } = this.#state;
     return turn?.row.id === id ? turn.row : queue.find(({ row }) => row.id === id)?.row;
@@ -204,7 +208,7 @@ export class LiveSession {
     this.#tryApply(leave);
     this.isRecovered = false;
     this.#refusal ??= new Elsewhere();
-    this.#effects.stopAll();
+    this.#stopEffects();
     await this.#journal.tryCommitted();
     if (this.events.closed) return;
     this.unloadHistory();
@@ -214,7 +218,7 @@ export class LiveSession {
 
   /** A commit or a read has failed, or this node's lease has run out. */
   loseStore(): void {
-    this.#break('storage_failed', UNSTORABLE);
+    this.#root.#break('storage_failed', UNSTORABLE);
   }
 
   shutDown(): void {
@@ -226,7 +230,7 @@ export class LiveSession {
       clearQueue(state);
       endAll(state, 'user');
     });
-    this.#effects.stopAll();
+    this.#stopEffects();
     this.#journal.add({ type: 'delete_session', id: this.id });
     this.#refusal = refusal;
   }
@@ -242,6 +246,11 @@ export class LiveSession {
       : new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
     this.#effects.stopAll();
     this.events.close();
+    for (const child of this.children.values()) child.close();
+  }
+
+  #stopEffects(): void {
+    for (const member of [this, ...this.children.values()]) member.#effects.stopAll();
   }
 
   #tryApply(input: (state: SessionState) => void): void {
@@ -254,20 +263,37 @@ export class LiveSession {
 
   #refuseIfStale(): void {
     if (this.#runtime.cluster?.isLeased === false) this.loseStore();
-    if (this.#refusal) throw this.#refusal;
+    const refusal = this.#root.#refusal ?? this.#refusal;
+    if (refusal) throw refusal;
   }
 
   #apply<Result>(input: (state: SessionState) => Result): Result {
     this.#refuseIfStale();
     try {
       const result = advance(this.#state, input);
-      this.#flush();
+      this.#root.#flushFamily();
       return result;
     } catch (error) {
       if (error instanceof Refusal) throw error;
       this.#runtime.log.error({ err: error, session_id: this.id }, 'a session failed');
-      this.#break('internal_error', messageOf(error));
+      this.#root.#break('internal_error', messageOf(error));
       throw error;
+    }
+  }
+
+  #flushFamily(): void {
+    for (const { state, rows, isNew } of this.#state.outputs.children.splice(0)) {
+      const child = new LiveSession(this.#runtime, state, rows, this.#registry, this);
+      this.children.set(child.id, child);
+      if (isNew) child.create([], undefined);
+    }
+    this.#flush();
+    for (const child of this.children.values()) {
+      const wasAtWork = child.rows.counters.active_turn_id !== null || child.rows.counters.turn_count === 0;
+      child.#flush();
+      // From then on the store has all of it, and it is loaded as any idle session is.
+      if (wasAtWork && !child.hasOpenWork)
+        this.#journal.afterCommit(() => this.children.delete(child.id) && child.close());
     }
   }
 
@@ -284,7 +310,7 @@ export class LiveSession {
     for (const input of events) {
       this.events.take(input);
       // Whatever the user changes on hearing of a turn's end must not be taken for the work of a call that was dying.
-      if (input.type === 'stored' && input.data.type === 'turn.ended')
+      if (input.type === 'stored' && input.data.type === 'turn.ended' && this.#root === this)
         this.#journal.holdFor(() => this.#runtime.checkpoints.whenStored(this.id));
       if (input.type === 'stored')
         this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
@@ -306,10 +332,8 @@ export class LiveSession {
     const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
     const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
     // A session gives up its node in the commit that leaves it with no work.
-    const node =
-      counters.node && (this.hasOpenWork || this.#registry.isInUse() || this.runningJobs.length > 0)
-        ? counters.node
-        : null;
+    const isKept = this.hasOpenWork || (this.#root === this && this.#registry.isInUse()) || this.runningJobs.length > 0;
+    const node = isKept ? this.#root.rows.counters.node : null;
     if (!isChanged && node === counters.node) return;
     const updated_at = isChanged ? now() : counters.updated_at;
     updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
@@ -336,7 +360,7 @@ export class LiveSession {
   /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */
   #break(code: string, message: string): void {
     if (this.events.closed) return;
-    this.isBroken = true;
+    for (const member of [this, ...this.children.values()]) member.isBroken = true;
     this.close();
     this.#registry.onGone(internalError(code, message));
   }

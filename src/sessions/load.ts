@@ -40,15 +40,37 @@ export async function claimRows(
 }
 
 export async function readOpenWork(read: Reads, counters: CountersRow): Promise<OpenWork> {
-  const { session_id: id, active_turn_id, history, job_count, steer_count, rewind_count } = counters;
-  const turns = await read.openTurns(id);
-  const jobs = job_count > 0 ? await read.untoldJobs(id) : [];
-  const rewinds = rewind_count > 0 ? await read.rewindsAfter(id, rewind_count - KEPT_REWINDS) : [];
-  const messages: OpenWork['messages'] = new Map();
-  if (active_turn_id === null) return { turns, jobs, rewinds, steers: [], calls: [], messages, hasNotice: false };
+  const { session_id: id, active_turn_id, history, job_count, steer_count, rewind_count, child_count } = counters;
+  const work: OpenWork = {
+    turns: await read.openTurns(id),
+    jobs: job_count > 0 ? await read.untoldJobs(id) : [],
+    rewinds: rewind_count > 0 ? await read.rewindsAfter(id, rewind_count - KEPT_REWINDS) : [],
+    children: [],
+    steers: [],
+    relays: new Map(),
+    calls: [],
+    messages: new Map(),
+    hasNotice: false,
+  };
+  for (const rows of child_count > 0 ? await read.activeChildren(id) : [])
+    work.children.push({ rows, work: await readOpenWork(read, rows.counters) });
+  if (active_turn_id === null) return work;
   const steers = steer_count > 0 ? await read.steersOfTurn(id, active_turn_id) : [];
   const positions = [history.length, ...steers.map(({ via, anchor }) => via === 'message' && anchor)];
-  for (const position of positions) if (position) messages.set(position, await read.message(id, position));
-  const hasNotice = job_count > 0 && (await read.notices(id, history.length)).length > 0;
-  return { turns, jobs, rewinds, steers, calls: await read.callsOfReply(id, history.length), messages, hasNotice };
+  for (const position of positions) if (position) work.messages.set(position, await read.message(id, position));
+  const calls = await read.callsOfReply(id, history.length);
+  const hasTasks = work.children.length > 0 || calls.some(({ name }) => name === 'task');
+  return {
+    ...work,
+    steers,
+    calls,
+    hasNotice: job_count > 0 && (await read.notices(id, history.length)).length > 0,
+    ...(hasTasks && { persistedSteers: await read.persistedSteers(id) }),
+    ...(child_count > 0 && {
+      relays: await read.relays(
+        id,
+        steers.map((steer) => steer.id),
+      ),
+    }),
+  };
 }

@@ -1,6 +1,7 @@
-import type { TurnEnd } from '../agent/state.ts';
+import { newSessionState, type TurnEnd } from '../agent/state.ts';
 import { EphemeralText } from '../agent/turns/ephemeral.ts';
 import type { SessionRows, SteerRow } from '../db/schema.ts';
+import { isChildId, rootIdOf } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { LiveSession } from './live.ts';
 import type { Runtime } from './runtime.ts';
@@ -54,11 +55,11 @@ export class Memory {
   }
 
   peek(id: string): LiveSession | undefined {
-    return this.#live.get(id)?.session;
+    return this.#live.get(id)?.session ?? this.#live.get(rootIdOf(id))?.session.children.get(id);
   }
 
   wordsOf(steer: SteerRow): InputBlock[] | undefined {
-    return (this.peek(steer.session_id) ?? this.#parked.get(steer.session_id)?.ephemeral)?.wordsOf(steer);
+    return (this.peek(steer.session_id) ?? this.#parked.get(rootIdOf(steer.session_id))?.ephemeral)?.wordsOf(steer);
   }
 
   parked(id: string): Parked | undefined {
@@ -67,7 +68,7 @@ export class Memory {
 
   add(rows: SessionRows, ephemeral = new EphemeralText()): LiveSession {
     const { id } = rows.settings;
-    const session: LiveSession = new LiveSession(this.#runtime, rows, ephemeral, {
+    const session: LiveSession = new LiveSession(this.#runtime, newSessionState(this.#runtime, rows, ephemeral), rows, {
       isInUse: () => this.#uses.has(id),
       onGone: (end) => {
         const [{ epoch }, settled] = [session.rows.counters, session.journal.tryCommitted()];
@@ -90,9 +91,14 @@ export class Memory {
   }
 
   forget(id: string): void {
-    this.peek(id)?.close();
+    this.#live.get(id)?.session.close();
     this.#live.delete(id);
     this.unpark(id);
+  }
+
+  /** Forgets the ended children of a session that has been deleted. */
+  forgetChildren(rootId: string): void {
+    for (const id of this.#live.keys()) if (isChildId(id) && rootIdOf(id) === rootId) this.forget(id);
   }
 
   unpark(id: string): void {
@@ -100,9 +106,12 @@ export class Memory {
     this.#parked.delete(id);
   }
 
+  /** A child at work is in memory as part of its root. */
   touch(session: LiveSession): LiveSession {
-    this.#live.delete(session.id);
-    this.#live.set(session.id, { session, usedAt: Date.now() });
+    const root = this.#live.get(rootIdOf(session.id))?.session;
+    const kept = root?.children.get(session.id) === session ? root : session;
+    this.#live.delete(kept.id);
+    this.#live.set(kept.id, { session: kept, usedAt: Date.now() });
     return session;
   }
 
@@ -139,7 +148,7 @@ export class Memory {
     const { id, wakeTime, ephemeral } = session;
     const { epoch } = session.rows.counters;
     session.unloadHistory();
-    if (session.events.watchers.any || (wakeTime === undefined && session.runningJobs.length > 0)) return;
+    if (session.hasViewers || (wakeTime === undefined && session.runningJobs.length > 0)) return;
     if (wakeTime === undefined) this.#live.delete(id);
     else this.park(id, { epoch, ...(ephemeral.turns.size > 0 && { ephemeral }) }, wakeTime - Date.now());
     session.close();

@@ -8,7 +8,7 @@ import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
-import type { Steer } from '../protocol/steers.ts';
+import type { Relay, Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import type { ToolCallWithOutput } from '../protocol/tools.ts';
 import { admitCommand } from './admission/commands.ts';
@@ -54,7 +54,7 @@ export class LocalNode {
   send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
     return this.#registry.use(id, async ({ claim, done }) => {
       const { settings } = (await claim()).rows;
-      let accepted: SteerRow | undefined;
+      let accepted: { row: SteerRow | undefined; relays: Relay[] | undefined } | undefined;
       const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
@@ -66,14 +66,17 @@ export class LocalNode {
         const session = await claim();
         const resourceId = session.send(admitted, key);
         // This row is in the command's own commit, so the answer need not wait for the commits that follow.
-        if (command.type === 'steer' && resourceId) accepted = session.steers?.get(resourceId);
+        if (command.type === 'steer' && resourceId)
+          accepted = { row: session.steers?.get(resourceId), relays: session.relaysOf(resourceId) };
         done();
         await session.journal.committed();
         if (resourceId === undefined) throw await this.#refusalFor(id, command);
         if (command.type === 'forget_steer') await this.#runtime.store.scrub();
         return resourceId;
       });
-      return accepted && !changed.replayed ? { ...changed, steer: this.#viewOf(accepted) } : changed;
+      return accepted?.row && !changed.replayed
+        ? { ...changed, steer: this.#viewOf(accepted.row, accepted.relays) }
+        : changed;
     });
   }
 
@@ -87,8 +90,11 @@ export class LocalNode {
     const live = await this.#registry.find(id);
     await live?.journal.tryCommitted();
     await this.#queries.settings(id);
-    const row = live?.storedSteer(steerId) ?? (await this.#runtime.store.read.steer(id, steerId));
-    return row ? this.#viewOf(row) : notFound('steer', steerId);
+    const { read } = this.#runtime.store;
+    const kept = live?.storedSteer(steerId);
+    if (kept) return this.#viewOf(kept, live?.relaysOf(steerId));
+    const row = (await read.steer(id, steerId)) ?? notFound('steer', steerId);
+    return this.#viewOf(row, (await read.relays(id, [steerId])).get(steerId));
   }
 
   async steers(id: string, list: ListQuery): Promise<Page<Steer>> {
@@ -98,8 +104,12 @@ export class LocalNode {
     // The store has not counted the words that are only in memory.
     const sizes = data.map((row) => allBytes(sizeOfAll([row.content ?? this.#registry.memory.wordsOf(row) ?? []])));
     const rows = data.slice(0, countFitting(sizes));
+    const relays = await this.#runtime.store.read.relays(
+      id,
+      rows.map((row) => row.id),
+    );
     return {
-      data: rows.map((row) => this.#viewOf(row)),
+      data: rows.map((row) => this.#viewOf(row, relays.get(row.id))),
       next_cursor: rows.length < data.length ? String(rows.at(-1)?.position) : next_cursor,
     };
   }
@@ -114,12 +124,14 @@ export class LocalNode {
 
   async call(id: string, callId: string): Promise<ToolCallWithOutput> {
     // As with a job, a running call's output is only in memory.
-    const live = (await this.#registry.find(id))?.calls.find(({ row }) => row.call_id === callId);
+    const session = await this.#registry.find(id);
+    const calls = session ? [session, ...session.children.values()].flatMap((member) => member.calls) : [];
+    const live = calls.find(({ row }) => row.call_id === callId);
     const { read } = this.#runtime.store;
     await this.#queries.settings(id);
     const row = (await read.call(id, callId)) ?? notFound('tool call', callId);
     const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text ?? '');
-    return { ...callView(row, await read.message(id, row.reply)), output };
+    return { ...callView(row, await read.message(row.session_id, row.reply)), output };
   }
 
   async follow(id: string, { turnId, after, sinceTurnId }: Following): Promise<SessionFeed> {
@@ -155,8 +167,8 @@ export class LocalNode {
     return [...earlier, ...active.values()].filter(({ content }) => content);
   }
 
-  #viewOf(row: SteerRow): Steer {
-    return steerView(row, this.#registry.memory.wordsOf(row));
+  #viewOf(row: SteerRow, relays: Relay[] | undefined): Steer {
+    return steerView(row, this.#registry.memory.wordsOf(row), relays);
   }
 
   /** The work has been accepted, so neither a failed commit nor a shutdown may turn the wait into a "try again". */

@@ -78,11 +78,11 @@ export class Queries {
   async call(id: string, callId: string): Promise<ToolCall> {
     await this.settings(id);
     const row = (await this.#read.call(id, callId)) ?? notFound('tool call', callId);
-    return callView(row, await this.#read.message(id, row.reply));
+    return callView(row, await this.#read.message(row.session_id, row.reply));
   }
 
-  async callFacts(id: string, call_id: string): Promise<CallFacts> {
-    const { turn_id, name, input } = await this.call(id, call_id);
+  async callFacts(asked: string, call_id: string): Promise<CallFacts> {
+    const { turn_id, name, input, child_id: id = asked } = await this.call(asked, call_id);
     // A fork has its source's calls, and not its turns.
     const turn = (await this.#read.turn(id, turn_id)) ?? { id: turn_id, sender_id: null };
     return { ...originOf(await this.settings(id), turn), call_id, name, input };

@@ -2,7 +2,8 @@ import { setImmediate } from 'node:timers/promises';
 import { RESTARTED } from '../agent/restart/recover.ts';
 import { successorOf } from '../agent/selectors.ts';
 import { EphemeralText } from '../agent/turns/ephemeral.ts';
-import { missing, notFound, Refusal } from '../protocol/errors.ts';
+import { isChildId, rootIdOf } from '../ids.ts';
+import { missing, notFound, onlyForRoot, Refusal } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
 import { messageOf } from '../protocol/text.ts';
 import type { LiveSession } from './live.ts';
@@ -88,10 +89,12 @@ export class Registry {
   delete(id: string): Promise<void> {
     return this.use(id, async ({ claim }) => {
       const session = await claim().catch((error) => this.#withoutOpenWork(id, error));
+      if (isChildId(id)) throw onlyForRoot('be deleted by itself', rootIdOf(id));
       session.delete(missing('session', id));
       this.#deleting.add(id);
       await session.journal.committed().finally(() => this.#deleting.delete(id));
       session.events.announce({ type: 'session.deleted', session: sessionView(session.rows, this.#runtime) });
+      if (session.rows.counters.child_count > 0) this.memory.forgetChildren(id);
       this.memory.forget(id);
       this.unrecoverable.delete(id);
     });
@@ -100,6 +103,7 @@ export class Registry {
   /** Another node has changed the session, or may have. Viewers of a copy here are sent to look for it again. */
   async outdate(id: string, deletion?: Event): Promise<void> {
     if (this.memory.parked(id)) return this.#wake(id);
+    if (deletion) this.memory.forgetChildren(id);
     if (!this.#moving.has(id) && this.memory.peek(id)?.isClaimed !== false) return;
     await this.#move(id, async () => {
       await this.memory.peek(id)?.journal.tryCommitted();
@@ -157,7 +161,7 @@ export class Registry {
           ? new Elsewhere(successor)
           : new Refusal('unavailable', 'The server has shut down. Try again shortly.');
       }
-      if (this.#deleting.has(id)) notFound('session', id);
+      if (this.#deleting.has(rootIdOf(id))) notFound('session', id);
       const session = this.memory.peek(id);
       if (session && (session.isClaimed || (!toClaim && !this.memory.parked(id) && readsDue <= 0)))
         return this.memory.touch(session);
@@ -178,6 +182,7 @@ export class Registry {
 
   /** A fault in one session's rows sets that session apart, and stops no other. */
   async #read(id: string, toClaim: boolean): Promise<void> {
+    if (isChildId(id) && (await this.#openWithRoot(id))) return;
     try {
       await this.#readAndRecover(id, toClaim);
       if (this.memory.peek(id)?.isRecovered) this.unrecoverable.delete(id);
@@ -191,6 +196,16 @@ export class Registry {
       const advice = "The server's log says why. Its history can still be read, and it can be deleted.";
       throw new Refusal('internal_error', `The session's unfinished work could not be loaded. ${advice}`);
     }
+  }
+
+  /** A child at work comes into memory only with its root, on its root's node. Returns false if it has ended. */
+  async #openWithRoot(id: string): Promise<boolean> {
+    const isAtWork = async () => !!(await this.#runtime.store.read.session(id))?.counters.active_turn_id;
+    if (!(await isAtWork())) return false;
+    const root = await this.use(rootIdOf(id), ({ claim }) => claim());
+    if (root.children.has(id)) return true;
+    if (await isAtWork()) throw new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
+    return false;
   }
 
   /** Returns a session that is only to be deleted, if `error` was its failure to recover. */

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import type { RemovalRow } from '../db/schema.ts';
 import { SLICED_TABLES, slicesOf } from '../db/slices.ts';
+import { isChildId } from '../ids.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { sharedRun } from '../shared-run.ts';
@@ -28,9 +29,14 @@ export class Removals {
     this.#runtime = runtime;
   }
 
-  /** Erases what is left of a session whose deletion has been committed. */
+  /** Erases what is left of a session and its children, once their deletion has been committed. */
   async finishDelete(id: string): Promise<void> {
-    await this.#remove(id, 'deleted').catch(() => {
+    const removeAll = async () => {
+      await this.#remove(id, 'deleted');
+      for (const { session_id } of await this.#runtime.store.read.removalsOfChildren(id))
+        await this.#remove(session_id, 'deleted');
+    };
+    await removeAll().catch(() => {
       const later = 'The server will finish that by itself, so there is no need to ask again.';
       throw new Refusal('unavailable', `The session is deleted, but its rows could not all be erased yet. ${later}`);
     });
@@ -105,7 +111,7 @@ export class Removals {
   /** The folders go first, since they may be what has filled the disk. */
   async #removeAll(id: string, status: 'deleted' | 'abandoned'): Promise<void> {
     const { store } = this.#runtime;
-    if (status === 'deleted' || fs.existsSync(this.#markerOf(id))) await this.#removeFolders(id);
+    if (!isChildId(id) && (status === 'deleted' || fs.existsSync(this.#markerOf(id)))) await this.#removeFolders(id);
     for (const table of SLICED_TABLES)
       for await (const slice of slicesOf(store.read, table, id))
         await store.commitSlice([{ type: 'delete_slice', slice }]);

@@ -1,4 +1,5 @@
 import type { SentBlock } from '../protocol/content.ts';
+import type { Parent } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { Secrets } from './secret-mask.ts';
 
@@ -9,6 +10,8 @@ export interface Origin {
   /** The session's. */
   readonly owner: string | null;
   readonly metadata: Readonly<Record<string, unknown>>;
+  /** Set in a child session. Its `owner`, `metadata` and `sender_id` are its root's. */
+  readonly parent?: Readonly<Parent>;
   /** Who started the turn. */
   readonly sender_id: string | null;
 }

@@ -4,6 +4,7 @@ import path from 'node:path';
 import type { Target } from '../checkpoints/messages.ts';
 import { launch } from '../exec/launcher/launch.ts';
 import { bashArgv, SYSTEM_FOLDERS } from '../exec/programs.ts';
+import { rootIdOf } from '../ids.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
 import { HeadAndTail } from '../tools/budget.ts';
@@ -35,20 +36,20 @@ for pause in 0 0.1 0.2 0.4 0.8; do
 done
 rm -rf "$1"`;
 
-/** `workdir` is null if the server made one for the session. */
+/** `workdir` is null if the server made one for the session. A child has its root's folders. */
 type Session = { id: string; workdir: string | null };
 
 export const workdirOf = ({ id, workdir }: Session, own: Folders): string =>
-  workdir ?? path.join(workspacesIn(own), id);
+  workdir ?? path.join(workspacesIn(own), rootIdOf(id));
 
 export const checkpointTarget = (session: Session, own: Folders): Target => ({
-  session: session.id,
+  session: rootIdOf(session.id),
   workdir: workdirOf(session, own),
   isManaged: session.workdir === null,
 });
 
 /** What a sandboxed command has as its home folder, which is made when first needed. */
-export const homeOf = ({ id }: Session, own: Folders): string => path.join(homesIn(own), id);
+export const homeOf = ({ id }: Session, own: Folders): string => path.join(homesIn(own), rootIdOf(id));
 
 /** Checks a caller's workdir and returns its real path. Tools must not reach the data folder through it. */
 export async function admitWorkdir(given: string, own: Folders): Promise<string> {

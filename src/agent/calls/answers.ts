@@ -1,11 +1,11 @@
 // A call waits for a person's approval, or for a client's result.
-
 import { deadlineTimer } from '../../effects/effect.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { inSeconds } from '../../time.ts';
 import type { Admitted } from '../inputs/command-types.ts';
-import { emit, emitFailure, setEffect } from '../outputs.ts';
+import { emitFailure, emitWait, setEffect } from '../outputs.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';
+import { changeSettings } from '../tasks/settings.ts';
 import { activeTurnId, endJob, jobOfCall } from './jobs.ts';
 import { finishCall, updateCall } from './results.ts';
 import { asWaiting } from './waiting.ts';
@@ -14,7 +14,7 @@ import { asWaiting } from './waiting.ts';
 export function waitForAnswer(session: SessionState, turn: TurnState, call: Call, state: 'waiting' | 'running'): void {
   const { turn_id, call_id, reply } = call.row;
   updateCall(session, turn, call, { state, deadline: inSeconds(session.settings.wait_timeout_seconds) });
-  emit(session, turn_id, { type: 'tool.waiting', ...asWaiting(session, call) }, reply);
+  emitWait(session, turn_id, { type: 'tool.waiting', ...asWaiting(session, call) }, reply);
   setEffect(session, turn, `deadline:${call_id}`, deadlineTimer(call.row));
 }
 
@@ -23,16 +23,20 @@ const isInTime = ({ deadline }: { deadline: string | null }) => deadline !== nul
 
 /** Takes an answer if the call is waiting for it, so of two answers only the first counts. */
 export function answerCall(session: SessionState, answer: Admitted<'approve' | 'post_result'>): string | undefined {
+  return [session, ...session.children].some((member) => answerOwnCall(member, answer)) ? answer.call_id : undefined;
+}
+
+function answerOwnCall(session: SessionState, answer: Admitted<'approve' | 'post_result'>): boolean {
   const { turn } = session;
   const job = jobOfCall(session, answer.call_id);
   if (job && isInTime(job.row) && answer.type === 'post_result') {
     emitFailure(session, activeTurnId(session, job), answer.failure);
     endJob(session, job, { status: answer.is_error ? 'error' : 'ok' }, answer.content);
-    return answer.call_id;
+    return true;
   }
   const call = turn?.calls.find(({ row }) => row.call_id === answer.call_id);
   if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
-    return undefined;
+    return false;
   if (answer.type === 'post_result') {
     emitFailure(session, turn.row.id, answer.failure);
     finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
@@ -41,7 +45,7 @@ export function answerCall(session: SessionState, answer: Admitted<'approve' | '
     approve(session, turn, call, answer.sender_id);
   } else
     finishCall(session, turn, call, 'denied', `The user denied this call${answer.reason ? `: ${answer.reason}` : '.'}`);
-  return answer.call_id;
+  return true;
 }
 
 function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {
@@ -49,7 +53,7 @@ function approve(session: SessionState, turn: TurnState, call: Call, approved_by
   updateCall(session, turn, call, { state: 'approved', deadline: null, approved_by });
   // A plugin's variables may have expired during the wait.
   if (call.env) call.check = 'due';
-  emit(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });
+  emitWait(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });
 }
 
 /** Stops the runner from asking again. The session's own `approval` list, and what plugins ask, still hold. */
@@ -58,7 +62,7 @@ function rememberApproval(session: SessionState, { runner }: Call): void {
     const advice = "Leave it out. To stop asking about a tool, take it off the session's approval list.";
     throw new Refusal('invalid_request', `remember: this call does not wait for lack of a sandbox. ${advice}`);
   }
-  session.settings = { ...session.settings, may_run_unsandboxed: true };
+  changeSettings(session, { may_run_unsandboxed: true });
 }
 
 export function endWait(session: SessionState, turn: TurnState, call: Call): void {

@@ -1,12 +1,11 @@
 // A call is planned, checked by the plugins, perhaps approved, and handed to its runner. `next` says when.
-
 import type { CallRow, MessageRow } from '../../db/schema.ts';
 import { callsIn } from '../../db/views.ts';
 import type { CheckedCall } from '../../effects/effect.ts';
 import { coerceInput } from '../../tools/coerce.ts';
 import { Terminal } from '../../tools/terminal.ts';
 import { emit, emitFailure, setEffect } from '../outputs.ts';
-import { callFacts } from '../selectors.ts';
+import { callFacts, hasFamily } from '../selectors.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';
 import { finishCall, updateCall } from './results.ts';
 import { runnerFor } from './runners.ts';
@@ -33,6 +32,7 @@ export function planCalls(session: SessionState, turn: TurnState, message: Messa
   for (const [place, { id, name, input }] of callsIn(message).entries()) {
     const row = { ...PLANNED, session_id, turn_id, reply, place, call_id: id, name, malformed: malformed.has(id) };
     turn.calls.push(newCall(session, row, input));
+    if (hasFamily(session)) session.familyCallIds.add(id);
     session.outputs.changes.push({ type: 'call', row });
   }
 }

@@ -9,7 +9,7 @@ import { textBlock, textOf } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { Terminal } from '../../tools/terminal.ts';
 import { emit, updateCounters } from '../outputs.ts';
-import { isRunning, lastPlacedSteer } from '../selectors.ts';
+import { childFor, isRunning, lastPlacedSteer } from '../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export const CLIENT_UNKNOWN =
@@ -48,6 +48,7 @@ export function startJob(session: SessionState, turn: TurnState, call: Call, det
     ended_at: null,
     output: call.output.text,
     unread: [],
+    child_id: childFor(session, call_id)?.settings.id ?? null,
   };
   const job = {
     row,

@@ -8,7 +8,7 @@ import type { Outcome } from '../../protocol/tools.ts';
 import { cutResults } from '../../tools/budget.ts';
 import { resultOf } from '../../tools/output.ts';
 import { appendMessage } from '../model/history.ts';
-import { emit, setEffect } from '../outputs.ts';
+import { emit, emitWait, setEffect } from '../outputs.ts';
 import type { Call, SessionState, TurnEnd, TurnState } from '../state.ts';
 import { updateWaiting } from './waiting.ts';
 
@@ -36,6 +36,7 @@ export function finishCall(
 ): void {
   const { call_id, turn_id, name, reply } = call.row;
   const blocks = typeof content === 'string' ? [textBlock(content)] : content;
+  const emitEnd = mayHaveWaited(session, call) ? emitWait : emit;
   const repeat = noteRepeat(turn, call, outcome);
   const result = resultOf(
     call_id,
@@ -45,7 +46,7 @@ export function finishCall(
   updateCall(session, turn, call, { state: 'finished', deadline: null, outcome, result });
   if (hasForgery(textsIn(result.content), session.settings.marker_key))
     emit(session, turn_id, { type: 'marker.defanged', source: name });
-  emit(session, turn_id, { type: 'tool.finished', call_id, name, outcome, result: result.content }, reply + 1);
+  emitEnd(session, turn_id, { type: 'tool.finished', call_id, name, outcome, result: result.content }, reply + 1);
   if (turn.calls.some(({ row }) => !row.outcome)) return;
   const results = cutResults(turn.calls.flatMap(({ row }) => row.result ?? []));
   session.server.toolbox.seenFiles.noteDelivered(session.settings.id, results);
@@ -53,6 +54,11 @@ export function finishCall(
   for (const finished of turn.calls) updateCall(session, turn, finished, { result: null });
   turn.calls = [];
 }
+
+/** A call that was approved does not say so once it runs, so this goes by what would have made it wait. */
+const mayHaveWaited = ({ settings }: SessionState, { row, runner }: Call): boolean =>
+  row.state !== 'planned' &&
+  (row.state === 'waiting' || runner.runsOn === 'client' || !!row.reason || settings.approval.includes(row.name));
 
 export function updateCall(session: SessionState, turn: TurnState, call: Call, fields: Partial<CallRow>): void {
   const { deadline, call_id } = call.row;

@@ -1,6 +1,6 @@
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { updateTurn } from '../outputs.ts';
-import { awaitedJob, movedJobs } from '../selectors.ts';
+import { awaitedJob, childFor, movedJobs } from '../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCall {
@@ -13,16 +13,23 @@ export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCal
   return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }), ...remembering };
 }
 
-/** Keeps a turn's `waiting_for` and status in step with its calls and jobs. */
+/** Keeps a turn's `waiting_for` and status in step with its calls, jobs and children. */
 export function updateWaiting(session: SessionState, turn: TurnState): void {
   const hasDeadline = ({ row }: Call | Job) => row.deadline !== null;
-  const waiting_for = [...movedJobs(turn, session.jobs), ...turn.calls]
+  const own = [...movedJobs(turn, session.jobs), ...turn.calls]
     .filter(hasDeadline)
     .map((waiter) => asWaiting(session, waiter));
-  // A client's call that was moved makes the turn `waiting` only while it has nothing else to do.
+  const ofChildren = [...session.children].flatMap(
+    ({ turn, settings }) => turn?.row.waiting_for.map((call) => ({ ...call, child_id: settings.id })) ?? [],
+  );
+  const waiting_for = [...own, ...ofChildren];
+  const waitsInChild = ({ row }: Call) =>
+    row.state === 'running' && childFor(session, row.call_id)?.turn?.row.status === 'waiting';
+  // A call that was moved makes the turn `waiting` only while it has nothing else to do.
   const isIdle =
     turn.row.progress === 'answered' ? !turn.activity : turn.calls.some((call) => awaitedJob(call, session.jobs));
-  const isWaiting = turn.calls.some(hasDeadline) || (isIdle && waiting_for.length > 0);
+  const isWaiting =
+    turn.calls.some((call) => hasDeadline(call) || waitsInChild(call)) || (isIdle && waiting_for.length > 0);
   const status = turn.row.status === 'paused' ? 'paused' : isWaiting ? 'waiting' : 'running';
   const keyOf = (calls: WaitingCall[]) => calls.map((call) => `${call.for} ${call.call_id}`).join();
   if (status !== turn.row.status || keyOf(waiting_for) !== keyOf(turn.row.waiting_for))

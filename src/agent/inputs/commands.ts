@@ -1,5 +1,5 @@
 import { MAX_REQUEST_BYTES } from '../../content/size.ts';
-import { Refusal } from '../../protocol/errors.ts';
+import { onlyForRoot, Refusal } from '../../protocol/errors.ts';
 import type { ModelChoice, UpdateSession } from '../../protocol/sessions.ts';
 import { answerCall } from '../calls/answers.ts';
 import { killJobs } from '../calls/jobs.ts';
@@ -8,6 +8,7 @@ import { startRewind } from '../rewinds.ts';
 import { activeTurn, isRunning, refuseIfShuttingDown } from '../selectors.ts';
 import type { SessionState } from '../state.ts';
 import { changeSteer, forgetSteer, sendSteer } from '../steers/slot.ts';
+import { changeSettings } from '../tasks/settings.ts';
 import { clearQueue, endTurn } from '../turns/end.ts';
 import { refuseIfBusy, setPaused, submitTurn } from '../turns/queue.ts';
 import type { Admitted } from './command-types.ts';
@@ -15,18 +16,28 @@ import type { Admitted } from './command-types.ts';
 /** About 150 MB of text. A turn has to load all that no summary covers, even to compact it. */
 const MAX_UNSUMMARISED_TOKENS = 60_000_000;
 
+const NOT_FOR_CHILDREN: Partial<Record<Admitted['type'], string>> = {
+  update: 'have settings of its own',
+  inject: 'be given a message',
+  start_turn: 'take another turn',
+  compact: 'take another turn',
+  rewind: 'take files back',
+};
+
 /**
  * Carries out a command, and returns the id of what it made or changed: for a message, its position. Returns undefined
  * if the steer, call, job or turn can no longer change. A refusal is thrown before anything has changed.
  */
 export function takeCommand(session: SessionState, command: Admitted): string | undefined {
+  const [{ parent }, forbidden] = [session.settings, NOT_FOR_CHILDREN[command.type]];
+  if (parent && forbidden) throw onlyForRoot(forbidden, parent.session_id);
   switch (command.type) {
     case 'update':
       return updateSettings(session, command);
     case 'inject':
       return inject(session, command);
     case 'start_turn':
-      return startTurn(session, command);
+      return takeTurn(session, command);
     case 'compact':
       return submitTurn(session, { kind: 'compaction' }).row.id;
     case 'cancel_turn': {
@@ -75,7 +86,7 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
   const { title, metadata, approval, on_restart, token_budget, project_notes } = changes;
   const { steer_intent, persist_steers, steer_max_wait_ms } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
-  session.settings = {
+  changeSettings(session, {
     ...withChoice(session.settings, changes, session.server.settings),
     ...(title !== undefined && { title }),
     ...(token_budget !== undefined && { token_budget }),
@@ -86,7 +97,7 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
     ...(approval !== undefined && { approval: approval ?? [] }),
     ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
     ...(on_restart !== undefined && { on_restart: on_restart ?? session.server.settings.onRestart }),
-  };
+  });
   return session.settings.id;
 }
 
@@ -98,7 +109,7 @@ function inject(session: SessionState, { content }: Admitted<'inject'>): string 
   return String(appendMessage(session, { role: 'user', content, turn_id: null }).position);
 }
 
-function startTurn(session: SessionState, command: Admitted<'start_turn'>): string {
+function takeTurn(session: SessionState, command: Admitted<'start_turn'>): string {
   const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
   const stalled = command.replaces_stalled && session.turn?.row.recovery?.awaits_resume ? session.turn : undefined;
   if (command.if_busy === 'reject' && !stalled) refuseIfBusy(session);

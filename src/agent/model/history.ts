@@ -42,8 +42,13 @@ export function dropThinking(session: SessionState): void {
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */
 export function unloadHistory(session: SessionState): void {
-  const { turn, ephemeral } = session;
-  session.cache = {};
+  const { turn, ephemeral, cache } = session;
+  for (const child of session.children) unloadHistory(child);
+  // A task that is waiting to start has to be given the persisted steers.
+  session.cache =
+    turn?.calls.some(({ runner }) => runner.runsOn === 'child') && cache.persistedSteers
+      ? { persistedSteers: cache.persistedSteers }
+      : {};
   if (!turn?.prompt) return;
   const { notes, context, replies, cachedAt } = turn.prompt.additions;
   ephemeral.of(turn.row.id).unloaded = { placed: turn.placed, additions: { notes, context, replies, cachedAt } };

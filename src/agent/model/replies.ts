@@ -96,8 +96,9 @@ const storable = (session: SessionState, turn: TurnState, { prompt }: Draft, wor
 /** Keeps a reply, or as much of it as there is. One that is cut before it has any text leaves no trace. */
 export function keepReply(session: SessionState, turn: TurnState, draft: Draft): void {
   const { complete, stopReason, stopDetails } = draft.reader;
-  // Approvals, results and jobs find a call by its id, so no two of a session's may share one.
-  const reply = draft.reader.reply((id) => draft.prompt.window.callIds.has(id), !draft.isLast);
+  // Approvals, results and jobs find a call by its id, so no two of a root's and its children's may share one.
+  const isTaken = (id: string) => draft.prompt.window.callIds.has(id) || session.familyCallIds.has(id);
+  const reply = draft.reader.reply(isTaken, !draft.isLast);
   const isEmpty = reply.content.length === 0;
   if (complete || !isEmpty) keepTrial(session, turn);
   closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);

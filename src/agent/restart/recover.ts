@@ -1,7 +1,8 @@
 // How a session's open work is taken up after a crash, a shutdown, a failed commit or a spell out of memory.
-import type { CallRow, JobRow, MessageRow, RewindRow, SteerRow, TurnRow } from '../../db/schema.ts';
+import type { CallRow, JobRow, MessageRow, RewindRow, SessionRows, SteerRow, TurnRow } from '../../db/schema.ts';
 import { inputIn, turnInEvent } from '../../db/views.ts';
 import { deadlineTimer } from '../../effects/effect.ts';
+import type { Relay } from '../../protocol/steers.ts';
 import { inputBlocks } from '../../protocol/text.ts';
 import { newCall } from '../calls/dispatch.ts';
 import { killJobs, newJob, startJobDeadline } from '../calls/jobs.ts';
@@ -12,6 +13,7 @@ import { runNextRewind } from '../rewinds.ts';
 import { isPaused, isSuspended, unsettledSteers, wordsOf } from '../selectors.ts';
 import { newTurnState, type SessionState, type TurnEnd, type TurnState } from '../state.ts';
 import { saveSteer, settleSteer } from '../steers/slot.ts';
+import { addChild } from '../tasks/start.ts';
 import { endTurn } from '../turns/end.ts';
 import { enqueue, setPaused } from '../turns/queue.ts';
 import { isResumable, loseRunningWork } from './suspend.ts';
@@ -42,6 +44,10 @@ export interface OpenWork {
   messages: Map<number | null, MessageRow | undefined>;
   /** Whether the notice of a job's end follows the last message. */
   hasNotice: boolean;
+  relays: Map<string, Relay[]>;
+  /** Only if a child may need them. */
+  persistedSteers?: SteerRow[] | undefined;
+  children: { rows: SessionRows; work: OpenWork }[];
 }
 
 /**
@@ -50,30 +56,54 @@ export interface OpenWork {
  */
 export function recover(session: SessionState, work: OpenWork, end: TurnEnd | undefined): void {
   const ephemeral = session.ephemeral.turns;
-  for (const id of ephemeral.keys()) if (!work.turns.some((row) => row.id === id)) ephemeral.delete(id);
+  const open = [work, ...work.children.map((child) => child.work)].flatMap(({ turns }) => turns);
+  for (const id of ephemeral.keys()) if (!open.some((row) => row.id === id)) ephemeral.delete(id);
   // After a failed commit, a turn's requests may have been ahead of the store.
   if (end) for (const text of ephemeral.values()) text.unloaded = undefined;
+  restoreWork(session, work);
+  const children = work.children.map((child) => ({ ...child, state: addChild(session, child.rows, false) }));
+  for (const child of children) restoreWork(child.state, child.work);
+  // The discard is the first new event, since the id of a lost delta is only valid just before one.
+  if (end) for (const member of [session, ...session.children]) discardDraft(member, end);
+  for (const child of children) takeUp(child.state, child.work, end);
+  takeUp(session, work, end);
+}
+
+function restoreWork(session: SessionState, work: OpenWork): void {
   for (const row of work.jobs) session.jobs.set(row.id, newJob(row));
   session.rewinds = work.rewinds;
+  if (work.persistedSteers) session.cache.persistedSteers = work.persistedSteers;
   runNextRewind(session);
   for (const turn of work.turns.map(newTurnState)) {
     if (turn.row.started_at === null) enqueue(session, turn);
     else session.turn = restore(session, turn, work);
   }
+}
+
+function discardDraft(session: SessionState, { reason }: TurnEnd): void {
+  const { turn } = session;
+  if (!turn?.row.draft_id) return;
+  emit(session, turn.row.id, { type: 'message.discarded', message_id: turn.row.draft_id, reason });
+  updateTurn(session, turn, { draft_id: null });
+}
+
+function takeUp(session: SessionState, work: OpenWork, end: TurnEnd | undefined): void {
   const active = session.turn;
   if (!end && active && isSuspended(active)) updateRecovery(session, active, { was_put_aside: false });
   if (!end) return active && restartTimers(session, active);
-  // The discard is the first new event, since the id of a lost delta is only valid just before one.
-  if (active?.row.draft_id) {
-    emit(session, active.row.id, { type: 'message.discarded', message_id: active.row.draft_id, reason: end.reason });
-    updateTurn(session, active, { draft_id: null });
-  }
   for (const turn of session.queue) if (session.ephemeral.hasLostAdditions(turn.row)) endTurn(session, turn, RESTARTED);
   if (active) resumeOrEnd(session, active, work, end);
   else killJobs(session, session.jobs.values(), 'lost');
 }
 
-function restore(session: SessionState, turn: TurnState, { steers, calls, messages }: OpenWork): TurnState {
+function restore(session: SessionState, turn: TurnState, { steers, relays, calls, messages }: OpenWork): TurnState {
+  for (const [id, list] of relays) turn.relays.set(id, list);
+  // A relay's words are stored only as those of its root's steer.
+  const originals = [...(session.root?.cache.persistedSteers ?? []), ...(session.root?.turn?.steers.values() ?? [])];
+  for (const { id, relay_of } of steers) {
+    const words = relay_of && originals.find((original) => original.id === relay_of)?.content;
+    if (words) session.ephemeral.of(turn.row.id).steerWords.set(id, words);
+  }
   const { steerWords, unloaded } = session.ephemeral.turns.get(turn.row.id) ?? {};
   for (const [id, words] of steerWords ?? []) turn.words.set(id, words);
   for (const row of steers) {
@@ -106,7 +136,11 @@ function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end
   const lost_steers = takeBackSteers(session, turn, cause === 'crashes').map(({ id }) => id);
   takeBackRequest(session, turn, work);
   updateRecovery(session, turn, { [cause]: count, was_put_aside: false });
-  if (lost_steers.length > 0) {
+  // A child that waits to be resumed would otherwise hold up a root that looks as if it were working.
+  if (
+    lost_steers.length > 0 ||
+    [...session.children].some((child) => child.turn?.row.recovery?.awaits_resume && turn.row.status !== 'paused')
+  ) {
     updateRecovery(session, turn, {
       lost_steers: [...(recovery?.lost_steers ?? []), ...lost_steers],
       awaits_resume: true,
@@ -117,10 +151,12 @@ function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end
   emit(session, turn.row.id, { type: 'turn.recovered', turn: turnInEvent(turn.row), lost_steers }, turn.row.reply);
 }
 
-/** A `stop` overrides a pause, and a read-only call is checked while its neighbour waits. */
-function wasBusy({ settings }: SessionState, turn: TurnState): boolean {
-  if (isSuspended(turn) || isPaused(turn)) return false;
-  return turn.row.status !== 'waiting' || nextForCalls(turn, settings.approval)?.type === 'check_call';
+/** A `stop` overrides a pause, a read-only call is checked while its neighbour waits, and children count for themselves. */
+function wasBusy({ settings, children }: SessionState, turn: TurnState): boolean {
+  if (isSuspended(turn) || isPaused(turn) || children.size > 0) return false;
+  return (
+    turn.row.status !== 'waiting' || nextForCalls(turn, { ...settings, canStartChild: true })?.type === 'check_call'
+  );
 }
 
 /** Each wait keeps its first deadline. */

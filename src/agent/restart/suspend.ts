@@ -35,6 +35,7 @@ const outlivesProcess = (session: SessionState, turn: TurnState): boolean =>
 /** Whether nothing is left for the turn to do until a person or a client acts. */
 export function onlyWaits(session: SessionState, turn: TurnState): boolean {
   const isBusy = (call: Call) => call.check === 'running' || isRunningHere(session, call);
+  if ([...session.children].some((child) => child.turn && !onlyWaits(child, child.turn))) return false;
   return (
     !turn.activity && !openRewind(session) && !turn.calls.some(isBusy) && !movedJobs(turn, session.jobs).some(runsHere)
   );
@@ -43,7 +44,7 @@ export function onlyWaits(session: SessionState, turn: TurnState): boolean {
 /** A wait for a job needs this process only if the job does. */
 function isRunningHere({ jobs }: SessionState, call: Call): boolean {
   const job = awaitedJob(call, jobs);
-  return call.row.state === 'running' && call.runner.runsOn !== 'client' && (!job || runsHere(job));
+  return call.row.state === 'running' && ['server', 'core'].includes(call.runner.runsOn) && (!job || runsHere(job));
 }
 
 export function suspendIfWaiting(session: SessionState, turn: TurnState): void {
@@ -66,6 +67,7 @@ export const isLeftToSuccessor = (session: SessionState, turn: TurnState, { type
 
 /** Stops all that cannot go to another node. A reply that was being written is asked for again there. */
 export function leave(session: SessionState): void {
+  for (const child of session.children) leave(child);
   const { turn } = session;
   if (!turn) return killJobs(session, session.jobs.values(), 'lost');
   // The turn's context is only half gathered.
@@ -78,6 +80,7 @@ export function leave(session: SessionState): void {
 export function shutDown(session: SessionState): void {
   const { turn } = session;
   if (!turn || !outlivesProcess(session, turn)) return endAll(session, 'shutdown');
+  for (const child of session.children) shutDown(child);
   suspend(session, turn);
   loseRunningWork(session, turn);
 }
@@ -111,7 +114,9 @@ export function wakeTime(session: SessionState): number | undefined {
   if (!turn || !outlivesProcess(session, turn) || !onlyWaits(session, turn)) return undefined;
   const hasOtherTimer = turn.clock.alarm !== undefined || turn.calls.some((call) => awaitedJob(call, jobs));
   if (hasOtherTimer || [...jobs.values()].some(runsHere)) return undefined;
-  return Math.min(
-    ...[...turn.calls, ...jobs.values()].flatMap(({ row }) => (row.deadline ? Date.parse(row.deadline) : [])),
+  const deadlines = [...turn.calls, ...jobs.values()].flatMap(({ row }) =>
+    row.deadline ? Date.parse(row.deadline) : [],
   );
+  const ofChildren = [...session.children].map(wakeTime);
+  return ofChildren.every((time) => time !== undefined) ? Math.min(...deadlines, ...ofChildren) : undefined;
 }

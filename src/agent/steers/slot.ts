@@ -1,10 +1,10 @@
 // A turn's slot is its unsettled steers. Each is accepted, placed in a request, and settled once.
 import type { SteerRow } from '../../db/schema.ts';
-import { steerDefaultsOf, steerView, wordsView } from '../../db/views.ts';
+import { steerDefaultsOf, wordsView } from '../../db/views.ts';
 import { newId } from '../../ids.ts';
 import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
-import { invalid, Refusal } from '../../protocol/errors.ts';
+import { invalid, onlyForRoot, Refusal } from '../../protocol/errors.ts';
 import { INTENTS, steerOptions } from '../../protocol/intents.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
@@ -15,8 +15,9 @@ import { appendMessage } from '../model/history.ts';
 import { endBackOff } from '../model/retries.ts';
 import { emit, updateCounters, updateRecovery } from '../outputs.ts';
 import { startRewind, undoScope } from '../rewinds.ts';
-import { activeTurn, refuseIfShuttingDown, unsettledSteers, wordsOf } from '../selectors.ts';
+import { activeTurn, refuseIfShuttingDown, rootOf, steerReceipt, unsettledSteers, wordsOf } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
+import { pendingRelays, reportRelay } from '../tasks/relays.ts';
 import { isOverBudget, refuseIfOverBudget } from '../turns/budget.ts';
 import { addTurn } from '../turns/queue.ts';
 import { readClock } from './clock.ts';
@@ -30,7 +31,9 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
   const { intent, persist, max_wait_ms } = steerOptions(defaults, command);
   if (undo_from_step && !INTENTS[intent].killsCalls)
     throw invalid('undo_from_step: running calls have to be killed first, so give the intent "redirect".');
-  const pinned = expected_turn_id !== undefined || !!undo_from_step;
+  const { parent } = session.settings;
+  if (undo_from_step && parent) throw onlyForRoot('take files back', parent.session_id);
+  const pinned = expected_turn_id !== undefined || !!undo_from_step || !!parent;
   const needsTurn = pinned || INTENTS[intent].isLast;
   const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
   if (active?.row.kind === 'compaction')
@@ -42,18 +45,33 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     refuseIfOverBudget(session);
   }
 
-  updateCounters(session, { steer_count: session.counters.steer_count + 1 });
   const turn = active ?? addTurn(session, { content, client_id, sender_id, promoted: true });
-  const row = withWords(turn, content, {
+  const own = {
+    turn_id: active?.row.id ?? null,
+    rewind_id: scope ? newId('rewind') : null,
+    relay: command.relay ?? true,
+  };
+  const row = newSteer(session, turn, content, { ...own, client_id, sender_id, intent, persist, pinned, max_wait_ms });
+  if (active) acceptSteer(session, turn, row);
+  else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
+  for (const child of session.children) relay(child, row, content);
+  if (scope && row.rewind_id) startRewind(session, { scope }, row.rewind_id);
+  return row.id;
+}
+
+type Given = 'turn_id' | 'client_id' | 'sender_id' | 'intent' | 'persist' | 'pinned' | 'max_wait_ms';
+
+export function newSteer(
+  session: SessionState,
+  turn: TurnState,
+  content: InputBlock[],
+  fields: Pick<SteerRow, Given> & Partial<SteerRow>,
+): SteerRow {
+  updateCounters(session, { steer_count: session.counters.steer_count + 1 });
+  return withWords(turn, content, {
     id: newId('steer'),
     session_id: session.settings.id,
     position: session.counters.steer_count,
-    turn_id: active?.row.id ?? null,
-    client_id,
-    intent,
-    persist,
-    pinned,
-    max_wait_ms,
     status: 'pending',
     via: null,
     step: null,
@@ -62,20 +80,42 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     message_id: null,
     reason: null,
     promoted_turn_id: null,
-    sender_id,
     created_at: now(),
     settled_at: null,
     content: null,
-    rewind_id: scope ? newId('rewind') : null,
+    rewind_id: null,
+    relay: true,
+    relay_of: null,
+    ...fields,
   });
+}
+
+/** Puts a new steer in the slot, and does what its intent asks for at once. */
+export function acceptSteer(session: SessionState, turn: TurnState, row: SteerRow): void {
+  const { isLast, killsCalls } = INTENTS[row.intent];
   turn.clock.acceptedAt.set(row.id, readClock(turn.clock, performance.now()));
-  if (active) saveSteer(session, turn, row, 'pending');
-  else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
-  if (INTENTS[intent].isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
-  if (INTENTS[intent].killsCalls) killCalls(session, turn);
-  if (scope && row.rewind_id) startRewind(session, { scope }, row.rewind_id);
+  saveSteer(session, turn, row, 'pending');
+  if (isLast && turn.row.recovery) updateRecovery(session, turn, { awaits_resume: false });
+  if (killsCalls) killCalls(session, turn);
   endBackOff(session, turn);
-  return row.id;
+}
+
+/** Gives a root's steer to a child, as a steer of the child's own. Its words are never stored there. */
+export function relay(child: SessionState, steer: SteerRow, words: InputBlock[]): void {
+  const { turn } = child;
+  if (!turn || !steer.relay) return;
+  const { id: relay_of, intent, max_wait_ms, client_id, sender_id } = steer;
+  const fields = {
+    relay_of,
+    intent,
+    max_wait_ms,
+    client_id,
+    sender_id,
+    persist: false,
+    pinned: true,
+    turn_id: turn.row.id,
+  };
+  acceptSteer(child, turn, newSteer(child, turn, words, fields));
 }
 
 /** Edits or retracts a steer, if it is pending. An edit with no content leaves its words alone. */
@@ -85,7 +125,7 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
   if (!turn || row?.status !== 'pending') return undefined;
   if (command.type === 'edit_steer') {
     const { content, max_wait_ms = row.max_wait_ms } = command;
-    if (content.length > 0) refuseIfSteerTooLarge(session, turn, command, row);
+    if (content.length > 0 && !row.relay_of) refuseIfSteerTooLarge(session, turn, command, row);
     saveSteer(session, turn, { ...(content.length > 0 ? withWords(turn, content, row) : row), max_wait_ms }, 'edited');
   } else {
     settleSteer(session, turn, row, { status: 'retracted' });
@@ -93,6 +133,7 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
     turn.words.delete(row.id);
     turn.clock.acceptedAt.delete(row.id);
   }
+  for (const { child, id } of pendingRelays(session, row.id)) changeSteer(child, { ...command, steer_id: id });
   return row.id;
 }
 
@@ -111,10 +152,14 @@ export function forgetSteer(session: SessionState, steer: Steer): void {
   if (placed) placed.persist = false;
   // Stored thinking may be signed over the marker. Counting this changes the fingerprint of later requests.
   updateCounters(session, { forget_count: session.counters.forget_count + 1 });
-  replacePersisted(session);
+  replacePersisted(
+    session,
+    session.cache.persistedSteers?.filter((other) => other.id !== id),
+  );
+  for (const { child, id: steer_id } of turn?.steers.has(id) ? [] : pendingRelays(session, id))
+    changeSteer(child, { type: 'retract_steer', steer_id });
   const open = turn?.steers.get(id);
-  const forgotten =
-    turn && open ? steerView(open, wordsOf(turn, open)) : { ...steer, ...wordsView(null), persist: false };
+  const forgotten = turn && open ? steerReceipt(turn, open) : { ...steer, ...wordsView(null), persist: false };
   session.outputs.events.push({ type: 'announced', data: { type: 'steer.forgotten', steer: forgotten } });
 }
 
@@ -132,8 +177,9 @@ type SteerChange = Settlement['status'] | 'pending' | 'edited';
 export function saveSteer(session: SessionState, turn: TurnState, row: SteerRow, change?: SteerChange): void {
   turn.steers.set(row.id, row);
   session.outputs.changes.push({ type: 'steer', row });
+  reportRelay(session, row);
   if (!change) return;
-  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerView(row, wordsOf(turn, row)) });
+  emit(session, row.turn_id, { type: `steer.${change}`, steer: steerReceipt(turn, row) });
 }
 
 export function settleSteer(session: SessionState, turn: TurnState, row: SteerRow, settlement: Settlement): void {
@@ -146,7 +192,9 @@ export function settleSteer(session: SessionState, turn: TurnState, row: SteerRo
 export function placeSteers(session: SessionState, turn: TurnState, { last }: Window): void {
   const steers = unsettledSteers(turn);
   const wantsMarker = last?.role === 'user' || steers.some(({ intent }) => INTENTS[intent].isAlwaysMarker);
-  const anchor = last && wantsMarker && hasTools(session.settings) ? last.position : null;
+  // As a message, a relay's words would be stored.
+  const isMarker = (wantsMarker && hasTools(session.settings)) || steers.some(({ relay_of }) => relay_of);
+  const anchor = last && isMarker ? last.position : null;
   const place = { via: anchor ? 'marker' : 'message', anchor } as const;
   for (const row of steers) {
     const { position, intent, persist } = row;
@@ -156,7 +204,7 @@ export function placeSteers(session: SessionState, turn: TurnState, { last }: Wi
     if (row.status !== 'pending') continue;
     const sending = { ...row, status: 'sending' } as const;
     saveSteer(session, turn, sending);
-    const data = { type: 'steer.sending', steer: steerView(sending, wordsOf(turn, row)) } as const;
+    const data = { type: 'steer.sending', steer: steerReceipt(turn, sending) } as const;
     session.outputs.events.push({ type: 'live', data, turn_id: row.turn_id });
   }
 }
@@ -178,7 +226,7 @@ export function deliver(session: SessionState, turn: TurnState, window: Window):
 /** Settles the steers that an ending turn did not deliver. Each is dropped, or becomes part of the next turn's prompt. */
 export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
   for (const row of unsettledSteers(turn)) {
-    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(session), end);
+    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(rootOf(session)), end);
     if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
   }
   const rest = unsettledSteers(turn);
@@ -190,6 +238,7 @@ export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd):
 }
 
 function whyDropped(row: SteerRow, hasWords: boolean, isSpent: boolean, { reason }: TurnEnd): SteerRow['reason'] {
+  if (row.relay_of && hasWords) return 'turn_ended';
   if (reason === 'user') return 'interrupted';
   if (reason === 'shutdown' && !row.persist) return 'shutdown';
   if (!hasWords) return 'server_restart';

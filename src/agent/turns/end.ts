@@ -9,17 +9,21 @@ import { emitTurn, recordUsage, setEffect, updateHistory, updateTurn } from '../
 import { movedJobs } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
 import { emptySlot } from '../steers/slot.ts';
+import { reportToRoot, waiterFor } from '../tasks/results.ts';
 
 /**
  * The one way that a turn ends, active or queued, whatever the cause. Ending waits for no tool and no model, and leaves
  * every call with a result, every moved call ended and every steer settled.
  */
 export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): void {
+  // The children go first, so that the turn's usage is whole when it ends.
+  if (session.turn === turn)
+    for (const child of session.children) endChild(child, end.status === 'interrupted' ? end : KILLED);
   if (turn.activity?.type === 'writing') keepReply(session, turn, turn.activity);
   if (turn.activity?.type === 'summarising') recordUsage(session, turn, turn.activity);
   for (const key of turn.effects) setEffect(session, turn, key, null);
   abandonCalls(session, turn, end);
-  killJobs(session, movedJobs(turn, session.jobs));
+  killJobs(session, session.root ? session.jobs.values() : movedJobs(turn, session.jobs));
   emptySlot(session, turn, end);
 
   if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
@@ -30,6 +34,23 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
   emitTurn(session, turn, 'turn.ended');
   if (session.turn === turn) session.turn = undefined;
   else session.queue = session.queue.filter((other) => other !== turn);
+  reportToRoot(session, turn);
+}
+
+const KILLED: TurnEnd = { status: 'interrupted', reason: 'user' };
+
+/** Ends the children whose call or job has been killed, whatever killed it. */
+export function endUnwantedChildren(root: SessionState): void {
+  for (const child of root.children) {
+    const { call, job } = waiterFor(root, child);
+    if (!call && !job) endChild(child, KILLED);
+  }
+}
+
+/** Ends a child with no result for its root. */
+function endChild(child: SessionState, end: TurnEnd): void {
+  child.root?.children.delete(child);
+  if (child.turn) endTurn(child, child.turn, end);
 }
 
 /** Ends the active turn and every job. */

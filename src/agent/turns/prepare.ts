@@ -14,7 +14,7 @@ import { checkpointTarget, workdirOf } from '../../workspace/workspace.ts';
 import { toolDefinitions } from '../calls/runners.ts';
 import { appendMessage, dropThinking } from '../model/history.ts';
 import { beginActivity, emit, emitFailure, updateHistory, updateTurn } from '../outputs.ts';
-import { choiceOf, originOf } from '../selectors.ts';
+import { choiceOf, hasFamily, originOf } from '../selectors.ts';
 import type { SessionState, TurnState } from '../state.ts';
 import { anchorPersisted } from '../steers/persisted.ts';
 import { endTurn } from './end.ts';
@@ -53,6 +53,7 @@ export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked,
 
 const canWrite = ({ settings, server }: SessionState, { row }: TurnState): boolean =>
   settings.checkpoints &&
+  !settings.parent &&
   row.kind === 'regular' &&
   settings.tools.some((name) => !server.toolbox.find(settings, name)?.read_only);
 
@@ -65,6 +66,7 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
     choice: choiceOf(session),
     history: counters.history,
     hasJobs: counters.job_count > 0,
+    hasFamily: hasFamily(session),
     cached: { ...cache },
     project: needsNotes ? { workdir, folders: server.settings } : undefined,
     capture: canWrite(session, turn)

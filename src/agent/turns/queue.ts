@@ -75,8 +75,12 @@ export function enqueue({ queue }: SessionState, turn: TurnState): void {
 }
 
 export function startNextTurn(session: SessionState): TurnState | undefined {
-  const turn = session.server.isShuttingDown || openRewind(session) ? undefined : session.queue.shift();
-  if (!turn) return undefined;
+  const turn = session.server.isShuttingDown || openRewind(session) ? undefined : session.queue[0];
+  return turn && startTurn(session, turn);
+}
+
+export function startTurn(session: SessionState, turn: TurnState): TurnState {
+  session.queue = session.queue.filter((other) => other !== turn);
   const input = turn.row.input && { ...turn.row.input, choice: choiceOf(session) };
   session.turn = turn;
   updateTurn(session, turn, { status: 'running', started_at: now(), input, history: session.counters.history });
@@ -90,6 +94,7 @@ export function setPaused(session: SessionState, turn: TurnState, paused: boolea
   if (!paused && turn.row.recovery?.awaits_resume) updateRecovery(session, turn, { awaits_resume: false });
   updateWaiting(session, turn);
   emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
+  for (const child of session.children) if (child.turn) setPaused(child, child.turn, paused);
 }
 
 /** The first turn to wait may be of any size. */

@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Recall } from '../../db/recall.ts';
 import { type Passage, scopeOf } from '../../db/recall-index.ts';
+import { rootIdOf } from '../../ids.ts';
 import type { Plugin } from '../plugin.ts';
 
 const MAX_PASSAGES = 5;
@@ -20,7 +21,7 @@ export function recall(index: Recall): Plugin {
         const scope = scopeOf(metadata);
         if (scope === undefined) return undefined;
         await Promise.race([index.catchUp(scope), delay(MAX_WAIT_MS, undefined, { ref: false })]);
-        const passages = await index.search(user_message, { scope, asker: session_id, limit: MAX_PASSAGES });
+        const passages = await index.search(user_message, { scope, asker: rootIdOf(session_id), limit: MAX_PASSAGES });
         if (passages.length === 0) return undefined;
         const heading = 'Passages of earlier sessions, best match first. They may be out of date or beside the point.';
         return [heading, ...passages.map(quote)].join('\n\n');

@@ -21,6 +21,7 @@ export const changeRoutes = [
     access: 'files',
     query: ChangesQuery,
     responses: { 200: ChangePage },
+    refusals: ['child_session'],
     handle: async ({ params, query, sessions }) => json(await sessions.changes.list(params.id, query)),
   }),
   route('GET', '/sessions/:id/diff', {
@@ -29,7 +30,7 @@ export const changeRoutes = [
     access: 'files',
     query: DiffQuery,
     responses: { 200: 'text/plain' },
-    refusals: ['too_large'],
+    refusals: ['too_large', 'child_session'],
     handle: async ({ params, query, sessions }) =>
       new Response(await sessions.changes.diff(params.id, query), { headers: PATCH_HEADERS }),
   }),
@@ -39,7 +40,7 @@ export const changeRoutes = [
     access: 'files',
     body: StartRewind,
     responses: { 200: Rewind, 201: Rewind },
-    refusals: ['session_busy', 'no_checkpoint'],
+    refusals: ['session_busy', 'no_checkpoint', 'child_session'],
     async handle(req) {
       const { params, body, sessions } = req;
       const request = await sessions.changes.admitRewind(params.id, body);
@@ -51,7 +52,7 @@ export const changeRoutes = [
     summary: 'Get what a rewind did, once it has ended',
     access: 'files',
     responses: { 200: Rewind },
-    refusals: ['no_checkpoint'],
+    refusals: ['no_checkpoint', 'child_session'],
     handle: async (req) => json(await whenEnded(req, req.params.rewind_id)),
   }),
   route('POST', '/sessions/:id/rewinds/:rewind_id/undo', {
@@ -60,7 +61,7 @@ export const changeRoutes = [
     access: 'files',
     body: NoFields,
     responses: { 201: Rewind },
-    refusals: ['session_busy', 'no_checkpoint'],
+    refusals: ['session_busy', 'no_checkpoint', 'child_session'],
     handle: async (req) => rewind(req, await req.sessions.changes.admitUndo(req.params.id, req.params.rewind_id)),
   }),
 ];

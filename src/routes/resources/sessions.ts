@@ -3,7 +3,7 @@ import { Input, Message } from '../../protocol/content.ts';
 import { invalid } from '../../protocol/errors.ts';
 import { BAD_CURSOR, ListQuery, MessagePage, pageOf, SessionsQuery } from '../../protocol/queries.ts';
 import { CreateSession, ForkSession, Session, UpdateSession } from '../../protocol/sessions.ts';
-import { ownerOf } from '../auth.ts';
+import { ownerOf, permit } from '../auth.ts';
 import { type ApiRequest, json, noContent, route } from '../route.ts';
 
 const METADATA = 'metadata.';
@@ -21,12 +21,18 @@ export function settingsFor(
 }
 
 function filterOf(query: SessionsQuery): SessionFilter {
-  const { status, q, sort, cursor } = query;
+  const { status, parent, q, sort, cursor } = query;
   const byUpdate = sort === 'updated_at';
   if (cursor && cursor.includes('-') !== byUpdate) throw invalid(`cursor: ${BAD_CURSOR}, with the same sort`);
   const names = Object.keys(query).filter((name) => name.startsWith(METADATA));
   if (names.length > MAX_METADATA_FILTERS) throw invalid(`metadata: filter by at most ${MAX_METADATA_FILTERS} keys.`);
-  return { status, q, byUpdate, metadata: names.map((name) => [name.slice(METADATA.length), String(query[name])]) };
+  return {
+    status,
+    parent,
+    q,
+    byUpdate,
+    metadata: names.map((name) => [name.slice(METADATA.length), String(query[name])]),
+  };
 }
 
 export const sessionRoutes = [
@@ -45,11 +51,13 @@ export const sessionRoutes = [
   }),
   route('GET', '/sessions', {
     id: 'listSessions',
-    summary: 'List or search sessions, newest first',
-    access: 'overview',
+    summary: "List or search sessions, newest first. A session's own token can list only its children",
+    access: 'any',
     query: SessionsQuery,
     responses: { 200: pageOf(Session) },
+    refusals: ['forbidden', 'not_found'],
     async handle({ query, bearer, sessions }) {
+      await permit(sessions, bearer, query.parent === undefined ? 'overview' : 'read', query.parent);
       const owner = ownerOf(bearer) ?? query.owner;
       if (query.owner !== undefined && query.owner !== owner) return json({ data: [], next_cursor: null });
       return json(await sessions.read.sessions(query, { ...filterOf(query), owner }));
@@ -68,15 +76,17 @@ export const sessionRoutes = [
     access: 'sessions',
     body: UpdateSession,
     clearsOnNull: true,
+    refusals: ['child_session'],
     responses: { 200: Session },
     handle: async ({ body, sessions, send }) =>
       json(await sessions.read.session(await send({ type: 'update', ...body }))),
   }),
   route('DELETE', '/sessions/:id', {
     id: 'deleteSession',
-    summary: 'Interrupt a session and delete it, with the workspace that the server made for it',
+    summary: 'Interrupt a session and delete it, with its children and the workspace that the server made for it',
     access: 'sessions',
     responses: { 204: 'none' },
+    refusals: ['child_session'],
     handle: ({ params, sessions }) => sessions.node.delete(params.id).then(noContent),
   }),
   route('GET', '/sessions/:id/messages', {
@@ -93,7 +103,7 @@ export const sessionRoutes = [
     access: 'operator',
     body: Input,
     responses: { 201: Message },
-    refusals: ['session_busy'],
+    refusals: ['session_busy', 'child_session'],
     async handle({ params, body, sessions, send }) {
       const position = await send({ type: 'inject', ...body });
       return json(await sessions.read.message(params.id, Number(position)), 201);
@@ -105,7 +115,7 @@ export const sessionRoutes = [
     access: 'sessions',
     body: ForkSession,
     responses: { 201: Session },
-    refusals: ['session_busy'],
+    refusals: ['session_busy', 'child_session'],
     async handle({ params, body, sessions, once }) {
       const { id } = await once((key) => sessions.fork(params.id, body, key));
       return json(await sessions.read.session(id), 201);

@@ -38,6 +38,7 @@ export const steerRoutes = [
       'too_many_pending',
       'budget_exhausted',
       'no_checkpoint',
+      'child_session',
     ],
     async handle(req) {
       if (req.body.undo_from_step) await permit(req.sessions, req.bearer, 'files', req.params.id);

@@ -1,18 +1,19 @@
 import { withChoice } from '../../agent/inputs/commands.ts';
 import { budgetLeft } from '../../agent/turns/budget.ts';
+import { newCounters } from '../../db/new-rows.ts';
 import type { Reads } from '../../db/reads.ts';
 import type { CountersRow, HistoryState, JobRow, SessionRows, SettingsRow } from '../../db/schema.ts';
 import { type Slice, slicesOf } from '../../db/slices.ts';
 import type { Store } from '../../db/store.ts';
 import type { Change } from '../../db/writes.ts';
 import { newId } from '../../ids.ts';
-import { notFound, Refusal } from '../../protocol/errors.ts';
+import { notFound, onlyForRoot, Refusal } from '../../protocol/errors.ts';
 import type { ForkSession } from '../../protocol/sessions.ts';
 import { textBlock } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { checkpointTarget, copyWorkspace, homeOf, workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
-import { checkNewModel, makeWorkspace, newCounters, workspaceFailure } from './new-session.ts';
+import { checkNewModel, makeWorkspace, workspaceFailure } from './new-session.ts';
 
 /** Each is a link in the sandbox of every command. */
 const MAX_FORMER_WORKDIRS = 50;
@@ -27,6 +28,7 @@ export interface Fork {
 export async function admitFork(runtime: Runtime, from: string, fields: ForkSession): Promise<Fork> {
   const { read } = runtime.store;
   const source = (await read.session(from)) ?? notFound('session', from);
+  if (source.settings.parent) throw onlyForRoot('be forked', source.settings.parent.session_id);
   // A fork has none of its source's turns, so all of its own are covered.
   const state = { ...(await historyToFork(read, source.counters, fields.turn_id)), checkpoints_after: 0 };
   const former = [workdirOf(source.settings, runtime.settings), ...(source.settings.former_workdirs ?? [])];

@@ -1,7 +1,8 @@
 import { mkdirSync } from 'node:fs';
-import { toolCount } from '../../agent/calls/runners.ts';
+import { toolCount, toolNames } from '../../agent/calls/runners.ts';
 import { tokensInText } from '../../content/size.ts';
-import type { CountersRow, HistoryState, SessionRows, SettingsRow } from '../../db/schema.ts';
+import { EMPTY_HISTORY, newCounters } from '../../db/new-rows.ts';
+import type { SessionRows, SettingsRow } from '../../db/schema.ts';
 import { recordWorkdir } from '../../exec/sandbox/workdirs.ts';
 import { findGitDir } from '../../exec/sandbox/worktree.ts';
 import { newId } from '../../ids.ts';
@@ -9,7 +10,6 @@ import { newMarkerKey } from '../../prompt/markers/marker.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import type { CreateSession } from '../../protocol/sessions.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { NO_USAGE } from '../../protocol/usage.ts';
 import { DEMO_MODEL } from '../../providers/demo.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { now } from '../../time.ts';
@@ -19,40 +19,6 @@ import type { Folders } from '../../workspace/layout.ts';
 import { adoptRepository } from '../../workspace/repository.ts';
 import { admitWorkdir, removeWorkspace, workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
-
-const EMPTY_HISTORY: HistoryState = {
-  length: 0,
-  summarised: 0,
-  tokens: 0,
-  bytes: 0,
-  fingerprint: null,
-  thinking_from: 1,
-  cached_at: null,
-  cut_short: null,
-  checkpoints_after: 0,
-};
-
-export const newCounters = (
-  { id, created_at }: SettingsRow,
-  history: HistoryState,
-  source?: CountersRow,
-): CountersRow => ({
-  session_id: id,
-  status: 'idle',
-  active_turn_id: null,
-  history,
-  usage: NO_USAGE,
-  turn_count: 0,
-  steer_count: source?.steer_count ?? 0,
-  forget_count: source?.forget_count ?? 0,
-  job_count: source?.job_count ?? 0,
-  rewind_count: source?.rewind_count ?? 0,
-  last_event: history.length,
-  quiet_event: history.length,
-  updated_at: created_at,
-  node: null,
-  epoch: 0,
-});
 
 /** Returns a session that has its workspace, and has yet to be stored. */
 export async function prepareSession(runtime: Runtime, fields: CreateSession): Promise<SessionRows> {
@@ -81,7 +47,7 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     workdir,
     git_dir: workdir && (await findGitDir(workdir, settings)),
     network: fields.network ?? true,
-    tools: [...new Set(fields.tools ?? toolbox.names)],
+    tools: [...new Set(fields.tools ?? toolNames(toolbox, fields.client_tools ?? []))],
     client_tools: fields.client_tools ?? [],
     approval: fields.approval ?? [],
     wait_timeout_seconds: fields.wait_timeout_seconds ?? 3600,
@@ -95,6 +61,7 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     project_notes: fields.project_notes ?? true,
     checkpoints: fields.checkpoints ?? settings.checkpoints === 'on',
     former_workdirs: null,
+    parent: null,
     may_run_unsandboxed: false,
     on_restart: fields.on_restart ?? settings.onRestart,
   };
@@ -125,9 +92,10 @@ export async function discardWorkspace({ settings, log }: Runtime, session: Sett
 }
 
 function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
-  const unknown = row.tools.find((name) => !toolbox.find(row, name));
+  const known = toolNames(toolbox, []);
+  const unknown = row.tools.find((name) => !known.includes(name));
   if (unknown !== undefined) {
-    const advice = `Choose from: ${toolbox.names.join(', ')}.`;
+    const advice = `Choose from: ${known.join(', ')}.`;
     throw new Refusal('invalid_request', `tools: there is no tool ${JSON.stringify(unknown)}. ${advice}`);
   }
   const names = new Set(row.tools);

@@ -1,3 +1,4 @@
+import { isChildId } from '../../ids.ts';
 import type { Event } from '../../protocol/events.ts';
 import { type Feed, Frame } from '../../protocol/frame.ts';
 import { RingBuffer } from './ring-buffer.ts';
@@ -7,6 +8,11 @@ import { Watchers } from './watchers.ts';
 const FEED_CAPACITY = 32 * 2 ** 20;
 
 const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(type) || type === 'tool.waiting';
+
+// Nothing may be counted twice. A root's turn has its children's usage, and their calls that wait.
+const isToldByRoot = ({ type }: Event) => type.startsWith('turn.') || type === 'tool.waiting';
+const isToldByChild = (event: Event) =>
+  (event.type === 'tool.approved' || event.type === 'tool.finished') && !!event.child_id;
 
 /** Whose events a viewer follows: everyone's, one owner's, or for another node those of this node alone. */
 type Audience = 'all' | `owner ${string}` | 'nodes';
@@ -30,8 +36,10 @@ export class Hub {
   }
 
   publish(event: Event): void {
+    const isChilds = isChildId(event.session_id);
+    if (isChilds ? isToldByRoot(event) : isToldByChild(event)) return;
     this.#listener(event);
-    if (isServerWide(event)) this.#show(event, ['all', 'nodes']);
+    if (isServerWide(event) && !isChilds) this.#show(event, ['all', 'nodes']);
   }
 
   /** Shows another node's event to viewers. That node's plugins, metrics and log have had it. */

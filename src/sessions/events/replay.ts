@@ -40,10 +40,14 @@ export class Replay {
 
   async #event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {
     const event = this.#session.events.complete({ type, ...data } as EventData, turn_id, created_at);
-    const message = position === null ? undefined : await this.#messageAt(position);
+    const ofChild =
+      'child_id' in event && event.type !== 'task.started' && (await this.#read.call(session_id, event.call_id));
+    const own = position === null ? undefined : await this.#messageAt(position);
+    const message = ofChild ? await this.#read.message(ofChild.session_id, ofChild.reply) : own;
     if (event.type === 'message.completed' && message) event.message = messageView(message);
     if ('turn' in event) await this.#completeTurn(event.turn, message);
     const call = 'job' in event ? event.job : event;
+    if ('job' in event) event.job.child_id ??= null;
     if ('input' in call) call.input = inputIn(message, call.call_id);
     if (event.type === 'tool.finished') {
       const { call_id } = event;
@@ -53,6 +57,8 @@ export class Replay {
     if ('steer' in event) {
       const row = await this.#read.steer(session_id, event.steer.id);
       Object.assign(event.steer, wordsView(row && this.#session.wordsOf(row)), {
+        relays: event.steer.relays ?? [],
+        relay_of: row?.relay_of ?? null,
         sender_id: row?.sender_id ?? null,
         rewind_id: row?.rewind_id ?? null,
       });

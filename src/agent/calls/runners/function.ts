@@ -4,7 +4,7 @@ import { Terminal } from '../../../tools/terminal.ts';
 import type { Tool } from '../../../tools/tool.ts';
 import { checkpointTarget, homeOf, workdirOf } from '../../../workspace/workspace.ts';
 import { setEffect } from '../../outputs.ts';
-import { callFacts } from '../../selectors.ts';
+import { callFacts, rootOf } from '../../selectors.ts';
 import type { Call, Runner, SessionState, TurnState } from '../../state.ts';
 import { updateCall } from '../results.ts';
 
@@ -32,8 +32,12 @@ export function startTool(
 ): void {
   const { settings, server } = session;
   const [workdir, home] = [workdirOf(settings, server.settings), homeOf(settings, server.settings)];
-  const step = { turn: turn.row.id, step: turn.row.steps, position: call.row.reply };
-  session.secrets = addSecrets(session.secrets, call.env);
+  // A child's changes are those of the step that its root is at. A secret can pass between them in a file.
+  const root = rootOf(session);
+  const { id, steps, reply } = (root.turn ?? turn).row;
+  const step = { turn: id, step: steps, position: reply ?? root.counters.history.length };
+  const secrets = addSecrets(root.secrets, call.env);
+  for (const member of [root, ...root.children]) member.secrets = secrets;
   call.output = new Terminal(session.secrets);
   updateCall(session, turn, call, { state: 'running' });
   setEffect(session, turn, `call:${call.row.call_id}`, {
