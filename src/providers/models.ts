@@ -10,6 +10,8 @@ export interface Capabilities extends ModelLimits {
   efforts: readonly Effort[];
   /** The model may refuse a request whose input and `max_tokens` together exceed the window. */
   sharesWindow: boolean;
+  /** The server did not name the window. One that does refuses a longer request, and does not cut it in silence. */
+  mayCut: boolean;
   /** The model has refused the id of a call, as it may when another server made the call. */
   checksCallIds?: boolean;
 }
@@ -33,6 +35,7 @@ export function sizesOf(given: ProviderSettings, window?: number | null, output?
     window: given.contextWindow ?? (window || DEFAULT_SIZES.window),
     output: given.maxOutputTokens ?? (output || DEFAULT_SIZES.output),
     sharesWindow: !output || given.contextWindow !== undefined,
+    mayCut: !window,
   };
 }
 

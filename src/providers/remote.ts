@@ -134,7 +134,7 @@ const inputTokensIn = (counts: Counts): number =>
 
 /** Returns a fault if the request was cut, since its reply was then written without the start of the conversation. */
 function learnFromCount(model: Capabilities & { cuts: SilentCuts }, request: ModelRequest, tokens: number) {
-  const window = model.cuts.windowShownBy(request, tokens);
+  const window = model.mayCut ? model.cuts.windowShownBy(request, tokens) : undefined;
   if (window === undefined) return undefined;
   model.learnedWindow = window;
   return silentCut(window);

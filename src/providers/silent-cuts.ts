@@ -1,4 +1,5 @@
 import { digest } from '../ids.ts';
+import { textOf } from '../protocol/text.ts';
 import { type Fault, type ModelRequest, sizeOfRequest } from './provider.ts';
 
 /** Servers that do not count report a small number of their own. */
@@ -25,11 +26,12 @@ export class SilentCuts {
 
   /** Takes the server's count of a request's tokens, and returns its window if the request was cut. */
   windowShownBy(request: ModelRequest, tokens: number): number | undefined {
-    if (tokens < LEAST_COUNT) return undefined;
+    // Some servers leave the tools out of a request that forbids them.
+    if (tokens < LEAST_COUNT || request.forbidTools) return undefined;
     const { bytes, thinking, images } = sizeOfRequest(request);
     if (images === 0 && tokens > bytes) return undefined;
     this.#highest = Math.max(this.#highest, tokens);
-    const conversation = digest(request.system[0]?.text ?? '');
+    const conversation = digest(textOf([...request.system, ...(request.messages[0]?.content ?? [])]));
     const earlier = this.#earlier.get(conversation);
     if (earlier && tokens <= earlier.tokens && isExtension(request, earlier)) {
       const added = bytes - earlier.bytes;
