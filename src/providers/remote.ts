@@ -108,8 +108,8 @@ async function send<Model extends Capabilities, Body, Raw>(
     requestId = requestIdIn(response.headers);
     limiter = new ReplyLimiter(api.translatorFor(body, request), api.limits, stream.controller);
     for await (const raw of stream) {
-      hasBegun = true;
       for (const event of limiter.take(raw).flatMap((each) => tags.take(each))) {
+        hasBegun = true;
         if ('usage' in event) counted = Math.max(counted, inputTokensIn(event.usage));
         const wait = emit(event.type === 'begin' ? { ...event, requestId } : event);
         if (wait) await wait;

@@ -42,8 +42,12 @@ export function responsesBody(request: ModelRequest, model: Model, maxTokens: nu
 /** An item has its id only together with its reasoning, since the API refuses either without the other. */
 function fromAssistant(content: readonly Block[], { phases }: Model): Item[] {
   const phase = content.some(({ type }) => type === 'tool_use') ? 'commentary' : 'final_answer';
+  const signed = content.map(signedIn);
+  // The reasoning is lost if it led to a call that was not kept.
+  const hasReasoning = signed.some((each) => each?.reasoning?.length);
   return content.flatMap((block, i): object[] => {
-    const { reasoning = [], item } = signedIn(content[i - 1]) ?? {};
+    const { reasoning = [], item: given } = signed[i - 1] ?? {};
+    const item = given && { ...given, id: hasReasoning ? given.id : undefined };
     if (block.type === 'tool_use')
       return [
         ...reasoning,

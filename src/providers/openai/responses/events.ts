@@ -74,6 +74,7 @@ export class ResponseTranslator implements Translator<unknown> {
   /** By type, together with an id, a call's id or an output index. A type alone gives the latest. */
   readonly #known = new Map<string, Output>();
   #hasBegun = false;
+  #hasEnded = false;
   readonly held = { bytes: 0, blocks: 0 };
   /** A model may reason before any item, and shows nothing of it unless it is asked for summaries. */
   mayBeSilent = true;
@@ -83,12 +84,13 @@ export class ResponseTranslator implements Translator<unknown> {
   }
 
   translate(raw: unknown): ModelEvent[] {
+    if (this.#hasEnded) return [];
     const { data: event } = Event.safeParse(raw);
     if (!event)
       throw new FaultError(transient('invalid_stream', 'The model sent an event that is not of the Responses API.'));
     const { type, response } = event;
     if (type === 'error') throw new APIError(undefined, raw as object, undefined, undefined);
-    if (type === 'response.failed' || response?.error)
+    if (type === 'response.failed' || response?.error?.message || response?.error?.code)
       throw new APIError(undefined, response?.error ?? { message: 'The response failed.' }, undefined, undefined);
     const events = [...this.#take(event)];
     // A request can still be refused after `response.created`, so the model has begun only once there is output.
@@ -119,8 +121,9 @@ export class ResponseTranslator implements Translator<unknown> {
   #find({ type, id, call_id }: Item, index: number | null | undefined, guesses: boolean): Output | undefined {
     const named =
       (call_id && this.#known.get(`${type} call ${call_id}`)) || (id && this.#known.get(`${type} id ${id}`));
-    const isOtherCall = ({ item }: Output) => !!call_id && !!item.call_id && call_id !== item.call_id;
-    if (named && !isOtherCall(named) && !(call_id && id && named.item.id !== id && named.isDone)) return named;
+    // Two calls may share their ids. One that is only sent again is dropped where the reply is read.
+    const isOtherCall = ({ item, isDone }: Output) => !!call_id && (isDone || call_id !== (item.call_id || call_id));
+    if (named && !isOtherCall(named)) return named;
     const open = guesses ? (this.#known.get(`${type} at ${index}`) ?? this.#known.get(type)) : undefined;
     return open && !open.isDone && !isOtherCall(open) ? open : undefined;
   }
@@ -205,11 +208,11 @@ export class ResponseTranslator implements Translator<unknown> {
     yield* signaturesOf(this.#outputs);
     const refusal = this.#outputs.flatMap(({ item }) => item.content?.map((part) => part.refusal ?? '') ?? []).join('');
     const details = refusal ? { category: null, explanation: shortened(refusal, 2000) } : null;
-    const unfinished =
-      isIncomplete || status === 'incomplete' ? (incomplete_details?.reason ?? 'max_tokens') : undefined;
+    const unfinished = isIncomplete || status === 'incomplete' ? incomplete_details?.reason || 'max_tokens' : undefined;
     const failed = status === 'failed' || status === 'cancelled' ? status : undefined;
     const reason = details ? 'refusal' : (unfinished ?? failed ?? (calls.length > 0 ? 'tool_use' : 'end_turn'));
-    this.held.bytes = this.held.blocks = this.#outputs.length = 0;
+    this.held.bytes = this.held.blocks = 0;
+    this.#hasEnded = true;
     yield { type: 'stop', reason, details, usage: usage ? countsOf(usage) : undefined };
     yield { type: 'end' };
   }
