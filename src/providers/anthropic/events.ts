@@ -9,21 +9,28 @@ import { SignedFields, signedEvent } from '../reply/signed.ts';
 
 export class EventTranslator implements Translator<Anthropic.RawMessageStreamEvent> {
   mayBeSilent = false;
+  /** Gateways may give two blocks one index, so each gets its own. */
+  readonly #indexes = new Map<number, number>();
+  #blocks = 0;
 
   translate(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
     const event = eventOf(raw);
     // Thinking may show nothing until its signature, and a call's input may be held back until it is whole.
     if (event?.type === 'block_start') this.mayBeSilent = event.block?.type !== 'text';
     else if (event?.type === 'block_end') this.mayBeSilent = false;
-    return event ? [event, ...signatureOfCall(raw)] : [];
+    if (!event || !('index' in event)) return event ? [event] : [];
+    const given = Number(event.index);
+    if (event.type === 'block_start') this.#indexes.set(given, this.#blocks++);
+    event.index = this.#indexes.get(given) ?? this.#blocks;
+    return [event, ...signatureOfCall(raw, event.index)];
   }
 }
 
-function signatureOfCall(raw: Anthropic.RawMessageStreamEvent): ModelEvent[] {
+function signatureOfCall(raw: Anthropic.RawMessageStreamEvent, index: number): ModelEvent[] {
   if (raw.type !== 'content_block_start' || raw.content_block.type !== 'tool_use') return [];
   const fields = new SignedFields();
   fields.add(raw.content_block);
-  return fields.all ? [signedEvent(raw.index, { call: fields.all })] : [];
+  return fields.all ? [signedEvent(index, { call: fields.all })] : [];
 }
 
 /** The neutral form of a raw event, if it has one. */
