@@ -1,4 +1,4 @@
-// The limits on a response's bytes, before an SDK parses them. `reply-limits.ts` has those on the parsed reply.
+// The limits on a response's bytes, before an SDK parses them. `reply/limits.ts` has those on the parsed reply.
 import { ReadableStream } from 'node:stream/web';
 import { setImmediate } from 'node:timers/promises';
 import { FaultError } from './faults.ts';

@@ -9,7 +9,7 @@ const OVERFLOW = anyOf(
   /context[ _]?(length|size|window|limit)[\W_]*(\w+ ){0,2}exceed/,
   /maximum (context|prompt|model) length|maximum allowed length\W+\d+ tokens|max_new_tokens. must be <=/,
   /(greater|longer|larger) than the (model's )?context/,
-  /too many (input )?tokens|input token count|max_model_len|reduce the length of/,
+  /too many (input )?tokens(?!, please (wait|try))|input token count|max_model_len|reduce the length of/,
 );
 
 const TEXT_ONLY = anyOf(
@@ -21,7 +21,10 @@ const TEXT_ONLY = anyOf(
 /** A word in double quotes is a key or a type in a quotation of the request, and says nothing of the cause. */
 const IMAGE = /(?<!")\bimage(s|_url)?\b(?!\\*")|too much media/i;
 
+const UNSTORED_ITEM = /items are not persisted/i;
+
 const STALE_THINKING = anyOf(
+  UNSTORED_ITEM,
   /bound to a different conversation/,
   /invalid_encrypted_content|encrypted.content.{0,200}could not be (verified|decrypted)/,
   /(corrupted|invalid) thought.signature|thought.signature is not valid/,
@@ -77,9 +80,10 @@ export function rejectionOf(status: number, words: string): Rejection | undefine
   if (status === 429) return /request too large/i.test(words) ? 'overflow' : undefined;
   if ([400, 415, 422].includes(status))
     return REJECTIONS.find(([, pattern]) => pattern.test(words))?.[0] ?? 'unexplained';
-  // llama.cpp and some gateways report the three rejections below with a status that says nothing.
+  // llama.cpp and some gateways report the rejections below with a status that says nothing.
   if (status !== 404 && status !== 500) return undefined;
   if (refusesRoleOrder(words)) return 'unexplained';
+  if (UNSTORED_ITEM.test(words)) return 'stale_thinking';
   return TEXT_ONLY.test(words) ? 'text_only' : OVERFLOW.test(words) ? 'overflow' : undefined;
 }
 
