@@ -1,3 +1,4 @@
+import type { Block } from '../protocol/content.ts';
 import { textOf } from '../protocol/text.ts';
 import type { Additions } from './additions.ts';
 import { defang } from './markers/defang.ts';
@@ -23,7 +24,7 @@ export function withoutAdditions(
   key: string,
   { system, notes, context, steers, replies }: Additions,
 ): string {
-  const thoughts = [...replies.values()].flat().flatMap((block) => (block.type === 'thinking' ? block.thinking : []));
+  const thoughts = [...replies.values()].flat().flatMap(thoughtsIn);
   const unpersisted = steers.filter(({ persist }) => !persist).map(({ content }) => textOf(content, '\n'));
   const all = [...unpersisted, system ?? '', notes?.text ?? '', ...context.map(({ text }) => text), ...thoughts]
     .join('\n')
@@ -39,6 +40,12 @@ export function withoutAdditions(
   }
   const shown = spellings.map((spelling, i) => (hidden[i] ? (hidden[i - 1] ? '' : '[…]') : spelling));
   return defang([shown.join('').toWellFormed()], key).join('');
+}
+
+/** Redacted thinking may be JSON, whose short keys and labels are words that an error needs. */
+function thoughtsIn(block: Block): string[] {
+  if (block.type === 'redacted_thinking') return block.data.split('"').filter((piece) => piece.length > 20);
+  return block.type === 'thinking' ? [block.thinking] : [];
 }
 
 function* runsOf(text: string): Generator<string> {
