@@ -1,9 +1,10 @@
-// A strict, scripted fake of Chat Completions on loopback, and an app whose sessions use it.
+// A strict, scripted fake of Chat Completions and Responses on loopback, and an app whose sessions use it.
 //
 //   const { app, chat } = await startChat();          // `app.model` is still there, for the other provider
 //   chat.script({ text: 'Looking.', tools: [bash('ls')] }, { status: 503 }, { chunks: [delta({ content: 'Hi' })] });
 //
-// A request that a real server would refuse (chat-rules.ts) gets a 400, and fails the test.
+// With `startChat({ provider: 'openai-responses' })`, the same scripts are streamed as responses.ts has it.
+// A request that a real server would refuse (chat-rules.ts, responses-rules.ts) gets a 400, and fails the test.
 import { once } from 'node:events';
 import http from 'node:http';
 import { text } from 'node:stream/consumers';
@@ -11,19 +12,23 @@ import { expect, onTestFinished } from 'vitest';
 import { chatFault } from './chat-rules.ts';
 import { prepare } from './harness.ts';
 import { textOf } from './prompt.ts';
-import { type Call, sendJson } from './reply.ts';
+import { type Call, fragmentsOf, sendJson } from './reply.ts';
+import { responseEvents } from './responses.ts';
+import { kindOf, responsesFault } from './responses-rules.ts';
 
 export interface ChatReply {
   text?: string;
   tools?: Call[];
-  /** Sent first, as `reasoning_content`. */
-  reasoning?: string;
-  /** By default `tool_calls` or `stop`. */
+  /** Sent first, as `reasoning_content`. In Responses it is the summary of an item that only false leaves out. */
+  reasoning?: string | false;
+  /** By default `tool_calls` or `stop`. In Responses, why the reply is incomplete. */
   finish?: string;
   /** In place of `USAGE`. */
   usage?: object;
   /** The whole stream, in place of the above. An object is a chunk, a string is sent as it is, a function is awaited. */
   chunks?: (object | string | ((response: http.ServerResponse) => unknown))[];
+  /** Changes a copy of the stream's chunks, or returns others, as a gateway may. */
+  edit?: (chunks) => ChatReply['chunks'] | undefined;
   /** Closes the connection with no answer. */
   hangsUp?: boolean;
   /** Answers with this error status instead, and with `message` in OpenAI's shape or else with `body`. */
@@ -39,19 +44,21 @@ export const delta = (value: object, finish_reason = null) => ({
   choices: [{ index: 0, delta: value, finish_reason }],
 });
 
-function describe(raw: string, { headers }: http.IncomingMessage, response: http.ServerResponse) {
+const APIS = { '/v1/chat/completions': 'chat', '/v1/responses': 'responses' };
+
+function describe(raw: string, { headers, url }: http.IncomingMessage, response: http.ServerResponse) {
   const body = JSON.parse(raw);
-  const { messages } = body;
-  const [system, roles] = [textOf(messages[0].content), messages.slice(1).map(({ role }) => role)];
-  return { raw, body, headers, messages, system, roles, tokens: raw.length >> 2, closed: once(response, 'close') };
+  const [api, messages] = [APIS[url], body.messages ?? body.input];
+  const [system, roles] = [textOf(messages[0].content), messages.slice(1).map(kindOf)];
+  return { api, raw, body, headers, messages, system, roles, tokens: raw.length >> 2, closed: once(response, 'close') };
 }
 type ChatRequest = ReturnType<typeof describe>;
 type Script = ChatReply | ((request: ChatRequest) => ChatReply);
 
-function chunksOf({ text, tools = [], reasoning, finish, usage = USAGE }: ChatReply, { body }: ChatRequest, n: number) {
-  const calls = tools.flatMap(({ name, input = {}, json = JSON.stringify(input), id }, index) => [
-    { index, id: id ?? `call_${n}_${index + 1}`, type: 'function', function: { name, arguments: '' } },
-    ...[json.slice(0, 3), json.slice(3)].map((part) => ({ index, function: { arguments: part } })),
+function chunksOf({ text, tools = [], reasoning, finish, usage = USAGE }: ChatReply, body, n: number) {
+  const calls = tools.flatMap(({ name, input = {}, json = JSON.stringify(input), id, ...more }, index) => [
+    { index, id: id ?? `call_${n}_${index + 1}`, type: 'function', function: { name, arguments: '' }, ...more.fields },
+    ...fragmentsOf({ json, ...more }).map((part) => ({ index, function: { arguments: part } })),
   ]);
   return [
     delta({ role: 'assistant', content: '' }),
@@ -73,6 +80,8 @@ export class FakeChat {
   /** A server's own rule. It gives the message of a 400, or a whole error reply, and is counted in `rejections`. */
   rejects: (request: ChatRequest) => string | ChatReply | false | undefined = () => undefined;
   rejections = 0;
+  /** The fields in which this server signs a reply or a call, and which it therefore takes back. */
+  signs: string[] = [];
   /** What `GET /v1/models` lists. Null gives a 404. */
   models: unknown[] | null = null;
   readonly #script: Script[] = [];
@@ -90,7 +99,7 @@ export class FakeChat {
     chat.url = `http://127.0.0.1:${chat.#server.address().port}/v1`;
     onTestFinished(() => {
       chat.close();
-      expect(chat.refusals, 'requests that a Chat Completions server would refuse').toEqual([]);
+      expect(chat.refusals, 'requests that a real server would refuse').toEqual([]);
     });
     return chat;
   }
@@ -109,14 +118,14 @@ export class FakeChat {
 
   async #serve(incoming: http.IncomingMessage, response: http.ServerResponse): Promise<void> {
     if (incoming.url === '/v1/models' && this.models) return sendJson(response, 200, { data: this.models });
-    if (incoming.url !== '/v1/chat/completions') return sendJson(response, 404, { error: { message: 'Not found' } });
+    if (!APIS[incoming.url]) return sendJson(response, 404, { error: { message: 'Not found' } });
     const request = describe(await text(incoming), incoming, response);
     const { status, message, body, headers, ...reply } = this.#replyTo(request);
     const error = { message: message ?? 'a scripted fault', type: 'scripted_error', param: null, code: null };
     if (reply.hangsUp) return void response.destroy();
     if (status) return sendJson(response, status, body ?? { error }, headers);
     response.writeHead(200, { 'content-type': 'text/event-stream', ...headers }).flushHeaders();
-    for (const chunk of reply.chunks ?? chunksOf(reply, request, this.requests.length)) {
+    for (const chunk of this.#streamOf(reply, request)) {
       if (typeof chunk === 'function') await chunk(response);
       else {
         const frame = typeof chunk === 'string' ? chunk : `data: ${JSON.stringify(chunk)}\n\n`;
@@ -126,8 +135,16 @@ export class FakeChat {
     response.end();
   }
 
+  #streamOf(reply: ChatReply, { api, body }: ChatRequest) {
+    if (reply.chunks) return reply.chunks;
+    const chunks = JSON.parse(
+      JSON.stringify((api === 'chat' ? chunksOf : responseEvents)(reply, body, this.requests.length)),
+    );
+    return reply.edit?.(chunks) ?? chunks;
+  }
+
   #replyTo(request: ChatRequest): ChatReply {
-    const fault = chatFault(request.body);
+    const fault = request.api === 'chat' ? chatFault(request.body, this.signs) : responsesFault(request.body);
     const rejection = fault ?? this.rejects(request);
     if (fault) this.refusals.push(fault);
     if (rejection) {
@@ -158,4 +175,17 @@ export async function startChat(options = {}) {
     return { turn, run, finish };
   }
   return { app, chat, busy };
+}
+
+export const PROVIDERS = ['anthropic', 'openai', 'openai-responses'];
+
+/** Runs a turn on these replies, and gives all that a viewer and the store have of it. `fake` is the provider's. */
+export async function play(replies, options = {}) {
+  const { app, chat } = await startChat(options);
+  const fake = options.provider === 'anthropic' ? app.model : chat;
+  const session = await app.session();
+  fake.script(...replies);
+  const [stream, turn] = [await session.events(), await session.run()];
+  await stream.next('turn.ended');
+  return { app, chat, fake, session, stream, turn, reply: (await session.list('/messages'))[1]?.content };
 }

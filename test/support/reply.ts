@@ -9,6 +9,10 @@ export interface Call {
   input?: object;
   /** Raw input in place of `input`, which need not parse. */
   json?: string;
+  /** The input as it is streamed, in place of two halves. */
+  fragments?: string[];
+  /** A server's own fields, such as a signature. */
+  fields?: object;
   /** By default `toolu_R_N`: call N of request R, both from 1. */
   id?: string;
 }
@@ -49,6 +53,9 @@ export interface Reply {
 }
 
 export const OUTPUT_TOKENS = 7;
+
+export const fragmentsOf = ({ json = '', fragments }: Partial<Call>): string[] =>
+  fragments ?? (json ? [json.slice(0, 5), json.slice(5)] : []);
 
 const ERROR_TYPES = {
   400: 'invalid_request_error',
@@ -118,10 +125,10 @@ export class ReplyWriter {
     }
   }
 
-  #call({ id, name, input, json = input ? JSON.stringify(input) : '' }: Call): void {
-    this.#open({ type: 'tool_use', id, name, input: {} });
-    const fragments = json ? [json.slice(0, 5), json.slice(5)] : [];
-    for (const partial_json of fragments) this.#delta({ type: 'input_json_delta', partial_json });
+  #call({ id, name, input, fields, fragments, json = input ? JSON.stringify(input) : '' }: Call): void {
+    this.#open({ type: 'tool_use', id, name, input: {}, ...fields });
+    for (const partial_json of fragmentsOf({ json, fragments }))
+      this.#delta({ type: 'input_json_delta', partial_json });
     this.#close();
   }
 
