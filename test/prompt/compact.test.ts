@@ -230,7 +230,7 @@ describe('"prompt is too long"', () => {
 });
 
 describe('a summary call', () => {
-  const overloaded = Array.from({ length: 5 }, () => ({ status: 529, message: 'Overloaded' }));
+  const overloaded = Array.from({ length: 12 }, () => ({ status: 529, message: 'Overloaded' }));
 
   test.each([
     ['is refused', [{ status: 403, message: 'No such privilege' }], 'No such privilege'],

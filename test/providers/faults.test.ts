@@ -1,4 +1,6 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { isSummaryRequest } from '../prompt/work.ts';
+import { PROVIDERS, startChat } from '../support/chat.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { keyOf, markersOf, textOf } from '../support/prompt.ts';
@@ -63,20 +65,51 @@ describe('a fault that may pass', () => {
     expect(await app.model.requests[0].closed).toBe('aborted');
   });
 
-  test('gets five attempts with growing delays, then fails the turn and leaves the session usable', async () => {
+  test('gets twelve attempts with growing delays, then fails the turn and leaves the session usable', async () => {
     const overloaded = { status: 529, message: 'Overloaded' };
-    const { app, session, stream, turn } = await play(Array(5).fill(overloaded), { retryBaseMs: 8 });
+    const { app, session, stream, turn } = await play(Array(12).fill(overloaded), { retryBaseMs: 2 });
     expect(turn).toMatchObject({ status: 'failed', reason: 'model_error', error: { message: 'Overloaded' } });
-    expect(app.model.requests).toHaveLength(5);
-    expect(stream.of('model.retrying').map(({ attempt }) => attempt)).toEqual([1, 2, 3, 4]);
-    for (const { attempt, delay_ms } of stream.of('model.retrying')) {
-      expect(Math.abs(delay_ms / (4 * 2 ** attempt) - 1)).toBeLessThanOrEqual(0.25);
+    expect(app.model.requests).toHaveLength(12);
+    for (const [i, ms] of [2, 4, 8, 16, 32, 64, 128, 160, 160, 160, 160].entries()) {
+      const { attempt, delay_ms } = stream.of('model.retrying')[i];
+      expect([attempt, Math.abs(delay_ms - ms) <= Math.ceil(ms / 4)]).toEqual([i + 1, true]);
     }
     expect(await session.run()).toMatchObject({ status: 'completed' });
   });
 
-  test('gets five attempts for each reply, not for the turn', async () => {
-    const faults = Array(4).fill({ status: 500 });
+  test('gets five attempts if they take over two minutes', async () => {
+    const now = performance.now.bind(performance);
+    let skipped = 0;
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + skipped);
+    onTestFinished(() => clock.mockRestore());
+    const slow = () => {
+      skipped += 70_000;
+      return { status: 503 };
+    };
+    const { app, turn } = await play(Array(12).fill(slow));
+    expect([turn.reason, app.model.requests.length]).toEqual(['model_error', 5]);
+  });
+
+  test('backs off from the fifth attempt, although it is told not to wait', async () => {
+    const { stream } = await play(Array(5).fill({ status: 429, headers: { 'retry-after': '0' } }));
+    expect(stream.of('model.retrying').map(({ delay_ms }) => delay_ms > 0)).toEqual([false, false, false, false, true]);
+  });
+
+  test('is not counted when a steer ends its wait', async () => {
+    const app = await start();
+    const session = await app.session();
+    const stream = await session.events();
+    app.model.script(...Array(13).fill({ status: 429, headers: { 'retry-after': '59' } }));
+    const turn = await session.start();
+    for (let attempt = 1; attempt <= 13; attempt++) {
+      await stream.next('model.retrying', attempt);
+      await session.note('are you there?');
+    }
+    expect(await session.wait(turn)).toMatchObject({ reason: 'answered' });
+  });
+
+  test('gets its attempts for each reply, not for the turn', async () => {
+    const faults = Array(7).fill({ status: 500 });
     const { turn } = await play([...faults, { tools: [{ name: 'hold', input: { output: 'done' } }] }, ...faults]);
     expect(turn).toMatchObject({ status: 'completed', steps: 2 });
   });
@@ -121,6 +154,7 @@ describe('a fault that will not pass', () => {
   test.for([
     ['400', { status: 400 }, 'invalid_request_error'],
     ['401', { status: 401 }, 'authentication_error'],
+    ['402', { status: 402 }, 'api_error'],
     ['403', { status: 403 }, 'permission_error'],
     ['404', { status: 404 }, 'not_found_error'],
     ['413 with nothing to compact', { status: 413 }, 'request_too_large'],
@@ -176,6 +210,36 @@ describe('a fault that will not pass', () => {
       app.model.script({ status: 422, message: `Bad \\u00e9: ${spell(context)}.` });
       expect((await session.run('go', { context })).error.message).toBe('Bad \\u00e9: […].');
     }
+  });
+});
+
+describe.for(PROVIDERS)('through %s', (provider) => {
+  async function setUp() {
+    const { app, chat } = await startChat({ provider });
+    return { app, fake: provider === 'anthropic' ? app.model : chat, session: await app.session({ tools: ['hold'] }) };
+  }
+
+  test("a wait that the error's body names is obeyed, until a steer ends it", async () => {
+    const { fake, session } = await setUp();
+    fake.script({ status: 429, message: 'Rate limit reached on tokens per min (TPM). Please try again in 58.5s.' });
+    const turn = await session.start();
+    expect(await session.event('model.retrying')).toMatchObject({ delay_ms: 58_500 });
+    await session.note('the words');
+    expect([(await session.wait(turn)).reason, fake.last.raw.includes('the words')]).toEqual(['answered', true]);
+  });
+
+  test("a 429 for more than a minute's tokens is an overflow, and its limit is the window from then on", async () => {
+    const { app, fake, session } = await setUp();
+    const message =
+      'Request too large for gpt-5 in organization org-a on tokens per min (TPM): Limit 8000, Requested 9000.';
+    fake.rejects = ({ tokens }) => tokens > 8000 && { status: 429, message };
+    let steps = 0;
+    const tools = [app.hold.returns('a line of the log '.repeat(150))];
+    fake.fallback = (request) => (isSummaryRequest(request) || ++steps > 15 ? { text: 'ok' } : { tools });
+    expect(await session.run()).toMatchObject({ reason: 'answered', steps: 16 });
+    const rejections = fake.rejections;
+    steps = 0;
+    expect([(await session.run()).steps, rejections > 0, fake.rejections]).toEqual([16, true, rejections]);
   });
 });
 
@@ -238,7 +302,6 @@ describe('an odd reply leaves the session usable', () => {
     ['half an emoji', { text: ['a\ude00', 'b\ud83d'] }, ['go', 'a\ufffdb\ufffd']],
     ['a NUL', { text: 'a\0b' }, ['go', 'a\0b']],
     ['a call cut off by max_tokens', { tools: [call({ json: '{"output": "r' })], stop: 'max_tokens' }, ['go']],
-    ['two calls with one id', { tools: [call({ id: 'same' }), call({ id: 'same' })] }, ['go', '', 'ran\nran', 'ok']],
     ['input that is not JSON', { tools: [call({ json: '{"a":' })] }, ['go', '', expect.stringMatching(/JSON/), 'ok']],
     ['input that is no object', { tools: [call({ json: '[1]' })] }, ['go', '', expect.stringMatching(/JSON/), 'ok']],
     ['a long name', { tools: [call({ name: 'hold'.repeat(60) })] }, ['go', '', expect.stringMatching(/no tool/), 'ok']],

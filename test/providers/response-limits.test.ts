@@ -22,6 +22,11 @@ const TEXT = BEGIN + opens({ type: 'text', text: '' });
 const THINKING = BEGIN + opens({ type: 'thinking' });
 const CALL = { type: 'tool_use', id: 'a', name: 'bash' };
 const END = frame('message_delta', { delta: { stop_reason: 'end_turn' } }) + frame('message_stop');
+const streams = (kind: string, delta: string) => frame(`response.${kind}.delta`, { delta });
+const WHOLE = {
+  openai: chunk({ content: 'ok' }, 'stop'),
+  'openai-responses': streams('output_text', 'ok') + frame('response.completed', { response: {} }),
+};
 const WORDS = 'and on '.repeat(100);
 
 /** A response that sends `head`, and then `again` for ever: at full speed, or one to a turn of the event loop. */
@@ -43,7 +48,7 @@ async function startWith(client: string, endless: Endless, options = {}) {
   const provider = { calls: 0, isMended: false };
   const answer = (method: string): [number, Readable] => {
     if (method === 'POST') provider.calls++;
-    const whole = client === 'openai' ? chunk({ content: 'ok' }, 'stop') : TEXT + says('ok') + END;
+    const whole = WHOLE[client] ?? TEXT + says('ok') + END;
     if (provider.isMended) return [200, Readable.from([Buffer.from(whole)])];
     if (method === 'GET') return [200, Readable.from(bytesOf({ head: '[', again: '1,\n\n' }))];
     return [endless.status ?? 200, Readable.from(bytesOf(endless))];
@@ -62,6 +67,7 @@ async function startWith(client: string, endless: Endless, options = {}) {
   const clients = {
     anthropic: { anthropic: endpoint },
     openai: { provider: 'openai', model: 'local', openai: endpoint },
+    'openai-responses': { provider: 'openai-responses', model: 'local', openai: endpoint },
     "a caller's fetch": { anthropic: { ...endpoint, fetch: (_, init) => inMemory(init) } },
     "a caller's middleware": { anthropic: { ...endpoint, middleware: [inMemory] } },
   };
@@ -95,7 +101,20 @@ const CHAT = [
   ['a refusal', '', chunk({ refusal: WORDS }), BYTES],
   ["a call's input", '', chunk({ tool_calls: [{ index: 0, function: { name: 'a', arguments: WORDS } }] }), BYTES],
   ['calls', '', chunk({ tool_calls: [{ function: { name: 'a' } }] }), BLOCKS],
+  ['signed pieces', '', chunk({ reasoning_details: [{ type: 'reasoning.text', text: WORDS }] }), BYTES],
   ['one line', 'data: ', WORDS, PIECE],
+];
+
+const RESPONSES = [
+  ['text', '', streams('output_text', WORDS), BYTES],
+  ["a call's input", '', streams('function_call_arguments', WORDS), BYTES],
+  [
+    'reasoning',
+    '',
+    frame('response.output_item.done', { item: { type: 'reasoning', encrypted_content: WORDS } }),
+    BYTES,
+  ],
+  ['empty items', '', frame('response.output_item.added', { item: { type: '' } }), BYTES],
 ];
 
 describe.for<[string, string[][], string, string[]]>([
@@ -103,6 +122,12 @@ describe.for<[string, string[][], string, string[]]>([
   ["a caller's fetch", [MESSAGES[0], MESSAGES[7]], TEXT + says('Half'), [frame('ping')]],
   ["a caller's middleware", [MESSAGES[0], MESSAGES[7]], TEXT + says('Half'), [frame('ping')]],
   ['openai', CHAT, chunk({ content: 'Half' }), [':\n\n', chunk({ content: '' })]],
+  [
+    'openai-responses',
+    RESPONSES,
+    frame('response.output_item.added', { item: { type: 'message' } }) + streams('output_text', 'Half'),
+    [frame('keepalive')],
+  ],
 ])('through %s', ([client, floods, half, idles]) => {
   test.for(floods)(
     'a reply fails at once, and leaves nothing, if it has no end of %s',

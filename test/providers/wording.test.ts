@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { outputLimitIn, rejectionOf, windowIn } from '../../src/providers/wording.ts';
+import { outputLimitIn, rejectionOf, waitIn, windowIn } from '../../src/providers/wording.ts';
 
 // biome-ignore format: one row a line
 test.each([
@@ -19,6 +19,7 @@ test.each([
   [400, 'Your input exceeds the context window of this model.', undefined],
   [422, '`inputs` tokens + `max_new_tokens` must be <= 16384. Given: 2230 `inputs` tokens', 16_384],
   [400, 'context_length_exceeded', undefined],
+  [429, 'Request too large for gpt-5 on tokens per min (TPM): Limit 30000, Requested 36055.', 30_000],
 ])('%i %s is an overflow', (status, words, window) => {
   expect([rejectionOf(status, words), windowIn(words)]).toEqual(['overflow', window]);
 });
@@ -26,6 +27,9 @@ test.each([
 // biome-ignore format: one row a line
 test.each([
   [429, 'Too many tokens, please wait before trying again.', undefined],
+  [500, 'Too many tokens, please wait before trying again. (Service: BedrockRuntime, Status Code: 429)', undefined],
+  [429, 'Rate limit reached for gpt-5 on tokens per min (TPM): Limit 30000, Used 25265, Requested 8020.', undefined],
+  [400, 'Corrupted thought signature.', 'stale_thinking'],
   [500, 'rpc error: context deadline exceeded', undefined],
   [500, 'The upstream server was thinking about an image', undefined],
   [400, 'Bad block {"type":"thinking","thinking":""} and {\\"type\\":\\"image\\"}', 'unexplained'],
@@ -47,4 +51,17 @@ test.each([
   ['max_tokens is wrong for the model gpt-4-1106', undefined],
 ])('%s names the output limit %s', (words, limit) => {
   expect(outputLimitIn(words, 32_000)).toBe(limit);
+});
+
+test.each([
+  ['Please try again in 6.57s. Visit the page', 6570],
+  ['Please try again in 120ms.', 120],
+  ['Please try again in 1m30.5s.', 90_500],
+  ['Please retry after 20 seconds.', 20_000],
+  ['Try again in 2 minutes', 120_000],
+  ['{"retryDelay":"34s"}', 34_000],
+  ['{"retry_after":7}', 7000],
+  ['Limit 30000. Please try again later.', undefined],
+])('%s names a wait of %s ms', (words, ms) => {
+  expect(waitIn(words)).toBe(ms);
 });

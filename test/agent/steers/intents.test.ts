@@ -150,15 +150,13 @@ describe.each(INTENTS)('a patient $intent', ({ intent, cancels, skips, reason })
     expect(await outcomes()).toEqual(['ok', laterCall]);
   });
 
-  test('waits out a back-off that the provider asked for', async () => {
+  test('ends a back-off that the provider asked for', async () => {
     const { app, session, events } = await setUp();
     app.model.script({ status: 429, headers: { 'retry-after': '59' } });
-    const turn = await session.start();
+    await session.start();
     await events.next('model.retrying');
-    const steer = await session.steer('the words', { intent });
-    expect((await session.get(`/steers/${steer.id}?wait=true&timeout=0.05`)).status).toBe('pending');
-    expect(await session.interrupt()).toMatchObject({ id: turn.id, status: 'interrupted' });
-    expect(app.model.requests).toHaveLength(1);
+    await expectHeard({ app, session }, await session.steer('the words', { intent }));
+    expect(app.model.requests).toHaveLength(2);
   });
 
   test('that comes too late for a call that then fails joins the retry', async () => {

@@ -175,7 +175,7 @@ test('a limit on tokens a minute that counts max_tokens gets a smaller one', asy
   const { app, chat } = await startChat();
   const message = 'Request too large on tokens per minute (TPM): Limit 8000, Requested 33192';
   chat.rejects = ({ body, tokens }) => tokens + body.max_tokens > 8000 && { status: 413, message };
-  expect([(await (await app.session()).run()).reason, chat.last.body.max_tokens]).toEqual(['answered', 4000]);
+  expect([(await (await app.session()).run()).reason, chat.rejections]).toEqual(['answered', 1]);
 });
 
 test('a reply is given most of the room that the last count leaves in a small window', async () => {

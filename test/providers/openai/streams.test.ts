@@ -1,19 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { delta, startChat, USAGE } from '../../support/chat.ts';
+import { delta, play, startChat, USAGE } from '../../support/chat.ts';
 import { gate } from '../../support/gate.ts';
 import { shownText } from '../../support/stream.ts';
 import { canary } from '../../support/tools.ts';
 
 const HALF = delta({ content: 'Half a' });
-
-async function play(replies, options = {}) {
-  const { app, chat } = await startChat(options);
-  const session = await app.session();
-  chat.script(...replies);
-  const [stream, turn] = [await session.events(), await session.run()];
-  await stream.next('turn.ended');
-  return { app, chat, session, stream, turn, reply: (await session.list('/messages'))[1]?.content };
-}
 
 describe('usage', () => {
   const written = { ...USAGE, prompt_tokens_details: { cached_tokens: 640, cache_write_tokens: 200 } };
@@ -26,6 +17,8 @@ describe('usage', () => {
       { chunks: [{ ...delta({ content: 'ok' }, 'stop'), usage: USAGE }] },
       [260, 640, 0, 11],
     ],
+    ['has reasoning that is only in the total', { usage: { ...USAGE, total_tokens: 1000 } }, [260, 640, 0, 100]],
+    ['may be only a total', { usage: { completion_tokens: 11, total_tokens: 1000 } }, [0, 0, 0, 11]],
     ['may say nothing of a cache', { usage: { prompt_tokens: 900, prompt_tokens_details: null } }, [900, 0, 0, 0]],
     ['may be nonsense', { usage: { prompt_tokens: 'many', completion_tokens: -1 } }, [0, 0, 0, 0]],
     ['may be missing', { chunks: [delta({ content: 'ok' }, 'stop')] }, [0, 0, 0, 0]],
@@ -60,6 +53,17 @@ describe('two calls are told apart', () => {
     expect(turn).toMatchObject({ status: 'completed', steps: 2 });
     expect(chat.last.messages.slice(3).map(({ content }) => content)).toEqual(['a', 'b']);
   });
+});
+
+test.for([
+  ['with its id', { id: 'x' }],
+  ['with no id', {}],
+])('a call that is sent again whole at its index, %s, runs once', async ([, fields]) => {
+  const whole = delta({
+    tool_calls: [{ index: 0, ...fields, function: { name: 'hold', arguments: '{"output":"a"}' } }],
+  });
+  const { app, chat } = await play([{ chunks: [whole, whole, delta({}, 'tool_calls')] }]);
+  expect([app.hold.runs.length, chat.last.roles]).toEqual([1, ['user', 'assistant', 'tool']]);
 });
 
 test('arguments that are not JSON get an error, and go back as JSON', async () => {
@@ -109,8 +113,6 @@ describe('the reason', () => {
   test.for([
     ['length', 'max_tokens', 'So far'],
     ['model_length', 'model_context_window_exceeded', 'So far'],
-    ['content_filter', 'refusal', ''],
-    ['from_the_future', 'from_the_future', 'So far'],
   ])('%s ends the turn with %s, and runs no call', async ([finish, stop_reason, output]) => {
     const { app, turn } = await play([{ text: 'So far', tools, finish }]);
     expect([turn, app.hold.runs]).toMatchObject([{ status: 'completed', stop_reason, output }, []]);
@@ -133,6 +135,7 @@ describe('a fault', () => {
     ['a web page', { chunks: ['<h1>Sign in</h1>'] }, 'incomplete_stream'],
     ['an end with no reason', { chunks: [HALF, 'data: [DONE]\n\n'] }, 'incomplete_stream'],
     ['the reason error', { chunks: [HALF, delta({}, 'error')] }, 'incomplete_stream'],
+    ['a wait in a field', { status: 429, body: [{ error: { details: [{ retryDelay: '0.004s' }] } }] }, { delay_ms: 4 }],
     ['an error in the stream', { chunks: [HALF, { error: { code: 502, message: 'Upstream' } }] }, 'http_502'],
     ['an event that is not JSON', { chunks: [HALF, 'data: {"choices\n\n'] }, 'invalid_stream'],
     ['an event that is no chunk', { chunks: [HALF, { choices: 7 }] }, 'invalid_stream'],

@@ -1,8 +1,10 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { EventTranslator } from '../../src/providers/anthropic/events.ts';
-import { ChunkTranslator } from '../../src/providers/openai/chat/events.ts';
-import { ReplyLimiter, type Translator } from '../../src/providers/reply/limits.ts';
-import { delta } from '../support/chat.ts';
+import { EventTranslator } from '../../../src/providers/anthropic/events.ts';
+import { ChunkTranslator } from '../../../src/providers/openai/chat/events.ts';
+import { ResponseTranslator } from '../../../src/providers/openai/responses/events.ts';
+import { ReplyLimiter, type Translator } from '../../../src/providers/reply/limits.ts';
+import { delta } from '../../support/chat.ts';
+import { event } from '../../support/responses.ts';
 
 const MINUTE = 60_000;
 
@@ -46,5 +48,16 @@ test.for<[string, object[], object, number]>([
   ['empty deltas after text', [delta({ content: 'a' })], delta({ content: '' }), 5],
   ['empty parts of a call', [call('{')], call(''), 5],
 ])('the time that Chat Completions gets for %s', ([, first, again, minutes]) => {
-  expect(minutesUntilCut(new ChunkTranslator(), [delta({}), ...first], again)).toBe(minutes);
+  expect(minutesUntilCut(new ChunkTranslator(String), [delta({}), ...first], again)).toBe(minutes);
+});
+
+const adds = (type: string) => event('output_item.added', { item: { type } });
+
+test.for<[string, object[], object, number]>([
+  ['a summary that keeps coming', [], event('reasoning_summary_text.delta', { delta: 'a' }), 100],
+  ["a call's input that keeps coming", [], event('function_call_arguments.delta', { delta: 'a' }), 100],
+  ['reasoning that shows nothing', [adds('reasoning')], event('in_progress'), 30],
+  ['a message that shows nothing', [adds('message')], event('in_progress'), 5],
+])('the time that Responses gets for %s', ([, first, again, minutes]) => {
+  expect(minutesUntilCut(new ResponseTranslator(String), [event('created'), ...first], again)).toBe(minutes);
 });
