@@ -26,7 +26,7 @@ export function readCalls(sent: SentCall[], isTaken: (id: string) => boolean): (
     if ([sent[i - 1], sent[i + 1]].some((other) => other && isBeginningOf(one, other))) return undefined;
     const { id, name, input } = one.start;
     const parsed = parseObject(one.json || JSON.stringify(input));
-    // A gateway may send a call twice. One with no id cannot be told from a call that the model made twice.
+    // A gateway may send a call twice. One with no id is told from a second call by its index, which only a translator sees.
     const identity = JSON.stringify([id, name, parsed ?? one.json]);
     if (id && seen.has(identity)) return undefined;
     const read = readCall(one.start, parsed, isTaken(id) || ids.has(id));
