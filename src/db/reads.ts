@@ -240,6 +240,7 @@ export function createReads(dialect: Dialect) {
     callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.execute({ session, reply }),
 
     job: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id))),
+    jobOfCall: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.call_id, id))),
     async jobs(session: string, list: ListQuery) {
       const { output: _output, unread: _unread, ...rest } = getTableColumns(jobs);
       return readPage(list, {

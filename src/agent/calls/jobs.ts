@@ -89,9 +89,25 @@ export function endJob(session: SessionState, job: Job, end: JobEnd, result: Inp
   const rest = /^[^\n]/.test(text) && /[^\n]$/.test(job.output.text) ? `\n${text}` : text;
   for (const terminal of [job.output, job.unread]) terminal.append(rest);
   const unread = [textBlock(job.unread.text), ...result.filter(({ type }) => type === 'image')];
+  const wasWaiting = job.row.deadline !== null;
   updateJob(session, job, { ...end, deadline: null, ended_at: now(), output: job.output.text, unread });
   session.outputs.effects.set(`call:${job.row.call_id}`, null);
   emit(session, activeTurnId(session, job), { type: 'job.ended', job: jobView(job.row) }, job.row.reply);
+  if (wasWaiting) endWaitAtRoot(session, job.row);
+}
+
+/** A root has no events of its children's jobs, so a client's job ends there as the call that it was. */
+function endWaitAtRoot({ root }: SessionState, { session_id: child_id, call_id, name, status, output }: JobRow): void {
+  if (!root?.turn) return;
+  const outcome = status === 'ok' || status === 'error' ? status : 'interrupted';
+  emit(root, root.turn.row.id, {
+    type: 'tool.finished',
+    call_id,
+    name,
+    child_id,
+    outcome,
+    result: [textBlock(output)],
+  });
 }
 
 /** Ends the given jobs, if they are running. A client's call cannot be stopped, so its outcome is unknown. */

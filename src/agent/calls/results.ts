@@ -36,7 +36,9 @@ export function finishCall(
 ): void {
   const { call_id, turn_id, name, reply } = call.row;
   const blocks = typeof content === 'string' ? [textBlock(content)] : content;
-  const emitEnd = mayHaveWaited(session, call) ? emitWait : emit;
+  // A client's call still waits once it is moved, so `endJob` tells a root of its end.
+  const stillWaits = outcome === 'background' && call.runner.runsOn === 'client';
+  const emitEnd = mayHaveWaited(session, call) && !stillWaits ? emitWait : emit;
   const repeat = noteRepeat(turn, call, outcome);
   const result = resultOf(
     call_id,

@@ -5,7 +5,7 @@ import { inputIn, messageView, readResult, resultIn, wordsView } from '../../db/
 import type { InputBlock } from '../../protocol/content.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
-import { inputBlocks, textOf } from '../../protocol/text.ts';
+import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
 import type { Turn } from '../../protocol/turns.ts';
 import type { Entry, EventLog } from './log.ts';
 
@@ -51,8 +51,11 @@ export class Replay {
     if ('input' in call) call.input = inputIn(message, call.call_id);
     if (event.type === 'tool.finished') {
       const { call_id } = event;
-      event.result =
-        resultIn(message, call_id) ?? (await readResult(this.#read, await this.#read.call(session_id, call_id)));
+      const job =
+        ofChild && event.outcome !== 'background' && (await this.#read.jobOfCall(ofChild.session_id, call_id));
+      event.result = job
+        ? [textBlock(job.output)]
+        : (resultIn(message, call_id) ?? (await readResult(this.#read, await this.#read.call(session_id, call_id))));
     }
     if ('steer' in event) {
       const row = await this.#read.steer(session_id, event.steer.id);
