@@ -17,6 +17,8 @@ export interface CallState {
   name: string;
   input: Record<string, unknown>;
   phase: CallPhase;
+  /** The child session that made the call. Such a call is in no message, and is known only if it has waited. */
+  child_id?: string;
   /** Why the call needs an approval. */
   reason?: string | null;
   can_remember?: boolean;
@@ -50,6 +52,12 @@ export const outputOf = ({ calls, liveOutput }: Calls, callId: string): string =
 
 export const callsIn = ({ calls }: Calls, phase: CallPhase): CallState[] =>
   [...calls.values()].filter((call) => call.phase === phase);
+
+/** What a call of `task` is about. */
+export function taskSubjectOf({ name, input }: Pick<CallState, 'name' | 'input'>): string | undefined {
+  const subject = input.title || input.prompt;
+  return name === 'task' && typeof subject === 'string' ? subject : undefined;
+}
 
 export const tailOf = (text: string, characters: number): string =>
   text.slice(wholeCharacters(text, Math.max(text.length - characters, 0)));
@@ -87,6 +95,7 @@ function merge(known: CallState | undefined, update: CallUpdate): CallState | un
     name,
     input,
     phase: job ? phaseOfJob(job) : furthest.phase,
+    child_id: known?.child_id ?? update.child_id,
     reason: known?.reason ?? update.reason,
     can_remember: known?.can_remember ?? update.can_remember,
     approved_by: known?.approved_by ?? update.approved_by,
@@ -98,7 +107,8 @@ function merge(known: CallState | undefined, update: CallUpdate): CallState | un
 
 const phaseOfJob = ({ status }: Job): CallPhase => (status === 'running' ? 'background' : status);
 
-export const listedJob = (job: Job): CallUpdate => ({ ...job, phase: phaseOfJob(job), job });
+/** A job's `child_id` is the child that does its work, and not one that made the call. */
+export const listedJob = (job: Job): CallUpdate => ({ ...job, child_id: undefined, phase: phaseOfJob(job), job });
 
 export function listedCall({ state, outcome, ...call }: ToolCall): CallUpdate {
   if (state === 'finished') return { ...call, phase: outcome ?? 'error' };
@@ -119,5 +129,8 @@ export function applyCallEvent<State extends Calls>(state: State, event: Event):
   if (event.type === 'tool.waiting') return withCalls(state, [{ ...event, phase: event.for }]);
   if (event.type === 'tool.approved') return withCalls(state, [{ ...event, phase: 'approved' }]);
   if (event.type === 'tool.started') return withCalls(state, [{ ...event, phase: 'running' }]);
-  return event.type === 'tool.finished' ? withCalls(state, [{ ...event, phase: event.outcome }]) : state;
+  if (event.type !== 'tool.finished') return state;
+  // No event tells a root how a child's job ends, so the call ends with the result that says that it became one.
+  const phase = event.child_id && event.outcome === 'background' ? 'ok' : event.outcome;
+  return withCalls(state, [{ ...event, phase }]);
 }

@@ -1,5 +1,5 @@
 // The words for events that are neither messages nor calls.
-import type { Event } from '../protocol/events.ts';
+import type { Event, EventOf } from '../protocol/events.ts';
 import type { Turn } from '../protocol/turns.ts';
 
 /** Something that happened around the conversation and is worth one line. */
@@ -45,9 +45,20 @@ export function noticeOf(event: Event): Notice | undefined {
       return warning(`The model is no longer sent ${OMITTED[event.what]}.`);
     case 'history.compacted':
       return info('Earlier messages were summarised for the model.');
+    case 'files.rewound':
+      return rewindNoticeOf(event);
+    case 'checkpoint.failed':
+      return warning(`A checkpoint failed, so a rewind may miss what a call changed: ${event.error}`);
     default:
       return undefined;
   }
+}
+
+function rewindNoticeOf({ restored, conflicts, error }: EventOf<'files.rewound'>): Notice {
+  const paths = (count: number) => `${count} ${count === 1 ? 'path' : 'paths'}`;
+  const counts = `put back ${paths(restored)}${conflicts ? `, and left ${paths(conflicts)} in conflict` : ''}`;
+  if (error) return warning(`A rewind failed${restored ? ` after it ${counts}` : ''}: ${error}`);
+  return (conflicts ? warning : info)(`A rewind ${counts}.`);
 }
 
 /** A line for each change that the dashboard shows by redrawing a turn or a steer. */

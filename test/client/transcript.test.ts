@@ -8,7 +8,14 @@ const NOW = '2027-01-01T00:00:00.000Z';
 const fold = (events, from = EMPTY_TRANSCRIPT) => events.reduce(applyEvent, from);
 
 const turn = (status, more = {}) => ({ id: 't', status, started_at: NOW, ended_at: null, waiting_for: [], ...more });
-const steer = (status, text, more = {}) => ({ id: 's', status, text, content: text && [textBlock(text)], ...more });
+const steer = (status, text, more = {}) => ({
+  id: 's',
+  status,
+  text,
+  content: text && [textBlock(text)],
+  relays: [],
+  ...more,
+});
 const call = { call_id: 'c', name: 'bash', input: { command: 'make' } };
 const job = (status) => ({ ...call, id: 'j', status, ended_at: status === 'running' ? null : NOW });
 const reply = (id, ...content) => ({ id, turn_id: 't', role: 'assistant', content });
@@ -169,4 +176,30 @@ describe('in a long session', () => {
     expect(shown.messages.length + shown.calls.size).toBeLessThan(100);
     expect(shown.calls.get('c').phase).toBe('background');
   });
+});
+
+test("a task's job is not a child's call, and a child's call that becomes a job has ended", () => {
+  const ofChild = { ...call, call_id: 'inner', child_id: 'child' };
+  const { calls } = fold([
+    { type: 'job.started', job: { ...job('running'), child_id: 'child' } },
+    { type: 'tool.waiting', ...ofChild, for: 'approval' },
+    { type: 'tool.finished', ...ofChild, outcome: 'background', result: [] },
+  ]);
+  expect([...calls.values()]).toMatchObject([
+    { child_id: undefined, phase: 'background' },
+    { child_id: 'child', phase: 'ok' },
+  ]);
+});
+
+test('a rewind and a failed checkpoint each have a notice', () => {
+  const { notices } = fold([
+    { type: 'files.rewound', restored: 2, conflicts: 1, error: null },
+    { type: 'files.rewound', restored: 0, conflicts: 0, error: 'The disk is full.' },
+    { type: 'checkpoint.failed', call_id: 'c', error: 'The disk is full.' },
+  ]);
+  expect(notices.map(({ text }) => text)).toEqual([
+    'A rewind put back 2 paths, and left 1 path in conflict.',
+    'A rewind failed: The disk is full.',
+    'A checkpoint failed, so a rewind may miss what a call changed: The disk is full.',
+  ]);
 });
