@@ -3,6 +3,7 @@ import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import type { ToolCall, ToolCallContent, ToolCallUpdate, ToolKind } from '@agentclientprotocol/sdk';
 import { textBlock, wholeCharacters } from '../../protocol/text.ts';
+import { taskSubjectOf } from '../calls.ts';
 import type { CallPhase, CallState, InputBlock } from '../client.ts';
 import { contentBlockOf } from './content.ts';
 
@@ -25,14 +26,15 @@ const TITLE_CHARACTERS = 160;
 const stringOr = (value: unknown) => (typeof value === 'string' ? value : undefined);
 
 export function viewOf(call: CallState, folder: string): View {
-  const { call_id, name, input } = call;
+  const { call_id, name, input, child_id } = call;
   const tool = TOOLS.get(name);
   const place = tool && stringOr(input.file_path ?? input.path);
   const file = place && path.resolve(folder, place);
+  const title = titleOf(name, tool ? stringOr(input[tool.subject]) : taskSubjectOf(call)?.replace(/\s+/g, ' '));
   return {
     toolCallId: call_id,
     name,
-    title: titleOf(name, tool && stringOr(input[tool.subject])),
+    title: child_id ? `Sub-agent: ${title}` : title,
     kind: tool?.kind ?? 'other',
     locations: file ? [{ path: file }] : [],
     content: file ? diffOf(call, file) : [],

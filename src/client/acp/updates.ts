@@ -104,7 +104,8 @@ export class Updates {
     const update = (fields: Partial<ToolCallUpdate>) => this.#updateCall(call.call_id, fields);
     if (!was) this.#editor.send({ sessionUpdate: 'tool_call', ...view, status: 'pending' });
     if (call.phase === was?.phase) return;
-    if (call.phase === 'approved') update({ status: 'pending', content: view.content });
+    // No event says when a child's call starts.
+    if (call.phase === 'approved') update({ status: call.child_id ? 'in_progress' : 'pending', content: view.content });
     if (call.phase === 'running') update({ status: 'in_progress', content: view.content });
     if (call.phase === 'result')
       update({ status: 'in_progress', content: [prose('Waiting for the client that runs it.')] });

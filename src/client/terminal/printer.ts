@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { textOf } from '../../protocol/text.ts';
-import { type CallState, callsIn, outputOf, tailOf } from '../calls.ts';
+import { type CallState, callsIn, outputOf, tailOf, taskSubjectOf } from '../calls.ts';
 import { type Change, changeOf } from '../changes.ts';
 import type { Block, Message, MidturnEvent, Steer, Transcript } from '../client.ts';
 import { statusNoticeOf } from '../notices.ts';
@@ -101,12 +101,13 @@ export class Printer {
   }
 
   /** Whoever approves a call sees all of its input, never a summary. */
-  #ask({ call_id, name, input, phase, reason }: CallState): void {
+  #ask(call: CallState): void {
+    const { call_id, input, phase, reason } = call;
     this.#headingId = call_id;
     this.#screen.endStream();
     const why = reason ? `: ${reason}` : '';
     this.#screen.say(
-      `${name} waits for ${phase === 'approval' ? `your approval${why}` : 'its client'}`,
+      `${nameOf(call)} waits for ${phase === 'approval' ? `your approval${why}` : 'its client'}`,
       'yellow',
       '? ',
     );
@@ -148,9 +149,14 @@ export class Printer {
 
 const failureColourOf = ({ phase }: CallState): Colour => (phase === 'error' ? 'red' : 'yellow');
 
-export function summaryOf({ name, input }: Pick<CallState, 'name' | 'input'>): string {
-  const subject = Object.values(input).find((value) => typeof value === 'string') ?? JSON.stringify(input);
-  return `${name} ${clip(subject, SUMMARY_COLUMNS)}`;
+const nameOf = ({ name, child_id }: Pick<CallState, 'name' | 'child_id'>) =>
+  child_id ? `a sub-agent's ${name}` : name;
+
+export function summaryOf(call: Pick<CallState, 'name' | 'input' | 'child_id'>, columns = SUMMARY_COLUMNS): string {
+  const { input } = call;
+  const subject =
+    taskSubjectOf(call) ?? Object.values(input).find((value) => typeof value === 'string') ?? JSON.stringify(input);
+  return `${nameOf(call)} ${clip(subject, columns)}`;
 }
 
 function wordsOf(content: Block[], separator: string): string {

@@ -83,8 +83,9 @@ export class Sender {
         return this.#steer({ text });
       }
       case 'jobs': {
-        const jobs = callsIn(printer.transcript, 'background').flatMap(({ job }) => job ?? []);
-        return screen.say(jobs.map((job) => `${job.id}  ${summaryOf(job)}`).join('\n') || 'No job is running.');
+        const calls = callsIn(printer.transcript, 'background');
+        const lines = calls.flatMap((call) => (call.job ? `${call.job.id}  ${summaryOf(call)}` : []));
+        return screen.say(lines.join('\n') || 'No job is running.');
       }
       case 'kill':
         return midturn.killJob(session.id, command.jobId, options);
@@ -98,7 +99,10 @@ export class Sender {
         return this.sent.push((await midturn.resume(session.id, {}, options)).id);
       case 'answer': {
         if (!callId) refuse('No call waits for approval.');
-        return this.sent.push((await midturn.sendApproval(session.id, callId, command.approval, options)).turn_id);
+        // A child's call names the child's turn, which has no event here.
+        const active = activeTurn(printer.transcript);
+        const { turn_id, child_id } = await midturn.sendApproval(session.id, callId, command.approval, options);
+        return child_id ? active && this.sent.push(active.id) : this.sent.push(turn_id);
       }
       case 'help':
         return screen.say(help());

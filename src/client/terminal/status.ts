@@ -2,7 +2,10 @@ import { callsIn } from '../calls.ts';
 import type { Turn } from '../client.ts';
 import { isSettled } from '../steers.ts';
 import { activeTurn, type Transcript } from '../transcript.ts';
+import { summaryOf } from './printer.ts';
 import type { Colour } from './screen.ts';
+
+const SUBJECT_COLUMNS = 30;
 
 /** The line above the prompt. */
 export function statusOf(transcript: Transcript): [text: string, colour: Colour] {
@@ -14,7 +17,9 @@ export function statusOf(transcript: Transcript): [text: string, colour: Colour]
   const [asked] = callsIn(transcript, 'approval');
   const turn = activeTurn(transcript);
   const answers = asked?.can_remember ? '/always · /deny REASON' : '/deny REASON';
-  if (asked) return [line(`Allow ${asked.name}? y or n`, answers), 'yellow'];
+  // Children ask side by side, so the call that an answer goes to may not be the last one printed.
+  const what = asked?.child_id ? summaryOf(asked, SUBJECT_COLUMNS) : asked?.name;
+  if (asked) return [line(`Allow ${what}? y or n`, answers), 'yellow'];
   if (turn?.status === 'paused') return [line('paused', '/resume'), 'yellow'];
   if (callsIn(transcript, 'result')[0]) return [line("waiting for a client tool's result", 'Ctrl-C interrupts'), 'dim'];
   if (!turn) return [line('idle', '/help'), 'dim'];

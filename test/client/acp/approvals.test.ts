@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { delegate } from '../../support/delegate.ts';
 import { start } from '../../support/harness.ts';
 import { bash } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
@@ -90,4 +91,27 @@ test('a token that may not approve is told so, and the call goes on waiting', as
   await editor.cancel();
   await editor.shows('could not be stopped');
   expect((await session.get()).status).toBe('waiting');
+});
+
+test("a loaded session asks about its children's calls, and withdraws one whose task is killed", async () => {
+  const app = await start();
+  const [session, editor] = [await app.session({ approval: ['bash'] }), await connect(app)];
+  delegate(app, { One: { tools: [bash('touch one')] }, Two: { tools: [bash('touch two')] } });
+  const turn = await session.start();
+  await session.event('tool.waiting', 2);
+  await session.settled(await session.steer('meanwhile', { max_wait_ms: 0, relay: false }));
+  await editor.load(session);
+  await editor.question(2);
+  const [one, two] = ['one', 'two'].map((file) =>
+    editor.questions.find(({ toolCall }) => toolCall.title === `Sub-agent: touch ${file}`),
+  );
+  await session.ok('DELETE', `/jobs/${(await session.list('/jobs')).find(({ input }) => input.title === 'Two').id}`);
+  await two.withdrawn;
+  one.choose('allow_once');
+  await session.ended(turn);
+  await editor.shows('task One: completed');
+  expect(editor.lines).toEqual(
+    expect.arrayContaining(['Sub-agent: touch one: completed', 'Sub-agent: touch two (interrupted): failed']),
+  );
+  expect([session.has('one'), session.has('two')]).toEqual([true, false]);
 });

@@ -3,11 +3,12 @@ import { PassThrough, Readable } from 'node:stream';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { chat } from '../../../src/client/terminal/chat.ts';
 import { listSessions, pickSession } from '../../../src/client/terminal/sessions.ts';
+import { delegate } from '../../support/delegate.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { count, markersOf } from '../../support/prompt.ts';
 import { LONG_WAIT } from '../../support/session.ts';
-import { HeldTool } from '../../support/tools.ts';
+import { bash, HeldTool } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
 import { Terminal } from './terminal.ts';
 
@@ -293,6 +294,19 @@ describe('with piped input', () => {
     expect(error).toBeUndefined();
     expect(output).toMatch(/» first\n.*␛\[2Jone\n.*» second\n.*two\n$/s);
     expect(output).not.toContain('\x1b');
+  });
+
+  test("a child's approval is shown, and its answer is seen through the root's turn", async () => {
+    const app = await start();
+    const session = await app.session({ approval: ['bash'] });
+    delegate(app, { One: { tools: [bash('touch ran')] } });
+    await session.run();
+    const { terminal } = await attach(app, session);
+    await terminal.shows("Allow a sub-agent's bash touch ran? y or n");
+    const shown = /task One\n.*a sub-agent's bash waits for your approval\n +command: touch ran.*Did One.*Done/s;
+    expect(await pipe(app, 'y\n', session.id)).toEqual({ output: expect.stringMatching(shown) });
+    await terminal.shows(/idle.*\n>$/);
+    expect(session.has('ran')).toBe(true);
   });
 
   test('a steer that is promoted is seen through its turn', async () => {
