@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { delegate } from '../support/delegate.ts';
 import { start, startProcess } from '../support/harness.ts';
 import { runSkipped, skippedIdsIn } from '../support/jobs.ts';
 import { bash } from '../support/tools.ts';
@@ -76,4 +77,28 @@ test('a skipped call that is run by its id is approved as itself, and a session 
   await button(page, 'Allow for this session').tap();
   await hasPhases(page, 'Skipped', 'Done', 'Done');
   expect([session.has('first'), session.has('second')]).toEqual([true, true]);
+});
+
+test("a child's approval shows while it waits, in the background and after a reload, and a rewind has a notice", async () => {
+  const app = await start();
+  const session = await app.session({ approval: ['bash'], checkpoints: true });
+  const page = await open(app, session, PHONE);
+  delegate(app, { One: { tools: [bash('touch one')] }, Two: { tools: [bash('touch two')] } });
+  const turn = await session.start();
+  await hasPhases(page, 'Running', 'Running', 'Needs approval', 'Needs approval');
+  await session.settled(await session.steer('meanwhile', { max_wait_ms: 0, relay: false }));
+  await page.reload();
+  await hasPhases(page, 'In the background', 'In the background', 'Needs approval', 'Needs approval');
+  await shows(page.locator('.tool').first(), /^task\s+One\s/);
+  await shows(page.locator('.row.upcoming'), 'Waiting for an approval');
+  const card = page.locator('.tool', { hasText: 'touch one' });
+  await shows(card, 'A sub-agent made this call.');
+  expect(await overflows(page)).toBe(false);
+  await button(card, 'Approve').tap();
+  await hasPhases(page, 'Done', 'In the background', 'Needs approval');
+  await session.steer('leave it');
+  await hasPhases(page, 'Done', 'Done');
+  await session.ended(turn);
+  await session.post('/rewinds', { turn_id: turn.id });
+  await shows(page.locator('.row.notice').last(), 'A rewind put back 1 path.');
 });

@@ -59,7 +59,7 @@ function Edits({ turn }: { turn: Turn }) {
           <Diff before={before} after={after} />
         </figure>
       ))}
-      {edits?.length === 0 && <p class="muted">None. What a command changes has no diff.</p>}
+      {edits?.length === 0 && <p class="muted">None. What a command or a sub-agent changes is not shown here.</p>}
     </section>
   );
 }

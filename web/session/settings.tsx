@@ -89,7 +89,10 @@ function SessionActions({ session, onDone }: { session: Session; onDone(): void 
   return (
     <ul class="rows">
       <li>
-        <span class="muted">Go on in a copy, from the last turn that ended.</span>
+        <span class="muted">
+          Go on in a new session, from the last turn that ended. A folder that the server made is copied, as of that
+          turn where checkpoints cover it. Any other is shared.
+        </span>
         <button type="button" aria-busy={forking.busy} onClick={forking.fork}>
           Fork
         </button>

@@ -1,4 +1,5 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { taskSubjectOf } from '../../src/client/calls.ts';
 import {
   type Approval as Answer,
   type CallPhase,
@@ -35,8 +36,10 @@ const PHASES: Record<CallPhase, string> = {
 
 const asText = (value: unknown) => escapeInvisible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
 
-function summaryOf(input: Record<string, unknown>): string {
-  const main = input.command ?? input.pattern ?? input.file_path ?? Object.values(input)[0] ?? '';
+function summaryOf(call: CallState): string {
+  const { input } = call;
+  const main =
+    taskSubjectOf(call) ?? input.command ?? input.pattern ?? input.file_path ?? Object.values(input)[0] ?? '';
   return asText(typeof main === 'string' ? main.slice(0, 300) : main).slice(0, 300);
 }
 
@@ -142,9 +145,10 @@ export function CallCard({ call, feed }: { call: CallState; feed: SessionFeed })
     <div class="tool" data-phase={phase}>
       <button type="button" aria-expanded={isOpen} onClick={() => setChosen(!isOpen)}>
         <b>{call.name}</b>
-        <code>{summaryOf(call.input)}</code>
+        <code>{summaryOf(call)}</code>
         <span class="phase">{PHASES[phase] ?? phase}</span>
       </button>
+      {call.child_id && <p class="reason">A sub-agent made this call.</p>}
       {phase === 'approval' && call.reason && <p class="reason verbatim">{call.reason}</p>}
       {chosen && call.approved_by && <p class="reason">Approved by {call.approved_by}</p>}
       {(isWaiting || chosen) && <Input call={call} />}

@@ -1,3 +1,4 @@
+import { type CallState, callsIn } from '../../src/client/calls.ts';
 import type { Notice } from '../../src/client/notices.ts';
 import { isSettled } from '../../src/client/steers.ts';
 import { activeTurn, type Transcript } from '../../src/client/transcript.ts';
@@ -132,6 +133,10 @@ function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
   return rows;
 }
 
+/** A child's call is in no message, so it has a row only while it waits. */
+export const waitingInChildren = (state: Transcript): CallState[] =>
+  [...callsIn(state, 'approval'), ...callsIn(state, 'result')].filter(({ child_id }) => child_id);
+
 function liveRows(state: Transcript, index: Index): Keyed[] {
   const rows: Keyed[] = [];
   const turn = activeTurn(state);
@@ -139,6 +144,7 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   if (state.thinking) rows.push({ kind: 'thinking', key: 'thinking', text: state.thinking });
   if (state.draft) rows.push({ kind: 'reply', key: state.draft.id, text: state.draft.text });
   if (turn) {
+    for (const { call_id } of waitingInChildren(state)) rows.push({ kind: 'call', key: call_id, callId: call_id });
     const steers = index.steersLeftBy(turn.id);
     const ordered = [...steers.filter(isSettled), ...steers.filter((steer) => !isSettled(steer))];
     rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'upcoming', key: turn.id, turn });

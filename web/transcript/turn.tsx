@@ -5,7 +5,7 @@ import { plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { removeFromOutbox } from '../session/outbox.tsx';
 import { useAccess } from '../shell/access.ts';
-import { isPromptMissing, type RowProps } from './rows.ts';
+import { isPromptMissing, type RowProps, waitingInChildren } from './rows.ts';
 import { Words } from './words.tsx';
 
 /** Goes by the receipts and not by `turn.recovered`, which a page that was opened later has not seen. */
@@ -21,7 +21,8 @@ function whyPaused(turn: Turn, { steers }: Transcript): string {
 /** The step that the turn has yet to reach, which is where pending steers will be read. */
 export function NextStep({ turn, transcript }: { turn: Turn; transcript: Transcript }) {
   const uses = transcript.messages.at(-1)?.content.filter((block) => block.type === 'tool_use') ?? [];
-  const phases = uses.map(({ id }) => transcript.calls.get(id)?.phase);
+  const calls = [...uses.map(({ id }) => transcript.calls.get(id)), ...waitingInChildren(transcript)];
+  const phases = calls.map((call) => call?.phase);
   if (turn.status === 'paused') return <p class="blocked">{whyPaused(turn, transcript)}</p>;
   if (turn.kind === 'compaction') return <p>Summarising the history</p>;
   if (isPromptMissing(transcript, turn)) return <p>Starting</p>;
