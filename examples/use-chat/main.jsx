@@ -22,6 +22,7 @@ function Call({ part, answer }) {
   return (
     <>
       <pre>
+        {part.callProviderMetadata?.midturn?.child_id && 'Sub-agent: '}
         {getToolName(part)} {JSON.stringify(part.input)}
         {typeof output === 'string' && `\n${output}`}
         {part.state === 'output-denied' && '\nDenied'}

@@ -12,15 +12,19 @@ export const endsStep = ({ content }: Message): boolean => content.every(({ type
 export class MessageBoundaries {
   /** The calls of the last reply that wait for an answer. */
   readonly waiting = new Map<string, WaitingCall>();
-  readonly #running = new Set<string>();
+  /** The children's calls that wait, which may outlast a step. */
+  readonly waitingInChildren = new Map<string, WaitingCall>();
+  /** The name of each running call, by its id. */
+  readonly #running = new Map<string, string>();
   /** Steers whose message has yet to begin, oldest first, and whether their step has ended. */
   readonly #due = new Map<string, boolean>();
   readonly #unsettled = new Set<string>();
   #current = '';
 
-  /** Whether nothing more happens until a call is answered. */
+  /** Whether the step cannot end until a call is answered, and has nothing to show meanwhile. */
   get onlyWaits(): boolean {
-    return this.waiting.size > 0 && this.#running.size === 0;
+    if (this.#running.size === 0) return this.waiting.size > 0;
+    return this.waitingInChildren.size > 0 && [...this.#running.values()].every((name) => name === 'task');
   }
 
   isDue(steerId: string): boolean {
@@ -28,14 +32,15 @@ export class MessageBoundaries {
   }
 
   take(event: Event): void {
-    if (event.type === 'tool.started') this.#running.add(event.call_id);
-    else if (event.type === 'tool.approved') this.waiting.delete(event.call_id);
+    const waiting = 'child_id' in event && event.child_id ? this.waitingInChildren : this.waiting;
+    if (event.type === 'tool.started') this.#running.set(event.call_id, event.name);
+    else if (event.type === 'tool.approved') waiting.delete(event.call_id);
     else if (event.type === 'tool.waiting') {
       this.#running.delete(event.call_id);
-      this.waiting.set(event.call_id, event);
+      waiting.set(event.call_id, event);
     } else if (event.type === 'tool.finished') {
       this.#running.delete(event.call_id);
-      this.waiting.delete(event.call_id);
+      waiting.delete(event.call_id);
     } else if (event.type === 'turn.ended' || (event.type === 'message.completed' && endsStep(event.message)))
       this.#endStep();
     else if ('steer' in event && isFromChat(event.steer)) {

@@ -5,10 +5,11 @@ import type { ListQuery } from '../../protocol/queries.ts';
 import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
+import type { WaitingCall } from '../../protocol/tools.ts';
 import { type ApiRequest, json } from '../route.ts';
 import { endsStep } from './boundaries.ts';
-import { isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
-import { recentSteers } from './reply.ts';
+import { childMetadataOf, isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
+import { activeTurn, recentSteers } from './reply.ts';
 import { findSession } from './sessions.ts';
 
 export async function history(req: ApiRequest<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
@@ -28,7 +29,12 @@ export async function history(req: ApiRequest<'chat', Omit<ListQuery, 'order'>>)
       parts.push(...(await callParts(req, session, use, results.get(use.id))));
     page.add(message, parts);
   }
-  if (query.cursor === undefined) page.addUnplaced(session.active_turn_id);
+  if (query.cursor === undefined) {
+    page.addUnplaced(session.active_turn_id);
+    // As in a stream, children ask one at a time, and after the session's own calls.
+    const [first] = (await activeTurn(req, session))?.waiting_for ?? [];
+    if (first?.child_id && first.for === 'approval') page.addStep(childApprovalPart(first));
+  }
   const metadata = { session_id: id, last_event: Number(last_event_id) };
   return json({ data: page.messages.map((message) => ({ ...message, metadata })), next_cursor });
 }
@@ -65,6 +71,16 @@ async function callParts(
   return [{ ...part, state: 'output-denied', approval: { id: use.id, approved: false, reason: output } }];
 }
 
+const childApprovalPart = ({ call_id, name, input, reason, child_id }: WaitingCall): UiPart => ({
+  type: `tool-${name}`,
+  toolCallId: call_id,
+  input,
+  providerExecuted: true,
+  callProviderMetadata: childMetadataOf(child_id),
+  state: 'approval-requested',
+  approval: { id: call_id, requestReason: reason },
+});
+
 /** Joins a turn's replies into one message, and begins another at each of the chat's steers. */
 class UiPage {
   readonly messages: UiMessage[] = [];
@@ -92,6 +108,10 @@ class UiPage {
 
   addUnplaced(activeTurnId: string | null): void {
     for (const steer of this.#unplaced) if (steer.turn_id === activeTurnId) this.#begin(steer);
+  }
+
+  addStep(part: UiPart): void {
+    this.#reply?.parts.push({ type: 'step-start' }, part);
   }
 
   #addPrompt(id: string, parts: UiPart[]): void {

@@ -23,6 +23,9 @@ export const secondIdOf = (callId: string, steerId: string): string => `${callId
 
 export const callIdIn = (id: string): string => id.replace(/@steer_\w+$/, '');
 
+/** The `providerMetadata` that marks a call as a child's. */
+export const childMetadataOf = (child_id: string | undefined) => (child_id ? { midturn: { child_id } } : undefined);
+
 /** Text, unless it has images. What a client's tool gave as JSON goes back as that. */
 export function outputOf(result: InputBlock[], isClientTool: boolean): unknown {
   if (result.some(({ type }) => type === 'image')) return result;

@@ -40,7 +40,10 @@ export async function continueReply(
 ) {
   const callId = earlier.parts.findLast(({ toolCallId }) => toolCallId)?.toolCallId;
   if (!callId) throw invalid("The last message is the assistant's, and has no call to answer.");
-  const { turn_id: turnId } = await req.sessions.read.call(sessionId, callIdIn(callId));
+  const call = await req.sessions.read.call(sessionId, callIdIn(callId));
+  const parent =
+    call.child_id && call.child_id !== sessionId && (await req.sessions.read.session(call.child_id)).parent;
+  const turnId = (parent || call).turn_id;
   const steer = (await recentSteers(req, sessionId)).findLast((steer) => isFromChat(steer) && steer.turn_id === turnId);
   return streamReply(req, sessionId, { turnId, steerId: steer?.id, earlier });
 }

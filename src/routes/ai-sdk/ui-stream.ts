@@ -81,12 +81,14 @@ export class UiStream implements Feed<Sendable> {
   #translate(frames: Frame[]): Sendable[] {
     for (const [index, { event, id }] of frames.entries()) {
       if (id) this.#position = Number.parseInt(id, 10);
-      // An empty reply has no event of its own.
-      if (event.type === 'session.updated' && event.session.status === 'waiting') this.#isIdle = true;
       const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#target.steerId);
       if (isOurs && !this.done) this.#take(event, frames[index + 1]?.event);
+      // An empty reply has no event of its own, so only the session's status tells of it.
+      if (event.type === 'session.updated') this.#isIdle ||= event.session.status === 'waiting';
+      else if (id === this.#session.last_event_id) this.#isIdle ||= this.#session.status === 'waiting';
     }
-    const needsAnswer = this.#boundaries.onlyWaits || (this.#moved.size > 0 && this.#isIdle);
+    const { onlyWaits, waitingInChildren } = this.#boundaries;
+    const needsAnswer = onlyWaits || (this.#moved.size + waitingInChildren.size > 0 && this.#isIdle);
     const hasCaughtUp = this.#position >= Number(this.#session.last_event_id);
     if (this.#isStalled && hasCaughtUp) this.#end(() => this.#writer.fail(STALLED));
     else if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
@@ -130,7 +132,8 @@ export class UiStream implements Feed<Sendable> {
     for (let steerId = this.#boundaries.next(); steerId; steerId = this.#boundaries.next()) {
       if (this.#hasBegun) return this.#end(() => this.#writer.finish('other', this.#position));
       this.#hasBegun = steerId === this.#target.steerId;
-      for (const { call_id } of this.#openCalls) this.#secondIds.set(call_id, secondIdOf(call_id, steerId));
+      for (const { call_id } of [...this.#openCalls, ...this.#boundaries.waitingInChildren.values()])
+        this.#secondIds.set(call_id, secondIdOf(call_id, steerId));
     }
   }
 
@@ -176,17 +179,31 @@ export class UiStream implements Feed<Sendable> {
     this.#hasThought = true;
   }
 
-  #finishCall({ call_id, name, outcome, result }: EventOf<'tool.finished'>): void {
+  #finishCall({ call_id, name, outcome, result, child_id }: EventOf<'tool.finished'>): void {
     if (this.#moved.has(call_id)) return;
-    this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
+    // A child's call has a part only if this message asked about it.
+    if (!child_id)
+      this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
     this.#writer.finishCall(call_id, outcome, result, this.#isClientTool(name));
   }
 
   /** The SDK sends no answer while a stream is open, so questions come last. A replay thus repeats none that is past. */
   #ask(): void {
-    const asked = this.#openCalls.filter((call) => this.#writer.ask(call, this.#secondIds.get(call.call_id)));
+    const calls = this.#openCalls.length > 0 ? this.#openCalls : this.#nextOfChildren();
+    const asked = calls.filter((call) => this.#writer.ask(call, this.#secondIds.get(call.call_id)));
     if (asked.length === 0) this.#writer.closeCalls();
     this.#writer.finish('tool-calls', this.#position);
+  }
+
+  /**
+   * The SDK sends answers only when the last step has no open part, and a client's result without waiting for approvals.
+   * So children ask one at a time, in a step apart from their tasks. A call that has been shown keeps its place.
+   */
+  #nextOfChildren(): WaitingCall[] {
+    const calls = [...this.#boundaries.waitingInChildren.values()];
+    this.#writer.endStep();
+    const next = calls.find(({ call_id }) => this.#writer.hasCall(call_id)) ?? calls[0];
+    return next ? [next] : [];
   }
 
   get #openCalls(): WaitingCall[] {

@@ -3,7 +3,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { textOf } from '../../protocol/text.ts';
 import type { Outcome, WaitingCall } from '../../protocol/tools.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import { callIdIn, outputOf } from './parts.ts';
+import { callIdIn, childMetadataOf, outputOf } from './parts.ts';
 
 /** Each piece of live output replaces the one before, so only this much of its end is sent. */
 const LIVE_CHARACTERS = 8000;
@@ -22,7 +22,7 @@ const STAGES = ['announced', 'approval', 'client', 'finished'] as const;
 type Stage = (typeof STAGES)[number];
 
 type Chunk = { type: string; [field: string]: unknown };
-type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input'>;
+type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input' | 'child_id'>;
 
 interface CallPart {
   toolCallId: string;
@@ -92,25 +92,30 @@ export class Writer {
     this.#isInStep = false;
   }
 
-  announce({ call_id, name, input }: Named, toolCallId = call_id): CallPart {
+  hasCall(callId: string): boolean {
+    return this.#calls.has(callId);
+  }
+
+  announce(call: Named, toolCallId = call.call_id): CallPart {
+    const { call_id } = call;
     const known = this.#calls.get(call_id);
     if (known) return known;
     const shown: CallPart = { toolCallId, stage: 'announced', output: '' };
     this.#calls.set(call_id, shown);
     this.#beginPart();
-    this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted: true });
+    this.#chunks.push(inputChunk(call, toolCallId, true));
     return shown;
   }
 
   /** Asks for an approval, or has the app run its tool. Returns false when this message has asked already. */
   ask(call: WaitingCall, id = call.call_id): boolean {
-    const { call_id, name: toolName, input, reason } = call;
+    const { call_id, reason } = call;
     const isApproval = call.for === 'approval';
     const shown = this.announce(call, isApproval ? call_id : id);
     const { toolCallId } = shown;
     if (!advance(shown, isApproval ? 'approval' : 'client')) return false;
     if (isApproval) this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: id, reason });
-    else this.#chunks.push({ type: 'tool-input-available', toolCallId, toolName, input, providerExecuted: false });
+    else this.#chunks.push(inputChunk(call, toolCallId, false));
     return true;
   }
 
@@ -166,6 +171,11 @@ export class Writer {
     if (!this.#isInStep) this.#chunks.push({ type: 'start-step' });
     this.#isInStep = true;
   }
+}
+
+function inputChunk({ name, input, child_id }: Named, toolCallId: string, providerExecuted: boolean): Chunk {
+  const providerMetadata = childMetadataOf(child_id);
+  return { type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted, providerMetadata };
 }
 
 function advance(shown: CallPart, stage: Stage): boolean {

@@ -1,0 +1,95 @@
+import { describe, expect, test } from 'vitest';
+import { delegate } from '../../support/delegate.ts';
+import { gate } from '../../support/gate.ts';
+import { start } from '../../support/harness.ts';
+import { openChat, reload, VERSIONS } from './chat.ts';
+
+const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
+
+describe.for(VERSIONS)("a child's call in AI SDK %s", ([, ai]) => {
+  async function setUp(approval: string[]) {
+    const app = await start();
+    const session = await app.session({ approval, client_tools: [LOOKUP] });
+    const ran = [];
+    const onToolCall = ({ toolCall: { toolCallId } }) => {
+      ran.push(toolCallId);
+      void chat.addToolOutput({ tool: 'lookup', toolCallId, output: 'found' });
+    };
+    const chat = openChat(ai, app, session.id, { onToolCall });
+    return { app, session, chat, ran };
+  }
+
+  test("is asked about beside another child's, and a client's tool runs once", async () => {
+    const { app, session, chat, ran } = await setUp(['hold', 'lookup']);
+    delegate(app, { One: { tools: [{ name: 'lookup', id: 'look' }] }, Two: { tools: [app.hold.returns('ran')] } });
+    await chat.sendMessage({ text: 'go' });
+    expect(chat.parts().at(-1).callProviderMetadata.midturn.child_id).toContain(session.id);
+    for (const _ of 'ab') {
+      await chat.asked();
+      await chat.answer(true);
+    }
+    await chat.ended();
+    expect(
+      chat
+        .parts()
+        .flatMap(({ output }) => output ?? [])
+        .sort(),
+    ).toEqual(['Did One.', 'Did Two.', 'found', 'ran']);
+    expect(ran).toEqual(['look']);
+  });
+
+  test.for(['listed', 'resumed'])(
+    'is answered on a page that has %s it, with its task in the background',
+    async (how) => {
+      const { app, session, chat } = await setUp(['hold']);
+      const before = gate();
+      delegate(app, { One: { tools: [app.hold.returns('ran')], before } });
+      void chat.sendMessage({ text: 'go' });
+      await chat.shows('[task input-available]');
+      await session.steer('meanwhile', { max_wait_ms: 0, relay: false });
+      await chat.shows('Done.');
+      before.open();
+      await chat.asked();
+      const page = await reload(ai, app, session.id);
+      if (how === 'resumed') await page.resumeStream();
+      expect(page.gist()).toEqual(chat.gist());
+      await page.answer(false);
+      await page.ended();
+      expect(page.gist()[1]).toMatch(/\[hold output-denied\] Done\.$/);
+    },
+  );
+
+  test('is asked about again after a note, and not after a steer that skips it', async () => {
+    const { app, chat } = await setUp(['hold']);
+    delegate(app, { One: { tools: [app.hold.call()] } });
+    await chat.sendMessage({ text: 'go' });
+    await chat.sendMessage({ text: 'careful' }, { body: { intent: 'note' } });
+    expect(chat.gist()[3]).toBe('assistant: <pending> [hold approval-requested]');
+    await chat.sendMessage({ text: 'leave it' });
+    await chat.ended();
+    expect([chat.gist().at(-1), app.hold.runs]).toEqual([expect.not.stringContaining('hold'), []]);
+  });
+
+  test("that is a client's is run once after a steer has moved it and its task", async () => {
+    const { app, session, chat, ran } = await setUp([]);
+    delegate(app, { One: { tools: [{ name: 'lookup', id: 'look' }] } });
+    await session.run();
+    await session.steer('meanwhile', { max_wait_ms: 0 });
+    await session.event('relay.updated', ({ relay }) => relay.status === 'delivered');
+    await chat.resumeStream();
+    await chat.ended();
+    const end = await session.event('tool.finished', ({ child_id }) => child_id);
+    expect([ran, end.outcome, end.result[0].text]).toEqual([['look'], 'ok', 'found']);
+  });
+
+  test("that is a client's is run once if the root has written since its approval", async () => {
+    const { app, session, chat, ran } = await setUp(['lookup']);
+    delegate(app, { One: { tools: [{ name: 'lookup', id: 'look' }] } });
+    await chat.sendMessage({ text: 'go' });
+    await session.steer('meanwhile', { max_wait_ms: 0, relay: false });
+    await session.event('message.completed', ({ message }) => message.content.at(-1).text === 'Done.');
+    await chat.answer(true);
+    await chat.ended();
+    expect(ran).toEqual(['look']);
+  });
+});
