@@ -118,6 +118,12 @@ export const sessions = sqliteTable(
     /** In a fork: the workspaces that it was copied from, whose paths its history may have. */
     former_workdirs: json().$type<string[]>(),
     parent: json().$type<Parent>(),
+    /** With `network`, it is the machine's. */
+    host_network: flag().default(false),
+    /** Null follows the server's setting. */
+    allowed_hosts: json().$type<string[]>(),
+    /** Null means that only a session with no owner may ask. */
+    ask_for_hosts: integer({ mode: 'boolean' }),
   },
   (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
 );
