@@ -20,10 +20,11 @@ export default defineConfig({
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
-      // The library starts the launcher and the PDF parser as well.
+      // The library starts the other programs as well.
       input: {
         cli: 'src/cli.ts',
         launcher: 'src/exec/launcher/main.ts',
+        network: 'src/exec/network/main.ts',
         pdf: 'src/content/pdf/main.ts',
         checkpoints: 'src/checkpoints/worker/main.ts',
       },

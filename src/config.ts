@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
+import { AllowedHost } from './protocol/hosts.ts';
 import { CreateSession, ProviderName } from './protocol/sessions.ts';
 import { Intent } from './protocol/steers.ts';
 import { MAX_DELAY_MS } from './time.ts';
@@ -73,6 +74,11 @@ const Settings = z.strictObject({
   commandProcesses: whole(16, 2 ** 22)
     .default(4096)
     .describe('Processes and threads that one command may have'),
+  network: z
+    .enum(['own', 'host'])
+    .default('own')
+    .describe("What a session's network: true means: own, or host for the machine's"),
+  allowedHosts: list(AllowedHost).describe('Hosts that commands may reach, unless their session has its own list'),
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),

@@ -225,6 +225,9 @@ export interface Runner {
   whyUnrunnable?(session: SessionState, call: Call): string | undefined;
   /** Returns a reason to ask a person first, which an approval with `remember` lifts. */
   whyUnsafe?(session: SessionState): string | undefined;
+  /** Returns a reason to ask a person about this one call. `onApproved` grants what that asked for. */
+  whyAsk?(session: SessionState, call: Call): string | undefined;
+  onApproved?(session: SessionState, call: Call): void;
   start(session: SessionState, turn: TurnState, call: Call): void;
   /** Returns the id of the job that a call waits for. The job's end, or any steer, ends the wait. */
   awaitedJobId?(call: Call): string;

@@ -2,7 +2,8 @@
 
 import type * as z from 'zod';
 import type { Settings } from '../config.ts';
-import { isChildId } from '../ids.ts';
+import type { NetworkSettings } from '../exec/network/policy.ts';
+import { isChildId, rootIdOf } from '../ids.ts';
 import { type Block, type InputBlock, Message, type ToolUseBlock } from '../protocol/content.ts';
 import type { SteerDefaults } from '../protocol/intents.ts';
 import { Job } from '../protocol/jobs.ts';
@@ -31,6 +32,18 @@ export function steerDefaultsOf(session: SettingsRow, { steerIntent }: Settings)
   const { steer_intent, persist_steers, steer_max_wait_ms } = session;
   return { steer_intent: steer_intent ?? steerIntent, persist_steers, steer_max_wait_ms };
 }
+
+export function networkSettingsOf(session: SettingsRow, server: Settings): NetworkSettings {
+  return {
+    network: session.network && (session.host_network || server.network === 'host' ? 'host' : true),
+    allowed_hosts: session.allowed_hosts ?? server.allowedHosts,
+    ask_for_hosts: session.ask_for_hosts ?? session.owner === null,
+  };
+}
+
+/** The key of the network in which a session's commands run, which is its root's, or null if that is the machine's. */
+export const networkKeyOf = (session: SettingsRow, server: Settings): string | null =>
+  networkSettingsOf(session, server).network === 'host' ? null : rootIdOf(session.id);
 
 export const wordsView = (content: InputBlock[] | null | undefined): Pick<Steer, 'text' | 'content'> =>
   content ? { text: textOf(content, '\n'), content } : { text: null, content: null };

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { AllowedHost, MAX_ALLOWED_HOSTS } from './hosts.ts';
 import { OwnerId } from './labels.ts';
 import { Intent, MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
@@ -44,8 +45,20 @@ const settings = {
   steer_intent: Intent.describe("The intent of a steer that names none. Unless it is set, it follows the server's"),
   persist_steers: z.boolean().describe("The default of a steer's `persist`. A `constraint` has its own, which is true"),
   network: z
+    .union([z.boolean(), z.literal('host')], 'use true, false or "host"')
+    .describe(
+      'By default true: `bash` has a network of its own, and a proxy to `allowed_hosts`. `false` has no way out, and ' +
+        "needs the sandbox. `host` is the machine's network. Fixed for the session",
+    ),
+  allowed_hosts: z
+    .array(AllowedHost)
+    .max(MAX_ALLOWED_HOSTS)
+    .describe(
+      "Names, `*.name`, addresses or `*`, each with an optional port. Unless it is set, it follows the server's",
+    ),
+  ask_for_hosts: z
     .boolean()
-    .describe('Whether `bash` can reach the network, as it can by default. Turning it off needs the sandbox'),
+    .describe("Whether an approval can add to `allowed_hosts`. By default true, but false if an owner's token made it"),
   steer_max_wait_ms: MaxWait.describe("The default of a steer's `max_wait_ms`, in place of its intent's"),
   background_jobs: z
     .boolean()
@@ -75,6 +88,8 @@ export const UpdateSession = z
     approval: settings.approval.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     project_notes: settings.project_notes.nullable(),
+    allowed_hosts: settings.allowed_hosts.nullable(),
+    ask_for_hosts: settings.ask_for_hosts.nullable(),
     on_restart: settings.on_restart.nullable(),
     token_budget: settings.token_budget.nullable(),
     provider: settings.provider.nullable(),

@@ -45,7 +45,10 @@ export const WaitingCall = z
     input,
     child_id,
     for: z.enum(['approval', 'result']).describe('The route that answers it'),
-    reason: z.string().optional().describe('Why it needs an approval, if a plugin asks or there is no sandbox'),
+    reason: z
+      .string()
+      .optional()
+      .describe('Why it needs an approval, if it names new hosts, a plugin asks or there is no sandbox'),
     can_remember: z
       .boolean()
       .optional()
@@ -67,7 +70,10 @@ export const ToolCall = z
     outcome: Outcome.nullable().describe(
       'Null until the call has finished. The values are explained under `tool.finished`',
     ),
-    reason: z.string().nullable().describe('Why it needed an approval, if a plugin asked or there was no sandbox'),
+    reason: z
+      .string()
+      .nullable()
+      .describe('Why it needed an approval, if it named new hosts, a plugin asked or there was no sandbox'),
     approved_by: z.string().nullable().describe('The `sender_id` of whoever approved it'),
   })
   .meta({ id: 'ToolCall' });

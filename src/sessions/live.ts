@@ -13,9 +13,12 @@ import type { EphemeralText } from '../agent/turns/ephemeral.ts';
 import { Journal } from '../db/journal.ts';
 import { listingOf } from '../db/listings.ts';
 import type { CountersRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
+import { networkSettingsOf } from '../db/views.ts';
 import type { Change } from '../db/writes.ts';
 import type { Report } from '../effects/effect.ts';
 import { Effects } from '../effects/perform.ts';
+import { policyOf } from '../exec/network/policy.ts';
+import { isChildId } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
@@ -76,6 +79,7 @@ export class LiveSession {
     const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
     const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
     this.#effects = new Effects(runtime, { report, committed, onStoreAway: () => this.loseStore() });
+    this.#setNetworkPolicy(rows.settings);
   }
 
   /** Whether the session takes commands. If not, it can only be read, and another node may be changing it. */
@@ -245,6 +249,7 @@ export class LiveSession {
       ? new Elsewhere()
       : new Refusal('unavailable', 'The session is being loaded again. Try again shortly.');
     this.#effects.stopAll();
+    if (!this.events.closed && !isChildId(this.id)) this.#runtime.toolbox.networks?.release(this.id);
     this.events.close();
     for (const child of this.children.values()) child.close();
   }
@@ -347,6 +352,12 @@ export class LiveSession {
   #saveSettings(row: SettingsRow): void {
     this.#journal.add({ type: 'settings', row });
     this.#journal.add({ type: 'listing', row: listingOf(row) });
+    this.#setNetworkPolicy(row);
+  }
+
+  #setNetworkPolicy(row: SettingsRow): void {
+    if (row.parent) return;
+    this.#runtime.toolbox.networks?.setPolicy(this.id, policyOf(networkSettingsOf(row, this.#runtime.settings)));
   }
 
   /** Tells viewers, once for each commit, how that commit left the session. */

@@ -1,6 +1,6 @@
 import type { ServerState } from '../agent/state.ts';
 import type { SessionRows } from '../db/schema.ts';
-import { steerDefaultsOf, view } from '../db/views.ts';
+import { networkSettingsOf, steerDefaultsOf, view } from '../db/views.ts';
 import type { Services } from '../effects/effect.ts';
 import type { Plugins } from '../plugins/hooks.ts';
 import { Session } from '../protocol/sessions.ts';
@@ -32,5 +32,6 @@ export function sessionView({ settings, counters }: SessionRows, server: Runtime
     last_event_id,
     node,
     ...steerDefaultsOf(settings, server.settings),
+    ...networkSettingsOf(settings, server.settings),
   });
 }

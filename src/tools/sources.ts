@@ -27,7 +27,7 @@ export async function gatherTools(
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.
   const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
-  const toolbox = new Toolbox(Boolean(sandbox));
+  const toolbox = new Toolbox(Boolean(sandbox), sandbox?.networks);
   toolbox.add([
     bashTool({ sandbox, secrets, passed, disk: settings, limits, graceMs, gitConfig: gitDefaultsIn(dataDir) }),
     ...fileTools(settings, toolbox.seenFiles),

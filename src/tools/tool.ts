@@ -27,6 +27,8 @@ export interface Place {
   readonly formerWorkdirs?: readonly string[] | null;
   /** False if the session has turned its network off. */
   readonly network: boolean;
+  /** @internal Names the network in which its sandboxed commands run, unless that is the machine's. */
+  readonly networkKey?: string | null;
 }
 
 export interface ToolContext extends Origin, Place {

@@ -1,3 +1,4 @@
+import type { Networks } from '../exec/network/networks.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import { now } from '../time.ts';
 import { schemaFault } from './schema.ts';
@@ -54,9 +55,12 @@ export class Toolbox {
   readonly #mcp: { since: string; tools: Map<string, Tool> }[] = [];
   readonly sandboxed: boolean;
   readonly seenFiles = new SeenFiles();
+  /** Undefined where there is no sandbox. */
+  readonly networks: Networks | undefined;
 
-  constructor(sandboxed: boolean) {
+  constructor(sandboxed: boolean, networks?: Networks) {
     this.sandboxed = sandboxed;
+    this.networks = networks;
   }
 
   add(tools: Tool[]): void {

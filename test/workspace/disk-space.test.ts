@@ -6,7 +6,7 @@ import { SeenFiles } from '../../src/tools/seen-files.ts';
 import { hasNewEntries } from '../../src/workspace/disk-space.ts';
 import { expectProblem, prepare } from '../support/harness.ts';
 import { bash } from '../support/tools.ts';
-import { contextIn, folder, hasBubblewrap, lifeline } from '../tools/fixtures/host.ts';
+import { contextIn, folder, hasBubblewrap, lifeline, WITH_LIFELINE } from '../tools/fixtures/host.ts';
 
 const MB = 2 ** 20;
 const STOPPED = /\[stopped: the disk is nearly full.*MIDTURN_MIN_FREE_BYTES.*\]$/;
@@ -51,7 +51,7 @@ describe.skipIf(!hasBubblewrap).for(['off', 'required'])('with the sandbox %s', 
 
   test("so is one that fills it with many files, and another session's command is left alone", async () => {
     const { app, session, resultOf, freeMb } = await onSmallDisk({ MIDTURN_SANDBOX });
-    const [other, { hold, held }] = [await app.session(), await lifeline()];
+    const [other, { hold, held }] = [await app.session(WITH_LIFELINE), await lifeline()];
     const events = await other.events();
     app.model.script({ tools: [bash(`${hold}; while sleep 0.05; do date >> log; done`)] });
     await other.start();
@@ -67,7 +67,7 @@ describe.skipIf(!hasBubblewrap).for(['off', 'required'])('with the sandbox %s', 
 describe.skipIf(!hasBubblewrap)('with few inodes', () => {
   test('a command that uses them up is stopped, another is left alone, and files are refused until some are freed', async () => {
     const { app, session, resultOf } = await onSmallDisk({}, 20_000);
-    const [other, { hold, held }] = [await app.session(), await lifeline()];
+    const [other, { hold, held }] = [await app.session(WITH_LIFELINE), await lifeline()];
     const events = await other.events();
     app.model.script({ tools: [bash(`${hold}; while sleep 0.05; do date >> log; done`)] });
     await other.start();

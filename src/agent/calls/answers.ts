@@ -51,6 +51,7 @@ function answerOwnCall(session: SessionState, answer: Admitted<'approve' | 'post
 function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {
   const { turn_id, call_id, name } = call.row;
   updateCall(session, turn, call, { state: 'approved', deadline: null, approved_by });
+  call.runner.onApproved?.(session, call);
   // A plugin's variables may have expired during the wait.
   if (call.env) call.check = 'due';
   emitWait(session, turn_id, { type: 'tool.approved', call_id, name, approved_by });

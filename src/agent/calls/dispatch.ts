@@ -59,7 +59,9 @@ export function takeCallCheck(session: SessionState, turn: TurnState, call: Call
   emitFailure(session, turn.row.id, failure);
   if (blocked !== undefined) return finishCall(session, turn, call, 'denied', blocked);
   if (misfit) return finishCall(session, turn, call, 'error', misfit);
-  const reason = [call.runner.whyUnsafe?.(session), ask].filter(Boolean).join('\n');
+  const reason = [call.runner.whyUnsafe?.(session), call.runner.whyAsk?.(session, call), ask]
+    .filter(Boolean)
+    .join('\n');
   if (reason && call.row.state === 'planned') updateCall(session, turn, call, { reason });
 }
 

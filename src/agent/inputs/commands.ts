@@ -84,7 +84,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
   const { title, metadata, approval, on_restart, token_budget, project_notes } = changes;
-  const { steer_intent, persist_steers, steer_max_wait_ms } = changes;
+  const { steer_intent, persist_steers, steer_max_wait_ms, allowed_hosts, ask_for_hosts } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   changeSettings(session, {
     ...withChoice(session.settings, changes, session.server.settings),
@@ -94,6 +94,8 @@ function updateSettings(session: SessionState, changes: Admitted<'update'>): str
     ...(steer_intent !== undefined && { steer_intent }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
     ...(project_notes !== undefined && { project_notes: project_notes ?? true }),
+    ...(allowed_hosts !== undefined && { allowed_hosts }),
+    ...(ask_for_hosts !== undefined && { ask_for_hosts }),
     ...(approval !== undefined && { approval: approval ?? [] }),
     ...(steer_max_wait_ms !== undefined && { steer_max_wait_ms: steer_max_wait_ms ?? defaultWait }),
     ...(on_restart !== undefined && { on_restart: on_restart ?? session.server.settings.onRestart }),

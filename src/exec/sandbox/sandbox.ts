@@ -9,6 +9,7 @@ import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.
 import { isStillReal, isWithin } from '../../workspace/paths.ts';
 import { hasCallersRepository } from '../../workspace/repository.ts';
 import { gitDefaultsIn } from '../git.ts';
+import { Networks } from '../network/networks.ts';
 import { bashArgv, isProgram, pathFolders } from '../programs.ts';
 import { explainAbsence, explainRefusal } from './failure.ts';
 import { guardRepository } from './git-guard.ts';
@@ -21,7 +22,11 @@ import { readWorkdirs, recordOf, recordWorkdir } from './workdirs.ts';
 import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
-  /** The command line that runs a bash script inside, and its folders in memory. Call `close` when it has ended. */
+  readonly networks: Networks;
+  /**
+   * The command line that runs a bash script inside, and its folders in memory. Call `close` when it has ended. With a
+   * `networkKey`, start it in that network.
+   */
   wrap(script: string, place: Place): { argv: string[]; tmpfs: string[]; close(): void };
   /** The command line that runs a program with no network and no home. Of `files`, the plain ones are shown too. */
   wrapReader(argv: string[], workdir: string, files: string[]): string[];
@@ -80,7 +85,8 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
     return layOut(view, closed, [workdir]);
   };
   return {
-    wrap(script, { workdir, network, home, gitDir, formerWorkdirs }) {
+    networks: new Networks(bwrap),
+    wrap(script, { workdir, network, networkKey, home, gitDir, formerWorkdirs }) {
       const former = (formerWorkdirs ?? []).filter((at) => isInOwnFolder(at, base)).map((at) => symlink([at, workdir]));
       const mounts = [...mountsFor(viewFor(workdir), workdir), ...former];
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
@@ -89,7 +95,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
       const repository = gitDir ? openRepository(gitDir) : undefined;
       mounts.push(...(repository?.mounts ?? []), ...(guard?.mounts ?? []));
       const layout = [...git, ...(own?.options ?? []), ...optionsOf(mounts, tmpfsBytes)];
-      const flags = [...ISOLATION, ...(network ? ['--share-net'] : []), ...layout, '--chdir', workdir];
+      const flags = [...ISOLATION, ...(network || networkKey ? ['--share-net'] : []), ...layout, '--chdir', workdir];
       const shell = bashArgv((own?.prelude ?? '') + script, own?.args);
       const inMemory = mounts.filter(isWritableTmpfs).map(({ at }) => at);
       const close = () => {

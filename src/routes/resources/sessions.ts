@@ -9,13 +9,13 @@ import { type ApiRequest, json, noContent, route } from '../route.ts';
 const METADATA = 'metadata.';
 const MAX_METADATA_FILTERS = 20;
 
-/** An owner's token brings the settings of its sessions. */
+/** An owner's token brings the settings of its sessions. Unless those say so, its approvals cannot add hosts. */
 export function settingsFor(
   { sessions, bearer }: Pick<ApiRequest, 'sessions' | 'bearer'>,
   given: CreateSession,
 ): CreateSession {
   if (typeof bearer !== 'object') return given;
-  const fields = { ...bearer.session, ...given, owner: bearer.owner ?? undefined };
+  const fields = { ask_for_hosts: false, ...bearer.session, ...given, owner: bearer.owner ?? undefined };
   sessions.refuseIfBareShell(fields);
   return fields;
 }

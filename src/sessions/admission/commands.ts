@@ -15,7 +15,7 @@ import type { Steer } from '../../protocol/steers.ts';
 import { isBlank, textBlock, textBlocks, textOf } from '../../protocol/text.ts';
 import { workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
-import { checkApproval, checkNewModel } from './new-session.ts';
+import { checkAllowedHosts, checkApproval, checkNewModel } from './new-session.ts';
 
 /** What the checks look up about a session. */
 interface Lookups {
@@ -47,6 +47,7 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
   switch (command.type) {
     case 'update':
       checkApproval(settings, command.approval ?? []);
+      if (command.allowed_hosts) checkAllowedHosts(runtime, settings);
       await checkNewModel(runtime, settings, withChoice(settings, command, runtime.settings));
       return command;
     case 'inject':

@@ -3,6 +3,7 @@ import { toolCount, toolNames } from '../../agent/calls/runners.ts';
 import { tokensInText } from '../../content/size.ts';
 import { EMPTY_HISTORY, newCounters } from '../../db/new-rows.ts';
 import type { SessionRows, SettingsRow } from '../../db/schema.ts';
+import { networkKeyOf } from '../../db/views.ts';
 import { recordWorkdir } from '../../exec/sandbox/workdirs.ts';
 import { findGitDir } from '../../exec/sandbox/worktree.ts';
 import { newId } from '../../ids.ts';
@@ -46,7 +47,10 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     instructions: fields.instructions ?? null,
     workdir,
     git_dir: workdir && (await findGitDir(workdir, settings)),
-    network: fields.network ?? true,
+    network: fields.network !== false,
+    host_network: fields.network === 'host',
+    allowed_hosts: fields.allowed_hosts ?? null,
+    ask_for_hosts: fields.ask_for_hosts ?? true,
     tools: [...new Set(fields.tools ?? toolNames(toolbox, fields.client_tools ?? []))],
     client_tools: fields.client_tools ?? [],
     approval: fields.approval ?? [],
@@ -66,6 +70,7 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     on_restart: fields.on_restart ?? settings.onRestart,
   };
   checkTools(runtime, row);
+  if (row.allowed_hosts) checkAllowedHosts(runtime, row);
   checkChoice(row);
   if (fields.instructions || fields.client_tools) await checkFixedSize(runtime, row);
   checkSchemas(row);
@@ -108,6 +113,20 @@ function checkTools({ toolbox }: Runtime, row: SettingsRow): void {
   if (row.network || !toolbox.givesBareShell(row)) return;
   const advice = 'Install bubblewrap, or leave out bash.';
   throw new Refusal('sandbox_required', `network: only the sandbox can turn it off. ${advice}`);
+}
+
+/** Refuses a list that nothing would enforce. */
+export function checkAllowedHosts({ toolbox, settings }: Runtime, row: SettingsRow): void {
+  if (toolbox.givesBareShell(row)) {
+    const advice = 'Install bubblewrap, or leave out bash.';
+    throw new Refusal('sandbox_required', `allowed_hosts: only the sandbox can enforce them. ${advice}`);
+  }
+  if (networkKeyOf(row, settings) !== null) return;
+  const cause = row.host_network ? 'its network is "host"' : 'MIDTURN_NETWORK is "host"';
+  throw new Refusal(
+    'invalid_request',
+    `allowed_hosts: the session reaches every host, since ${cause}. Leave them out.`,
+  );
 }
 
 function checkSchemas({ client_tools }: SettingsRow): void {

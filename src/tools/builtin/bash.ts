@@ -1,7 +1,8 @@
 import { toolEnvironment } from '../../exec/environment.ts';
 import { launch } from '../../exec/launcher/launch.ts';
-import type { Ending } from '../../exec/launcher/messages.ts';
+import type { Ending, Program } from '../../exec/launcher/messages.ts';
 import { EXCESSES, kernelLimits, type Limits } from '../../exec/limits.ts';
+import type { Refused } from '../../exec/network/networks.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { type DiskSettings, fileSizeLimit, NEARLY_FULL, reserveFor } from '../../workspace/disk-space.ts';
@@ -20,6 +21,8 @@ const MAX_TIMEOUT_MS = 86_400_000;
 /** A cut could split a secret, which a plugin would then not know. This budget's cut falls in what the next removes. */
 const FILTERED_BUDGET = 1_000_000;
 
+export const MAX_ASKED_HOSTS = 20;
+
 const DISK_FULL = `stopped: ${NEARLY_FULL}`;
 
 interface BashInput {
@@ -36,6 +39,14 @@ const DESCRIPTION =
 const SANDBOX_DESCRIPTION =
   ' It runs in a sandbox, where only files in the workdir and the home folder are kept. /tmp starts afresh for each ' +
   'call, and everything else is read-only or hidden.';
+
+const HOSTS = {
+  type: 'array',
+  items: { type: 'string' },
+  description:
+    'The internet hosts that the command needs, each a name with an optional :port. The user is asked once about any ' +
+    "that the session may not reach yet. Leave out localhost: the session's own servers are always reachable",
+};
 
 /** A call whose input does not fit is left in the foreground, where it gets its error at once. */
 export function isBackground({ background, command, timeout_ms }: Record<string, unknown>): boolean {
@@ -99,6 +110,7 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
           type: 'boolean',
           description: `Run it as a job, which outlives this turn, and get its id at once. timeout_ms is ${MAX_TIMEOUT_MS} by default`,
         },
+        ...(sandbox && { hosts: HOSTS }),
       },
       required: ['command'],
     },
@@ -107,7 +119,7 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
       if (!context.network && !sandbox) {
         throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
       }
-      const { workdir, signal } = context;
+      const { workdir, signal, networkKey } = context;
       checkWorkdir(workdir);
       const kept = new Terminal(context.secrets ?? [], context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
       const mask = new SecretMask(context.secrets ?? [], (text) => {
@@ -133,12 +145,18 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
         hasInit: Boolean(wrapped),
       };
       const recordRepository = disk && trackRepository(workdir, disk);
-      const ending = await launch(program, { input, output, signal, timeoutMs })
-        .finally(wrapped?.close)
-        .finally(recordRepository);
+      const start = (program: Program) => launch(program, { input, output, signal, timeoutMs });
+      const started = sandbox && networkKey ? sandbox.networks.run(networkKey, program, start) : start(program);
+      const ending: Ending & Partial<Refused> = await started.finally(wrapped?.close).finally(recordRepository);
       // A command that was stopped may have been half way through printing a secret.
       if (!ending.stopped && ending.code !== null) mask.end();
       const status = limit?.wasReached(ending, kept.text) ? DISK_FULL : failureOf(ending, timeoutMs);
+      if (ending.refusals) {
+        // It is output, so that a job has it too.
+        const lines = (/[^\n]$/.test(kept.text) ? '\n' : '') + ending.refusals;
+        kept.append(lines);
+        context.output(lines);
+      }
       if (!status) return kept.text;
       kept.append(`${/[^\n]$/.test(kept.text) ? '\n' : ''}[${status}]`);
       return { content: kept.text, is_error: true };

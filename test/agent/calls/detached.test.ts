@@ -6,12 +6,12 @@ import { start, startProcess } from '../../support/harness.ts';
 import { background, firstResultOf, jobCall, noticesOf } from '../../support/jobs.ts';
 import { assertExtends, textOf } from '../../support/prompt.ts';
 import { bash } from '../../support/tools.ts';
-import { hasBubblewrap, lifeline } from '../../tools/fixtures/host.ts';
+import { hasBubblewrap, lifeline, WITH_LIFELINE } from '../../tools/fixtures/host.ts';
 
 /** A session whose first turn has started a command, which goes on until the file `go` exists. */
 async function setUp(app, ending = 'true') {
   const { hold, held, released } = await lifeline();
-  const session = await app.session({ background_jobs: true });
+  const session = await app.session({ background_jobs: true, ...WITH_LIFELINE });
   const events = await session.events();
   const command = `${hold}; echo early; until [ -e go ]; do sleep 0.02; done; echo late; ${ending}`;
   app.model.script({ tools: [background(command)] });

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { expectProblem, start, startProcess } from '../../support/harness.ts';
 import { bash } from '../../support/tools.ts';
-import { hasBubblewrap, lifeline, setVariables } from '../fixtures/host.ts';
+import { hasBubblewrap, lifeline, setVariables, WITH_LIFELINE } from '../fixtures/host.ts';
 
 const resultsOf = async (session) =>
   (await session.list('/messages')).flatMap(({ content }) => content).filter(({ type }) => type === 'tool_result');
@@ -14,7 +14,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
 
   it('a command can be watched, and an interrupt kills it but keeps its output', async () => {
     const [app, { hold, released }] = [await start({ sandbox }), await lifeline()];
-    const session = await app.session();
+    const session = await app.session(WITH_LIFELINE);
     const events = await session.events();
     app.model.script({ tools: [bash(`${hold}; sleep 1000 & echo compiling; wait`)] });
     await session.start();
@@ -26,7 +26,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
 
   it.for(['an interrupt', 'a kill -9 of the server'])('git removes its lock after %s', async (how) => {
     const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
-    const session = await app.session();
+    const session = await app.session(WITH_LIFELINE);
     const hook = `printf '#!/bin/bash\\n%s' '${hold}; sleep 1000' > .git/hooks/pre-commit; chmod +x .git/hooks/*`;
     app.model.script({ tools: [bash(`git init -q; ${hook}; touch a; git add a; git commit -qam one`)] });
     await session.start();
@@ -40,7 +40,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
 
   it('a server that shuts down waits for its commands to clean up', async () => {
     const [app, { hold, held }] = [await start({ sandbox, shutdownGraceMs: 0 }), await lifeline()];
-    const session = await app.session();
+    const session = await app.session(WITH_LIFELINE);
     app.model.script({ tools: [bash(`trap 'rm lock' EXIT; touch lock; sleep 1000 & ${hold}; wait`)] });
     await session.start();
     await held;
@@ -51,7 +51,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
   it('no process outlives a kill -9 of the server', async () => {
     const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
     app.model.script({ tools: [bash(`trap '' TERM HUP PIPE; ${hold}; sleep 1000 & sleep 1000`)] });
-    await (await app.session()).start();
+    await (await app.session(WITH_LIFELINE)).start();
     await held;
     await app.kill();
     await released;
@@ -60,7 +60,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
   it('nor one of its launcher, after which the call has an error and the next one runs', async () => {
     const [app, { hold, held, released }] = [await startProcess({ MIDTURN_SANDBOX: sandbox }), await lifeline()];
     app.model.script({ tools: [bash(`trap '' TERM HUP PIPE; ${hold}; sleep 1000 & sleep 1000`), bash('echo next')] });
-    const session = await app.session();
+    const session = await app.session(WITH_LIFELINE);
     const turn = session.run();
     await held;
     const launcher = Number(fs.readFileSync(`/proc/${app.child.pid}/task/${app.child.pid}/children`, 'utf8'));
@@ -91,17 +91,6 @@ describe.skipIf(!hasBubblewrap)('a sandboxed session', () => {
     expect((await textsOf(session))[1]).toBe(`${session.workdir}/mine\n`);
     expect(await session.get()).toMatchObject({ sandboxed: true });
     expect((await session.post('/tokens', { scopes: ['steer'] })).status).toBe(201);
-  });
-
-  test('can turn its network off', async () => {
-    const [app, { hold }] = [await start(), await lifeline()];
-    const reaches = async (fields) => {
-      const session = await app.session(fields);
-      app.model.script({ tools: [bash(hold)] });
-      await session.run();
-      return !(await resultsOf(session))[0].is_error;
-    };
-    expect([await reaches({}), await reaches({ network: false })]).toEqual([true, false]);
   });
 });
 

@@ -12,10 +12,13 @@ import type { Call, Job, Runner, SessionState, TurnState } from '../../state.ts'
 import { startJob } from '../jobs.ts';
 import { finishCall } from '../results.ts';
 import { startTool } from './function.ts';
+import { allowHosts, whyHostsAreRefused, whyHostsNeedApproval } from './hosts.ts';
 
 const NO_BACKGROUND =
   'Not run: this session has background jobs turned off. Leave out `background`. To use a server, start it and use ' +
   'it in one call.';
+
+const NO_PROXY = 'Not run: this session has allowed_hosts, and the server has no sandbox to enforce them.';
 
 const NO_SANDBOX =
   "There is no working sandbox, so this command can do whatever the server's OS user can, such as read every " +
@@ -30,15 +33,22 @@ export function commandRunner({ server, settings }: SessionState, name: string):
   return {
     runsOn: 'server',
     inputSchema: bash.input_schema,
-    whyUnrunnable: ({ settings }, { coercedInput }) =>
-      coercedInput.background === true && !settings.background_jobs ? NO_BACKGROUND : undefined,
+    whyUnrunnable,
     whyUnsafe,
+    whyAsk: whyHostsNeedApproval,
+    onApproved: allowHosts,
     start(session, turn, call) {
       if (isBackground(call.coercedInput)) startInBackground(session, turn, call, bash);
       else startTool(session, turn, call, bash, call.coercedInput, { isDetached: false, dyingMs: DYING_MS });
     },
     restOfResult,
   };
+}
+
+function whyUnrunnable(session: SessionState, call: Call): string | undefined {
+  const { settings, server } = session;
+  if (call.coercedInput.background === true && !settings.background_jobs) return NO_BACKGROUND;
+  return settings.allowed_hosts && !server.toolbox.sandboxed ? NO_PROXY : whyHostsAreRefused(session, call);
 }
 
 /** The demo model needs no approval, since its one command is fixed. */

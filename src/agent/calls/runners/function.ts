@@ -1,4 +1,6 @@
 // A tool whose `run` is called in this process: a built-in one, a plugin's or an MCP server's.
+
+import { networkKeyOf } from '../../../db/views.ts';
 import { addSecrets } from '../../../tools/secret-mask.ts';
 import { Terminal } from '../../../tools/terminal.ts';
 import type { Tool } from '../../../tools/tool.ts';
@@ -51,6 +53,7 @@ export function startTool(
       gitDir: settings.git_dir,
       formerWorkdirs: settings.former_workdirs,
       network: settings.network,
+      networkKey: networkKeyOf(settings, server.settings),
     },
     env: call.env,
     secrets: session.secrets,
