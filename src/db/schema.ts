@@ -444,6 +444,21 @@ export const tokens = sqliteTable(
   (table) => [index('tokens_by_session').on(table.session_id), index('tokens_by_owner').on(table.owner)],
 );
 
+export const previews = sqliteTable(
+  'previews',
+  {
+    id: text().primaryKey(),
+    session_id: text().notNull(),
+    /** The first label of its host name, which is its secret. */
+    label: text().notNull().unique(),
+    port: integer().notNull(),
+    /** The scoped token that made it, with which it ends. */
+    token_id: text(),
+    expires_at: text().notNull(),
+  },
+  (table) => [index('previews_by_session').on(table.session_id)],
+);
+
 /** One row, by which a start can tell that the operator's token has been replaced. */
 export const operatorToken = sqliteTable('operator_token', {
   id: integer().primaryKey(),
@@ -517,6 +532,7 @@ export const tables = {
   rewinds,
   events,
   tokens,
+  previews,
   operatorToken,
   idempotencyKeys,
   removals,
@@ -542,6 +558,7 @@ export type JobRow = Row<typeof jobs>;
 export type RewindRow = Row<typeof rewinds>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
+export type PreviewRow = Row<typeof previews>;
 export type OperatorTokenRow = Row<typeof operatorToken>;
 export type IdempotencyRow = Row<typeof idempotencyKeys>;
 export type RemovalRow = Row<typeof removals>;

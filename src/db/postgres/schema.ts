@@ -86,6 +86,7 @@ export const jobs = tableLike(sqlite.jobs);
 export const rewinds = tableLike(sqlite.rewinds);
 export const events = tableLike(sqlite.events);
 export const tokens = tableLike(sqlite.tokens);
+export const previews = tableLike(sqlite.previews);
 export const operatorToken = tableLike(sqlite.operatorToken);
 export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
 export const removals = tableLike(sqlite.removals);
@@ -124,6 +125,7 @@ export const tables = {
   rewinds,
   events,
   tokens,
+  previews,
   operatorToken,
   idempotencyKeys,
   removals,
