@@ -79,6 +79,16 @@ const Settings = z.strictObject({
     .default('own')
     .describe("What a session's network: true means: own, or host for the machine's"),
   allowedHosts: list(AllowedHost).describe('Hosts that commands may reach, unless their session has its own list'),
+  previewDomain: address
+    .refine(
+      (given) =>
+        /^(https?:\/\/)?([a-z\d-]+\.)*[a-z][a-z\d-]*(:\d{1,5})?$/i.test(given) &&
+        URL.canParse(given.replace(/^(.*\/\/)?/, 'http://')),
+      'use a domain, with a scheme or port if you like, such as https://preview.example.net',
+    )
+    .transform((given) => given.toLowerCase())
+    .optional()
+    .describe('Domain whose subdomains are the previews; by default localhost'),
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),

@@ -15,6 +15,7 @@ import type { Handler } from './routes/transport/connection.ts';
 import { InFlight } from './routes/transport/in-flight.ts';
 import { listen, listenerFor } from './routes/transport/listen.ts';
 import { mount } from './routes/transport/mount.ts';
+import { servePreviews } from './routes/transport/preview.ts';
 import { Hub } from './sessions/events/hub.ts';
 import { SessionService } from './sessions/service.ts';
 import { openStorage, type Storage } from './storage.ts';
@@ -36,9 +37,10 @@ type Entrance = { url?: string; stop(): Promise<void> };
 
 /** Wires the parts and listens. */
 export const startServer = (options: ServerOptions, internals: Internals = {}): Promise<Server> =>
-  start(options, internals, (handle, { settings, node, inFlight }) => {
+  start(options, internals, (handle, parts) => {
+    const { settings, node, inFlight } = parts;
     const listener = listenerFor(handle, inFlight, !!internals.ownsProcess);
-    return listen(node?.listener(listener, inFlight) ?? listener, settings);
+    return listen(servePreviews(parts, node?.listener(listener, inFlight) ?? listener), settings);
   });
 
 /** Wires the parts, for another server to pass requests to. */
@@ -55,7 +57,7 @@ export async function startMountable(options: ServerOptions): Promise<MountableS
 async function start<Opened extends Entrance>(
   options: ServerOptions,
   internals: Internals,
-  open: (handle: Handler, parts: Pick<Storage, 'node'> & Pick<Services, 'settings' | 'inFlight'>) => Promise<Opened>,
+  open: (handle: Handler, parts: Pick<Storage, 'node'> & Services) => Promise<Opened>,
 ) {
   const closers: Closers = [];
   const closeAll = async () => {
@@ -63,8 +65,8 @@ async function start<Opened extends Entrance>(
   };
   try {
     const { store, node, leftOpen, token, ...services } = await assemble(options, internals, closers);
-    const { sessions, settings, inFlight } = services;
-    const { stop, ...entrance } = await open(createApp(services).fetch, { settings, node, inFlight });
+    const { sessions, settings } = services;
+    const { stop, ...entrance } = await open(createApp(services).fetch, { ...services, node });
     closers.push(stop);
     if (entrance.url) closers.push(recordAddress(settings.dataDir, entrance.url, services.log));
 

@@ -51,6 +51,11 @@ export class AccessTokens {
     return row && row.expires_at > now() ? row : undefined;
   }
 
+  /** Whether a text is the operator's token, or has the form of a scoped one, valid or not. */
+  isSecret(text: string): boolean {
+    return /^mt_[\w-]{43}$/.test(text) || isSameDigest(digest(text), this.#operator);
+  }
+
   async mint(session_id: string | null, fields: CreateServerToken): Promise<Token> {
     const { label = null, sender_id = null, owner = null, session = null, ttl_seconds = 86_400 } = fields;
     const scopes = Scope.options.filter((scope) => scope === 'read' || fields.scopes?.includes(scope));

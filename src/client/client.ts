@@ -5,6 +5,7 @@ import type { Input, Message } from '../protocol/content.ts';
 import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
 import type { Job, JobWithOutput } from '../protocol/jobs.ts';
+import type { CreatePreview, Preview } from '../protocol/previews.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
@@ -23,6 +24,7 @@ export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/c
 export type { ErrorCode, Problem } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';
+export type { Preview } from '../protocol/previews.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 export type { Intent, Relay, SendSteer, Steer } from '../protocol/steers.ts';
@@ -269,6 +271,19 @@ export class Midturn {
   /** Deletes a file, a link or an empty folder. */
   async deleteFile(sessionId: string, path: string, options?: RequestOptions): Promise<void> {
     await this.#delete(fileAddress(sessionId, path), options);
+  }
+
+  /** Makes a URL that shows the dev server on one of the session's ports. */
+  createPreview(sessionId: string, preview: CreatePreview, options?: PostOptions): Promise<Preview> {
+    return this.#post(['sessions', sessionId, 'previews'], preview, options);
+  }
+
+  listPreviews(sessionId: string, options?: ListOptions): Promise<Page<Preview>> {
+    return this.#get(['sessions', sessionId, 'previews'], options);
+  }
+
+  deletePreview(sessionId: string, previewId: string, options?: RequestOptions): Promise<void> {
+    return this.#delete(['sessions', sessionId, 'previews', previewId], options);
   }
 
   createSessionToken(sessionId: string, grant: CreateSessionToken, options?: RequestOptions): Promise<Token> {

@@ -78,6 +78,10 @@ export class Forwarder implements SessionNode {
     return this.#ask('call', [id, callId]);
   }
 
+  connect(id: string, port: number) {
+    return this.#route(id, (peer) => (peer ?? this.#parts.local).connect(id, port));
+  }
+
   turnEndedOrWaiting(id: string, turnId: string, signal: AbortSignal) {
     return this.#wait('turnEndedOrWaiting', [id, turnId], signal);
   }

@@ -127,6 +127,7 @@ export class Node implements Membership {
       steers: local.steers.bind(local),
       job: local.job.bind(local),
       call: local.call.bind(local),
+      connect: local.connect.bind(local),
       follow: local.follow.bind(local),
       turnEndedOrWaiting: local.turnEndedOrWaiting.bind(local),
       steerSettled: local.steerSettled.bind(local),

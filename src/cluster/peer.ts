@@ -1,10 +1,14 @@
+import http from 'node:http';
+import https from 'node:https';
+import { Duplex } from 'node:stream';
 import { type Dispatcher, Pool } from 'undici';
 import type { Settings } from '../config.ts';
 import type { LeasedNode } from '../db/postgres/ownership.ts';
 import { Refusal } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
+import { TUNNEL } from '../routes/transport/connection.ts';
 import { Elsewhere } from '../sessions/membership.ts';
-import { NODE_HEADER, PREFIX, type RpcMethods, readText, secretOf, valueIn } from './protocol.ts';
+import { ARGUMENTS_HEADER, NODE_HEADER, PREFIX, type RpcMethods, readText, secretOf, valueIn } from './protocol.ts';
 import { RemoteFeed } from './remote-feed.ts';
 
 /** The error codes that mean that nothing was sent. */
@@ -49,8 +53,35 @@ export class Peer {
         await this.#pool.request({ method: 'POST', ...request, signal, headersTimeout }),
       )) as Result<Name>;
     } catch (error) {
-      if (error instanceof Refusal) throw error;
-      throw isObject(error) && NOT_CONNECTED.test(String(error.code)) ? new Elsewhere() : new NoAnswer();
+      throw refusalFor(error);
+    }
+  }
+
+  /** The RPC `connect`. undici would drop the answer of a node that does not upgrade, which says where to go next. */
+  async connect(id: string, port: number): Promise<Duplex | undefined> {
+    const headers = {
+      ...this.#headers,
+      connection: 'upgrade',
+      upgrade: TUNNEL,
+      [ARGUMENTS_HEADER]: JSON.stringify([id, port]),
+    };
+    const [url, options] = [`${this.row.url}${PREFIX}${this.id}/connect`, { method: 'POST', headers, agent: false }];
+    const request = (url.startsWith('https:') ? https : http).request(url, options).end();
+    const timer = setTimeout(() => request.destroy(), this.#answerMs);
+    try {
+      const answer = await new Promise<Duplex | http.IncomingMessage>((resolve, reject) => {
+        request.on('error', reject).on('response', resolve);
+        request.on('upgrade', (_, socket, head) => {
+          socket.unshift(head);
+          resolve(socket.on('error', () => undefined));
+        });
+      });
+      if (answer instanceof Duplex) return answer;
+      return void valueIn(JSON.parse(await readText(answer)));
+    } catch (error) {
+      throw refusalFor(error);
+    } finally {
+      clearTimeout(timer);
     }
   }
 
@@ -59,6 +90,11 @@ export class Peer {
     this.#pool.close().catch(() => undefined);
     setTimeout(() => this.#pool.destroy(), ms).unref();
   }
+}
+
+function refusalFor(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  return isObject(error) && NOT_CONNECTED.test(String(error.code)) ? new Elsewhere() : new NoAnswer();
 }
 
 async function resultOf({ headers, body }: Dispatcher.ResponseData): Promise<unknown> {

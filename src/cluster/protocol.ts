@@ -21,6 +21,9 @@ export const PREFIX = '/nodes/';
 /** Every answer has this header, with the node's id. */
 export const NODE_HEADER = 'midturn-node';
 
+/** An RPC that gives a connection is an upgrade, which has no body, so this header has its arguments. */
+export const ARGUMENTS_HEADER = 'midturn-arguments';
+
 /** A little under the longest string that can be made. */
 export const MAX_BYTES = 500 * 2 ** 20;
 

@@ -1,13 +1,25 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { Duplex } from 'node:stream';
 import type { Settings } from '../config.ts';
+import { splice } from '../exec/network/relay.ts';
 import { digest, isSameDigest } from '../ids.ts';
 import type { Logger } from '../log.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Feed, SessionFeed } from '../protocol/frame.ts';
+import { TUNNEL } from '../routes/transport/connection.ts';
 import type { InFlight } from '../routes/transport/in-flight.ts';
 import { FORMATS, Pump } from '../routes/transport/stream.ts';
 import { Elsewhere } from '../sessions/membership.ts';
-import { type Answer, answerFor, FINISHED, NODE_HEADER, PREFIX, type RpcMethods, readText } from './protocol.ts';
+import {
+  type Answer,
+  ARGUMENTS_HEADER,
+  answerFor,
+  FINISHED,
+  NODE_HEADER,
+  PREFIX,
+  type RpcMethods,
+  readText,
+} from './protocol.ts';
 
 interface Endpoint {
   node: string;
@@ -29,7 +41,10 @@ export function serveRpc(endpoint: Endpoint, others: RequestListener): RequestLi
     const answer = (answer: Answer, status = 200) =>
       void outgoing.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
     perform(endpoint, incoming, outgoing).then(
-      (value) => (isFeed(value) ? stream(value, outgoing, endpoint) : answer({ value })),
+      (value) => {
+        if (value instanceof Duplex) return tunnel(value, incoming.socket);
+        return isFeed(value) ? stream(value, outgoing, endpoint) : answer({ value });
+      },
       (error) => {
         if (error instanceof Refusal) return answer(answerFor(error), error.code === 'unauthorized' ? 401 : 200);
         if (!outgoing.destroyed) endpoint.log.error({ err: error }, "another node's call failed");
@@ -48,8 +63,14 @@ async function perform({ node, secret, methods }: Endpoint, incoming: IncomingMe
   if (!Object.hasOwn(methods, name)) throw new Refusal('unavailable', "The session's node is of an older release.");
   const hangUp = new AbortController();
   outgoing.once('close', () => outgoing.writableFinished || hangUp.abort());
-  const values = (JSON.parse(await readText(incoming)) as unknown[]).map((value) => value ?? undefined);
+  const text = incoming.headers[ARGUMENTS_HEADER] ?? (await readText(incoming));
+  const values = (JSON.parse(String(text)) as unknown[]).map((value) => value ?? undefined);
   return Reflect.apply(methods[name as keyof RpcMethods], undefined, [...values, hangUp.signal]);
+}
+
+function tunnel(connection: Duplex, caller: Duplex): void {
+  caller.write(`HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: ${TUNNEL}\r\n\r\n`);
+  splice(caller, connection);
 }
 
 function stream(feed: Feed & Partial<SessionFeed>, outgoing: ServerResponse, endpoint: Endpoint): void {

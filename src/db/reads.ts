@@ -3,6 +3,7 @@ import {
   between,
   desc,
   eq,
+  exists,
   getTableColumns,
   gt,
   gte,
@@ -11,6 +12,7 @@ import {
   isNull,
   lte,
   ne,
+  or,
   type SQL,
   sql,
 } from 'drizzle-orm';
@@ -107,7 +109,7 @@ export type Reads = ReturnType<typeof createReads>;
 /** Reads of committed rows. */
 export function createReads(dialect: Dialect) {
   const { db, tables } = dialect;
-  const { calls, counters, events, jobs, messages, rewinds, steers, summaries, tokens, turns } = tables;
+  const { calls, counters, events, jobs, messages, previews, rewinds, steers, summaries, tokens, turns } = tables;
   const prepared = prepareReads(dialect);
   const rows = <Table extends SQLiteTable>(table: Table, ...filters: (SQL | undefined)[]) =>
     db
@@ -120,6 +122,9 @@ export function createReads(dialect: Dialect) {
     rows: db.select().from(table).$dynamic(),
     sizes: sizesOf(table),
   });
+  // A preview ends with its token, which may have been revoked while the preview was being made.
+  const hasToken = exists(rows(tokens, eq(tokens.id, previews.token_id)));
+  const isOpenAt = (now: string) => and(gt(previews.expires_at, now), or(isNull(previews.token_id), hasToken));
   return {
     session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
     sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
@@ -279,6 +284,17 @@ export function createReads(dialect: Dialect) {
       return readPage(list, { ...whole(tokens), by, filter: wanted, cursorOf: ({ id }) => id });
     },
     tokensById: async (ids: string[]) => rows(tokens, inArray(tokens.id, ids)),
+    preview: (session: string, id: string) =>
+      first(rows(previews, eq(previews.session_id, session), eq(previews.id, id))),
+    previews: (session: string, list: ListQuery, now: string) =>
+      readPage(list, {
+        ...whole(previews),
+        by: { keys: [previews.id], valuesOf: (id: string) => [id] },
+        filter: and(eq(previews.session_id, session), isOpenAt(now)),
+        cursorOf: ({ id }) => id,
+      }),
+    previewsByLabel: async (labels: string[], now: string) =>
+      rows(previews, inArray(previews.label, labels), isOpenAt(now)),
     operatorToken: () => first(rows(tables.operatorToken)),
     idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
 

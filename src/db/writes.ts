@@ -19,6 +19,7 @@ interface Rows {
   rewind: schema.RewindRow;
   event: schema.EventRow;
   token: schema.TokenRow;
+  preview: schema.PreviewRow;
   operator_token: schema.OperatorTokenRow;
   idempotency_key: schema.IdempotencyRow;
   removal: schema.RemovalRow;
@@ -37,7 +38,7 @@ export type Operation =
   | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
   | ({ type: 'add_to_index' } & IndexRows)
   | { type: 'forget_steer'; id: string }
-  | { type: 'delete_token'; id: string }
+  | { type: 'delete_token' | 'delete_preview'; id: string }
   | { type: 'delete_all_tokens' }
   | { type: 'delete_expired'; now: string };
 
@@ -63,6 +64,7 @@ export const SAVES: Record<RowType, Save> = {
   message: { table: 'messages' },
   event: { table: 'events' },
   token: { table: 'tokens' },
+  preview: { table: 'previews' },
   operator_token: { table: 'operatorToken', key: ['id'] },
   idempotency_key: { table: 'idempotencyKeys' },
   removal: { table: 'removals' },
@@ -92,12 +94,12 @@ export function statementsOf(operation: Operation, dialect: Dialect): { query: S
 
 function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
   const { db, tables } = dialect;
-  const { counters, idempotencyKeys, listings, removals, sessions, steers, tokens } = tables;
+  const { counters, idempotencyKeys, listings, previews, removals, sessions, steers, tokens } = tables;
   const isForking = (id: string) => and(eq(removals.session_id, id), eq(removals.status, 'forking'));
   switch (operation.type) {
     case 'delete_session':
       return [
-        ...[listings, counters, tokens].map((table) =>
+        ...[listings, counters, tokens, previews].map((table) =>
           db.delete(table).where(isInFamily(table.session_id, operation.id)),
         ),
         db.delete(idempotencyKeys).where(and(eq(idempotencyKeys.resource_id, operation.id), schema.IS_CHAT_ID)),
@@ -123,10 +125,14 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
     case 'delete_token':
       return [db.delete(tokens).where(eq(tokens.id, operation.id))];
+    case 'delete_preview':
+      return [db.delete(previews).where(eq(previews.id, operation.id))];
     case 'delete_all_tokens':
-      return [db.delete(tokens)];
+      return [db.delete(tokens), db.delete(previews)];
     case 'delete_expired':
-      return [tokens, idempotencyKeys].map((table) => db.delete(table).where(lt(table.expires_at, operation.now)));
+      return [tokens, previews, idempotencyKeys].map((table) =>
+        db.delete(table).where(lt(table.expires_at, operation.now)),
+      );
   }
 }
 

@@ -14,6 +14,7 @@ export const STATUS_OF = {
   job_not_running: 409,
   no_active_turn: 409,
   no_checkpoint: 409,
+  preview_unavailable: 409,
   sandbox_required: 409,
   session_busy: 409,
   steer_not_pending: 409,

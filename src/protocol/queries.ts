@@ -36,9 +36,10 @@ export const SessionsQuery = ListQuery.extend({
 }).catchall(z.string());
 export type SessionsQuery = z.infer<typeof SessionsQuery>;
 
-export const TokensQuery = ListQuery.extend({ cursor: cursor(/^\w{1,64}$/) });
+/** For a list whose cursor is an id. */
+export const ByIdQuery = ListQuery.extend({ cursor: cursor(/^\w{1,64}$/) });
 
-export const ServerTokensQuery = TokensQuery.extend({ owner: OwnerId.optional() });
+export const ServerTokensQuery = ByIdQuery.extend({ owner: OwnerId.optional() });
 export type ServerTokensQuery = z.infer<typeof ServerTokensQuery>;
 
 export const CallsQuery = ListQuery.extend({ turn_id: z.string().optional() });

@@ -34,6 +34,7 @@ const TAGS: Record<string, string> = {
   Changes:
     "Checkpoints record what each step's tools changed in the workdir, so that it can be seen and taken back. A " +
     'rewind changes no message, and the model is told of it in its next request.',
+  Previews: "A preview shows a session's dev server, WebSockets included, at a host name of its own.",
   Events:
     'Each SSE `data:` line, or NDJSON line, is one `Event`. Resuming from an id gives the rest exactly once. ' +
     'A heartbeat is a comment, or a blank line in NDJSON. A stream ends when its session is deleted, its ' +
@@ -78,6 +79,7 @@ interface Schema {
   properties?: Record<string, Schema>;
   required?: string[];
   oneOf?: Schema[];
+  anyOf?: Schema[];
 }
 
 /** The OpenAPI document, made from the routes' own schemas. */
@@ -107,7 +109,9 @@ export function describeApi(table: Record<string, Route[]>): object {
 /** A body's nulls are taken out before it is validated, so its schema does not know that they are allowed. */
 function allowNulls({ properties = {}, required = [] }: Schema): void {
   for (const [name, field] of Object.entries(properties)) {
-    if (required.includes(name) || typeof field.type !== 'string') continue;
+    if (required.includes(name)) continue;
+    field.anyOf?.push({ type: 'null' });
+    if (typeof field.type !== 'string') continue;
     field.type = [field.type, 'null'];
     field.enum?.push(null);
   }

@@ -6,6 +6,7 @@ import { fileRoutes } from './resources/files.ts';
 import { jobRoutes } from './resources/jobs.ts';
 import { operationRoutes } from './resources/operations.ts';
 import { pageRoutes } from './resources/pages.ts';
+import { previewRoutes } from './resources/previews.ts';
 import { sessionRoutes } from './resources/sessions.ts';
 import { steerRoutes } from './resources/steers.ts';
 import { tokenRoutes } from './resources/tokens.ts';
@@ -21,6 +22,7 @@ export const ROUTES: Record<string, Route[]> = {
   Jobs: jobRoutes,
   Files: fileRoutes,
   Changes: changeRoutes,
+  Previews: previewRoutes,
   Events: eventRoutes,
   Chat: chatRoutes,
   Tokens: tokenRoutes,

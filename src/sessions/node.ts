@@ -1,9 +1,10 @@
+import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
 import { allBytes, sizeOfAll } from '../content/size.ts';
 import { countFitting } from '../db/paging.ts';
 import type { SteerRow } from '../db/schema.ts';
-import { callView, jobView, readResult, steerView } from '../db/views.ts';
+import { callView, jobView, networkKeyOf, readResult, steerView } from '../db/views.ts';
 import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
@@ -132,6 +133,13 @@ export class LocalNode {
     const row = (await read.call(id, callId)) ?? notFound('tool call', callId);
     const output = row.outcome ? textOf(await readResult(read, row), '\n') : (live?.output.text ?? '');
     return { ...callView(row, await read.message(row.session_id, row.reply)), output };
+  }
+
+  /** Connects to a port in the session's own network. Returns undefined if nothing listens there. */
+  async connect(id: string, port: number): Promise<Duplex | undefined> {
+    await this.#registry.find(id);
+    const key = networkKeyOf(await this.#queries.settings(id), this.#runtime.settings);
+    return key === null ? undefined : this.#runtime.toolbox.networks?.connect(key, port);
   }
 
   async follow(id: string, { turnId, after, sinceTurnId }: Following): Promise<SessionFeed> {

@@ -10,6 +10,7 @@ import { admitSettings, discardWorkspace, prepareSession } from './admission/new
 import { Changes } from './changes.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalNode, type SessionNode } from './node.ts';
+import { Previews } from './previews.ts';
 import { Queries } from './queries.ts';
 import { Registry } from './registry.ts';
 import { Removals } from './removals.ts';
@@ -29,6 +30,7 @@ export class SessionService {
   readonly read: Queries;
   readonly changes: Changes;
   readonly node: SessionNode;
+  readonly previews: Previews;
   readonly #runtime: Runtime;
   readonly #registry: Registry;
   readonly #keys: Idempotency;
@@ -42,6 +44,7 @@ export class SessionService {
     this.#removals = new Removals(runtime);
     this.read = new Queries(runtime, this.#registry);
     this.changes = new Changes(runtime);
+    this.previews = new Previews(runtime, this.read, this.#keys);
     const local = new LocalNode(runtime, this.#registry, this.read, this.#keys, this.#removals);
     this.node = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
   }

@@ -71,6 +71,9 @@ const RULES = {
   'GET /sessions/:id/files/:file_path': scope('files'),
   'PUT /sessions/:id/files/:file_path': scope('files'),
   'DELETE /sessions/:id/files/:file_path': scope('files'),
+  'POST /sessions/:id/previews': scope('files'),
+  'GET /sessions/:id/previews': scope('files'),
+  'DELETE /sessions/:id/previews/:preview_id': scope('files'),
   'POST /sessions/:id/tool_calls/:call_id/approval': scope('approve'),
   'POST /sessions/:id/tool_calls/:call_id/result': scope('approve'),
 };

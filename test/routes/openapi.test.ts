@@ -4,6 +4,7 @@ import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { LABEL } from '../support/prompt.ts';
 import { IMAGE } from '../support/tools.ts';
+import { hasBubblewrap } from '../tools/fixtures/host.ts';
 import { Contract } from './contract.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
@@ -129,7 +130,15 @@ async function useTheRest(app, session) {
     await app.ok('DELETE', `${route}/${id}`, undefined, 204);
   }
   await app.call('POST', '/sessions', { network: false });
+  await session.post('/previews', { port: 3000 });
   await (await app.session({ owner: 'acme', token_budget: 0 })).post('/turns', { text: 'go' });
+}
+
+async function preview(app) {
+  const session = await app.session();
+  const { id } = await session.ok('POST', '/previews', { port: 3000 }, 201);
+  await session.get('/previews');
+  await session.ok('DELETE', `/previews/${id}`, undefined, 204);
 }
 
 describe('the OpenAPI document', () => {
@@ -164,8 +173,9 @@ describe('the OpenAPI document', () => {
     await app.ok('DELETE', session.path, undefined, 204);
     const resumable = await app.session({ on_restart: 'resume' });
     await resumable.busy();
-    await app.restart();
+    await app.restart({ sandbox: 'auto' });
     contract.checkEvent(await resumable.event('turn.recovered'));
+    if (hasBubblewrap) await preview(app);
     await app.stop();
 
     for (const { ended, events } of [feed, live, ofTurn]) {
@@ -184,7 +194,8 @@ describe('the OpenAPI document', () => {
     );
     const conflicts = contract.operations.flatMap(({ responses }) => responses[409]?.description.match(/\w+/g) ?? []);
     const events = contract.document.components.schemas.Event.oneOf.map(({ properties }) => properties.type.enum[0]);
-    expect([...successes, ...conflicts, ...events].filter((promised) => !contract.seen.has(promised))).toEqual([]);
+    const unseen = [...successes, ...conflicts, ...events].filter((promised) => !contract.seen.has(promised));
+    expect(unseen.filter((promised) => hasBubblewrap || !promised.includes('Preview'))).toEqual([]);
   });
 
   test('agrees with events that are replayed from the store', async () => {

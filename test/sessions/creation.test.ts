@@ -21,6 +21,8 @@ const SETTINGS = {
   steer_placement: 'in_tool_result',
   persist_steers: true,
   network: false,
+  allowed_hosts: ['*.example.com:443'],
+  ask_for_hosts: false,
 };
 
 const folderIn = (app) => fs.mkdtempSync(path.join(app.dir, 'project-'));
@@ -33,6 +35,7 @@ describe('a new session', () => {
       ...{ status: 'idle', active_turn_id: null, title: null, metadata: {}, model: 'claude-opus-5-6', effort: null },
       ...{ instructions: null, client_tools: [], approval: [], wait_timeout_seconds: 3600, max_steps: 200 },
       ...{ steer_placement: 'after_tool_results', persist_steers: false, network: true },
+      ...{ allowed_hosts: [], ask_for_hosts: true },
       tools: ['bash', 'read', 'write', 'edit', 'glob', 'grep', 'hold'],
       workdir: path.join(app.dataDir, 'workspaces', session.id),
     });

@@ -1,6 +1,7 @@
 // Servers on loopback, and steps that the tests of sessions' networks and previews share.
 import { once } from 'node:events';
 import http from 'node:http';
+import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import { background } from './jobs.ts';
 import { bash } from './tools.ts';
@@ -26,6 +27,29 @@ export async function serve(server, host = OUTSIDE) {
 
 export const service = (answer: http.RequestListener = (_, reply) => reply.end('hello'), host = OUTSIDE) =>
   serve(http.createServer(answer), host);
+
+/** Opens a request to a preview, as a browser would that had resolved its name. */
+export function requestTo(app, url: string, { headers = {}, ...options } = {}) {
+  const { host, pathname, search } = new URL(url);
+  return http.request(app.url, { path: pathname + search, headers: { host, ...headers }, agent: false, ...options });
+}
+
+export async function visit(app, url: string, { body = undefined, ...options } = {}) {
+  const [response] = await once(requestTo(app, url, options).end(body), 'response');
+  return { status: response.statusCode, headers: response.headers, text: await text(response) };
+}
+
+/** Upgrades a connection to a `startDevServer`. */
+export async function openSocket(app, url: string) {
+  const headers = { connection: 'upgrade', upgrade: 'websocket' };
+  const [, socket] = await once(requestTo(app, url, { headers }).end(), 'upgrade');
+  const closed = new Promise((resolve) => socket.on('error', () => undefined).on('close', resolve));
+  const echo = async (words: string) => {
+    socket.write(words);
+    return String(await once(socket, 'data'));
+  };
+  return { socket: socket.resume(), closed, echo };
+}
 
 export async function lastCall(session) {
   return session.get(`/tool_calls/${(await session.list('/tool_calls')).at(-1).call_id}`);

@@ -1,5 +1,5 @@
 import type { Bearer } from '../../auth/access-tokens.ts';
-import { pageOf, ServerTokensQuery, TokensQuery } from '../../protocol/queries.ts';
+import { ByIdQuery, pageOf, ServerTokensQuery } from '../../protocol/queries.ts';
 import { CreateServerToken, CreateSessionToken, Identity, ListedToken, Scope, Token } from '../../protocol/tokens.ts';
 import { json, noContent, route } from '../route.ts';
 
@@ -29,7 +29,7 @@ export const tokenRoutes = [
     id: 'listSessionTokens',
     summary: "List a session's valid tokens, without their secrets",
     access: 'operator',
-    query: TokensQuery,
+    query: ByIdQuery,
     responses: { 200: pageOf(ListedToken) },
     async handle({ params, query, sessions, tokens }) {
       await sessions.read.settings(params.id);

@@ -9,6 +9,8 @@ type HeaderFields = Record<string, string>;
 export interface Connection {
   /** The request came after the server had closed. */
   readonly isLate: boolean;
+  /** Another server has passed the request on, and this one has no port. */
+  readonly isMounted: boolean;
   /** Adds a header to the response, whichever that turns out to be. */
   setHeader(name: string, value: string): void;
   body(): Readable;
@@ -25,3 +27,6 @@ export type Handler = (request: Request, connection: Connection) => Response | P
 export const FLUSH_MS = 1000;
 
 export const SHUT_DOWN = 'The server has shut down. Try again shortly.';
+
+/** The protocol to which a connection is upgraded when a node carries a preview's bytes for another. */
+export const TUNNEL = 'midturn-tunnel';

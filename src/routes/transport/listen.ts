@@ -4,8 +4,9 @@ import type { AddressInfo, Socket } from 'node:net';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Settings, urlOf } from '../../config.ts';
+import { replyOn } from '../../exec/network/relay.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { type Connection, FLUSH_MS, type Handler } from './connection.ts';
+import { type Connection, FLUSH_MS, type Handler, TUNNEL } from './connection.ts';
 import type { InFlight } from './in-flight.ts';
 
 export function listenerFor(handle: Handler, inFlight: InFlight, overrideGlobalObjects: boolean): http.RequestListener {
@@ -25,6 +26,7 @@ function holdUnsent(outgoing: http.ServerResponse, inFlight: InFlight): void {
 /** Bodies and streams use the socket itself. Web streams are slower, and cannot close a stalled viewer's socket. */
 const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({
   isLate: false,
+  isMounted: false,
   setHeader: (name, value) => outgoing.setHeader(name, value),
   body: () => incoming,
   openStream(headers, middleware) {
@@ -39,13 +41,35 @@ const connectionOf = ({ incoming, outgoing }: HttpBindings): Connection => ({
   },
 });
 
+/**
+ * Once a server listens for upgrades, Node takes every request with that header for one, and does not read its body.
+ * Some clients offer h2c with each request, so the flag that Node goes by is set only for the protocols in use here.
+ */
+class Incoming extends http.IncomingMessage {
+  declare offersUpgrade: boolean;
+
+  set upgrade(isOffered: boolean) {
+    this.offersUpgrade = isOffered;
+  }
+
+  get upgrade(): boolean {
+    if (!this.offersUpgrade) return false;
+    const [{ method }, protocol] = [this, this.headers.upgrade?.toLowerCase()];
+    return method === 'CONNECT' || protocol === (method === 'GET' ? 'websocket' : TUNNEL);
+  }
+}
+
 export async function listen(
   listener: http.RequestListener,
   { host, port }: Settings,
 ): Promise<{ url: string; stop(): Promise<void> }> {
   // A proxy keeps idle connections for a minute or so, and must be the one to close them.
   // Node would cut a request's body after five minutes, which is too soon for a large file.
-  const server = http.createServer({ keepAliveTimeout: 75_000, requestTimeout: 3_600_000 }, listener);
+  const server = http.createServer(
+    { keepAliveTimeout: 75_000, requestTimeout: 3_600_000, IncomingMessage: Incoming },
+    listener,
+  );
+  server.on('upgrade', (request, _, head) => listener(request, replyOn(request, head)));
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   try {
@@ -59,7 +83,10 @@ export async function listen(
     // Node does not count a connection that was opened ahead of need as idle.
     for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
     const sweeping = setInterval(() => server.closeIdleConnections(), 5);
-    const cutting = setTimeout(() => server.closeAllConnections(), FLUSH_MS);
+    // `closeAllConnections` would leave out those that have been upgraded.
+    const cutting = setTimeout(() => {
+      for (const socket of sockets) socket.destroy();
+    }, FLUSH_MS);
     await closed;
     clearInterval(sweeping);
     clearTimeout(cutting);

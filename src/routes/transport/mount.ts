@@ -34,6 +34,7 @@ export function mount(handle: Handler): { fetch(request: Request): Promise<Respo
 
 class MountedConnection implements Connection {
   readonly isLate: boolean;
+  readonly isMounted = true;
   /** Resolves when the response's stream is over, if the response is a stream. */
   streamed: Promise<unknown> | undefined;
   readonly #request: Request;

@@ -1,11 +1,11 @@
 // A command names the hosts that it needs. Those that are new wait for an approval, which adds them to the session.
-
 import { networkSettingsOf } from '../../../db/views.ts';
 import { ADVICE, ONLY_BY_ADDRESS, policyOf } from '../../../exec/network/policy.ts';
 import { isListed, isPrivateHost, mayDial, ownAddresses, parseHosts } from '../../../exec/network/rules.ts';
 import { formatHost, MAX_ALLOWED_HOSTS, parseHost } from '../../../protocol/hosts.ts';
 import { MAX_ASKED_HOSTS } from '../../../tools/builtin/bash.ts';
 import type { Call, SessionState } from '../../state.ts';
+import { changeSettings } from '../../tasks/settings.ts';
 
 /** Returns the hosts that a call needs an approval for, or why it cannot have them. */
 function judge({ settings, server }: SessionState, call: Call): { hosts: string[]; fault?: string } {
@@ -48,5 +48,5 @@ export function allowHosts(session: SessionState, call: Call): void {
   const hosts = judge(session, call).hosts.filter((host) => shown.includes(host));
   if (hosts.length === 0) return;
   const { allowed_hosts } = networkSettingsOf(session.settings, session.server.settings);
-  session.settings = { ...session.settings, allowed_hosts: [...allowed_hosts, ...hosts] };
+  changeSettings(session, { allowed_hosts: [...allowed_hosts, ...hosts] });
 }
