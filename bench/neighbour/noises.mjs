@@ -1,9 +1,11 @@
 // What one session can do to a server. `setUp` is not measured, and gives `act`, the noise, which throws if it did not
 // happen. One that uses something up also gives `prepare`, which makes that anew for each round.
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import http from 'node:http';
 import path from 'node:path';
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -187,6 +189,58 @@ export const NOISES = [
       },
     }),
   },
+  {
+    name: 'a download through the proxy',
+    async setUp(client) {
+      const pieces = Array(1000).fill(Buffer.alloc(MB));
+      const source = http.createServer((_, reply) => Readable.from(pieces).pipe(reply));
+      await once(source.unref().listen(0, '127.0.0.1'), 'listening');
+      const address = `127.0.0.1:${source.address().port}`;
+      const noisy = await client.session({ allowed_hosts: [address] });
+      const command = `curl -sS --noproxy '' -p -o /dev/null -w '%{size_download}' ${address}`;
+      return {
+        async act() {
+          const [{ output }] = await callTools(client, noisy, [{ name: 'bash', input: { command } }], 60);
+          check(Number(output) === 1000 * MB, `curl gave ${output}`);
+        },
+      };
+    },
+  },
+  ...[
+    ['a download through a preview', "'x'.repeat(1e6)"],
+    [
+      'a preview that answers in chunks of one byte',
+      "'1\\r\\nx\\r\\n'.repeat(1e5)",
+      'transfer-encoding: chunked\\r\\n',
+    ],
+  ].map(([name, piece, header = '']) => ({
+    name,
+    async setUp(client) {
+      const noisy = await client.session();
+      const server = `const piece = Buffer.from(${piece});
+        require('net').createServer((socket) => {
+          socket.on('error', () => {}).write('HTTP/1.1 200 OK\\r\\n${header}\\r\\n');
+          const pour = () => socket.write(piece, (error) => error || setImmediate(pour));
+          pour();
+        }).listen(3000)`;
+      await fs.writeFile(path.join(noisy.workdir, 'app.cjs'), server);
+      await callTools(client, noisy, [{ name: 'bash', input: { command: 'node app.cjs', background: true } }], 30);
+      await callTools(
+        client,
+        noisy,
+        [{ name: 'bash', input: { command: 'until : </dev/tcp/127.0.0.1/3000; do sleep 0.1; done' } }],
+        30,
+      );
+      const { url } = await client.call('POST', `${noisy.route}/previews`, { port: 3000 });
+      const args = ['-so/dev/null', '-m3', '-w%{size_download}', '--noproxy', '*', url];
+      return {
+        async act() {
+          const { stdout } = await promisify(execFile)('curl', args).catch((timedOut) => timedOut);
+          check(Number(stdout) > 100_000, `curl got ${stdout} bytes`);
+        },
+      };
+    },
+  })),
   {
     name: '4 slow `grep` patterns at once',
     async setUp(client) {

@@ -2,7 +2,7 @@
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { duringReply, gate, median, quantile, repeat, timed } from '../measure.mjs';
+import { compare, duringReply, gate, median, quantile, repeat, timed } from '../measure.mjs';
 
 const STEPS = 20;
 const COMMAND = 'seq -f "line %04g of what the command printed.." 500';
@@ -59,9 +59,25 @@ async function stalls(server) {
   });
 }
 
+/** A turn's first command pays for making its session's network. */
+async function* networkCost(own, shared) {
+  for (const [count, name] of [
+    [1, 'A turn of 20 commands in a new network'],
+    [20, '20 such turns at once'],
+  ]) {
+    const timeOn = (server) => async () => (await together(server, count)).ms;
+    const [value, base] = await compare(count > 1 ? 4 : 9, timeOn(own), timeOn(shared));
+    yield { name, unit: 'ms', value, base, of: "the machine's network", most: 1.6 };
+  }
+}
+
 export default async function* ({ make }) {
-  const [midturn, loop] = [make('midturn', { MIDTURN_SANDBOX: 'required', MIDTURN_PLUGINS: PLUGIN }), make('loop')];
-  await Promise.all([midturn.start(), loop.start()]);
+  const settings = { MIDTURN_SANDBOX: 'required', MIDTURN_PLUGINS: PLUGIN };
+  const [midturn, loop] = [make('midturn', settings), make('loop')];
+  const shared = make('midturn', { ...settings, MIDTURN_NETWORK: 'host' });
+  await Promise.all([midturn.start(), loop.start(), shared.start()]);
+  yield* networkCost(midturn, shared);
+
   const requests = [];
   midturn.model.plan = { deltas: 1, arrived: (body) => requests.push(body) };
   await midturn.turn(await midturn.session());
