@@ -68,6 +68,30 @@ async function grep(client, session, patterns, seconds) {
   }
 }
 
+/** A viewer reads for 3 s from a dev server that sends `header`, and then `piece` again and again. */
+async function endlessPreview(client, header, piece) {
+  const noisy = await client.session();
+  const server = `const pieces = Buffer.from(${JSON.stringify(piece)}.repeat(200_000));
+    require('net').createServer((socket) => {
+      const pour = (error) => error || setImmediate(() => socket.write(pieces, pour));
+      socket.on('error', () => {}).once('data', () => socket.write(${JSON.stringify(`HTTP/1.1 200 OK\r\n${header}\r\n`)}, pour));
+    }).listen(3000)`;
+  await fs.writeFile(path.join(noisy.workdir, 'app.cjs'), server);
+  const inputs = [
+    { command: 'node app.cjs', background: true },
+    { command: 'until : </dev/tcp/127.0.0.1/3000; do sleep 0.1; done' },
+  ];
+  for (const input of inputs) await callTools(client, noisy, [{ name: 'bash', input }], 30);
+  const { url } = await client.call('POST', `${noisy.route}/previews`, { port: 3000 });
+  const args = ['-so/dev/null', '-m3', '-w%{size_download}', '--noproxy', '*', url];
+  return {
+    async act() {
+      const { stdout } = await promisify(execFile)('curl', args).catch((timedOut) => timedOut);
+      check(Number(stdout) > 100_000, `curl got ${stdout} bytes`);
+    },
+  };
+}
+
 export const NOISES = [
   {
     name: 'paging through 100 photos of 2 MB',
@@ -206,41 +230,11 @@ export const NOISES = [
       };
     },
   },
-  ...[
-    ['a download through a preview', "'x'.repeat(1e6)"],
-    [
-      'a preview that answers in chunks of one byte',
-      "'1\\r\\nx\\r\\n'.repeat(1e5)",
-      'transfer-encoding: chunked\\r\\n',
-    ],
-  ].map(([name, piece, header = '']) => ({
-    name,
-    async setUp(client) {
-      const noisy = await client.session();
-      const server = `const piece = Buffer.from(${piece});
-        require('net').createServer((socket) => {
-          socket.on('error', () => {}).write('HTTP/1.1 200 OK\\r\\n${header}\\r\\n');
-          const pour = () => socket.write(piece, (error) => error || setImmediate(pour));
-          pour();
-        }).listen(3000)`;
-      await fs.writeFile(path.join(noisy.workdir, 'app.cjs'), server);
-      await callTools(client, noisy, [{ name: 'bash', input: { command: 'node app.cjs', background: true } }], 30);
-      await callTools(
-        client,
-        noisy,
-        [{ name: 'bash', input: { command: 'until : </dev/tcp/127.0.0.1/3000; do sleep 0.1; done' } }],
-        30,
-      );
-      const { url } = await client.call('POST', `${noisy.route}/previews`, { port: 3000 });
-      const args = ['-so/dev/null', '-m3', '-w%{size_download}', '--noproxy', '*', url];
-      return {
-        async act() {
-          const { stdout } = await promisify(execFile)('curl', args).catch((timedOut) => timedOut);
-          check(Number(stdout) > 100_000, `curl got ${stdout} bytes`);
-        },
-      };
-    },
-  })),
+  { name: 'a download through a preview', setUp: (client) => endlessPreview(client, '', 'x') },
+  {
+    name: 'a preview that answers in chunks of one byte',
+    setUp: (client) => endlessPreview(client, 'transfer-encoding: chunked\r\n', '1\r\nx\r\n'),
+  },
   {
     name: '4 slow `grep` patterns at once',
     async setUp(client) {

@@ -134,6 +134,9 @@ async function useTheRest(app, session) {
   await (await app.session({ owner: 'acme', token_budget: 0 })).post('/turns', { text: 'go' });
 }
 
+/** Previews need the sandbox. */
+const isPossible = (answer: string) => hasBubblewrap || !answer.includes('Preview');
+
 async function preview(app) {
   const session = await app.session();
   const { id } = await session.ok('POST', '/previews', { port: 3000 }, 201);
@@ -195,7 +198,7 @@ describe('the OpenAPI document', () => {
     const conflicts = contract.operations.flatMap(({ responses }) => responses[409]?.description.match(/\w+/g) ?? []);
     const events = contract.document.components.schemas.Event.oneOf.map(({ properties }) => properties.type.enum[0]);
     const unseen = [...successes, ...conflicts, ...events].filter((promised) => !contract.seen.has(promised));
-    expect(unseen.filter((promised) => hasBubblewrap || !promised.includes('Preview'))).toEqual([]);
+    expect(unseen.filter(isPossible)).toEqual([]);
   });
 
   test('agrees with events that are replayed from the store', async () => {
@@ -239,6 +242,8 @@ describe('the OpenAPI document', () => {
     await app.call('POST', '/chat', chatting(session.id), { token });
     await app.call('POST', '/chat', chatting('ses_none'));
     for (const route of ['stream', 'messages']) await app.call('GET', `/chat/ses_none/${route}`);
+    await app.restart({ sandbox: 'auto' });
+    for (let count = 0; count <= 20; count++) await session.post('/previews', { port: 3000 });
 
     const promised = contract.operations.flatMap(({ operationId, responses }) =>
       Object.keys(responses).flatMap((status) =>
@@ -246,7 +251,7 @@ describe('the OpenAPI document', () => {
       ),
     );
     expect(promised.length).toBeGreaterThan(100);
-    expect(promised.filter((refusal) => !contract.seen.has(refusal))).toEqual([]);
+    expect(promised.filter((refusal) => !contract.seen.has(refusal) && isPossible(refusal))).toEqual([]);
   });
 
   test('allows null for just the fields where the server does', async () => {
