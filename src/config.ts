@@ -2,8 +2,7 @@ import { isIP } from 'node:net';
 import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
-import { AllowedHost } from './protocol/hosts.ts';
-import { CreateSession, ProviderName } from './protocol/sessions.ts';
+import { AllowedHost, CreateSession, ProviderName } from './protocol/sessions.ts';
 import { Intent } from './protocol/steers.ts';
 import { MAX_DELAY_MS } from './time.ts';
 

@@ -1,4 +1,4 @@
-import * as z from 'zod';
+// The entries of `allowed_hosts`. The network process reads them too, so this file loads no zod.
 
 export const MAX_ALLOWED_HOSTS = 500;
 
@@ -28,7 +28,3 @@ export function parseHost(text: string): HostEntry | undefined {
 
 export const formatHost = ({ host, port }: HostEntry): string =>
   (host.includes(':') ? `[${host}]` : host) + (port ? `:${port}` : '');
-
-export const AllowedHost = z
-  .string()
-  .refine(parseHost, 'use a name, *.name, an address or *, with an optional :port and no scheme or path');

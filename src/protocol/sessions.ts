@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { AllowedHost, MAX_ALLOWED_HOSTS } from './hosts.ts';
+import { MAX_ALLOWED_HOSTS, parseHost } from './hosts.ts';
 import { OwnerId } from './labels.ts';
 import { Intent, MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
@@ -12,6 +12,10 @@ export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
 export type Effort = z.infer<typeof Effort>;
 
 export const ProviderName = z.enum(['anthropic', 'openai', 'openai-responses']);
+
+export const AllowedHost = z
+  .string()
+  .refine(parseHost, 'use a name, *.name, an address or *, with an optional :port and no scheme or path');
 
 const settings = {
   title: z.string().max(1000),

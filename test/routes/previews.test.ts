@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Midturn } from '../../src/client/client.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { startMounted } from '../support/mount.ts';
-import { openSocket, requestTo, service, startDevServer, visit } from '../support/network.ts';
+import { openSocket, requestTo, service, startDevServer, startJob, visit } from '../support/network.ts';
 import { hasBubblewrap } from '../tools/fixtures/host.ts';
 
 const ECHO = `async (request, reply) => {
@@ -110,6 +110,20 @@ describe.skipIf(!hasBubblewrap)('a preview', () => {
     expect((await visit(app, preview.url)).status).toBe(429);
     for (const response of held) response.destroy();
     await expect.poll(async () => (await open()).destroy().statusCode, { timeout: 30_000 }).toBe(200);
+  });
+
+  test('closes the connection of a WebSocket whose viewer leaves before the app has answered', async () => {
+    const app = await start();
+    const session = await app.session();
+    const server = `(socket) => socket.once('data', () => console.log('asked')).on('end', () => process.exit())`;
+    session.write('app.cjs', `require('net').createServer(${server}).listen(3000, () => console.log('up'))`);
+    await startJob(app, session, 'node app.cjs');
+    const { url } = await session.ok('POST', '/previews', { port: 3000 }, 201);
+    const events = await session.events('?after=now');
+    const request = requestTo(app, url, { headers: { connection: 'upgrade', upgrade: 'websocket' } }).end();
+    await events.next('tool.output');
+    request.on('error', () => undefined).destroy();
+    expect((await events.next('job.ended')).job.status).toBe('ok');
   });
 
   test.for([

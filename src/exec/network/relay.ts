@@ -20,6 +20,9 @@ export function replyOn(request: http.IncomingMessage, head: Buffer): http.Serve
   const reply = new http.ServerResponse(request);
   socket.on('error', () => undefined).on('drain', () => reply.emit('drain'));
   socket.unshift(head);
+  // A client that leaves before any answer would otherwise hold its connection until one came.
+  const written = socket.bytesWritten;
+  socket.once('end', () => socket.bytesWritten === written && socket.destroy());
   reply.shouldKeepAlive = false;
   // It throws if the client has not waited for the answer to its last request.
   try {
