@@ -53,7 +53,7 @@ function withoutCredentials({ headers: given, url = '/' }: IncomingMessage, toke
   return { path, headers: { ...headers, ...upgrade } };
 }
 
-const SLICE_BYTES = 8192;
+const SLICE_BYTES = 4096;
 const MAX_BUSY_MS = 1;
 
 const parsing = new Slots(1);
