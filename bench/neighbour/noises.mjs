@@ -1,11 +1,10 @@
 // What one session can do to a server. `setUp` is not measured, and gives `act`, the noise, which throws if it did not
 // happen. One that uses something up also gives `prepare`, which makes that anew for each round.
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import http from 'node:http';
 import path from 'node:path';
-import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -67,6 +66,11 @@ async function grep(client, session, patterns, seconds) {
     check(isRight, `grep gave ${JSON.stringify(output?.slice(0, 80))}`);
   }
 }
+
+/** It stands for another machine, so it runs apart from the bench and at a low priority. */
+const GIGABYTE_SERVER = `const pieces = Array(1000).fill(Buffer.alloc(${MB}));
+  const server = require('http').createServer((_, reply) => require('stream').Readable.from(pieces).pipe(reply));
+  server.listen(0, '127.0.0.1', () => console.log(String(server.address().port)));`;
 
 /** A viewer reads for 3 s from a dev server that sends `header`, and then `piece` again and again. */
 async function endlessPreview(client, header, piece) {
@@ -216,10 +220,11 @@ export const NOISES = [
   {
     name: 'a download through the proxy',
     async setUp(client) {
-      const pieces = Array(1000).fill(Buffer.alloc(MB));
-      const source = http.createServer((_, reply) => Readable.from(pieces).pipe(reply));
-      await once(source.unref().listen(0, '127.0.0.1'), 'listening');
-      const address = `127.0.0.1:${source.address().port}`;
+      const source = spawn('nice', ['-n10', process.execPath, '-e', GIGABYTE_SERVER], {
+        stdio: ['ignore', 'pipe', 'ignore'],
+      });
+      void client.server.exited.then(() => source.kill());
+      const address = `127.0.0.1:${Number((await once(source.stdout, 'data'))[0])}`;
       const noisy = await client.session({ allowed_hosts: [address] });
       const command = `curl -sS --noproxy '' -p -o /dev/null -w '%{size_download}' ${address}`;
       return {
