@@ -37,6 +37,8 @@ const Listed = z.object({
   context_length: tokens,
   context_window: tokens,
   max_context_length: tokens,
+  max_input_tokens: tokens,
+  max_output_tokens: tokens,
   meta: lenient(z.object({ n_ctx: tokens })),
   top_provider: lenient(z.object({ max_completion_tokens: tokens })),
   architecture: lenient(z.object({ input_modalities: z.array(z.string()) })),
@@ -57,9 +59,10 @@ export async function describe(
     info?.max_model_len ??
     info?.context_length ??
     info?.context_window ??
-    info?.max_context_length;
+    info?.max_context_length ??
+    info?.max_input_tokens;
   return {
-    ...sizesOf(given, window, info?.top_provider?.max_completion_tokens),
+    ...sizesOf(given, window, info?.top_provider?.max_completion_tokens ?? info?.max_output_tokens),
     // In these APIs a window is for input and output together.
     sharesWindow: true,
     images: info?.architecture?.input_modalities.includes('image') ?? true,
