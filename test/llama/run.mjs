@@ -1,45 +1,20 @@
-// Runs Midturn against a real llama-server, through both providers. Start one with a small window, and give its URL:
+// Runs Midturn against a real llama-server, through each provider. Start one with a small window, and give its URL:
 //
 //   llama-server -m model.gguf -c 2048 -np 1 --temp 0
 //   npm run test:llama -- http://127.0.0.1:8080 [words from the names of the checks to run]
 //
 // A check fails only for what Midturn promises. What the model makes of it is printed, and not judged.
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
-import os from 'node:os';
-import path from 'node:path';
-import { createServer } from 'midturn';
-import { Midturn } from 'midturn/client';
+import { quoted, run, runChecks, WEATHER } from '../support/real.mjs';
 
-const [address, filter = ''] = process.argv.slice(2);
+const [address, filter] = process.argv.slice(2);
 if (!URL.canParse(address)) {
   console.error('Give the URL of a running llama-server: npm run test:llama -- http://127.0.0.1:8080');
   process.exit(2);
 }
 const url = address.replace(/\/+$/, '');
 
-const WEATHER = {
-  name: 'get_weather',
-  description: 'Gives the weather in a city now.',
-  input_schema: { type: 'object', properties: { city: { type: 'string' } }, required: ['city'] },
-};
-
-const quoted = (text) => JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text);
-
-/** Runs a turn to its end, with `onEvent` for each of its events, and insists that it completes with no retry. */
-async function run(client, { id }, text, onEvent = () => undefined) {
-  const events = [];
-  for await (const event of client.streamTurn(id, { text })) {
-    events.push(event);
-    await onEvent(event);
-  }
-  const { turn } = events.at(-1);
-  const of = (type) => events.filter((event) => event.type === type);
-  assert.equal(turn.status, 'completed', turn.error?.message);
-  const [retry] = of('model.retrying');
-  assert.ok(!retry, `a request was retried: ${retry?.error.message}`);
-  return { ...turn, of };
-}
+const PROVIDERS = ['anthropic', 'openai', 'openai-responses'];
 
 async function twoTurns(client, provider) {
   const session = await client.createSession({ provider, tools: [] });
@@ -64,7 +39,7 @@ async function correction(client, provider) {
   return quoted(turn.output);
 }
 
-/** The session then goes on with the other provider, which must take its call and its result. */
+/** The session then goes on with the next provider, which must take its call and its result. */
 const steeredCall = (steer_placement) => async (client, provider) => {
   const fields = { provider, steer_placement, tools: [], client_tools: [WEATHER], max_steps: 4 };
   const session = await client.createSession(fields);
@@ -79,12 +54,13 @@ const steeredCall = (steer_placement) => async (client, provider) => {
   assert.deepEqual([status, via], ['delivered', 'marker']);
   assert.doesNotMatch(JSON.stringify(await client.listMessages(session.id)), /End your answer with the word/);
 
-  await client.updateSession(session.id, { provider: provider === 'openai' ? 'anthropic' : 'openai' });
+  const other = PROVIDERS[(PROVIDERS.indexOf(provider) + 1) % PROVIDERS.length];
+  await client.updateSession(session.id, { provider: other });
   const next = await run(client, session, 'Is that cold? Say yes or no.', async ({ type, call_id }) => {
     if (type === 'tool.waiting') await client.sendResult(session.id, call_id, { text: 'No change.' });
   });
   const told = ({ reason, output }) => (reason === 'answered' ? quoted(output) : `it called until ${reason}`);
-  return `${told(turn)}, and with the other provider ${told(next)}`;
+  return `${told(turn)}, and with ${other} ${told(next)}`;
 };
 
 async function overflow(client, provider) {
@@ -108,30 +84,4 @@ const CHECKS = [
   ['an overflow', overflow, { contextWindow: 10_000_000 }],
 ];
 
-/** Each check has a server of its own, which has learned nothing. No key of the environment is sent. */
-async function attempt(check, provider, options) {
-  const dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-llama-'));
-  const anthropic = { baseURL: url, apiKey: 'none', authToken: null };
-  const openai = { baseURL: `${url}/v1`, apiKey: 'none' };
-  const settings = { port: 0, model: 'local', logLevel: 'error', shutdownGraceMs: 0, ...options };
-  const server = await createServer({ ...settings, dataDir, anthropic, openai });
-  try {
-    const outcome = await check(new Midturn(server), provider);
-    return outcome.skipped ? ['skip', outcome.skipped] : ['ok', outcome];
-  } catch (error) {
-    process.exitCode = 1;
-    return ['FAIL', error.message];
-  } finally {
-    await server.close();
-    fs.rmSync(dataDir, { recursive: true });
-  }
-}
-
-for (const [title, check, options] of CHECKS) {
-  for (const provider of ['anthropic', 'openai']) {
-    const name = `${provider}: ${title}`;
-    if (!name.includes(filter)) continue;
-    const [verdict, words] = await attempt(check, provider, options);
-    console.log(`${verdict.padEnd(5)} ${name}\n      ${words}`);
-  }
-}
+await runChecks(CHECKS, { url, model: 'local', providers: PROVIDERS, filter });
