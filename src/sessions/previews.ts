@@ -4,8 +4,8 @@ import type { PreviewRow, TokenRow } from '../db/schema.ts';
 import { networkKeyOf } from '../db/views.ts';
 import type { Change } from '../db/writes.ts';
 import { PROXY_PORT } from '../exec/network/messages.ts';
-import { newId } from '../ids.ts';
-import { invalid, notFound, Refusal } from '../protocol/errors.ts';
+import { isChildId, newId, rootIdOf } from '../ids.ts';
+import { invalid, notFound, onlyForRoot, Refusal } from '../protocol/errors.ts';
 import type { CreatePreview } from '../protocol/previews.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
 import { FairSlots } from '../slots.ts';
@@ -93,6 +93,7 @@ export class Previews {
 
   async #refuseIfUnfit(sessionId: string, port: number): Promise<void> {
     const { settings, toolbox } = this.#runtime;
+    if (isChildId(sessionId)) throw onlyForRoot('have previews', rootIdOf(sessionId));
     if (networkKeyOf(await this.#queries.settings(sessionId), settings) === null || !toolbox.sandboxed) {
       const cause = toolbox.sandboxed ? "This one has the machine's" : 'That needs the sandbox';
       throw new Refusal('preview_unavailable', `Only a session with a network of its own has previews. ${cause}.`);
