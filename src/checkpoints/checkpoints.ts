@@ -60,21 +60,23 @@ export class Checkpoints {
     const call = randomUUID();
     const fail = (error: unknown) => void onFailure(messageOf(error));
     signal.throwIfAborted();
-    const hasBegun = await this.#captures.ask('begin', target, call, step, isDetached).then(() => true, fail);
+    await this.#captures.ask('begin', target, call, step, isDetached).catch(fail);
     const running = run();
-    if (!hasBegun) return running;
+    const capture = () => this.#captures.ask('end', target, call, step);
     let ending: Promise<unknown> | undefined;
     const end = () => {
       signal.removeEventListener('abort', end);
       if (ending) return ending;
       const over = Promise.allSettled([running]);
-      const capture = Promise.race([over, ...(signal.aborted ? [sleep(dyingMs, 0, { ref: false })] : [])])
-        .then(() => this.#captures.ask('end', target, call))
+      const stored = Promise.race([over, ...(signal.aborted ? [sleep(dyingMs, 0, { ref: false })] : [])])
+        .then(capture)
+        // If the worker has died, the call would stay open until the next capture, and take in the user's changes.
+        .catch(capture)
         .catch(fail)
-        .finally(() => this.#ending.delete(capture));
-      this.#ending.set(capture, target.session);
-      ending = capture;
-      return capture;
+        .finally(() => this.#ending.delete(stored));
+      this.#ending.set(stored, target.session);
+      ending = stored;
+      return stored;
     };
     if (signal.aborted) void end();
     else signal.addEventListener('abort', end);

@@ -52,7 +52,8 @@ interface Captures {
   prepare(target: Target, turn: string): void;
   /** A call that can write is about to start. What changed until now is not its doing. */
   begin(target: Target, call: string, step: Step, isDetached: boolean): void;
-  end(target: Target, call: string): void;
+  /** A call that was never begun leaves a note that its step is not covered. */
+  end(target: Target, call: string, step: Step): void;
   /** Records what running calls have changed so far. On the session's own node, it ends those of a dead server. */
   update(target: Target, isOwnNode: boolean): void;
   /** Until `endUpload`, a change to the path is the user's. */

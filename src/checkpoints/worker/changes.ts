@@ -16,12 +16,12 @@ async function changesIn(store: Store, session: string, scope: Scope, paths?: st
   const work = netChanges(store, session, scope, paths);
   for (; ; await setImmediate()) {
     const next = work.next();
-    if (next.done) return next.value.filter(({ before, after }) => before !== after);
+    if (next.done) return next.value.filter(({ runs }) => runs.length > 0);
   }
 }
 
 const isOfFile = (change: NetChange): boolean =>
-  !whyUncovered(change) && !!(hashIn(change.before) ?? hashIn(change.after));
+  !whyUncovered(change) && change.runs.some(({ before, after }) => hashIn(before) ?? hashIn(after));
 
 export async function listChanges(
   store: Store,
@@ -53,7 +53,7 @@ function describe(store: Store, change: NetChange): FileChange {
   const count = (sign: string) => lines?.filter((line) => line.startsWith(sign)).length ?? null;
   return {
     path: change.path,
-    change: before ? (after ? 'modified' : 'deleted') : 'added',
+    change: !after ? 'deleted' : before && hashIn(change.before) ? 'modified' : 'added',
     additions: count('+'),
     deletions: count('-'),
     uncertain: change.isUncertain,
@@ -63,9 +63,8 @@ function describe(store: Store, change: NetChange): FileChange {
 export async function diff(store: Store, session: string, scope: Scope, path: string | undefined): Promise<Buffer> {
   const patches: Buffer[] = [];
   let bytes = 0;
-  for (const change of (await changesIn(store, session, scope, path === undefined ? undefined : [path])).filter(
-    isOfFile,
-  )) {
+  const changes = await changesIn(store, session, scope, path === undefined ? undefined : [path]);
+  for (const change of changes.filter(isOfFile)) {
     const patch = Buffer.from(patchOf(change.path, ...versionsOf(store, change)));
     bytes += patch.length;
     if (bytes > MAX_PATCH_BYTES)
@@ -91,16 +90,16 @@ function versionOf(store: Store, state: State): Version | undefined {
  * The file without the agent's changes, and with them. If someone else changed it between two steps, both have that
  * person's lines, so the difference is the agent's alone. An earlier change that the person overwrote is left out.
  */
-function versionsOf(store: Store, { before, after, runs }: NetChange): [Version | undefined, Version | undefined] {
-  const [original, final] = [versionOf(store, before), versionOf(store, after)];
-  let base = runs.length > 1 && original ? versionOf(store, runs.at(-1)?.before ?? null) : undefined;
-  if (!base || !original) return [original, final];
+function versionsOf(store: Store, { after, runs }: NetChange): [Version | undefined, Version | undefined] {
+  const base = versionOf(store, runs.at(-1)?.before ?? null);
   for (const run of runs.slice(0, -1).toReversed()) {
-    const hunks = hunksOf(store.contentOf(run.after), store.contentOf(run.before), 0);
+    const [from, to] = [versionOf(store, run.after), versionOf(store, run.before)];
+    if (!base || !from) break;
+    const hunks = isText(base.content) ? hunksOf(from.content, to?.content, 0) : undefined;
     const patch = { oldFileName: '', newFileName: '', oldHeader: '', newHeader: '', hunks: hunks ?? [] };
-    const reverted: string | false =
-      !!hunks && isText(base.content) && applyPatch(base.content.toString(), patch, { autoConvertLineEndings: false });
-    if (reverted !== false) base = { mode: original.mode, content: Buffer.from(reverted) };
+    const reverted = !!hunks && applyPatch(base.content.toString(), patch, { autoConvertLineEndings: false });
+    if (reverted !== false) base.content = Buffer.from(reverted);
+    if (to && base.mode === from.mode) base.mode = to.mode;
   }
-  return [base, final];
+  return [base, versionOf(store, after)];
 }

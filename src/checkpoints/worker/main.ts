@@ -26,7 +26,7 @@ type Handlers = {
 const handlers: Handlers = {
   prepare: (target, turn) => workdirs.join(target, (tracker) => tracker.prepare(target.session, turn)),
   begin: (target, ...call) => workdirs.join(target, (tracker) => tracker.begin(target.session, ...call)),
-  end: (target, call) => workdirs.use(target, (tracker) => tracker.end(call)),
+  end: (target, ...call) => workdirs.use(target, (tracker) => tracker.end(target.session, ...call)),
   update: (target, isOwnNode) =>
     workdirs.use(target, (tracker) => tracker.update({ own: isOwnNode ? target.session : undefined })),
   beginUpload: (target, path) => workdirs.use(target, (tracker) => tracker.beginUpload(path)),

@@ -55,68 +55,60 @@ export class Restorer {
   *apply<One extends Move>(
     moves: One[],
     mayReplace: (move: One) => boolean,
-    onEnd: (move: One, isMade: boolean) => void,
+    onEnd?: (move: One, isMade: boolean) => void,
   ): Work {
-    const folders = moves.filter(({ after }) => isFolder(after));
-    // A folder that is read-only has to be opened before anything in it can change.
-    const isOurs = new Set<One>();
-    for (const move of moves) {
-      yield;
-      if (!isFolder(move.before) || !(mayReplace(move) || this.holds(move.path, opened(move.before)))) continue;
-      isOurs.add(move);
-      this.#chmod(move.path, opened(move.before));
-    }
     // A file is replaced in one step. Anything else has to go first, and what is inside it before that.
     for (const move of moves.toReversed()) {
       yield;
-      const { path, before, after } = move;
-      const mustGo = after === null || isFolder(before) !== isFolder(after);
-      if (mustGo && (isOurs.has(move) || mayReplace(move))) attempt(() => this.#root.withEntry(path, remove));
-      if (mustGo && isOurs.has(move)) this.#chmod(path, before);
+      const mustGo = move.after === null || changesType(move);
+      if (mustGo && mayReplace(move)) this.#change(move.path, remove);
     }
     for (const move of moves) {
       yield;
-      const { path, before, after } = move;
-      const wasRemoved = isFolder(before) !== isFolder(after) && this.holds(path, null);
-      if (after && (wasRemoved || mayReplace(move)) && attempt(() => this.#write(path, after))) isOurs.add(move);
-      if (!isFolder(after)) onEnd(move, this.holds(path, after));
-    }
-    for (const move of folders.toReversed()) {
-      yield;
-      if (isOurs.has(move) || this.holds(move.path, opened(move.after))) this.#chmod(move.path, move.after);
-      onEnd(move, this.holds(move.path, move.after));
+      const { path, after } = move;
+      const mayWrite = after && ((changesType(move) && this.holds(path, null)) || mayReplace(move));
+      if (mayWrite) this.#change(path, (folder, name) => this.#write(folder, name, after), true);
+      onEnd?.(move, this.holds(path, after));
     }
   }
 
-  #write(path: string, state: string): true {
-    const write = (folder: OpenFolder, name: string) => {
-      if (isFolder(state)) return void fs.mkdirSync(folder.at(name), modeIn(state) | 0o700);
-      const [staged, content] = [folder.at(RESTORING), this.#store.contentOf(state)];
-      const { uid, gid } = fs.lstatSync(folder.at(name), { throwIfNoEntry: false }) ?? folder.stats;
-      fs.rmSync(staged, { force: true });
-      try {
-        if (isLink(state)) fs.symlinkSync(content, staged);
-        else writeNewFile(staged, content, modeIn(state));
-        attempt(() => fs.lchownSync(staged, uid, gid));
-        fs.renameSync(staged, folder.at(name));
-      } catch (error) {
-        fs.rmSync(staged, { force: true });
-        throw error;
-      }
+  /** Changes an entry if it can. A read-only folder is made writable for that moment. */
+  #change(path: string, act: (folder: OpenFolder, name: string) => void, makesFolders = false): void {
+    const change = (folder: OpenFolder, name: string) => {
+      const { mode } = folder.stats;
+      if (mode & 0o200) return act(folder, name);
+      attempt(() => fs.chmodSync(folder.address, mode | 0o200));
+      attempt(() => act(folder, name));
+      fs.chmodSync(folder.address, mode);
     };
-    this.#root.withEntry(path, write, true);
-    return true;
+    attempt(() => this.#root.withEntry(path, change, makesFolders));
   }
 
-  #chmod(path: string, state: State): void {
-    const chmod = ({ address, stats }: OpenFolder) =>
-      fs.chmodSync(address, (stats.mode & 0o7000) | modeIn(state ?? ''));
-    attempt(() => this.#root.withEntry(`${path}/.`, chmod));
+  #write(folder: OpenFolder, name: string, state: string): void {
+    const [address, staged] = [folder.at(name), folder.at(RESTORING)];
+    const { uid, gid } = fs.lstatSync(address, { throwIfNoEntry: false }) ?? folder.stats;
+    if (isFolder(state)) {
+      attempt(() => fs.mkdirSync(address, modeIn(state) | 0o700));
+      attempt(() => fs.lchownSync(address, uid, gid));
+      return folder.withEntry(`${name}/.`, (own) =>
+        fs.chmodSync(own.address, (own.stats.mode & 0o7000) | modeIn(state)),
+      );
+    }
+    const content = this.#store.contentOf(state);
+    fs.rmSync(staged, { force: true });
+    try {
+      if (isLink(state)) fs.symlinkSync(content, staged);
+      else writeNewFile(staged, content, modeIn(state));
+      attempt(() => fs.lchownSync(staged, uid, gid));
+      fs.renameSync(staged, address);
+    } catch (error) {
+      fs.rmSync(staged, { force: true });
+      throw error;
+    }
   }
 }
 
-/** A folder's state once its owner may change what is in it. */
-const opened = (state: State): State => state && `407${state.slice(3)}`;
+const changesType = ({ before, after }: Move): boolean => isFolder(before) !== isFolder(after);
 
 function remove(folder: OpenFolder, name: string): void {
   if (fs.lstatSync(folder.at(name)).isDirectory()) fs.rmdirSync(folder.at(name));

@@ -42,32 +42,19 @@ export async function rewind(tracker: Tracker, target: Target, request: RewindRe
     }
     const moves = store.all<Planned>(PATHS_OF, id);
     await store.inSlices(carryOut(store, files, id, moves));
-    // Another session's call may be running, and has not made these changes.
-    await tracker.update({ except: moves.map(({ path }) => path) });
+    // A call may be running. While the rewind is under way, a capture knows that these changes are not that call's.
+    await tracker.update();
+    store.run(`update rewinds set status = 'ended' where id = ?`, id);
     return resultOf(store, moves);
   });
 }
 
 /** Takes a session's changes back in a copy of its workdir. A call may have been changing a file as it was copied. */
-export async function rewindCopy(
-  store: Store,
-  { session, workdir }: Target,
-  scope: Scope,
-  copy: string,
-): Promise<void> {
-  const planned = await restoring(workdir, store, (files) =>
-    store.inSlices(planRewind(store, files, session, scope, 'all')),
-  );
-  const moves = planned.filter(({ outcome }) => !outcome);
-  await restoring(copy, store, (files) =>
-    store.inSlices(
-      files.apply(
-        moves,
-        () => true,
-        () => undefined,
-      ),
-    ),
-  );
+export async function rewindCopy(store: Store, { session, workdir }: Target, scope: Scope, copy: string) {
+  const plan = (files: Restorer) => store.inSlices(planRewind(store, files, session, scope, 'all'));
+  const moves = (await restoring(workdir, store, plan)).filter(({ outcome }) => !outcome);
+  const always = () => true;
+  await restoring(copy, store, (files) => store.inSlices(files.apply(moves, always)));
 }
 
 export function storedResult(store: Store, session: string, id: string): RewindResult | undefined {
@@ -93,7 +80,10 @@ function* plan(store: Store, files: Restorer, session: string, request: RewindRe
   return moves;
 }
 
-/** A path that is `named` goes back even if its change is uncertain, or what is there now could not be brought back. */
+/**
+ * What is `named` goes back even if its change is uncertain. A file that is not covered cannot be brought back, so it is
+ * replaced only if it is named itself, and not for being in a named folder.
+ */
 function* planRewind(
   store: Store,
   files: Restorer,
@@ -102,14 +92,11 @@ function* planRewind(
   named?: string[] | 'all',
 ): Work<Planned[]> {
   const moves: Planned[] = [];
-  for (const { path, before, after, runs, seqs, isUncertain } of yield* netChanges(
-    store,
-    session,
-    scope,
-    named === 'all' ? undefined : named,
-  )) {
+  const paths = named === 'all' ? undefined : named;
+  for (const { path, before, after, runs, seqs, isUncertain } of yield* netChanges(store, session, scope, paths)) {
     yield;
-    const reason = reasonIn(before) ?? (!named || isUncoveredFolder(after) ? reasonIn(after) : undefined);
+    const mayBeLost = reasonIn(after) && !isUncoveredFolder(after) && (named === 'all' || paths?.includes(path));
+    const reason = reasonIn(before) ?? (mayBeLost ? undefined : reasonIn(after));
     const isOnlyAgents = runs.length <= 1 && (!isUncertain || !!named) && files.holds(path, after);
     const move = { path, before: after, after: before, seqs: JSON.stringify(seqs) };
     if (runs.length > 0 || isOnlyAgents) moves.push({ ...move, outcome: reason ?? (isOnlyAgents ? null : 'conflict') });
@@ -158,7 +145,6 @@ function* carryOut(store: Store, files: Restorer, id: string, moves: Planned[]):
   };
   const untried = moves.filter(({ outcome }) => !outcome);
   yield* files.apply(untried, ({ path, before, after }) => before !== after && files.holds(path, before), onEnd);
-  store.run(`update rewinds set status = 'ended' where id = ?`, id);
 }
 
 /** Folders are restored too, and like git's lists these leave them out. */

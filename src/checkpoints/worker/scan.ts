@@ -4,8 +4,8 @@ import { attempt } from '../../workspace/best-effort.ts';
 import { UPLOADS } from '../../workspace/paths.ts';
 import type { WorkerSettings } from '../messages.ts';
 import type { Rules } from './rules.ts';
-import { Space } from './space.ts';
-import { idIn, isFolder, isUncoveredFolder, type Reason, type State, stateOf, uncovered } from './state.ts';
+import type { Space } from './space.ts';
+import { idIn, isFolder, isUncoveredFolder, type Reason, reasonIn, type State, stateOf, uncovered } from './state.ts';
 import type { Store, Work } from './store.ts';
 import { type Inspected, idOf, inspect, isGone, join, type OpenFolder, split } from './tree.ts';
 import type { Watch } from './watch.ts';
@@ -13,7 +13,7 @@ import type { Watch } from './watch.ts';
 /** A rewind writes a file under this name, and then renames it. */
 export const RESTORING = '.midturn-restoring';
 
-const isLeftOut = (name: string): boolean => name === UPLOADS || name === RESTORING || name.toLowerCase() === '.git';
+const isLeftOut = (name: string): boolean => name === UPLOADS || name === RESTORING;
 
 /** Each level holds a descriptor. */
 const MAX_DEPTH = 100;
@@ -29,20 +29,30 @@ interface Entry {
   stamp: string | null;
 }
 
+export interface Found {
+  path: string;
+  before: State;
+  after: State;
+  /** For a content that the store has not seen: a time by which its file was there, as it is. */
+  existedAt?: number | undefined;
+}
+
+type Seen = Inspected & Pick<Found, 'existedAt'> & { stamp?: string | null };
+
 interface Parts {
   store: Store;
+  space: Space;
   watch: Watch;
   rules: Rules;
   /** Whether the rules are being read, as each folder is entered. */
   readsRules: boolean;
   settings: WorkerSettings;
-  onChange(path: string, before: State, after: State): void;
+  onChange(found: Found): void;
 }
 
 /** `isNews` is false in a folder that was not covered until now: what is found there may have been there all along. */
 export class Scan {
   readonly #parts: Parts;
-  readonly #space: Space;
   /** How many entries the store has, once that has been needed. */
   #count: number | undefined;
   /** A file with several names has changed, and no event tells of the others. */
@@ -50,7 +60,6 @@ export class Scan {
 
   constructor(parts: Parts) {
     this.#parts = parts;
-    this.#space = new Space(parts.store, parts.settings);
   }
 
   *walk(root: OpenFolder): Work {
@@ -68,7 +77,7 @@ export class Scan {
         const entries = [...names].filter((name) => !isLeftOut(name));
         const added = entries.filter((name) => !this.#entryAt(join(path, name))).length;
         if (!this.#fits(added)) yield* this.#folder(folder, known, true);
-        else for (const name of entries) yield* this.#entry(folder, name, undefined, true);
+        else for (const name of entries) yield* this.#entry(folder, name, this.#entryAt(join(path, name)), true);
       } finally {
         folder.close();
       }
@@ -81,49 +90,53 @@ export class Scan {
     watch.add(folder);
     const all = attempt(() => fs.readdirSync(folder.address));
     if (!all) return yield* this.#leaveOut(path, known, 'unreadable', isNews);
-    const names = all.filter((name) => !isLeftOut(name));
     const entries = new Map(store.all<Entry>(ENTRIES_IN, path).map((entry) => [entry.name, entry]));
-    if (!this.#fits(names.length - entries.size)) return yield* this.#leaveOut(path, known, 'too_many_files', isNews);
+    const added = newNames(folder, all, entries);
+    const fits = this.#fits(all.length - entries.size);
     if (readsRules) rules.read(folder, all);
-    const wasCovered = !isUncoveredFolder(known?.state ?? null);
+    const isNewsInside = isNews && !isUncoveredFolder(known?.state ?? null);
     const state = stateOf('folder', folder.stats.mode);
-    if (state !== known?.state) this.#set(path, { state }, null, isNews && wasCovered);
-    for (const name of new Set([...names, ...entries.keys()]))
-      yield* this.#entry(folder, name, entries.get(name) ?? null, isNews && wasCovered);
+    if (fits && state !== known?.state) this.#set(path, { state }, isNewsInside);
+    // If the folder has outgrown the limit, this is the last chance to keep what its files were.
+    for (const [name, entry] of entries) yield* this.#entry(folder, name, entry, isNewsInside);
+    if (!fits) return yield* this.#leaveOut(path, known, 'too_many_files', isNews);
+    for (const name of added) yield* this.#entry(folder, name, undefined, isNewsInside);
   }
 
-  /** `known` is looked up unless it is given. */
-  *#entry(folder: OpenFolder, name: string, given: Entry | null | undefined, isNews: boolean): Work {
+  *#entry(folder: OpenFolder, name: string, known: Entry | undefined, isNews: boolean): Work {
     yield;
     const [path, address] = [join(folder.path, name), folder.at(name)];
-    const known = given === undefined ? this.#entryAt(path) : (given ?? undefined);
     let stats: fs.Stats | undefined;
     try {
       stats = fs.lstatSync(address, { throwIfNoEntry: false });
     } catch {
       return yield* this.#leaveOut(path, known, 'unreadable', isNews);
     }
+    if (stats && name.toLowerCase() === '.git') return yield* this.#leaveOut(path, known, 'ignored', isNews);
     if (stats?.isDirectory()) return yield* this.#enter(folder, name, known, isNews);
     if (stats && known?.stamp === stampOf(stats)) return;
     if (known && isFolder(known.state)) yield* this.#removeInside(path, isNews);
     // A name that is not UTF-8 is read with a replacement character, under which nothing is found.
     if (!stats && name.includes('\uFFFD') && hasName(folder, name))
-      return this.#set(path, { state: uncovered('unreadable', 'name') }, null, isNews);
-    if (stats) this.#file(path, address, stats, isNews);
-    else if (known) this.#set(path, { state: null }, null, isNews);
+      return this.#set(path, { state: uncovered('unreadable', 'name') }, isNews);
+    if (stats) this.#file(path, address, stats, known?.state ?? null, isNews);
+    else if (known) this.#set(path, { state: null }, isNews);
   }
 
-  #file(path: string, address: string, stats: fs.Stats, isNews: boolean): void {
-    const { store, settings } = this.#parts;
+  #file(path: string, address: string, stats: fs.Stats, known: State, isNews: boolean): void {
+    const { store, space, settings } = this.#parts;
+    // A file that was not covered is tried again, since there may be space now. That is no change to the file.
+    const isRetry = idIn(known) === idOf(stats);
+    if (isRetry && reasonIn(known) === 'store_full' && !space.hasSpare(stats.size)) return;
     const isSettled = Math.max(stats.ctimeMs, stats.mtimeMs) < Date.now() - SETTLED_MS;
-    let found = inspect(address, stats, settings.maxCheckpointFileBytes);
-    // What could not be read is tried again, since the limits may have been raised.
-    const stamp = isSettled && found.content ? stampOf(stats) : null;
-    if (found.content && !store.hasContent(found.state) && !this.#space.take(found.content.length))
-      found = { state: uncovered('store_full', idOf(stats)) };
-    const wasUncoveredAsItIs = (before: State) => idIn(before) === idOf(stats);
+    let seen: Seen = inspect(address, stats, settings.maxCheckpointFileBytes);
+    if (seen.content && isSettled) seen.stamp = stampOf(stats);
+    if (seen.content && !store.hasContent(seen.state)) {
+      if (stats.birthtimeMs > 0) seen.existedAt = Math.max(stats.birthtimeMs, stats.mtimeMs) + SETTLED_MS;
+      if (!space.take(seen.content.length)) seen = { state: uncovered('store_full', idOf(stats)) };
+    }
     this.foundHardLink ||= stats.nlink > 1;
-    this.#set(path, found, stamp, isNews, wasUncoveredAsItIs);
+    this.#set(path, seen, isNews && !isRetry);
   }
 
   *#enter(above: OpenFolder, name: string, known: Entry | undefined, isNews: boolean): Work {
@@ -149,7 +162,7 @@ export class Scan {
 
   /** A folder is covered whole or not at all, so that a file that was only passed over is never taken for a new one. */
   *#leaveOut(path: string, known: Entry | undefined, reason: Reason, isNews: boolean): Work {
-    if (known?.state !== uncovered(reason)) this.#set(path, { state: uncovered(reason) }, null, isNews);
+    if (known?.state !== uncovered(reason)) this.#set(path, { state: uncovered(reason) }, isNews);
     yield* this.#removeInside(path, false);
   }
 
@@ -158,18 +171,12 @@ export class Scan {
     for (const { name, state } of this.#parts.store.all<Entry>(ENTRIES_IN, folder)) {
       yield;
       if (isFolder(state)) yield* this.#removeInside(join(folder, name), isNews);
-      this.#set(join(folder, name), { state: null }, null, isNews);
+      this.#set(join(folder, name), { state: null }, isNews);
     }
   }
 
   /** The entry is read again, because another node may have captured it since this slice's list was made. */
-  #set(
-    path: string,
-    { state, content }: Inspected,
-    stamp: string | null,
-    isNews: boolean,
-    isSame = (_: State) => false,
-  ) {
+  #set(path: string, { state, content, stamp = null, existedAt }: Seen, isNews: boolean): void {
     const { store, onChange } = this.#parts;
     const known = this.#entryAt(path);
     const before = known?.state ?? null;
@@ -179,7 +186,8 @@ export class Scan {
     if (state === before) return;
     if (this.#count !== undefined) this.#count += Number(!!state) - Number(!!before);
     store.retain(state, content);
-    if (isNews && path && !isSame(before)) onChange(path, before, state);
+    // The workdir's own mode is not kept.
+    if (isNews && (path || reasonIn(state))) onChange({ path: path || '.', before, after: state, existedAt });
     store.release(before);
   }
 
@@ -199,6 +207,18 @@ export class Scan {
 
 /** The workdir's own entry has no name. */
 const ENTRIES_IN = `select name, state, stamp from entries where folder = ? and name != ''`;
+
+/**
+ * On a file system that ignores case, a file that was renamed from `a` to `A` is still found as `a`, and is followed under
+ * that name. A rewind would delete it if `A` were taken for a new file.
+ */
+function newNames(folder: OpenFolder, names: string[], known: Map<string, Entry>): string[] {
+  const folded = (name: string) => name.normalize().toLowerCase();
+  const listed = new Set(names);
+  const isFound = (name: string) => attempt(() => fs.lstatSync(folder.at(name), { throwIfNoEntry: false }));
+  const renamed = new Set([...known.keys()].filter((name) => !listed.has(name) && isFound(name)).map(folded));
+  return names.filter((name) => !known.has(name) && !isLeftOut(name) && !renamed.has(folded(name)));
+}
 
 const hasName = (folder: OpenFolder, name: string): boolean =>
   !!attempt(() => fs.readdirSync(folder.address).includes(name));

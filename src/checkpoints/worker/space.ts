@@ -9,28 +9,42 @@ const RECHECK_BYTES = 2 ** 20;
 /** About what a file's rows take beside its content. */
 const ROW_BYTES = 256;
 
+/** The rest of a store is kept for what calls change, or a workdir that fills it could have no step taken back. */
+const WORKDIR_SHARE = 0.75;
+
 export class Space {
   readonly #store: Store;
   readonly #settings: WorkerSettings;
+  readonly #maxBytes: number;
   #granted = 0;
 
-  constructor(store: Store, settings: WorkerSettings) {
+  constructor(store: Store, settings: WorkerSettings, isForCall: boolean) {
     this.#store = store;
     this.#settings = settings;
+    this.#maxBytes = settings.maxCheckpointBytes * (isForCall ? 1 : WORKDIR_SHARE);
+  }
+
+  /** Whether a file of the workdir's would fit with nothing giving way. */
+  hasSpare(bytes: number): boolean {
+    const inStore = this.#settings.maxCheckpointBytes * WORKDIR_SHARE - this.#store.bytes;
+    return bytes + ROW_BYTES <= inStore && bytes + ROW_BYTES <= this.#freeOnDisk;
   }
 
   /** Whether so many more bytes may be stored, once the oldest checkpoints have given way. */
   take(contentBytes: number): boolean {
     const bytes = contentBytes + ROW_BYTES;
     if (bytes > this.#granted) {
-      const { maxCheckpointBytes, minFreeBytes } = this.#settings;
-      const onDisk = freeSpace(this.#store.folder).freeBytes - minFreeBytes;
-      if (bytes > Math.min(onDisk, maxCheckpointBytes)) return false;
-      while (this.#store.bytes + bytes > maxCheckpointBytes) if (!dropOldest(this.#store)) return false;
-      this.#granted = Math.min(bytes + RECHECK_BYTES, onDisk, maxCheckpointBytes - this.#store.bytes);
+      const onDisk = this.#freeOnDisk;
+      if (bytes > Math.min(onDisk, this.#maxBytes)) return false;
+      while (this.#store.bytes + bytes > this.#maxBytes) if (!dropOldest(this.#store)) return false;
+      this.#granted = Math.min(bytes + RECHECK_BYTES, onDisk, this.#maxBytes - this.#store.bytes);
     }
     this.#granted -= bytes;
     return true;
+  }
+
+  get #freeOnDisk(): number {
+    return freeSpace(this.#store.folder).freeBytes - this.#settings.minFreeBytes;
   }
 }
 

@@ -1,6 +1,6 @@
 // One workdir's checkpoints, in a SQLite file of their own. Transactions keep them whole through a crash, and between nodes.
 import fs from 'node:fs';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { hashIn, type State } from './state.ts';
 
@@ -18,7 +18,8 @@ const SCHEMA = `
   create table sessions (
     id text primary key, prepared_turn text, turn text, step integer, position integer,
     expired_turn text, expired_step integer, expired_position integer);
-  create table calls (id text primary key, session text not null, worker text not null, is_detached integer not null);
+  create table calls (
+    id text primary key, session text not null, worker text not null, is_detached integer not null, began_at integer not null);
   create table uploads (path text primary key, until integer not null);
 
   create table changes (
@@ -30,6 +31,7 @@ const SCHEMA = `
   -- A rewind either takes changes back, or brings them back. A path's outcome is null until it has been tried.
   create table rewinds (
     id text primary key, session text not null, after_seq integer not null, takes_back integer not null, status text not null);
+  create index rewinds_under_way on rewinds (id) where status = 'planned';
   create table rewind_paths (
     rewind text, path text, before text, after text, seqs text not null, outcome text, primary key (rewind, path));
 
@@ -45,12 +47,14 @@ export class Store {
   readonly folder: string;
   readonly #db: Sqlite.Database;
   readonly #inode: number;
+  readonly #isShared: boolean;
   readonly #statements = new Map<string, Sqlite.Statement>();
 
   /** A write-ahead log needs memory in common, which nodes do not have. */
   constructor(folder: string, { isShared, isReader = false }: { isShared: boolean; isReader?: boolean }) {
     if (!isReader) fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
     this.folder = folder;
+    this.#isShared = isShared;
     this.#db = new Sqlite(`${folder}/store.db`, { fileMustExist: isReader });
     this.#inode = fs.statSync(this.#db.name).ino;
     if (isReader) return;
@@ -113,7 +117,8 @@ export class Store {
       return next;
     };
     try {
-      for (; ; await setImmediate()) {
+      // Another node polls for the lock, and would never find it free without a pause.
+      for (; ; await (this.#isShared ? sleep(1) : setImmediate())) {
         const next = this.transaction(slice);
         if (next.done) return next.value;
       }

@@ -2,8 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Step, Target, WorkerSettings } from '../messages.ts';
 import { Rules } from './rules.ts';
-import { Scan } from './scan.ts';
-import type { State } from './state.ts';
+import { type Found, Scan } from './scan.ts';
+import { Space } from './space.ts';
+import { uncovered } from './state.ts';
 import type { Store } from './store.ts';
 import { OpenFolder } from './tree.ts';
 import { Watch } from './watch.ts';
@@ -13,11 +14,19 @@ const WORKER = randomUUID();
 /** An upload is only being renamed into place, so one that takes this long was a dead server's. */
 const UPLOAD_MS = 60_000;
 
+const CALLS = 'select calls.*, turn, step, position from calls join sessions on sessions.id = session';
+
+/** A change that an upload or a rewind is making is no call's. */
+const IS_USERS = `
+  select 1 from uploads where path = :path and until > :now union all
+  select 1 from rewinds cross join rewind_paths on rewind = id where status = 'planned' and path = :path and after is :after`;
+
 interface CallRow extends Step {
   id: string;
   session: string;
   worker: string;
   is_detached: number;
+  began_at: number;
 }
 
 interface Capture {
@@ -25,8 +34,6 @@ interface Capture {
   own?: string | undefined;
   /** Reads the ignore rules again, and looks at every file. */
   isFirstOfTurn?: boolean;
-  /** Paths whose changes are no call's. */
-  except?: string[];
 }
 
 export class Tracker {
@@ -58,23 +65,26 @@ export class Tracker {
   async begin(session: string, call: string, { turn, step, position }: Step, isDetached: boolean): Promise<void> {
     await this.prepare(session, turn);
     await this.capture({ own: session });
-    this.store.transaction(() => {
-      this.store.run(
-        'update sessions set turn = ?, step = ?, position = ? where id = ?',
-        turn,
-        step,
-        position,
-        session,
-      );
-      this.store.run('insert into calls values (?, ?, ?, ?)', call, session, WORKER, Number(isDetached));
+    const { store } = this;
+    store.transaction(() => {
+      store.run('update sessions set turn = ?, step = ?, position = ? where id = ?', turn, step, position, session);
+      store.run('insert into calls values (?, ?, ?, ?, ?)', call, session, WORKER, Number(isDetached), Date.now());
     });
     this.#running.add(call);
   }
 
   /** If the capture fails the call's row stays, so what the next one finds is uncertain. */
-  async end(call: string): Promise<void> {
-    await this.capture().finally(() => this.#running.delete(call));
-    this.store.run('delete from calls where id = ?', call);
+  async end(session: string, call: string, step: Step): Promise<void> {
+    const { store } = this;
+    const isOpen = store.get('select 1 from calls where id = ?', call);
+    try {
+      if (isOpen) await this.capture({ own: session });
+      else if (store.get('select 1 from sessions where id = ?', session))
+        this.#insert({ session, ...step }, { path: '.', before: null, after: uncovered('not_recorded') }, false);
+    } finally {
+      this.#running.delete(call);
+    }
+    store.run('delete from calls where id = ?', call);
   }
 
   /** With no call running there is nothing to record, and the next capture will do. */
@@ -88,27 +98,24 @@ export class Tracker {
   }
 
   async endUpload(path: string): Promise<void> {
-    await this.update({ except: [path] });
+    await this.update();
     this.store.run('delete from uploads where path = ? or until < ?', path, Date.now());
   }
 
-  async capture({ own, isFirstOfTurn = false, except = [] }: Capture = {}): Promise<void> {
+  async capture({ own, isFirstOfTurn = false }: Capture = {}): Promise<void> {
     const { store } = this;
     const { workdir, isManaged } = this.#target;
-    const calls = store.all<CallRow>(
-      'select calls.*, turn, step, position from calls join sessions on sessions.id = session',
-    );
-    const lost = calls.filter((call) => this.#isLost(call, own));
+    const calls = store.all<CallRow>(CALLS);
     // The rules of a repository around the server's data folder are not those of a workspace in it.
     const rules = !isFirstOfTurn ? this.#savedRules() : isManaged ? new Rules(undefined) : Rules.above(workdir);
-    const onChange = this.#recorder(calls, lost, except);
     const scan = new Scan({
       store,
       watch: this.#watch,
+      space: new Space(store, this.#settings, calls.length > 0),
       rules,
       readsRules: isFirstOfTurn,
       settings: this.#settings,
-      onChange,
+      onChange: (found) => this.#record(found, own),
     });
     const root = OpenFolder.root(workdir);
     try {
@@ -124,8 +131,11 @@ export class Tracker {
     } finally {
       root.close();
     }
-    if (isFirstOfTurn) store.run('insert or replace into rules values (1, ?)', String(rules));
-    for (const { id } of lost) store.run('delete from calls where id = ?', id);
+    if (isFirstOfTurn) {
+      this.#rules = { text: String(rules), rules };
+      store.run('insert or replace into rules values (1, ?)', this.#rules.text);
+    }
+    for (const call of calls) if (this.#isLost(call, own)) store.run('delete from calls where id = ?', call.id);
   }
 
   close(): void {
@@ -140,32 +150,35 @@ export class Tracker {
 
   #savedRules(): Rules {
     const text = this.store.value<string>('select text from rules');
-    if (!this.#rules || this.#rules.text !== text) this.#rules = { text, rules: new Rules(text) };
+    if (this.#rules && this.#rules.text === text) return this.#rules.rules;
+    // Another node's rules may cover folders that are not watched here.
+    this.#watch.lose();
+    this.#rules = { text, rules: new Rules(text) };
     return this.#rules.rules;
   }
 
   /**
-   * Returns the function that records a change. It is certain only if the calls of one session were running in the
-   * foreground, and it belongs to the step that the session is at.
+   * A change is certain only if the calls of one session were running in the foreground. It belongs to the step that the
+   * session is at. The calls are read for each change, because another node's may begin or end during a capture.
    */
-  #recorder(calls: CallRow[], lost: CallRow[], except: string[]) {
-    const { store } = this;
+  #record(found: Found, own: string | undefined): void {
+    const { path, after, existedAt = Number.POSITIVE_INFINITY } = found;
+    const calls = this.store.all<CallRow>(CALLS);
+    if (calls.length === 0 || this.store.get(IS_USERS, { path, after, now: Date.now() })) return;
+    const lost = calls.filter((call) => this.#isLost(call, own));
     const foreground = calls.filter((call) => !call.is_detached && !lost.includes(call));
-    const authors = new Map(
-      (foreground.length > 0 ? [...foreground, ...lost] : calls).map((call) => [call.session, call]),
-    );
-    const isUncertain = Number(foreground.length === 0 || lost.length > 0 || authors.size > 1);
-    const excepted = new Set(except);
-    const isUsers = (path: string) =>
-      excepted.has(path) || store.get('select 1 from uploads where path = ? and until > ?', path, Date.now());
-    return (path: string, before: State, after: State): void => {
-      if (authors.size === 0 || isUsers(path)) return;
-      for (const { session, turn, step, position } of authors.values()) {
-        const values = [session, turn, step, position, path, before, after, isUncertain];
-        store.run('insert into changes values (null, ?, ?, ?, ?, ?, ?, ?, ?, 0)', ...values);
-        store.retain(before);
-        store.retain(after);
-      }
-    };
+    const suspects = foreground.length > 0 ? [...foreground, ...lost] : calls;
+    const authors = new Map(suspects.map((call) => [call.session, call]));
+    // A file that is older than the calls was moved here from where nothing is covered, so this may be its only copy.
+    const wasMovedIn = suspects.every(({ began_at }) => existedAt < began_at);
+    const isUncertain = foreground.length === 0 || lost.length > 0 || authors.size > 1 || wasMovedIn;
+    for (const author of authors.values()) this.#insert(author, found, isUncertain);
+  }
+
+  #insert(author: Step & { session: string }, { path, before, after }: Found, isUncertain: boolean): void {
+    const values = [author.session, author.turn, author.step, author.position, path, before, after];
+    this.store.run('insert into changes values (null, ?, ?, ?, ?, ?, ?, ?, ?, 0)', ...values, Number(isUncertain));
+    this.store.retain(before);
+    this.store.retain(after);
   }
 }
