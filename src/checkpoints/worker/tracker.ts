@@ -19,7 +19,8 @@ const CALLS = 'select calls.*, turn, step, position from calls join sessions on 
 /** A change that an upload or a rewind is making is no call's. */
 const IS_USERS = `
   select 1 from uploads where path = :path and until > :now union all
-  select 1 from rewinds cross join rewind_paths on rewind = id where status = 'planned' and path = :path and after is :after`;
+  select 1 from rewinds cross join rewind_paths on rewind = id
+  where status = 'planned' and path = :path and ifnull(outcome, 'restored') = 'restored'`;
 
 interface CallRow extends Step {
   id: string;
@@ -67,6 +68,8 @@ export class Tracker {
     await this.capture({ own: session });
     const { store } = this;
     store.transaction(() => {
+      // A session makes no call during its rewind, so one that is under way has been given up.
+      store.run(`update rewinds set status = 'ended' where status = 'planned' and session = ?`, session);
       store.run('update sessions set turn = ?, step = ?, position = ? where id = ?', turn, step, position, session);
       store.run('insert into calls values (?, ?, ?, ?, ?)', call, session, WORKER, Number(isDetached), Date.now());
     });
@@ -162,9 +165,9 @@ export class Tracker {
    * session is at. The calls are read for each change, because another node's may begin or end during a capture.
    */
   #record(found: Found, own: string | undefined): void {
-    const { path, after, existedAt = Number.POSITIVE_INFINITY } = found;
+    const { path, existedAt = Number.POSITIVE_INFINITY } = found;
     const calls = this.store.all<CallRow>(CALLS);
-    if (calls.length === 0 || this.store.get(IS_USERS, { path, after, now: Date.now() })) return;
+    if (calls.length === 0 || this.store.get(IS_USERS, { path, now: Date.now() })) return;
     const lost = calls.filter((call) => this.#isLost(call, own));
     const foreground = calls.filter((call) => !call.is_detached && !lost.includes(call));
     const suspects = foreground.length > 0 ? [...foreground, ...lost] : calls;
