@@ -80,6 +80,22 @@ describe.for(RELEASES)('the data of release %s', (release) => {
     expect(textOf(last.last)).toContain('Lisbon');
   });
 
+  test('has its old turns reported as not recorded, and its new ones taken back', async () => {
+    const { app, finish, session } = await open();
+    await finish();
+    const main = await session('main');
+    const [old] = await main.list('/turns');
+    app.model.script({ tools: [{ name: 'write', input: { file_path: 'new.txt', content: 'new' } }] });
+    const { id } = await main.run();
+    expect((await main.post('/rewinds', { turn_id: old.id })).body.code).toBe('no_checkpoint');
+    const not_covered = [{ path: '.', reason: 'not_recorded' }];
+    expect(await main.get('/changes')).toMatchObject({ data: [{ path: 'new.txt' }], not_covered });
+    expect((await main.post('/rewinds', { turn_id: id })).body).toMatchObject({
+      restored: ['new.txt'],
+      not_covered: [],
+    });
+  });
+
   test('has its sessions found by their metadata, and the results of its calls in their events', async () => {
     const { app, finish, session } = await open();
     await finish();

@@ -2,7 +2,6 @@
 // PROPERTY_RUNS is how many to play from each seed. PROPERTY_SEED lists the seeds, and `fresh` stands for a random one.
 // A seed fixes the actions and the store's dice but not the timing of sockets, so a failure may take a few runs to recur.
 import assert from 'node:assert/strict';
-import { randomInt } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { CALL_INVARIANTS } from './invariants/calls.ts';
@@ -14,6 +13,7 @@ import { TURN_INVARIANTS } from './invariants/turns.ts';
 import { Play } from './play.ts';
 import { mustReach, statesOf } from './reach.ts';
 import { Rig } from './rig.ts';
+import { RUNS, SEEDS, USUAL_SEED } from './seeds.ts';
 import { SEQUENCES } from './sequences.ts';
 
 const INVARIANTS = {
@@ -24,12 +24,6 @@ const INVARIANTS = {
   ...NOTICE_INVARIANTS,
   ...REQUEST_INVARIANTS,
 };
-
-const USUAL_SEED = 1;
-const RUNS = Number(process.env.PROPERTY_RUNS || 40);
-const SEEDS = (process.env.PROPERTY_SEED || String(USUAL_SEED))
-  .split(',')
-  .map((seed) => (seed === 'fresh' ? randomInt(2, 2 ** 31) : Number(seed)));
 
 /** Every sequence searches the whole database, so the rig is replaced before that grows large. */
 const SEQUENCES_PER_RIG = 10;

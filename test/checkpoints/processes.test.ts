@@ -1,0 +1,80 @@
+// The bundled server with its real workers, which are killed.
+import { once } from 'node:events';
+import fs from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { eventually } from '../support/files.ts';
+import { startProcess } from '../support/harness.ts';
+import { firstResultOf } from '../support/jobs.ts';
+import { helpersOf } from './rig.ts';
+
+const onLinux = test.runIf(process.platform === 'linux');
+const FILES = 500;
+
+async function start() {
+  const app = await startProcess();
+  const commandOf = (pid: string) => fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8');
+  const workers = () =>
+    fs
+      .readFileSync(`/proc/${app.child.pid}/task/${app.child.pid}/children`, 'utf8')
+      .split(' ')
+      .filter((pid) => pid && commandOf(pid).includes('checkpoints.js'))
+      .map(Number);
+  return { app, workers, ...helpersOf(app, await app.session()) };
+}
+
+async function killAtChange(folder: string, pids: number[]): Promise<void> {
+  const watcher = fs.watch(folder);
+  onTestFinished(() => watcher.close());
+  await once(watcher, 'change');
+  for (const pid of pids) process.kill(pid, 'SIGKILL');
+}
+
+onLinux.for(['worker', 'server'])('a rewind is finished after a kill -9 of the %s in its middle', async (victim) => {
+  const { app, session, sh, turn, workers, changes } = await start();
+  sh(`touch {1..${FILES}}`);
+  const { id: turn_id } = await turn('rm *');
+  const killed = killAtChange(session.workdir, [...(victim === 'server' ? [app.child.pid] : []), ...workers()]);
+  const rewind = () => session.post('/rewinds', { turn_id }, { headers: { 'idempotency-key': 'once' } });
+  const first = rewind().catch(() => undefined);
+  await killed;
+  if (victim === 'server') await app.crash();
+  await first;
+  await eventually(() => fs.readdirSync(session.workdir).filter(Number).length).toBe(FILES);
+  const { body } = await rewind();
+  expect([body.restored.length, body.conflicts, await changes()]).toEqual([FILES, [], []]);
+  expect(fs.readdirSync(session.workdir)).toHaveLength(FILES);
+});
+
+onLinux('a worker that is killed in a capture is replaced, and no change is lost', async () => {
+  const { app, session, sh, workers, rewind } = await start();
+  const { turn, finish } = await session.busy();
+  sh(`touch {1..${FILES}}`);
+  const killed = killAtChange(`${app.dataDir}/checkpoints/store-${session.id}`, workers());
+  await Promise.all([finish(), killed]);
+  sh('touch later');
+  const { restored, conflicts } = await rewind(turn);
+  expect([...restored, ...conflicts].filter(Number)).toHaveLength(FILES);
+  expect([...restored, ...conflicts]).not.toContain('later');
+});
+
+onLinux("a killed server's workers exit, and what its call had changed is uncertain", async () => {
+  const { app, session, sh, workers, changes } = await start();
+  await session.busy();
+  sh('touch a');
+  const [worker] = workers();
+  await app.crash();
+  await eventually(() => fs.existsSync(`/proc/${worker}/exe`)).toBe(false);
+  expect(await changes()).toEqual(['added? a']);
+  sh('touch later');
+  expect(await changes()).toEqual(['added? a']);
+});
+
+onLinux("in a fork, a sandboxed command that uses the source's path gets the fork's files", async ({ skip }) => {
+  const { app, session, turn, sh } = await start();
+  skip(!(await session.get()).sandboxed, 'there is no sandbox');
+  await turn('echo source > a');
+  const fork = helpersOf(app, app.wrap(await session.ok('POST', '/fork', {}, 201)));
+  await fork.turn(`cd ${session.workdir} && cat a && echo fork > a`);
+  expect(firstResultOf(app.model.last)).toContain('source');
+  expect([sh('cat a'), fork.sh('cat a'), await fork.changes()]).toEqual(['source\n', 'fork\n', ['modified a']]);
+});
