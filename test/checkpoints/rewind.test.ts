@@ -90,7 +90,7 @@ test('a rewind that is cut short at any commit is finished, and a running job is
   const changed = files();
   // Each slice then does one piece of work.
   let time = 0;
-  vi.spyOn(performance, 'now').mockImplementation(() => (time += 10));
+  vi.spyOn(performance, 'now').mockImplementation(() => (time += 1000));
   const { run } = Store.prototype;
   let commitsLeft = -1;
   vi.spyOn(Store.prototype, 'run').mockImplementation(function (sql, ...values) {

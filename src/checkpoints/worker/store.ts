@@ -40,6 +40,9 @@ const SCHEMA = `
 /** Other workdirs wait for no longer than this, and other nodes for this store's lock. */
 const SLICE_MS = 5;
 
+/** A commit writes every page of an index that was touched, so long work makes few, unless other nodes need the lock. */
+const COMMIT_MS = 250;
+
 /** Long work, which yields wherever it can be paused. */
 export type Work<Result = void> = Generator<void, Result, void>;
 
@@ -108,21 +111,24 @@ export class Store {
     }
   }
 
-  /** Does the work in slices, each of which is a transaction. */
+  /** Does the work in slices. A crash keeps some of the first slices, each of them whole. */
   async inSlices<Result>(work: Work<Result>): Promise<Result> {
-    const slice = () => {
-      const until = performance.now() + SLICE_MS;
-      let next = work.next();
-      while (!next.done && performance.now() < until) next = work.next();
-      return next;
-    };
+    let commitAt = 0;
     try {
       // Another node polls for the lock, and would never find it free without a pause.
       for (; ; await (this.#isShared ? sleep(1) : setImmediate())) {
-        const next = this.transaction(slice);
+        if (!this.#db.inTransaction) {
+          this.run('begin immediate');
+          commitAt = performance.now() + (this.#isShared ? 0 : COMMIT_MS);
+        }
+        const until = performance.now() + SLICE_MS;
+        let next = work.next();
+        while (!next.done && performance.now() < until) next = work.next();
+        if (next.done || until > commitAt) this.run('commit');
         if (next.done) return next.value;
       }
     } finally {
+      if (this.#db.inTransaction) this.run('rollback');
       work.return(undefined as Result);
     }
   }
