@@ -23,7 +23,7 @@ export const NotCovered = z
     reason: z
       .enum(['ignored', 'too_large', 'too_many_files', 'store_full', 'unreadable', 'special_file', 'not_recorded'])
       .describe(
-        '`not_recorded` means that checkpoints were off for some of that time, or have given way to newer ones',
+        '`not_recorded` means that checkpoints were off or failed for some of that time, or have given way to newer ones',
       ),
   })
   .meta({ id: 'NotCovered' });
