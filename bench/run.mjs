@@ -10,6 +10,7 @@ const SCENARIOS = [
   'history',
   'sessions',
   'files',
+  'checkpoints',
   'waiting',
   'load',
   'endurance',

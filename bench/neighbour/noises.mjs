@@ -96,6 +96,28 @@ async function endlessPreview(client, header, piece) {
   };
 }
 
+async function fillWithFiles(workdir) {
+  await repeat(200, async (i) => {
+    const folder = path.join(workdir, `folder-${i}`);
+    await fs.mkdir(folder);
+    await repeat(100, (k) => fs.writeFile(path.join(folder, `file-${k}`), `${prose(999)}\n`), 4);
+  });
+}
+
+async function runCommand(client, session, command) {
+  client.model.script = [{ calls: [{ name: 'bash', input: { command } }] }];
+  const turn = await client.turn(session);
+  completed(turn);
+  return turn;
+}
+
+/** A session of 20,000 files, with a turn that has changed each. */
+async function changedSession(client) {
+  const session = await client.session();
+  await fillWithFiles(session.workdir);
+  return { ...session, turn: await runCommand(client, session, 'for file in */*; do echo >> $file; done') };
+}
+
 export const NOISES = [
   {
     name: 'paging through 100 photos of 2 MB',
@@ -351,16 +373,57 @@ export const NOISES = [
     name: 'forking 20,000 files',
     async setUp({ session, fork }) {
       const source = await session();
-      await repeat(200, async (i) => {
-        const folder = path.join(source.workdir, `folder-${i}`);
-        await fs.mkdir(folder);
-        await repeat(100, (k) => fs.writeFile(path.join(folder, `file-${k}`), prose(1000)), 4);
-      });
+      await fillWithFiles(source.workdir);
       return {
         async act() {
           const { workdir } = await fork(source);
           const counts = await repeat(200, async (i) => (await fs.readdir(path.join(workdir, `folder-${i}`))).length);
           check(workdir !== source.workdir && counts.every((count) => count === 100), 'the files were not copied');
+        },
+      };
+    },
+  },
+  {
+    name: 'the first checkpoint of 20,000 files',
+    async setUp(client) {
+      const { workdir } = await client.session();
+      await fillWithFiles(workdir);
+      return {
+        async prepare() {
+          const session = await client.session();
+          await promisify(execFile)('cp', ['-a', `${workdir}/.`, session.workdir]);
+          return session;
+        },
+        async act(session) {
+          await runCommand(client, session, 'rm folder-0/file-0');
+          check((await client.call('GET', `${session.route}/changes`)).data.length === 1, 'nothing was captured');
+        },
+      };
+    },
+  },
+  {
+    name: 'a rewind of 20,000 checkpointed files, and its undo',
+    async setUp(client) {
+      const { route, turn } = await changedSession(client);
+      return {
+        async act() {
+          const { id } = await client.call('POST', `${route}/rewinds`, { turn_id: turn.id });
+          const { restored } = await client.call('POST', `${route}/rewinds/${id}/undo`, {});
+          check(restored.length === 20_000, `${restored.length} files went back`);
+        },
+      };
+    },
+  },
+  {
+    name: 'a diff of 20,000 checkpointed files',
+    async setUp(client) {
+      const { route } = await changedSession(client);
+      return {
+        async act() {
+          const response = await fetch(`${client.server.url}${route}/diff`, { headers: client.server.headers });
+          let bytes = 0;
+          for await (const chunk of response.body) bytes += chunk.length;
+          check(response.ok && bytes > 20 * MB, `the diff had ${bytes} bytes`);
         },
       };
     },
