@@ -91,8 +91,9 @@ export class Scan {
     const all = attempt(() => fs.readdirSync(folder.address));
     if (!all) return yield* this.#leaveOut(path, known, 'unreadable', isNews);
     const entries = new Map(store.all<Entry>(ENTRIES_IN, path).map((entry) => [entry.name, entry]));
-    const added = newNames(folder, all, entries);
-    const fits = this.#fits(all.length - entries.size);
+    const names = all.filter((name) => !isLeftOut(name));
+    const added = newNames(folder, names, entries);
+    const fits = this.#fits(names.length - entries.size);
     if (readsRules) rules.read(folder, all);
     const isNewsInside = isNews && !isUncoveredFolder(known?.state ?? null);
     const state = stateOf('folder', folder.stats.mode);
@@ -217,7 +218,7 @@ function newNames(folder: OpenFolder, names: string[], known: Map<string, Entry>
   const listed = new Set(names);
   const isFound = (name: string) => attempt(() => fs.lstatSync(folder.at(name), { throwIfNoEntry: false }));
   const renamed = new Set([...known.keys()].filter((name) => !listed.has(name) && isFound(name)).map(folded));
-  return names.filter((name) => !known.has(name) && !isLeftOut(name) && !renamed.has(folded(name)));
+  return names.filter((name) => !known.has(name) && !renamed.has(folded(name)));
 }
 
 const hasName = (folder: OpenFolder, name: string): boolean =>
