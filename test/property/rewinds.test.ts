@@ -57,8 +57,9 @@ async function play({ workdir, session, worker, files }, { first, all, from }) {
   /** What each path was before the first step that is taken back changed it. */
   const originals = new Map<string, string | undefined>();
   const steps = [];
-  /** What the user last made of a path. No rewind may go back past that. */
+  /** What the user last made of a path. No rewind may go back past that, unless a call once left just the same. */
   const usersLast = new Map<string, string | undefined>();
+  const leftByCalls = new Set<string>();
   for (const [i, { agent, user, newTurn, reopens }] of all.entries()) {
     if (newTurn) session.nextTurn();
     if (reopens) worker.close();
@@ -67,7 +68,10 @@ async function play({ workdir, session, worker, files }, { first, all, from }) {
     const between = files();
     change(user);
     if (i < from % all.length) continue;
-    for (const file of differing(before, between)) if (!originals.has(file)) originals.set(file, before[file]);
+    for (const file of differing(before, between)) {
+      if (!originals.has(file)) originals.set(file, before[file]);
+      leftByCalls.add(`${file}: ${between[file]}`);
+    }
     const after = files();
     for (const file of differing(between, after)) usersLast.set(file, after[file]);
   }
@@ -85,7 +89,7 @@ async function play({ workdir, session, worker, files }, { first, all, from }) {
     if ([...usersLast.keys()].some((theirs) => isNear(theirs, file))) continue;
     expect(rewound[file], `${file}, which only calls changed, is as it was`).toBe(original);
   }
-  for (const file of restored.filter((one) => usersLast.has(one)))
+  for (const file of restored.filter((one) => usersLast.has(one) && !leftByCalls.has(`${one}: ${usersLast.get(one)}`)))
     expect(rewound[file], `${file} is as the user last had it`).toBe(usersLast.get(file));
   expect(
     restored.filter((file) => !originals.has(file)),
