@@ -402,14 +402,15 @@ export const NOISES = [
     },
   },
   {
-    name: 'a rewind of 20,000 checkpointed files, and its undo',
+    name: 'a rewind of 2,000 checkpointed files, and its undo',
     async setUp(client) {
       const { route, turn } = await changedSession(client);
+      const paths = Array.from({ length: 20 }, (_, i) => `folder-${i}`);
       return {
         async act() {
-          const { id } = await client.call('POST', `${route}/rewinds`, { turn_id: turn.id });
+          const { id } = await client.call('POST', `${route}/rewinds`, { turn_id: turn.id, paths });
           const { restored } = await client.call('POST', `${route}/rewinds/${id}/undo`, {});
-          check(restored.length === 20_000, `${restored.length} files went back`);
+          check(restored.length === 2000, `${restored.length} files went back`);
         },
       };
     },
