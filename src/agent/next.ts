@@ -11,7 +11,7 @@ import {
   isSuspended,
   movedJobs,
   runningCalls,
-  runsHere,
+  runsUnattended,
 } from './selectors.ts';
 import type { Call, Draft, Job, TurnEnd, TurnPrompt, TurnState } from './state.ts';
 import { clockShouldRun, dueAt, readClock } from './steers/clock.ts';
@@ -51,7 +51,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
   // Ending kills the calls that were moved. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
-  if (end) return moved.some(runsHere) && !isStopping(turn) ? undefined : { type: 'end', end };
+  if (end) return moved.some(runsUnattended) && !isStopping(turn) ? undefined : { type: 'end', end };
   if (promptIsUnchecked(turn.row)) return isPaused(turn) ? undefined : { type: 'check_turn' };
   const hasNothingToRead = turn.row.progress === 'answered' && !hasPending(turn) && moved.every(isRunning);
   if (hasNothingToRead) return undefined;

@@ -73,13 +73,24 @@ export const isPaused = (turn: TurnState): boolean =>
 export const runningCalls = ({ calls }: TurnState): Call[] =>
   calls.filter(({ row, runner }) => row.state === 'running' && runner.runsOn !== 'core');
 
+/** Whether the next call is a task that has yet to start, as one does while moved tasks take up the limit. */
+export function isAtQueuedTask({ calls }: TurnState): boolean {
+  const call = calls.find(({ row }) => !row.outcome);
+  return (
+    call?.runner.runsOn === 'child' && ['planned', 'approved'].includes(call.row.state) && call.check !== 'running'
+  );
+}
+
 export const awaitedJob = (call: Call, jobs: ReadonlyMap<string, Job>): Job | undefined =>
   call.row.state === 'running' ? jobs.get(call.runner.awaitedJobId?.(call) ?? '') : undefined;
 
 export const isRunning = ({ row }: Job): boolean => row.status === 'running';
 
-/** Whether a job needs this process. A child's does not, and nor does a client's, which is the only kind with a deadline. */
-export const runsHere = (job: Job): boolean => isRunning(job) && job.row.deadline === null && !job.row.child_id;
+/** Whether a job is running and is not a client's, which is the only kind with a deadline. */
+export const runsUnattended = (job: Job): boolean => isRunning(job) && job.row.deadline === null;
+
+/** Whether a job needs this process, which a child's does not. */
+export const runsHere = (job: Job): boolean => runsUnattended(job) && !job.row.child_id;
 
 /** The jobs that a turn's steers made of its calls. */
 export const movedJobs = (turn: TurnState, jobs: ReadonlyMap<string, Job>): Job[] =>

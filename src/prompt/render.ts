@@ -3,7 +3,6 @@ import type { Block, InputBlock, TextBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import { isThinking, textBlock, textOf } from '../protocol/text.ts';
 import type { RequestMessage } from '../providers/provider.ts';
-import { hasTools } from '../tools/toolbox.ts';
 import {
   type Additions,
   fence,
@@ -18,7 +17,7 @@ import { defanged } from './markers/defang.ts';
 import { marker } from './markers/marker.ts';
 import { MessageList, withBreakpoint } from './message-list.ts';
 import { ALWAYS, asRefused, isRefused, keptFrom } from './omissions.ts';
-import { type PromptSettings, systemPrompt } from './system.ts';
+import { type PromptSettings, readsMarkers, systemPrompt } from './system.ts';
 import type { Window } from './window.ts';
 
 export interface Rendered {
@@ -172,7 +171,7 @@ function renderSteer(session: PromptSettings, steer: PlacedSteer, repeated: bool
   const content = defanged(steer.content, session.marker_key);
   const words = textOf(content, '\n') || '(no words: see the image that follows)';
   // Without tools the system prompt explains no marker, and only a steer that a summary covers comes this way.
-  const text = hasTools(session)
+  const text = readsMarkers(session)
     ? marker(session.marker_key, steer.intent, words, repeated)
     : `[The user said earlier:]\n${words}`;
   return [textBlock(text), ...content.filter((block) => block.type === 'image')];

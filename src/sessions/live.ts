@@ -191,7 +191,8 @@ export class LiveSession {
     this.isRecovered = true;
     // Other nodes learn from this who has the session now.
     if (this.#runtime.cluster && work.turns.length > 0) this.#announce('session.updated');
-    if (end && work.turns.length + work.jobs.length > 0)
+    // A child that has ended has left nothing, and the calls of its root may be running.
+    if (end && work.turns.length + work.jobs.length > 0 && !this.rows.settings.parent)
       this.#runtime.checkpoints.recover(checkpointTarget(this.rows.settings, this.#runtime.settings));
     this.#apply((state) => recover(state, work, end));
   }

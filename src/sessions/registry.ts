@@ -200,7 +200,9 @@ export class Registry {
 
   /** A child at work comes into memory only with its root, on its root's node. Returns false if it has ended. */
   async #openWithRoot(id: string): Promise<boolean> {
-    const isAtWork = async () => !!(await this.#runtime.store.read.session(id))?.counters.active_turn_id;
+    const { read } = this.#runtime.store;
+    // A child that is stored just after this read must not be taken for one that has ended, and be claimed by itself.
+    const isAtWork = async () => !!((await read.session(id)) ?? notFound('session', id)).counters.active_turn_id;
     if (!(await isAtWork())) return false;
     const root = await this.use(rootIdOf(id), ({ claim }) => claim());
     if (root.children.has(id)) return true;

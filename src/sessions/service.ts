@@ -62,7 +62,8 @@ export class SessionService {
   }
 
   get runningJobs(): number {
-    return this.#registry.memory.sessions.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
+    const all = this.#registry.memory.sessions.flatMap((session) => [session, ...session.children.values()]);
+    return all.reduce((sum, { runningJobs }) => sum + runningJobs.length, 0);
   }
 
   /** Claims the sessions in which the last server left work. Sessions that only wait do not delay the start. */

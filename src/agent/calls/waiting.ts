@@ -1,6 +1,6 @@
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { updateTurn } from '../outputs.ts';
-import { awaitedJob, childFor, movedJobs } from '../selectors.ts';
+import { awaitedJob, childFor, isAtQueuedTask, movedJobs } from '../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCall {
@@ -26,8 +26,10 @@ export function updateWaiting(session: SessionState, turn: TurnState): void {
   const waitsInChild = ({ row }: Call) =>
     row.state === 'running' && childFor(session, row.call_id)?.turn?.row.status === 'waiting';
   // A call that was moved makes the turn `waiting` only while it has nothing else to do.
-  const isIdle =
-    turn.row.progress === 'answered' ? !turn.activity : turn.calls.some((call) => awaitedJob(call, session.jobs));
+  const isBetweenSteps = turn.row.progress === 'answered' || (turn.calls.length === 0 && session.children.size > 0);
+  const isIdle = isBetweenSteps
+    ? !turn.activity
+    : isAtQueuedTask(turn) || turn.calls.some((call) => awaitedJob(call, session.jobs));
   const isWaiting =
     turn.calls.some((call) => hasDeadline(call) || waitsInChild(call)) || (isIdle && waiting_for.length > 0);
   const status = turn.row.status === 'paused' ? 'paused' : isWaiting ? 'waiting' : 'running';

@@ -10,9 +10,10 @@ import { updateWaiting } from '../calls/waiting.ts';
 import { nextForCalls } from '../next.ts';
 import { emit, setEffect, updateRecovery, updateTurn } from '../outputs.ts';
 import { runNextRewind } from '../rewinds.ts';
-import { isPaused, isSuspended, unsettledSteers, wordsOf } from '../selectors.ts';
-import { newTurnState, type SessionState, type TurnEnd, type TurnState } from '../state.ts';
+import { awaitedJob, isPaused, isSuspended, unsettledSteers, wordsOf } from '../selectors.ts';
+import { type Call, newTurnState, type SessionState, type TurnEnd, type TurnState } from '../state.ts';
 import { saveSteer, settleSteer } from '../steers/slot.ts';
+import { steersInForce } from '../tasks/relays.ts';
 import { addChild } from '../tasks/start.ts';
 import { endTurn } from '../turns/end.ts';
 import { enqueue, setPaused } from '../turns/queue.ts';
@@ -98,11 +99,11 @@ function takeUp(session: SessionState, work: OpenWork, end: TurnEnd | undefined)
 
 function restore(session: SessionState, turn: TurnState, { steers, relays, calls, messages }: OpenWork): TurnState {
   for (const [id, list] of relays) turn.relays.set(id, list);
-  // A relay's words are stored only as those of its root's steer.
-  const originals = [...(session.root?.cache.persistedSteers ?? []), ...(session.root?.turn?.steers.values() ?? [])];
-  for (const { id, relay_of } of steers) {
-    const words = relay_of && originals.find((original) => original.id === relay_of)?.content;
-    if (words) session.ephemeral.of(turn.row.id).steerWords.set(id, words);
+  // A relay's words are stored only as those of its root's steer. Memory knows better, since an edit may have missed it.
+  const originals = session.root ? steersInForce(session.root) : [];
+  for (const row of steers) {
+    const words = session.ephemeral.wordsOf(row) ?? originals.find(({ steer }) => steer.id === row.relay_of)?.words;
+    if (words && row.relay_of) session.ephemeral.of(turn.row.id).steerWords.set(row.id, words);
   }
   const { steerWords, unloaded } = session.ephemeral.turns.get(turn.row.id) ?? {};
   for (const [id, words] of steerWords ?? []) turn.words.set(id, words);
@@ -137,10 +138,7 @@ function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end
   takeBackRequest(session, turn, work);
   updateRecovery(session, turn, { [cause]: count, was_put_aside: false });
   // A child that waits to be resumed would otherwise hold up a root that looks as if it were working.
-  if (
-    lost_steers.length > 0 ||
-    [...session.children].some((child) => child.turn?.row.recovery?.awaits_resume && turn.row.status !== 'paused')
-  ) {
+  if (lost_steers.length > 0 || [...session.children].some((child) => child.turn?.row.recovery?.awaits_resume)) {
     updateRecovery(session, turn, {
       lost_steers: [...(recovery?.lost_steers ?? []), ...lost_steers],
       awaits_resume: true,
@@ -152,8 +150,11 @@ function resumeOrEnd(session: SessionState, turn: TurnState, work: OpenWork, end
 }
 
 /** A `stop` overrides a pause, a read-only call is checked while its neighbour waits, and children count for themselves. */
-function wasBusy({ settings, children }: SessionState, turn: TurnState): boolean {
-  if (isSuspended(turn) || isPaused(turn) || children.size > 0) return false;
+function wasBusy({ settings, children, jobs }: SessionState, turn: TurnState): boolean {
+  const isWaitOnChild = (call: Call) => call.runner.runsOn === 'child' || awaitedJob(call, jobs)?.row.child_id;
+  const current = turn.calls.find(({ row }) => !row.outcome);
+  const waitsOnChild = children.size > 0 && (current ? isWaitOnChild(current) : turn.row.progress === 'answered');
+  if (isSuspended(turn) || isPaused(turn) || waitsOnChild) return false;
   return (
     turn.row.status !== 'waiting' || nextForCalls(turn, { ...settings, canStartChild: true })?.type === 'check_call'
   );

@@ -47,9 +47,11 @@ function isRunningHere({ jobs }: SessionState, call: Call): boolean {
   return call.row.state === 'running' && ['server', 'core'].includes(call.runner.runsOn) && (!job || runsHere(job));
 }
 
+/** Children are suspended only with their root, which would otherwise wait for one that can no longer go on. */
 export function suspendIfWaiting(session: SessionState, turn: TurnState): void {
-  if (isSuspended(turn) || successorOf(session.server)) return;
-  if (outlivesProcess(session, turn) && onlyWaits(session, turn)) suspend(session, turn);
+  if (session.root || isSuspended(turn) || successorOf(session.server)) return;
+  if (!outlivesProcess(session, turn) || !onlyWaits(session, turn)) return;
+  for (const member of [...session.children, session]) if (member.turn) suspend(member, member.turn);
 }
 
 const STARTS_WORK = new Set<Action['type']>([

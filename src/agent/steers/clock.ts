@@ -2,12 +2,13 @@
 
 import { MAX_DELAY_MS } from '../../time.ts';
 import { setEffect } from '../outputs.ts';
-import { isPaused, runningCalls } from '../selectors.ts';
+import { isAtQueuedTask, isPaused, runningCalls } from '../selectors.ts';
 import type { Clock, SessionState, TurnState } from '../state.ts';
 
 export const readClock = ({ total, startedAt }: Clock, now: number): number => total + (now - (startedAt ?? now));
 
-export const clockShouldRun = (turn: TurnState): boolean => runningCalls(turn).length > 0 && !isPaused(turn);
+export const clockShouldRun = (turn: TurnState): boolean =>
+  (runningCalls(turn).length > 0 || isAtQueuedTask(turn)) && !isPaused(turn);
 
 /** The reading at which the first pending steer stops waiting. It is infinite if none ever does. */
 export function dueAt({ steers, clock }: TurnState): number {

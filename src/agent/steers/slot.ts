@@ -2,13 +2,13 @@
 import type { SteerRow } from '../../db/schema.ts';
 import { steerDefaultsOf, wordsView } from '../../db/views.ts';
 import { newId } from '../../ids.ts';
+import { readsMarkers } from '../../prompt/system.ts';
 import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { invalid, onlyForRoot, Refusal } from '../../protocol/errors.ts';
 import { INTENTS, steerOptions } from '../../protocol/intents.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
-import { hasTools } from '../../tools/toolbox.ts';
 import { killCalls } from '../calls/preempt.ts';
 import type { Admitted } from '../inputs/command-types.ts';
 import { appendMessage } from '../model/history.ts';
@@ -119,13 +119,18 @@ export function relay(child: SessionState, steer: SteerRow, words: InputBlock[])
 }
 
 /** Edits or retracts a steer, if it is pending. An edit with no content leaves its words alone. */
-export function changeSteer(session: SessionState, command: Admitted<'edit_steer' | 'retract_steer'>) {
+export function changeSteer(
+  session: SessionState,
+  command: Admitted<'edit_steer' | 'retract_steer'>,
+  steerId = command.steer_id,
+) {
   const { turn } = session;
-  const row = turn?.steers.get(command.steer_id);
+  const row = turn?.steers.get(steerId);
   if (!turn || row?.status !== 'pending') return undefined;
   if (command.type === 'edit_steer') {
     const { content, max_wait_ms = row.max_wait_ms } = command;
-    if (content.length > 0 && !row.relay_of) refuseIfSteerTooLarge(session, turn, command, row);
+    // A relay takes whatever its root has taken.
+    if (content.length > 0 && row.id === command.steer_id) refuseIfSteerTooLarge(session, turn, command, row);
     saveSteer(session, turn, { ...(content.length > 0 ? withWords(turn, content, row) : row), max_wait_ms }, 'edited');
   } else {
     settleSteer(session, turn, row, { status: 'retracted' });
@@ -133,7 +138,7 @@ export function changeSteer(session: SessionState, command: Admitted<'edit_steer
     turn.words.delete(row.id);
     turn.clock.acceptedAt.delete(row.id);
   }
-  for (const { child, id } of pendingRelays(session, row.id)) changeSteer(child, { ...command, steer_id: id });
+  for (const { child, id } of pendingRelays(session, row.id)) changeSteer(child, command, id);
   return row.id;
 }
 
@@ -156,7 +161,7 @@ export function forgetSteer(session: SessionState, steer: Steer): void {
     session,
     session.cache.persistedSteers?.filter((other) => other.id !== id),
   );
-  for (const { child, id: steer_id } of turn?.steers.has(id) ? [] : pendingRelays(session, id))
+  for (const { child, id: steer_id } of row && !row.settled_at ? [] : pendingRelays(session, id))
     changeSteer(child, { type: 'retract_steer', steer_id });
   const open = turn?.steers.get(id);
   const forgotten = turn && open ? steerReceipt(turn, open) : { ...steer, ...wordsView(null), persist: false };
@@ -193,7 +198,7 @@ export function placeSteers(session: SessionState, turn: TurnState, { last }: Wi
   const steers = unsettledSteers(turn);
   const wantsMarker = last?.role === 'user' || steers.some(({ intent }) => INTENTS[intent].isAlwaysMarker);
   // As a message, a relay's words would be stored.
-  const isMarker = (wantsMarker && hasTools(session.settings)) || steers.some(({ relay_of }) => relay_of);
+  const isMarker = (wantsMarker && readsMarkers(session.settings)) || steers.some(({ relay_of }) => relay_of);
   const anchor = last && isMarker ? last.position : null;
   const place = { via: anchor ? 'marker' : 'message', anchor } as const;
   for (const row of steers) {

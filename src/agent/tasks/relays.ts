@@ -1,8 +1,22 @@
 // How a root keeps track of its steers' relays to its children.
 import type { SteerRow } from '../../db/schema.ts';
 import { inOrderMade } from '../../ids.ts';
+import type { InputBlock } from '../../protocol/content.ts';
 import { emit } from '../outputs.ts';
+import { wordsOf } from '../selectors.ts';
 import type { SessionState } from '../state.ts';
+
+/** A root's persisted steers and those of its turn, oldest first, with the words of each. */
+export function steersInForce({ turn, cache }: SessionState): { steer: SteerRow; words: InputBlock[] }[] {
+  if (!turn) return [];
+  const earlier = (cache.persistedSteers ?? []).filter(({ id, anchor }) => anchor !== null && !turn.steers.has(id));
+  return [...earlier, ...turn.steers.values()].flatMap((steer) => {
+    // After a restart, only the history has the words of an unpersisted steer that became a message.
+    const words = wordsOf(turn, steer) ?? (steer.via === 'message' && turn.placed.get(steer.id)?.content);
+    const isInForce = steer.status !== 'dropped' && (steer.status !== 'promoted' || steer.persist);
+    return words && isInForce ? { steer, words } : [];
+  });
+}
 
 /** The pending relays of a root's steer, each with its child. */
 export const pendingRelays = ({ children }: SessionState, steerId: string) =>

@@ -1,6 +1,6 @@
 // A child is a session with one turn. It is at work for as long as its root's call of `task` runs, or the job made of that.
 import { EMPTY_HISTORY, newCounters } from '../../db/new-rows.ts';
-import type { SessionRows, SteerRow } from '../../db/schema.ts';
+import type { SessionRows } from '../../db/schema.ts';
 import { childId } from '../../ids.ts';
 import { newMarkerKey } from '../../prompt/markers/marker.ts';
 import { INTENTS } from '../../protocol/intents.ts';
@@ -8,10 +8,11 @@ import { textBlocks } from '../../protocol/text.ts';
 import { shortened } from '../../providers/faults.ts';
 import { now } from '../../time.ts';
 import { emit, updateCounters } from '../outputs.ts';
-import { choiceOf, wordsOf } from '../selectors.ts';
+import { choiceOf } from '../selectors.ts';
 import { newSessionState, type SessionState, type TurnState } from '../state.ts';
 import { relay } from '../steers/slot.ts';
 import { addTurn, startTurn } from '../turns/queue.ts';
+import { steersInForce } from './relays.ts';
 import { childSettings } from './settings.ts';
 
 const MAX_TITLE = 1000;
@@ -43,7 +44,8 @@ export function startChild(
   if (system) child.ephemeral.of(own.row.id).system = system;
   startTurn(child, own);
   emit(root, turn_id, { type: 'task.started', call_id, child_id: settings.id });
-  relayEarlierSteers(root, turn, child);
+  // A `stop` that was persisted was for its own turn alone.
+  for (const { steer, words } of steersInForce(root)) if (!INTENTS[steer.intent].isLast) relay(child, steer, words);
 }
 
 export function addChild(root: SessionState, rows: SessionRows, isNew: boolean): SessionState {
@@ -51,14 +53,4 @@ export function addChild(root: SessionState, rows: SessionRows, isNew: boolean):
   root.children.add(state);
   root.outputs.children.push({ state, rows, isNew });
   return state;
-}
-
-/** A new child gets its root's persisted steers, and those of this turn. A `stop` was for its own turn alone. */
-function relayEarlierSteers(root: SessionState, turn: TurnState, child: SessionState): void {
-  const isInForce = ({ status, persist }: SteerRow) => status !== 'dropped' && (status !== 'promoted' || persist);
-  const persisted = (root.cache.persistedSteers ?? []).filter(({ id }) => !turn.steers.has(id));
-  for (const steer of [...persisted, ...turn.steers.values()]) {
-    const words = wordsOf(turn, steer);
-    if (words && isInForce(steer) && !INTENTS[steer.intent].isLast) relay(child, steer, words);
-  }
 }

@@ -89,12 +89,13 @@ export function startTurn(session: SessionState, turn: TurnState): TurnState {
 }
 
 export function setPaused(session: SessionState, turn: TurnState, paused: boolean): void {
+  // A child may have been paused or resumed by itself, so its root's status says nothing of it.
+  for (const child of session.children) if (child.turn) setPaused(child, child.turn, paused);
   if (paused === (turn.row.status === 'paused')) return;
   updateTurn(session, turn, { status: paused ? 'paused' : 'running' });
   if (!paused && turn.row.recovery?.awaits_resume) updateRecovery(session, turn, { awaits_resume: false });
   updateWaiting(session, turn);
   emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
-  for (const child of session.children) if (child.turn) setPaused(child, child.turn, paused);
 }
 
 /** The first turn to wait may be of any size. */
