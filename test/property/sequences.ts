@@ -2,16 +2,16 @@
 import fc from 'fast-check';
 import { LONG_WAIT } from '../support/session.ts';
 
-const record = (fields) => fc.record(fields, { noNullPrototype: true });
+export const record = (fields) => fc.record(fields, { noNullPrototype: true });
 
 /** One of these values, by weight. */
-const weighted = (...choices) =>
+export const weighted = (...choices) =>
   fc.oneof(...choices.map(([weight, value]) => ({ weight, arbitrary: fc.constant(value) })));
 
-const oneIn = (n: number) => weighted([n - 1, false], [1, true]);
+export const oneIn = (n: number) => weighted([n - 1, false], [1, true]);
 
 /** Which of the latest steers, turns or jobs, counting back. */
-const back = weighted([4, 0], [1, 1], [1, 2]);
+export const back = weighted([4, 0], [1, 1], [1, 2]);
 
 /** How a model call ends. model-call.ts says what each ending is. */
 const ENDINGS = weighted(
@@ -39,7 +39,7 @@ const KINDS = weighted(
 
 const CALLS = fc.array(record({ kind: KINDS, back, isWrong: oneIn(8) }), { minLength: 1, maxLength: 3 });
 
-const INTENTS = weighted(
+export const INTENTS = weighted(
   [7, 'instruction'],
   [9, 'note'],
   [4, 'constraint'],
@@ -49,7 +49,7 @@ const INTENTS = weighted(
 );
 
 /** With `races`, the next action does not wait for the server to come to rest. */
-const action = (weight: number, does: string, fields = {}) => ({
+export const action = (weight: number, does: string, fields = {}) => ({
   weight,
   arbitrary: record({ does: fc.constant(does), ...fields, races: oneIn(4) }),
 });
@@ -83,7 +83,7 @@ const ACTION = fc.oneof(
 );
 
 /** A store that delays reads and commits, and fails some commits. A job takes several, so most stores fail few. */
-const UNRELIABLE_STORE = record({
+export const UNRELIABLE_STORE = record({
   seed: fc.noShrink(fc.noBias(fc.integer({ min: 1, max: 2 ** 31 - 2 }))),
   failurePercent: weighted([2, 0], [2, 3], [2, 8], [2, 25]),
 });

@@ -24,7 +24,7 @@ export const previewRoutes = [
     access: 'files',
     body: CreatePreview,
     responses: { 201: Preview },
-    refusals: ['preview_unavailable', 'too_many_pending'],
+    refusals: ['preview_unavailable', 'child_session', 'too_many_pending'],
     async handle(req) {
       const { params, body, bearer, sessions, connection, once } = req;
       if (connection.isMounted)
