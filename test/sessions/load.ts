@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect } from 'vitest';
+import { CHILD_INVARIANTS, readChildren } from '../property/invariants/children.ts';
 import { resultsOf, textOf } from '../support/prompt.ts';
 import { shownText } from '../support/stream.ts';
 import { bash, canary } from '../support/tools.ts';
@@ -17,8 +18,8 @@ class Client {
   readonly ephemeral = new Map<string, string | undefined>();
   #sent = 0;
 
-  constructor(session, on_restart) {
-    Object.assign(this, { session, on_restart });
+  constructor(app, session, on_restart) {
+    Object.assign(this, { app, session, on_restart });
   }
 
   get lastId(): string {
@@ -90,7 +91,9 @@ export function createClients(app): Promise<Client[]> {
   app.model.fallback = (request) => {
     const commands = [1, 2].map((n) => bash(`echo toolu_${request.number}_${n} >> ran`));
     const hasWorked = resultsOf(request).length > 0 || textOf(request.last).includes('has ended');
-    const tools = hasWorked ? [] : [...commands, ...(request.number % 3 ? [] : [{ name: 'ask' }])];
+    const delegates = request.number % 4 === 1 && request.body.tools.some(({ name }) => name === 'task');
+    const work = delegates ? [1, 2].map((n) => ({ name: 'task', input: { prompt: `<task ${n}>` } })) : commands;
+    const tools = hasWorked ? [] : [...work, ...(request.number % 3 ? [] : [{ name: 'ask' }])];
     return { text: ['One, ', pause, 'two, ', pause, 'three.'], tools };
   };
   const newClient = async (_, i: number) => {
@@ -99,7 +102,7 @@ export function createClients(app): Promise<Client[]> {
     const session = await app.session({ on_restart, client_tools, approval: i % 2 ? ['bash'] : [] });
     // Corrections and kills may skip every command of a session, so none can be relied on to make the file.
     fs.writeFileSync(path.join(session.workdir, 'ran'), '');
-    return new Client(session, on_restart);
+    return new Client(app, session, on_restart);
   };
   return Promise.all(Array.from({ length: 6 }, newClient));
 }
@@ -140,10 +143,16 @@ export async function audit(client: Client, cuts = ['server_restart']) {
   expect(ids(steers)).toEqual(expect.arrayContaining(ids(client.steers)));
   expect(steers.filter(({ persist, status }) => persist && status === 'dropped')).toEqual([]);
 
+  const children = await readChildren(client.app, events);
+  for (const invariant of Object.values(CHILD_INVARIANTS))
+    invariant({ turns, receipts: steers, replay: events, children });
+
+  const inFamily = (type: string) =>
+    [events, ...children.map(({ replay }) => replay)].flat().filter((event) => event.type === type);
   const ran = fs.readFileSync(path.join(session.workdir, 'ran'), 'utf8').split('\n').filter(Boolean);
-  const succeeded = of('tool.finished').filter(({ name, outcome }) => name === 'bash' && outcome === 'ok');
+  const succeeded = inFamily('tool.finished').filter(({ name, outcome }) => name === 'bash' && outcome === 'ok');
   expect(new Set(ran).size).toBe(ran.length);
-  expect(of('tool.started').map(({ call_id }) => call_id)).toEqual(expect.arrayContaining(ran));
+  expect(inFamily('tool.started').map(({ call_id }) => call_id)).toEqual(expect.arrayContaining(ran));
   expect(ran).toEqual(expect.arrayContaining(succeeded.map(({ call_id }) => call_id)));
   const stored = steers
     .filter(({ via, status }) => via === 'message' || status === 'promoted')
@@ -152,6 +161,7 @@ export async function audit(client: Client, cuts = ['server_restart']) {
   return {
     secrets,
     ran,
+    children,
     turns,
     steers,
     cutOff: [...of('turn.recovered'), ...turns.filter(({ reason }) => reason === 'server_restart')],

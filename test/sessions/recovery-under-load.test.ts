@@ -37,6 +37,7 @@ async function killRepeatedly(rounds: number, random) {
   expect(app.log).not.toMatch(/"level":[56]0/);
   expect(audits.flatMap(({ cutOff }) => cutOff).length).toBeGreaterThanOrEqual(rounds);
   expect(audits.flatMap(({ ran }) => ran)).not.toEqual([]);
+  expect(audits.flatMap(({ children }) => children)).not.toEqual([]);
   await app.stop();
 }
 
