@@ -45,7 +45,9 @@ test.for(Object.keys(BREAKS))(
     const stream = await family.child(1).events();
     expect(await root.wait(turn)).toMatchObject({ status: 'waiting', waiting_for: [call] });
     await family.answer(call);
-    expect([endOf(await root.ended(turn)), await stream.ended]).toEqual(['completed answered', 'closed']);
+    expect([await root.ended(turn), (await stream.next('turn.ended')).turn].map(endOf)).toEqual(
+      Array(2).fill('completed answered'),
+    );
     expect(family.requests('A').map(markerTexts)).toEqual([[], ['keep']]);
     expect(resultTexts(family.last('go'))).toEqual(['A is done']);
     expect(statuses((await root.settled(steer)).relays)).toEqual(['delivered']);

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { resumed, story } from '../../sessions/events/story.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { background, jobCall, noticesOf } from '../../support/jobs.ts';
 import { keyOf, resultsOf, textOf } from '../../support/prompt.ts';
@@ -307,12 +308,14 @@ describe('a child', () => {
     expectProblem(await child.post('/steer', { text: 'late' }), 409, 'no_active_turn');
   });
 
-  test('has a stream that ends when it does', async () => {
+  test('has a stream that goes to the end of its turn, and is replayed from the store', async () => {
     const family = await startFamily();
     const { finish } = await family.busy();
     const stream = await family.child(1).events();
     await finish();
-    expect([await stream.ended, stream.of('turn.ended')[0].turn.output]).toEqual(['closed', 'A is done']);
+    const { $id, turn } = await stream.next('turn.ended');
+    expect(turn.output).toBe('A is done');
+    expect(story(await resumed(family.child(1), '0', $id))).toEqual(story(stream.events));
   });
 
   test('is listed only under its root, and is reached by just the tokens that reach that', async () => {
