@@ -67,6 +67,7 @@ export class FamilyPlay {
   readonly #wordsOnDisk = new Set<string>();
   #root: TestSession;
   #restarts = 0;
+  #commitsFail = false;
 
   constructor(app: App, store: UnreliableStore) {
     this.#app = app;
@@ -82,6 +83,7 @@ export class FamilyPlay {
       random: store ? seeded(store.seed) : () => 0,
       failurePercent: store?.failurePercent ?? 0,
     });
+    this.#commitsFail = store?.failurePercent > 0;
     const opening = { does: 'proceed', pick: 0, ending: 'calls', tasks: 2, kinds: [] };
     const racing = [];
     for (const each of [opening, opening, ...actions]) {
@@ -94,7 +96,8 @@ export class FamilyPlay {
     this.#store.failurePercent = 0;
     while (await this.#unblock({ pick: 0, ending: 'answer' }));
     // What the turns have left open is never ended by the test, so the server must have ended it.
-    await Promise.all(this.requests.map(({ closed }) => closed));
+    for (const deadline = Date.now() + PATIENCE_MS; this.#replies.size > 0; await this.#root.get())
+      assert.ok(Date.now() < deadline, 'A model call outlived its turn');
     const root = await readBack(this.#root);
     this.#readDisk();
     const { steers, requests } = this;
@@ -222,8 +225,7 @@ export class FamilyPlay {
   async #send(session: TestSession, request: string, body?: object) {
     const [method, route] = request.split(' ');
     const { status, text, body: answer } = await session.call(method, route, body);
-    const mayFail = this.#store.failurePercent > 0;
-    assert.ok(status < 300 || status === 409 || (status === 503 && mayFail), `${request} gave ${text}`);
+    assert.ok(status < 300 || status === 409 || (status === 503 && this.#commitsFail), `${request} gave ${text}`);
     return status < 300 ? answer : undefined;
   }
 

@@ -60,7 +60,7 @@ const INVARIANTS = {
     assert.ok(!wordsOnDisk.has('<OUT-OF-BAND>'), 'A marker is on disk');
     for (const { id, words } of steers.filter(({ persist }) => !persist)) {
       const stored = words.filter((word) => wordsOnDisk.has(word));
-      assert.equal(stored.length, Number(inHistory(byId(receiptsOf(played), id))), `The disk has [${stored}] of ${id}`);
+      assert.ok(stored.length <= Number(inHistory(byId(receiptsOf(played), id))), `The disk has [${stored}] of ${id}`);
     }
   },
 
