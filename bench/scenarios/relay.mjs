@@ -35,7 +35,7 @@ function timeSteer(server, session) {
   });
 }
 
-async function steerInReply(server) {
+export async function steerInReply(server) {
   const session = await server.session();
   return duringReply(server, session, () => timeSteer(server, session));
 }
