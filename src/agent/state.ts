@@ -201,6 +201,8 @@ export interface Call {
   readonly runner: Runner;
   /** Whether the plugins have let the call through, and its input fits its runner's `definition`. */
   check: 'due' | 'running' | 'passed';
+  /** Whether it has waited for an answer. One that was running when its server died is taken to have. */
+  hasWaited: boolean;
   /** The variables that the plugins gave it. */
   env?: Record<string, string> | undefined;
   /** The output so far, which becomes the result if the call is interrupted. */

@@ -4,7 +4,7 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { setUp } from '../checkpoints/rig.ts';
-import { RUNS, SEEDS } from './seeds.ts';
+import { RUNS, SEEDS } from './run.ts';
 
 const paths = fc
   .array(fc.constantFrom('a', 'b', 'c d'), { minLength: 1, maxLength: 3 })

@@ -13,6 +13,7 @@ import { asWaiting } from './waiting.ts';
 /** Makes a call wait until its deadline. One that is `waiting` needs an approval, and one that is `running` a result. */
 export function waitForAnswer(session: SessionState, turn: TurnState, call: Call, state: 'waiting' | 'running'): void {
   const { turn_id, call_id, reply } = call.row;
+  call.hasWaited = true;
   updateCall(session, turn, call, { state, deadline: inSeconds(session.settings.wait_timeout_seconds) });
   emitWait(session, turn_id, { type: 'tool.waiting', ...asWaiting(session, call) }, reply);
   setEffect(session, turn, `deadline:${call_id}`, deadlineTimer(call.row));

@@ -24,7 +24,15 @@ const MALFORMED = 'The input was not a JSON object, or was nested too deep.';
 export function newCall(session: SessionState, row: CallRow, input: Call['input']): Call {
   const runner = runnerFor(session, row.name);
   const coercedInput = runner.inputSchema ? coerceInput(input, runner.inputSchema) : input;
-  return { row, input, coercedInput, runner, check: 'due', output: new Terminal([]) };
+  return {
+    row,
+    input,
+    coercedInput,
+    runner,
+    check: 'due',
+    hasWaited: row.state !== 'planned',
+    output: new Terminal([]),
+  };
 }
 
 export function planCalls(session: SessionState, turn: TurnState, message: MessageRow, malformed: Set<string>): void {

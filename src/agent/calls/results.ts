@@ -38,7 +38,7 @@ export function finishCall(
   const blocks = typeof content === 'string' ? [textBlock(content)] : content;
   // A client's call still waits once it is moved, so `endJob` tells a root of its end.
   const stillWaits = outcome === 'background' && call.runner.runsOn === 'client';
-  const emitEnd = mayHaveWaited(session, call) && !stillWaits ? emitWait : emit;
+  const emitEnd = call.hasWaited && !stillWaits ? emitWait : emit;
   const repeat = noteRepeat(turn, call, outcome);
   const result = resultOf(
     call_id,
@@ -56,11 +56,6 @@ export function finishCall(
   for (const finished of turn.calls) updateCall(session, turn, finished, { result: null });
   turn.calls = [];
 }
-
-/** A call that was approved does not say so once it runs, so this goes by what would have made it wait. */
-const mayHaveWaited = ({ settings }: SessionState, { row, runner }: Call): boolean =>
-  row.state !== 'planned' &&
-  (row.state === 'waiting' || runner.runsOn === 'client' || !!row.reason || settings.approval.includes(row.name));
 
 export function updateCall(session: SessionState, turn: TurnState, call: Call, fields: Partial<CallRow>): void {
   const { deadline, call_id } = call.row;

@@ -10,6 +10,7 @@ import { finishPiece } from '../model/compaction.ts';
 import { finishReply, takeModelEvent } from '../model/replies.ts';
 import { emit, emitFailure } from '../outputs.ts';
 import { finishRewind } from '../rewinds.ts';
+import { rootOf } from '../selectors.ts';
 import type { Job, SessionState, TurnEnd, TurnState } from '../state.ts';
 import { endTurn } from '../turns/end.ts';
 import { takeContext, takeHistory, takeTurnCheck } from '../turns/prepare.ts';
@@ -25,8 +26,9 @@ export const internalError = (code: string, message: string): TurnEnd => ({
 /** Takes a report from an effect of a job, a rewind or the active turn. Stale reports never get this far. */
 export function takeReport(session: SessionState, report: Report): void {
   if (report.type === 'rewound') return finishRewind(session, report);
+  const root = rootOf(session);
   if (report.type === 'checkpoint_failed')
-    return emit(session, session.turn?.row.id ?? null, { ...report, type: 'checkpoint.failed' });
+    return emit(root, root.turn?.row.id ?? null, { ...report, type: 'checkpoint.failed' });
   const job = 'call_id' in report && jobOfCall(session, report.call_id);
   if (job) return takeJobReport(session, job, report);
   const { turn } = session;
