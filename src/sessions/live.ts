@@ -11,24 +11,20 @@ import type { Call, Job, SessionState, TurnEnd } from '../agent/state.ts';
 import { clearQueue, endAll } from '../agent/turns/end.ts';
 import type { EphemeralText } from '../agent/turns/ephemeral.ts';
 import { Journal } from '../db/journal.ts';
-import { listingOf } from '../db/listings.ts';
-import type { CountersRow, SessionRows, SettingsRow, SteerRow, TurnRow } from '../db/schema.ts';
-import { networkSettingsOf } from '../db/views.ts';
+import type { CountersRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import type { Report } from '../effects/effect.ts';
 import { Effects } from '../effects/perform.ts';
-import { policyOf } from '../exec/network/policy.ts';
 import { isChildId } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
-import type { SessionStatus } from '../protocol/sessions.ts';
 import type { Relay } from '../protocol/steers.ts';
 import { messageOf } from '../protocol/text.ts';
-import { now } from '../time.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
 import { EventLog } from './events/log.ts';
 import { Elsewhere } from './membership.ts';
-import { type Runtime, sessionView } from './runtime.ts';
+import type { Runtime } from './runtime.ts';
+import { SavedRows, statusOf } from './saved-rows.ts';
 
 const UNSTORABLE = "The turn's progress could not be stored. The disk may have been full, or the database away.";
 
@@ -45,8 +41,6 @@ export class LiveSession {
   readonly id: string;
   readonly journal: Pick<Journal, 'committed' | 'tryCommitted' | 'isClean'>;
   readonly events: EventLog;
-  /** The rows as the journal has them. */
-  rows: SessionRows;
   /** False until the session has taken up the store's open work. */
   isRecovered = false;
   /** Set once this object cannot be trusted. Another takes its place. */
@@ -59,8 +53,7 @@ export class LiveSession {
   readonly #journal: Journal;
   readonly #effects: Effects;
   readonly #registry: RegistryHooks;
-
-  #announcement: { commit: Promise<void>; rows: SessionRows } | undefined;
+  readonly #saved: SavedRows;
   /** Why the session takes no more inputs, once that is so. */
   #refusal: Refusal | undefined;
 
@@ -69,17 +62,21 @@ export class LiveSession {
     this.id = rows.settings.id;
     this.#runtime = runtime;
     this.#state = state;
-    this.rows = rows;
     this.#registry = registry;
     this.#root = root ?? this;
     this.isRecovered = !!root;
     this.journal = this.#journal = root ? root.#journal : new Journal(runtime.store, () => this.loseStore());
     this.events = new EventLog(rows, this.#journal, runtime.hub);
+    this.#saved = new SavedRows(runtime, rows, this.#journal, this.events);
     // The process may have been frozen since the commit.
     const committed = () => this.#journal.committed().then(() => this.#refuseIfStale());
     const report = (report: Report) => this.#tryApply((state) => takeReport(state, report));
     this.#effects = new Effects(runtime, { report, committed, onStoreAway: () => this.loseStore() });
-    this.#setNetworkPolicy(rows.settings);
+  }
+
+  /** The rows as the journal has them. */
+  get rows(): SessionRows {
+    return this.#saved.rows;
   }
 
   /** Whether the session takes commands. If not, it can only be read, and another node may be changing it. */
@@ -170,27 +167,25 @@ export class LiveSession {
 
   /** Stores a session that has just been made, in one commit with `changes`. */
   create(changes: Change[], key: RequestKey | undefined): void {
-    const { settings, counters } = this.rows;
+    const { counters } = this.rows;
     // A fork's jobs and rewinds have yet to be read from the store.
     this.isRecovered = counters.job_count + counters.rewind_count === 0;
-    this.#saveSettings(settings);
-    this.#journal.add({ type: 'counters', row: counters });
+    this.#saved.create();
     for (const change of changes) this.#journal.add(change);
     if (key) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id: this.id } });
-    this.#announce('session.created');
   }
 
   /** This node has claimed the session, and nothing else has changed in the store. */
   takeClaim({ node, epoch }: CountersRow): void {
     updateCounters(this.#state, { node, epoch });
-    this.rows = { ...this.rows, counters: this.#state.counters };
+    this.#saved.rows = { ...this.rows, counters: this.#state.counters };
     this.#journal.fence = { session_id: this.id, epoch };
   }
 
   recover(work: OpenWork, end: TurnEnd | undefined): void {
     this.isRecovered = true;
     // Other nodes learn from this who has the session now.
-    if (this.#runtime.cluster && work.turns.length > 0) this.#announce('session.updated');
+    if (this.#runtime.cluster && work.turns.length > 0) this.#saved.announce('session.updated');
     // A child that has ended has left nothing, and the calls of its root may be running.
     if (end && work.turns.length + work.jobs.length > 0 && !this.rows.settings.parent)
       this.#runtime.checkpoints.recover(checkpointTarget(this.rows.settings, this.#runtime.settings));
@@ -305,14 +300,11 @@ export class LiveSession {
 
   #flush(): void {
     const { changes, events, effects } = this.#state.outputs;
-
     for (const change of changes) this.#journal.add(change);
-
-    const status = (this.#state.turn?.row.status ?? 'idle') as SessionStatus;
-
+    const status = statusOf(this.#state);
     // Viewers hear that a session is running or paused before the events that follow, and that it has stopped after.
     if (status !== this.rows.counters.status && ['running', 'paused'].includes(status))
-      this.#announce('session.updated');
+      this.#saved.announce('session.updated');
     for (const input of events) {
       this.events.take(input);
       // Whatever the user changes on hearing of a turn's end must not be taken for the work of a call that was dying.
@@ -321,52 +313,14 @@ export class LiveSession {
       if (input.type === 'stored')
         this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
     }
-    this.#saveRows(status);
+    // A session gives up its node in the commit that leaves it with no work.
+    const isKept = this.hasOpenWork || (this.#root === this && this.#registry.isInUse()) || this.runningJobs.length > 0;
+    this.#saved.save(this.#state, isKept ? this.#root.rows.counters.node : null);
     for (const [key, effect] of effects) this.#effects.set(key, effect);
     if (this.#runtime.isShuttingDown) this.#runtime.hub.watchers.wake();
     // Most inputs are deltas of text, so the same lists are used again.
     changes.length = events.length = 0;
     if (effects.size > 0) effects.clear();
-  }
-
-  /** Saves the settings and the counters, each only if it has changed. */
-  #saveRows(status: SessionStatus): void {
-    const [state, { settings, counters }] = [this.#state, this.rows];
-    const { last: last_event, quiet: quiet_event } = this.events;
-    const active_turn_id = state.turn?.row.id ?? null;
-    const isOtherTurn = active_turn_id !== counters.active_turn_id;
-    const isUpdated = state.settings !== settings || status !== counters.status || isOtherTurn;
-    const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
-    // A session gives up its node in the commit that leaves it with no work.
-    const isKept = this.hasOpenWork || (this.#root === this && this.#registry.isInUse()) || this.runningJobs.length > 0;
-    const node = isKept ? this.#root.rows.counters.node : null;
-    if (!isChanged && node === counters.node) return;
-    const updated_at = isChanged ? now() : counters.updated_at;
-    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
-    this.rows = { settings: state.settings, counters: state.counters };
-    if (state.settings !== settings) this.#saveSettings(state.settings);
-    this.#journal.add({ type: 'counters', row: state.counters });
-    if (isUpdated || node !== counters.node) this.#announce('session.updated');
-    if (this.#announcement?.commit === this.#journal.committed()) this.#announcement.rows = this.rows;
-  }
-
-  #saveSettings(row: SettingsRow): void {
-    this.#journal.add({ type: 'settings', row });
-    this.#journal.add({ type: 'listing', row: listingOf(row) });
-    this.#setNetworkPolicy(row);
-  }
-
-  #setNetworkPolicy(row: SettingsRow): void {
-    if (row.parent) return;
-    this.#runtime.toolbox.networks?.setPolicy(this.id, policyOf(networkSettingsOf(row, this.#runtime.settings)));
-  }
-
-  /** Tells viewers, once for each commit, how that commit left the session. */
-  #announce(type: 'session.created' | 'session.updated'): void {
-    if (this.#announcement?.commit === this.#journal.committed()) return;
-    const latest = { commit: this.#journal.committed(), rows: this.rows };
-    this.#announcement = latest;
-    this.#journal.afterCommit(() => this.events.announce({ type, session: sessionView(latest.rows, this.#runtime) }));
   }
 
   /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */
