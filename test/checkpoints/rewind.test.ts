@@ -24,6 +24,16 @@ test("a folder that holds a user's file stays, even where a file was", async () 
   expect(Object.keys(files())).toEqual(['new', 'new/in', 'new/in/mine', 'was-file', 'was-file/mine']);
 });
 
+test("a user's file comes back into the agent's folder, and an undo brings back the file that took its place", async () => {
+  const { session, sh, files } = setUp();
+  await session.step('mkdir d');
+  sh('touch d/mine');
+  await session.step('rm -r d; touch d');
+  expect(await session.rewind({ id: 'back' })).toEqual(outcome(['d', 'd/mine']));
+  await session.undo('back');
+  expect(files()).toEqual({ d: '644 ' });
+});
+
 test('a link that has come onto a path is not followed', async () => {
   const { session, sh } = setUp('mkdir d; echo old | tee d/edited d/gone > f');
   await session.step('echo new | tee d/edited d/added > f; rm d/gone');

@@ -3,9 +3,9 @@ import fs from 'node:fs';
 import { attempt } from '../../workspace/best-effort.ts';
 import type { Transition } from './net-changes.ts';
 import { RESTORING } from './scan.ts';
-import { idIn, isFolder, isLink, modeIn, type State } from './state.ts';
+import { hashIn, idIn, isFolder, isLink, modeIn, type State } from './state.ts';
 import type { Store, Work } from './store.ts';
-import { idOf, inspect, type OpenFolder } from './tree.ts';
+import { foldersAbove, idOf, inspect, type OpenFolder } from './tree.ts';
 
 /** A path that is to go from the state `before` to the state `after`. */
 export type Move = Transition & { path: string };
@@ -34,16 +34,18 @@ export class Restorer {
     }
   }
 
-  /** Whether anything that is not among `moving` keeps a path from its new state: a file on its way, or files inside it. */
-  isBlocked({ path, before, after }: Move, moving: Set<string>): boolean {
+  /** Whether anything keeps a path from its new state, once `moving` has moved: a file on its way, or files inside it. */
+  isBlocked({ path, before, after }: Move, moving: Map<string, Move>): boolean {
     if (isFolder(before) && !isFolder(after)) {
       const names = attempt(() => this.#root.withEntry(`${path}/.`, (folder) => fs.readdirSync(folder.address)));
       if (names?.some((name) => !moving.has(`${path}/${name}`))) return true;
     }
-    for (let slash = path.indexOf('/'); after && slash > 0; slash = path.indexOf('/', slash + 1)) {
-      const above = path.slice(0, slash);
+    const way = after ? foldersAbove(path) : [];
+    if (way.some((above) => hashIn(moving.get(above)?.after ?? null))) return true;
+    for (const [i, above] of way.entries()) {
       const stats = attempt(() => this.#root.withEntry(above, (folder, name) => fs.lstatSync(folder.at(name))));
-      if (!stats?.isDirectory()) return !!stats && !moving.has(above);
+      // Folders that take a file's place have to be moves too, or an undo could not clear them away.
+      if (!stats?.isDirectory()) return !!stats && !way.slice(i).every((folder) => moving.has(folder));
     }
     return false;
   }

@@ -4,10 +4,10 @@ import type { RewindRequest, RewindResult, Scope, Target } from '../messages.ts'
 import { hasExpired, netChanges, withUncoveredFolders } from './net-changes.ts';
 import { type Move, Restorer } from './restore.ts';
 import { dropRewind } from './space.ts';
-import { hashIn, isUncoveredFolder, type Reason, reasonIn } from './state.ts';
+import { hashIn, isFolder, isUncoveredFolder, type Reason, reasonIn, stateOf } from './state.ts';
 import type { Store, Work } from './store.ts';
 import type { Tracker } from './tracker.ts';
-import { OpenFolder } from './tree.ts';
+import { foldersAbove, OpenFolder } from './tree.ts';
 
 interface Planned extends Move {
   /** The changes that the move takes back or brings back, as JSON. */
@@ -69,13 +69,19 @@ function* plan(store: Store, files: Restorer, session: string, request: RewindRe
   const moves = yield* 'undo' in request
     ? planUndo(store, files, request.undo)
     : planRewind(store, files, session, request.scope, request.paths);
-  const moving = new Set(moves.flatMap(({ path, outcome }) => (outcome ? [] : path)));
+  const moving = new Map(moves.filter(({ outcome }) => !outcome).map((move) => [move.path, move]));
   // What is inside a folder comes first, since one path that stays keeps all the folders around it.
   for (const move of moves.toReversed()) {
     yield;
-    if (move.outcome || !files.isBlocked(move, moving)) continue;
-    move.outcome = 'conflict';
-    moving.delete(move.path);
+    if (move.outcome) continue;
+    if (files.isBlocked(move, moving)) {
+      move.outcome = 'conflict';
+      moving.delete(move.path);
+    } else if (move.after) {
+      // A file of the user's can come back into a folder that the agent made.
+      for (const above of foldersAbove(move.path).flatMap((path) => moving.get(path) ?? []))
+        above.after ??= isFolder(above.before) ? above.before : stateOf('folder', 0o755);
+    }
   }
   return moves;
 }

@@ -40,8 +40,8 @@ const SCHEMA = `
 /** Other workdirs wait for no longer than this, and other nodes for this store's lock. */
 const SLICE_MS = 5;
 
-/** A commit writes every page of an index that was touched, so long work makes few, unless other nodes need the lock. */
-const COMMIT_MS = 250;
+/** Each commit writes most of an index again. A larger one would mean a long sync, which the server's own would wait behind. */
+const COMMIT_MS = 50;
 
 /** Long work, which yields wherever it can be paused. */
 export type Work<Result = void> = Generator<void, Result, void>;
