@@ -72,9 +72,9 @@ describe('a steer to the root', () => {
     expect([await relaysOf(family, steer), runs[0].context.signal.aborted]).toEqual([['dropped'], true]);
   });
 
-  test.for([['task'], ['task', 'hold']])(
-    'is a marker even after the last reply of a child with the tools %j',
-    async (tools) => {
+  test.for([{ tools: ['task'] }, { tools: ['task', 'hold'] }])(
+    'is a marker even after the last reply of a child whose root has the tools $tools',
+    async ({ tools }) => {
       const family = await startFamily({ tools, client_tools: [] });
       family.script('go', { tools: [task('A')] });
       const endReply = family.holdReply('A');
