@@ -21,10 +21,11 @@ import { UNSETTLED } from './steers.ts';
 
 export type { ChangePage, FileChange, NotCovered, Rewind, StartRewind } from '../protocol/changes.ts';
 export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/content.ts';
-export type { ErrorCode, Problem } from '../protocol/errors.ts';
+export type { ErrorCode } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';
 export type { Preview } from '../protocol/previews.ts';
+export type { Problem } from '../protocol/problem.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
 export type { CreateSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 export type { Intent, Relay, SendSteer, Steer } from '../protocol/steers.ts';

@@ -1,4 +1,5 @@
-import type { ErrorCode, Problem } from '../protocol/errors.ts';
+import type { ErrorCode } from '../protocol/errors.ts';
+import type { Problem } from '../protocol/problem.ts';
 
 /** The server's own codes, and two for when it was not the server that answered. */
 type Code = ErrorCode | 'unreachable' | 'unexpected_response';

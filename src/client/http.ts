@@ -1,4 +1,4 @@
-import type { Problem } from '../protocol/errors.ts';
+import type { Problem } from '../protocol/problem.ts';
 import { parseRetryAfter } from '../protocol/retry-after.ts';
 import { MidturnError } from './error.ts';
 

@@ -50,6 +50,7 @@ export class Run {
       // With approvals every call waits for the eval, so the turn cannot get ahead of the check on the budget.
       approval: FILE_TOOLS,
       max_steps: MAX_STEPS,
+      checkpoints: false,
       steer_placement: placementOf(condition),
     });
     for (const [name, text] of Object.entries(task.files ?? {}))

@@ -4,7 +4,8 @@ import { type Context, Hono, type HonoRequest, type MiddlewareHandler } from 'ho
 import { cors } from 'hono/cors';
 import { routePath } from 'hono/route';
 import type * as z from 'zod';
-import { describeIssues, hasRetryAfter, invalid, type Problem, Refusal, STATUS_OF } from '../protocol/errors.ts';
+import { describeIssues, hasRetryAfter, invalid, Refusal, STATUS_OF } from '../protocol/errors.ts';
+import type { Problem } from '../protocol/problem.ts';
 import { authorise, authoriseBody, ownerOf } from './auth.ts';
 import { type ApiRequest, json, noContent, type Route, requestKey, type Services } from './route.ts';
 import { ROUTES } from './table.ts';

@@ -1,8 +1,9 @@
 import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
 import * as z from 'zod';
 import { version } from '../package.ts';
-import { type ErrorCode, hasRetryAfter, Problem, STATUS_OF } from '../protocol/errors.ts';
+import { type ErrorCode, hasRetryAfter, STATUS_OF } from '../protocol/errors.ts';
 import { Event } from '../protocol/events.ts';
+import { Problem } from '../protocol/problem.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
 import type { Access, Payload, Route } from './route.ts';

@@ -41,7 +41,7 @@ const SCHEMA = `
 const SLICE_MS = 5;
 
 /** Each commit writes most of an index again. A larger one would mean a long sync, which the server's own would wait behind. */
-const COMMIT_MS = 50;
+const COMMIT_MS = 100;
 
 /** Long work, which yields wherever it can be paused. */
 export type Work<Result = void> = Generator<void, Result, void>;
@@ -63,7 +63,7 @@ export class Store {
     if (isReader) return;
     try {
       const isNew = () => this.#db.pragma('user_version', { simple: true }) === 0;
-      if (isNew()) this.#db.exec('pragma synchronous = off; pragma auto_vacuum = full');
+      if (isNew()) this.#db.exec('pragma synchronous = off; pragma page_size = 8192; pragma auto_vacuum = full');
       this.#db.pragma(`journal_mode = ${isShared ? 'truncate' : 'wal'}`);
       this.transaction(() => isNew() && this.#db.exec(SCHEMA));
       this.#db.exec(`pragma synchronous = normal; pragma secure_delete = on; pragma journal_size_limit = ${2 ** 22}`);
