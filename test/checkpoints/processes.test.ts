@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { eventually } from '../support/files.ts';
 import { startProcess } from '../support/harness.ts';
 import { firstResultOf } from '../support/jobs.ts';
+import { descendantsOf } from '../support/processes.ts';
 import { helpersOf } from './rig.ts';
 
 const onLinux = test.runIf(process.platform === 'linux');
@@ -12,13 +13,8 @@ const FILES = 500;
 
 async function start() {
   const app = await startProcess();
-  const commandOf = (pid: string) => fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8');
   const workers = () =>
-    fs
-      .readFileSync(`/proc/${app.child.pid}/task/${app.child.pid}/children`, 'utf8')
-      .split(' ')
-      .filter((pid) => pid && commandOf(pid).includes('checkpoints.js'))
-      .map(Number);
+    descendantsOf(app.child.pid).flatMap(([pid, line]) => (line.includes('checkpoints.js') ? pid : []));
   return { app, workers, ...helpersOf(app, await app.session()) };
 }
 

@@ -1,10 +1,11 @@
+import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { ROUTES } from '../../src/routes/table.ts';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { LABEL } from '../support/prompt.ts';
-import { IMAGE } from '../support/tools.ts';
-import { hasBubblewrap } from '../tools/fixtures/host.ts';
+import { bash, IMAGE } from '../support/tools.ts';
+import { folder, hasBubblewrap } from '../tools/fixtures/host.ts';
 import { Contract } from './contract.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
@@ -134,6 +135,32 @@ async function useTheRest(app, session) {
   await (await app.session({ owner: 'acme', token_budget: 0 })).post('/turns', { text: 'go' });
 }
 
+/** Returns the events of a session that writes a file, takes it back, delegates, and then loses its workdir. */
+async function undoAndDelegate(app) {
+  const [plain, session] = [await app.session(), await app.session({ checkpoints: true, workdir: folder() })];
+  const live = await session.events();
+  await plain.post('/rewinds', { turn_id: (await plain.run()).id });
+  const write = { tools: [{ name: 'write', input: { file_path: 'a', content: 'a' } }] };
+  app.model.script(write);
+  const { id: turn_id } = await session.run();
+  for (const route of ['/changes', '/diff']) await session.call('GET', route);
+  await session.ok('POST', '/rewinds', { turn_id, dry_run: true });
+  const { id } = await session.ok('POST', '/rewinds', { turn_id }, 201);
+  await session.get(`/rewinds/${id}`);
+  await session.ok('POST', `/rewinds/${id}/undo`, {}, 201);
+
+  app.model.script({ tools: [{ name: 'task', input: { prompt: 'Look.' } }] });
+  await session.note('for the child too', { persist: true });
+  await session.idle();
+  const [child] = (await app.ok('GET', `/sessions?parent=${session.id}`)).data;
+  await app.call('DELETE', `/sessions/${child.id}`);
+
+  fs.rmSync(session.workdir, { recursive: true });
+  app.model.script(write);
+  await session.run();
+  return live;
+}
+
 /** Previews need the sandbox. */
 const isPossible = (answer: string) => hasBubblewrap || !answer.includes('Preview');
 
@@ -174,6 +201,7 @@ describe('the OpenAPI document', () => {
     const ofTurn = await app.stream('POST', `${session.path}/turns`, { text: 'go' });
     await ofTurn.ended;
     await app.ok('DELETE', session.path, undefined, 204);
+    const undone = await undoAndDelegate(app);
     const resumable = await app.session({ on_restart: 'resume' });
     await resumable.busy();
     await app.restart({ sandbox: 'auto' });
@@ -181,7 +209,7 @@ describe('the OpenAPI document', () => {
     if (hasBubblewrap) await preview(app);
     await app.stop();
 
-    for (const { ended, events } of [feed, live, ofTurn]) {
+    for (const { ended, events } of [feed, live, ofTurn, undone]) {
       await ended;
       for (const event of events) contract.checkEvent(event);
     }
@@ -231,6 +259,14 @@ describe('the OpenAPI document', () => {
       if (large) await app.call(method, at('ses_none').split('?')[0], large);
     }
     await app.call('DELETE', '/tokens/missing');
+    await app.call('GET', '/sessions?parent=ses_none', undefined, { token });
+    await app.call('GET', '/sessions', undefined, { token });
+    const large = await app.session({ checkpoints: true });
+    app.model.script({
+      tools: [bash('for name in a b c; do head -c 11000000 /dev/zero | tr "\\0" $name > $name; done')],
+    });
+    await large.run();
+    await large.call('GET', '/diff');
     for (const method of ['GET', 'PUT', 'DELETE']) await session.call(method, '/files/%00');
     session.write('empty', '');
     await session.call('GET', '/files/empty', undefined, { headers: { range: 'bytes=1-' } });

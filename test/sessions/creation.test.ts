@@ -36,7 +36,7 @@ describe('a new session', () => {
       ...{ instructions: null, client_tools: [], approval: [], wait_timeout_seconds: 3600, max_steps: 200 },
       ...{ steer_placement: 'after_tool_results', persist_steers: false, network: true },
       ...{ allowed_hosts: [], ask_for_hosts: true },
-      tools: ['bash', 'read', 'write', 'edit', 'glob', 'grep', 'hold'],
+      tools: ['bash', 'read', 'write', 'edit', 'glob', 'grep', 'hold', 'task'],
       workdir: path.join(app.dataDir, 'workspaces', session.id),
     });
     expect(fs.readdirSync(session.workdir)).toEqual([]);

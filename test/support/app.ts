@@ -249,9 +249,13 @@ export class App {
 
   /** Where a text is: in which files of the data folder (tools' folders aside), and whether in a child's log. */
   whereWritten(text: string): string[] {
-    const files = fs.readdirSync(this.dataDir).filter((name) => !['workspaces', 'homes'].includes(name));
+    const files = fs
+      .readdirSync(this.dataDir, { recursive: true, encoding: 'utf8' })
+      .filter((name) => !/^(workspaces|homes)\b/.test(name));
     assert.ok(this.databaseUrl || files.includes('midturn.db'), 'There is no database to search');
-    const found = files.filter((name) => fs.readFileSync(path.join(this.dataDir, name)).includes(text));
+    const holds = (file: string) =>
+      fs.lstatSync(file, { throwIfNoEntry: false })?.isFile() && fs.readFileSync(file).includes(text);
+    const found = files.filter((name) => holds(path.join(this.dataDir, name)));
     if (this.databaseUrl && dump(this.databaseUrl).includes(text)) found.push('the database');
     return this.log.includes(text) ? [...found, 'the log'] : found;
   }

@@ -7,18 +7,10 @@ import { Networks } from '../../../src/exec/network/networks.ts';
 import { attempt, listFolder } from '../../../src/workspace/best-effort.ts';
 import { start, startProcess } from '../../support/harness.ts';
 import { runCall, serve, service, startDevServer, startJob, UNRESOLVED } from '../../support/network.ts';
+import { descendantsOf, pidOf } from '../../support/processes.ts';
 import { folder, hasBubblewrap } from '../../tools/fixtures/host.ts';
 
 const serving = (words: string) => `(_, reply) => reply.end('${words}')`;
-
-/** The ids of a process's descendants, each with its command line. */
-function descendantsOf(pid: number): [number, string][] {
-  const read = (file: string) => attempt(() => fs.readFileSync(file, 'utf8')) ?? '';
-  const children = listFolder(`/proc/${pid}/task`).flatMap((task) => read(`${task}/children`).match(/\d+/g) ?? []);
-  return children.flatMap((id) => [[Number(id), read(`/proc/${id}/cmdline`)], ...descendantsOf(Number(id))]);
-}
-
-const pidOf = (app, program: string) => descendantsOf(app.child.pid).find(([, line]) => line.includes(program))[0];
 
 const networksHeldBy = (pid: number) =>
   listFolder(`/proc/${pid}/fd`).filter((link) => attempt(() => fs.readlinkSync(link))?.startsWith('net:')).length;
@@ -57,7 +49,7 @@ describe.skipIf(!hasBubblewrap)("a session's network", () => {
     expect(descendantsOf(app.child.pid)).toEqual([]);
     await runCall(app, session, 'true');
     const programs = () => descendantsOf(app.child.pid).map(([, line]) => /(\w+)\.js/.exec(line)?.[1]);
-    await vi.waitFor(() => expect(programs().sort()).toEqual(['launcher', 'network']), 30_000);
+    await vi.waitFor(() => expect(programs().sort()).toEqual(['checkpoints', 'launcher', 'network']), 30_000);
     const held = () => [app.child.pid, pidOf(app, 'network.js')].map(networksHeldBy);
     expect(held()).toEqual([1, 1]);
     await startJob(app, session, 'echo up; sleep 600');

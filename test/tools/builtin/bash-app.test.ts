@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { expectProblem, start, startProcess } from '../../support/harness.ts';
+import { pidOf } from '../../support/processes.ts';
 import { bash } from '../../support/tools.ts';
 import { hasBubblewrap, lifeline, setVariables, WITH_LIFELINE } from '../fixtures/host.ts';
 
@@ -63,9 +64,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     const session = await app.session(WITH_LIFELINE);
     const turn = session.run();
     await held;
-    const launcher = Number(fs.readFileSync(`/proc/${app.child.pid}/task/${app.child.pid}/children`, 'utf8'));
-    expect(launcher).toBeGreaterThan(1);
-    process.kill(launcher, 'SIGKILL');
+    process.kill(pidOf(app, 'launcher.js'), 'SIGKILL');
     await Promise.all([released, turn]);
     expect(await textsOf(session)).toEqual([expect.stringContaining('ended (SIGKILL)'), 'next\n']);
   });
