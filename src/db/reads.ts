@@ -180,7 +180,7 @@ export function createReads(dialect: Dialect) {
       const found = await db
         .select({ session_id, status, relay_of })
         .from(steers)
-        .where(and(isChildOf(session_id, root), isNotNull(relay_of)));
+        .where(and(isChildOf(session_id, root), inArray(relay_of, ids)));
       const bySteer = new Map(ids.map((id): [string, Relay[]] => [id, []]));
       for (const { relay_of, ...relay } of found.sort((a, b) => inOrderMade(a.session_id, b.session_id)))
         bySteer.get(relay_of ?? '')?.push(relay);

@@ -263,7 +263,7 @@ describe('the OpenAPI document', () => {
     await app.call('GET', '/sessions', undefined, { token });
     const large = await app.session({ checkpoints: true });
     app.model.script({
-      tools: [bash('for name in a b c; do head -c 11000000 /dev/zero | tr "\\0" $name > $name; done')],
+      tools: [bash('for name in a b c; do head -c 12000000 /dev/zero | tr "\\0" $name > $name; done')],
     });
     await large.run();
     await large.call('GET', '/diff');
