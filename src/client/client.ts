@@ -1,6 +1,5 @@
 // The client runs in browsers too, so it loads no server code and no zod.
-
-import type { ChangePage, ChangesQuery, DiffQuery, Rewind, StartRewind } from '../protocol/changes.ts';
+import type { ChangePage, ChangesQuery, DiffQuery, ListedRewind, Rewind, StartRewind } from '../protocol/changes.ts';
 import type { Input, Message } from '../protocol/content.ts';
 import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
@@ -19,7 +18,7 @@ import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress 
 import { type ApiRequest, baseOf, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
 import { UNSETTLED } from './steers.ts';
 
-export type { ChangePage, FileChange, NotCovered, Rewind, StartRewind } from '../protocol/changes.ts';
+export type { ChangePage, FileChange, ListedRewind, NotCovered, Rewind, StartRewind } from '../protocol/changes.ts';
 export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/content.ts';
 export type { ErrorCode } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
@@ -239,6 +238,10 @@ export class Midturn {
 
   rewind(sessionId: string, to: StartRewind, options?: PostOptions): Promise<Rewind> {
     return this.#post(['sessions', sessionId, 'rewinds'], to, options);
+  }
+
+  listRewinds(sessionId: string, options?: ListOptions): Promise<Page<ListedRewind>> {
+    return this.#get(['sessions', sessionId, 'rewinds'], options);
   }
 
   getRewind(sessionId: string, rewindId: string, options?: RequestOptions): Promise<Rewind> {

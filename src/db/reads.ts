@@ -267,6 +267,13 @@ export function createReads(dialect: Dialect) {
     },
 
     rewind: (session: string, id: string) => first(rows(rewinds, eq(rewinds.session_id, session), eq(rewinds.id, id))),
+    rewinds: (session: string, list: ListQuery) =>
+      readPage(list, {
+        ...whole(rewinds),
+        by: rewinds.position,
+        filter: eq(rewinds.session_id, session),
+        cursorOf: positionOf,
+      }),
     rewindsAfter: async (session: string, position: number) =>
       rows(rewinds, eq(rewinds.session_id, session), gt(rewinds.position, position)).orderBy(rewinds.position),
 

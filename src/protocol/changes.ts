@@ -72,3 +72,8 @@ export const Rewind = z
   })
   .meta({ id: 'Rewind' });
 export type Rewind = z.infer<typeof Rewind>;
+
+export const ListedRewind = z
+  .object({ id: z.string(), status: z.enum(['running', 'ended', 'failed']) })
+  .meta({ id: 'ListedRewind' });
+export type ListedRewind = z.infer<typeof ListedRewind>;

@@ -2,8 +2,9 @@
 import { isRecorded, refuseUnlessRecorded, scopeFrom } from '../agent/rewinds.ts';
 import type { RewindRequest, Scope } from '../checkpoints/messages.ts';
 import { rootIdOf } from '../ids.ts';
-import type { ChangePage, ChangesQuery, DiffQuery, Rewind, StartRewind } from '../protocol/changes.ts';
+import type { ChangePage, ChangesQuery, DiffQuery, ListedRewind, Rewind, StartRewind } from '../protocol/changes.ts';
 import { invalid, notFound, onlyForRoot, Refusal } from '../protocol/errors.ts';
+import type { ListQuery, Page } from '../protocol/queries.ts';
 import { namesIn } from '../workspace/paths.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
 import type { Runtime } from './runtime.ts';
@@ -45,6 +46,15 @@ export class Changes {
 
   async preview(id: string, request: RewindRequest): Promise<Rewind> {
     return { id: null, ...(await this.#runtime.checkpoints.rewind((await this.#find(id)).target, request, null)) };
+  }
+
+  async rewinds(id: string, list: ListQuery): Promise<Page<ListedRewind>> {
+    await this.#find(id);
+    const { data, next_cursor } = await this.#runtime.store.read.rewinds(id, list);
+    return {
+      data: data.map(({ id, request, error }) => ({ id, status: request ? 'running' : error ? 'failed' : 'ended' })),
+      next_cursor,
+    };
   }
 
   /** What a rewind did. It throws the error of one that failed. */

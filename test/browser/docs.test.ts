@@ -37,6 +37,7 @@ test('the commands work as they are pasted in a checkout, with nothing set up bu
   const variables = await run(`${setUp}\necho "TOKEN=$TOKEN SESSION_ID=$SESSION_ID"`);
   app.token = /TOKEN=(\S+)/.exec(variables)[1];
   const session = app.wrap((await app.list('/sessions'))[0]);
+  await session.ok('POST', '/rewinds', { turn_id: (await session.run()).id }, 201);
   await session.busy();
   await session.settled(await session.steer('meanwhile'));
   await session.ok('PUT', '/files/hello.txt', 'Hello', 201);

@@ -73,6 +73,7 @@ const RULES = {
   'DELETE /sessions/:id/files/:file_path': scope('files'),
   'GET /sessions/:id/changes': scope('files'),
   'GET /sessions/:id/diff': scope('files'),
+  'GET /sessions/:id/rewinds': scope('files'),
   'POST /sessions/:id/rewinds': scope('files'),
   'GET /sessions/:id/rewinds/:rewind_id': scope('files'),
   'POST /sessions/:id/rewinds/:rewind_id/undo': scope('files'),

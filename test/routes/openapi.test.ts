@@ -147,6 +147,7 @@ async function undoAndDelegate(app) {
   await session.ok('POST', '/rewinds', { turn_id, dry_run: true });
   const { id } = await session.ok('POST', '/rewinds', { turn_id }, 201);
   await session.get(`/rewinds/${id}`);
+  expect(await session.list('/rewinds')).toEqual([{ id, status: 'ended' }]);
   await session.ok('POST', `/rewinds/${id}/undo`, {}, 201);
 
   app.model.script({ tools: [{ name: 'task', input: { prompt: 'Look.' } }] });

@@ -1,5 +1,7 @@
 import { type Operation, resolve, type Schema, type Spec } from './openapi.ts';
 
+const TURN_ID = '$TURN_ID';
+
 /** The least that a schema accepts. Input is `text` or `content`, so neither is required, but one is needed. */
 function sample(spec: Spec, given: Schema | undefined): unknown {
   const schema = resolve(spec, given);
@@ -10,7 +12,7 @@ function sample(spec: Spec, given: Schema | undefined): unknown {
   if (schema.type !== 'object') return 'Hello';
   const fields = Object.entries(schema.properties ?? {});
   const needed = fields.filter(([name]) => name === 'text' || schema.required?.includes(name));
-  return Object.fromEntries(needed.map(([name, field]) => [name, sample(spec, field)]));
+  return Object.fromEntries(needed.map(([name, field]) => [name, name === 'turn_id' ? TURN_ID : sample(spec, field)]));
 }
 
 const AUTH = '-H "Authorization: Bearer $TOKEN"';
@@ -54,7 +56,8 @@ export function curlOf(spec: Spec, operation: Operation, serverUrl: string): str
   const parts = [
     `curl ${streams ? '-N ' : ''}${method === 'GET' ? '' : `-X ${method} `}"${serverUrl}${withVariables(path)}"`,
     security?.length && AUTH,
-    body && `-d '${body.replaceAll("'", "'\\''")}'`,
+    body && `-d '${body.replaceAll("'", "'\\''").replace(TURN_ID, () => `'${TURN_ID}'`)}'`,
   ];
-  return lookUpOf(path, serverUrl) + parts.filter(Boolean).join(' \\\n  ');
+  const withIds = body?.includes(TURN_ID) ? '/sessions/{id}/turns/{turn_id}' : path;
+  return lookUpOf(withIds, serverUrl) + parts.filter(Boolean).join(' \\\n  ');
 }

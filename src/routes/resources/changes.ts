@@ -1,6 +1,7 @@
 import type { RewindRequest } from '../../checkpoints/messages.ts';
-import { ChangePage, ChangesQuery, DiffQuery, Rewind, StartRewind } from '../../protocol/changes.ts';
+import { ChangePage, ChangesQuery, DiffQuery, ListedRewind, Rewind, StartRewind } from '../../protocol/changes.ts';
 import { NoFields } from '../../protocol/content.ts';
+import { ListQuery, pageOf } from '../../protocol/queries.ts';
 import { type ApiRequest, json, route } from '../route.ts';
 
 /** A patch has the model's text, which no browser may take for a page. */
@@ -46,6 +47,15 @@ export const changeRoutes = [
       const request = await sessions.changes.admitRewind(params.id, body);
       return body.dry_run ? json(await sessions.changes.preview(params.id, request)) : rewind(req, request);
     },
+  }),
+  route('GET', '/sessions/:id/rewinds', {
+    id: 'listRewinds',
+    summary: 'List rewinds, so that one can be read or undone',
+    access: 'files',
+    query: ListQuery,
+    responses: { 200: pageOf(ListedRewind) },
+    refusals: ['child_session'],
+    handle: async ({ params, query, sessions }) => json(await sessions.changes.rewinds(params.id, query)),
   }),
   route('GET', '/sessions/:id/rewinds/:rewind_id', {
     id: 'getRewind',
