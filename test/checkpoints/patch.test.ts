@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { setUp, shell, snapshot } from './rig.ts';
 
@@ -98,4 +99,12 @@ test('a patch that is too large is refused, and its parts are not', async () => 
   await session.step('head -c 12000000 /dev/zero | tr "\\0" x | tee a b > c');
   await expect(session.diff()).rejects.toMatchObject({ code: 'too_large' });
   expect((await session.diff('a')).length).toBeGreaterThan(12e6);
+});
+
+test('a line of megabytes is compared in a process that has stopped optimising its patterns', () => {
+  const script = `
+    const { hunksOf } = await import('./src/checkpoints/worker/patch.ts');
+    console.log(hunksOf(undefined, Buffer.alloc(12e6, 'x'))[0].newLines);`;
+  const flags = ['--no-regexp-optimization', '--import=tsx', '--input-type=module'];
+  expect(execFileSync(process.execPath, [...flags, '-e', script], { env: {} }).toString()).toBe('1\n');
 });

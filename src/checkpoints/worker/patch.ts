@@ -27,7 +27,8 @@ export function hunksOf(before: Buffer = EMPTY, after: Buffer = EMPTY, context =
 }
 
 function replacing(old: string, now: string): StructuredPatchHunk {
-  const [removed = [], added = []] = [old, now].map((text) => text.match(/[^\n]*\n|[^\n]+/g) ?? []);
+  // A pattern that matches a whole line can overflow the stack on a line of megabytes.
+  const [removed = [], added = []] = [old, now].map((text) => (text ? text.split(/(?<=\n)/) : []));
   const marked = (sign: string, lines: string[]) =>
     lines.flatMap((line) =>
       line.endsWith('\n') ? sign + line.slice(0, -1) : [sign + line, '\\ No newline at end of file'],
