@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { start, startProcess } from '../support/harness.ts';
+import { hasBubblewrap } from '../tools/fixtures/host.ts';
 import { overflows, PHONE, visit } from './browser.ts';
 
 test('the API page shows every operation, event type and schema, and each of its links leads somewhere', async () => {
@@ -25,8 +26,11 @@ test('the API page shows every operation, event type and schema, and each of its
   expect(await overflows(page)).toBe(false);
 });
 
-test('the commands work as they are pasted in a checkout, with nothing set up but what the page says', async () => {
-  const app = await startProcess({ MIDTURN_SANDBOX: 'off', MIDTURN_TOKEN: undefined });
+test('the commands work as they are pasted in a checkout, with nothing set up but what the page says', async ({
+  skip,
+}) => {
+  skip(!hasBubblewrap, 'The examples of previews need the sandbox');
+  const app = await startProcess({ MIDTURN_TOKEN: undefined });
   const page = await visit(`${app.url}/docs`);
   await page.getByRole('heading', { name: 'Schemas' }).waitFor();
   const cwd = fileURLToPath(new URL('../..', import.meta.url));
