@@ -187,7 +187,8 @@ export class App {
     } finally {
       for (const stream of this.#streams) stream.close();
       this.model.close();
-      fs.rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
+      // A killed server's checkpoint worker may still be writing. Only the asynchronous `rm` lists a folder again to retry.
+      await fs.promises.rm(this.dir, { recursive: true, force: true, maxRetries: 10 });
       if (this.databaseUrl) await dropDatabase(this.databaseUrl);
     }
   }
