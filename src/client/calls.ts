@@ -3,7 +3,8 @@
 import type { InputBlock, Message } from '../protocol/content.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
-import { wholeCharacters } from '../protocol/text.ts';
+import type { Session } from '../protocol/sessions.ts';
+import { NEVER_STARTED, textOf, wholeCharacters } from '../protocol/text.ts';
 import type { Outcome, ToolCall } from '../protocol/tools.ts';
 
 /** The phases of a call that has not ended, in order. `approval` and `result` name what the call waits for. */
@@ -19,6 +20,8 @@ export interface CallState {
   phase: CallPhase;
   /** The child session that made the call. Such a call is in no message, and is known only if it has waited. */
   child_id?: string;
+  /** For a call of `task`, the child session that does its work. */
+  task_child_id?: string;
   /** Why the call needs an approval. */
   reason?: string | null;
   can_remember?: boolean;
@@ -39,6 +42,7 @@ export interface Calls {
 type CallUpdate = Partial<CallState> & Pick<CallState, 'call_id' | 'phase'>;
 
 const OUTPUT_CHARACTERS = 20_000;
+const SHORTENED = '[Earlier output is not shown]\n';
 
 function progressOf(phase: CallPhase): number {
   const index = (OPEN_PHASES as readonly CallPhase[]).indexOf(phase);
@@ -64,7 +68,8 @@ export const tailOf = (text: string, characters: number): string =>
 
 /** Replaces what a call has printed. */
 export function withOutput<State extends Calls>(state: State, callId: string, text: string): State {
-  const [call, output] = [state.calls.get(callId), tailOf(text, OUTPUT_CHARACTERS)];
+  const call = state.calls.get(callId);
+  const output = text.length > OUTPUT_CHARACTERS ? SHORTENED + tailOf(text, OUTPUT_CHARACTERS) : text;
   if (call && hasEnded(call)) return { ...state, calls: new Map(state.calls).set(callId, { ...call, output }) };
   return { ...state, liveOutput: new Map(state.liveOutput).set(callId, output) };
 }
@@ -90,16 +95,20 @@ function merge(known: CallState | undefined, update: CallUpdate): CallState | un
   if (!name || !input) return undefined;
   const job = known?.job?.ended_at ? known.job : (update.job ?? known?.job);
   const furthest = known && progressOf(known.phase) >= progressOf(update.phase) ? known : update;
+  const result = update.result ?? known?.result;
+  // The server calls the end of a wait for an approval `interrupted`, which reads as if the call had begun.
+  const neverRan = furthest.phase === 'interrupted' && result && textOf(result) === NEVER_STARTED;
   return {
     call_id: update.call_id,
     name,
     input,
-    phase: job ? phaseOfJob(job) : furthest.phase,
+    phase: job ? phaseOfJob(job) : neverRan ? 'skipped' : furthest.phase,
     child_id: known?.child_id ?? update.child_id,
+    task_child_id: known?.task_child_id ?? update.task_child_id,
     reason: known?.reason ?? update.reason,
     can_remember: known?.can_remember ?? update.can_remember,
     approved_by: known?.approved_by ?? update.approved_by,
-    result: update.result ?? known?.result,
+    result,
     job,
     output: known?.output,
   };
@@ -109,6 +118,9 @@ const phaseOfJob = ({ status }: Job): CallPhase => (status === 'running' ? 'back
 
 /** A job's `child_id` is the child that does its work, and not one that made the call. */
 export const listedJob = (job: Job): CallUpdate => ({ ...job, child_id: undefined, phase: phaseOfJob(job), job });
+
+export const listedChild = ({ id, parent }: Session): CallUpdate[] =>
+  parent ? [{ call_id: parent.call_id, phase: 'running', task_child_id: id }] : [];
 
 export function listedCall({ state, outcome, ...call }: ToolCall): CallUpdate {
   if (state === 'finished') return { ...call, phase: outcome ?? 'error' };
@@ -129,6 +141,8 @@ export function applyCallEvent<State extends Calls>(state: State, event: Event):
   if (event.type === 'tool.waiting') return withCalls(state, [{ ...event, phase: event.for }]);
   if (event.type === 'tool.approved') return withCalls(state, [{ ...event, phase: 'approved' }]);
   if (event.type === 'tool.started') return withCalls(state, [{ ...event, phase: 'running' }]);
+  if (event.type === 'task.started')
+    return withCalls(state, [{ call_id: event.call_id, phase: 'running', task_child_id: event.child_id }]);
   if (event.type !== 'tool.finished') return state;
   // No event tells a root how a child's job ends, so the call ends with the result that says that it became one.
   const phase = event.child_id && event.outcome === 'background' ? 'ok' : event.outcome;

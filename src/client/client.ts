@@ -35,6 +35,7 @@ export type { Usage } from '../protocol/usage.ts';
 export { type CallPhase, type CallState, outputOf } from './calls.ts';
 export { MidturnError } from './error.ts';
 export type { ConnectionState, MidturnEvent } from './events.ts';
+export { isLost } from './steers.ts';
 export { activeTurn, applyEvent, applyHistory, EMPTY_TRANSCRIPT, type Transcript } from './transcript.ts';
 
 interface Options {

@@ -6,6 +6,8 @@ import type { Turn } from '../protocol/turns.ts';
 export interface Notice {
   text: string;
   level: 'detail' | 'info' | 'warning' | 'error';
+  /** The rewind that it tells of, if that changed files and so can be undone. */
+  rewindId?: string;
 }
 
 const info = (text: string): Notice => ({ text, level: 'info' });
@@ -39,8 +41,8 @@ export function noticeOf(event: Event): Notice | undefined {
     case 'marker.defanged':
       return warning(`Text from ${event.source} imitated a steer, and was defanged.`);
     case 'turn.recovered':
-      if (event.lost_steers.length === 0) return info('The server was interrupted, and the turn goes on.');
-      return warning('A restart lost steers that were not persisted, so send them again before you resume.');
+      if (event.turn.status === 'paused') return undefined;
+      return info('The server was interrupted, and the turn goes on.');
     case 'history.omitted':
       return warning(`The model is no longer sent ${OMITTED[event.what]}.`);
     case 'history.compacted':
@@ -54,16 +56,23 @@ export function noticeOf(event: Event): Notice | undefined {
   }
 }
 
-function rewindNoticeOf({ restored, conflicts, error }: EventOf<'files.rewound'>): Notice {
+function rewindNoticeOf({ rewind_id, restored, conflicts, error }: EventOf<'files.rewound'>): Notice {
   const paths = (count: number) => `${count} ${count === 1 ? 'path' : 'paths'}`;
   const counts = `put back ${paths(restored)}${conflicts ? `, and left ${paths(conflicts)} in conflict` : ''}`;
   if (error) return warning(`A rewind failed${restored ? ` after it ${counts}` : ''}: ${error}`);
-  return (conflicts ? warning : info)(`A rewind ${counts}.`);
+  return { ...(conflicts ? warning : info)(`A rewind ${counts}.`), ...(restored > 0 && { rewindId: rewind_id }) };
+}
+
+/** Why a turn is `paused_by_restart`, given how many of its own steers were lost. */
+export function lossOf(count: number): string {
+  const lost = count === 0 ? "a sub-agent's steer" : `${count} ${count === 1 ? 'steer' : 'steers'} of this turn`;
+  return `A restart lost ${lost}. Say again what still matters, then resume.`;
 }
 
 /** A line for each change that the dashboard shows by redrawing a turn or a steer. */
 export function statusNoticeOf(event: Event): Notice | undefined {
   if (event.type === 'turn.paused') return warning('Paused. What is in flight will finish.');
+  if (event.type === 'turn.recovered' && event.turn.paused_by_restart) return warning(lossOf(event.lost_steers.length));
   if (event.type === 'turn.resumed') return info('Resumed.');
   if (event.type === 'steer.forgotten') return info('A persisted steer was forgotten.');
   return event.type === 'turn.ended' ? endingOf(event.turn) : undefined;

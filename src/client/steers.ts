@@ -14,6 +14,10 @@ export const UNSETTLED: Steer['status'][] = ['pending', 'sending'];
 
 export const isSettled = ({ status }: Pick<Steer, 'status'>): boolean => !UNSETTLED.includes(status);
 
+/** Whether a restart took a steer from its turn, before the model read it or after. Its words must be sent again. */
+export const isLost = ({ reason }: Pick<Steer, 'reason'>): boolean =>
+  reason === 'server_restart' || reason === 'shutdown';
+
 export const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
   interrupted: 'the turn was interrupted',
   server_restart: 'the server restarted',
@@ -24,6 +28,7 @@ export const WHY_DROPPED: Record<NonNullable<Steer['reason']>, string> = {
 
 /** A steer's status, in words. */
 export function receiptOf({ status, step, reason, promoted_turn_id }: Steer): string {
+  if (status === 'delivered' && reason) return `lost after it was read (${WHY_DROPPED[reason] ?? reason})`;
   if (status === 'delivered') return `delivered at step ${step}`;
   if (status === 'promoted') return `promoted to ${promoted_turn_id}`;
   if (status === 'dropped' && reason) return `dropped (${WHY_DROPPED[reason] ?? reason})`;

@@ -2,10 +2,11 @@
 // in any order, so no turn, steer or call ever moves backwards.
 import type { Message } from '../protocol/content.ts';
 import type { Job } from '../protocol/jobs.ts';
+import type { Session } from '../protocol/sessions.ts';
 import type { Relay, Steer } from '../protocol/steers.ts';
 import type { ToolCall } from '../protocol/tools.ts';
 import type { Turn } from '../protocol/turns.ts';
-import { applyCallEvent, type Calls, callUpdatesIn, listedCall, listedJob, withCalls } from './calls.ts';
+import { applyCallEvent, type Calls, callUpdatesIn, listedCall, listedChild, listedJob, withCalls } from './calls.ts';
 import type { MidturnEvent } from './events.ts';
 import { type Notice, noticeOf } from './notices.ts';
 import { isSettled } from './steers.ts';
@@ -36,6 +37,7 @@ interface History {
   steers?: readonly Steer[];
   calls?: readonly ToolCall[];
   jobs?: readonly Job[];
+  children?: readonly Session[];
 }
 
 export const EMPTY_TRANSCRIPT: Transcript = {
@@ -66,7 +68,7 @@ export function applyEvent(state: Transcript, event: MidturnEvent): Transcript {
     case 'relay.updated':
       return withRelay(state, event);
     case 'turn.recovered':
-      return withNotice(withTurns(withSteersPendingAgain(state), [event.turn]), event);
+      return withNotice(withTurns(withSteersRecovered(state, event.lost_steers), [event.turn]), event);
     case 'turn.ended':
       // A cancelled turn never ran, so the draft belongs to another.
       return withTurns(event.turn.started_at ? { ...state, ...NO_REPLY } : state, [event.turn]);
@@ -79,12 +81,13 @@ export function applyEvent(state: Transcript, event: MidturnEvent): Transcript {
 
 /** Adds what lists gave. Events keep the loaded turns and steers current, and an older list must not undo that. */
 export function applyHistory(state: Transcript, history: History): Transcript {
-  const { messages: older = [], turns = [], steers = [], calls = [], jobs = [] } = history;
+  const { messages: older = [], turns = [], steers = [], calls = [], jobs = [], children = [] } = history;
   const isNew = ({ id }: { id: string }) => !state.turns.has(id) && !state.steers.has(id);
   const messages = [...older, ...state.messages];
   const next = withSteers(withTurns({ ...state, messages }, turns.filter(isNew)), steers.filter(isNew));
   // A message does not say how a call failed, so the listed outcomes go first.
-  return withCalls(next, [...calls.map(listedCall), ...jobs.map(listedJob), ...messages.flatMap(callUpdatesIn)]);
+  const listed = [...calls.map(listedCall), ...jobs.map(listedJob)];
+  return withCalls(next, [...listed, ...messages.flatMap(callUpdatesIn), ...children.flatMap(listedChild)]);
 }
 
 export const activeTurn = ({ turns }: Transcript): Turn | undefined =>
@@ -132,10 +135,13 @@ function withRelay(state: Transcript, { steer_id, relay }: { steer_id: string; r
   return steer ? withSteers(state, [{ ...steer, relays: [relay] }]) : state;
 }
 
-/** The request that carried the `sending` steers died with the server. */
-function withSteersPendingAgain(state: Transcript): Transcript {
+/** The request that carried the `sending` steers died with the server. No other event tells of a delivered one's loss. */
+function withSteersRecovered(state: Transcript, lostIds: readonly string[]): Transcript {
   const steers = new Map(state.steers);
-  for (const [id, steer] of steers) if (steer.status === 'sending') steers.set(id, { ...steer, status: 'pending' });
+  for (const [id, steer] of steers) {
+    if (lostIds.includes(id)) steers.set(id, { ...steer, reason: steer.reason ?? 'server_restart' });
+    else if (steer.status === 'sending') steers.set(id, { ...steer, status: 'pending' });
+  }
   return { ...state, steers };
 }
 

@@ -54,11 +54,14 @@ export const steerView = (row: SteerRow, words: InputBlock[] | undefined, relays
 /** Whether a turn's prompt has yet to enter the history. A compaction has none. */
 export const promptIsUnchecked = ({ kind, prompt }: TurnRow): boolean => kind === 'regular' && prompt === null;
 
+const turnWith = (row: TurnRow, input: Turn['input']): Turn =>
+  view(Turn, row, { input, paused_by_restart: row.recovery?.awaits_resume || undefined });
+
 export const turnView = (row: TurnRow): Turn =>
-  view(Turn, row, { input: promptIsUnchecked(row) ? (row.input?.content ?? null) : null });
+  turnWith(row, promptIsUnchecked(row) ? (row.input?.content ?? null) : null);
 
 /** An active turn's prompt comes in an event of its own, if the plugins let it through. */
-export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? view(Turn, row, { input: null }) : turnView(row));
+export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? turnWith(row, null) : turnView(row));
 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
   view(ToolCall, row, {

@@ -71,7 +71,7 @@ export const Steer = z
     reason: z
       .enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended', 'token_budget'])
       .nullable()
-      .describe('Why it was dropped'),
+      .describe('Why it was dropped. One that was delivered has a reason if a restart lost it before its turn ended'),
     promoted_turn_id: z
       .string()
       .nullable()

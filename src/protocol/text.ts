@@ -46,3 +46,6 @@ export const isObject = (value: unknown): value is Record<string, unknown> =>
 
 /** What was thrown, in words. */
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** The whole result of a call that its turn's end kept from running, even if its outcome is `interrupted`. */
+export const NEVER_STARTED = 'Skipped: the turn ended before this call started.';

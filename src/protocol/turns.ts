@@ -76,6 +76,10 @@ export const Turn = z
           '`crash_loop`',
       ),
     waiting_for: z.array(WaitingCall),
+    paused_by_restart: z
+      .boolean()
+      .optional()
+      .describe('Set from when a restart loses a steer, of the turn or of a child, until the turn is resumed'),
     steps: z.int().describe('The number of replies so far. A retry is not a step'),
     usage: Usage,
     created_at: z.iso.datetime(),

@@ -137,18 +137,38 @@ test("earlier messages come with their steers and their turns' ends, however far
   expect(await page.getByText('a steer that no turn could take').count()).toBe(105);
 });
 
-test('a turn that comes back paused says why, and goes on when it is resumed', async () => {
+test('a turn that comes back paused says which steers it lost, until it is resumed', async () => {
   const app = await startProcess();
   const session = await app.session({ on_restart: 'resume', steer_intent: 'note' });
   const page = await open(app, session);
-  app.model.script({ text: ['Half a sent', gate()] }, { stop: 'refusal', explanation: 'Not <b>that</b>.' });
+  const first = gate();
+  const refusal = { stop: 'refusal', explanation: 'Not <b>that</b>.' };
+  const read = { name: 'glob', input: { pattern: '*' } };
+  app.model.script({ text: ['One', first], tools: [read] }, { text: ['Half a sent', gate()] });
   await say(page, 'go');
-  await shows(page.locator('.reply'), 'Half a sent');
+  await shows(page.locator('.reply'), 'One');
   await say(page, 'do not deploy');
+  first.open();
+  await shows(page.locator('.reply').last(), 'Half a sent');
+  await say(page, 'use pnpm');
   await app.crash({ MIDTURN_PORT: new URL(app.url).port });
-  await shows(page.locator('.transcript'), 'A restart lost steers');
+  const receipts = () => steers(page).getByRole('status').allInnerTexts();
+  const lost = ['Lost: the server restarted, so the model no longer has it', 'Not delivered: the server restarted'];
+  await shows(page.locator('.row.upcoming'), 'Paused. A restart lost 2 steers of this turn');
+  expect(await receipts()).toEqual(lost);
   await page.reload();
-  await shows(page.locator('.row.upcoming'), 'Paused. A restart lost 1 steer of this turn');
+  await shows(page.locator('.row.upcoming'), 'Paused. A restart lost 2 steers of this turn');
+
+  const last = gate();
+  app.model.script({ text: ['Going on', last], tools: [read] }, refusal);
   await button(page, 'Resume').click();
+  await shows(page.locator('.reply').last(), 'Going on');
+  await button(page, 'Pause').click();
+  await shows(page.locator('.row.upcoming'), 'Paused. What is in flight');
+  expect(await page.getByText('A restart lost').count()).toBe(0);
+  await button(page, 'Resume').click();
+  last.open();
   await shows(page.locator('.row.end'), /Refused by the model.*\s+Not <b>that<\/b>/);
+  await page.reload();
+  await expect.poll(receipts).toEqual(lost);
 });

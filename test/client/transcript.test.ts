@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { changeOf } from '../../src/client/changes.ts';
-import { activeTurn, applyEvent, applyHistory, EMPTY_TRANSCRIPT, outputOf } from '../../src/client/client.ts';
-import { textBlock } from '../../src/protocol/text.ts';
+import { activeTurn, applyEvent, applyHistory, EMPTY_TRANSCRIPT, isLost, outputOf } from '../../src/client/client.ts';
+import { NEVER_STARTED, textBlock } from '../../src/protocol/text.ts';
 
 const NOW = '2027-01-01T00:00:00.000Z';
 
@@ -100,6 +100,12 @@ describe('a call', () => {
     expect(fold(messages.map(completed)).calls.get('c').phase).toBe('unsuccessful');
   });
 
+  test('that never ran is skipped, though the end of its wait is `interrupted`', () => {
+    const ended = { ...finished('interrupted'), result: [textBlock(NEVER_STARTED)] };
+    expect(phases([{ type: 'tool.waiting', ...call, for: 'approval' }, ended])).toEqual(['approval', 'skipped']);
+    expect(phases([started, finished('interrupted')])).toEqual(['running', 'interrupted']);
+  });
+
   test('has the stored result in the end, whichever page its start is on', () => {
     const newer = applyHistory(EMPTY_TRANSCRIPT, { messages: [results('r', 'c')] });
     const both = applyHistory(newer, { messages: [reply('m', use())] });
@@ -110,7 +116,7 @@ describe('a call', () => {
 
   test('keeps the end of its output in whole characters, after it has ended too', () => {
     const state = fold([started, output('😀'.repeat(15_000)), output('!'), finished('ok')]);
-    expect(outputOf(state, 'c')).toBe(`${'😀'.repeat(10_000)}!`);
+    expect(outputOf(state, 'c')).toBe(`[Earlier output is not shown]\n${'😀'.repeat(10_000)}!`);
     expect(state.liveOutput.size).toBe(0);
   });
 });
@@ -139,6 +145,18 @@ describe('turns and steers', () => {
       steer('delivered', null, { persist: false }),
     ];
     expect(receipts(kept, forgotten)).toEqual(forgotten);
+  });
+
+  test('a restart marks the steers that it lost, delivered or not, and leaves no notice to outlast the pause', () => {
+    const [read, unread, kept] = ['read', 'unread', 'kept'].map((id) => steer('delivered', id, { id }));
+    const { steers, notices } = fold([
+      ...[read, { ...unread, status: 'pending' }, kept].map((steer) => ({ type: 'steer.edited', steer })),
+      { type: 'steer.dropped', steer: steer('dropped', null, { id: 'unread', reason: 'shutdown' }) },
+      { type: 'turn.recovered', turn: turn('paused'), lost_steers: ['read', 'unread'] },
+      { type: 'steer.delivered', steer: read },
+    ]);
+    expect([...steers.values()].filter(isLost).map(({ text }) => text)).toEqual(['read', 'unread']);
+    expect(notices).toEqual([]);
   });
 
   test('an older list does not undo an edit', () => {

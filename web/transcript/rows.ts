@@ -1,6 +1,6 @@
 import { type CallState, callsIn } from '../../src/client/calls.ts';
 import type { Notice } from '../../src/client/notices.ts';
-import { isSettled } from '../../src/client/steers.ts';
+import { isLost, isSettled } from '../../src/client/steers.ts';
 import { activeTurn, type Transcript } from '../../src/client/transcript.ts';
 import type { InputBlock, Message } from '../../src/protocol/content.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
@@ -168,7 +168,7 @@ export function rowsOf(state: Transcript): Row[] {
   return [...pastRows(state, index), ...liveRows(state, index)].map((keyed) => {
     if (keyed.kind === 'prompt' || keyed.kind === 'queued') steered = false;
     const row = { ...keyed, steered };
-    if (keyed.kind === 'steer' && isDelivered(keyed.steer)) steered = true;
+    if (keyed.kind === 'steer' && isDelivered(keyed.steer) && !isLost(keyed.steer)) steered = true;
     if (keyed.kind === 'end') steered = false;
     return row;
   });

@@ -1,5 +1,5 @@
 import type { Steer } from '../../src/client/client.ts';
-import { WHY_DROPPED } from '../../src/client/steers.ts';
+import { isLost, WHY_DROPPED } from '../../src/client/steers.ts';
 import { useAction } from '../parts/action.ts';
 import { duration } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
@@ -15,6 +15,7 @@ function receiptOf({ status, step, reason, created_at, settled_at }: Steer): str
     case 'sending':
       return 'Sending';
     case 'delivered':
+      if (reason) return `Lost: ${WHY_DROPPED[reason] ?? reason}, so the model no longer has it`;
       return `Delivered at step ${step}, after ${duration(created_at, settled_at ?? created_at)}`;
     case 'dropped':
       return `Not delivered: ${WHY_DROPPED[reason ?? 'turn_ended'] ?? reason}`;
@@ -33,7 +34,8 @@ export function SteerRow({ row: { steer, content }, feed, onEdit, onReuse }: Row
   const isKept = steer.persist && steer.content !== null && status !== 'retracted' && status !== 'dropped';
   const canChange = status === 'pending' && can('steer');
   const isPaused = feed.transcript.turns.get(steer.turn_id ?? '')?.status === 'paused';
-  const unread = ['dropped', 'retracted', 'promoted'].includes(status) && can('steer') && steer.content;
+  const unread =
+    (['dropped', 'retracted', 'promoted'].includes(status) || isLost(steer)) && can('steer') && steer.content;
   const actions = {
     'Send now':
       canChange &&

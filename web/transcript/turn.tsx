@@ -1,7 +1,8 @@
 import { callsIn } from '../../src/client/calls.ts';
 import type { Transcript, Turn } from '../../src/client/client.ts';
+import { lossOf } from '../../src/client/notices.ts';
+import { isLost } from '../../src/client/steers.ts';
 import { useAction } from '../parts/action.ts';
-import { plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { removeFromOutbox } from '../session/outbox.tsx';
 import { useAccess } from '../shell/access.ts';
@@ -10,12 +11,8 @@ import { Words } from './words.tsx';
 
 /** Goes by the receipts and not by `turn.recovered`, which a page that was opened later has not seen. */
 function whyPaused(turn: Turn, { steers }: Transcript): string {
-  const lost = [...steers.values()].filter(({ turn_id, status, reason, via, content }) => {
-    const wasDropped = reason === 'server_restart' || reason === 'shutdown';
-    return turn_id === turn.id && (wasDropped || (status === 'delivered' && via === 'marker' && !content));
-  });
-  if (!lost.length) return 'Paused. What is in flight will finish, and nothing new will start.';
-  return `Paused. A restart lost ${plural(lost.length, 'steer')} of this turn. Say again what still matters, then resume.`;
+  if (!turn.paused_by_restart) return 'Paused. What is in flight will finish, and nothing new will start.';
+  return `Paused. ${lossOf([...steers.values()].filter((steer) => steer.turn_id === turn.id && isLost(steer)).length)}`;
 }
 
 /** The step that the turn has yet to reach, which is where pending steers will be read. */

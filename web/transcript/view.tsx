@@ -1,4 +1,5 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import { isLost } from '../../src/client/steers.ts';
 import { useAction } from '../parts/action.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
 import { moment } from '../parts/format.ts';
@@ -61,7 +62,7 @@ function Rows(props: RowProps) {
         <li
           key={row.key}
           class={`row ${row.kind}${row.steered ? ' steered' : ''}`}
-          data-status={row.kind === 'steer' ? row.steer.status : undefined}
+          data-status={row.kind === 'steer' ? (isLost(row.steer) ? 'lost' : row.steer.status) : undefined}
         >
           <RowView row={row} {...props} />
         </li>

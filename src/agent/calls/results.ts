@@ -3,7 +3,7 @@ import type { CallRow } from '../../db/schema.ts';
 import { digest } from '../../ids.ts';
 import { hasForgery } from '../../prompt/markers/defang.ts';
 import type { InputBlock } from '../../protocol/content.ts';
-import { textBlock, textsIn } from '../../protocol/text.ts';
+import { NEVER_STARTED, textBlock, textsIn } from '../../protocol/text.ts';
 import type { Outcome } from '../../protocol/tools.ts';
 import { cutResults } from '../../tools/budget.ts';
 import { resultOf } from '../../tools/output.ts';
@@ -21,7 +21,7 @@ export function abandonCalls(session: SessionState, turn: TurnState, { status, r
   for (const call of turn.calls.filter(({ row }) => !row.outcome)) {
     const { state } = call.row;
     const outcome = state === 'running' || (state === 'waiting' && !wasLost) ? 'interrupted' : 'skipped';
-    const texts = state === 'running' ? [call.output.text, why] : ['Skipped: the turn ended before this call started.'];
+    const texts = state === 'running' ? [call.output.text, why] : [NEVER_STARTED];
     finishCall(session, turn, call, outcome, texts.map(textBlock));
   }
 }

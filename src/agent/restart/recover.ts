@@ -183,6 +183,7 @@ function takeBackSteers(session: SessionState, turn: TurnState, lostMemory: bool
     if (lost.includes(row)) settleSteer(session, turn, row, { status: 'dropped', reason });
     else if (row.status === 'sending') saveSteer(session, turn, { ...row, status: 'pending' });
   }
+  for (const row of lost) if (row.status === 'delivered') saveSteer(session, turn, { ...row, reason });
   return lost;
 }
 

@@ -86,7 +86,8 @@ export class Updates {
       return event.turn.started_at && !isTold ? statusNoticeOf(event)?.text : undefined;
     }
     if (!this.#isLive || (event.type === 'message.discarded' && !before.draft)) return undefined;
-    if (isPause(event)) return [notice?.text, this.#pauseNotice].filter(Boolean).join(' ');
+    const loss = event.type === 'turn.recovered' && statusNoticeOf(event)?.text;
+    if (isPause(event)) return [loss, this.#pauseNotice].filter(Boolean).join(' ');
     if (event.type === 'steer.dropped' && event.steer.reason)
       return `The model did not read a steer, because ${WHY_DROPPED[event.steer.reason]}.`;
     return (notice ?? statusNoticeOf(event))?.text;

@@ -140,8 +140,10 @@ describe.for(['crash', 'restart'])('after a %s, a turn that', (how) => {
     await app[how]();
     expect([(await now(turn)).status, model.requests.length]).toEqual(['paused', 2]);
     expect((await session.event('turn.recovered')).lost_steers).toEqual([delivered.id, pending.id]);
-    expect((await session.list('/steers')).map(({ status }) => status)).toEqual(['delivered', 'dropped']);
-    await session.resume();
+    const [read, unread] = await session.list('/steers');
+    expect([read.status, unread.status, read.reason]).toEqual(['delivered', 'dropped', unread.reason]);
+    expect((await now(turn)).paused_by_restart).toBe(true);
+    expect(await session.resume()).not.toHaveProperty('paused_by_restart');
     await app.hold.started(3);
     await app[how]();
     expect((await session.ended(turn)).reason).toBe('answered');

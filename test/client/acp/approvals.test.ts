@@ -48,7 +48,7 @@ test('a cancel ends the turn, and the call never runs', async () => {
   await editor.cancel();
   question.dismiss();
   expect([await turn, session.has('ran')]).toEqual([{ stopReason: 'cancelled' }, false]);
-  expect(editor.lines).toEqual(['touch ran (interrupted): failed']);
+  expect(editor.lines).toEqual(['touch ran (skipped): failed']);
 });
 
 test('a loaded session asks about its waiting call, and asks again when a prompt queues behind it', async () => {
@@ -111,7 +111,7 @@ test("a loaded session asks about its children's calls, and withdraws one whose 
   await session.ended(turn);
   await editor.shows('task One: completed');
   expect(editor.lines).toEqual(
-    expect.arrayContaining(['Sub-agent: touch one: completed', 'Sub-agent: touch two (interrupted): failed']),
+    expect.arrayContaining(['Sub-agent: touch one: completed', 'Sub-agent: touch two (skipped): failed']),
   );
   expect([session.has('one'), session.has('two')]).toEqual([true, false]);
 });

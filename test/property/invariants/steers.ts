@@ -21,10 +21,14 @@ export const STEER_INVARIANTS = {
     assert.deepEqual(inOrder(idsOf(receipts)), inOrder(idsOf(ledger.steers)));
     for (const [{ retracted }, receipt] of pairs(played)) {
       const wordless = (steer) => ({ ...steer, text: null, content: null, persist: null });
+      // Its loss is all that a delivered steer's receipt can gain.
+      const lostLater = receipt.status === 'delivered' && ledger.isLost(receipt);
+      if (lostLater) assert.match(receipt.reason, /^(server_restart|shutdown)$/);
+      const asSettled = (steer) => wordless(lostLater ? { ...steer, reason: null } : steer);
       for (const events of [ledger.events, replay]) {
         const settling = events.filter(({ type, steer }) => SETTLING.includes(type) && steer.id === receipt.id);
-        const settled = settling.map(({ type, steer }) => [type, wordless(steer)]);
-        assert.deepEqual(settled, [[`steer.${receipt.status}`, wordless(receipt)]]);
+        const settled = settling.map(({ type, steer }) => [type, asSettled(steer)]);
+        assert.deepEqual(settled, [[`steer.${receipt.status}`, asSettled(receipt)]]);
       }
       assert.equal(receipt.status === 'retracted', Boolean(retracted));
       if (ledger.restarts.length === 0) assert.notEqual(receipt.reason, 'server_restart', 'A failed commit lost words');
