@@ -3,15 +3,7 @@ import { defineConfig } from 'vite';
 import manifest from './package.json' with { type: 'json' };
 
 /** The libraries of many modules that every start needs, and the one that must share their copy of zod. */
-const BUNDLED = [
-  '@anthropic-ai/sdk',
-  '@exodus/bytes',
-  '@hono/node-server',
-  '@hono/zod-openapi',
-  'drizzle-orm',
-  'hono',
-  'zod',
-];
+const BUNDLED = ['@anthropic-ai/sdk', '@exodus/bytes', '@hono/node-server', 'drizzle-orm', 'hono', 'zod'];
 
 export default defineConfig({
   ssr: { noExternal: true, external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)) },

@@ -68,8 +68,10 @@ export const Block = z
     ImageBlock,
     ToolUseBlock,
     ToolResultBlock,
-    z.object({ type: z.literal('thinking'), thinking: z.string(), signature: z.string() }),
-    z.object({ type: z.literal('redacted_thinking'), data: z.string() }),
+    z
+      .object({ type: z.literal('thinking'), thinking: z.string(), signature: z.string() })
+      .meta({ id: 'ThinkingBlock' }),
+    z.object({ type: z.literal('redacted_thinking'), data: z.string() }).meta({ id: 'RedactedThinkingBlock' }),
   ])
   .meta({ id: 'Block' });
 export type Block = z.infer<typeof Block>;

@@ -10,8 +10,11 @@ const origin = { session_id: z.string(), turn_id: z.string().optional() };
 
 const owner = z.string().optional().describe("The session's, if it has one");
 
+/** The schema of `turn.ended` is named `TurnEndedEvent`. */
+const nameOf = (type: string) => `${type.replace(/(?:^|[._])(\w)/g, (_, letter) => letter.toUpperCase())}Event`;
+
 const delta = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
-  z.object({ type: z.literal(type), ...origin, ...shape }).describe(meaning);
+  z.object({ type: z.literal(type), ...origin, ...shape }).meta({ id: nameOf(type), description: meaning });
 
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, meaning: string, shape: Shape) =>
   delta(type, meaning, { owner, created_at: z.iso.datetime(), ...shape });

@@ -5,13 +5,13 @@ import { Intent, MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
 import { Usage } from './usage.ts';
 
-export const SessionStatus = z.enum(['idle', 'running', 'paused', 'waiting']);
+export const SessionStatus = z.enum(['idle', 'running', 'paused', 'waiting']).meta({ id: 'SessionStatus' });
 export type SessionStatus = z.infer<typeof SessionStatus>;
 
-export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']);
+export const Effort = z.enum(['low', 'medium', 'high', 'xhigh', 'max']).meta({ id: 'Effort' });
 export type Effort = z.infer<typeof Effort>;
 
-export const ProviderName = z.enum(['anthropic', 'openai', 'openai-responses']);
+export const ProviderName = z.enum(['anthropic', 'openai', 'openai-responses']).meta({ id: 'Provider' });
 
 export const AllowedHost = z
   .string()

@@ -3,7 +3,9 @@ import { InputBlock, inputFields } from './content.ts';
 import { Label, Sender } from './labels.ts';
 import { Step, TurnTarget } from './turns.ts';
 
-export const Intent = z.enum(['instruction', 'note', 'constraint', 'correction', 'stop', 'redirect']);
+export const Intent = z
+  .enum(['instruction', 'note', 'constraint', 'correction', 'stop', 'redirect'])
+  .meta({ id: 'Intent' });
 export type Intent = z.infer<typeof Intent>;
 
 export const MaxWait = z.int().min(0);
@@ -44,7 +46,9 @@ export type SendSteer = z.infer<typeof SendSteer>;
 export const EditSteer = z.strictObject({ ...inputFields, max_wait_ms }).meta({ id: 'EditSteer' });
 export type EditSteer = z.infer<typeof EditSteer>;
 
-const Status = z.enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted']);
+const Status = z
+  .enum(['pending', 'sending', 'delivered', 'promoted', 'dropped', 'retracted'])
+  .meta({ id: 'SteerStatus' });
 
 export const Relay = z.object({ session_id: z.string(), status: Status }).meta({ id: 'Relay' });
 export type Relay = z.infer<typeof Relay>;

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Label, OwnerId } from './labels.ts';
 import { CreateSession } from './sessions.ts';
 
-export const Scope = z.enum(['read', 'steer', 'turns', 'approve', 'files', 'sessions']);
+export const Scope = z.enum(['read', 'steer', 'turns', 'approve', 'files', 'sessions']).meta({ id: 'Scope' });
 export type Scope = z.infer<typeof Scope>;
 
 export const OwnerSettings = CreateSession.omit({ owner: true }).meta({ id: 'OwnerSettings' });

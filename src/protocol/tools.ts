@@ -28,7 +28,8 @@ export const Outcome = z
     '`error` includes bad input and time-outs. `skipped`: a steer or the end of the turn came before it ' +
       'started. `denied`: a plugin or a person refused it, or nobody answered in time. `interrupted`: it was ' +
       'killed or its wait was ended. `background`: it goes on as a job',
-  );
+  )
+  .meta({ id: 'Outcome' });
 export type Outcome = z.infer<typeof Outcome>;
 
 const input = z.record(z.string(), z.unknown());
@@ -67,9 +68,7 @@ export const ToolCall = z
     state: z
       .enum(['planned', 'waiting', 'approved', 'running', 'finished'])
       .describe("`waiting` is for an approval. A client's call is `running` until its result comes"),
-    outcome: Outcome.nullable().describe(
-      'Null until the call has finished. The values are explained under `tool.finished`',
-    ),
+    outcome: Outcome.nullable().describe('Null until the call has finished'),
     reason: z
       .string()
       .nullable()

@@ -1,11 +1,11 @@
-import { OpenAPIHono, type RouteConfig } from '@hono/zod-openapi';
-import * as z from 'zod';
+import type * as z from 'zod';
 import { version } from '../package.ts';
 import { type ErrorCode, hasRetryAfter, STATUS_OF } from '../protocol/errors.ts';
 import { Event } from '../protocol/events.ts';
 import { Problem } from '../protocol/problem.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
+import { Components, type JsonSchema } from './components.ts';
 import type { Access, Payload, Route } from './route.ts';
 
 const INTRODUCTION = [
@@ -65,132 +65,125 @@ const SUCCESS: Record<string, string> = {
   304: 'Not modified',
 };
 
+const TEXT = { type: 'string' };
 const BYTES = { 'application/octet-stream': { schema: { type: 'string', format: 'binary' } } } as const;
 
-const optionalText = (description: string) => z.string().optional().describe(description);
-const header = (description: string) => ({ description, schema: { type: 'string' } });
+const header = (description: string) => ({ description, schema: TEXT });
 
 const REQUEST_ID = { 'X-Request-Id': header("The request's id, which the server's log has as `request_id`") };
 
-/** The parts of a JSON Schema that are touched up after it has been generated. */
-interface Schema {
-  type?: string | string[];
-  enum?: unknown[];
-  description?: string;
-  properties?: Record<string, Schema>;
-  required?: string[];
-  oneOf?: Schema[];
-  anyOf?: Schema[];
-}
-
 /** The OpenAPI document, made from the routes' own schemas. */
 export function describeApi(table: Record<string, Route[]>): object {
-  const api = new OpenAPIHono();
-  const registry = api.openAPIRegistry;
-  registry.registerComponent('securitySchemes', 'bearer', { type: 'http', scheme: 'bearer' });
-  registry.registerComponent('securitySchemes', 'urlToken', { type: 'apiKey', in: 'query', name: 'token' });
-  const routes = Object.keys(TAGS).flatMap((tag) => table[tag]?.map((route) => ({ route, tag })) ?? []);
-  for (const { route, tag } of routes) registry.registerPath(describeRoute(route, tag));
-  const generated = api.getOpenAPI31Document({
+  const components = new Components();
+  const paths: Record<string, object> = {};
+  for (const tag of Object.keys(TAGS)) {
+    for (const route of table[tag] ?? []) {
+      const path = route.path.replace(/{.*}/, '').replace(/:(\w+)/g, '{$1}');
+      paths[path] = { ...paths[path], [route.method.toLowerCase()]: describeRoute(route, tag, components) };
+    }
+  }
+  const named = (schema: z.ZodType) => components.resolve(components.schemaOf(schema));
+  allowNulls(named(ToolDefinition));
+  const id = { type: 'string', description: "In NDJSON, what SSE's `id:` has" } as const;
+  for (const event of Event.options.map(named)) event.properties = { ...event.properties, id };
+  const securitySchemes = {
+    bearer: { type: 'http', scheme: 'bearer' },
+    urlToken: { type: 'apiKey', in: 'query', name: 'token' },
+  };
+  return {
     openapi: '3.1.0',
     info: { title: 'Midturn', version: version(), description: INTRODUCTION },
     // Paths are relative to this document, so that they hold under any prefix.
     servers: [{ url: '.' }],
     tags: Object.entries(TAGS).map(([name, description]) => ({ name, description })),
-  });
-
-  const named = (schema: z.ZodType | undefined) =>
-    (generated.components?.schemas?.[schema?.meta()?.id ?? ''] ?? {}) as Schema;
-  for (const body of [ToolDefinition, ...routes.map(({ route }) => route.body)]) allowNulls(named(body));
-  const id = { type: 'string', description: "In NDJSON, what SSE's `id:` has" };
-  for (const event of named(Event).oneOf ?? []) event.properties = { ...event.properties, id };
-  return generated;
+    paths,
+    components: { securitySchemes, schemas: components.schemas },
+  };
 }
 
 /** A body's nulls are taken out before it is validated, so its schema does not know that they are allowed. */
-function allowNulls({ properties = {}, required = [] }: Schema): void {
+function allowNulls({ properties = {}, required = [] }: JsonSchema): void {
   for (const [name, field] of Object.entries(properties)) {
-    if (required.includes(name)) continue;
-    field.anyOf?.push({ type: 'null' });
-    if (typeof field.type !== 'string') continue;
-    field.type = [field.type, 'null'];
-    field.enum?.push(null);
+    if (required.includes(name) || typeof field === 'boolean') continue;
+    const { description, ...schema } = field;
+    const variants = schema.anyOf ?? [schema];
+    if (variants.some(({ type }) => [type].flat().includes('null'))) continue;
+    properties[name] = { anyOf: [...variants, { type: 'null' }], description };
   }
 }
 
 const isIdempotent = ({ method, isSecret }: Route) => method === 'POST' && !isSecret;
 
-function describeRoute(route: Route, tag: string): RouteConfig {
-  const { method, body, query, access } = route;
-  const path = route.path.replace(/{.*}/, '');
-  const names = [...path.matchAll(/:(\w+)/g)].map(([, name]) => name);
-  const headers = {
-    ...(isIdempotent(route) && {
-      'Idempotency-Key': optionalText(
-        'A repeat within 24 hours does nothing new, and returns the same resource. A key belongs to its path and ' +
-          "its token's owner, and a refused request does not use it up",
-      ),
-    }),
-    ...(query?.shape.after && { 'Last-Event-ID': optionalText('The id of the last event seen') }),
-    ...Object.fromEntries(Object.entries(route.headers ?? {}).map(([name, meaning]) => [name, optionalText(meaning)])),
-  };
+function describeRoute(route: Route, tag: string, components: Components): object {
+  const { body, access } = route;
   return {
-    method: method.toLowerCase() as RouteConfig['method'],
-    path: path.replace(/:(\w+)/g, '{$1}'),
     operationId: route.id,
     summary: route.summary,
     description: WHO[access] ?? `Needs the scope \`${access}\`.`,
     tags: [tag],
     security: access === 'public' ? [] : [{ bearer: [] }, ...(route.takesUrlToken ? [{ urlToken: [] }] : [])],
-    request: {
-      params: z.object(Object.fromEntries(names.map((name) => [name, z.string()]))),
-      query: query?.extend(typedParameters(query.shape)),
-      headers: z.object(headers),
-      body: route.takesBytes ? { content: BYTES } : body && describeBody(body, route),
-    },
-    responses: { ...describeSuccesses(route), ...describeProblems(route) },
+    parameters: describeParameters(route, components),
+    requestBody: route.takesBytes ? { required: true, content: BYTES } : body && describeBody(body, route, components),
+    responses: { ...describeSuccesses(route, components), ...describeProblems(route, components) },
   };
 }
 
-/** A query is parsed from strings, but its parameters are described as what they mean. */
-function typedParameters(shape: z.ZodRawShape): z.ZodRawShape {
-  const parameters = Object.entries(shape).flatMap(([name, field]) => {
-    const meant = z.toJSONSchema(field, { io: 'output' });
-    return meant.type === 'boolean' || meant.type === 'number' ? [[name, z.fromJSONSchema(meant).optional()]] : [];
-  });
-  return Object.fromEntries(parameters);
+function describeParameters(route: Route, components: Components): object[] {
+  const { path, query } = route;
+  const headers: Record<string, string> = {
+    ...(isIdempotent(route) && {
+      'Idempotency-Key':
+        'A repeat within 24 hours does nothing new, and returns the same resource. A key belongs to its path and ' +
+        "its token's owner, and a refused request does not use it up",
+    }),
+    ...(query && 'after' in query.shape && { 'Last-Event-ID': 'The id of the last event seen' }),
+    ...route.headers,
+  };
+  return [
+    ...[...path.matchAll(/:(\w+)/g)].map(([, name]) => ({ name, in: 'path', required: true, schema: TEXT })),
+    ...Object.entries<z.ZodType>(query?.shape ?? {}).map(([name, field]) => {
+      // A query is parsed from strings, but its parameters are described as what they mean.
+      const { description, ...schema } = components.schemaOf(field, 'output');
+      return { name, in: 'query', required: !field.safeParse(undefined).success, description, schema };
+    }),
+    ...Object.entries(headers).map(([name, meaning]) => ({ name, in: 'header', ...header(meaning) })),
+  ];
 }
 
-function describeBody(schema: NonNullable<Route['body']>, { takesText }: Route) {
-  const [example] = (schema.meta()?.examples ?? []) as unknown[];
-  const asText = {
-    'text/plain': { schema: z.string().describe('The `text`') },
-    'application/x-www-form-urlencoded': { schema },
-    'multipart/form-data': { schema },
-  };
+/** Only JSON is listed, since generators make unusable code of a body that has several types. */
+function describeBody(body: NonNullable<Route['body']>, { takesText }: Route, components: Components) {
+  const [example] = (body.meta()?.examples ?? []) as unknown[];
+  const schema = components.schemaOf(body);
+  allowNulls(components.resolve(schema));
   return {
-    required: takesText || !schema.safeParse({}).success,
-    content: { 'application/json': { schema, example }, ...(takesText && asText) },
+    description: takesText
+      ? 'It may also be a form with these fields, or the `text` alone as `text/plain`.'
+      : undefined,
+    required: takesText || !body.safeParse({}).success,
+    content: { 'application/json': { schema, example } },
   };
 }
 
-function describeSuccesses(route: Route): RouteConfig['responses'] {
+/** A generated client gets the first payload alone. The others, which a caller has to ask for, are an extension. */
+function describeSuccesses(route: Route, components: Components): object {
   const replayed = isIdempotent(route) && { 'Idempotent-Replayed': header('`true` if the request was a repeat') };
   const headers = { ...REQUEST_ID, ...replayed };
   const entries = Object.entries(route.responses).map(([status, payloads]) => {
-    const content = payloads !== 'none' && Object.assign({}, ...[payloads].flat().map(contentOf));
-    return [status, { description: SUCCESS[status], headers, ...(content && { content }) }];
+    const [content, asked] = [payloads].flat().map((payload) => contentOf(payload, components));
+    return [status, { description: SUCCESS[status], headers, content, 'x-content-on-request': asked }];
   });
   return Object.fromEntries(entries);
 }
 
-function contentOf(payload: Payload): object {
+function contentOf(payload: Payload, components: Components): object | undefined {
+  if (payload === 'none') return undefined;
   if (payload === 'application/octet-stream') return BYTES;
+  // A generated client would read a whole SSE stream as one event, if that were its schema.
   if (payload === 'events')
-    return { 'text/event-stream': { schema: Event }, 'application/x-ndjson': { schema: Event } };
+    return { 'text/event-stream': { schema: TEXT }, 'application/x-ndjson': { schema: components.schemaOf(Event) } };
   return typeof payload === 'string'
-    ? { [payload]: { schema: z.string() } }
-    : { 'application/json': { schema: payload } };
+    ? { [payload]: { schema: TEXT } }
+    : { 'application/json': { schema: components.schemaOf(payload) } };
 }
 
 /** The codes that a route names, and those that follow from its access, path, query and body. */
@@ -210,7 +203,7 @@ function codesOf(route: Route): ErrorCode[] {
   return Problem.shape.code.options.filter((code) => follows[code] || refusals.includes(code));
 }
 
-function describeProblems(route: Route): RouteConfig['responses'] {
+function describeProblems(route: Route, components: Components): object {
   const codes = codesOf(route);
   const entries = codes.map((code) => {
     const status = STATUS_OF[code];
@@ -218,7 +211,7 @@ function describeProblems(route: Route): RouteConfig['responses'] {
     const response = {
       description: alike.map((other) => `\`${other}\``).join(', '),
       headers: { ...REQUEST_ID, ...(hasRetryAfter(status) && { 'Retry-After': header('Seconds to wait') }) },
-      content: { 'application/problem+json': { schema: Problem } },
+      content: { 'application/problem+json': { schema: components.schemaOf(Problem) } },
     };
     return [status, response];
   });

@@ -83,7 +83,8 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   takesUrlToken?: boolean;
   /** The answer is shown once, so it cannot be replayed for an `Idempotency-Key`. */
   isSecret?: boolean;
-  responses: Record<number, Payload | Payload[]>;
+  /** Of a pair of payloads, the second is sent only to a caller who asks for it. */
+  responses: Record<number, Payload | [Payload, Payload]>;
   /** The route's refusals, besides those that follow from its access, path, query and body. */
   refusals?: ErrorCode[];
   handle(req: ApiRequest<ParamsOf<Path>, Query, Body>): Promise<Response> | Response;

@@ -10,6 +10,9 @@ const closed = (document) =>
     [node?.type].flat().includes('object') && node.properties ? { additionalProperties: false, ...node } : node,
   );
 
+/** What a response may be, whether or not the caller has to ask for it. */
+export const contentOf = (response) => ({ ...response?.content, ...response?.['x-content-on-request'] });
+
 export class Contract {
   readonly document;
   readonly operations;
@@ -44,7 +47,7 @@ export class Contract {
     const type = response.headers.get('content-type')?.split(';')[0];
     const what = [operationId, response.status, type].join(' ').trim();
     const promised = responses[response.status];
-    expect(type ? promised?.content?.[type] : promised, `${what} is undocumented`).toBeDefined();
+    expect(type ? contentOf(promised)[type] : promised, `${what} is undocumented`).toBeDefined();
     this.seen.add(what);
     for (const name of ['Idempotent-Replayed', 'Retry-After', 'X-Request-Id']) {
       if (response.headers.has(name)) expect(promised.headers, what).toHaveProperty(name);

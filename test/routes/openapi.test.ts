@@ -6,7 +6,7 @@ import { start } from '../support/harness.ts';
 import { LABEL } from '../support/prompt.ts';
 import { bash, IMAGE } from '../support/tools.ts';
 import { folder, hasBubblewrap } from '../tools/fixtures/host.ts';
-import { Contract } from './contract.ts';
+import { Contract, contentOf } from './contract.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
 
@@ -182,10 +182,34 @@ describe('the OpenAPI document', () => {
       [...new Set(routes.map(({ id }) => id))].sort(),
     );
     expect(operations).toHaveLength(routes.length);
-    for (const event of document.components.schemas.Event.oneOf) expect(event.description).toMatch(/\w/);
+    const { schemas } = document.components;
+    for (const { $ref } of schemas.Event.oneOf) expect(schemas[$ref.split('/').at(-1)].description).toMatch(/\w/);
     const { parameters } = operations.find(({ operationId }) => operationId === 'startTurn');
     const types = Object.fromEntries(parameters.map(({ name, schema }) => [name, schema.type]));
     expect(types).toMatchObject({ id: 'string', wait: 'boolean', stream: 'boolean', timeout: 'number' });
+  });
+
+  test('suits generators: a body has one type, a plain answer comes alone, and variants have names', async () => {
+    const { operations, document } = (await checked()).contract;
+    const { schemas } = document.components;
+    for (const { operationId, requestBody, responses } of operations) {
+      if (requestBody) expect(Object.keys(requestBody.content), operationId).toHaveLength(1);
+      for (const { content } of Object.values(responses))
+        if (content?.['application/json']) expect(Object.keys(content), operationId).toHaveLength(1);
+    }
+    const unions = [];
+    JSON.stringify(document, (_, node) => {
+      if (node?.oneOf) unions.push(node);
+      return node;
+    });
+    expect(unions).toEqual(expect.arrayContaining([schemas.Event, schemas.Block]));
+    for (const { oneOf, discriminator } of unions)
+      expect([...new Set(Object.values(discriminator.mapping))]).toEqual(oneOf.map(({ $ref }) => $ref));
+    expect(schemas.Event.discriminator.mapping['turn.ended']).toBe('#/components/schemas/TurnEndedEvent');
+    expect(schemas.Session.properties.parent.anyOf).toEqual([
+      { $ref: '#/components/schemas/Parent' },
+      { type: 'null' },
+    ]);
   });
 
   test('agrees with every success, conflict and event that the server gives, and promises no other', async () => {
@@ -220,12 +244,14 @@ describe('the OpenAPI document', () => {
     const successes = contract.operations.flatMap(({ operationId, responses }) =>
       Object.entries(responses)
         .filter(([status]) => Number(status) < 300)
-        .flatMap(([status, { content = { '': {} } }]) =>
-          Object.keys(content).map((type) => `${operationId} ${status} ${type}`.trim()),
+        .flatMap(([status, response]) =>
+          (response.content ? Object.keys(contentOf(response)) : ['']).map((type) =>
+            `${operationId} ${status} ${type}`.trim(),
+          ),
         ),
     );
     const conflicts = contract.operations.flatMap(({ responses }) => responses[409]?.description.match(/\w+/g) ?? []);
-    const events = contract.document.components.schemas.Event.oneOf.map(({ properties }) => properties.type.enum[0]);
+    const events = Object.keys(contract.document.components.schemas.Event.discriminator.mapping);
     const unseen = [...successes, ...conflicts, ...events].filter((promised) => !contract.seen.has(promised));
     expect(unseen.filter(isPossible)).toEqual([]);
   });

@@ -29,8 +29,8 @@ export interface Operation {
   tags?: string[];
   security?: object[];
   parameters?: { name: string; in: string; required?: boolean; description?: string; schema?: Schema }[];
-  requestBody?: { content?: Content };
-  responses?: Record<string, { description?: string; content?: Content }>;
+  requestBody?: { description?: string; content?: Content };
+  responses?: Record<string, { description?: string; content?: Content; 'x-content-on-request'?: Content }>;
 }
 
 export interface Spec {

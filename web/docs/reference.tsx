@@ -3,7 +3,7 @@ import { CodeBlock } from '../parts/code-block.tsx';
 import { Markdown } from '../parts/markdown.tsx';
 import { serverUrl } from '../shell/address.ts';
 import { curlOf, setUpOf } from './curl.ts';
-import { type Operation, operationsByTag, resolve, type Spec, variantsOf } from './openapi.ts';
+import { nameOf, type Operation, operationsByTag, resolve, type Spec } from './openapi.ts';
 import { Field, Fields, typeOf } from './schema.tsx';
 
 const slug = (text: string) => text.toLowerCase().match(/\w+/g)?.join('-');
@@ -16,14 +16,14 @@ const titleOf = ({ operationId: id }: Operation) =>
 function Responses({ responses = {} }: Operation) {
   return (
     <dl class="fields responses">
-      {Object.entries(responses).map(([status, { description, content = {} }]) => (
+      {Object.entries(responses).map(([status, { description, content, 'x-content-on-request': asked }]) => (
         <div key={status}>
           <dt>
             <code>{status}</code>
           </dt>
           <dd>
             <Markdown text={description ?? ''} />
-            {Object.entries(content).map(([mediaType, { schema = {} }]) => (
+            {Object.entries({ ...content, ...asked }).map(([mediaType, { schema = {} }]) => (
               <div key={mediaType}>
                 <code class="type">{typeOf(schema)}</code> <span class="muted">{mediaType}</span>
                 <Fields schema={schema} />
@@ -54,6 +54,7 @@ function Route({ spec, operation }: { spec: Spec; operation: Operation }) {
         ))}
       </dl>
       {body && <h4>Body</h4>}
+      {requestBody?.description && <Markdown text={requestBody.description} />}
       {body && <Fields schema={resolve(spec, body)} />}
       <h4>Responses</h4>
       <Responses {...operation} />
@@ -63,19 +64,25 @@ function Route({ spec, operation }: { spec: Spec; operation: Operation }) {
 
 const ON_EVERY_EVENT = ['type', 'session_id', 'turn_id', 'created_at'];
 
+/** The names of the events' schemas. */
+const eventsOf = (spec: Spec) => spec.components?.schemas?.Event?.oneOf?.map(({ $ref = '' }) => nameOf($ref)) ?? [];
+
 function Events({ spec }: { spec: Spec }) {
-  const events = variantsOf(spec.components?.schemas?.Event ?? {})?.map((event) => resolve(spec, event));
   return (
     <section id="schema-Event">
       <h2>Event types</h2>
       <Markdown text="Every event has `type` and `session_id`, and `turn_id` if it belongs to a turn. All but the deltas have `created_at`. More types may come: ignore those that you do not know." />
-      {events?.map((event) => {
-        const type = String(event.properties?.type?.const ?? event.properties?.type?.enum?.[0]);
+      {eventsOf(spec).map((name) => {
+        const event = resolve(spec, { $ref: name });
+        const type = String(event.properties?.type?.const);
         return (
           <article key={type} id={`event-${type}`} class="event">
             <h3>
               <code>{type}</code>
             </h3>
+            <code id={`schema-${name}`} class="type">
+              {name}
+            </code>
             {event.description && <Markdown text={event.description} />}
             <Fields schema={event} omit={ON_EVERY_EVENT} />
           </article>
@@ -86,7 +93,8 @@ function Events({ spec }: { spec: Spec }) {
 }
 
 function Schemas({ spec }: { spec: Spec }) {
-  const schemas = Object.entries(spec.components?.schemas ?? {}).filter(([name]) => name !== 'Event');
+  const shownAbove = ['Event', ...eventsOf(spec)];
+  const schemas = Object.entries(spec.components?.schemas ?? {}).filter(([name]) => !shownAbove.includes(name));
   return (
     <section id="schemas">
       <h2>Schemas</h2>

@@ -16,12 +16,10 @@ export function typeOf(schema: Schema = {}): ComponentChildren {
 }
 
 function limitsOf({ default: fallback, minimum, maximum, maxLength }: Schema): string {
-  // Every integer comes with the bounds of a safe one, which tell a reader nothing.
-  const isReal = (bound?: number) => bound !== undefined && Math.abs(bound) < Number.MAX_SAFE_INTEGER;
   return [
     fallback !== undefined && `default ${JSON.stringify(fallback)}`,
-    isReal(minimum) && `at least ${minimum}`,
-    isReal(maximum) && `at most ${maximum}`,
+    minimum !== undefined && `at least ${minimum}`,
+    maximum !== undefined && `at most ${maximum}`,
     maxLength && `at most ${maxLength} characters`,
   ]
     .filter(Boolean)
@@ -36,7 +34,8 @@ export function Field(props: { name: string; note?: string; schema?: Schema; des
         <code>{name}</code> {note && <span class="muted">{note}</span>}
       </dt>
       <dd>
-        <code class="type">{typeOf(schema)}</code> <span class="muted">{limitsOf(schema)}</span>
+        <code class="type">{typeOf(schema)}</code>{' '}
+        <span class="muted">{limitsOf({ ...schema.anyOf?.[0], ...schema })}</span>
         {description && <Markdown text={description} />}
         <Fields schema={schema} />
       </dd>

@@ -115,8 +115,9 @@ describe('after a change of provider', () => {
 test('OpenAPI has the three fields wherever they can be given or seen', async () => {
   const { app } = await startChat();
   const { schemas } = (await app.ok('GET', '/openapi.json')).components;
+  expect(schemas.Provider.enum).toContain('openai');
   for (const name of ['CreateSession', 'UpdateSession', 'ForkSession', 'Session']) {
     const { provider, model, effort } = schemas[name].properties;
-    expect([JSON.stringify(provider).includes('"openai"'), !!model, !!effort], name).toEqual([true, true, true]);
+    expect([JSON.stringify(provider).includes('/Provider"'), !!model, !!effort], name).toEqual([true, true, true]);
   }
 });
