@@ -2,6 +2,7 @@ import { type Logger, pino } from 'pino';
 import type { Settings } from './config.ts';
 import type { Event } from './protocol/events.ts';
 import type { ModelEvent } from './providers/provider.ts';
+import { RecentMap } from './recent-map.ts';
 
 export type { Logger };
 
@@ -10,13 +11,11 @@ const MAX_TURN_REQUESTS = 10_000;
 
 /** Which request made each open turn, so that every log line about a turn can carry its `request_id`. */
 export class TurnRequests {
-  readonly #requestIds = new Map<unknown, string>();
+  readonly #requestIds = new RecentMap<unknown, string>(MAX_TURN_REQUESTS);
 
   /** A repeated request does not replace the first. */
   add(turnId: string, requestId: string): void {
-    const ids = this.#requestIds;
-    if (!ids.has(turnId)) ids.set(turnId, requestId);
-    if (ids.size > MAX_TURN_REQUESTS) ids.delete(ids.keys().next().value);
+    if (!this.#requestIds.has(turnId)) this.#requestIds.set(turnId, requestId);
   }
 
   observe(event: Event): void {

@@ -21,6 +21,7 @@ import { SessionService } from './sessions/service.ts';
 import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
+import { Traces } from './traces/traces.ts';
 
 /** What has been opened so far, to be closed in reverse: at the end, or when start-up fails halfway. */
 type Closers = (() => unknown)[];
@@ -149,8 +150,9 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   });
 
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
+  const parts = { store, hub, providerFor, toolbox, plugins, checkpoints, traces: new Traces() };
   const sessions = new SessionService(
-    { settings, log, store, hub, providerFor, toolbox, plugins, checkpoints, cluster: node, isShuttingDown: false },
+    { ...parts, settings, log, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
   );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);

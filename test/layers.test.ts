@@ -31,7 +31,7 @@ test('protocol imports nothing of ours outside itself', () => {
   expect(violations(/^protocol\//, /^(?!protocol\/)/)).toEqual([]);
 });
 
-const CORE = 'agent|effects|prompt|sessions';
+const CORE = 'agent|effects|prompt|sessions|traces';
 
 test.each(['providers', 'tools', 'exec', 'workspace', 'checkpoints', 'plugins', 'auth', 'content', 'db'])(
   '%s knows neither sessions nor routes',
@@ -41,9 +41,10 @@ test.each(['providers', 'tools', 'exec', 'workspace', 'checkpoints', 'plugins', 
 );
 
 test.each([
-  ['prompt', 'effects|agent|sessions|routes'],
-  ['effects', 'agent|sessions|routes'],
-  ['agent', 'sessions|routes'],
+  ['prompt', 'effects|agent|traces|sessions|routes'],
+  ['effects', 'agent|traces|sessions|routes'],
+  ['agent', 'traces|sessions|routes'],
+  ['traces', 'sessions|routes'],
   ['sessions', 'routes'],
 ])('%s imports none of %s', (folder, above) => {
   expect(violations(new RegExp(`^${folder}/`), new RegExp(`^(${above})/`))).toEqual([]);
@@ -68,5 +69,5 @@ test('only the wiring and the commands know of the cluster or of PostgreSQL', ()
 });
 
 test('routes reach the core only through sessions/service.ts', () => {
-  expect(violations(/^routes\//, new RegExp(`^(?!sessions/service\\.ts)(${CORE})/`))).toEqual([]);
+  expect(violations(/^routes\//, new RegExp(`^(?!sessions/service\\.ts|traces/span-refs\\.ts)(${CORE})/`))).toEqual([]);
 });

@@ -4,6 +4,7 @@ import type { Server } from '../embedding.ts';
 import { createLogger } from '../log.ts';
 import { DEMO_MODEL } from '../providers/demo.ts';
 import { startServer } from '../server.ts';
+import { exportTraces } from '../traces/sdk.ts';
 import { withDemoIfUnconfigured } from './first-run.ts';
 import { linkPortToFolder } from './local-server.ts';
 
@@ -17,6 +18,7 @@ export async function serve(given: SettingsInput): Promise<number> {
       reason instanceof Error ? reason.stack?.split('\n').filter((line) => /^\s+at /.test(line)) : undefined;
     log.error({ frames }, 'a promise was rejected and nobody was waiting for it');
   });
+  const flushSpans = await exportTraces(log);
   const server = await startServer(withDemoIfUnconfigured(given), { ownsProcess: true });
   linkPortToFolder(server.url, dataDir);
   keepHeapCompact();
@@ -35,6 +37,7 @@ export async function serve(given: SettingsInput): Promise<number> {
   process.stdout.on('error', () => undefined);
   console.log(welcome(server, given, process.stdout.isTTY));
   await closed;
+  await flushSpans?.();
   return 0;
 }
 

@@ -9,6 +9,7 @@ import type { ModelChoice, Parent, Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
 import type { OwnerSettings, Scope } from '../protocol/tokens.ts';
 import type { Outcome, ToolCall } from '../protocol/tools.ts';
+import type { SpanRef } from '../protocol/trace-context.ts';
 import type { Turn } from '../protocol/turns.ts';
 
 // A `position` counts a session's rows of one kind from 1. There are no foreign keys, because drizzle-kit changes a
@@ -195,6 +196,8 @@ export interface TurnInput {
   has_additions: boolean;
   /** The session's model when the turn started, so that a change waits for the next turn. A queued turn has none. */
   choice?: ModelChoice;
+  /** Set if the turn is traced. */
+  trace?: { span: SpanRef; parent: SpanRef | undefined };
 }
 
 export const turns = sqliteTable(

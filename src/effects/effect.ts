@@ -71,7 +71,13 @@ export interface Services {
   readonly plugins: Plugins;
   readonly checkpoints: Checkpoints;
   readonly log: Logger;
+  readonly traces: EffectTracer;
   providerFor(choice: ModelChoice): Provider;
+}
+
+export interface EffectTracer {
+  /** Performs an effect inside its span, if it has one, so that the spans which its work starts belong to that. */
+  around(effect: Effect, context: EffectContext, perform: (context: EffectContext) => Promise<Report>): Promise<Report>;
 }
 
 export interface EffectContext {

@@ -58,7 +58,8 @@ export class Effects {
       report,
       committed: this.#listener.committed,
     };
-    const last = await perform(effect, context).catch((error): Report => {
+    const performed = this.#services.traces.around(effect, context, (traced) => perform(effect, traced));
+    const last = await performed.catch((error): Report => {
       if (isWanted() && isUnavailable(error)) this.#listener.onStoreAway();
       if (isWanted()) this.#services.log.error({ err: error, effect: effect.type }, 'an effect failed');
       return { type: 'effect_failed', message: messageOf(error) };

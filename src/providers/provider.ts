@@ -52,6 +52,16 @@ export function sizeOfRequest({ system, messages, tools }: ModelRequest): Size {
 /** Counts so far, of which any may be missing. */
 export type Counts = { [Kind in keyof Usage]?: number | null } | undefined;
 
+export function withCounts(before: Usage, counts: Counts): Usage {
+  const usage = { ...before };
+  for (const kind of Object.keys(usage) as (keyof Usage)[]) {
+    // Counts only grow, and some gateways send zeros at the end.
+    const count = counts?.[kind];
+    if (count && Number.isSafeInteger(count) && count > 0) usage[kind] = count;
+  }
+  return usage;
+}
+
 export type ModelEvent =
   | { type: 'begin'; usage: Counts; requestId?: string | undefined }
   /** The block is null if it is of a kind that history does not keep. */

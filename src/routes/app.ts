@@ -6,6 +6,8 @@ import { routePath } from 'hono/route';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, invalid, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import type { Problem } from '../protocol/problem.ts';
+import { parseTraceparent } from '../protocol/trace-context.ts';
+import { callerOf } from '../traces/span-refs.ts';
 import { authorise, authoriseBody, ownerOf } from './auth.ts';
 import { type ApiRequest, json, noContent, type Route, requestKey, type Services } from './route.ts';
 import { ROUTES } from './table.ts';
@@ -109,6 +111,7 @@ async function checkRequest(c: Context<Env>, route: Route, services: Services): 
     body,
     bearer,
     requestId: c.get('requestId'),
+    caller: () => callerOf(c.req),
     connection,
     context: c,
     once,
@@ -146,12 +149,9 @@ function problem(c: Context<Env>, { code, message, extras }: Refusal): Response 
 /** The id is copied into a header and into logs, so it has no space, quote or control character. */
 const SAFE_REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
 
-/** W3C Trace Context: ids of all zeros and version ff are invalid, and only versions after 00 may add fields. */
-const TRACEPARENT = /^(?!ff|00.{54})[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-[\da-f]{2}(?:-|$)/;
-
 /** An id that cannot be used is passed over and not refused, since a proxy may have added it. */
 function requestIdOf(request: HonoRequest): string {
   const given = request.header('x-request-id');
   if (given && SAFE_REQUEST_ID.test(given)) return given;
-  return TRACEPARENT.exec(request.header('traceparent') ?? '')?.[1] ?? randomUUID();
+  return parseTraceparent(request.header('traceparent'))?.traceId ?? randomUUID();
 }

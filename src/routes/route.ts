@@ -8,6 +8,7 @@ import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
 import { isObject } from '../protocol/text.ts';
 import type { Scope } from '../protocol/tokens.ts';
+import type { SpanRef } from '../protocol/trace-context.ts';
 import type { Changed, Command, RequestKey, SessionService } from '../sessions/service.ts';
 import { inSeconds } from '../time.ts';
 import type { Connection } from './transport/connection.ts';
@@ -47,6 +48,8 @@ export interface ApiRequest<Params extends string = string, Query = unknown, Bod
   bearer: Bearer | undefined;
   /** The id that log lines have as `request_id`. */
   requestId: string;
+  /** Returns the span that sent the request, if any. */
+  caller(): SpanRef | undefined;
   connection: Connection;
   context: Context;
   /** Makes a change, once for each `Idempotency-Key`, and returns what it changed. */

@@ -20,6 +20,7 @@ import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Relay } from '../protocol/steers.ts';
 import { messageOf } from '../protocol/text.ts';
+import type { SpanRef } from '../protocol/trace-context.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
 import { EventLog } from './events/log.ts';
 import { Elsewhere } from './membership.ts';
@@ -189,11 +190,13 @@ export class LiveSession {
     // A child that has ended has left nothing, and the calls of its root may be running.
     if (end && work.turns.length + work.jobs.length > 0 && !this.rows.settings.parent)
       this.#runtime.checkpoints.recover(checkpointTarget(this.rows.settings, this.#runtime.settings));
+    this.#runtime.traces.resume(this.#state, work);
     this.#apply((state) => recover(state, work, end));
   }
 
   send(command: Admitted, key: RequestKey | undefined): string | undefined {
-    const resource_id = this.#apply((state) => takeCommand(state, command));
+    const caller = 'caller' in command ? command.caller : undefined;
+    const resource_id = this.#apply((state) => takeCommand(state, command), caller);
     if (key && resource_id) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id } });
     return resource_id;
   }
@@ -268,11 +271,11 @@ export class LiveSession {
     if (refusal) throw refusal;
   }
 
-  #apply<Result>(input: (state: SessionState) => Result): Result {
+  #apply<Result>(input: (state: SessionState) => Result, caller?: SpanRef): Result {
     this.#refuseIfStale();
     try {
       const result = advance(this.#state, input);
-      this.#root.#flushFamily();
+      this.#root.#flushFamily(caller);
       return result;
     } catch (error) {
       if (error instanceof Refusal) throw error;
@@ -282,23 +285,24 @@ export class LiveSession {
     }
   }
 
-  #flushFamily(): void {
+  #flushFamily(caller: SpanRef | undefined): void {
     for (const { state, rows, isNew } of this.#state.outputs.children.splice(0)) {
       const child = new LiveSession(this.#runtime, state, rows, this.#registry, this);
       this.children.set(child.id, child);
       if (isNew) child.create([], undefined);
     }
-    this.#flush();
+    this.#flush(caller);
     for (const child of this.children.values()) {
       const wasAtWork = child.rows.counters.active_turn_id !== null || child.rows.counters.turn_count === 0;
-      child.#flush();
+      child.#flush(caller);
       // From then on the store has all of it, and it is loaded as any idle session is.
       if (wasAtWork && !child.hasOpenWork)
         this.#journal.afterCommit(() => this.children.delete(child.id) && child.close());
     }
   }
 
-  #flush(): void {
+  #flush(caller: SpanRef | undefined): void {
+    this.#runtime.traces.startTurns(this.#state, caller);
     const { changes, events, effects } = this.#state.outputs;
     for (const change of changes) this.#journal.add(change);
     const status = statusOf(this.#state);
@@ -313,6 +317,7 @@ export class LiveSession {
       if (input.type === 'stored')
         this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
     }
+    this.#runtime.traces.observe(this.#state, this.#journal);
     // A session gives up its node in the commit that leaves it with no work.
     const isKept = this.hasOpenWork || (this.#root === this && this.#registry.isInUse()) || this.runningJobs.length > 0;
     this.#saved.save(this.#state, isKept ? this.#root.rows.counters.node : null);

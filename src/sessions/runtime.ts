@@ -4,6 +4,7 @@ import { networkSettingsOf, steerDefaultsOf, view } from '../db/views.ts';
 import type { Services } from '../effects/effect.ts';
 import type { Plugins } from '../plugins/hooks.ts';
 import { Session } from '../protocol/sessions.ts';
+import type { Traces } from '../traces/traces.ts';
 import { workdirOf } from '../workspace/workspace.ts';
 import type { Hub } from './events/hub.ts';
 import type { Membership } from './membership.ts';
@@ -12,6 +13,7 @@ import type { Membership } from './membership.ts';
 export interface Runtime extends ServerState, Services {
   readonly hub: Hub;
   readonly plugins: Plugins;
+  readonly traces: Traces;
   /** Undefined on SQLite, where every session is this server's. */
   readonly cluster?: Membership | undefined;
   isShuttingDown: boolean;

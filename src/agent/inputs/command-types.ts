@@ -5,22 +5,26 @@ import type { Input, InputBlock } from '../../protocol/content.ts';
 import type { UpdateSession } from '../../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../../protocol/steers.ts';
 import type { Approval } from '../../protocol/tools.ts';
+import type { SpanRef } from '../../protocol/trace-context.ts';
 import type { Interrupt, StartTurn, TurnTarget } from '../../protocol/turns.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
 
 type Fields<Body> = Omit<Body, keyof Input | 'sender_id'> & { sender_id: string | null };
+
+/** The span that sent a command which may make a turn. */
+type Traced = { caller?: SpanRef | undefined };
 
 /** All that a caller can ask of a session. `Words` is text or content as it was sent, or blocks once it is admitted. */
 export type Command<Words = Input> =
   | ({ type: 'update' } & UpdateSession)
   | ({ type: 'inject' } & Words)
   /** `replaces_stalled` is for a caller that cannot resume: it ends a turn that a restart has paused. */
-  | ({ type: 'start_turn'; replaces_stalled?: boolean } & Fields<StartTurn> & Words)
-  | { type: 'compact' }
+  | ({ type: 'start_turn'; replaces_stalled?: boolean } & Fields<StartTurn> & Words & Traced)
+  | ({ type: 'compact' } & Traced)
   | { type: 'cancel_turn'; turn_id: string }
   | ({ type: 'interrupt' } & Interrupt)
   | ({ type: 'pause' | 'resume' } & TurnTarget)
-  | ({ type: 'steer' } & Fields<SendSteer> & Words)
+  | ({ type: 'steer' } & Fields<SendSteer> & Words & Traced)
   | ({ type: 'edit_steer'; steer_id: string } & Pick<EditSteer, 'max_wait_ms'> & Words)
   | { type: 'retract_steer'; steer_id: string }
   /** Admission looks up `steer`, since it may be of any earlier turn. */

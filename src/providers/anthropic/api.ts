@@ -34,7 +34,8 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     fetch || options.middleware
       ? { fetch, middleware: [limit, ...(options.middleware ?? [])], streamIdleTimeout: timeout }
       : { fetch: httpTransport(settings), streamIdleTimeout: null };
-  const client = new Anthropic({ ...options, ...SDK_OPTIONS, timeout, ...transport });
+  // The SDK's own spans would repeat ours, and one environment variable would put whole requests in them.
+  const client = new Anthropic({ ...options, ...SDK_OPTIONS, openTelemetry: false, timeout, ...transport });
   const secrets = [client.apiKey, client.authToken].flatMap((secret) => secret ?? []);
   const provider = remoteProvider({
     describe: (id) => describe(client, id, settings),

@@ -2,7 +2,7 @@ import type { Block } from '../../protocol/content.ts';
 import { isBlank, isThinking, textBlock, wholeCharacters } from '../../protocol/text.ts';
 import type { StopDetails } from '../../protocol/turns.ts';
 import { NO_USAGE, type Usage } from '../../protocol/usage.ts';
-import type { Counts, Fault, ModelEvent } from '../provider.ts';
+import { type Fault, type ModelEvent, withCounts } from '../provider.ts';
 import { joinFragments } from './call-input.ts';
 import { readCalls } from './calls.ts';
 import { signedIn } from './signed.ts';
@@ -65,12 +65,12 @@ export class ReplyReader {
         return this.#addText(this.#blocks.get(event.index), '', true);
       case 'begin':
         this.hasBegun = true;
-        this.#count(event.usage);
+        this.usage = withCounts(this.usage, event.usage);
         break;
       case 'stop':
         this.stopReason = stopReasonOf(event.reason) ?? this.stopReason;
         this.stopDetails = event.details ?? this.stopDetails;
-        this.#count(event.usage);
+        this.usage = withCounts(this.usage, event.usage);
         break;
       case 'end':
         this.complete = true;
@@ -172,16 +172,6 @@ export class ReplyReader {
     block.parts.push(text);
     this.hasText = true;
     return { kind: 'text', text };
-  }
-
-  #count(counts: Counts): void {
-    const usage = { ...this.usage };
-    for (const kind of Object.keys(usage) as (keyof Usage)[]) {
-      // Counts only grow, and some gateways send zeros at the end.
-      const count = counts?.[kind];
-      if (count && Number.isSafeInteger(count) && count > 0) usage[kind] = count;
-    }
-    this.usage = usage;
   }
 }
 

@@ -59,7 +59,7 @@ const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unkno
 function say(req: ChatPost, sessionId: string, messageId: string, content: SentBlock[]): Promise<Changed> {
   const { sessions, bearer, body } = req;
   const { intent, max_wait_ms, persist } = body;
-  const words = { content, client_id: CHAT, sender_id: senderOf(bearer) };
+  const words = { content, client_id: CHAT, sender_id: senderOf(bearer), caller: req.caller() };
   const ownKey = requestKey(ownerOf(bearer), `/chat/${sessionId}`, messageId, content);
   const attempt = async (scope: 'turns' | 'steer', command: Command) => {
     await permit(sessions, bearer, scope, sessionId);

@@ -42,7 +42,8 @@ export const steerRoutes = [
     ],
     async handle(req) {
       if (req.body.undo_from_step) await permit(req.sessions, req.bearer, 'files', req.params.id);
-      const command = { type: 'steer', ...req.body, sender_id: senderOf(req.bearer, req.body.sender_id) } as const;
+      const sender_id = senderOf(req.bearer, req.body.sender_id);
+      const command = { type: 'steer', ...req.body, sender_id, caller: req.caller() } as const;
       const { id, steer } = await req.once((key) => req.sessions.node.send(req.params.id, command, key));
       logAccepted(req, id, steer);
       return steer && !req.query.wait ? json(steer, 202) : answerWithSteer(req, id, 202);

@@ -16,8 +16,8 @@ async function answerWithTurn(req: ApiRequest<'id', WaitQuery>, turnId: string, 
 }
 
 /** The log line leads from the request to its turn even if another node, or a later process, runs that. */
-async function addTurn(req: ApiRequest<'id'>, command: Command): Promise<string> {
-  const turnId = await req.send(command);
+async function addTurn(req: ApiRequest<'id'>, command: Command & { type: 'start_turn' | 'compact' }): Promise<string> {
+  const turnId = await req.send({ ...command, caller: req.caller() });
   req.turnRequests.add(turnId, req.requestId);
   req.log.debug({ request_id: req.requestId, session_id: req.params.id, turn_id: turnId }, 'turn accepted');
   return turnId;
