@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import path from 'node:path';
 import envPaths from 'env-paths';
 import * as z from 'zod';
-import { AllowedHost, CreateSession, ProviderName } from './protocol/sessions.ts';
+import { AllowedHost, CreateSession, MAX_RETENTION_DAYS, ProviderName } from './protocol/sessions.ts';
 import { Intent } from './protocol/steers.ts';
 import { MAX_DELAY_MS } from './time.ts';
 
@@ -99,6 +99,16 @@ const Settings = z.strictObject({
     .enum(['resume', 'interrupt'])
     .default('resume')
     .describe("New sessions' on_restart: resume or interrupt"),
+  prices: file.optional().describe("Path of a JSON file with each model's prices for a million tokens"),
+  retentionDays: z.coerce
+    .number<number | string>('use a number of days')
+    .positive('use more than 0 days, or leave it unset to keep sessions')
+    .max(MAX_RETENTION_DAYS, `use at most ${MAX_RETENTION_DAYS}`)
+    .optional()
+    .describe('Days after which an idle session is deleted; by default, never'),
+  ownerTokenBudget: whole(0).optional().describe("An owner's token_budget, unless it has its own"),
+  ownerMaxSessions: whole(0).optional().describe("An owner's max_sessions, unless it has its own"),
+  ownerMaxRunningTurns: whole(0).optional().describe("An owner's max_running_turns, unless it has its own"),
   shutdownGraceMs: whole(0, MAX_DELAY_MS).default(20_000).describe('Time that running turns get after SIGTERM'),
   synchronous: z.enum(['full', 'normal']).default('full').describe('full, or normal for commits that skip the sync'),
   logLevel: z

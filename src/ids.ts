@@ -18,3 +18,7 @@ export const digest = (text: string): string => hash('sha256', text, 'base64url'
 
 /** Compares two digests in constant time. */
 export const isSameDigest = (a: string, b: string): boolean => timingSafeEqual(Buffer.from(a), Buffer.from(b));
+
+/** Whose share a session takes of what all sessions share: its owner's, or else its own family's. */
+export const tenantOf = (owner: string | null, sessionId: string): string =>
+  owner === null ? rootIdOf(sessionId) : `owner ${owner}`;

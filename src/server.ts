@@ -9,6 +9,7 @@ import { Metrics } from './metrics.ts';
 import { Plugins } from './plugins/hooks.ts';
 import { loadPlugins } from './plugins/load.ts';
 import { createProviders, defaultModel } from './providers/choose.ts';
+import { loadPrices } from './providers/prices.ts';
 import { createApp } from './routes/app.ts';
 import type { Services } from './routes/route.ts';
 import type { Handler } from './routes/transport/connection.ts';
@@ -112,6 +113,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
     workspacesDir,
     model: defaultModel(parsed),
   };
+  const prices = await loadPrices(settings.prices);
   const turnRequests = new TurnRequests();
   const log = createLogger(settings.logLevel, turnRequests.fieldsFor);
   const metrics = new Metrics();
@@ -152,7 +154,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
   const parts = { store, hub, providerFor, toolbox, plugins, checkpoints, traces: new Traces() };
   const sessions = new SessionService(
-    { ...parts, settings, log, cluster: node, isShuttingDown: false },
+    { ...parts, settings, prices, log, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
   );
   metrics.gauge('midturn_open_streams', 'Event streams open', () => metrics.openStreams);

@@ -11,3 +11,6 @@ export function now(): string {
 }
 
 export const inSeconds = (seconds: number): string => new Date(Date.now() + seconds * 1000).toISOString();
+
+export const addDays = (time: string, days: number): string =>
+  new Date(Date.parse(time) + days * 86_400_000).toISOString();

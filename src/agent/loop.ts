@@ -6,13 +6,14 @@ import { updateWaiting } from './calls/waiting.ts';
 import { compact } from './model/compaction.ts';
 import { askModel, keepReply } from './model/replies.ts';
 import { type Action, next, type TurnContext } from './next.ts';
-import { emitTurn } from './outputs.ts';
+import { beginActivity, emitTurn } from './outputs.ts';
 import { isLeftToSuccessor, suspendIfWaiting } from './restart/suspend.ts';
 import { openRewind, rootOf } from './selectors.ts';
 import type { SessionState, TurnState } from './state.ts';
 import { updateClock } from './steers/clock.ts';
-import { isOverBudget } from './turns/budget.ts';
+import { mustStopSpending } from './turns/budget.ts';
 import { endTurn, endUnwantedChildren } from './turns/end.ts';
+import { checkOutput } from './turns/output.ts';
 import { checkTurn, loadHistory } from './turns/prepare.ts';
 import { startNextTurn } from './turns/queue.ts';
 
@@ -43,6 +44,7 @@ function actOnce(session: SessionState, now: number): boolean {
 function beginWaiting(session: SessionState, now: number): void {
   const { turn, children, server } = session;
   if (!turn) return;
+  if (turn.ownerBudget === 'left') turn.ownerBudget = undefined;
   if (server.isShuttingDown) suspendIfWaiting(session, turn);
   updateClock(session, turn, now);
   if (turn.row.waiting_for.length + children.size > 0) updateWaiting(session, turn);
@@ -50,11 +52,12 @@ function beginWaiting(session: SessionState, now: number): void {
 
 function contextOf(session: SessionState, now: number): TurnContext {
   const { settings, counters, jobs, server } = session;
-  const [{ approval, max_steps }, { contextTokens, maxJobs }] = [settings, server.settings];
+  const [{ approval, max_steps, owner }, { contextTokens, maxJobs }] = [settings, server.settings];
   return {
     approval,
     max_steps,
-    isOverBudget: isOverBudget(rootOf(session)),
+    owner,
+    isOverBudget: mustStopSpending(session),
     canStartChild: session.children.size < server.settings.maxTasks,
     isRewinding: !!openRewind(session),
     history: counters.history,
@@ -71,6 +74,10 @@ function act(session: SessionState, turn: TurnState, action: Action): void {
       return checkTurn(session, turn);
     case 'load_history':
       return loadHistory(session, turn);
+    case 'check_owner':
+      return beginActivity(session, turn, { type: 'checking' }, action);
+    case 'check_output':
+      return checkOutput(session, turn, action.schema);
     case 'compact':
       return compact(session, turn, action.prompt, action.through);
     case 'ask_model':

@@ -1,10 +1,12 @@
 import type { HistoryState, SettingsRow, TurnRow } from '../db/schema.ts';
 import { promptIsUnchecked } from '../db/views.ts';
+import type { OutputSchema } from '../protocol/turns.ts';
 import { isCutOff } from '../providers/reply/stop-reasons.ts';
 import { dueSummary } from './model/when-to-compact.ts';
 import {
   awaitedJob,
   hasPending,
+  isAsking,
   isPaused,
   isRunning,
   isStopping,
@@ -18,6 +20,8 @@ import { clockShouldRun, dueAt, readClock } from './steers/clock.ts';
 
 export type Action =
   | { type: 'check_turn' | 'load_history' }
+  | { type: 'check_owner'; owner: string }
+  | { type: 'check_output'; schema: OutputSchema }
   | { type: 'ask_model'; prompt: TurnPrompt }
   | { type: 'compact'; prompt: TurnPrompt; through: number }
   | { type: 'cut_reply'; draft: Draft }
@@ -26,7 +30,7 @@ export type Action =
   | { type: 'end'; end: TurnEnd };
 
 /** What the decision takes from the turn's session and server. */
-export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps'> {
+export interface TurnContext extends Pick<SettingsRow, 'approval' | 'max_steps' | 'owner'> {
   isOverBudget: boolean;
   isRewinding: boolean;
   canStartChild: boolean;
@@ -50,6 +54,8 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   // Seeing the slot empty and ending the turn are one step, so no steer can fall between them.
   const moved = movedJobs(turn, context.jobs);
   const end = endOf(turn, context, moved.length > 0);
+  const { output_schema: schema, reply } = turn.row;
+  if (end?.reason === 'answered' && schema && turn.fittingReply !== reply) return { type: 'check_output', schema };
   // Ending kills the calls that were moved. Only a `stop` asks for that, whereas a failure or a limit can wait for them.
   if (end) return moved.some(runsUnattended) && !isStopping(turn) ? undefined : { type: 'end', end };
   if (promptIsUnchecked(turn.row)) return isPaused(turn) ? undefined : { type: 'check_turn' };
@@ -60,6 +66,7 @@ export function next(turn: TurnState, context: TurnContext): Action | undefined 
   if (!through && turn.row.kind === 'compaction')
     return { type: 'end', end: { status: 'completed', reason: 'answered' } };
   if (isPaused(turn)) return undefined;
+  if (context.owner !== null && !turn.ownerBudget) return { type: 'check_owner', owner: context.owner };
   return through ? { type: 'compact', prompt, through } : { type: 'ask_model', prompt };
 }
 
@@ -100,11 +107,13 @@ export function nextForCalls(
     if (state === 'finished') continue;
     if (first && (!groupOf(call) || groupOf(call) !== groupOf(first))) break;
     first ??= call;
-    if (skips && (state === 'waiting' || call.check === 'running')) return { type: 'skip_call', call };
+    if (skips && (state === 'waiting' || isAsking(call) || call.check === 'running'))
+      return { type: 'skip_call', call };
     const needsApproval = state === 'planned' && call.check === 'passed' && (!!reason || approval.includes(name));
     if (needsApproval && !skips) return { type: 'ask_approval', call };
     if ((state !== 'planned' && state !== 'approved') || call.check === 'running' || paused) continue;
-    if (skips) return { type: 'skip_call', call };
+    // What the person has written already may be the answer.
+    if (skips || (call.runner.runsOn === 'person' && hasPending(turn))) return { type: 'skip_call', call };
     if (canStartChild || call.runner.runsOn !== 'child')
       return { type: call.check === 'due' ? 'check_call' : 'start_call', call };
   }

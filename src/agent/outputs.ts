@@ -5,9 +5,9 @@ import type { Effect } from '../effects/effect.ts';
 import type { Failure } from '../plugins/hooks.ts';
 import type { EventData } from '../protocol/events.ts';
 import type { TurnError } from '../protocol/turns.ts';
-import { addUsage, type Usage } from '../protocol/usage.ts';
+import { addSpent, type Spent, totalOf } from '../protocol/usage.ts';
 import type { Activity, Draft, SessionState, SummaryDraft, TurnState } from './state.ts';
-import { usageOf } from './turns/budget.ts';
+import { spentOn } from './turns/budget.ts';
 
 export function updateCounters(session: SessionState, fields: Partial<CountersRow>): void {
   session.counters = { ...session.counters, ...fields };
@@ -26,15 +26,20 @@ export function updateRecovery(session: SessionState, turn: TurnState, fields: R
   updateTurn(session, turn, { recovery: { ...turn.row.recovery, ...fields } });
 }
 
-export function recordUsage(session: SessionState, turn: TurnState, { request, reader }: Draft | SummaryDraft): void {
-  const usage = usageOf(session, request, reader);
-  addUsageTo(session, turn, usage);
-  if (session.root?.turn) addUsageTo(session.root, session.root.turn, usage);
+/** Charges a model call to its turn and session, to their root's, and to their owner. */
+export function recordUsage(session: SessionState, turn: TurnState, { request, reader }: Draft | SummaryDraft): Spent {
+  const { root, settings, outputs } = session;
+  const spent = spentOn(session, request, reader);
+  if (totalOf(spent.usage) === 0) return spent;
+  charge(session, turn, spent);
+  if (root?.turn) charge(root, root.turn, spent);
+  if (settings.owner !== null) outputs.changes.push({ type: 'charge_owner', id: settings.owner, ...spent });
+  return spent;
 }
 
-function addUsageTo(session: SessionState, turn: TurnState, usage: Usage): void {
-  updateTurn(session, turn, { usage: addUsage(turn.row.usage, usage) });
-  updateCounters(session, { usage: addUsage(session.counters.usage, usage) });
+function charge(session: SessionState, turn: TurnState, spent: Spent): void {
+  updateTurn(session, turn, addSpent(turn.row, spent));
+  updateCounters(session, addSpent(session.counters, spent));
 }
 
 /** Adds a stored event. `message` is the position of a message that has its content. */

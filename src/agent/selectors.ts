@@ -71,7 +71,10 @@ export const isPaused = (turn: TurnState): boolean =>
 
 /** The running calls that a steer could move to the background or kill. */
 export const runningCalls = ({ calls }: TurnState): Call[] =>
-  calls.filter(({ row, runner }) => row.state === 'running' && runner.runsOn !== 'core');
+  calls.filter(({ row, runner }) => row.state === 'running' && runner.runsOn !== 'core' && runner.runsOn !== 'person');
+
+/** Whether a call is a question that waits for its answer. */
+export const isAsking = ({ row, runner }: Call): boolean => runner.runsOn === 'person' && row.state === 'running';
 
 /** Whether the next call is a task that has yet to start, as one does while moved tasks take up the limit. */
 export function isAtQueuedTask({ calls }: TurnState): boolean {

@@ -25,6 +25,7 @@ import type { EventData, EventOf } from '../protocol/events.ts';
 import type { Relay } from '../protocol/steers.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { ENDINGS, TurnError } from '../protocol/turns.ts';
+import type { Prices } from '../providers/prices.ts';
 import type { ModelLimits, ModelRequest, Rejection } from '../providers/provider.ts';
 import type { ReplyReader } from '../providers/reply/reader.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
@@ -35,6 +36,7 @@ import type { EphemeralText } from './turns/ephemeral.ts';
 /** What a session's decisions take from its server. */
 export interface ServerState {
   readonly settings: Settings & { model: string };
+  readonly prices: Prices;
   readonly toolbox: Toolbox;
   readonly plugins: Pick<Plugins, 'has'>;
   /** Undefined on SQLite. `successor` returns a node that would take this one's work, if there is any. */
@@ -120,6 +122,10 @@ export interface TurnState {
   compaction?: Compaction | undefined;
   /** The model could not summarise, so the turn compacts only if a request is rejected. */
   skipsDueSummary?: boolean;
+  /** What the store says of the owner's budget. Other sessions spend it too, so `left` holds only until the turn next waits. */
+  ownerBudget?: 'left' | 'spent' | undefined;
+  /** The position of the reply that has been found to fit the turn's `output_schema`. */
+  fittingReply?: number | null;
   /** Set when the model has failed for good. */
   error?: TurnError;
   /** The keys of the effects to stop when the turn ends. */
@@ -150,12 +156,12 @@ export interface Trial {
   summary?: SummaryRow;
 }
 
-export type Activity = Draft | SummaryDraft | { type: 'preparing' | 'backing_off' };
+export type Activity = Draft | SummaryDraft | { type: 'preparing' | 'checking' | 'backing_off' };
 
 /** What a turn's requests are made from, apart from its own steers. `window` is the session's cached one. */
 export interface TurnPrompt {
   readonly window: Window;
-  readonly additions: Omit<Additions, 'steers' | 'rewinds'>;
+  readonly additions: Omit<Additions, 'steers' | 'rewinds' | 'misfits'>;
   limits: ModelLimits;
 }
 
@@ -213,10 +219,11 @@ export interface Call {
 export interface Runner {
   /**
    * Who does the work. A call on the `server` is lost with the process, and one on the `client` has a deadline. A steer
-   * can move or kill either, and a `child` session, which outlives the process as its root does. The `core` answers a
-   * call itself, so `start` is simply repeated after a restart.
+   * can move or kill either, and a `child` session, which outlives the process as its root does. A `person` is asked
+   * until a deadline too, but a steer skips the question. The `core` answers a call itself, so `start` is simply
+   * repeated after a restart.
    */
-  readonly runsOn: 'server' | 'client' | 'child' | 'core';
+  readonly runsOn: 'server' | 'client' | 'child' | 'person' | 'core';
   /** Neighbouring read-only calls run together, as do neighbouring calls on children. */
   readonly readOnly?: boolean | undefined;
   /** Set if numbers and booleans that the model wrote as strings are converted to fit this schema. */

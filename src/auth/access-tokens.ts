@@ -81,6 +81,12 @@ export class AccessTokens {
     await this.#onRevoked?.();
   }
 
+  /** Ends the streams and waits, on every node, of the tokens that a commit has just deleted. */
+  async endRevoked(): Promise<void> {
+    await this.recheck();
+    await this.#onRevoked?.();
+  }
+
   /** Ends the streams and waits, by default any, whose token is no longer in the store. */
   async recheck(connections = [...this.#connections]): Promise<void> {
     if (connections.length === 0) return;

@@ -7,8 +7,8 @@ import type { Session } from '../protocol/sessions.ts';
 import { NEVER_STARTED, textOf, wholeCharacters } from '../protocol/text.ts';
 import type { Outcome, ToolCall } from '../protocol/tools.ts';
 
-/** The phases of a call that has not ended, in order. `approval` and `result` name what the call waits for. */
-const OPEN_PHASES = ['planned', 'approval', 'approved', 'running', 'result', 'background'] as const;
+/** The phases of a call that has not ended, in order. `approval`, `result` and `answer` name what the call waits for. */
+const OPEN_PHASES = ['planned', 'approval', 'approved', 'running', 'result', 'answer', 'background'] as const;
 
 /** A job's call ends as its job does. `unsuccessful` is a failure known only from a message, as in a fork's replay. */
 export type CallPhase = (typeof OPEN_PHASES)[number] | Outcome | Job['status'] | 'unsuccessful';

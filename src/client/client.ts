@@ -4,18 +4,20 @@ import type { Input, Message } from '../protocol/content.ts';
 import type { FileEntry, FilesQuery } from '../protocol/files.ts';
 import type { Health } from '../protocol/health.ts';
 import type { Job, JobWithOutput } from '../protocol/jobs.ts';
+import type { Owner, SetOwner } from '../protocol/owners.ts';
 import type { CreatePreview, Preview } from '../protocol/previews.ts';
 import type { ListQuery, MessagePage, Page } from '../protocol/queries.ts';
 import type { CreateSession, ForkSession, Session, SessionStatus, UpdateSession } from '../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../protocol/steers.ts';
 import type { CreateServerToken, CreateSessionToken, Identity, ListedToken, Token } from '../protocol/tokens.ts';
 import type { Approval, CallResult, ToolCall, ToolCallWithOutput } from '../protocol/tools.ts';
-import type { Interrupt, StartTurn, Turn, TurnTarget } from '../protocol/turns.ts';
+import type { Interrupt, Turn, TurnTarget } from '../protocol/turns.ts';
 import { backoff, delay } from './backoff.ts';
 import { isTransient, MidturnError } from './error.ts';
 import { follow, type MidturnEvent, type StreamOptions } from './events.ts';
 import { bytesOf, type DownloadOptions, download, type FileContent, fileAddress } from './files.ts';
 import { type ApiRequest, baseOf, type Endpoint, exchange, newIdempotencyKey, unexpected } from './http.ts';
+import type { OutputOf, TurnEvent, TurnId, TurnOf, TypedPrompt } from './output.ts';
 import { UNSETTLED } from './steers.ts';
 
 export type { ChangePage, FileChange, ListedRewind, NotCovered, Rewind, StartRewind } from '../protocol/changes.ts';
@@ -23,6 +25,8 @@ export type { Block, Input, InputBlock, Message, SentBlock } from '../protocol/c
 export type { ErrorCode } from '../protocol/errors.ts';
 export type { FileEntry } from '../protocol/files.ts';
 export type { Job, JobWithOutput } from '../protocol/jobs.ts';
+export type { Owner, SetOwner } from '../protocol/owners.ts';
+export type { PlanStep } from '../protocol/plan.ts';
 export type { Preview } from '../protocol/previews.ts';
 export type { Problem } from '../protocol/problem.ts';
 export type { MessagePage, Page } from '../protocol/queries.ts';
@@ -35,6 +39,7 @@ export type { Usage } from '../protocol/usage.ts';
 export { type CallPhase, type CallState, outputOf } from './calls.ts';
 export { MidturnError } from './error.ts';
 export type { ConnectionState, MidturnEvent } from './events.ts';
+export type { TurnOf } from './output.ts';
 export { isLost } from './steers.ts';
 export { activeTurn, applyEvent, applyHistory, EMPTY_TRANSCRIPT, type Transcript } from './transcript.ts';
 
@@ -125,7 +130,11 @@ export class Midturn {
   }
 
   /** Starts a turn, or queues it behind the active one. */
-  startTurn(sessionId: string, prompt: StartTurn, options?: PostOptions): Promise<Turn> {
+  startTurn<const Schema extends object>(
+    sessionId: string,
+    prompt: TypedPrompt<Schema>,
+    options?: PostOptions,
+  ): Promise<TurnOf<OutputOf<Schema>>> {
     return this.#post(['sessions', sessionId, 'turns'], prompt, options);
   }
 
@@ -133,12 +142,12 @@ export class Midturn {
     return this.#get(['sessions', sessionId, 'turns'], options);
   }
 
-  getTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
+  getTurn<Output>(sessionId: string, turnId: TurnId<Output>, options?: RequestOptions): Promise<TurnOf<Output>> {
     return this.#get(['sessions', sessionId, 'turns', turnId], options);
   }
 
   /** Resolves when the turn has ended or is `waiting`, however long that takes. */
-  waitForTurn(sessionId: string, turnId: string, options?: RequestOptions): Promise<Turn> {
+  waitForTurn<Output>(sessionId: string, turnId: TurnId<Output>, options?: RequestOptions): Promise<TurnOf<Output>> {
     return this.#wait(['sessions', sessionId, 'turns', turnId], ['queued', 'running', 'paused'], options);
   }
 
@@ -172,7 +181,7 @@ export class Midturn {
     return this.#post(['sessions', sessionId, 'tool_calls', callId, 'approval'], approval, options);
   }
 
-  /** Answers a call of a client tool. */
+  /** Answers a call of a client tool, or a question. */
   sendResult(sessionId: string, callId: string, result: CallResult, options?: PostOptions): Promise<ToolCall> {
     return this.#post(['sessions', sessionId, 'tool_calls', callId, 'result'], result, options);
   }
@@ -316,6 +325,20 @@ export class Midturn {
     return this.#delete(['tokens', tokenId], options);
   }
 
+  /** Replaces an owner's limits. */
+  setOwner(owner: string, limits: SetOwner, options?: RequestOptions): Promise<Owner> {
+    return this.#retry({ method: 'PUT', path: ['owners', owner], body: limits, ...options });
+  }
+
+  getOwner(owner: string, options?: RequestOptions): Promise<Owner> {
+    return this.#get(['owners', owner], options);
+  }
+
+  /** Erases an owner's sessions, tokens, limits and usage. */
+  eraseOwner(owner: string, options?: RequestOptions): Promise<void> {
+    return this.#delete(['owners', owner], options);
+  }
+
   /** What this client's token may do. */
   whoami(options?: RequestOptions): Promise<Identity> {
     return this.#get(['whoami'], options);
@@ -351,7 +374,11 @@ export class Midturn {
   }
 
   /** Starts a turn, once iteration begins, and yields its events through `turn.ended`. Leaving does not stop the turn. */
-  async *streamTurn(sessionId: string, prompt: StartTurn, options: StreamOptions & PostOptions = {}): Events {
+  async *streamTurn<const Schema extends object>(
+    sessionId: string,
+    prompt: TypedPrompt<Schema>,
+    options: StreamOptions & PostOptions = {},
+  ): AsyncGenerator<TurnEvent<OutputOf<Schema>>, void> {
     const { idempotencyKey = newIdempotencyKey() } = options;
     const start: ApiRequest = { method: 'POST', path: ['sessions', sessionId, 'turns'], body: prompt, idempotencyKey };
     // Until an event has come, the key makes the POST safe to repeat. After that, the session's stream has the rest.
@@ -360,7 +387,7 @@ export class Midturn {
     for await (const event of follow(this.#endpoint, open, options)) {
       turnId ??= event.turn_id;
       if (event.turn_id !== turnId) continue;
-      yield event;
+      yield event as TurnEvent<OutputOf<Schema>>;
       if (event.type === 'turn.ended') return;
     }
   }

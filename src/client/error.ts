@@ -34,7 +34,8 @@ export class MidturnError extends Error {
   }
 }
 
-/** Whether the same request might succeed later. */
+/** Whether the same request might soon succeed. An owner's limit lasts until somebody acts, so they are told at once. */
 export const isTransient = (error: unknown): error is MidturnError =>
   error instanceof MidturnError &&
+  error.code !== 'owner_limit' &&
   (error.code === 'unreachable' || error.status === 408 || error.status === 429 || error.status >= 500);

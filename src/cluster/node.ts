@@ -94,6 +94,10 @@ export class Node implements Membership {
     return claimed;
   }
 
+  exclusively<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
+    return this.store.exclusively(key, work);
+  }
+
   async handOver(to: string, handOver: HandOver): Promise<void> {
     const [peer, { settings, log }] = [this.#peers.get(to), this.#options];
     if (!peer) throw new Elsewhere();

@@ -4,7 +4,7 @@ import type { Tables } from './schema.ts';
 
 /** What the queries that both stores share are built with. They are typed as SQLite's, and keep to SQL that both know. */
 export interface Dialect {
-  db: Pick<BaseSQLiteDatabase<'sync' | 'async', unknown>, 'select' | 'update' | 'delete'>;
+  db: Pick<BaseSQLiteDatabase<'sync' | 'async', unknown>, 'select' | 'insert' | 'update' | 'delete'>;
   tables: Tables;
   /** The column that follows `session_id` in the key of `calls`. */
   callKey: 'call_id' | 'reply';

@@ -54,8 +54,9 @@ export class Journal {
       // Many changes have nobody waiting for them, and `onFailure` deals with their failure.
       this.#committed.catch(() => undefined);
     }
-    // Rows that would only be removed again may be large, and the disk may be full.
-    if (change.type === 'delete_session') this.#batch.clear();
+    // Rows that would only be removed again may be large, and the disk may be full. What was spent stays spent.
+    if (change.type === 'delete_session')
+      for (const [key, { type }] of this.#batch) if (type !== 'charge_owner') this.#batch.delete(key);
     this.#batch.set(keyOf(change), change);
   }
 

@@ -1,7 +1,9 @@
 // The rows that a session begins with.
 
 import { NO_USAGE } from '../protocol/usage.ts';
+import { addDays } from '../time.ts';
 import type { CountersRow, HistoryState, SettingsRow } from './schema.ts';
+
 export const EMPTY_HISTORY: HistoryState = {
   length: 0,
   summarised: 0,
@@ -14,16 +16,16 @@ export const EMPTY_HISTORY: HistoryState = {
   checkpoints_after: 0,
 };
 
-export const newCounters = (
-  { id, created_at }: SettingsRow,
-  history: HistoryState,
-  source?: CountersRow,
-): CountersRow => ({
-  session_id: id,
+export const expiryOf = ({ retention_days }: SettingsRow, updated_at: string): string | null =>
+  retention_days === null ? null : addDays(updated_at, retention_days);
+
+export const newCounters = (settings: SettingsRow, history: HistoryState, source?: CountersRow): CountersRow => ({
+  session_id: settings.id,
   status: 'idle',
   active_turn_id: null,
   history,
   usage: NO_USAGE,
+  cost: null,
   turn_count: 0,
   steer_count: source?.steer_count ?? 0,
   forget_count: source?.forget_count ?? 0,
@@ -32,7 +34,8 @@ export const newCounters = (
   child_count: 0,
   last_event: history.length,
   quiet_event: history.length,
-  updated_at: created_at,
+  updated_at: settings.created_at,
+  expires_at: expiryOf(settings, settings.created_at),
   node: null,
   epoch: 0,
 });

@@ -12,6 +12,7 @@ import {
   isNull,
   lte,
   ne,
+  notLike,
   or,
   type SQL,
   sql,
@@ -26,6 +27,7 @@ import { textOf } from '../protocol/text.ts';
 import type { Dialect } from './dialect.ts';
 import { isChildOf, isInFamily } from './family.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
+import { createOwnerReads } from './owners.ts';
 import { bytesIn, columnsOf, readPage } from './paging.ts';
 import { createRecallReads } from './recall-index.ts';
 import type { MessageRow, RemovalRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
@@ -129,6 +131,15 @@ export function createReads(dialect: Dialect) {
     session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
     sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
 
+    /** Idle roots whose own time has run out by `now`, and those with none that have not changed since `cutoff`. */
+    async expiredSessions(now: string, cutoff: string | undefined, limit: number): Promise<string[]> {
+      const isIdleRoot = and(isNull(counters.active_turn_id), notLike(counters.session_id, '%.%'));
+      const find = (isDue: SQL | undefined) =>
+        db.select({ id: counters.session_id }).from(counters).where(and(isDue, isIdleRoot)).limit(limit);
+      const own = await find(lte(counters.expires_at, now));
+      const others = cutoff ? await find(and(lte(counters.updated_at, cutoff), isNull(counters.expires_at))) : [];
+      return [...own, ...others].map(({ id }) => id);
+    },
     activeChildren: async (root: string): Promise<SessionRows[]> =>
       selectSessions(dialect)
         .where(and(isChildOf(counters.session_id, root), isNotNull(counters.active_turn_id)))
@@ -318,6 +329,7 @@ export function createReads(dialect: Dialect) {
       rows(rewinds, isInSlice(slice, dialect), lte(rewinds.told_at, at)),
     jobsToFork: async (slice: Slice, at: number) => rows(jobs, isInSlice(slice, dialect), lte(jobs.reply, at)),
 
+    ...createOwnerReads(dialect),
     ...createRecallReads(dialect),
   };
 }

@@ -5,12 +5,13 @@ import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Job } from '../protocol/jobs.ts';
+import type { PlanStep } from '../protocol/plan.ts';
 import type { ModelChoice, Parent, Session } from '../protocol/sessions.ts';
 import type { Steer } from '../protocol/steers.ts';
 import type { OwnerSettings, Scope } from '../protocol/tokens.ts';
 import type { Outcome, ToolCall } from '../protocol/tools.ts';
 import type { SpanRef } from '../protocol/trace-context.ts';
-import type { Turn } from '../protocol/turns.ts';
+import type { OutputSchema, Turn } from '../protocol/turns.ts';
 
 // A `position` counts a session's rows of one kind from 1. There are no foreign keys, because drizzle-kit changes a
 // column by dropping its table, and a cascade would take the children with it.
@@ -72,6 +73,7 @@ export interface HistoryState {
   rejection?: string | undefined;
   /** Checkpoints cover the steps after this position. Undefined if they cover none yet. */
   checkpoints_after?: number;
+  plan?: PlanStep[];
 }
 
 export type CutShort = 'user' | 'server' | 'failure';
@@ -125,6 +127,9 @@ export const sessions = sqliteTable(
     allowed_hosts: json().$type<string[]>(),
     /** Null means that only a session with no owner may ask. */
     ask_for_hosts: integer({ mode: 'boolean' }),
+    questions: flag().default(false),
+    /** Null follows the server's setting. */
+    retention_days: real(),
   },
   (table) => [index('sessions_by_scope').on(table.scope).where(sql`scope is not null`)],
 );
@@ -167,10 +172,14 @@ export const counters = sqliteTable(
     /** On PostgreSQL: the node that runs the session, and how often one has claimed it. */
     node: text(),
     epoch: integer().notNull().default(0),
+    cost: real(),
+    /** When the session's own `retention_days` run out, if it has any. */
+    expires_at: text(),
   },
   (table) => [
     index('sessions_by_status').on(table.status),
     index('sessions_by_update').on(table.updated_at, table.seq),
+    index('sessions_by_expiry').on(table.expires_at).where(sql`expires_at is not null`),
   ],
 );
 
@@ -198,6 +207,13 @@ export interface TurnInput {
   choice?: ModelChoice;
   /** Set if the turn is traced. */
   trace?: { span: SpanRef; parent: SpanRef | undefined };
+}
+
+/** Why the reply at `told_at` did not fit its turn's `output_schema`. The model is told as it is of a job's end. */
+export interface Misfit {
+  fault: string;
+  told_at: number;
+  after_steer: number;
 }
 
 export const turns = sqliteTable(
@@ -236,6 +252,10 @@ export const turns = sqliteTable(
     sender_id: text(),
     /** The ids of the calls that steers skipped, and that `run_skipped` can still run. */
     skipped_calls: json().$type<string[]>(),
+    cost: real(),
+    output_schema: json().$type<OutputSchema>(),
+    /** Null once the turn has ended. */
+    misfits: json().$type<Misfit[]>(),
   },
   (table) => [
     uniqueIndex('turns_in_order').on(table.session_id, table.position),
@@ -261,6 +281,11 @@ export const messages = sqliteTable(
     content: json().$type<Block[]>().notNull(),
     /** Only the model is shown `content` as it wrote it. Everyone else sees these in place of its calls. */
     reruns: json().$type<Rerun[]>(),
+    model: text(),
+    usage: json().$type<Turn['usage']>(),
+    cost: real(),
+    /** A prompt keeps its turn's schema, which later requests and forks must repeat to keep the cache. */
+    output_schema: json().$type<OutputSchema>(),
   },
   (table) => [uniqueIndex('messages_in_order').on(table.session_id, table.position)],
 );
@@ -280,6 +305,7 @@ export const summaries = sqliteTable(
     /** The ids of the jobs whose end the model had not been told of. */
     jobs: json().$type<string[]>(),
     text: text().notNull(),
+    plan: json().$type<PlanStep[]>(),
   },
   (table) => [primaryKey({ columns: [table.session_id, table.through] })],
 );
@@ -447,6 +473,26 @@ export const tokens = sqliteTable(
   (table) => [index('tokens_by_session').on(table.session_id), index('tokens_by_owner').on(table.owner)],
 );
 
+/** An owner has a row once it has limits or has used anything. The counts are columns, so that any node can add to them. */
+export const owners = sqliteTable(
+  'owners',
+  {
+    id: text().primaryKey(),
+    /** Null follows the server's setting, in these three. */
+    token_budget: integer(),
+    max_sessions: integer(),
+    max_running_turns: integer(),
+    input_tokens: integer().notNull(),
+    output_tokens: integer().notNull(),
+    cache_creation_input_tokens: integer().notNull(),
+    cache_read_input_tokens: integer().notNull(),
+    cost: real(),
+    /** Set from the first commit of its erasure. The last removes the row. */
+    erased_at: text(),
+  },
+  (table) => [index('owners_being_erased').on(table.erased_at).where(sql`erased_at is not null`)],
+);
+
 export const previews = sqliteTable(
   'previews',
   {
@@ -535,6 +581,7 @@ export const tables = {
   rewinds,
   events,
   tokens,
+  owners,
   previews,
   operatorToken,
   idempotencyKeys,
@@ -561,6 +608,7 @@ export type JobRow = Row<typeof jobs>;
 export type RewindRow = Row<typeof rewinds>;
 export type EventRow = Row<typeof events>;
 export type TokenRow = Row<typeof tokens>;
+export type OwnerRow = Row<typeof owners>;
 export type PreviewRow = Row<typeof previews>;
 export type OperatorTokenRow = Row<typeof operatorToken>;
 export type IdempotencyRow = Row<typeof idempotencyKeys>;

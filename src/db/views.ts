@@ -7,6 +7,7 @@ import { isChildId, rootIdOf } from '../ids.ts';
 import { type Block, type InputBlock, Message, type ToolUseBlock } from '../protocol/content.ts';
 import type { SteerDefaults } from '../protocol/intents.ts';
 import { Job } from '../protocol/jobs.ts';
+import { outputJsonOf } from '../protocol/output.ts';
 import { type Relay, Steer } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import { ToolCall } from '../protocol/tools.ts';
@@ -54,14 +55,15 @@ export const steerView = (row: SteerRow, words: InputBlock[] | undefined, relays
 /** Whether a turn's prompt has yet to enter the history. A compaction has none. */
 export const promptIsUnchecked = ({ kind, prompt }: TurnRow): boolean => kind === 'regular' && prompt === null;
 
-const turnWith = (row: TurnRow, input: Turn['input']): Turn =>
-  view(Turn, row, { input, paused_by_restart: row.recovery?.awaits_resume || undefined });
-
-export const turnView = (row: TurnRow): Turn =>
-  turnWith(row, promptIsUnchecked(row) ? (row.input?.content ?? null) : null);
+export const turnView = (row: TurnRow, hasInput = promptIsUnchecked(row)): Turn =>
+  view(Turn, row, {
+    input: hasInput ? (row.input?.content ?? null) : null,
+    output_json: outputJsonOf(row),
+    paused_by_restart: row.recovery?.awaits_resume || undefined,
+  });
 
 /** An active turn's prompt comes in an event of its own, if the plugins let it through. */
-export const turnInEvent = (row: TurnRow): Turn => (row.started_at ? turnWith(row, null) : turnView(row));
+export const turnInEvent = (row: TurnRow): Turn => turnView(row, promptIsUnchecked(row) && !row.started_at);
 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
   view(ToolCall, row, {

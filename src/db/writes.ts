@@ -1,7 +1,9 @@
 // What can be written, whatever the database. Each store has only to save rows and to run statements.
-import { and, eq, getTableColumns, lt, type SQLWrapper, sql, type Table } from 'drizzle-orm';
+import { and, eq, getTableColumns, isNotNull, lt, type SQLWrapper, sql, type Table } from 'drizzle-orm';
+import type { Spent } from '../protocol/usage.ts';
 import type { Dialect } from './dialect.ts';
 import { isChildOf, isInFamily } from './family.ts';
+import { beginErasure, chargeOwner, USAGE_COLUMNS } from './owners.ts';
 import { type IndexRows, insertIntoIndex, scopeDigest } from './recall-index.ts';
 import * as schema from './schema.ts';
 import { isInSlice, type Slice } from './slices.ts';
@@ -19,6 +21,7 @@ interface Rows {
   rewind: schema.RewindRow;
   event: schema.EventRow;
   token: schema.TokenRow;
+  owner: schema.OwnerRow;
   preview: schema.PreviewRow;
   operator_token: schema.OperatorTokenRow;
   idempotency_key: schema.IdempotencyRow;
@@ -40,6 +43,9 @@ export type Operation =
   | { type: 'forget_steer'; id: string }
   | { type: 'delete_token' | 'delete_preview'; id: string }
   | { type: 'delete_all_tokens' }
+  | ({ type: 'charge_owner'; id: string } & Spent)
+  | { type: 'begin_erasure'; id: string; now: string }
+  | { type: 'finish_erasure'; id: string }
   | { type: 'delete_expired'; now: string };
 
 export type Change = Readonly<{ [Type in RowType]: { type: Type; row: Rows[Type] } }[RowType] | Operation>;
@@ -64,6 +70,7 @@ export const SAVES: Record<RowType, Save> = {
   message: { table: 'messages' },
   event: { table: 'events' },
   token: { table: 'tokens' },
+  owner: { table: 'owners', key: ['id'], fixed: [...USAGE_COLUMNS, 'cost', 'erased_at'] },
   preview: { table: 'previews' },
   operator_token: { table: 'operatorToken', key: ['id'] },
   idempotency_key: { table: 'idempotencyKeys' },
@@ -94,7 +101,7 @@ export function statementsOf(operation: Operation, dialect: Dialect): { query: S
 
 function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
   const { db, tables } = dialect;
-  const { counters, idempotencyKeys, listings, previews, removals, sessions, steers, tokens } = tables;
+  const { counters, idempotencyKeys, listings, owners, previews, removals, sessions, steers, tokens } = tables;
   const isForking = (id: string) => and(eq(removals.session_id, id), eq(removals.status, 'forking'));
   switch (operation.type) {
     case 'delete_session':
@@ -129,6 +136,12 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [db.delete(previews).where(eq(previews.id, operation.id))];
     case 'delete_all_tokens':
       return [db.delete(tokens), db.delete(previews)];
+    case 'charge_owner':
+      return [chargeOwner(dialect, operation.id, operation)];
+    case 'begin_erasure':
+      return beginErasure(dialect, operation.id, operation.now);
+    case 'finish_erasure':
+      return [db.delete(owners).where(and(eq(owners.id, operation.id), isNotNull(owners.erased_at)))];
     case 'delete_expired':
       return [tokens, previews, idempotencyKeys].map((table) =>
         db.delete(table).where(lt(table.expires_at, operation.now)),
@@ -151,9 +164,10 @@ function copyCalls({ slice, to, length }: Copy, dialect: Dialect): SQLWrapper[] 
 function copyMessages({ slice, to, length }: Copy, dialect: Dialect): SQLWrapper[] {
   const { messages, events } = dialect.tables;
   const wanted = isInSlice({ ...slice, through: Math.min(Number(slice.through), length) }, dialect);
+  const names = Object.keys(getTableColumns(messages)).filter((name) => name !== 'seq' && name !== 'session_id');
+  const columns = sql.raw(names.join());
   const copy = sql`
-    insert into ${messages} (session_id, position, id, turn_id, role, cut_short, created_at, content, reruns)
-    select ${to}, position, id, turn_id, role, cut_short, created_at, content, reruns
+    insert into ${messages} (session_id, ${columns}) select ${to}, ${columns}
     from ${messages} where ${wanted} order by position`;
   const addEvents = sql`
     insert into ${events} (session_id, position, type, turn_id, created_at, message, data)

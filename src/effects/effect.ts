@@ -1,5 +1,6 @@
 import type { Checkpoints, Writer } from '../checkpoints/checkpoints.ts';
 import type { RewindRequest, RewindResult, Target } from '../checkpoints/messages.ts';
+import type { Settings } from '../config.ts';
 import type { HistoryState, JobRow, MessageRow, RewindRow, SteerRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
 import type { Logger } from '../log.ts';
@@ -17,6 +18,7 @@ import type { Window } from '../prompt/window.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import type { ModelChoice } from '../protocol/sessions.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
+import type { OutputSchema } from '../protocol/turns.ts';
 import type { ModelEvent, ModelLimits, ModelRequest, Provider } from '../providers/provider.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
 import type { Place, Tool, ToolContext } from '../tools/tool.ts';
@@ -50,6 +52,8 @@ export type Effect =
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_turn'; facts: PromptFacts }
+  | { type: 'check_owner'; owner: string }
+  | { type: 'check_output'; tenant: string; schema: OutputSchema; reply: string }
   | { type: 'check_call'; facts: CallFacts; definition: ToolDefinition | undefined }
   | ({ type: 'run_tool'; facts: CallFacts; tool: Tool; input: Record<string, unknown> } & Workplace)
   | { type: 'load_job'; session_id: string; call_id: string; id: string }
@@ -67,6 +71,7 @@ type Workplace = {
 
 /** What effects use of their server. */
 export interface Services {
+  readonly settings: Settings;
   readonly store: Store;
   readonly plugins: Plugins;
   readonly checkpoints: Checkpoints;
@@ -102,6 +107,8 @@ export type Report =
   | { type: 'backed_off' }
   | { type: 'steer_due' }
   | ({ type: 'turn_checked' } & Objection)
+  | { type: 'owner_checked'; isSpent: boolean }
+  | { type: 'output_checked'; fault: string | undefined }
   | ({ type: 'call_checked'; call_id: string } & CheckedCall)
   | { type: 'hook_failed'; call_id: string; failure: Failure }
   /** All of a call's output, and what viewers are to see of it. */

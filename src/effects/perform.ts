@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NOTHING_REWOUND } from '../checkpoints/messages.ts';
 import { TYPICAL_BYTES_PER_TOKEN } from '../content/size.ts';
+import { hasSpentBudget, limitsOf } from '../db/owners.ts';
 import type { Reads } from '../db/reads.ts';
 import { messageView } from '../db/views.ts';
-import { rootIdOf } from '../ids.ts';
+import { rootIdOf, tenantOf } from '../ids.ts';
 import { logModelEvent } from '../log.ts';
 import { withoutUnsendableImages } from '../prompt/omissions.ts';
 import { callIdsIn, type Window } from '../prompt/window.ts';
 import { isUnavailable, Refusal } from '../protocol/errors.ts';
 import { messageOf } from '../protocol/text.ts';
-import { checkClientInput } from '../tools/client-input.ts';
+import { checkClientInput, outputFault } from '../tools/untrusted-schemas.ts';
 import { readProjectNotes } from '../workspace/project-notes.ts';
 import type { Effect, EffectContext, Report, Services } from './effect.ts';
 import { runTool } from './run-tool.ts';
@@ -87,6 +88,10 @@ async function perform(effect: Effect, context: EffectContext): Promise<Report> 
       // If a hook kills the server, the count of a turn's crashes has to be in the store.
       await context.committed();
       return { type: 'turn_checked', ...(await context.services.plugins.checkTurn(effect.facts, context.signal)) };
+    case 'check_owner':
+      return checkOwner(effect, context);
+    case 'check_output':
+      return { type: 'output_checked', fault: await outputFault(effect.tenant, effect.schema, effect.reply) };
     case 'check_call':
       return checkCall(effect, context);
     case 'run_tool':
@@ -120,11 +125,20 @@ const rewind: Performer<'rewind'> = async ({ id, target, request }, { services, 
   }
 };
 
+/** Only an owner with a budget has to wait until the session's own usage is in the store. */
+const checkOwner: Performer<'check_owner'> = async ({ owner }, { services: { store, settings }, committed }) => {
+  let row = await store.read.owner(owner);
+  if (limitsOf(row, settings).token_budget !== null) row = await committed().then(() => store.read.owner(owner));
+  return { type: 'owner_checked', isSpent: row.erased_at !== null || hasSpentBudget(row, settings) };
+};
+
 const checkCall: Performer<'check_call'> = async ({ facts, definition }, { services, signal, committed }) => {
   await committed();
   const verdict = await services.plugins.checkCall(facts, signal);
   const misfit =
-    definition && verdict.blocked === undefined ? await checkClientInput(definition, facts.input) : undefined;
+    definition && verdict.blocked === undefined
+      ? await checkClientInput(tenantOf(facts.owner, facts.session_id), definition, facts.input)
+      : undefined;
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 

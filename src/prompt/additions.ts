@@ -1,10 +1,12 @@
 // What a request has beside the stored messages, and the words that each part is wrapped in.
 
 import type { RewindResult } from '../checkpoints/messages.ts';
-import type { BlockRef, JobRow, RewindRow } from '../db/schema.ts';
+import type { BlockRef, JobRow, Misfit, RewindRow } from '../db/schema.ts';
 import type { Block, InputBlock, TextBlock } from '../protocol/content.ts';
+import type { PlanStep } from '../protocol/plan.ts';
 import type { Intent } from '../protocol/steers.ts';
 import { textBlock, wholeCharacters } from '../protocol/text.ts';
+import type { OutputSchema } from '../protocol/turns.ts';
 import { cachedByKey, defang } from './markers/defang.ts';
 
 export const NOTES_SOURCE = 'project-notes';
@@ -19,8 +21,8 @@ export interface Context {
 
 type RewindNotice = Pick<RewindRow, 'notice' | 'told_at' | 'after_steer'>;
 
-/** The end of a job or of a rewind, to be shown after the message at `told_at`. */
-export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'> | RewindNotice;
+/** The end of a job or of a rewind, or a reply's misfit, to be shown after the message at `told_at`. */
+export type Notice = Pick<JobRow, 'id' | 'status' | 'is_unknown' | 'told_at' | 'after_steer'> | RewindNotice | Misfit;
 
 export interface PlacedSteer {
   position: number;
@@ -44,6 +46,7 @@ export interface Additions {
   persisted: PlacedSteer[];
   steers: PlacedSteer[];
   rewinds: readonly RewindNotice[];
+  misfits: readonly Misfit[];
   /** This turn's replies with the thinking that was not stored, by position. */
   replies: Map<number, Block[]>;
   /** How far the cache is known to cover this request. */
@@ -55,10 +58,26 @@ export const notice = (key: string, text: string) => fence(key, 'server', 'A not
 /** A notice has no output and no input of its job, since text in the user's role must not come from a tool or a model. */
 export function renderNotice(key: string, ended: Notice): TextBlock {
   if ('notice' in ended) return notice(key, ended.notice ?? '');
+  if ('fault' in ended)
+    return notice(
+      key,
+      `The last reply was not accepted: ${ended.fault}. Reply again, with only JSON that fits the schema.`,
+    );
   const { id, status, is_unknown } = ended;
   const more = is_unknown ? 'Its outcome is unknown: check before running it again.' : 'Its output can still be read.';
   return notice(key, `The job ${id} has ended, with the status "${status}". ${more}`);
 }
+
+const ASK_FOR_JSON =
+  '[For this request alone: use tools as you need, and then make your last reply one JSON value that fits the JSON ' +
+  'Schema below, with no other text. If it does not fit, the server says why, and you reply again.]';
+
+export const renderSchema = cachedByKey((schema: OutputSchema, key) =>
+  textBlock(`${ASK_FOR_JSON}\n${defang([JSON.stringify(schema)], key).join('')}`),
+);
+
+export const renderPlan = (key: string, plan: PlanStep[]): TextBlock =>
+  fence(key, 'plan', 'Your plan, as you last set it', JSON.stringify(plan));
 
 const MAX_LIST_CHARACTERS = 3000;
 

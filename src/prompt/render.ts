@@ -12,6 +12,8 @@ import {
   renderContext,
   renderNotes,
   renderNotice,
+  renderPlan,
+  renderSchema,
 } from './additions.ts';
 import { defanged } from './markers/defang.ts';
 import { marker } from './markers/marker.ts';
@@ -44,7 +46,7 @@ export function render(session: RenderSettings, window: Window, additions: Addit
   const { summary } = window;
   const steers = [...additions.persisted, ...additions.steers];
   const markers = groupBy(steers, (steer) => (needsMarker(session, steer) ? steer.anchor : null));
-  const notices = groupBy([...window.notices, ...rewindsIn(window, additions)], ({ told_at }) => told_at);
+  const notices = groupBy([...window.notices, ...lastingNotices(window, additions)], ({ told_at }) => told_at);
   const list = new MessageList(renderNotes(session.marker_key, additions));
 
   if (summary) renderSummary(list, session, { ...window, summary }, steers, additions);
@@ -81,19 +83,21 @@ export function render(session: RenderSettings, window: Window, additions: Addit
 /** So many rewinds in a row are shown, and so many of those that a summary covers, since it was not told of them. */
 const MAX_REWINDS = 5;
 
-function rewindsIn({ summary }: Pick<Window, 'summary'>, { rewinds }: Additions): Notice[] {
-  const told = rewinds
-    .filter(({ notice }) => notice)
-    .map((one) => ({ ...one, told_at: Math.max(one.told_at ?? 0, summary?.through ?? 0) }));
-  return told.filter(({ told_at }, i) => told[i + MAX_REWINDS]?.told_at !== told_at);
+function lastingNotices({ summary }: Pick<Window, 'summary'>, { rewinds, misfits }: Additions): Notice[] {
+  const shown = (one: Notice) => ({ ...one, told_at: Math.max(one.told_at ?? 0, summary?.through ?? 0) });
+  const told = rewinds.filter(({ notice }) => notice).map(shown);
+  return [...told.filter(({ told_at }, i) => told[i + MAX_REWINDS]?.told_at !== told_at), ...misfits.map(shown)];
 }
 
 /** A steer that became a message needs one too, if a note has taken that message's place. */
 const needsMarker = ({ history }: RenderSettings, { via, anchor }: PlacedSteer): boolean =>
   via === 'marker' || isRefused(history, anchor);
 
-const userContent = ({ history, marker_key }: RenderSettings, { position, content }: MessageRow): readonly Block[] =>
-  isRefused(history, position) ? asRefused(content) : defanged(content, marker_key);
+function userContent({ history, marker_key }: RenderSettings, message: MessageRow): readonly Block[] {
+  if (isRefused(history, message.position)) return asRefused(message.content);
+  const content = defanged(message.content, marker_key);
+  return message.output_schema ? [...content, renderSchema(message.output_schema, marker_key)] : content;
+}
 
 function contentOf(session: RenderSettings, message: MessageRow, { replies }: Additions): readonly Block[] {
   if (message.role === 'assistant') {
@@ -128,12 +132,13 @@ function renderSummary(
 
   const unanswered = [
     ...notices.filter(({ told_at }) => (told_at ?? 0) >= summary.last_reply),
-    ...rewindsIn({ summary }, additions),
+    ...lastingNotices({ summary }, additions),
   ].filter(({ told_at }) => (told_at ?? 0) <= summary.through);
 
   list.open(summary.through, 'user', [
     fence(session.marker_key, 'summary', 'A summary of the conversation so far', summary.text),
   ]);
+  if (summary.plan?.length) list.add([renderPlan(session.marker_key, summary.plan)], false);
   if (summary.jobs)
     list.add(
       [notice(session.marker_key, `Running jobs: ${summary.jobs.join(', ') || 'none'}. All others have ended.`)],
@@ -161,7 +166,7 @@ function inOrder(session: PromptSettings, steers: PlacedSteer[], notices: Notice
     return {
       order: (ended.after_steer ?? 0) + 0.5,
       blocks: [renderNotice(session.marker_key, ended)],
-      isEphemeral: false,
+      isEphemeral: 'fault' in ended,
     };
   });
   return [...ofSteers, ...ofNotices].sort((a, b) => a.order - b.order);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Cost, Usage } from './usage.ts';
 
 export const TextBlock = z.strictObject({ type: z.literal('text'), text: z.string() }).meta({ id: 'TextBlock' });
 export type TextBlock = z.infer<typeof TextBlock>;
@@ -84,6 +85,9 @@ export const Message = z
       .enum(['user', 'assistant'])
       .describe('Tool results are in `user` messages. Two messages in a row may have one role'),
     content: z.array(Block),
+    model: z.string().nullable().describe('The model that wrote a reply. This and the next two are null for a `user`'),
+    usage: Usage.nullable(),
+    cost: Cost,
     created_at: z.iso.datetime(),
   })
   .meta({ id: 'Message' });

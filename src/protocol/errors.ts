@@ -25,6 +25,7 @@ export const STATUS_OF = {
   turn_not_steerable: 409,
   too_large: 413,
   range_not_satisfiable: 416,
+  owner_limit: 429,
   too_many_pending: 429,
   internal_error: 500,
   unavailable: 503,

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { InputBlock, Message } from './content.ts';
 import { Job } from './jobs.ts';
+import { Plan } from './plan.ts';
 import { Session } from './sessions.ts';
 import { Relay, Steer } from './steers.ts';
 import { child_id, Outcome, ToolCall, WaitingCall } from './tools.ts';
@@ -47,7 +48,7 @@ export const Event = z
       reason: z.string(),
     }),
     event('tool.started', 'A call began to run.', { ...call, input: WaitingCall.shape.input }),
-    event('tool.waiting', "A call waits for an approval, or for the client's result.", WaitingCall.shape),
+    event('tool.waiting', "A call waits for an approval, the client's result or a person's answer.", WaitingCall.shape),
     event('tool.approved', 'A call may run. It starts after the calls before it, and not during a pause.', {
       ...call,
       child_id,
@@ -63,6 +64,7 @@ export const Event = z
         result: z.array(InputBlock),
       },
     ),
+    event('plan.updated', 'The model has replaced its plan.', { plan: Plan }),
     event('job.started', 'A call goes on in the background.', { job: Job }),
     event('job.ended', "A job's last event. It has no `turn_id` if the job has outlived its turn.", { job: Job }),
     event('steer.pending', 'A steer is in the slot.', steer),

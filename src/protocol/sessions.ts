@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { MAX_ALLOWED_HOSTS, parseHost } from './hosts.ts';
 import { OwnerId } from './labels.ts';
+import { Plan } from './plan.ts';
 import { Intent, MaxWait } from './steers.ts';
 import { ToolDefinition } from './tools.ts';
-import { Usage } from './usage.ts';
+import { Cost, Usage } from './usage.ts';
 
 export const SessionStatus = z.enum(['idle', 'running', 'paused', 'waiting']).meta({ id: 'SessionStatus' });
 export type SessionStatus = z.infer<typeof SessionStatus>;
@@ -16,6 +17,8 @@ export const ProviderName = z.enum(['anthropic', 'openai', 'openai-responses']).
 export const AllowedHost = z
   .string()
   .refine(parseHost, 'use a name, *.name, an address or *, with an optional :port and no scheme or path');
+
+export const MAX_RETENTION_DAYS = 36_500;
 
 const settings = {
   title: z.string().max(1000),
@@ -40,7 +43,7 @@ const settings = {
     .number()
     .positive()
     .max(2_000_000)
-    .describe('How long a call waits for an approval or a result. By default 3600'),
+    .describe('How long a call waits for an approval, a result or an answer. By default 3600'),
   max_steps: z.int().positive().describe('Model replies per turn. By default 200'),
   token_budget: z.int().min(0).describe('The sum of the four counts of `usage` at which turns stop'),
   steer_placement: z
@@ -75,6 +78,16 @@ const settings = {
     .describe(
       'Whether what tools change in the workdir is recorded, for diffs and rewinds. By default true, and fixed for the session',
     ),
+  questions: z
+    .boolean()
+    .describe(
+      'Whether the model has `ask_user`, which needs a person to answer. By default false, and fixed for the session',
+    ),
+  retention_days: z
+    .number()
+    .positive()
+    .max(MAX_RETENTION_DAYS)
+    .describe("The session is deleted once it has been idle so long. Unless it is set, it follows the server's"),
   on_restart: z
     .enum(['interrupt', 'resume'])
     .describe('What becomes of the active turn after a crash or a shutdown. By default, resume'),
@@ -95,6 +108,7 @@ export const UpdateSession = z
     allowed_hosts: settings.allowed_hosts.nullable(),
     ask_for_hosts: settings.ask_for_hosts.nullable(),
     on_restart: settings.on_restart.nullable(),
+    retention_days: settings.retention_days.nullable(),
     token_budget: settings.token_budget.nullable(),
     provider: settings.provider.nullable(),
     model: settings.model.nullable(),
@@ -135,12 +149,15 @@ export const Session = z
       .boolean()
       .describe("True for a fork of a session in a caller's folder. Its files were neither copied nor taken back"),
     token_budget: settings.token_budget.nullable(),
+    retention_days: settings.retention_days.nullable(),
     effort: Effort.nullable(),
     instructions: settings.instructions.nullable(),
     steer_max_wait_ms: settings.steer_max_wait_ms.nullable(),
     sandboxed: z.boolean().describe('Whether `bash` runs in the sandbox'),
     node: z.string().nullable().describe('The node that runs it. Null while it has no work, and on SQLite'),
+    plan: Plan.describe('What the model last gave its `plan` tool'),
     usage: Usage,
+    cost: Cost,
     last_event_id: z.string().describe('Its newest stored event'),
     created_at: z.iso.datetime(),
     updated_at: z.iso.datetime().describe('Its last activity or change'),

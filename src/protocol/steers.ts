@@ -68,9 +68,15 @@ export const Steer = z
     ),
     text: z.string().nullable().describe("Null once an unpersisted steer's turn has ended"),
     content: z.array(InputBlock).nullable(),
-    via: z.enum(['marker', 'message']).nullable().describe('How it was delivered'),
+    via: z
+      .enum(['marker', 'message', 'answer'])
+      .nullable()
+      .describe("How it was delivered. An `answer` is a question's result"),
     step: z.int().nullable().describe('The number of the reply that it reached, from 1'),
-    after_message_id: z.string().nullable().describe('Its place in the history, once it is delivered'),
+    after_message_id: z
+      .string()
+      .nullable()
+      .describe('Its place in the history, once it is delivered, unless as an answer'),
     message_id: z.string().nullable().describe('With `via: message`, the user message that it became'),
     reason: z
       .enum(['interrupted', 'server_restart', 'shutdown', 'turn_ended', 'token_budget'])

@@ -45,7 +45,11 @@ export const WaitingCall = z
     name: z.string(),
     input,
     child_id,
-    for: z.enum(['approval', 'result']).describe('The route that answers it'),
+    for: z
+      .enum(['approval', 'result', 'answer'])
+      .describe(
+        'The route that it waits for. A question takes its `answer` as a result, or as a steer with no `intent`',
+      ),
     reason: z
       .string()
       .optional()
@@ -67,7 +71,7 @@ export const ToolCall = z
     input,
     state: z
       .enum(['planned', 'waiting', 'approved', 'running', 'finished'])
-      .describe("`waiting` is for an approval. A client's call is `running` until its result comes"),
+      .describe("`waiting` is for an approval. A client's call, or a question, is `running` until its result comes"),
     outcome: Outcome.nullable().describe('Null until the call has finished'),
     reason: z
       .string()

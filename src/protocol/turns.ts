@@ -2,13 +2,19 @@ import * as z from 'zod';
 import { InputBlock, inputFields } from './content.ts';
 import { Label, Sender } from './labels.ts';
 import { WaitingCall } from './tools.ts';
-import { Usage } from './usage.ts';
+import { Cost, Usage } from './usage.ts';
+
+const OutputSchema = z.record(z.string(), z.unknown());
+export type OutputSchema = z.infer<typeof OutputSchema>;
 
 export const StartTurn = z
   .strictObject({
     ...inputFields,
     context: z.string().optional().describe('Background for this turn only. It is never cut, and never stored'),
     ephemeral_system_prompt: z.string().optional().describe('Added to the system prompt for this turn. Never stored'),
+    output_schema: OutputSchema.optional().describe(
+      "JSON Schema 2020-12 for the last reply, whose value becomes the turn's `output_json`",
+    ),
     platform: Label.optional().describe('Passed to plugins'),
     sender_id: Sender,
     client_id: Label.optional().describe('Your own label, which the turn and its events carry'),
@@ -38,7 +44,7 @@ export type Interrupt = z.infer<typeof Interrupt>;
 export const ENDINGS = {
   completed: ['answered', 'max_tokens', 'refused', 'no_answer', 'stopped', 'max_steps', 'token_budget'],
   interrupted: ['user', 'server_restart', 'shutdown'],
-  failed: ['model_error', 'internal_error', 'blocked'],
+  failed: ['model_error', 'internal_error', 'blocked', 'invalid_output'],
   cancelled: ['user'],
 } as const;
 
@@ -51,7 +57,9 @@ export const Turn = z
     kind: z.enum(['regular', 'compaction']),
     status: z
       .enum(['queued', 'running', 'waiting', 'paused', 'completed', 'interrupted', 'failed', 'cancelled'])
-      .describe('`waiting` means that a call needs an approval or a result. `cancelled` means taken off the queue'),
+      .describe(
+        '`waiting` means that a call needs an approval, a result or an answer. `cancelled` means taken off the queue',
+      ),
     reason: z
       .enum([...ENDINGS.completed, ...ENDINGS.interrupted, ...ENDINGS.failed])
       .nullable()
@@ -59,7 +67,8 @@ export const Turn = z
         'Why it ended. Completed: `answered`; a last reply that was cut off (`max_tokens`), `refused`, or empty ' +
           'each time it was asked for (`no_answer`); `stopped` by a `stop` steer; or out of `max_steps` or ' +
           '`token_budget`. Interrupted: by a `user`, a `shutdown`, or a crash (`server_restart`). Failed: ' +
-          '`model_error`, `blocked` by a plugin, or `internal_error`. Cancelled: `user`',
+          '`model_error`, `blocked` by a plugin, a last reply that never fitted the schema (`invalid_output`), or ' +
+          '`internal_error`. Cancelled: `user`',
       ),
     stop_reason: z.string().nullable().describe("The model's last, such as `end_turn`, `max_tokens` or `refusal`"),
     stop_details: z
@@ -68,6 +77,8 @@ export const Turn = z
       .describe('What the provider said of a `stop_reason` of `refusal`'),
     input: z.array(InputBlock).nullable().describe('Its prompt, while it is queued or a plugin is checking it'),
     output: z.string().nullable().describe("The last reply's text"),
+    output_schema: OutputSchema.nullable(),
+    output_json: z.unknown().describe('The value that fits `output_schema`. Null unless the turn was `answered`'),
     error: z
       .object({ code: z.string(), message: z.string() })
       .nullable()
@@ -82,6 +93,7 @@ export const Turn = z
       .describe('Set from when a restart loses a steer, of the turn or of a child, until the turn is resumed'),
     steps: z.int().describe('The number of replies so far. A retry is not a step'),
     usage: Usage,
+    cost: Cost,
     created_at: z.iso.datetime(),
     started_at: z.iso.datetime().nullable(),
     ended_at: z.iso.datetime().nullable(),

@@ -44,6 +44,7 @@ const TAGS: Record<string, string> = {
     "For the AI SDK's `useChat`. Each needs the scope that the session's own route would. The parts of a " +
     'message are described under `UiMessage`. A message that the edge of a page cuts is in both pages.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
+  Owners: "Limits and usage over all of an owner's sessions.",
   Operations: 'For load balancers, Prometheus and code generators.',
 };
 
@@ -193,7 +194,7 @@ function codesOf(route: Route): ErrorCode[] {
     invalid_request: !ignoresQuery,
     unauthorized: access !== 'public',
     forbidden: !['public', 'any', 'read'].includes(access),
-    not_found: path.includes(':'),
+    not_found: /:(?!owner)/.test(path),
     idempotency_conflict: isIdempotent(route),
     sandbox_required: access !== 'read' && Scope.safeParse(access).success,
     too_large: body,

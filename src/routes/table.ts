@@ -5,6 +5,7 @@ import { eventRoutes } from './resources/events.ts';
 import { fileRoutes } from './resources/files.ts';
 import { jobRoutes } from './resources/jobs.ts';
 import { operationRoutes } from './resources/operations.ts';
+import { ownerRoutes } from './resources/owners.ts';
 import { pageRoutes } from './resources/pages.ts';
 import { previewRoutes } from './resources/previews.ts';
 import { sessionRoutes } from './resources/sessions.ts';
@@ -26,6 +27,7 @@ export const ROUTES: Record<string, Route[]> = {
   Events: eventRoutes,
   Chat: chatRoutes,
   Tokens: tokenRoutes,
+  Owners: ownerRoutes,
   Operations: operationRoutes(() => ROUTES),
   Pages: pageRoutes,
 };

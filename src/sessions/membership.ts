@@ -15,6 +15,8 @@ export interface Membership {
   successor(): string | undefined;
   /** Makes a session this node's, or throws `Elsewhere`. `epoch` is the last at which it was, or was handed over. */
   claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined>;
+  /** Does some work while no other node does any with this key. */
+  exclusively<Result>(key: string, work: () => Promise<Result>): Promise<Result>;
   /** Resolves once the session is no longer this node's. */
   handOver(to: string, handOver: HandOver): Promise<void>;
 }

@@ -17,6 +17,7 @@ import { Cursor } from './events/cursor.ts';
 import type { Idempotency } from './idempotency.ts';
 import type { LiveSession } from './live.ts';
 import { Elsewhere } from './membership.ts';
+import type { Owners } from './owners.ts';
 import type { Queries } from './queries.ts';
 import type { Registry } from './registry.ts';
 import type { Removals } from './removals.ts';
@@ -42,13 +43,22 @@ export class LocalNode {
   readonly #queries: Queries;
   readonly #keys: Idempotency;
   readonly #removals: Removals;
+  readonly #owners: Owners;
 
-  constructor(runtime: Runtime, registry: Registry, queries: Queries, keys: Idempotency, removals: Removals) {
+  constructor(
+    runtime: Runtime,
+    registry: Registry,
+    queries: Queries,
+    keys: Idempotency,
+    removals: Removals,
+    owners: Owners,
+  ) {
     this.#runtime = runtime;
     this.#registry = registry;
     this.#queries = queries;
     this.#keys = keys;
     this.#removals = removals;
+    this.#owners = owners;
   }
 
   /** Resolves once the change is committed. */
@@ -64,13 +74,16 @@ export class LocalNode {
           persistedSteers: () => this.#persistedSteers(id),
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
-        const session = await claim();
-        const resourceId = session.send(admitted, key);
-        // This row is in the command's own commit, so the answer need not wait for the commits that follow.
-        if (command.type === 'steer' && resourceId)
-          accepted = { row: session.steers?.get(resourceId), relays: session.relaysOf(resourceId) };
-        done();
-        await session.journal.committed();
+        const resourceId = await this.#owners.addTurn((await claim()).rows, admitted, async () => {
+          const session = await claim();
+          const sent = session.send(admitted, key);
+          // This row is in the command's own commit, so the answer need not wait for the commits that follow.
+          if (command.type === 'steer' && sent)
+            accepted = { row: session.steers?.get(sent), relays: session.relaysOf(sent) };
+          done();
+          await session.journal.committed();
+          return sent;
+        });
         if (resourceId === undefined) throw await this.#refusalFor(id, command);
         if (command.type === 'forget_steer') await this.#runtime.store.scrub();
         return resourceId;

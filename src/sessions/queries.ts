@@ -72,7 +72,7 @@ export class Queries {
 
   async turns(id: string, list: ListQuery): Promise<Page<Turn>> {
     await this.settings(id);
-    return mapPage(await this.#read.turns(id, list), turnView);
+    return mapPage(await this.#read.turns(id, list), (row) => turnView(row));
   }
 
   async call(id: string, callId: string): Promise<ToolCall> {

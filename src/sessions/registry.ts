@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { RESTARTED } from '../agent/restart/recover.ts';
 import { successorOf } from '../agent/selectors.ts';
 import { EphemeralText } from '../agent/turns/ephemeral.ts';
+import type { SessionRows } from '../db/schema.ts';
 import { isChildId, rootIdOf } from '../ids.ts';
 import { missing, notFound, onlyForRoot, Refusal } from '../protocol/errors.ts';
 import type { Event } from '../protocol/events.ts';
@@ -86,10 +87,12 @@ export class Registry {
     }
   }
 
-  delete(id: string): Promise<void> {
+  /** Returns false if the session, as it is once it has been claimed, is not `isDue`. */
+  delete(id: string, isDue = (_rows: SessionRows) => true): Promise<boolean> {
     return this.use(id, async ({ claim }) => {
       const session = await claim().catch((error) => this.#withoutOpenWork(id, error));
       if (isChildId(id)) throw onlyForRoot('be deleted by itself', rootIdOf(id));
+      if (!isDue(session.rows)) return false;
       session.delete(missing('session', id));
       this.#deleting.add(id);
       await session.journal.committed().finally(() => this.#deleting.delete(id));
@@ -97,6 +100,7 @@ export class Registry {
       if (session.rows.counters.child_count > 0) this.memory.forgetChildren(id);
       this.memory.forget(id);
       this.unrecoverable.delete(id);
+      return true;
     });
   }
 

@@ -4,6 +4,8 @@ import { networkSettingsOf, steerDefaultsOf, view } from '../db/views.ts';
 import type { Services } from '../effects/effect.ts';
 import type { Plugins } from '../plugins/hooks.ts';
 import { Session } from '../protocol/sessions.ts';
+import { totalOf } from '../protocol/usage.ts';
+import { costOf } from '../providers/prices.ts';
 import type { Traces } from '../traces/traces.ts';
 import { workdirOf } from '../workspace/workspace.ts';
 import type { Hub } from './events/hub.ts';
@@ -11,6 +13,7 @@ import type { Membership } from './membership.ts';
 
 /** What all the sessions of a server share. */
 export interface Runtime extends ServerState, Services {
+  readonly settings: ServerState['settings'];
   readonly hub: Hub;
   readonly plugins: Plugins;
   readonly traces: Traces;
@@ -20,13 +23,16 @@ export interface Runtime extends ServerState, Services {
 }
 
 export function sessionView({ settings, counters }: SessionRows, server: Runtime): Session {
-  const { status, active_turn_id, usage, updated_at, last_event, node } = counters;
+  const { status, active_turn_id, usage, cost, history, updated_at, last_event, node } = counters;
   const [workdir, { sandboxed }] = [workdirOf(settings, server.settings), server.toolbox];
   const last_event_id = String(last_event);
   return view(Session, settings, {
     status,
     active_turn_id,
     usage,
+    cost: totalOf(usage) > 0 ? cost : costOf(server.prices, settings.model, usage),
+    plan: history.plan ?? [],
+    retention_days: settings.retention_days ?? server.settings.retentionDays ?? null,
     updated_at,
     workdir,
     sandboxed,

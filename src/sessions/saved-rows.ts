@@ -2,6 +2,7 @@ import { updateCounters } from '../agent/outputs.ts';
 import type { SessionState } from '../agent/state.ts';
 import type { Journal } from '../db/journal.ts';
 import { listingOf } from '../db/listings.ts';
+import { expiryOf } from '../db/new-rows.ts';
 import type { SessionRows, SettingsRow } from '../db/schema.ts';
 import { networkSettingsOf } from '../db/views.ts';
 import { policyOf } from '../exec/network/policy.ts';
@@ -44,7 +45,8 @@ export class SavedRows {
     const isChanged = isUpdated || state.counters !== counters || last_event !== counters.last_event;
     if (!isChanged && node === counters.node) return;
     const updated_at = isChanged ? now() : counters.updated_at;
-    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, node });
+    const expires_at = expiryOf(state.settings, updated_at);
+    updateCounters(state, { status, active_turn_id, last_event, quiet_event, updated_at, expires_at, node });
     this.rows = { settings: state.settings, counters: state.counters };
     if (state.settings !== settings) this.#saveSettings(state.settings);
     this.#journal.add({ type: 'counters', row: state.counters });

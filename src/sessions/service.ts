@@ -8,8 +8,10 @@ import type { CreateSession, ForkSession } from '../protocol/sessions.ts';
 import { admitFork, copyIntoFork } from './admission/fork.ts';
 import { admitSettings, discardWorkspace, prepareSession } from './admission/new-session.ts';
 import { Changes } from './changes.ts';
+import { Erasures } from './erasures.ts';
 import { Idempotency } from './idempotency.ts';
 import { LocalNode, type SessionNode } from './node.ts';
+import { Owners } from './owners.ts';
 import { Previews } from './previews.ts';
 import { Queries } from './queries.ts';
 import { Registry } from './registry.ts';
@@ -31,6 +33,8 @@ export class SessionService {
   readonly changes: Changes;
   readonly node: SessionNode;
   readonly previews: Previews;
+  readonly owners: Owners;
+  readonly erasures: Erasures;
   readonly #runtime: Runtime;
   readonly #registry: Registry;
   readonly #keys: Idempotency;
@@ -45,8 +49,11 @@ export class SessionService {
     this.read = new Queries(runtime, this.#registry);
     this.changes = new Changes(runtime);
     this.previews = new Previews(runtime, this.read, this.#keys);
-    const local = new LocalNode(runtime, this.#registry, this.read, this.#keys, this.#removals);
+    this.owners = new Owners(runtime);
+    const local = new LocalNode(runtime, this.#registry, this.read, this.#keys, this.#removals, this.owners);
     this.node = share?.({ local, registry: this.#registry, read: this.read }) ?? local;
+    const { owners, node } = this;
+    this.erasures = new Erasures(runtime, { owners, node, registry: this.#registry, removals: this.#removals });
   }
 
   get nodeId(): string | null {
@@ -74,13 +81,15 @@ export class SessionService {
     void this.#registry.claimOneByOne(waiting);
   }
 
-  /** Begins to remove what crashes leave of deleted sessions and of unfinished forks. */
+  /** Begins to remove expired sessions, and what crashes leave of deletes, erasures and forks. */
   sweep(): void {
     void this.#removals.sweep();
+    void this.erasures.sweep();
   }
 
   /** Lets running turns go on until they end, are handed over or `grace` aborts, and then lets plugins hear of it. */
   async close(grace: AbortSignal): Promise<void> {
+    this.erasures.close();
     await this.#registry.close(grace);
     await this.#removals.close(grace);
     await this.#runtime.plugins.notified();
@@ -107,6 +116,7 @@ export class SessionService {
     return this.#keys.once(key, async () => {
       refuseIfShuttingDown(this.#runtime);
       const fork = await admitFork(this.#runtime, id, fields);
+      await this.owners.refuseIfFull(fork.source.owner);
       const forkId = fork.rows.settings.id;
       return this.#removals.guardFork(forkId, async () => {
         await copyIntoFork(this.#runtime, fork);
@@ -133,10 +143,12 @@ export class SessionService {
     );
   }
 
-  async #add(rows: SessionRows, changes: Change[], key: RequestKey | undefined): Promise<string> {
-    const session = this.#registry.memory.add(rows);
-    session.create(changes, key);
-    await session.journal.committed();
-    return session.id;
+  #add(rows: SessionRows, changes: Change[], key: RequestKey | undefined): Promise<string> {
+    return this.owners.addSession(rows.settings.owner, async () => {
+      const session = this.#registry.memory.add(rows);
+      session.create(changes, key);
+      await session.journal.committed();
+      return session.id;
+    });
   }
 }

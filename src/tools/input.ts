@@ -33,13 +33,16 @@ export function checkingInput<Input>(tool: Tool<Input>, { nullIsAbsent = false }
   };
 }
 
-export function describeMisfit(toolName: string, errors: ErrorObject[]): string {
+export function listFaults(root: string, errors: ErrorObject[]): string {
   const faults = errors.slice(0, MAX_FAULTS).map(({ instancePath, message, params }) => {
     const detail = params.additionalProperty ?? params.allowedValues;
-    return `input${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
+    return `${root}${instancePath} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
   });
-  return `The input does not fit the schema of ${toolName}: ${faults.join('; ')}.`;
+  return faults.join('; ');
 }
+
+export const describeMisfit = (toolName: string, errors: ErrorObject[]): string =>
+  `The input does not fit the schema of ${toolName}: ${listFaults('input', errors)}.`;
 
 export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
   const { Ajv2020 } = await import('ajv/dist/2020.js');

@@ -9,11 +9,13 @@ import type { Tool } from './tool.ts';
 export interface Selection {
   tools: readonly string[];
   client_tools: readonly ToolDefinition[];
+  questions?: boolean;
 }
 
 type TurnStart = { started_at: string | null };
 
-export const hasTools = ({ tools, client_tools }: Selection): boolean => tools.length + client_tools.length > 0;
+export const hasTools = ({ tools, client_tools, questions = false }: Selection): boolean =>
+  questions || tools.length + client_tools.length > 0;
 
 export const hasTool = ({ tools, client_tools }: Selection, name: string): boolean =>
   tools.includes(name) || client_tools.some((tool) => tool.name === name);

@@ -6,6 +6,7 @@
 import path from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { PAGE_BYTES } from '../../src/db/schema.ts';
+import { addUsage } from '../../src/protocol/usage.ts';
 import { prepare } from '../support/harness.ts';
 import { noticesOf } from '../support/jobs.ts';
 import { SHARED_POSTGRES } from '../support/postgres.ts';
@@ -94,6 +95,15 @@ describe.for(RELEASES)('the data of release %s', (release) => {
       restored: ['new.txt'],
       not_covered: [],
     });
+  });
+
+  test.skipIf(release === '0.1.0')("has its sessions' usage counted for their owners, at an unknown cost", async () => {
+    const { app, finish } = await open();
+    await finish();
+    const all = await app.list('/sessions');
+    const { owner } = all.find((session) => session.owner && session.usage.output_tokens > 0);
+    const used = all.filter((session) => session.owner === owner).map(({ usage }) => usage);
+    expect(await app.ok('GET', `/owners/${owner}`)).toMatchObject({ usage: used.reduce(addUsage), cost: null });
   });
 
   test('has its sessions found by their metadata, and the results of its calls in their events', async () => {

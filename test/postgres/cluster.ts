@@ -41,7 +41,7 @@ export class Cluster {
     const node = Object.assign(new App(this.model), { token: this.token });
     onTestFinished(async () => {
       const exitCode = await node.stop('SIGKILL');
-      fs.rmSync(node.dir, { recursive: true, force: true });
+      await fs.promises.rm(node.dir, { recursive: true, force: true, maxRetries: 10 });
       if (node.id) expect(exitCode, `A node died:\n${node.log.slice(-3000)}`).toBeFalsy();
       expect(node.log).not.toMatch(/"msg":"(a session|a request|an effect|another node's call) failed|a promise was/);
     });

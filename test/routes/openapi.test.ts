@@ -133,6 +133,12 @@ async function useTheRest(app, session) {
   await app.call('POST', '/sessions', { network: false });
   await session.post('/previews', { port: 3000 });
   await (await app.session({ owner: 'acme', token_budget: 0 })).post('/turns', { text: 'go' });
+  for (const method of ['PUT', 'GET', 'DELETE']) await app.call(method, '/owners/acme');
+  app.model.script(
+    { tools: [{ name: 'plan', input: { steps: [{ text: 'Count', status: 'pending' }] } }] },
+    { text: '1' },
+  );
+  await session.run('Count', { output_schema: { type: 'integer' } });
 }
 
 /** Returns the events of a session that writes a file, takes it back, delegates, and then loses its workdir. */
@@ -286,6 +292,10 @@ describe('the OpenAPI document', () => {
       if (large) await app.call(method, at('ses_none').split('?')[0], large);
     }
     await app.call('DELETE', '/tokens/missing');
+    await app.call('PUT', '/owners/acme', { max_sessions: 1 });
+    const only = await app.session({ owner: 'acme' });
+    await only.post('/fork');
+    await app.call('POST', '/sessions', { owner: 'acme' });
     await app.call('GET', '/sessions?parent=ses_none', undefined, { token });
     await app.call('GET', '/sessions', undefined, { token });
     const large = await app.session({ checkpoints: true });

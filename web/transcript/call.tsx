@@ -18,6 +18,7 @@ import { useAccess } from '../shell/access.ts';
 import { Images } from './words.tsx';
 
 const PHASES: Record<CallPhase, string> = {
+  answer: 'Needs your answer',
   planned: 'Not started',
   approval: 'Needs approval',
   approved: 'Approved, not started',

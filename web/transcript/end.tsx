@@ -18,6 +18,7 @@ const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
   server_restart: 'Interrupted by a server restart',
   shutdown: 'Interrupted by a shutdown',
   blocked: 'Blocked',
+  invalid_output: 'Gave no output that fits the schema',
   model_error: 'Failed',
   internal_error: 'Failed',
 };

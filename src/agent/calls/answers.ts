@@ -1,9 +1,13 @@
-// A call waits for a person's approval, or for a client's result.
+// A call waits for a person's approval or answer, or for a client's result.
 import { deadlineTimer } from '../../effects/effect.ts';
-import { Refusal } from '../../protocol/errors.ts';
+import type { InputBlock } from '../../protocol/content.ts';
+import { invalid, Refusal } from '../../protocol/errors.ts';
+import { textOf } from '../../protocol/text.ts';
 import { inSeconds } from '../../time.ts';
+import { RESULT_BUDGET } from '../../tools/budget.ts';
 import type { Admitted } from '../inputs/command-types.ts';
 import { emitFailure, emitWait, setEffect } from '../outputs.ts';
+import { isAsking } from '../selectors.ts';
 import type { Call, SessionState, TurnState } from '../state.ts';
 import { changeSettings } from '../tasks/settings.ts';
 import { activeTurnId, endJob, jobOfCall } from './jobs.ts';
@@ -39,6 +43,7 @@ function answerOwnCall(session: SessionState, answer: Admitted<'approve' | 'post
   if (!turn || !call || !isInTime(call.row) || (call.row.state === 'waiting') !== (answer.type === 'approve'))
     return false;
   if (answer.type === 'post_result') {
+    if (isAsking(call)) refuseIfNoAnswer(answer.content);
     emitFailure(session, turn.row.id, answer.failure);
     finishCall(session, turn, call, answer.is_error ? 'error' : 'ok', answer.content);
   } else if (answer.approved) {
@@ -47,6 +52,17 @@ function answerOwnCall(session: SessionState, answer: Admitted<'approve' | 'post
   } else
     finishCall(session, turn, call, 'denied', `The user denied this call${answer.reason ? `: ${answer.reason}` : '.'}`);
   return true;
+}
+
+/** A person's words must reach the model whole, and a blank would pass for an answer that nobody gave. */
+export function refuseIfNoAnswer(content: InputBlock[]): void {
+  if (content.length === 0) throw invalid('The answer is blank. Give text, or content.');
+  const { length } = textOf(content);
+  if (length > RESULT_BUDGET)
+    throw new Refusal(
+      'too_large',
+      `The answer has ${length} characters, and the limit is ${RESULT_BUDGET}. Shorten it.`,
+    );
 }
 
 function approve(session: SessionState, turn: TurnState, call: Call, approved_by: string | null): void {

@@ -6,6 +6,8 @@ import { commandRunner } from './runners/command.ts';
 import { coreToolName, failingRunner } from './runners/core.ts';
 import { functionRunner } from './runners/function.ts';
 import { jobTool } from './runners/job.ts';
+import { planTool } from './runners/plan.ts';
+import { questionTool } from './runners/question.ts';
 import { runSkippedTool } from './runners/run-skipped.ts';
 import { taskTool } from './runners/task.ts';
 
@@ -13,7 +15,7 @@ import { taskTool } from './runners/task.ts';
 const CORE_TOOLS = [jobTool, runSkippedTool];
 
 /** More of those, which a session has only if its `tools` name them. A plugin's tool of the same name wins. */
-const OPTIONAL_TOOLS = [taskTool];
+const OPTIONAL_TOOLS = [taskTool, planTool];
 
 /** The kinds of call. The first row that returns a runner for a tool's name runs its calls. */
 const RUNNERS: ((session: SessionState, name: string) => Runner | undefined)[] = [
@@ -24,7 +26,8 @@ const RUNNERS: ((session: SessionState, name: string) => Runner | undefined)[] =
   (session, name) => coreToolsOf(session).find((tool) => coreToolName(session, tool) === name)?.runner,
 ];
 
-const coreToolsOf = ({ settings }: { settings: Selection }) => (hasTools(settings) ? CORE_TOOLS : []);
+const coreToolsOf = ({ settings }: { settings: Selection }) =>
+  settings.questions ? [...CORE_TOOLS, questionTool] : hasTools(settings) ? CORE_TOOLS : [];
 
 const optionalToolsOf = ({ settings, server }: SessionState) =>
   OPTIONAL_TOOLS.filter(

@@ -1,13 +1,13 @@
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { updateTurn } from '../outputs.ts';
-import { awaitedJob, childFor, isAtQueuedTask, movedJobs } from '../selectors.ts';
+import { awaitedJob, childFor, isAsking, isAtQueuedTask, movedJobs } from '../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../state.ts';
 
 export function asWaiting(session: SessionState, waiter: Call | Job): WaitingCall {
   const { call_id, name } = waiter.row;
   if (!('input' in waiter)) return { call_id, name, input: waiter.row.input, for: 'result' };
   const { row, input } = waiter;
-  if (row.state !== 'waiting') return { call_id, name, input, for: 'result' };
+  if (row.state !== 'waiting') return { call_id, name, input, for: isAsking(waiter) ? 'answer' : 'result' };
   const remembering = waiter.runner.whyUnsafe?.(session) &&
     !session.settings.approval.includes(name) && { can_remember: true };
   return { call_id, name, input, for: 'approval', ...(row.reason && { reason: row.reason }), ...remembering };

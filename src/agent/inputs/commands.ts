@@ -83,13 +83,14 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
 }
 
 function updateSettings(session: SessionState, changes: Admitted<'update'>): string {
-  const { title, metadata, approval, on_restart, token_budget, project_notes } = changes;
+  const { title, metadata, approval, on_restart, token_budget, project_notes, retention_days } = changes;
   const { steer_intent, persist_steers, steer_max_wait_ms, allowed_hosts, ask_for_hosts } = changes;
   const defaultWait = session.server.settings.steerMaxWaitMs ?? null;
   changeSettings(session, {
     ...withChoice(session.settings, changes, session.server.settings),
     ...(title !== undefined && { title }),
     ...(token_budget !== undefined && { token_budget }),
+    ...(retention_days !== undefined && { retention_days }),
     ...(metadata !== undefined && { metadata: metadata ?? {} }),
     ...(steer_intent !== undefined && { steer_intent }),
     ...(persist_steers !== undefined && { persist_steers: persist_steers ?? false }),
@@ -112,11 +113,12 @@ function inject(session: SessionState, { content }: Admitted<'inject'>): string 
 }
 
 function takeTurn(session: SessionState, command: Admitted<'start_turn'>): string {
-  const { content, client_id, platform, sender_id, context, ephemeral_system_prompt: system } = command;
+  const { content, client_id, platform, sender_id, output_schema, context, ephemeral_system_prompt: system } = command;
   const stalled = command.replaces_stalled && session.turn?.row.recovery?.awaits_resume ? session.turn : undefined;
   if (command.if_busy === 'reject' && !stalled) refuseIfBusy(session);
   const has_additions = Boolean(context || system);
-  const { id } = submitTurn(session, { content, client_id, platform, sender_id, has_additions }, [context, system]).row;
+  const request = { content, client_id, platform, sender_id, output_schema, has_additions };
+  const { id } = submitTurn(session, request, [context, system]).row;
   if (has_additions) Object.assign(session.ephemeral.of(id), { context, system });
   if (stalled) endTurn(session, stalled, { status: 'interrupted', reason: 'server_restart' });
   return id;

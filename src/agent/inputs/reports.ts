@@ -13,6 +13,7 @@ import { finishRewind } from '../rewinds.ts';
 import { rootOf } from '../selectors.ts';
 import type { Job, SessionState, TurnEnd, TurnState } from '../state.ts';
 import { endTurn } from '../turns/end.ts';
+import { takeOutputCheck } from '../turns/output.ts';
 import { takeContext, takeHistory, takeTurnCheck } from '../turns/prepare.ts';
 
 type CallReport = Exclude<Extract<Report, { call_id: string }>, { type: 'checkpoint_failed' }>;
@@ -41,6 +42,12 @@ export function takeReport(session: SessionState, report: Report): void {
       return takeHistory(session, turn, report);
     case 'context_gathered':
       return takeContext(session, turn, report);
+    case 'owner_checked':
+      turn.activity = undefined;
+      turn.ownerBudget = report.isSpent ? 'spent' : 'left';
+      return;
+    case 'output_checked':
+      return takeOutputCheck(session, turn, report.fault);
     case 'model_event':
       if (activity?.type === 'writing') takeModelEvent(session, turn, activity, report.event);
       if (activity?.type === 'summarising') activity.reader.take(report.event);

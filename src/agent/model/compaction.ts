@@ -100,7 +100,7 @@ function skipSummary(session: SessionState, turn: TurnState, { error }: Fault): 
 }
 
 function summaryRow(session: SessionState, turn: TurnState, draft: SummaryDraft, text: string): SummaryRow {
-  const { steer_count, job_count } = session.counters;
+  const { steer_count, job_count, history } = session.counters;
   const { through } = draft.compaction;
   const { prompt } = turn.row;
   return {
@@ -111,6 +111,7 @@ function summaryRow(session: SessionState, turn: TurnState, draft: SummaryDraft,
     last_reply: lastReply(draft.prompt.window, through + 1),
     jobs: job_count > 0 ? [...session.jobs.keys()] : null,
     text,
+    plan: history.plan ?? null,
   };
 }
 

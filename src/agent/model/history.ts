@@ -3,21 +3,24 @@ import type { MessageRow } from '../../db/schema.ts';
 import { messageView } from '../../db/views.ts';
 import { newId } from '../../ids.ts';
 import { callIdsIn } from '../../prompt/window.ts';
+import { textBlocks } from '../../protocol/text.ts';
 import { now } from '../../time.ts';
 import { emit, updateHistory } from '../outputs.ts';
 import type { SessionState } from '../state.ts';
 import { bytesPerToken } from './when-to-compact.ts';
 
-type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<Pick<MessageRow, 'id' | 'reruns'>>;
+type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<MessageRow>;
+
+const ABSENT = { reruns: null, model: null, usage: null, cost: null, output_schema: null };
 
 /** The one way into a history, which is append-only. */
 export function appendMessage(session: SessionState, message: NewMessage): MessageRow {
-  const { id = newId('msg'), role, content, reruns = null, turn_id } = message;
+  const { id = newId('msg'), content, output_schema, turn_id } = message;
   const { length, tokens, bytes, cut_short } = session.counters.history;
   const position = length + 1;
   const session_id = session.settings.id;
-  const row = { session_id, position, id, turn_id, role, cut_short, created_at: now(), content, reruns };
-  const size = sizeOfAll([content]);
+  const row = { ...ABSENT, ...message, session_id, position, id, cut_short, created_at: now() };
+  const size = sizeOfAll([content, textBlocks([output_schema && JSON.stringify(output_schema)])]);
   updateHistory(session, {
     length: position,
     tokens: tokens + tokensFor(size, bytesPerToken(session.counters.history)),

@@ -6,6 +6,7 @@ import { render } from '../../prompt/render.ts';
 import { withSummary } from '../../prompt/window.ts';
 import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
+import type { Spent } from '../../protocol/usage.ts';
 import { type ModelEvent, sizeOfRequest } from '../../providers/provider.ts';
 import { type Reply, ReplyReader } from '../../providers/reply/reader.ts';
 import { planCalls } from '../calls/dispatch.ts';
@@ -37,6 +38,7 @@ const MAX_EMPTY_RETRIES = 2;
 const additionsOf = ({ rewinds }: SessionState, turn: TurnState, { additions }: TurnPrompt): Additions => ({
   ...additions,
   rewinds,
+  misfits: turn.row.misfits ?? [],
   steers: [...turn.placed.values()],
 });
 
@@ -101,14 +103,14 @@ export function keepReply(session: SessionState, turn: TurnState, draft: Draft):
   const reply = draft.reader.reply(isTaken, !draft.isLast);
   const isEmpty = reply.content.length === 0;
   if (complete || !isEmpty) keepTrial(session, turn);
-  closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);
+  const spent = closeDraft(session, turn, draft, isEmpty ? (stopReason ?? 'cancelled') : undefined);
   if (isEmpty && !complete) return;
 
   const explanation = stopDetails?.explanation ? storable(session, turn, draft, stopDetails.explanation) : null;
   countRequest(session, draft);
   if (stopReason === 'refusal') omitRefused(session, turn, draft.prompt);
   else if (isEmpty) updateHistory(session, { answered: session.counters.history.length });
-  const position = isEmpty ? null : storeReply(session, turn, draft, reply);
+  const position = isEmpty ? null : storeReply(session, turn, draft, reply, spent);
   const goesOn = turn.calls.length > 0 || stopReason === 'pause_turn';
   const whenWhole = draft.isLast ? 'stopped' : 'answered';
   turn.attempts = noAttempts();
@@ -131,17 +133,19 @@ function countRequest(session: SessionState, { request, reader: { usage } }: Dra
 }
 
 /** Thinking that is signed over an ephemeral addition is as ephemeral as the addition. */
-function storeReply(session: SessionState, turn: TurnState, { id, isEphemeral, prompt }: Draft, reply: Reply): number {
+function storeReply(session: SessionState, turn: TurnState, draft: Draft, reply: Reply, spent: Spent): number {
+  const { id, isEphemeral, prompt, request } = draft;
   const content: Block[] = isEphemeral ? reply.content.filter((block) => !isThinking(block)) : reply.content;
   const reruns = takeReruns(session, turn, prompt.window, content);
-  const message = appendMessage(session, { id, role: 'assistant', content, reruns, turn_id: turn.row.id });
+  const origin = { turn_id: turn.row.id, model: request.model, ...spent };
+  const message = appendMessage(session, { id, role: 'assistant', content, reruns, ...origin });
   if (content.length < reply.content.length) prompt.additions.replies.set(message.position, reply.content);
   planCalls(session, turn, message, reply.malformed);
   return message.position;
 }
 
 /** With a `discardReason`, viewers are told to drop the text that they have been sent. */
-export function closeDraft(session: SessionState, turn: TurnState, draft: Draft, discardReason?: string): void {
+export function closeDraft(session: SessionState, turn: TurnState, draft: Draft, discardReason?: string): Spent {
   const { id, reader } = draft;
   endActivity(session, turn);
   if (reader.hasBegun) {
@@ -150,7 +154,7 @@ export function closeDraft(session: SessionState, turn: TurnState, draft: Draft,
     updateHistory(session, { cached_at: draft.lastStable });
   }
   updateTurn(session, turn, { draft_id: null });
-  recordUsage(session, turn, draft);
   if (discardReason && reader.hasText)
     emit(session, turn.row.id, { type: 'message.discarded', message_id: id, reason: discardReason });
+  return recordUsage(session, turn, draft);
 }

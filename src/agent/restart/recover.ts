@@ -114,7 +114,7 @@ function restore(session: SessionState, turn: TurnState, { steers, relays, calls
       row.content ?? turn.words.get(id) ?? (via === 'message' && inputBlocks(messages.get(anchor)?.content));
     const placed = unloaded
       ? unloaded.placed.get(id)
-      : via && content && { position, intent, persist, content, via, anchor };
+      : via && via !== 'answer' && content && { position, intent, persist, content, via, anchor };
     if (placed) turn.placed.set(id, placed);
   }
   turn.calls = calls.map((row) => newCall(session, row, inputIn(messages.get(row.reply), row.call_id)));
@@ -176,7 +176,8 @@ function takeBackSteers(session: SessionState, turn: TurnState, lostMemory: bool
   const lost = [...turn.steers.values()].filter((row) => {
     // Memory has no words for a steer whose commit seemed to fail and did not.
     const isAtRisk = lostMemory || row.settled_at === null;
-    return isAtRisk && !wordsOf(turn, row) && row.via !== 'message' && !reported.includes(row.id);
+    const isHistory = row.via === 'message' || row.via === 'answer';
+    return isAtRisk && !wordsOf(turn, row) && !isHistory && !reported.includes(row.id);
   });
   const reason = turn.row.recovery?.was_put_aside ? 'shutdown' : 'server_restart';
   for (const row of unsettledSteers(turn)) {

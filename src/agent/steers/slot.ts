@@ -1,5 +1,5 @@
 // A turn's slot is its unsettled steers. Each is accepted, placed in a request, and settled once.
-import type { SteerRow } from '../../db/schema.ts';
+import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import { steerDefaultsOf, wordsView } from '../../db/views.ts';
 import { newId } from '../../ids.ts';
 import { readsMarkers } from '../../prompt/system.ts';
@@ -7,24 +7,33 @@ import type { Window } from '../../prompt/window.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import { invalid, onlyForRoot, Refusal } from '../../protocol/errors.ts';
 import { INTENTS, steerOptions } from '../../protocol/intents.ts';
-import type { Steer } from '../../protocol/steers.ts';
+import type { Intent, Steer } from '../../protocol/steers.ts';
 import { now } from '../../time.ts';
+import { refuseIfNoAnswer } from '../calls/answers.ts';
 import { killCalls } from '../calls/preempt.ts';
+import { finishCall } from '../calls/results.ts';
 import type { Admitted } from '../inputs/command-types.ts';
 import { appendMessage } from '../model/history.ts';
 import { endBackOff } from '../model/retries.ts';
 import { emit, updateCounters, updateRecovery } from '../outputs.ts';
 import { startRewind, undoScope } from '../rewinds.ts';
-import { activeTurn, refuseIfShuttingDown, rootOf, steerReceipt, unsettledSteers, wordsOf } from '../selectors.ts';
+import { activeTurn, isAsking, refuseIfShuttingDown, steerReceipt, unsettledSteers, wordsOf } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
 import { pendingRelays, reportRelay } from '../tasks/relays.ts';
-import { isOverBudget, refuseIfOverBudget } from '../turns/budget.ts';
+import { mustStopSpending, refuseIfOverBudget } from '../turns/budget.ts';
 import { addTurn } from '../turns/queue.ts';
 import { readClock } from './clock.ts';
 import { refuseIfSteerTooLarge } from './limits.ts';
 import { addPersisted, replacePersisted } from './persisted.ts';
 
-/** Puts a steer in the active turn's slot, or makes a turn of it, or refuses it. */
+const isPinned = ({ parent }: SettingsRow, { expected_turn_id, undo_from_step }: Admitted<'steer'>): boolean =>
+  expected_turn_id !== undefined || !!undo_from_step || !!parent;
+
+/** Any other steer becomes a turn, if none is active. */
+export const needsActiveTurn = (settings: SettingsRow, command: Admitted<'steer'>, intent: Intent): boolean =>
+  isPinned(settings, command) || !!INTENTS[intent].isLast;
+
+/** Puts a steer in the active turn's slot, or answers a question with it, or makes a turn of it, or refuses it. */
 export function sendSteer(session: SessionState, command: Admitted<'steer'>): string {
   const { content, expected_turn_id, undo_from_step, client_id = null, sender_id } = command;
   const defaults = steerDefaultsOf(session.settings, session.server.settings);
@@ -33,9 +42,10 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     throw invalid('undo_from_step: running calls have to be killed first, so give the intent "redirect".');
   const { parent } = session.settings;
   if (undo_from_step && parent) throw onlyForRoot('take files back', parent.session_id);
-  const pinned = expected_turn_id !== undefined || !!undo_from_step || !!parent;
-  const needsTurn = pinned || INTENTS[intent].isLast;
-  const active = needsTurn ? activeTurn(session, expected_turn_id) : session.turn;
+  const pinned = isPinned(session.settings, command);
+  const active = needsActiveTurn(session.settings, command, intent)
+    ? activeTurn(session, expected_turn_id)
+    : session.turn;
   if (active?.row.kind === 'compaction')
     throw new Refusal('turn_not_steerable', 'The active turn is a compaction. Queue a turn, or wait for it to end.');
   const scope = active && undo_from_step && undoScope(session, active, undo_from_step);
@@ -51,7 +61,17 @@ export function sendSteer(session: SessionState, command: Admitted<'steer'>): st
     rewind_id: scope ? newId('rewind') : null,
     relay: command.relay ?? true,
   };
-  const row = newSteer(session, turn, content, { ...own, client_id, sender_id, intent, persist, pinned, max_wait_ms });
+  const fields = { ...own, client_id, sender_id, intent, persist, pinned, max_wait_ms };
+  const question = !command.intent && !scope && turn.calls.find(isAsking);
+  if (question) {
+    refuseIfNoAnswer(content);
+    // Its words are history now, so they need no marker in later turns, and are no message to the children.
+    const answer = newSteer(session, turn, content, { ...fields, persist: false, relay: false });
+    settleSteer(session, turn, answer, { status: 'delivered', via: 'answer', step: turn.row.steps + 1 });
+    finishCall(session, turn, question, 'ok', content);
+    return answer.id;
+  }
+  const row = newSteer(session, turn, content, fields);
   if (active) acceptSteer(session, turn, row);
   else settleSteer(session, turn, row, { status: 'promoted', promoted_turn_id: turn.row.id });
   for (const child of session.children) relay(child, row, content);
@@ -231,7 +251,7 @@ export function deliver(session: SessionState, turn: TurnState, window: Window):
 /** Settles the steers that an ending turn did not deliver. Each is dropped, or becomes part of the next turn's prompt. */
 export function emptySlot(session: SessionState, turn: TurnState, end: TurnEnd): void {
   for (const row of unsettledSteers(turn)) {
-    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, isOverBudget(rootOf(session)), end);
+    const reason = whyDropped(row, wordsOf(turn, row) !== undefined, mustStopSpending(session), end);
     if (reason) settleSteer(session, turn, row, { status: 'dropped', reason });
   }
   const rest = unsettledSteers(turn);

@@ -10,7 +10,8 @@ export function childSettings(
   { id, created_at, marker_key, title, parent, provider, model, effort }: Own,
 ): SettingsRow {
   const tools = root.tools.filter((name) => name !== 'task');
-  return { ...root, id, created_at, marker_key, title, parent, provider, model, effort, tools, forked_from: null };
+  const onlyRoots = { forked_from: null, questions: false, retention_days: null };
+  return { ...root, ...onlyRoots, id, created_at, marker_key, title, parent, provider, model, effort, tools };
 }
 
 /** Changes the settings of a session's root, and with them those of every child at work. */

@@ -29,7 +29,7 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
   if (turn.row.prompt !== null) updateHistory(session, { cut_short: cutShortBy(end) });
   uncountContext(session, turn);
   const history = turn.row.started_at === null ? null : session.counters.history;
-  const cleared = { input: null, recovery: null, skipped_calls: null, waiting_for: [] };
+  const cleared = { input: null, recovery: null, skipped_calls: null, misfits: null, waiting_for: [] };
   updateTurn(session, turn, { ...end, ...cleared, ended_at: now(), history });
   emitTurn(session, turn, 'turn.ended');
   if (session.turn === turn) session.turn = undefined;
@@ -72,7 +72,7 @@ function uncountContext(session: SessionState, { row }: TurnState): void {
 }
 
 function cutShortBy({ status, reason }: TurnEnd): CutShort | null {
-  if (status === 'failed') return 'failure';
+  if (status === 'failed' && reason !== 'invalid_output') return 'failure';
   if (status === 'interrupted') return reason === 'user' ? 'user' : 'server';
   return null;
 }

@@ -36,7 +36,7 @@ export function checkTurn(session: SessionState, turn: TurnState): void {
 }
 
 export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked, failure }: Objection): void {
-  const { id, input } = turn.row;
+  const { id, input, output_schema } = turn.row;
   turn.activity = undefined;
   emitFailure(session, id, failure);
   if (blocked !== undefined)
@@ -45,7 +45,12 @@ export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked,
       reason: 'blocked',
       error: { code: 'blocked', message: blocked },
     });
-  const { position } = appendMessage(session, { role: 'user', content: input?.content ?? [], turn_id: id });
+  const { position } = appendMessage(session, {
+    role: 'user',
+    content: input?.content ?? [],
+    turn_id: id,
+    output_schema,
+  });
   if (session.counters.history.checkpoints_after === undefined) updateHistory(session, { checkpoints_after: position });
   if (input?.promoted) anchorPersisted(session, id, position);
   updateTurn(session, turn, { prompt: position, input: input && { ...input, content: [] } });
@@ -55,7 +60,7 @@ const canWrite = ({ settings, server }: SessionState, { row }: TurnState): boole
   settings.checkpoints &&
   !settings.parent &&
   row.kind === 'regular' &&
-  settings.tools.some((name) => !server.toolbox.find(settings, name)?.read_only);
+  settings.tools.flatMap((name) => server.toolbox.find(settings, name) ?? []).some((tool) => !tool.read_only);
 
 export function loadHistory(session: SessionState, turn: TurnState): void {
   const { settings, counters, cache, server } = session;
@@ -138,7 +143,7 @@ function reportContext(session: SessionState, { row }: TurnState, { source, text
 }
 
 function asPlaced({ position, intent, content, via, anchor }: SteerRow): PlacedSteer {
-  return { position, intent, persist: true, content: content ?? [], via: via ?? 'message', anchor };
+  return { position, intent, persist: true, content: content ?? [], via: via === 'marker' ? via : 'message', anchor };
 }
 
 /** Stored thinking is signed over the system prompt, the tools and the notes, and is refused if they have changed. */

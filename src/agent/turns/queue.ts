@@ -5,6 +5,7 @@ import type { InputBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { textBlocks } from '../../protocol/text.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
+import { costOf } from '../../providers/prices.ts';
 import { now } from '../../time.ts';
 import { updateWaiting } from '../calls/waiting.ts';
 import { emitTurn, updateCounters, updateRecovery, updateTurn } from '../outputs.ts';
@@ -12,7 +13,7 @@ import { choiceOf, openRewind, refuseIfShuttingDown } from '../selectors.ts';
 import { newTurnState, type SessionState, type TurnState } from '../state.ts';
 import { refuseIfOverBudget } from './budget.ts';
 
-type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id' | 'sender_id'>>;
+type NewTurn = Partial<TurnInput & Pick<TurnRow, 'kind' | 'client_id' | 'sender_id' | 'output_schema'>>;
 
 export function refuseIfBusy(session: SessionState): void {
   const { turn } = session;
@@ -50,6 +51,9 @@ export function addTurn(session: SessionState, { kind = 'regular', client_id = n
     waiting_for: [],
     steps: 0,
     usage: NO_USAGE,
+    cost: costOf(session.server.prices, session.settings.model, NO_USAGE),
+    output_schema: given.output_schema ?? null,
+    misfits: null,
     prompt: null,
     reply: null,
     progress: 'working',

@@ -86,6 +86,7 @@ export const jobs = tableLike(sqlite.jobs);
 export const rewinds = tableLike(sqlite.rewinds);
 export const events = tableLike(sqlite.events);
 export const tokens = tableLike(sqlite.tokens);
+export const owners = tableLike(sqlite.owners);
 export const previews = tableLike(sqlite.previews);
 export const operatorToken = tableLike(sqlite.operatorToken);
 export const idempotencyKeys = tableLike(sqlite.idempotencyKeys);
@@ -125,6 +126,7 @@ export const tables = {
   rewinds,
   events,
   tokens,
+  owners,
   previews,
   operatorToken,
   idempotencyKeys,

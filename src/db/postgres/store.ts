@@ -1,8 +1,10 @@
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import type { PoolClient } from 'pg';
+import { digest } from '../../ids.ts';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
+import { Slots } from '../../slots.ts';
 import type { Dialect } from '../dialect.ts';
 import { createReads } from '../reads.ts';
 import type { Fence, Store } from '../store.ts';
@@ -32,6 +34,7 @@ export class PostgresStore implements Store {
   readonly #dialect: Dialect;
   readonly #options: Options;
   readonly #clients = new Set<PoolClient>();
+  readonly #locks = new Slots(CONNECTIONS / 2);
 
   constructor(options: Options) {
     this.#options = options;
@@ -61,6 +64,22 @@ export class PostgresStore implements Store {
 
   /** PostgreSQL overwrites deleted rows when it sees fit. */
   async scrub(): Promise<void> {}
+
+  /** Does some work while no other node does any with this key. The lock takes a connection, so few are held at once. */
+  async exclusively<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
+    const release = await this.#locks.take();
+    let outcome: Promise<Result> | undefined;
+    const locked = this.guard('lock', () =>
+      inTransaction(this.db, this.#options.leaseMs, async (client) => {
+        await client.query('select pg_advisory_xact_lock(hashtextextended($1, 0))', [digest(key)]);
+        outcome = work();
+        await Promise.allSettled([outcome]);
+      }),
+    );
+    // Work that was done has its own outcome, even if the lock's connection was lost meanwhile.
+    await Promise.allSettled([locked.finally(release)]);
+    return outcome ?? (locked as Promise<never>);
+  }
 
   /** Every use of the database goes through here, so that no error of the driver's gets any further. */
   async guard<Result>(query: string, work: () => PromiseLike<Result>): Promise<Result> {

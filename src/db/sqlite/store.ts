@@ -23,7 +23,14 @@ const SHRINK: Statement[] = [{ sql: 'pragma incremental_vacuum(32)' }];
 const SPARE_PAGES = 64;
 
 /** A commit with one of these may use the last of the disk, since it leads to more. */
-const DELETES = new Set<Change['type']>(['delete_session', 'delete_slice', 'abandon_fork', 'finish_removal']);
+const DELETES = new Set<Change['type']>([
+  'delete_session',
+  'delete_slice',
+  'abandon_fork',
+  'finish_removal',
+  'begin_erasure',
+  'finish_erasure',
+]);
 
 interface Options {
   log: Logger;

@@ -13,7 +13,7 @@ export const chatRoutes = [
     access,
     body: ChatRequest,
     responses: { 200: 'text/event-stream' },
-    refusals: ['forbidden', 'not_found', 'sandbox_required', 'budget_exhausted', 'too_many_pending'],
+    refusals: ['forbidden', 'not_found', 'sandbox_required', 'budget_exhausted', 'owner_limit', 'too_many_pending'],
     handle: async (req) => (await import('./send.ts')).send(req),
   }),
   route('GET', '/chat/:chat/stream', {

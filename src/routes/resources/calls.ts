@@ -40,7 +40,7 @@ export const callRoutes = [
   }),
   route('POST', '/sessions/:id/tool_calls/:call_id/result', {
     id: 'postResult',
-    summary: "Give a client tool's result",
+    summary: "Give a client tool's result, or answer a question",
     access: 'approve',
     body: CallResult,
     responses: { 200: ToolCall },

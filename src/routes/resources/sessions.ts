@@ -42,7 +42,7 @@ export const sessionRoutes = [
     access: 'sessions',
     body: CreateSession,
     responses: { 201: Session },
-    refusals: ['sandbox_required'],
+    refusals: ['sandbox_required', 'owner_limit'],
     async handle({ body, bearer, sessions, once }) {
       const fields = settingsFor({ sessions, bearer }, body);
       const { id } = await once((key) => sessions.create(fields, key));
@@ -115,7 +115,7 @@ export const sessionRoutes = [
     access: 'sessions',
     body: ForkSession,
     responses: { 201: Session },
-    refusals: ['session_busy', 'child_session'],
+    refusals: ['session_busy', 'child_session', 'owner_limit'],
     async handle({ params, body, sessions, once }) {
       const { id } = await once((key) => sessions.fork(params.id, body, key));
       return json(await sessions.read.session(id), 201);

@@ -37,6 +37,7 @@ export const steerRoutes = [
       'turn_not_steerable',
       'too_many_pending',
       'budget_exhausted',
+      'owner_limit',
       'no_checkpoint',
       'child_session',
     ],

@@ -46,7 +46,7 @@ export const turnRoutes = [
     body: StartTurn,
     takesText: true,
     responses: { 200: [Turn, 'events'], 202: Turn },
-    refusals: ['session_busy', 'too_many_pending', 'budget_exhausted', 'child_session'],
+    refusals: ['session_busy', 'too_many_pending', 'budget_exhausted', 'owner_limit', 'child_session'],
     async handle(req) {
       const { params, query, body, bearer, context, sessions } = req;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
@@ -102,7 +102,7 @@ export const turnRoutes = [
     query: WaitQuery,
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
-    refusals: ['too_many_pending', 'budget_exhausted', 'child_session'],
+    refusals: ['too_many_pending', 'budget_exhausted', 'owner_limit', 'child_session'],
     handle: async (req) => answerWithTurn(req, await addTurn(req, { type: 'compact' }), 202),
   }),
 ];

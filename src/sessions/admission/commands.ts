@@ -6,13 +6,17 @@ import { admitDocument, MAX_DOCUMENTS } from '../../content/pdf/document.ts';
 import { tokensIn } from '../../content/size.ts';
 import type { SettingsRow, SteerRow } from '../../db/schema.ts';
 import { steerDefaultsOf } from '../../db/views.ts';
+import { tenantOf } from '../../ids.ts';
 import type { CallFacts } from '../../plugins/hooks.ts';
 import type { Input, InputBlock, SentBlock } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { steerOptions } from '../../protocol/intents.ts';
+import { MAX_SCHEMA_BYTES } from '../../protocol/output.ts';
 import type { ModelChoice } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import { isBlank, textBlock, textBlocks, textOf } from '../../protocol/text.ts';
+import type { OutputSchema } from '../../protocol/turns.ts';
+import { outputSchemaFault } from '../../tools/untrusted-schemas.ts';
 import { workdirOf } from '../../workspace/workspace.ts';
 import type { Runtime } from '../runtime.ts';
 import { checkAllowedHosts, checkApproval, checkNewModel } from './new-session.ts';
@@ -54,7 +58,8 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
       return { ...command, content: await fitting(promptBlocks(command)) };
     case 'start_turn': {
       const [context, system] = [unlessBlank(command.context), unlessBlank(command.ephemeral_system_prompt)];
-      const content = await fitting(promptBlocks(command), [context, system]);
+      const schema = command.output_schema && (await admitSchema(settings, command.output_schema));
+      const content = await fitting(promptBlocks(command), [context, system, schema]);
       return { ...command, content, context, ephemeral_system_prompt: system };
     }
     case 'steer': {
@@ -76,6 +81,16 @@ export async function admitCommand(runtime: Runtime, session: Lookups, command: 
     default:
       return command;
   }
+}
+
+/** Returns the schema as the model will read it. */
+async function admitSchema({ owner, id }: SettingsRow, schema: OutputSchema): Promise<string> {
+  const text = JSON.stringify(schema);
+  if (Buffer.byteLength(text) > MAX_SCHEMA_BYTES)
+    throw new Refusal('too_large', `output_schema: it has more than ${MAX_SCHEMA_BYTES} bytes. Shorten it.`);
+  const fault = await outputSchemaFault(tenantOf(owner, id), schema);
+  if (fault) throw new Refusal('invalid_request', `output_schema: ${fault}.`);
+  return text;
 }
 
 /** A result for any call but a client's is refused later, and no plugin is shown it. */

@@ -64,6 +64,8 @@ export async function admitSettings(runtime: Runtime, fields: CreateSession): Pr
     background_jobs: fields.background_jobs ?? true,
     project_notes: fields.project_notes ?? true,
     checkpoints: fields.checkpoints ?? settings.checkpoints === 'on',
+    questions: fields.questions ?? false,
+    retention_days: fields.retention_days ?? null,
     former_workdirs: null,
     parent: null,
     may_run_unsandboxed: false,

@@ -185,7 +185,7 @@ export interface Entry {
  */
 function dataToStore({ type: _, ...data }: EventData): EventRow['data'] {
   if ('message' in data) return {};
-  if ('turn' in data) return { ...data, turn: { ...data.turn, input: null, output: null } };
+  if ('turn' in data) return { ...data, turn: { ...data.turn, input: null, output: null, output_json: null } };
   if ('steer' in data) return { steer: { ...data.steer, ...wordsView(null) } };
   if ('job' in data) return { job: { ...data.job, input: null } };
   if ('input' in data) return { ...data, input: null };

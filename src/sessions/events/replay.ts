@@ -5,6 +5,7 @@ import { inputIn, messageView, readResult, resultIn, wordsView } from '../../db/
 import type { InputBlock } from '../../protocol/content.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
+import { outputJsonOf } from '../../protocol/output.ts';
 import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
 import type { Turn } from '../../protocol/turns.ts';
 import type { Entry, EventLog } from './log.ts';
@@ -72,6 +73,9 @@ export class Replay {
   async #completeTurn(turn: Turn, reply: MessageRow | undefined): Promise<void> {
     turn.input = turn.status === 'queued' && turn.kind === 'regular' ? await this.#promptOf(turn.id) : null;
     if (turn.steps > 0) turn.output = textOf(reply?.content ?? []);
+    turn.cost ??= null;
+    turn.output_schema ??= null;
+    turn.output_json = outputJsonOf(turn);
   }
 
   /** A turn that ended before its prompt entered the history has none any more. */

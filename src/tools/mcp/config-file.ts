@@ -1,8 +1,6 @@
 // Finds the list of MCP servers in a file, wherever the program that it was written for keeps it.
-import fs from 'node:fs';
 import path from 'node:path';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
+import { readJson } from '../../content/settings-file.ts';
 import { isObject } from '../../protocol/text.ts';
 import { listOf, tableOf } from '../schema.ts';
 
@@ -21,7 +19,7 @@ export interface ConfigFile {
 type Fields = Record<string, unknown>;
 
 export function readConfigFile(file: string): ConfigFile {
-  const document = tableOf(parseJson(readText(file)));
+  const document = tableOf(readJson(file));
   const key = (['mcpServers', 'servers'] as const).find((name) => document[name]) ?? 'mcp';
   const list = key === 'mcp' ? listUnderMcp(document) : document[key];
   if (!isObject(list)) throw new Error('it needs an "mcpServers" object (or "servers", or "mcp") of servers by name');
@@ -54,24 +52,4 @@ function isTurnedOff(name: string, entry: Fields, document: Fields): boolean {
   const [, rule] = rules.findLast(([tools]) => tools.endsWith('*') && `${name}_`.startsWith(tools.slice(0, -1))) ?? [];
   const isDenied = 'mcp' in document && (rule === false || rule === 'deny');
   return entry.disabled === true || entry.enabled === false || isDenied || lists.flatMap(listOf).includes(name);
-}
-
-/** Reads UTF-8, or UTF-16 that says so with a byte-order mark. */
-export function readText(file: string): string {
-  if (!fs.existsSync(file)) throw new Error(`the file ${file} does not exist`);
-  const text = legacyHookDecode(fs.readFileSync(file));
-  if (/[\0\ufffd]/.test(text))
-    throw new Error('it is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8');
-  return text;
-}
-
-/** Editors allow comments and trailing commas in this file. */
-function parseJson(text: string): unknown {
-  const errors: ParseError[] = [];
-  const document: unknown = parse(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return document;
-  const lines = text.slice(0, first.offset).split(/\r\n?|\n/);
-  const place = `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
-  throw new Error(`it is not valid JSON (${printParseErrorCode(first.error)} at ${place})`);
 }

@@ -3,11 +3,12 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { parseEnv } from 'node:util';
 import * as z from 'zod';
+import { readText } from '../../content/settings-file.ts';
 import { isServerVariable } from '../../exec/environment.ts';
 import type { Logger } from '../../log.ts';
 import { withoutNulls } from '../../protocol/json.ts';
 import { isObject, messageOf } from '../../protocol/text.ts';
-import { type ConfigFile, readConfigFile, readText } from './config-file.ts';
+import { type ConfigFile, readConfigFile } from './config-file.ts';
 import { expand, seemsUnexpanded, withHome } from './variables.ts';
 
 export interface StdioServer {

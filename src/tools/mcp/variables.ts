@@ -1,9 +1,10 @@
 // The variables that VS Code, Cursor, Claude Code and opencode allow in the values of an MCP file.
 import os from 'node:os';
 import path from 'node:path';
+import { readText } from '../../content/settings-file.ts';
 import { isServerVariable } from '../../exec/environment.ts';
 import { isObject } from '../../protocol/text.ts';
-import { type ConfigFile, readText } from './config-file.ts';
+import type { ConfigFile } from './config-file.ts';
 
 /** `${NAME}` and `${NAME:-default}`. A default may hold a variable. */
 const DOLLAR = /\$\{([^}]*?)(?::-((?:\$\{[^}]*\}|[^}])*))?\}/;

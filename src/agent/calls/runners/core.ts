@@ -1,9 +1,11 @@
 // What the tools that a session answers itself have in common.
 
 import * as z from 'zod';
+import { describeIssues } from '../../../protocol/errors.ts';
+import { withoutNulls } from '../../../protocol/json.ts';
 import type { ToolDefinition } from '../../../protocol/tools.ts';
 import { hasTool } from '../../../tools/toolbox.ts';
-import type { Runner, SessionState } from '../../state.ts';
+import type { Call, Runner, SessionState, TurnState } from '../../state.ts';
 import { finishCall } from '../results.ts';
 
 export interface CoreTool {
@@ -14,6 +16,18 @@ export interface CoreTool {
 export function coreDefinition(name: string, input: z.ZodObject, description: string): ToolDefinition {
   const { $schema: _, ...input_schema } = z.toJSONSchema(input, { io: 'input' });
   return { name, description, input_schema } as ToolDefinition;
+}
+
+/** Returns a call's input if it fits, and otherwise gives the call an error result. */
+export function inputOrError<Input>(
+  session: SessionState,
+  turn: TurnState,
+  call: Call,
+  schema: z.ZodType<Input>,
+): Input | undefined {
+  const { data, error } = schema.safeParse(withoutNulls(call.coercedInput));
+  if (error) finishCall(session, turn, call, 'error', `The input does not fit: ${describeIssues(error)}.`);
+  return data;
 }
 
 /** A caller's or a plugin's tool keeps its name, and Midturn's own gets a prefix. */

@@ -1,8 +1,6 @@
 // The model's `job` tool. Its results are the only way that a job's output gets into a request.
 
 import * as z from 'zod';
-import { describeIssues } from '../../../protocol/errors.ts';
-import { withoutNulls } from '../../../protocol/json.ts';
 import { isBlank, textBlock } from '../../../protocol/text.ts';
 import { Terminal } from '../../../tools/terminal.ts';
 import { setEffect } from '../../outputs.ts';
@@ -10,7 +8,7 @@ import { awaitedJob, isRunning } from '../../selectors.ts';
 import type { Call, Job, SessionState, TurnState } from '../../state.ts';
 import { killJobs, updateJob } from '../jobs.ts';
 import { finishCall, updateCall } from '../results.ts';
-import { type CoreTool, coreDefinition } from './core.ts';
+import { type CoreTool, coreDefinition, inputOrError } from './core.ts';
 
 const JobInput = z.object({
   action: z.enum(['read', 'wait', 'kill']),
@@ -40,8 +38,8 @@ export const jobTool: CoreTool = {
 
 function start(session: SessionState, turn: TurnState, call: Call): void {
   const { session_id, call_id } = call.row;
-  const { data, error } = JobInput.safeParse(withoutNulls(call.coercedInput));
-  if (error) return finishCall(session, turn, call, 'error', `The input does not fit: ${describeIssues(error)}.`);
+  const data = inputOrError(session, turn, call, JobInput);
+  if (!data) return;
   const { action, id, timeout_ms } = data;
   const job = session.jobs.get(id);
   if (job && action === 'kill') killJobs(session, [job]);

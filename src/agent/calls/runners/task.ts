@@ -1,13 +1,11 @@
 // The model's `task` tool, whose work is done by a child session.
 
 import * as z from 'zod';
-import { describeIssues } from '../../../protocol/errors.ts';
-import { withoutNulls } from '../../../protocol/json.ts';
 import { isBlank } from '../../../protocol/text.ts';
 import type { Call, SessionState, TurnState } from '../../state.ts';
 import { startChild } from '../../tasks/start.ts';
-import { finishCall, updateCall } from '../results.ts';
-import { type CoreTool, coreDefinition } from './core.ts';
+import { updateCall } from '../results.ts';
+import { type CoreTool, coreDefinition, inputOrError } from './core.ts';
 
 const TaskInput = z.object({
   prompt: z
@@ -28,8 +26,8 @@ const definition = coreDefinition(
 export const taskTool: CoreTool = { definition, runner: { runsOn: 'child', start } };
 
 function start(session: SessionState, turn: TurnState, call: Call): void {
-  const { data, error } = TaskInput.safeParse(withoutNulls(call.coercedInput));
-  if (error) return finishCall(session, turn, call, 'error', `The input does not fit: ${describeIssues(error)}.`);
+  const data = inputOrError(session, turn, call, TaskInput);
+  if (!data) return;
   updateCall(session, turn, call, { state: 'running' });
   startChild(session, turn, call.row.call_id, data);
 }
