@@ -67,7 +67,7 @@ interface SessionSearch {
   owner?: string;
   /** Lists this session's children, which are otherwise left out. */
   parent?: string;
-  /** Text that the title contains, in any case. */
+  /** Text in the title, in any case, or six or more characters of the id. */
   q?: string;
   /** Values that the session's `metadata` has, by key. */
   metadata?: Record<string, string | number | boolean>;

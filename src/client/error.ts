@@ -1,5 +1,6 @@
 import type { ErrorCode } from '../protocol/errors.ts';
 import type { Problem } from '../protocol/problem.ts';
+import { messageOf } from '../protocol/text.ts';
 
 /** The server's own codes, and two for when it was not the server that answered. */
 type Code = ErrorCode | 'unreachable' | 'unexpected_response';
@@ -39,3 +40,30 @@ export const isTransient = (error: unknown): error is MidturnError =>
   error instanceof MidturnError &&
   error.code !== 'owner_limit' &&
   (error.code === 'unreachable' || error.status === 408 || error.status === 429 || error.status >= 500);
+
+/** The fields that a person knows by another name than the API's. */
+const FIELD_NAMES: Record<string, string> = { q: 'search', workdir: 'folder', content: 'message', text: 'message' };
+
+/** The validator's phrases, in a person's words. The first that matches is used, and `$1` is its number. */
+const PHRASES: [RegExp, string][] = [
+  [/^Too big: expected string .*?(\d+).*/, 'use at most $1 characters'],
+  [/^Too big: expected array .*?(\d+).*/, 'give at most $1'],
+  [/^Too big: .*/, 'that number is too large'],
+  [/^Too small: expected (string|array) .*/, 'it is empty or too short'],
+  [/^Too small: .*/, 'that number is too small'],
+  [/^Invalid (input|option|string)\b.*/, 'that is not a value that it can have'],
+];
+
+function describeFault(fault: string): string {
+  const [, field, detail] = /^([a-z_]+)(?:\.\w+)*: (.*?)\.?$/s.exec(fault) ?? [];
+  if (!field || !detail) return fault;
+  const phrase = PHRASES.find(([pattern]) => pattern.test(detail));
+  return `Check the ${FIELD_NAMES[field] ?? field.replaceAll('_', ' ')}: ${phrase ? detail.replace(...phrase) : detail}.`;
+}
+
+/** An error in words for someone who has filled in a form, and has not read the API's reference. */
+export function describeError(error: unknown): string {
+  if (!(error instanceof MidturnError && error.code === 'invalid_request')) return messageOf(error);
+  const faults = error.message.split(/; (?=[a-z_][\w.]*: )/);
+  return [...new Set(faults.map(describeFault))].join(' ');
+}

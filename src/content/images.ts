@@ -1,31 +1,21 @@
 import type { Sharp } from 'sharp';
 import type { ImageBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { imageTypeOf, MAX_SIDE, type MediaType } from '../protocol/images.ts';
 import { messageOf } from '../protocol/text.ts';
 import { Slots } from '../slots.ts';
 
 /** Decoding takes one of Node's four threads for the file system, and a commit's sync must not wait for those. */
 const decoders = new Slots(2);
 
-type MediaType = ImageBlock['source']['media_type'];
-
-/** The model API's limits for one image. */
+/** The model API's limit for one image. */
 const MAX_BYTES = 10_000_000;
-const MAX_SIDE = 8000;
 /** The limit of a side once a request contains more than 20 images, as any session may come to. */
 const SAFE_SIDE = 2000;
 /** A small file can declare a huge picture, so even a tool's is refused beyond this. */
 const MAX_PIXELS = 2 ** 27;
 /** A scaled picture that is heavier than this as a PNG is a photograph, and is sent again with every request. */
 const MAX_LOSSLESS_BYTES = 1_000_000;
-
-/** No other format reaches a decoder. The patterns read the first bytes as hex. */
-const SIGNATURES: [MediaType, RegExp][] = [
-  ['image/jpeg', /^ffd8ff/],
-  ['image/png', /^89504e470d0a1a0a/],
-  ['image/gif', /^474946383[79]61/],
-  ['image/webp', /^52494646.{8}57454250/],
-];
 
 function refuse(detail: string): never {
   throw new Refusal('invalid_request', detail);
@@ -68,11 +58,6 @@ function decodeBase64(data: string): Buffer {
   if (digits === '') refuse("The image's data is empty. Send the file's bytes as base64.");
   if (/[^\w+/-]/.test(digits) || digits.length % 4 === 1) refuse("The image's data is not valid base64.");
   return Buffer.from(digits, 'base64');
-}
-
-export function imageTypeOf(bytes: Buffer): MediaType | undefined {
-  const head = bytes.toString('hex', 0, 12);
-  return SIGNATURES.find(([, signature]) => signature.test(head))?.[0];
 }
 
 function typeOf(bytes: Buffer): MediaType {

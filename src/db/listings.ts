@@ -1,7 +1,8 @@
 // How sessions are found and listed. Neither database can fold Unicode or look inside this JSON, so that is done here.
-import { and, eq, exists, inArray, isNull, notLike, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
+import { and, eq, exists, inArray, isNull, notLike, or, type SQL, type SQLWrapper, sql } from 'drizzle-orm';
 import { digest } from '../ids.ts';
 import type { ListQuery, Page } from '../protocol/queries.ts';
+import { foldCase, mayBeInId } from '../protocol/search.ts';
 import type { SessionStatus } from '../protocol/sessions.ts';
 import type { Dialect } from './dialect.ts';
 import { isChildOf } from './family.ts';
@@ -22,14 +23,6 @@ export interface SessionFilter {
   byUpdate: boolean;
 }
 
-/** Upper case has one form of each letter, where lower case has two of sigma. Controls would end a LIKE. */
-export const foldCase = (text: string): string =>
-  text
-    .normalize('NFKC')
-    .toLowerCase()
-    .toUpperCase()
-    .replace(/\p{Cc}/gu, ' ');
-
 const termOf = (key: string, value: unknown): string => digest(JSON.stringify([key, String(value)])).slice(0, 14);
 
 export function metadataTerms(metadata: SettingsRow['metadata']): string {
@@ -46,9 +39,10 @@ const contains = (column: SQLWrapper, text: string): SQL =>
   sql`${column} like ${`%${text.replace(/[!%_]/g, '!$&')}%`} escape '!'`;
 
 async function matching({ db, tables: { listings, counters } }: Dialect, { owner, q, metadata }: SessionFilter) {
+  const inId = q && mayBeInId(q) ? contains(listings.session_id, q.toLowerCase()) : undefined;
   const matches = and(
     owner === undefined ? undefined : eq(listings.owner, owner),
-    q ? contains(listings.title, foldCase(q)) : undefined,
+    q ? or(contains(listings.title, foldCase(q)), inId) : undefined,
     ...metadata.map(([key, value]) => contains(listings.metadata, termOf(key, value))),
   );
   if (!matches) return undefined;

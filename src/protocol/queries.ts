@@ -27,7 +27,7 @@ export const SessionsQuery = ListQuery.extend({
   status: SessionStatus.optional(),
   owner: OwnerId.optional(),
   parent: z.string().optional().describe("Lists this session's children, which are otherwise left out"),
-  q: z.string().max(1000).optional().describe('Text that the title contains, in any case'),
+  q: z.string().max(1000).optional().describe('Text in the title, in any case, or six or more characters of the id'),
   'metadata.KEY': z.string().optional().describe('The string, number or boolean that `metadata` has under any KEY'),
   sort: z
     .enum(['created_at', 'updated_at'])

@@ -15,6 +15,11 @@ const QUIET = [
   '--disable-sync',
 ];
 
+const LAN_HOST = 'midturn.test';
+
+/** A loopback URL as a phone on the LAN has it. That is no secure context, so the page lacks many APIs. */
+export const overPlainHttp = (url: string) => url.replace('127.0.0.1', LAN_HOST);
+
 export const PHONE = { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true };
 
 function findChromium(): string {
@@ -32,7 +37,10 @@ afterAll(async () => (await browser)?.close());
 export const faultsOn = new WeakMap<Page, string[]>();
 
 export async function visit(url: string, options = {}): Promise<Page> {
-  browser ??= chromium.launch({ executablePath: findChromium(), args: QUIET });
+  browser ??= chromium.launch({
+    executablePath: findChromium(),
+    args: [...QUIET, `--host-resolver-rules=MAP ${LAN_HOST} 127.0.0.1`],
+  });
   const context = await (await browser).newContext({ viewport: { width: 1280, height: 800 }, ...options });
   const faults: string[] = [];
   const isForeign = (to: URL) => to.origin !== new URL(url).origin;
@@ -99,6 +107,7 @@ export const setHidden = (page: Page, hidden: boolean) =>
 
 export const box = (page: Page) => page.getByRole('textbox', { name: 'Message' });
 export const button = (within: Page | Locator, name: string) => within.getByRole('button', { name, exact: true });
+export const kindOfSteer = (page: Page) => page.getByRole('combobox', { name: 'Kind of steer' });
 export const steers = (page: Page) => page.locator('.transcript .row.steer');
 export const unsent = (page: Page) => page.locator('.row.unsent');
 
@@ -115,6 +124,17 @@ export async function say(page: Page, text: string, key = 'Enter'): Promise<void
   await holds(page, '');
   await isGone(unsent(page));
 }
+
+/** All that the browser has on disk of what was typed, as JSON. */
+export const storedWords = (page: Page) =>
+  page.evaluate(async () => {
+    const settled = (request) =>
+      new Promise<IDBDatabase>((resolve) => (request.onsuccess = () => resolve(request.result)));
+    const database = await settled(indexedDB.open('midturn at /'));
+    const records = await settled(database.transaction('records').objectStore('records').getAll());
+    database.close();
+    return JSON.stringify(records);
+  });
 
 /** Waits until the transcript's rows are of these kinds, in this order. */
 export function hasRows(page: Page, ...kinds: string[]) {

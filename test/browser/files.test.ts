@@ -132,14 +132,3 @@ test('an edit that changes too many lines to compare is shown as a replacement',
   const counts = () => Promise.all(['del', 'ins', 'span'].map((tag) => page.locator(`.diff > ${tag}`).count()));
   await expect.poll(counts).toEqual([601, 601, 0]);
 });
-
-test("on a phone, a first session's form stays in sight when its attachment fails", async () => {
-  const app = await start();
-  const page = await visit(`${app.url}/#token=${app.token}`, PHONE);
-  await page.getByLabel('First prompt').fill('look at this');
-  await page.locator('[type=file]').setInputFiles({ name: 'a.png', mimeType: 'image/png', buffer: Buffer.from('no') });
-  await button(page, 'Start').click();
-  await expect.poll(() => page.locator('.sidebar li strong').count()).toBe(1);
-  await shows(page.locator('.alert'), 'not a readable image');
-  expect(await page.locator('.alert').isVisible()).toBe(true);
-});

@@ -56,7 +56,7 @@ test('a first prompt that is refused stays in its box, and makes one session onc
   await page.getByText('Folder, approvals and model').click();
   await page.getByLabel('Folder to work in').fill('not/absolute');
   await button(page, 'Start').click();
-  await shows(page.getByRole('alert'), 'workdir');
+  await shows(page.getByRole('alert'), /^Check the folder: /);
   expect(await page.getByLabel('First prompt').inputValue()).toBe('tidy up');
 
   await page.getByLabel('Folder to work in').fill('');

@@ -64,6 +64,22 @@ test('it warns that a phone cannot reach loopback, and the code follows the addr
   expect(drawn).toEqual(data);
 });
 
+test('trying again after a lost answer leaves one link, and the links that were there before', async () => {
+  const app = await start({ sandbox: 'off' });
+  const session = await app.session();
+  const earlier = await session.ok('POST', '/tokens', { scopes: ['read'], label: 'The train' }, 201);
+  const page = await open(app, session);
+  await page.route('**/tokens', (route) => route.fetch().then(() => route.abort()));
+  const link = await makeLink(page);
+  await shows(page.getByRole('alert'), 'Cannot reach');
+  await page.unrouteAll();
+  await button(page, 'Make link').press('Enter');
+  await box(await visit(await link.innerText(), PHONE)).waitFor();
+  const links = await session.list('/tokens');
+  expect(links).toHaveLength(2);
+  expect(links.map(({ id }) => id)).toContain(earlier.id);
+});
+
 test('without a sandbox it explains the refusal, and still makes a link that watches', async () => {
   const app = await prepare();
   // With nothing on its PATH the server finds no bubblewrap.
@@ -81,7 +97,7 @@ test.for([
   [['read'], []],
   [['approve'], ['Approve', 'Deny']],
   [['turns'], ['Queue']],
-  [['steer'], ['Send now', 'Edit', 'Retract', 'Pause', 'Interrupt', 'Steer']],
+  [['steer'], ['Edit', 'Retract', 'Pause', 'Interrupt', 'Steer']],
 ])('a token with %j is offered only %j', async ([scopes, offered]) => {
   const app = await start({ sandbox: 'off' });
   const session = await app.session({ approval: ['bash'] });
@@ -103,5 +119,10 @@ test('a server-wide token lists and watches sessions, and is offered no way to c
   const page = await visit(`${app.url}/#token=${token}`);
   await page.getByRole('link', { name: 'Nightly build' }).click();
   await shows(page.locator('.composer'), 'You can watch, but not steer');
-  expect(await page.getByRole('main').getByRole('button').count()).toBe(0);
+  expect(
+    await page
+      .getByRole('main')
+      .getByRole('button', { name: /^(?!Notify me)/ })
+      .count(),
+  ).toBe(0);
 });

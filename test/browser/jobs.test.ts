@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
 import { background } from '../support/jobs.ts';
-import { box, button, hasPhases, isGone, open, overflows, PHONE, say, shows, steers } from './browser.ts';
+import { box, button, hasPhases, isGone, kindOfSteer, open, overflows, PHONE, say, shows, steers } from './browser.ts';
 
 test('a moved call shows its live output and is not called done, and Redirect kills it', async () => {
   const app = await start();
@@ -18,7 +18,7 @@ test('a moved call shows its live output and is not called done, and Redirect ki
   await shows(page.locator('.row.upcoming'), 'Waiting for a call in the background');
   run.context.output('still going');
   await shows(page.locator('.output'), 'still going');
-  await page.getByText('Redirect', { exact: true }).click();
+  await kindOfSteer(page).selectOption('redirect');
   expect(await overflows(page)).toBe(false);
   await steer('wrong branch');
   await shows(page.locator('.phase'), 'Killed');
@@ -31,7 +31,7 @@ test('a note waits two seconds at most for a tool, and one that would wait longe
   const page = await open(app, session);
   const first = await session.busy();
   await shows(page.locator('.phase'), 'Running');
-  await page.getByText('Note', { exact: true }).click();
+  await kindOfSteer(page).selectOption('note');
   await say(page, 'use pnpm');
   await shows(steers(page), 'Delivered');
   expect(await session.list('/steers')).toMatchObject([{ intent: 'note', max_wait_ms: 2000 }]);

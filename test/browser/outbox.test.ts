@@ -88,22 +88,6 @@ test('a first turn that ends before its page has loaded is shown as ended', asyn
   await shows(page.locator('.transcript .end'), 'Completed');
 });
 
-test('a chosen Stop outlasts a reload, and not the turn that it was chosen for', async () => {
-  const { session, page, finish } = await watchBusy();
-  const intent = (name: string) => page.getByRole('radio', { name });
-  await intent('Stop').check();
-  await box(page).fill('enough');
-  await page.reload();
-  await holds(page, 'enough');
-  expect(await intent('Stop').isChecked()).toBe(true);
-
-  await finish();
-  await session.busy();
-  await expect.poll(() => page.locator('.phase').allInnerTexts()).toEqual(['Done', 'Running']);
-  await say(page, 'also the docs');
-  expect(await session.list('/steers')).toMatchObject([{ intent: 'instruction' }]);
-});
-
 test('words typed while an edit is being saved stay in the box', async () => {
   const { page } = await watchBusy();
   await say(page, 'use yarn');

@@ -23,7 +23,6 @@ test('a new session keeps all its options through a reload, and is made once tho
   await page.getByLabel('Ask before running').waitFor();
 
   await page.route('**/sessions', (route) => route.fetch().then(() => route.abort()));
-  await page.goto(`${app.url}/#new`);
   await button(page, 'Start').click();
   await shows(page.getByRole('alert'), 'Cannot reach');
   await page.unrouteAll();
@@ -119,6 +118,51 @@ test('the list puts those that wait for a person first, finds any by title, and 
 
   await page.getByRole('searchbox').fill('OLD');
   await expect.poll(() => titlesOn(page).allInnerTexts()).toEqual(['Old Deploy', 'old manual']);
+});
+
+test('search finds a session by its id, and by its title however that is spelt in capitals', async () => {
+  const app = await start();
+  const [, untitled] = [await app.session({ title: 'Straße' }), await app.session()];
+  const page = await visit(`${app.url}/#token=${app.token}`);
+  const searches = {
+    strasse: ['Straße'],
+    [untitled.id]: [untitled.id],
+    se: ['Straße'],
+    [untitled.id.slice(-8)]: [untitled.id],
+  };
+  for (const [search, titles] of Object.entries(searches)) {
+    await page.getByRole('searchbox').fill(search);
+    await expect.poll(() => titlesOn(page).allInnerTexts()).toEqual(titles);
+  }
+});
+
+test.for([
+  ['its own copy of the files', 'Fork', false],
+  ['shares this folder', 'Fork, same files', true],
+])('Fork says "%s" when that is so, and the list tells the fork from its source', async ([effect, tag, isShared]) => {
+  const app = await start();
+  const workdir = path.join(app.dir, 'project');
+  fs.mkdirSync(workdir);
+  const session = await app.session({ title: 'Release', ...(isShared && { workdir }) });
+  await session.run();
+  const page = await open(app, session);
+  await button(page, 'Settings').click();
+  await shows(page.getByRole('dialog'), effect);
+  await button(page.getByRole('dialog'), 'Fork').click();
+  await expect.poll(() => page.locator('.session-header .fork').allInnerTexts()).toEqual([tag]);
+  await expect.poll(() => page.locator('nav .fork').allInnerTexts()).toEqual([tag]);
+  expect((await app.list('/sessions')).map((one) => one.workdir === session.workdir)).toEqual([isShared, true]);
+});
+
+test("a refused setting is explained in a person's words", async () => {
+  const app = await start();
+  const page = await open(app, await app.session());
+  await button(page, 'Settings').click();
+  await page.getByLabel('Title', { exact: true }).fill('long '.repeat(300));
+  await page.getByLabel('Token budget').fill('9'.repeat(20));
+  await button(page, 'Save').click();
+  const words = 'Check the title: use at most 1000 characters. Check the token budget: that number is too large.';
+  await expect.poll(() => page.getByRole('alert').allInnerTexts()).toEqual([words]);
 });
 
 test('the list does not grow with every session that is made while it is open', async () => {

@@ -1,6 +1,18 @@
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
-import { box, button, holds, isGone, newTab, open, PHONE, shows, visit } from './browser.ts';
+import {
+  box,
+  button,
+  holds,
+  isGone,
+  newTab,
+  open,
+  overPlainHttp,
+  PHONE,
+  shows,
+  storedWords,
+  visit,
+} from './browser.ts';
 
 async function withLink() {
   const app = await start({ sandbox: 'off' });
@@ -75,16 +87,62 @@ test("a link opened in the operator's tab has a way back, whether or not it stil
   }
 });
 
-test('signing out leaves no draft, token or title behind', async () => {
+test('a forgotten link is gone from every tab, with its draft, and no reload brings it back', async () => {
+  const { link } = await withLink();
+  const phone = await visit(overPlainHttp(link), PHONE);
+  await box(phone).fill('half a thought');
+  const other = await newTab(phone, overPlainHttp(link));
+  await holds(other, 'half a thought');
+  await button(phone, 'Sign out').press('Enter');
+  await button(phone, 'Forget link').press('Enter');
+  await shows(heading(other), 'Sign in');
+  await expect.poll(() => storedWords(phone)).toBe('[]');
+  for (const tab of [other, phone]) {
+    await tab.reload();
+    await shows(heading(tab), 'Sign in');
+  }
+});
+
+test("a link opened in the operator's browser is for its own tab alone", async () => {
+  const { app, session, link } = await withLink();
+  const page = await open(app, session);
+  const linked = await newTab(page, link);
+  await button(linked, 'Leave link').waitFor();
+  expect(await page.evaluate(() => localStorage.length)).toBe(0);
+  await page.reload();
+  for (const tab of [page, await newTab(page, app.url)]) await tab.getByRole('link', { name: 'New session' }).waitFor();
+  await linked.reload();
+  await button(linked, 'Leave link').click();
+  await button(linked, 'Hand off').waitFor();
+});
+
+test('Ctrl-click opens a session under the sign-in of its tab, which is on no disk', async () => {
+  const { app } = await withLink();
+  const { token } = await app.ok('POST', '/tokens', {}, 201);
+  const watcher = await visit(`${app.url}/#token=${token}`);
+  await watcher.getByRole('searchbox').click();
+  const page = await newTab(watcher, `${app.url}/#token=${app.token}`);
+  const opening = page.context().waitForEvent('page');
+  await page.getByRole('link', { name: 'Nightly build' }).click({ modifiers: ['ControlOrMeta'] });
+  await button(await opening, 'Hand off').waitFor();
+  expect(await page.evaluate(() => localStorage.length)).toBe(0);
+});
+
+test('signing out leaves no draft, token or title behind, in any tab', async () => {
   const { app, session } = await withLink();
   const page = await open(app, session);
   await box(page).fill('half a thought');
   await expect.poll(() => page.title()).toBe('Nightly build');
+  const other = await newTab(page, page.url());
+  await holds(other, 'half a thought');
   await button(page, 'Sign out').click();
-  await shows(heading(page), 'Sign in');
-  expect(await page.title()).toBe('Midturn');
+  for (const tab of [page, other]) {
+    await shows(heading(tab), 'Sign in');
+    await expect.poll(() => tab.title()).toBe('Midturn');
+    expect(await tab.evaluate(() => [sessionStorage.length, localStorage.length])).toEqual([0, 0]);
+  }
   expect(page.url()).not.toContain(session.id);
-  expect(await page.evaluate(() => [sessionStorage.length, localStorage.length])).toEqual([0, 0]);
+  await expect.poll(() => storedWords(page)).toBe('[]');
 });
 
 test("an owner's token lists, makes, renames and deletes that owner's sessions alone", async () => {

@@ -3,7 +3,21 @@ import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
 import { markersOf } from '../support/prompt.ts';
 import { bash } from '../support/tools.ts';
-import { box, button, hasRows, holds, open, PHONE, say, setHidden, shows, steers, watchBusy } from './browser.ts';
+import {
+  box,
+  button,
+  hasRows,
+  holds,
+  kindOfSteer,
+  open,
+  PHONE,
+  say,
+  setHidden,
+  shows,
+  steers,
+  storedWords,
+  watchBusy,
+} from './browser.ts';
 
 test('a steer waits beside live output, then is drawn where it landed', async () => {
   const { app, page, run, finish } = await watchBusy();
@@ -25,6 +39,7 @@ test('after a reload only a kept steer has its words, until it is forgotten', as
   await page.getByLabel('Keep for later turns').check();
   await say(page, 'never touch production');
   await finish();
+  await expect.poll(() => storedWords(page)).toBe('[]');
   await page.reload();
   await hasRows(page, 'prompt', 'reply', 'call', 'steer', 'steer', 'reply', 'end');
   await shows(steers(page).first(), 'Its words were not kept');
@@ -62,7 +77,7 @@ test('an edit that is overtaken by delivery stays in the box, with what was ther
 
 test('a constraint skips the calls that have not started', async () => {
   const { app, page, finish } = await watchBusy({ others: [bash('touch late')] });
-  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await kindOfSteer(page).selectOption('constraint');
   await say(page, 'write nothing');
   await finish();
   await shows(page.locator('.phase').last(), 'Skipped');
@@ -75,7 +90,7 @@ test('a correction cuts a streaming reply, and is drawn once although it is also
   app.model.script({ text: ['I will use **Python**', gate()] }, { text: 'Rust it is.' });
   await say(page, 'write a parser');
   await shows(page.locator('.reply strong'), 'Python');
-  await page.getByRole('radio', { name: 'Correction' }).check();
+  await kindOfSteer(page).selectOption('correction');
   await say(page, 'no, Rust');
   await hasRows(page, 'prompt', 'reply', 'steer', 'reply', 'end');
   await page.reload();
@@ -133,9 +148,9 @@ test('an approval shows the whole command, hidden characters too, and can be giv
 
 test('a constraint is kept for later turns unless the box is unticked', async () => {
   const { session, page } = await watchBusy();
-  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await kindOfSteer(page).selectOption('constraint');
   await say(page, 'never touch production');
-  await page.getByRole('radio', { name: 'Constraint' }).check();
+  await kindOfSteer(page).selectOption('constraint');
   await page.getByLabel('Keep for later turns').uncheck();
   await say(page, 'no tests for now');
   await say(page, 'a note');

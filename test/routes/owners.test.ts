@@ -172,6 +172,8 @@ describe('a search of sessions', () => {
       ['CAFE\u0301', 3],
     ])
       expect(await idsIn(app, `?q=${encodeURIComponent(q)}`), q).toEqual([ids[index]]);
+    for (const q of [ids[1], ids[1].slice(-8).toUpperCase()]) expect(await idsIn(app, `?q=${q}`)).toEqual([ids[1]]);
+    expect(await idsIn(app, '?q=ses_')).toEqual([]);
     expect(await idsIn(app, '?q=')).toEqual(ids.toReversed());
     await app.ok('PATCH', `/sessions/${ids[3]}`, { title: 'Tea' });
     expect([await idsIn(app, '?q=caf'), await idsIn(app, '?q=tea')]).toEqual([[], [ids[3]]]);

@@ -1,7 +1,7 @@
 import { useEffect, useRef } from 'preact/hooks';
-import type { InputBlock } from '../../src/client/client.ts';
 import { Icon } from '../parts/icon.tsx';
 import { Images } from '../transcript/words.tsx';
+import type { Attachment } from './attachments.ts';
 
 /** Takes files that are pasted or dropped anywhere: a drop that missed would replace the page with the file. */
 function usePasteAndDrop(onFiles: (files: File[]) => void) {
@@ -49,15 +49,15 @@ export function AttachButton({ isBusy, onFiles }: { isBusy?: boolean; onFiles(fi
   );
 }
 
-export function AttachmentList<Item extends { name: string; block?: InputBlock }>(props: {
-  items: Item[];
-  update(change: (now: Item[]) => Item[]): void;
+export function AttachmentList(props: {
+  items: Attachment[];
+  update(change: (now: Attachment[]) => Attachment[]): void;
 }) {
   return (
     <ul class="attachments" aria-label="Attachments" hidden={!props.items.length}>
       {props.items.map(({ name, block }, n) => (
         <li key={n}>
-          {block?.type === 'image' ? <Images content={[block]} /> : <Icon name="file" />}
+          {block.type === 'image' ? <Images content={[block]} /> : <Icon name="file" />}
           <span>{name}</span>
           <button
             type="button"

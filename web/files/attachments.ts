@@ -1,42 +1,66 @@
-import { useState } from 'preact/hooks';
-import type { InputBlock, Midturn } from '../../src/client/client.ts';
+import { useRef, useState } from 'preact/hooks';
+import type { InputBlock } from '../../src/client/client.ts';
 import { newIdempotencyKey } from '../../src/client/http.ts';
 import { isBlank, messageOf, textBlock } from '../../src/protocol/text.ts';
 import { useAction } from '../parts/action.ts';
+import { useDurable } from '../parts/durable.ts';
 import { useAccess } from '../shell/access.ts';
-import { imageBlockOf, isImage } from './images.ts';
+import { imageBlockOf } from './images.ts';
+import type { Upload } from './uploads.ts';
 
-/** An image goes into the message. Any other file goes into the workdir, and the message says where. */
+/** An image goes into the message. Any other file goes into the workdir when the message is sent, which says where. */
 export interface Attachment {
   name: string;
   block: InputBlock;
+  upload?: Upload;
 }
+
+const NONE: Attachment[] = [];
 
 export const contentOf = (text: string, attachments: Attachment[]): InputBlock[] => [
   ...(isBlank(text) ? [] : [textBlock(text)]),
   ...attachments.map(({ block }) => block),
 ];
 
-export async function attach(client: Midturn, sessionId: string, file: File): Promise<Attachment> {
+export const imagesIn = (content: InputBlock[]): Attachment[] =>
+  content.filter(({ type }) => type === 'image').map((block) => ({ name: 'Image', block }));
+
+async function attachmentOf(file: File, canUpload: boolean): Promise<Attachment> {
   const { name } = file;
-  if (isImage(file)) return { name, block: await imageBlockOf(file) };
+  const block = await imageBlockOf(file, canUpload);
+  if (block) return { name, block };
+  if (!canUpload) throw new Error('It is not a readable image, and this token can attach only images.');
   // Each upload has a folder of its own, so that it never replaces a file of the same name.
   const path = `uploads/${newIdempotencyKey().slice(0, 6)}/${name}`;
-  await client.putFile(sessionId, path, file);
-  return { name, block: textBlock(`Attached file, in the working directory: ${path}`) };
+  return { name, block: textBlock(`Attached file, in the working directory: ${path}`), upload: { path, file } };
+}
+
+/** What is attached to one box. It is stored apart from the box's words, which are written at every key. */
+export function useAttachments(boxId: string) {
+  const [attachments, update] = useDurable(`attachments ${boxId}`, NONE);
+  const takeAttachments = () => {
+    let taken = NONE;
+    update((now) => {
+      taken = now;
+      return NONE;
+    });
+    return taken;
+  };
+  return { attachments, updateAttachments: update, takeAttachments };
 }
 
 /** Attaches files one by one, those that come meanwhile too. A failure shows until `subject` changes. */
-export function useAttaching(sessionId: string, onAttached: (attachment: Attachment) => void, subject: unknown) {
-  const { client, can } = useAccess();
+export function useAttaching(update: (change: (now: Attachment[]) => Attachment[]) => void, subject: unknown) {
+  const { can } = useAccess();
   const [queue] = useState<File[]>([]);
+  const working = useRef<Promise<void>>(undefined);
   const { run, ...action } = useAction(subject);
   const attachQueued = async () => {
     const failures: string[] = [];
     for (let file = queue.shift(); file; file = queue.shift()) {
       try {
-        if (!isImage(file) && !can('files')) throw new Error('This token can attach only images.');
-        onAttached(await attach(client, sessionId, file));
+        const attachment = await attachmentOf(file, can('files'));
+        update((now) => [...now, attachment]);
       } catch (error) {
         failures.push(`${file.name} was not attached. ${messageOf(error)}`);
       }
@@ -45,7 +69,12 @@ export function useAttaching(sessionId: string, onAttached: (attachment: Attachm
   };
   const add = (files: File[]) => {
     queue.push(...files);
-    run(attachQueued);
+    run(() => {
+      working.current = attachQueued().finally(() => (working.current = undefined));
+      return working.current;
+    });
   };
-  return { ...action, add };
+  /** Resolves once every file that was added is attached, and rejects if one that it waited for cannot be. */
+  const finished = async () => working.current;
+  return { ...action, add, finished };
 }

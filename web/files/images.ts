@@ -1,14 +1,12 @@
 import type { ImageBlock } from '../../src/protocol/content.ts';
+import { imageTypeOf, MAX_SIDE, type MediaType, SIGNATURE_BYTES } from '../../src/protocol/images.ts';
 
-type MediaType = ImageBlock['source']['media_type'];
-
-const TYPES: string[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'] satisfies MediaType[];
-/** A larger image is encoded again, so that a photo is quick to send and fits in the browser's storage. */
+/** A larger image is encoded again, so that a photo is quick to send. */
 const LARGEST_BYTES = 1_000_000;
 /** The server would scale an image to this size in any case. */
 const LONGEST_SIDE = 2000;
-
-export const isImage = (file: File): boolean => TYPES.includes(file.type);
+/** An oversized image that is this much longer than wide, as a whole page's screenshot is, is illegible once scaled. */
+const NARROWEST_RATIO = 3;
 
 function dataUrlOf(file: File): Promise<string> {
   return new Promise((resolve, reject) => {
@@ -32,11 +30,26 @@ function scaledDataUrlOf(image: ImageBitmap): string {
   return canvas.toDataURL('image/jpeg', 0.85);
 }
 
-export async function imageBlockOf(file: File): Promise<ImageBlock> {
-  const image = await createImageBitmap(file).catch(() => Promise.reject(new Error('It is not a readable image.')));
-  const isLarge = file.size > LARGEST_BYTES;
-  const url = isLarge ? scaledDataUrlOf(image) : await dataUrlOf(file);
-  image.close();
-  const media_type = isLarge ? 'image/jpeg' : (file.type as MediaType);
-  return { type: 'image', source: { type: 'base64', media_type, data: url.slice(url.indexOf(',') + 1) } };
+const blockOf = (media_type: MediaType, url: string): ImageBlock => ({
+  type: 'image',
+  source: { type: 'base64', media_type, data: url.slice(url.indexOf(',') + 1) },
+});
+
+/**
+ * A block that the server will take, or undefined if the file is no readable image. An image that is very long, or is
+ * not what its name says, also gives undefined if it can go as a file instead.
+ */
+export async function imageBlockOf(file: File, canBeFile: boolean): Promise<ImageBlock | undefined> {
+  const type = imageTypeOf(new Uint8Array(await file.slice(0, SIGNATURE_BYTES).arrayBuffer()));
+  if (!type || (type !== file.type && canBeFile)) return undefined;
+  const image = await createImageBitmap(file).catch(() => undefined);
+  if (!image) return undefined;
+  try {
+    const [short, long] = [Math.min(image.width, image.height), Math.max(image.width, image.height)];
+    if (long > MAX_SIDE && long > short * NARROWEST_RATIO && canBeFile) return undefined;
+    if (long > MAX_SIDE || file.size > LARGEST_BYTES) return blockOf('image/jpeg', scaledDataUrlOf(image));
+    return blockOf(type, await dataUrlOf(file));
+  } finally {
+    image.close();
+  }
 }

@@ -1,6 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { MidturnError } from '../../src/client/error.ts';
-import { messageOf } from '../../src/protocol/text.ts';
+import { describeError, MidturnError } from '../../src/client/error.ts';
 
 /** Long enough to read an error that the first check may already clear. */
 const HEALTH_CHECK_MS = 4000;
@@ -18,7 +17,7 @@ const isServerUp = () =>
  * Runs one request at a time for a control, and keeps its failure to show until the cause has gone: until the next
  * try, until `subject` changes, or, after an outage, until the server answers again.
  */
-export function useAction(subject?: unknown, explain: (error: unknown) => string = messageOf) {
+export function useAction(subject?: unknown, explain: (error: unknown) => string = describeError) {
   const running = useRef(false);
   const [busy, setBusy] = useState(false);
   const [failure, setFailure] = useState<{ cause: unknown }>();

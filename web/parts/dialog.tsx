@@ -2,11 +2,16 @@ import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { Icon } from './icon.tsx';
 
-/** A modal that is open while it is mounted. The browser keeps the focus in it, and gives it back on closing. */
+/** A modal that is open while it is mounted. The focus stays in it, and then returns to whatever opened it. */
 export function Dialog(props: { title: string; isWide?: boolean; onClose(): void; children: ComponentChildren }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    const opener = document.activeElement as HTMLElement | null;
+    dialog.current?.showModal();
+    // The browser does this for a dialog that is closed, but not for one that is removed.
+    return () => queueMicrotask(() => opener?.focus());
+  }, []);
   return (
     <dialog ref={dialog} class={props.isWide ? 'wide' : undefined} aria-labelledby={heading} onClose={props.onClose}>
       <header>

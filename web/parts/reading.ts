@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { messageOf } from '../../src/protocol/text.ts';
+import { describeError } from '../../src/client/error.ts';
 import { untilAnswered } from './retry.ts';
 
 /** Reads something to show, through any outage, and again whenever `subject` changes. */
@@ -8,7 +8,7 @@ export function useReading<Value>(read: (signal: AbortSignal) => Promise<Value>,
   useEffect(() => {
     const leaving = new AbortController();
     const { signal } = leaving;
-    const fail = (error: unknown) => signal.aborted || setState((now) => ({ ...now, error: messageOf(error) }));
+    const fail = (error: unknown) => signal.aborted || setState((now) => ({ ...now, error: describeError(error) }));
     untilAnswered(() => read(signal), signal, fail).then((value) => signal.aborted || setState({ value }), fail);
     return () => leaving.abort();
   }, [subject]);

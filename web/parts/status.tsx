@@ -16,3 +16,8 @@ export function Status({ status }: { status: SessionStatus }) {
     </span>
   );
 }
+
+/** A fork has its source's title. */
+export function ForkTag({ session }: { session: Session }) {
+  return session.forked_from && <span class="fork">{session.shares_workdir ? 'Fork, same files' : 'Fork'}</span>;
+}

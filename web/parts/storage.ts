@@ -1,3 +1,4 @@
+// Small values that are read at once: tokens and preferences. What people type is in `durable.ts`.
 import { useLayoutEffect, useState } from 'preact/hooks';
 
 const PREFIX = 'midturn ';
@@ -5,6 +6,12 @@ const PREFIX = 'midturn ';
 /** Stands in where the browser refuses storage or it is full: the value then lasts until the page is left. */
 const unsaved = new Map<string, unknown>();
 const watchers = new Set<(key: string) => void>();
+
+function announce(key: string): void {
+  for (const watcher of watchers) watcher(key);
+}
+
+addEventListener('storage', ({ key }) => key?.startsWith(PREFIX) && announce(key.slice(PREFIX.length)));
 
 type Area = 'sessionStorage' | 'localStorage';
 
@@ -24,15 +31,14 @@ export function load<Value>(area: Area, key: string, fallback: Value): Value {
 export function save(area: Area, key: string, value: unknown): void {
   unsaved.set(key, value);
   inStorage(area, (storage) => {
-    // Removed first: if the new value does not fit, a reload must not bring the old one back.
-    storage.removeItem(PREFIX + key);
     if (value) storage.setItem(PREFIX + key, JSON.stringify(value));
+    else storage.removeItem(PREFIX + key);
     unsaved.delete(key);
   });
-  for (const watcher of watchers) watcher(key);
+  // If the new value does not fit, a reload must not bring the old one back.
+  if (unsaved.has(key)) inStorage(area, (storage) => storage.removeItem(PREFIX + key));
+  announce(key);
 }
-
-export const survivesReload = (key: string): boolean => !unsaved.has(key);
 
 /** Erases everything that the dashboard has stored in this tab. */
 export function clearTab(): void {
@@ -42,7 +48,7 @@ export function clearTab(): void {
   }
 }
 
-/** State that outlives its component, and is shared by all that use its key. */
+/** State that outlives its component, and is shared by all that use its key, in every tab for `localStorage`. */
 export function useStored<Value>(area: Area, key: string, fallback: Value) {
   const [value, setValue] = useState(() => load(area, key, fallback));
   useLayoutEffect(() => {

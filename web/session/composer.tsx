@@ -1,5 +1,5 @@
 import { useEffect } from 'preact/hooks';
-import type { Intent, Session, Transcript } from '../../src/client/client.ts';
+import type { Intent, Session, Steer, Transcript } from '../../src/client/client.ts';
 import { AttachButton, AttachmentList } from '../files/attach.tsx';
 import { useAttaching } from '../files/attachments.ts';
 import { Alert, Checkbox, isSendKey, isTouchOnly, submitting } from '../parts/forms.tsx';
@@ -7,36 +7,61 @@ import { Icon } from '../parts/icon.tsx';
 import { useAccess } from '../shell/access.ts';
 import type { Choice, Draft } from './draft.ts';
 import { INTENTS } from './intents.ts';
-import { type Mode, type SteerSettings, useSending } from './sending.ts';
+import { type Mode, useSending } from './sending.ts';
 import { TurnControls } from './turn-controls.tsx';
 
 /** What sending does now. The box and its words stay as this changes. */
 const MODES: Record<Mode, { verb: string; placeholder: string; hint: string }> = {
   start: { verb: 'Send', placeholder: 'Start a turn…', hint: 'Once a turn is running, this box steers it.' },
   steer: { verb: 'Steer', placeholder: 'Steer it while it works…', hint: '' },
+  answer: { verb: 'Answer', placeholder: 'Answer its question…', hint: 'It is waiting for your answer.' },
   queue: { verb: 'Queue', placeholder: 'Queue the next turn…', hint: 'This will start when the running turn ends.' },
   edit: { verb: 'Save', placeholder: '', hint: 'Editing a pending steer. It keeps its place.' },
   wait: { verb: 'Send', placeholder: '', hint: 'This can be sent once the history has been summarised.' },
+  late: { verb: '', placeholder: '', hint: '' },
 };
 
-function SteerOptions({ settings, onChoose }: { settings: SteerSettings; onChoose(choice: Choice): void }) {
+interface OptionsProps {
+  /** The intent of a plain steer. */
+  plain: Intent;
+  settings: Pick<Steer, 'intent' | 'persist'>;
+  onChoose(choice: Choice): void;
+}
+
+function SteerOptions({ plain, settings, onChoose }: OptionsProps) {
+  const others = (Object.keys(INTENTS) as Intent[]).filter((intent) => intent !== plain);
   return (
     <>
-      <fieldset class="intents" aria-label="Intent">
-        {(Object.keys(INTENTS) as Intent[]).map((intent) => (
-          <label key={intent}>
-            <input
-              type="radio"
-              name="intent"
-              checked={settings.intent === intent}
-              onChange={() => onChoose({ intent })}
-            />
-            {INTENTS[intent].name}
-          </label>
+      <select
+        class="intents"
+        aria-label="Kind of steer"
+        data-plain={settings.intent === plain}
+        value={settings.intent}
+        onChange={(event) => onChoose({ intent: event.currentTarget.value as Intent })}
+      >
+        <option value={plain}>Plain steer</option>
+        {others.map((intent) => (
+          <option key={intent} value={intent}>
+            {INTENTS[intent].name}: {INTENTS[intent].use}
+          </option>
         ))}
-      </fieldset>
+      </select>
       <Checkbox label="Keep for later turns" checked={settings.persist} onChange={(persist) => onChoose({ persist })} />
     </>
+  );
+}
+
+/** In place of the buttons that send, so that a press that was meant for them starts nothing. */
+function LateButtons({ draft }: { draft: Draft }) {
+  return (
+    <span class="late">
+      <button type="button" onClick={() => draft.choose({})}>
+        Keep the words
+      </button>
+      <button type="button" class="quiet" onClick={draft.clear}>
+        Discard
+      </button>
+    </span>
   );
 }
 
@@ -78,7 +103,7 @@ function SendButtons({ mode, isReady, isBusy, onCancel, onQueue }: ButtonsProps)
       )}
       <button
         type="submit"
-        class={mode === 'steer' || mode === 'edit' ? 'steer' : 'primary'}
+        class={['steer', 'answer', 'edit'].includes(mode) ? 'steer' : 'primary'}
         disabled={!isReady}
         aria-busy={isBusy}
       >
@@ -92,7 +117,8 @@ function SendButtons({ mode, isReady, isBusy, onCancel, onQueue }: ButtonsProps)
 export function Composer({ session, transcript, draft }: { session: Session; transcript: Transcript; draft: Draft }) {
   const { can } = useAccess();
   const { turn, mode, settings, choose, editing, send, queue, ...sending } = useSending(session, transcript, draft);
-  const attaching = useAttaching(session.id, (one) => draft.updateAttachments((now) => [...now, one]), draft.text);
+  const attaching = useAttaching(draft.updateAttachments, draft.text);
+  const late = mode === 'late' ? `The turn that this ${INTENTS[settings.intent].name} was for has ended.` : undefined;
   const isReady = sending.isReady && !attaching.busy;
   useBoxFocus(draft);
 
@@ -112,7 +138,7 @@ export function Composer({ session, transcript, draft }: { session: Session; tra
 
   return (
     <form class="composer" data-mode={mode} onSubmit={submitting(press(send))}>
-      <Alert text={editing.error ?? attaching.error} />
+      <Alert text={late ?? editing.error ?? attaching.error} />
       <div class="above">
         <p id="hint">{mode === 'steer' ? INTENTS[settings.intent].effect : MODES[mode].hint}</p>
         {turn && can('steer') && <TurnControls key={turn.id} turn={turn} />}
@@ -132,14 +158,20 @@ export function Composer({ session, transcript, draft }: { session: Session; tra
         />
         {mode !== 'edit' && <AttachButton isBusy={attaching.busy} onFiles={attaching.add} />}
         <div class="controls">
-          {mode === 'steer' && <SteerOptions settings={settings} onChoose={choose} />}
-          <SendButtons
-            mode={mode}
-            isReady={isReady}
-            isBusy={editing.busy}
-            onCancel={draft.cancelEdit}
-            onQueue={queue && press(queue)}
-          />
+          {(mode === 'steer' || mode === 'answer') && (
+            <SteerOptions plain={session.steer_intent} settings={settings} onChoose={choose} />
+          )}
+          {mode === 'late' ? (
+            <LateButtons draft={draft} />
+          ) : (
+            <SendButtons
+              mode={mode}
+              isReady={isReady}
+              isBusy={editing.busy}
+              onCancel={draft.cancelEdit}
+              onQueue={queue && press(queue)}
+            />
+          )}
         </div>
       </div>
     </form>

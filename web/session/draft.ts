@@ -1,14 +1,19 @@
 import { useRef } from 'preact/hooks';
 import type { InputBlock, Intent, Steer } from '../../src/client/client.ts';
 import { textOf } from '../../src/protocol/text.ts';
-import type { Attachment } from '../files/attachments.ts';
-import { useStored } from '../parts/storage.ts';
+import { type Attachment, imagesIn, useAttachments } from '../files/attachments.ts';
+import { useDurable } from '../parts/durable.ts';
 
-/** What was chosen for the next steer, and during which turn. */
+/** What was chosen for the next steer, and for which turn. With no turn, it is for the next that is on screen. */
 export interface Choice {
   intent?: Intent;
   persist?: boolean;
   turnId?: string;
+}
+
+/** What comes back into the box with words that were never delivered. */
+export interface Reused extends Pick<Choice, 'intent' | 'persist'> {
+  attachments?: Attachment[];
 }
 
 interface Typed {
@@ -20,17 +25,18 @@ interface Typed {
   rescued?: boolean;
 }
 
+const BLANK: Typed = { text: '' };
+
 const joined = (...texts: string[]) => texts.filter((text) => text.trim()).join('\n');
 
 /** Leaves an edit. Words that were changed and not saved stay in the box. */
 const unsaved = ({ text, editing }: Typed) =>
   editing ? joined(editing.shelved, text === editing.original ? '' : text) : text;
 
-/** What is in the input box, which outlives a reload and a visit to another session. */
+/** What is in the input box, which outlives the browser and is the same in every tab. */
 export function useDraft(sessionId: string) {
-  const [typed, update] = useStored<Typed>('sessionStorage', `draft ${sessionId}`, { text: '' });
-  // Attachments are kept apart from the words, which are stored at every key and must fit even if an image does not.
-  const [attachments, updateAttachments] = useStored<Attachment[]>('sessionStorage', `attachments ${sessionId}`, []);
+  const [typed, update] = useDurable(`draft ${sessionId}`, BLANK);
+  const { attachments, updateAttachments, takeAttachments } = useAttachments(sessionId);
   const box = useRef<HTMLTextAreaElement>(null);
   const replace = (next: (now: Typed) => Typed) => update((now) => ({ choice: now.choice, ...next(now) }));
   return {
@@ -40,15 +46,15 @@ export function useDraft(sessionId: string) {
     box,
     type: (text: string) => update((now) => ({ ...now, text, rescued: now.rescued && text !== '' })),
     choose: (choice: Choice) => update((now) => ({ ...now, choice })),
-    append(content: InputBlock[]) {
-      replace((now) => ({ text: joined(unsaved(now), textOf(content, '\n')) }));
-      const images = content.filter(({ type }) => type === 'image').map((block) => ({ name: 'Image', block }));
-      updateAttachments((now) => [...now, ...images]);
+    append(content: InputBlock[], { intent, persist, attachments: files = [] }: Reused = {}) {
+      const chosen = (intent || persist !== undefined) && { choice: { intent, persist } };
+      replace((now) => ({ text: joined(unsaved(now), textOf(content, '\n')), ...chosen }));
+      updateAttachments((now) => [...now, ...imagesIn(content), ...files]);
       box.current?.focus();
     },
     clear() {
-      update(() => ({ text: '' }));
-      updateAttachments(() => []);
+      update(() => BLANK);
+      takeAttachments();
     },
     edit({ id, text }: Steer) {
       replace((now) => ({ text: text ?? '', editing: { id, original: text ?? '', shelved: unsaved(now) } }));

@@ -24,7 +24,7 @@ import { backwards } from '../parts/backwards.ts';
 import { untilAnswered } from '../parts/retry.ts';
 import { load, save } from '../parts/storage.ts';
 import { POLL_MS } from '../shell/tabs.ts';
-import { receiptWatchers } from './outbox.tsx';
+import { receiptWatchers } from './outbox.ts';
 import { pastReader } from './past.ts';
 
 /** A burst of events is drawn once. */

@@ -1,6 +1,6 @@
-import { useState } from 'preact/hooks';
-import { MidturnError, type Scope, type Session, type Token } from '../../src/client/client.ts';
-import { messageOf } from '../../src/protocol/text.ts';
+import { useRef, useState } from 'preact/hooks';
+import { type Midturn, MidturnError, type Scope, type Session, type Token } from '../../src/client/client.ts';
+import { describeError } from '../../src/client/error.ts';
 import { useAction } from '../parts/action.ts';
 import { backwards } from '../parts/backwards.ts';
 import { CodeBlock } from '../parts/code-block.tsx';
@@ -33,11 +33,30 @@ const isLoopback = (url: string) =>
   /^https?:\/\/(([^/]*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])(:|\/|$)/i.test(url);
 
 function explain(error: unknown): string {
-  if (!(error instanceof MidturnError && error.code === 'sandbox_required')) return messageOf(error);
+  if (!(error instanceof MidturnError && error.code === 'sandbox_required')) return describeError(error);
   return (
     "This session's shell has no sandbox, so whoever can instruct it can act as the server's user. Make a link that " +
     'only watches, install bubblewrap on the server, or accept the risk by starting it with MIDTURN_SANDBOX=off.'
   );
+}
+
+const readLinks = (client: Midturn, sessionId: string, signal?: AbortSignal) =>
+  backwards((cursor) => client.listSessionTokens(sessionId, { order: 'desc', cursor, signal }))();
+
+/** A link's secret is given only once, so a link whose answer was lost is of no use. The next try revokes it. */
+function useMakeLink(sessionId: string) {
+  const { client } = useAccess();
+  const unanswered = useRef<{ label: string | null; linksBefore: string[] }>(undefined);
+  return async (grant: Grant): Promise<Token> => {
+    const links = await readLinks(client, sessionId);
+    const last = unanswered.current;
+    const orphan = last && links.find(({ id, label }) => label === last.label && !last.linksBefore.includes(id));
+    if (orphan) await client.revokeSessionToken(sessionId, orphan.id);
+    unanswered.current = { label: grant.label ?? null, linksBefore: links.map(({ id }) => id) };
+    const link = await client.createSessionToken(sessionId, grant);
+    unanswered.current = undefined;
+    return link;
+  };
 }
 
 function GrantForm({ onSubmit }: { onSubmit(grant: Grant): void }) {
@@ -122,10 +141,7 @@ function IssuedLinks({
   const { client } = useAccess();
   const action = useAction();
   const [revoked, setRevoked] = useState<string[]>([]);
-  const { value: links = [], error } = useReading(
-    (signal) => backwards((cursor) => client.listSessionTokens(sessionId, { order: 'desc', cursor, signal }))(),
-    newest,
-  );
+  const { value: links = [], error } = useReading((signal) => readLinks(client, sessionId, signal), newest);
   const revoke = async (id: string) => {
     await client.revokeSessionToken(sessionId, id).catch((refusal) => {
       if (!(refusal instanceof MidturnError && refusal.code === 'not_found')) throw refusal;
@@ -157,10 +173,10 @@ function IssuedLinks({
 }
 
 export function HandOff({ session, onClose }: { session: Session; onClose(): void }) {
-  const { client } = useAccess();
+  const makeLink = useMakeLink(session.id);
   const [made, setMade] = useState<Token>();
   const action = useAction(undefined, explain);
-  const make = (grant: Grant) => action.run(() => client.createSessionToken(session.id, grant).then(setMade));
+  const make = (grant: Grant) => action.run(() => makeLink(grant).then(setMade));
   return (
     <Dialog title="Hand off to a phone" onClose={onClose}>
       {made ? <Ticket sessionId={session.id} token={made.token} /> : <GrantForm onSubmit={make} />}

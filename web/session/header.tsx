@@ -1,12 +1,13 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { Session, Usage } from '../../src/client/client.ts';
 import { FileBrowser } from '../files/browser.tsx';
 import { ThemeSwitch } from '../parts/brand.tsx';
 import { count, inputTokens } from '../parts/format.ts';
 import { ConfirmButton } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
-import { STATUS_NAMES, Status, titleOf } from '../parts/status.tsx';
+import { ForkTag, Status, titleOf } from '../parts/status.tsx';
 import { useAccess } from '../shell/access.ts';
+import { NotifyButton, useAttention } from '../shell/attention.tsx';
 import { HandOff } from './hand-off.tsx';
 import { Settings } from './settings.tsx';
 
@@ -43,9 +44,7 @@ export function SessionHeader({ session }: { session: Session }) {
   const [open, setOpen] = useState<'files' | 'hand-off' | 'settings'>();
   const close = () => setOpen(undefined);
   const title = titleOf(session);
-  useEffect(() => {
-    document.title = session.status === 'idle' ? title : `${STATUS_NAMES[session.status]} · ${title}`;
-  }, [session.status, title]);
+  useAttention(session);
 
   return (
     <header class="session-header">
@@ -60,12 +59,14 @@ export function SessionHeader({ session }: { session: Session }) {
           <span role="status">
             <Status status={session.status} />
           </span>
+          <ForkTag session={session} />
           <span class="model">{session.model === 'demo' ? 'demo (scripted)' : session.model}</span>
           <Tokens usage={session.usage} />
           <Budget session={session} />
         </p>
       </div>
       {identity.session_id && <ThemeSwitch />}
+      <NotifyButton />
       {can('files') && (
         <button type="button" aria-label="Files" onClick={() => setOpen('files')}>
           <Icon name="folder" />

@@ -5,7 +5,7 @@ import { Dialog } from '../parts/dialog.tsx';
 import { Alert, Checkbox, ConfirmButton, submitting, TextField } from '../parts/forms.tsx';
 import { useAccess } from '../shell/access.ts';
 import { sessionLink } from '../shell/address.ts';
-import { useFork } from './fork.ts';
+import { describeFork, useFork } from './fork.ts';
 import { budgetOf, ModelFields, type ModelText } from './model-fields.tsx';
 
 /** Only what was changed here is saved, so that nothing set elsewhere meanwhile is undone. */
@@ -89,10 +89,7 @@ function SessionActions({ session, onDone }: { session: Session; onDone(): void 
   return (
     <ul class="rows">
       <li>
-        <span class="muted">
-          Go on in a new session, from the last turn that ended. A folder that the server made is copied, as of that
-          turn where checkpoints cover it. Any other is shared.
-        </span>
+        <span class="muted">Go on in a new session, from the last turn that ended. {describeFork(session)}</span>
         <button type="button" aria-busy={forking.busy} onClick={forking.fork}>
           Fork
         </button>

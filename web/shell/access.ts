@@ -11,6 +11,7 @@ export interface Exit {
 /** Who is signed in. The server enforces it; the page only leaves out what would be refused. */
 export interface Access extends Exit {
   client: Midturn;
+  token: string;
   identity: Identity;
 }
 

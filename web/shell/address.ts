@@ -1,19 +1,16 @@
 import { useEffect, useState } from 'preact/hooks';
-import { save } from '../parts/storage.ts';
+import { openToken } from './tokens.ts';
 
 /** The folder that the page came from, which is the API's root under any proxy's prefix. */
 export const serverUrl = (): string => new URL('.', location.href).href;
 
 export const sessionLink = (id: string): string => `#${new URLSearchParams({ session: id })}`;
 
-/**
- * Reads the fragment, and takes any token out of the address bar and the history. The token is kept for this tab
- * alone: a hand-off link opened beside the operator's tab does not replace the operator's token.
- */
+/** Reads the fragment, and takes any token out of the address bar and the history. */
 function readAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
   if (fields.has('token')) {
-    save('sessionStorage', 'token', fields.get('token'));
+    openToken(fields.get('token') ?? '');
     fields.delete('token');
     history.replaceState(null, '', `${location.pathname}${location.search}${String(fields) && `#${fields}`}`);
   }

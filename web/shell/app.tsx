@@ -1,5 +1,5 @@
 import { useMemo } from 'preact/hooks';
-import { OutboxSender } from '../session/outbox.tsx';
+import { OutboxSender } from '../session/outbox-sender.tsx';
 import { SessionPage } from '../session/page.tsx';
 import { type Access, AccessContext, useAccess } from './access.ts';
 import { type Address, useAddress } from './address.ts';
@@ -46,6 +46,6 @@ export function App() {
     case 'link ended':
       return <LinkEnded sessionId={address.sessionId} {...exit} />;
     case 'signed in':
-      return <SignedIn client={auth.client} identity={auth.identity} address={address} {...exit} />;
+      return <SignedIn client={auth.client} token={auth.token} identity={auth.identity} address={address} {...exit} />;
   }
 }

@@ -2,10 +2,18 @@ import { useEffect, useState } from 'preact/hooks';
 import { type Identity, Midturn, MidturnError } from '../../src/client/client.ts';
 import { messageOf } from '../../src/protocol/text.ts';
 import { untilAnswered } from '../parts/retry.ts';
-import { useStored } from '../parts/storage.ts';
 import type { Exit } from './access.ts';
-import { serverUrl } from './address.ts';
-import { cameByLink, forgetToken, isOverSignIn, keepLink, keepOwnToken, tokenFor } from './tokens.ts';
+import { serverUrl, sessionLink } from './address.ts';
+import {
+  cameByLink,
+  forgetToken,
+  isOverSignIn,
+  isWithin,
+  keepLink,
+  keepOwnToken,
+  markRefused,
+  useToken,
+} from './tokens.ts';
 
 const REFUSED = 'The server does not accept that token. It may have expired or been revoked.';
 
@@ -13,7 +21,7 @@ type AuthState =
   | { state: 'signed out'; error?: string }
   | { state: 'connecting'; outage?: string }
   | { state: 'link ended' }
-  | { state: 'signed in'; client: Midturn; identity: Identity };
+  | { state: 'signed in'; client: Midturn; token: string; identity: Identity };
 
 /** Asks who the token is, through any outage, and reports again if any later request finds it refused. */
 function authenticate(
@@ -22,8 +30,10 @@ function authenticate(
   signal: AbortSignal,
   report: (now: AuthState) => void,
 ): void {
-  const refuse = () =>
+  const refuse = () => {
+    markRefused(token);
     report(cameByLink(token, sessionId) ? { state: 'link ended' } : { state: 'signed out', error: REFUSED });
+  };
   const send: typeof fetch = async (url, init) => {
     const response = await fetch(url, init);
     if (response.status === 401) refuse();
@@ -34,9 +44,12 @@ function authenticate(
   untilAnswered(() => client.whoami({ signal }), signal, onOutage).then(
     (identity) => {
       if (signal.aborted) return;
-      if (identity.session_id) keepLink(token, identity.session_id);
+      const only = identity.session_id;
+      // With no session in its address, the tab would follow whichever link the browser opens next.
+      if (only && !isWithin(sessionId, only)) location.replace(sessionLink(only));
+      if (only) keepLink(token, only);
       else keepOwnToken(token);
-      report({ state: 'signed in', client, identity });
+      report({ state: 'signed in', client, token, identity });
     },
     (error) => (error instanceof MidturnError && error.code === 'unauthorized' ? refuse() : onOutage(error)),
   );
@@ -44,8 +57,7 @@ function authenticate(
 
 /** Whether the page is signed in, and the ways in and out. */
 export function useAuth(sessionId: string | null) {
-  const [tabToken] = useStored('sessionStorage', 'token', '');
-  const token = tokenFor(tabToken, sessionId);
+  const token = useToken(sessionId);
   // An attempt is a new object each time, so that the same token can be tried again.
   const [attempt, setAttempt] = useState({});
   const [answer, setAnswer] = useState<AuthState & { token: string }>();
@@ -62,8 +74,7 @@ export function useAuth(sessionId: string | null) {
     isOverSignIn: isOverSignIn(token),
     signOut() {
       if (!isOverSignIn(token)) location.hash = '';
-      document.title = 'Midturn';
-      forgetToken(token);
+      forgetToken(token, sessionId);
       setAttempt({});
     },
   };

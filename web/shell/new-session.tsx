@@ -1,13 +1,9 @@
-import { useEffect } from 'preact/hooks';
 import { Icon } from '../parts/icon.tsx';
 import { useAccess } from './access.ts';
 import { StartForm } from './start-form.tsx';
 
 export function NewSession() {
   const { can } = useAccess();
-  useEffect(() => {
-    document.title = 'Midturn';
-  }, []);
   return (
     <main class="welcome">
       <div>

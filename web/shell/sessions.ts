@@ -1,6 +1,7 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Midturn, Session } from '../../src/client/client.ts';
-import { messageOf } from '../../src/protocol/text.ts';
+import { describeError } from '../../src/client/error.ts';
+import { matchesSearch } from '../../src/protocol/search.ts';
 import { untilAnswered } from '../parts/retry.ts';
 import { useAccess } from './access.ts';
 import { POLL_MS, useMayStream } from './tabs.ts';
@@ -94,7 +95,7 @@ class SessionList {
 
   #show(known: Session[]): void {
     const all = new Map([...known.map((session) => [session.id, session] as const), ...this.#changes]);
-    const matches = ({ title }: Session) => (title ?? '').toLowerCase().includes(this.#search.toLowerCase());
+    const matches = (session: Session) => matchesSearch(session, this.#search);
     const sessions = [...all.values()].filter((session) => session !== null).filter(matches);
     const placeOf = ({ id, updated_at }: Session) => this.#places.get(id) ?? updated_at;
     sessions.sort((a, b) => Number(needsAPerson(b)) - Number(needsAPerson(a)) || placeOf(b).localeCompare(placeOf(a)));
@@ -107,7 +108,7 @@ class SessionList {
   }
 
   #fail(error: unknown): void {
-    this.error = messageOf(error);
+    this.error = describeError(error);
     this.#onChange();
   }
 }

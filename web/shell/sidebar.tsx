@@ -1,7 +1,7 @@
 import { Brand, ThemeSwitch } from '../parts/brand.tsx';
 import { moment } from '../parts/format.ts';
 import { Icon } from '../parts/icon.tsx';
-import { Status, titleOf } from '../parts/status.tsx';
+import { ForkTag, Status, titleOf } from '../parts/status.tsx';
 import { useAccess } from './access.ts';
 import { sessionLink } from './address.ts';
 import type { useSessions } from './sessions.ts';
@@ -22,7 +22,7 @@ export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessio
       <input
         type="search"
         aria-label="Search sessions"
-        placeholder="Search titles"
+        placeholder="Search titles and ids"
         value={list.search}
         onInput={(event) => list.setSearch(event.currentTarget.value)}
       />
@@ -32,13 +32,16 @@ export function Sidebar({ list, currentId }: { list: ReturnType<typeof useSessio
             <a href={sessionLink(session.id)} aria-current={session.id === currentId ? 'page' : undefined}>
               <strong>{titleOf(session)}</strong>
               <Status status={session.status} />
+              <ForkTag session={session} />
               <time dateTime={session.updated_at}>{moment(session.updated_at)}</time>
             </a>
           </li>
         ))}
         {list.sessions?.length === 0 && (
           <li class="muted">
-            {list.search ? 'No title has that in it.' : 'No sessions yet. Those made through the API show here too.'}
+            {list.search
+              ? 'No title or id has that in it.'
+              : 'No sessions yet. Those made through the API show here too.'}
           </li>
         )}
         {list.readMore && (

@@ -12,7 +12,7 @@ export function SignIn(props: { error: string | undefined; onSubmit(token: strin
       <h1>Sign in</h1>
       <p>
         On the server's machine, run <code>midturn token</code>, or <code>node dist/cli.js token</code> in a checkout,
-        and paste what it prints. It is kept for this tab only.
+        and paste what it prints. It is kept until you close the last tab.
       </p>
       <form onSubmit={submitting(() => props.onSubmit(token.trim()))}>
         <label class="field">

@@ -2,13 +2,13 @@ import { useState } from 'preact/hooks';
 import type { CreateSession } from '../../src/client/client.ts';
 import { newIdempotencyKey } from '../../src/client/http.ts';
 import { AttachButton, AttachmentList } from '../files/attach.tsx';
-import { attach, contentOf } from '../files/attachments.ts';
+import { useAttaching, useAttachments } from '../files/attachments.ts';
 import { useAction } from '../parts/action.ts';
+import { useDurable } from '../parts/durable.ts';
 import { Alert, Checkbox, isSendKey, submitting, TextField, useFocus } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
-import { useStored } from '../parts/storage.ts';
 import { budgetOf, ModelFields } from '../session/model-fields.tsx';
-import { addToOutbox } from '../session/outbox.tsx';
+import { addToOutbox, authorOf } from '../session/outbox.ts';
 import { useAccess } from './access.ts';
 import { sessionLink } from './address.ts';
 
@@ -67,11 +67,13 @@ function Options({ form, onChange }: { form: Form; onChange(change: Partial<Form
 }
 
 function useStarting() {
-  const { client, isOperator, can } = useAccess();
-  const [form, update] = useStored<Form>('sessionStorage', 'new session', BLANK);
-  const [files, setFiles] = useState<File[]>([]);
+  const { client, identity, isOperator, can } = useAccess();
+  const boxId = `new session of ${authorOf(identity)}`;
+  const [form, update] = useDurable<Form>(`draft ${boxId}`, BLANK);
+  const { takeAttachments, ...files } = useAttachments(boxId);
+  const attaching = useAttaching(files.updateAttachments, form.text);
   const change = (fields: Partial<Form>) => update((now) => ({ ...now, ...fields }));
-  const action = useAction(JSON.stringify([form.text, settingsOf(form), files.length]));
+  const action = useAction(JSON.stringify([form.text, settingsOf(form), files.attachments.length]));
 
   const start = async (prompt: string) => {
     // An owner's sessions get their settings from the token.
@@ -82,23 +84,25 @@ function useStarting() {
     // A narrow screen that shows this form only because the list is empty would hide it as soon as the session exists.
     location.replace('#new');
     const { id } = await client.createSession(settings, { idempotencyKey: attempt.idempotencyKey });
-    const attachments = await Promise.all(files.map((file) => attach(client, id, file)));
-    addToOutbox({ sessionId: id, content: contentOf(prompt, attachments), steer: can('turns') ? undefined : {} });
-    update((now) => ({ ...BLANK, text: now.text === prompt ? '' : now.text }));
+    // Files that were attached while the session was being made go with its prompt too.
+    await attaching.finished();
+    const steer = can('turns') ? undefined : {};
+    addToOutbox(identity, { sessionId: id, text: prompt, attachments: takeAttachments(), steer });
+    update((now) => (now.text === prompt || !now.text ? BLANK : { ...BLANK, text: now.text }));
     location.hash = sessionLink(id);
   };
-  return { form, change, files, setFiles, action, start: (prompt: string) => action.run(() => start(prompt)) };
+  return { form, change, files, attaching, action, start: (prompt: string) => action.run(() => start(prompt)) };
 }
 
 export function StartForm() {
   const { isOperator } = useAccess();
-  const { form, change, files, setFiles, action, start } = useStarting();
+  const { form, change, files, attaching, action, start } = useStarting();
   const { text } = form;
   const submit = submitting(() => text.trim() && start(text));
   return (
     <form onSubmit={submit}>
       <div class="box">
-        <AttachmentList items={files} update={setFiles} />
+        <AttachmentList items={files.attachments} update={files.updateAttachments} />
         <textarea
           ref={useFocus<HTMLTextAreaElement>()}
           aria-label="First prompt"
@@ -107,7 +111,7 @@ export function StartForm() {
           onInput={({ currentTarget }) => change({ text: currentTarget.value })}
           onKeyDown={(event) => isSendKey(event) && submitting(() => event.currentTarget.form?.requestSubmit())(event)}
         />
-        <AttachButton onFiles={(more) => setFiles((now) => [...now, ...more])} />
+        <AttachButton isBusy={attaching.busy} onFiles={attaching.add} />
         <div class="controls">
           <button
             type="button"
@@ -122,7 +126,7 @@ export function StartForm() {
           </button>
         </div>
       </div>
-      <Alert text={action.error} />
+      <Alert text={action.error ?? attaching.error} />
       {isOperator && <Options form={form} onChange={change} />}
     </form>
   );

@@ -6,6 +6,7 @@ import type { InputBlock, Message } from '../../src/protocol/content.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
 import { inputBlocks, isBlank, textOf } from '../../src/protocol/text.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
+import type { Reused } from '../session/draft.ts';
 import type { SessionFeed } from '../session/feed.ts';
 
 type RowContent =
@@ -29,7 +30,7 @@ export interface RowProps {
   feed: SessionFeed;
   onEdit(steer: Steer): void;
   /** Puts words that were never delivered back in the input box. */
-  onReuse(content: InputBlock[]): void;
+  onReuse(content: InputBlock[], more?: Reused): void;
 }
 
 function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string | null | undefined) {

@@ -1,9 +1,12 @@
+import { callsIn } from '../../src/client/calls.ts';
 import type { Steer } from '../../src/client/client.ts';
 import { isLost, WHY_DROPPED } from '../../src/client/steers.ts';
+import { contentOf } from '../files/attachments.ts';
 import { useAction } from '../parts/action.ts';
 import { duration } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
+import { useEntryOf } from '../session/outbox.ts';
 import { useAccess } from '../shell/access.ts';
 import type { RowOf, RowProps } from './rows.ts';
 import { Words } from './words.tsx';
@@ -26,25 +29,27 @@ function receiptOf({ status, step, reason, created_at, settled_at }: Steer): str
   }
 }
 
-export function SteerRow({ row: { steer, content }, feed, onEdit, onReuse }: RowProps & { row: RowOf<'steer'> }) {
+export function SteerRow({ row, feed, onEdit, onReuse }: RowProps & { row: RowOf<'steer'> }) {
   const { client, can, isOperator } = useAccess();
+  const { steer } = row;
   const { id, session_id, status } = steer;
+  // This browser keeps the words that it sent, which the server may have lost.
+  const entry = useEntryOf(steer);
+  const content = row.content ?? (entry && contentOf(entry.text, entry.attachments));
   const action = useAction(status);
   const act = (request: () => Promise<unknown>) => () => action.run(request);
   const isKept = steer.persist && steer.content !== null && status !== 'retracted' && status !== 'dropped';
   const canChange = status === 'pending' && can('steer');
-  const isPaused = feed.transcript.turns.get(steer.turn_id ?? '')?.status === 'paused';
-  const unread =
-    (['dropped', 'retracted', 'promoted'].includes(status) || isLost(steer)) && can('steer') && steer.content;
+  const { transcript } = feed;
+  const isPaused = transcript.turns.get(steer.turn_id ?? '')?.status === 'paused';
+  // Only a running call can be moved out of a steer's way, and not an approval or a reply.
+  const canHurry = canChange && steer.max_wait_ms !== 0 && !isPaused && callsIn(transcript, 'running').length > 0;
+  const isUnread = ['dropped', 'retracted', 'promoted'].includes(status) || isLost(steer);
   const actions = {
-    'Send now':
-      canChange &&
-      steer.max_wait_ms !== 0 &&
-      !isPaused &&
-      act(() => client.editSteer(session_id, id, { max_wait_ms: 0 })),
+    'Send now': canHurry && act(() => client.editSteer(session_id, id, { max_wait_ms: 0 })),
     Edit: canChange && (() => onEdit(steer)),
     Retract: canChange && act(() => client.retractSteer(session_id, id)),
-    Reuse: !!unread && (() => onReuse(unread)),
+    Reuse: isUnread && can('steer') && !!content && (() => onReuse(content, steer)),
   };
   const canForget = status === 'delivered' && steer.via === 'marker' && isOperator;
 

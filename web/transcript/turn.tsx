@@ -4,7 +4,7 @@ import { lossOf } from '../../src/client/notices.ts';
 import { isLost } from '../../src/client/steers.ts';
 import { useAction } from '../parts/action.ts';
 import { Alert, Links } from '../parts/forms.tsx';
-import { removeFromOutbox } from '../session/outbox.tsx';
+import { removeFromOutbox } from '../session/outbox.ts';
 import { useAccess } from '../shell/access.ts';
 import { isPromptMissing, type RowProps, waitingInChildren } from './rows.ts';
 import { Words } from './words.tsx';
@@ -39,7 +39,7 @@ export function QueuedTurn({ turn, onReuse }: RowProps & { turn: Turn }) {
   const cancel = async () => {
     await client.cancelTurn(turn.session_id, turn.id);
     onReuse(content);
-    if (turn.client_id) removeFromOutbox(turn.client_id);
+    if (turn.client_id) removeFromOutbox({ sessionId: turn.session_id, key: turn.client_id });
   };
   return (
     <>

@@ -6,8 +6,9 @@ import { drizzle } from 'drizzle-orm/better-sqlite3';
 import { migrate } from 'drizzle-orm/better-sqlite3/migrator';
 import { readMigrationFiles } from 'drizzle-orm/migrator';
 import { packaged } from '../../package.ts';
+import { foldCase } from '../../protocol/search.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { foldCase, metadataTerms } from '../listings.ts';
+import { metadataTerms } from '../listings.ts';
 import { scopeDigest } from '../recall-index.ts';
 import { PAGE_BYTES } from '../schema.ts';
 

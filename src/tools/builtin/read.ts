@@ -1,7 +1,7 @@
 // `read` gives an image, or as much of a text file or a PDF as one result holds.
 import path from 'node:path';
-import { imageTypeOf } from '../../content/images.ts';
 import type { ImageBlock } from '../../protocol/content.ts';
+import { imageTypeOf } from '../../protocol/images.ts';
 import type { OpenFile } from '../../workspace/file.ts';
 import { RESULT_BUDGET } from '../budget.ts';
 import type { Secrets } from '../secret-mask.ts';
