@@ -27,6 +27,7 @@ test('it exports the client, its error and the transcript reducer', async () => 
     'activeTurn',
     'applyEvent',
     'applyHistory',
+    'isLost',
     'outputOf',
   ]);
 });
