@@ -28,6 +28,7 @@ test('it exports the client, its error and the transcript reducer', async () => 
     'applyEvent',
     'applyHistory',
     'isLost',
+    'isLost',
     'outputOf',
   ]);
 });
