@@ -91,6 +91,10 @@ const Settings = z.strictObject({
   toolEnv: list(z.string()).describe('Names of more environment variables that commands inherit'),
   mcpConfig: file.optional().describe('Path of an mcpServers JSON file'),
   corsOrigins: list(origin).describe('Origins whose pages may call the API'),
+  webhookUrl: z.string().optional().describe('Where webhooks are posted'),
+  webhookSecret: z.string().optional().describe('Signs webhooks: whsec_ and a key in base64'),
+  webhookEvents: list(z.string()).describe('Events to post; by default turn.ended, tool.waiting and turn.paused'),
+  maxWebhookBacklog: whole(1).default(100_000).describe('Webhooks that may wait, beyond which the oldest are dropped'),
   steerIntent: Intent.default('instruction').describe('Intent of a steer, unless it or its session names one'),
   steerMaxWaitMs: whole(0)
     .optional()
@@ -183,11 +187,14 @@ export function gatherSettings(flags: Record<string, unknown>, env: NodeJS.Proce
   return Object.fromEntries(given.filter(([, value]) => value));
 }
 
+export const badSetting = (key: string, advice: string): string =>
+  `Bad ${variableOf(key)} (--${flagOf(key)}): ${advice}`;
+
 export function parseSettings(given: SettingsInput): Settings {
   const result = Settings.safeParse(given);
   if (result.success) return result.data;
   const faults = result.error.issues.map(({ path: [key], message }) =>
-    typeof key === 'string' ? `Bad ${variableOf(key)} (--${flagOf(key)}): ${message}` : message,
+    typeof key === 'string' ? badSetting(key, message) : message,
   );
   throw new Error([...new Set(faults)].join('\n'));
 }

@@ -1,8 +1,9 @@
 import { hash, randomUUID, timingSafeEqual } from 'node:crypto';
 
 /** The time comes first, so that new rows are inserted together at the end of their index. */
-export const newId = (prefix: 'ses' | 'job' | 'turn' | 'msg' | 'steer' | 'rewind' | 'tok' | 'prev' | 'node'): string =>
-  `${prefix}_${Date.now().toString(36)}${randomUUID().slice(-12)}`;
+export const newId = (
+  prefix: 'ses' | 'job' | 'turn' | 'msg' | 'steer' | 'rewind' | 'tok' | 'prev' | 'hook' | 'node',
+): string => `${prefix}_${Date.now().toString(36)}${randomUUID().slice(-12)}`;
 
 /** A child's id is its root's with a number, so that finding the root never takes a read. No other id has a dot. */
 export const childId = (rootId: string, position: number): string => `${rootId}.${position}`;

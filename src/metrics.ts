@@ -16,6 +16,8 @@ const SERIES = {
   turns: Object.entries(ENDINGS).flatMap(([status, reasons]) => reasons.map((reason) => ({ status, reason }))),
   tokens: Object.keys(NO_USAGE).map((field) => ({ kind: kindOf(field) })),
   calls: Outcome.options.map((outcome) => ({ outcome })),
+  attempts: ['delivered', 'failed'].map((outcome) => ({ outcome })),
+  dropped: ['backlog_full', 'gone', 'expired'].map((reason) => ({ reason })),
 };
 
 /**
@@ -31,6 +33,8 @@ export class Metrics {
   readonly #retries = this.#counter('model_retries_total', 'Model calls that failed and were tried again');
   readonly hookFailures = this.#counter('plugin_failures_total', 'Failed hook calls', [], ['plugin', 'hook', 'reason']);
   readonly commitFailures = this.#counter('commit_failures_total', 'Commits that failed, as on a full disk');
+  readonly webhookAttempts = this.#counter('webhook_attempts_total', 'Attempts at webhooks', SERIES.attempts);
+  readonly webhooksDropped = this.#counter('webhooks_dropped_total', 'Webhooks given up on', SERIES.dropped);
 
   readonly #delivery = new Histogram({
     name: 'midturn_steer_delivery_seconds',

@@ -18,11 +18,14 @@ import { listen, listenerFor } from './routes/transport/listen.ts';
 import { mount } from './routes/transport/mount.ts';
 import { servePreviews } from './routes/transport/preview.ts';
 import { Hub } from './sessions/events/hub.ts';
+import { readStoredEvent } from './sessions/events/replay.ts';
 import { SessionService } from './sessions/service.ts';
 import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
 import { gatherTools } from './tools/sources.ts';
 import { Traces } from './traces/traces.ts';
+import { endpointOf } from './webhooks/endpoint.ts';
+import { Webhooks } from './webhooks/webhooks.ts';
 
 /** What has been opened so far, to be closed in reverse: at the end, or when start-up fails halfway. */
 type Closers = (() => unknown)[];
@@ -66,7 +69,7 @@ async function start<Opened extends Entrance>(
     for (const close of closers.splice(0).reverse()) await close();
   };
   try {
-    const { store, node, leftOpen, token, ...services } = await assemble(options, internals, closers);
+    const { store, node, leftOpen, token, webhooks, ...services } = await assemble(options, internals, closers);
     const { sessions, settings } = services;
     const { stop, ...entrance } = await open(createApp(services).fetch, { ...services, node });
     closers.push(stop);
@@ -77,6 +80,7 @@ async function start<Opened extends Entrance>(
       const timer = setTimeout(() => grace.abort(), settings.shutdownGraceMs);
       node?.stopTakingWork();
       await sessions.close(grace.signal).finally(() => clearTimeout(timer));
+      await webhooks?.close();
       await node?.leave();
     });
     if (entrance.url) await node?.join(entrance.url);
@@ -88,6 +92,7 @@ async function start<Opened extends Entrance>(
     closers.push(() => clearInterval(purging));
     void store.scrub();
     sessions.sweep();
+    webhooks?.start();
 
     let closing: Promise<void> | undefined;
     const close = () => {
@@ -106,6 +111,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const { plugins: wanted, tools = [], anthropic, openai, ...given } = options;
   const clients = { anthropic, openai };
   const parsed = parseSettings({ ...given, plugins: typeof wanted === 'string' ? wanted : [] });
+  const endpoint = endpointOf(parsed);
   const workspacesDir = parsed.workspacesDir && prepareWorkspacesFolder(parsed.workspacesDir);
   const settings = {
     ...parsed,
@@ -136,7 +142,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
   const { toolbox, close } = await gatherTools(settings, {
     own,
-    secrets: [token, ...secrets, ...storage.secrets],
+    secrets: [token, ...secrets, ...storage.secrets, ...(endpoint?.secrets ?? [])],
     log,
   });
   closers.push(close);
@@ -151,8 +157,12 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
     plugins.notify(event);
   });
 
+  const readEvent = readStoredEvent.bind(undefined, store.read);
+  const webhooks = endpoint && new Webhooks({ endpoint, settings, store, readEvent, metrics, log });
+  metrics.gauge('midturn_webhook_backlog', 'Webhooks that wait, on all nodes', () => webhooks?.backlog ?? 0);
+
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
-  const parts = { store, hub, providerFor, toolbox, plugins, checkpoints, traces: new Traces() };
+  const parts = { store, hub, providerFor, toolbox, plugins, checkpoints, webhooks, traces: new Traces() };
   const sessions = new SessionService(
     { ...parts, settings, prices, log, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
@@ -168,5 +178,5 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const inFlight = new InFlight(settings);
   metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return { sessions, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token };
+  return { sessions, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token, webhooks };
 }

@@ -33,7 +33,7 @@ test('protocol imports nothing of ours outside itself', () => {
 
 const CORE = 'agent|effects|prompt|sessions|traces';
 
-test.each(['providers', 'tools', 'exec', 'workspace', 'checkpoints', 'plugins', 'auth', 'content', 'db'])(
+test.each(['providers', 'tools', 'exec', 'workspace', 'checkpoints', 'plugins', 'auth', 'content', 'webhooks', 'db'])(
   '%s knows neither sessions nor routes',
   (leaf) => {
     expect(violations(new RegExp(`^${leaf}/`), new RegExp(`^(${CORE}|routes)/`))).toEqual([]);

@@ -32,6 +32,7 @@ import { bytesIn, columnsOf, readPage } from './paging.ts';
 import { createRecallReads } from './recall-index.ts';
 import type { MessageRow, RemovalRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
 import { isInSlice, readSlices, type Slice, type SliceStart } from './slices.ts';
+import { createWebhookReads } from './webhooks.ts';
 
 /** A history is read in slices, and other sessions go on between them. */
 const SLICE = { bytes: HEAVY_BYTES, rows: 500 };
@@ -331,5 +332,6 @@ export function createReads(dialect: Dialect) {
 
     ...createOwnerReads(dialect),
     ...createRecallReads(dialect),
+    ...createWebhookReads(dialect),
   };
 }

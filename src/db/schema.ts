@@ -455,6 +455,28 @@ export const events = sqliteTable(
   (table) => [primaryKey({ columns: [table.session_id, table.position] })],
 );
 
+/** Stored events that have yet to reach the operator's endpoint. */
+export const webhooks = sqliteTable(
+  'webhooks',
+  {
+    id: text().primaryKey(),
+    session_id: text().notNull(),
+    /** The event's position. */
+    position: integer().notNull(),
+    /** Set if the event is a steer's. */
+    steer_id: text(),
+    created_at: text().notNull(),
+    attempts: integer().notNull(),
+    /** When the next attempt may begin, and a random value by which a node knows that the last one is its own. */
+    due_at: text().notNull(),
+    claim: text(),
+  },
+  (table) => [
+    index('webhooks_by_session').on(table.session_id),
+    index('webhooks_in_order').on(table.due_at, table.position),
+  ],
+);
+
 export const tokens = sqliteTable(
   'tokens',
   {
@@ -580,6 +602,7 @@ export const tables = {
   jobs,
   rewinds,
   events,
+  webhooks,
   tokens,
   owners,
   previews,
@@ -607,6 +630,7 @@ export type CallRow = Row<typeof calls>;
 export type JobRow = Row<typeof jobs>;
 export type RewindRow = Row<typeof rewinds>;
 export type EventRow = Row<typeof events>;
+export type WebhookRow = Row<typeof webhooks>;
 export type TokenRow = Row<typeof tokens>;
 export type OwnerRow = Row<typeof owners>;
 export type PreviewRow = Row<typeof previews>;

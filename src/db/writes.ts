@@ -7,6 +7,7 @@ import { beginErasure, chargeOwner, USAGE_COLUMNS } from './owners.ts';
 import { type IndexRows, insertIntoIndex, scopeDigest } from './recall-index.ts';
 import * as schema from './schema.ts';
 import { isInSlice, type Slice } from './slices.ts';
+import { type WebhookOperation, webhookQuery } from './webhooks.ts';
 
 interface Rows {
   settings: schema.SettingsRow;
@@ -20,6 +21,7 @@ interface Rows {
   job: schema.JobRow;
   rewind: schema.RewindRow;
   event: schema.EventRow;
+  webhook: schema.WebhookRow;
   token: schema.TokenRow;
   owner: schema.OwnerRow;
   preview: schema.PreviewRow;
@@ -41,6 +43,7 @@ export type Operation =
   | { type: 'continue_fork' | 'finish_fork' | 'abandon_fork'; id: string }
   | ({ type: 'add_to_index' } & IndexRows)
   | { type: 'forget_steer'; id: string }
+  | WebhookOperation
   | { type: 'delete_token' | 'delete_preview'; id: string }
   | { type: 'delete_all_tokens' }
   | ({ type: 'charge_owner'; id: string } & Spent)
@@ -69,6 +72,7 @@ export const SAVES: Record<RowType, Save> = {
   summary: { table: 'summaries', key: ['session_id', 'through'] },
   message: { table: 'messages' },
   event: { table: 'events' },
+  webhook: { table: 'webhooks' },
   token: { table: 'tokens' },
   owner: { table: 'owners', key: ['id'], fixed: [...USAGE_COLUMNS, 'cost', 'erased_at'] },
   preview: { table: 'previews' },
@@ -106,7 +110,7 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
   switch (operation.type) {
     case 'delete_session':
       return [
-        ...[listings, counters, tokens, previews].map((table) =>
+        ...[listings, counters, tokens, previews, tables.webhooks].map((table) =>
           db.delete(table).where(isInFamily(table.session_id, operation.id)),
         ),
         db.delete(idempotencyKeys).where(and(eq(idempotencyKeys.resource_id, operation.id), schema.IS_CHAT_ID)),
@@ -130,6 +134,10 @@ function queriesOf(operation: Operation, dialect: Dialect): SQLWrapper[] {
       return [insertIntoIndex(operation, dialect)];
     case 'forget_steer':
       return [db.update(steers).set({ persist: false, content: null }).where(eq(steers.id, operation.id))];
+    case 'claim_webhook':
+    case 'delete_webhooks':
+    case 'delete_steer_webhooks':
+      return [webhookQuery(operation, dialect)];
     case 'delete_token':
       return [db.delete(tokens).where(eq(tokens.id, operation.id))];
     case 'delete_preview':

@@ -7,7 +7,7 @@ import { updateCounters } from '../agent/outputs.ts';
 import { type OpenWork, recover } from '../agent/restart/recover.ts';
 import { leave, onlyWaits, shutDown, wakeTime } from '../agent/restart/suspend.ts';
 import { isRunning, isSuspended, openRewind } from '../agent/selectors.ts';
-import type { Call, Job, SessionState, TurnEnd } from '../agent/state.ts';
+import type { Call, EventOutput, Job, SessionState, TurnEnd } from '../agent/state.ts';
 import { clearQueue, endAll } from '../agent/turns/end.ts';
 import type { EphemeralText } from '../agent/turns/ephemeral.ts';
 import { Journal } from '../db/journal.ts';
@@ -22,6 +22,7 @@ import type { Relay } from '../protocol/steers.ts';
 import { messageOf } from '../protocol/text.ts';
 import type { SpanRef } from '../protocol/trace-context.ts';
 import { checkpointTarget } from '../workspace/workspace.ts';
+import { isToldElsewhere } from './events/hub.ts';
 import { EventLog } from './events/log.ts';
 import { Elsewhere } from './membership.ts';
 import type { Runtime } from './runtime.ts';
@@ -311,6 +312,7 @@ export class LiveSession {
       this.#saved.announce('session.updated');
     for (const input of events) {
       this.events.take(input);
+      this.#saveWebhooks(input);
       // Whatever the user changes on hearing of a turn's end must not be taken for the work of a call that was dying.
       if (input.type === 'stored' && input.data.type === 'turn.ended' && this.#root === this)
         this.#journal.holdFor(() => this.#runtime.checkpoints.whenStored(this.id));
@@ -326,6 +328,15 @@ export class LiveSession {
     // Most inputs are deltas of text, so the same lists are used again.
     changes.length = events.length = 0;
     if (effects.size > 0) effects.clear();
+  }
+
+  /** Follows the event that the log has just taken, in its commit. */
+  #saveWebhooks(input: EventOutput): void {
+    const [session_id, position] = [this.id, this.events.last];
+    if (input.type === 'stored' && !isToldElsewhere(session_id, input.data))
+      this.#runtime.webhooks?.add(this.#journal, { session_id, position }, input.data);
+    if (input.type === 'announced' && input.data.type === 'steer.forgotten')
+      this.#journal.add({ type: 'delete_steer_webhooks', session_id, steer_id: input.data.steer.id });
   }
 
   /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */

@@ -7,6 +7,7 @@ import { Session } from '../protocol/sessions.ts';
 import { totalOf } from '../protocol/usage.ts';
 import { costOf } from '../providers/prices.ts';
 import type { Traces } from '../traces/traces.ts';
+import type { Webhooks } from '../webhooks/webhooks.ts';
 import { workdirOf } from '../workspace/workspace.ts';
 import type { Hub } from './events/hub.ts';
 import type { Membership } from './membership.ts';
@@ -17,6 +18,7 @@ export interface Runtime extends ServerState, Services {
   readonly hub: Hub;
   readonly plugins: Plugins;
   readonly traces: Traces;
+  readonly webhooks: Webhooks | undefined;
   /** Undefined on SQLite, where every session is this server's. */
   readonly cluster?: Membership | undefined;
   isShuttingDown: boolean;

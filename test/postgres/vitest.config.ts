@@ -8,6 +8,7 @@ export default defineConfig({
     include: [
       'postgres/**/*',
       '{agent,effects,prompt,property,sessions}/**/*',
+      'webhooks/webhooks',
       'routes/**/*',
       'db/{store,releases,recall}',
       'plugins/bundled/recall',

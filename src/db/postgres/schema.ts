@@ -85,6 +85,7 @@ export const calls = tableLike(sqlite.calls, { key: CALL_KEY });
 export const jobs = tableLike(sqlite.jobs);
 export const rewinds = tableLike(sqlite.rewinds);
 export const events = tableLike(sqlite.events);
+export const webhooks = tableLike(sqlite.webhooks);
 export const tokens = tableLike(sqlite.tokens);
 export const owners = tableLike(sqlite.owners);
 export const previews = tableLike(sqlite.previews);
@@ -125,6 +126,7 @@ export const tables = {
   jobs,
   rewinds,
   events,
+  webhooks,
   tokens,
   owners,
   previews,

@@ -1,5 +1,5 @@
 import { isChildId } from '../../ids.ts';
-import type { Event } from '../../protocol/events.ts';
+import type { Event, EventData } from '../../protocol/events.ts';
 import { type Feed, Frame } from '../../protocol/frame.ts';
 import { RingBuffer } from './ring-buffer.ts';
 import { Watchers } from './watchers.ts';
@@ -10,9 +10,13 @@ const FEED_CAPACITY = 32 * 2 ** 20;
 const isServerWide = ({ type }: Event) => /^(session|turn|steer|job)\./.test(type) || type === 'tool.waiting';
 
 // Nothing may be counted twice. A root's turn has its children's usage, and their calls that wait.
-const isToldByRoot = ({ type }: Event) => type.startsWith('turn.') || type === 'tool.waiting';
-const isToldByChild = (event: Event) =>
+const isToldByRoot = ({ type }: EventData) => type.startsWith('turn.') || type === 'tool.waiting';
+const isToldByChild = (event: EventData) =>
   (event.type === 'tool.approved' || event.type === 'tool.finished') && !!event.child_id;
+
+/** Whether another session of the same family tells the server of what this event does. */
+export const isToldElsewhere = (sessionId: string, event: EventData): boolean =>
+  isChildId(sessionId) ? isToldByRoot(event) : isToldByChild(event);
 
 /** Whose events a viewer follows: everyone's, one owner's, or for another node those of this node alone. */
 type Audience = 'all' | `owner ${string}` | 'nodes';
@@ -36,10 +40,9 @@ export class Hub {
   }
 
   publish(event: Event): void {
-    const isChilds = isChildId(event.session_id);
-    if (isChilds ? isToldByRoot(event) : isToldByChild(event)) return;
+    if (isToldElsewhere(event.session_id, event)) return;
     this.#listener(event);
-    if (isServerWide(event) && !isChilds) this.#show(event, ['all', 'nodes']);
+    if (isServerWide(event) && !isChildId(event.session_id)) this.#show(event, ['all', 'nodes']);
   }
 
   /** Shows another node's event to viewers. That node's plugins, metrics and log have had it. */

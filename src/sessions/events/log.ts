@@ -99,11 +99,8 @@ export class EventLog {
     return new Frame({ type: 'text.delta', session_id: this.#sessionId, turn_id, message_id, text }, id);
   }
 
-  /** Adds where and when an event happened. A delta has no time, and no owner either. */
   complete(data: EventData, turn_id: string | null, created_at: string | undefined): Event {
-    const origin = { type: data.type, session_id: this.#sessionId, ...(turn_id && { turn_id }) };
-    const owner = this.#owner;
-    return Object.assign(origin, created_at && (owner ? { owner, created_at } : { created_at }), data) as Event;
+    return completeEvent({ id: this.#sessionId, owner: this.#owner }, data, turn_id, created_at);
   }
 
   recent(position: number): Entry | undefined {
@@ -169,6 +166,17 @@ export class EventLog {
     for (const { frame } of entries) this.#hub.publish(frame.event);
     this.watchers.wake();
   }
+}
+
+/** Adds where and when an event happened. A delta has no time, and no owner either. */
+export function completeEvent(
+  { id, owner }: { id: string; owner: string | null },
+  data: EventData,
+  turn_id: string | null,
+  created_at: string | undefined,
+): Event {
+  const origin = { type: data.type, session_id: id, ...(turn_id && { turn_id }) };
+  return Object.assign(origin, created_at && (owner ? { owner, created_at } : { created_at }), data) as Event;
 }
 
 /** A stored event, and the text that was streamed since the one before it. */

@@ -8,7 +8,7 @@ import { Frame } from '../../protocol/frame.ts';
 import { outputJsonOf } from '../../protocol/output.ts';
 import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import type { Entry, EventLog } from './log.ts';
+import { completeEvent, type Entry, type EventLog } from './log.ts';
 
 /** What a viewer needs of a session in memory. */
 export interface Followed {
@@ -19,31 +19,24 @@ export interface Followed {
   wordsOf(steer: SteerRow): InputBlock[] | undefined;
 }
 
+type Source = Pick<Followed, 'id' | 'wordsOf'> & { events: Pick<EventLog, 'complete'> };
+
 /** Reads stored events back. Only the last message needed is kept, as neighbours tend to share one. */
-export class Replay {
-  readonly #session: Followed;
+class EventReader {
+  readonly #session: Source;
   readonly #read: Reads;
   #message: MessageRow | undefined;
 
-  constructor(session: Followed, read: Reads) {
+  constructor(session: Source, read: Reads) {
     this.#session = session;
     this.#read = read;
   }
 
-  async entry(row: EventRow): Promise<Entry> {
-    const streamed = await this.#streamed(row);
-    const { position, type } = row;
-    const make = async () => new Frame(await this.#event(row), String(position));
-    // A steer's words may be gone by the next replay.
-    const frame = await (type.startsWith('steer.') ? make() : this.#session.events.replayed.get(position, make));
-    return { position, frame, streamed };
-  }
-
-  async #event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {
+  async event({ type, session_id, turn_id, created_at, data, message: position }: EventRow): Promise<Event> {
     const event = this.#session.events.complete({ type, ...data } as EventData, turn_id, created_at);
     const ofChild =
       'child_id' in event && event.type !== 'task.started' && (await this.#read.call(session_id, event.call_id));
-    const own = position === null ? undefined : await this.#messageAt(position);
+    const own = position === null ? undefined : await this.messageAt(position);
     const message = ofChild ? await this.#read.message(ofChild.session_id, ofChild.reply) : own;
     if (event.type === 'message.completed' && message) event.message = messageView(message);
     if ('turn' in event) await this.#completeTurn(event.turn, message);
@@ -82,7 +75,32 @@ export class Replay {
   async #promptOf(turnId: string): Promise<InputBlock[] | null> {
     const row = await this.#read.turn(this.#session.id, turnId);
     if (!row?.prompt) return row?.input?.content ?? null;
-    return inputBlocks((await this.#messageAt(row.prompt))?.content);
+    return inputBlocks((await this.messageAt(row.prompt))?.content);
+  }
+
+  async messageAt(position: number): Promise<MessageRow | undefined> {
+    if (this.#message?.position !== position) this.#message = await this.#read.message(this.#session.id, position);
+    return this.#message;
+  }
+}
+
+/** Reads a viewer's events back, each with the text that was streamed before it. */
+export class Replay {
+  readonly #session: Followed;
+  readonly #reader: EventReader;
+
+  constructor(session: Followed, read: Reads) {
+    this.#session = session;
+    this.#reader = new EventReader(session, read);
+  }
+
+  async entry(row: EventRow): Promise<Entry> {
+    const streamed = await this.#streamed(row);
+    const { position, type } = row;
+    const make = async () => new Frame(await this.#reader.event(row), String(position));
+    // A steer's words may be gone by the next replay.
+    const frame = await (type.startsWith('steer.') ? make() : this.#session.events.replayed.get(position, make));
+    return { position, frame, streamed };
   }
 
   async #streamed({ span }: EventRow): Promise<Entry['streamed']> {
@@ -92,14 +110,17 @@ export class Replay {
     if (whole === undefined) {
       // The reply may have been completed a moment ago. If another has its position, it was discarded.
       await this.#session.journal.committed();
-      const message = await this.#messageAt(position);
+      const message = await this.#reader.messageAt(position);
       if (message?.id === messageId) whole = textOf(message.content);
     }
     return { span, text: whole?.slice(from, to) };
   }
+}
 
-  async #messageAt(position: number): Promise<MessageRow | undefined> {
-    if (this.#message?.position !== position) this.#message = await this.#read.message(this.#session.id, position);
-    return this.#message;
-  }
+/** Reads one event from the store alone, so a steer has its words only if it is persisted. */
+export async function readStoredEvent(read: Reads, id: string, position: number): Promise<Event | undefined> {
+  const [rows, [row]] = [await read.session(id), await read.eventsBetween(id, position, position)];
+  if (!rows || !row) return undefined;
+  const events = { complete: completeEvent.bind(undefined, rows.settings) };
+  return new EventReader({ id, events, wordsOf: ({ content }) => content ?? undefined }, read).event(row);
 }
