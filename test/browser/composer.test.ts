@@ -14,7 +14,9 @@ import {
   say,
   shows,
   steers,
+  storedWords,
   unsent,
+  visit,
   watchBusy,
 } from './browser.ts';
 
@@ -29,6 +31,20 @@ test('text typed during a turn is a steer that names no intent, as is the next a
   await say(page, 'the docs are in /docs');
   await say(page, 'and test it');
   await expect.poll(() => sent.map(({ intent }) => intent)).toEqual([undefined, 'note', undefined]);
+});
+
+test('a session that is started here can ask a question, which typing answers', async () => {
+  const app = await start();
+  const page = await visit(`${app.url}/#token=${app.token}`, PHONE);
+  app.model.script({ tools: [{ name: 'ask_user', input: { question: 'Which branch?' } }] });
+  await page.getByLabel('First prompt').fill('release it');
+  await button(page, 'Start').tap();
+  await page.getByPlaceholder('Answer its question').fill('the main one');
+  await button(page.locator('.composer'), 'Answer').press('Enter');
+  await shows(page.locator('.transcript .end'), 'Completed');
+  expect(app.model.last.last).toMatchObject([{ type: 'tool_result' }]);
+  expect(JSON.stringify(app.model.last.last)).toContain('the main one');
+  await expect.poll(() => storedWords(page)).toBe('[]');
 });
 
 test('every kind of steer fits a narrow phone', async () => {
@@ -104,4 +120,23 @@ test('when an action removes the focused control, the focus goes to the box or b
   await button(page, 'Settings').press('Enter');
   await button(page, 'Save').press('Enter');
   await hasFocus(button(page, 'Settings'));
+});
+
+test('the transcript stays at its end when a row goes and a taller one comes in the next moment', async () => {
+  const app = await start();
+  const session = await app.session();
+  app.model.script({ text: 'A line.\n\n'.repeat(100) });
+  await session.run();
+  const transcript = (await open(app, session)).getByRole('region', { name: 'Transcript' });
+  await transcript.evaluate(async (section) => {
+    const row = section.firstElementChild.appendChild(document.createElement('div'));
+    for (const height of ['200px', '200px', '100px', '400px', '400px']) {
+      row.style.height = height;
+      // A task posted in a frame runs after that frame's layout, and before the next one's scroll events.
+      await new Promise((resolve) =>
+        requestAnimationFrame(() => scheduler.postTask(resolve, { priority: 'user-blocking' })),
+      );
+    }
+  });
+  await expect.poll(() => transcript.evaluate((e) => e.scrollHeight - e.scrollTop - e.clientHeight)).toBeLessThan(2);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { start, startProcess } from '../support/harness.ts';
-import { box, button, isGone, open, say, shows, steers, visit } from './browser.ts';
+import { box, button, isGone, open, say, shows, steers, storedWords, visit } from './browser.ts';
 
 test('with no key, the printed link leads in one click to a demo turn that can be steered', async () => {
   const noKey = { ANTHROPIC_API_KEY: undefined, ANTHROPIC_BASE_URL: undefined };
@@ -80,9 +80,11 @@ test('a session shows its token and cache use, and can be renamed and deleted', 
   await page.getByLabel('Title', { exact: true }).fill('Renamed');
   await button(page, 'Save').click();
   await shows(page.getByRole('heading', { level: 1 }), 'Renamed');
+  await box(page).fill('half a thought');
   await button(page, 'Settings').click();
   await button(page, 'Delete session').click();
   await button(page, 'Delete for good').click();
+  await expect.poll(() => storedWords(page)).toBe('[]');
   await shows(page.getByRole('navigation'), 'No sessions yet');
 });
 

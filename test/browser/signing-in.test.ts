@@ -154,7 +154,12 @@ test("an owner's token lists, makes, renames and deletes that owner's sessions a
   await page.getByLabel('First prompt').fill('tidy up');
   await button(page, 'Start').click();
   await shows(page.locator('.transcript .end'), 'Completed');
-  expect((await app.list('/sessions'))[0]).toMatchObject({ title: 'tidy up', owner: 'customer-1', max_steps: 7 });
+  expect((await app.list('/sessions'))[0]).toMatchObject({
+    title: 'tidy up',
+    owner: 'customer-1',
+    max_steps: 7,
+    questions: false,
+  });
 
   await button(page, 'Settings').click();
   expect(await page.locator('body').innerText()).not.toMatch(/Private|Hand off|Compact|Token budget/);

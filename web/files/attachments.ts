@@ -25,14 +25,18 @@ export const contentOf = (text: string, attachments: Attachment[]): InputBlock[]
 export const imagesIn = (content: InputBlock[]): Attachment[] =>
   content.filter(({ type }) => type === 'image').map((block) => ({ name: 'Image', block }));
 
-async function attachmentOf(file: File, canUpload: boolean): Promise<Attachment> {
+/** Each upload has a folder of its own, so that it never replaces a file of the same name. */
+export function uploadOf(file: File): Attachment {
   const { name } = file;
-  const block = await imageBlockOf(file, canUpload);
-  if (block) return { name, block };
-  if (!canUpload) throw new Error('It is not a readable image, and this token can attach only images.');
-  // Each upload has a folder of its own, so that it never replaces a file of the same name.
   const path = `uploads/${newIdempotencyKey().slice(0, 6)}/${name}`;
   return { name, block: textBlock(`Attached file, in the working directory: ${path}`), upload: { path, file } };
+}
+
+async function attachmentOf(file: File, canUpload: boolean): Promise<Attachment> {
+  const block = await imageBlockOf(file, canUpload);
+  if (block) return { name: file.name, block };
+  if (!canUpload) throw new Error('It is not a readable image, and this token can attach only images.');
+  return uploadOf(file);
 }
 
 /** What is attached to one box. It is stored apart from the box's words, which are written at every key. */

@@ -24,7 +24,11 @@ export function useFollowEnd<Box extends HTMLElement>() {
       lastTop = element.scrollTop;
       setAway(!following.current);
     };
-    const observer = new ResizeObserver(() => following.current && toEnd());
+    const observer = new ResizeObserver(() => {
+      if (following.current) toEnd();
+      // Shrinking moves the box upwards too, and its scroll event can come after the next growth.
+      lastTop = element.scrollTop;
+    });
     observer.observe(element);
     observer.observe(element.firstElementChild);
     element.addEventListener('scroll', onScroll);

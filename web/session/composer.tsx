@@ -1,5 +1,5 @@
 import { useEffect } from 'preact/hooks';
-import type { Intent, Session, Steer, Transcript } from '../../src/client/client.ts';
+import type { Intent, Session, Steer, Transcript, Turn } from '../../src/client/client.ts';
 import { AttachButton, AttachmentList } from '../files/attach.tsx';
 import { useAttaching } from '../files/attachments.ts';
 import { Alert, Checkbox, isSendKey, isTouchOnly, submitting } from '../parts/forms.tsx';
@@ -20,6 +20,11 @@ const MODES: Record<Mode, { verb: string; placeholder: string; hint: string }> =
   wait: { verb: 'Send', placeholder: '', hint: 'This can be sent once the history has been summarised.' },
   late: { verb: '', placeholder: '', hint: '' },
 };
+
+function hintOf(mode: Mode, intent: Intent, turn: Turn | undefined): string {
+  if (mode !== 'steer') return MODES[mode].hint;
+  return turn?.status === 'paused' && intent !== 'stop' ? 'It reads this when you resume.' : INTENTS[intent].effect;
+}
 
 interface OptionsProps {
   /** The intent of a plain steer. */
@@ -140,7 +145,7 @@ export function Composer({ session, transcript, draft }: { session: Session; tra
     <form class="composer" data-mode={mode} onSubmit={submitting(press(send))}>
       <Alert text={late ?? editing.error ?? attaching.error} />
       <div class="above">
-        <p id="hint">{mode === 'steer' ? INTENTS[settings.intent].effect : MODES[mode].hint}</p>
+        <p id="hint">{hintOf(mode, settings.intent, turn)}</p>
         {turn && can('steer') && <TurnControls key={turn.id} turn={turn} />}
       </div>
       <div class="box">

@@ -24,7 +24,7 @@ function isLate({ intent, turnId }: Choice, turn: Turn | undefined): boolean {
   return turn ? turn.id !== (turnId ?? turn.id) : intent === 'stop';
 }
 
-const isAsking = (turn: Turn) => turn.waiting_for.some((call) => String(call.for) === 'answer');
+const isAsking = (turn: Turn) => turn.waiting_for.some((call) => call.for === 'answer');
 
 /** Saves the edit that is in the box, or gives its words back if its steer leaves first. */
 function useEditing(sessionId: string, transcript: Transcript, draft: Draft) {

@@ -2,6 +2,7 @@ import { useState } from 'preact/hooks';
 import type { Session, UpdateSession } from '../../src/client/client.ts';
 import { useAction } from '../parts/action.ts';
 import { Dialog } from '../parts/dialog.tsx';
+import { eraseDurable } from '../parts/durable.ts';
 import { Alert, Checkbox, ConfirmButton, submitting, TextField } from '../parts/forms.tsx';
 import { useAccess } from '../shell/access.ts';
 import { sessionLink } from '../shell/address.ts';
@@ -84,6 +85,7 @@ function SessionActions({ session, onDone }: { session: Session; onDone(): void 
   const compact = () => action.run(() => client.compact(session.id).then(onDone));
   const remove = async () => {
     await client.deleteSession(session.id);
+    eraseDurable(session.id);
     location.hash = '';
   };
   return (

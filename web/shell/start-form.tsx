@@ -27,6 +27,7 @@ function titleFrom(prompt: string): string {
 }
 
 const settingsOf = ({ workdir, careful, instructions, model, budget }: Form): CreateSession => ({
+  questions: true,
   workdir: workdir.trim() || undefined,
   approval: careful ? ['bash', 'write', 'edit'] : undefined,
   instructions: instructions.trim() || undefined,

@@ -1,7 +1,7 @@
 import { useEffect } from 'preact/hooks';
 import type { Steer, Transcript, Turn } from '../../src/client/client.ts';
 import { textBlock } from '../../src/protocol/text.ts';
-import { contentOf } from '../files/attachments.ts';
+import { contentOf, uploadOf } from '../files/attachments.ts';
 import { Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import {
@@ -62,7 +62,9 @@ function UnsentRow({ entry, turn, onReuse }: UnsentProps) {
   const waiting = isUploading ? 'Uploading' : `Waiting to send. ${delay ?? ''}`;
   const discard = () => removeFromOutbox(entry);
   const reuse = () => {
-    onReuse([textBlock(text)], { ...steer, attachments });
+    // A file gets a new path, since the old one may be in use, or about to be deleted.
+    const again = attachments.map((one) => (one.upload ? uploadOf(one.upload.file) : one));
+    onReuse([textBlock(text)], { ...steer, attachments: again });
     discard();
   };
   const stop = (isUploading || !!delay) && (() => stopTrying(client, entry));
