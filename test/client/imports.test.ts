@@ -28,7 +28,6 @@ test('it exports the client, its error and the transcript reducer', async () => 
     'applyEvent',
     'applyHistory',
     'isLost',
-    'isLost',
     'outputOf',
   ]);
 });
