@@ -134,6 +134,12 @@ const Settings = z.strictObject({
   maxBodyBytesInFlight: whole(1)
     .default(128 * 2 ** 20)
     .describe('Bytes of large bodies and events that may wait in memory for clients'),
+  maxSessionBytes: whole(2 ** 20)
+    .optional()
+    .describe("Bytes of histories, prompts, context and steers in memory; by default a quarter of the heap's limit"),
+  maxStreamsPerToken: whole(0)
+    .default(32)
+    .describe('Streams, waits and file transfers that a scoped token may have open'),
   maxReplyBytes: whole(1024, 256 * 2 ** 20)
     .default(8 * 2 ** 20)
     .describe('Largest reply of a model'),

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { AccessTokens } from './auth/access-tokens.ts';
 import { Checkpoints } from './checkpoints/checkpoints.ts';
 import { parseSettings } from './config.ts';
@@ -16,7 +17,9 @@ import type { Handler } from './routes/transport/connection.ts';
 import { InFlight } from './routes/transport/in-flight.ts';
 import { listen, listenerFor } from './routes/transport/listen.ts';
 import { mount } from './routes/transport/mount.ts';
+import { Places } from './routes/transport/places.ts';
 import { servePreviews } from './routes/transport/preview.ts';
+import { MemoryBudget } from './sessions/budget.ts';
 import { Hub } from './sessions/events/hub.ts';
 import { readStoredEvent } from './sessions/events/replay.ts';
 import { SessionService } from './sessions/service.ts';
@@ -162,7 +165,8 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   metrics.gauge('midturn_webhook_backlog', 'Webhooks that wait, on all nodes', () => webhooks?.backlog ?? 0);
 
   const tokens = new AccessTokens(store, token, node && (() => node.tellPeers()));
-  const parts = { store, hub, providerFor, toolbox, plugins, checkpoints, webhooks, traces: new Traces() };
+  const budget = new MemoryBudget(settings.maxSessionBytes ?? getHeapStatistics().heap_size_limit / 4);
+  const parts = { budget, store, hub, providerFor, toolbox, plugins, checkpoints, webhooks, traces: new Traces() };
   const sessions = new SessionService(
     { ...parts, settings, prices, log, cluster: node, isShuttingDown: false },
     node && ((local) => node.attach({ ...local, hub, tokens })),
@@ -174,9 +178,25 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
     'Sessions whose open work could not be loaded',
     () => sessions.unrecoverableSessions,
   );
+  metrics.gauge('midturn_session_bytes', 'Histories, prompts, context and steers in memory', () => budget.bytes);
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => sessions.runningJobs);
   const inFlight = new InFlight(settings);
   metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());
-  return { sessions, tokens, metrics, inFlight, settings, log, turnRequests, store, node, leftOpen, token, webhooks };
+  const places = new Places(settings.maxStreamsPerToken);
+  return {
+    sessions,
+    places,
+    tokens,
+    metrics,
+    inFlight,
+    settings,
+    log,
+    turnRequests,
+    store,
+    node,
+    leftOpen,
+    token,
+    webhooks,
+  };
 }

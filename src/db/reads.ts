@@ -24,11 +24,13 @@ import type { Block } from '../protocol/content.ts';
 import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queries.ts';
 import type { Relay } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
+import { Slots } from '../slots.ts';
 import type { Dialect } from './dialect.ts';
 import { isChildOf, isInFamily } from './family.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
 import { createOwnerReads } from './owners.ts';
 import { bytesIn, columnsOf, readPage } from './paging.ts';
+import { SMALL_PROMPT_BYTES, withoutLargePrompt } from './prompts.ts';
 import { createRecallReads } from './recall-index.ts';
 import type { MessageRow, RemovalRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
 import { isInSlice, readSlices, type Slice, type SliceStart } from './slices.ts';
@@ -40,9 +42,12 @@ const SLICE = { bytes: HEAVY_BYTES, rows: 500 };
 const isReplyOf = ({ session_id, reply }: Tables['turns' | 'calls'], { messages }: Tables) =>
   and(eq(messages.session_id, session_id), eq(messages.position, reply));
 
-const selectTurns = ({ db, tables }: Dialect) =>
+const selectTurns = (
+  { db, tables }: Dialect,
+  input: SQL<TurnRow['input']> | Tables['turns']['input'] = tables.turns.input,
+) =>
   db
-    .select({ turn: tables.turns, reply: tables.messages.content })
+    .select({ turn: { ...getTableColumns(tables.turns), input }, reply: tables.messages.content })
     .from(tables.turns)
     .leftJoin(tables.messages, isReplyOf(tables.turns, tables));
 
@@ -61,6 +66,7 @@ function prepareReads(dialect: Dialect) {
   const inRange = ({ session_id, position }: typeof messages | typeof events) =>
     and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
   const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
+  const inputIfSmall = sql`case when octet_length(${turns.input}) <= ${SMALL_PROMPT_BYTES} then ${turns.input} end`;
   const ofReply = and(eq(calls.session_id, session), eq(calls.reply, sql.placeholder('reply')));
   // Without a query of their own, with a limit, SQLite would read the contents in order to sum their sizes.
   const endOfSlice = sql`(
@@ -77,7 +83,7 @@ function prepareReads(dialect: Dialect) {
     session: selectSessions(dialect).where(eq(counters.session_id, id)).prepare(),
     counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
     turn: selectTurns(dialect).where(byId(turns)).prepare(),
-    openTurns: selectTurns(dialect).where(isOpen).prepare(),
+    openTurns: selectTurns(dialect, inputIfSmall.mapWith(turns.input)).where(isOpen).prepare(),
     steer: db.select().from(steers).where(byId(steers)).prepare(),
     message: db.select().from(messages).where(inRange(messages)).prepare(),
     slice: db.select().from(messages).where(inSlice).orderBy(messages.position).prepare(),
@@ -125,6 +131,13 @@ export function createReads(dialect: Dialect) {
     rows: db.select().from(table).$dynamic(),
     sizes: sizesOf(table),
   });
+  const turn = async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0];
+  const largeReads = new Slots(1);
+  async function withInput(row: TurnRow): Promise<TurnRow> {
+    const release = await largeReads.take();
+    await yieldToEventLoop();
+    return withoutLargePrompt((await turn(row.session_id, row.id).finally(release)) ?? row);
+  }
   // A preview ends with its token, which may have been revoked while the preview was being made.
   const hasToken = exists(rows(tokens, eq(tokens.id, previews.token_id)));
   const isOpenAt = (now: string) => and(gt(previews.expires_at, now), or(isNull(previews.token_id), hasToken));
@@ -146,7 +159,7 @@ export function createReads(dialect: Dialect) {
         .where(and(isChildOf(counters.session_id, root), isNotNull(counters.active_turn_id)))
         .orderBy(counters.seq),
 
-    turn: async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0],
+    turn,
     async turns(session: string, list: ListQuery) {
       const { data, next_cursor } = await readPage(list, {
         rows: selectTurns(dialect).$dynamic(),
@@ -160,8 +173,13 @@ export function createReads(dialect: Dialect) {
       });
       return { data: data.map(withOutput), next_cursor };
     },
-    openTurns: async (session: string) =>
-      (await prepared.openTurns.execute({ session })).map(withOutput).sort(byPosition),
+    /** Large prompts are read one at a time, for the rest of their input, and are not kept. */
+    async openTurns(session: string) {
+      const found: TurnRow[] = [];
+      for (const row of (await prepared.openTurns.execute({ session })).map(withOutput).sort(byPosition))
+        found.push(row.input ? row : await withInput(row));
+      return found;
+    },
     /** The turn that ran and ended last. Promoted turns jump the queue, so that may not be the newest. */
     lastEndedTurn: (session: string) =>
       first(

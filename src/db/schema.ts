@@ -199,6 +199,8 @@ export interface Recovery {
 /** What a turn needs in order to start, and to resume. */
 export interface TurnInput {
   content: InputBlock[];
+  /** Only in memory: `content` has been let go, and this is its size. Such an input is never saved. */
+  bytes_on_disk?: number;
   platform: string | null;
   promoted: boolean;
   /** The caller gave additions too. They are only in memory, and the turn must not run without them. */

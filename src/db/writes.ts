@@ -58,13 +58,18 @@ export interface Save {
   table: keyof schema.Tables;
   key?: string[];
   fixed?: string[];
+  /** The SQL of a column's new value, where that is not simply the row's. */
+  updates?: Record<string, string>;
 }
+
+/** An open turn that is saved with no input keeps the one that it has. */
+const KEEP_INPUT = 'case when excluded.ended_at is null then coalesce(excluded.input, turns.input) end';
 
 export const SAVES: Record<RowType, Save> = {
   settings: { table: 'sessions', key: ['id'] },
   listing: { table: 'listings', key: ['session_id'] },
   counters: { table: 'counters', key: ['session_id'] },
-  turn: { table: 'turns', key: ['id'], fixed: ['session_id', 'position'] },
+  turn: { table: 'turns', key: ['id'], fixed: ['session_id', 'position'], updates: { input: KEEP_INPUT } },
   steer: { table: 'steers', key: ['id'], fixed: ['session_id', 'position'] },
   call: { table: 'calls', key: ['session_id', 'call_id'] },
   job: { table: 'jobs', key: ['session_id', 'id'], fixed: ['position'] },
@@ -82,10 +87,10 @@ export const SAVES: Record<RowType, Save> = {
 };
 
 /** The parts of a save's SQL that both databases share. */
-export function describeSave(table: Table, { key, fixed = [] }: Save) {
+export function describeSave(table: Table, { key, fixed = [], updates }: Save) {
   const columns = Object.values(getTableColumns(table)).filter(({ name }) => name !== 'seq');
   const changing = columns.filter(({ name }) => !key?.includes(name) && !fixed.includes(name));
-  const update = changing.map(({ name }) => `"${name}" = excluded."${name}"`).join();
+  const update = changing.map(({ name }) => `"${name}" = ${updates?.[name] ?? `excluded."${name}"`}`).join();
   const names = columns.map(({ name }) => `"${name}"`).join();
   return { columns, names, onConflict: key ? `on conflict (${key.join()}) do update set ${update}` : '' };
 }
@@ -93,6 +98,7 @@ export function describeSave(table: Table, { key, fixed = [] }: Save) {
 /** A row with the columns that the store works out itself. A child has no user, so `recall` must not quote it. */
 export function rowToStore({ type, row }: { type: RowType; row: object }): Record<string, unknown> {
   const given = row as Record<string, unknown> & schema.SettingsRow;
+  if (type === 'turn' && (row as schema.TurnRow).input?.bytes_on_disk) return { ...given, input: null };
   return type === 'settings' ? { ...given, scope: given.parent ? null : scopeDigest(given.metadata) } : given;
 }
 

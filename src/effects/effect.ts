@@ -49,6 +49,7 @@ export type Effect =
       /** Set if the turn's first checkpoint is to be begun, which nothing waits for. */
       capture: { target: Target; turn: string } | undefined;
     }
+  | { type: 'load_prompt'; session_id: string; turn_id: string; bytes: number }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_turn'; facts: PromptFacts }
@@ -76,6 +77,9 @@ export interface Services {
   readonly plugins: Plugins;
   readonly checkpoints: Checkpoints;
   readonly log: Logger;
+  readonly budget: {
+    whenThereIsRoom<Result>(bytes: number, signal: AbortSignal, load: () => Promise<Result>): Promise<Result>;
+  };
   readonly traces: EffectTracer;
   providerFor(choice: ModelChoice): Provider;
 }
@@ -101,6 +105,7 @@ export type ToolResult = { content: InputBlock[]; isError: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits; notes: ProjectNotes | undefined } & LoadedHistory)
+  | { type: 'prompt_loaded'; content: InputBlock[] }
   | ({ type: 'context_gathered' } & Gathered)
   | { type: 'model_event'; event: ModelEvent }
   | { type: 'model_done'; limits: ModelLimits }

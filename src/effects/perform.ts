@@ -80,6 +80,8 @@ async function perform(effect: Effect, context: EffectContext): Promise<Report> 
   switch (effect.type) {
     case 'load_history':
       return loadHistory(effect, context);
+    case 'load_prompt':
+      return loadPrompt(effect, context);
     case 'gather_context':
       return gatherContext(effect, context);
     case 'ask_model':
@@ -142,17 +144,25 @@ const checkCall: Performer<'check_call'> = async ({ facts, definition }, { servi
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 
+const loadPrompt: Performer<'load_prompt'> = async ({ session_id, turn_id, bytes }, { services, signal }) => {
+  const row = await services.budget.whenThereIsRoom(bytes, signal, () => services.store.read.turn(session_id, turn_id));
+  if (!row?.input) throw new Error("The turn's prompt is not in the store.");
+  return { type: 'prompt_loaded', content: row.input.content };
+};
+
 const loadHistory: Performer<'load_history'> = async (effect, context) => {
   const { session_id, choice, cached, project, capture } = effect;
   if (capture) context.services.checkpoints.prepare(capture.target, capture.turn, context.signal);
-  const { read } = context.services.store;
+  const [{ read }, { budget }] = [context.services.store, context.services];
   const limits = await context.services.providerFor(choice).limits(choice.model);
   // The notes are in every request, so they may take about a quarter of the window at most.
   const maxLength = (limits.window / 4) * TYPICAL_BYTES_PER_TOKEN;
   const notes = project && (await readProjectNotes(project.workdir, project.folders, Math.floor(maxLength)));
   if (!cached.window || !cached.persistedSteers) await context.committed();
-  const window = cached.window ?? (await readWindow(read, effect));
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
+  const window =
+    cached.window ??
+    (await budget.whenThereIsRoom(effect.history.bytes, context.signal, () => readWindow(read, effect)));
   return { type: 'history_loaded', limits, window, persistedSteers, notes };
 };
 

@@ -27,6 +27,7 @@ export const STATUS_OF = {
   range_not_satisfiable: 416,
   owner_limit: 429,
   too_many_pending: 429,
+  too_many_streams: 429,
   internal_error: 500,
   unavailable: 503,
 } as const;

@@ -64,6 +64,7 @@ export const TurnQuery = WaitQuery.extend({
   ),
   format,
 });
+export type TurnQuery = z.infer<typeof TurnQuery>;
 
 export const FeedQuery = z.object({ format, token: z.string().optional().describe('A scoped token, for EventSource') });
 

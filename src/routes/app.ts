@@ -6,20 +6,22 @@ import { routePath } from 'hono/route';
 import type * as z from 'zod';
 import { describeIssues, hasRetryAfter, invalid, Refusal, STATUS_OF } from '../protocol/errors.ts';
 import type { Problem } from '../protocol/problem.ts';
+import type { TurnQuery } from '../protocol/queries.ts';
 import { parseTraceparent } from '../protocol/trace-context.ts';
 import { callerOf } from '../traces/span-refs.ts';
 import { authorise, authoriseBody, ownerOf } from './auth.ts';
-import { type ApiRequest, json, noContent, type Route, requestKey, type Services } from './route.ts';
+import { type ApiRequest, json, noContent, type Route, requestKey, type Services, staysOpen } from './route.ts';
 import { ROUTES } from './table.ts';
 import { readBody } from './transport/body.ts';
 import { type Connection, SHUT_DOWN } from './transport/connection.ts';
 import { FILE_HEADERS } from './transport/file-transfer.ts';
+import { asksForStream } from './transport/stream.ts';
 
 type Env = { Bindings: Connection; Variables: { requestId: string } };
 
 /** Every request takes one path: access, then validation, then its route. Every refusal leaves by `problem`. */
 export function createApp(services: Services): Hono<Env> {
-  const { settings, log, inFlight } = services;
+  const { settings, log, inFlight, places } = services;
   const app = new Hono<Env>();
 
   app.use((c, next) => {
@@ -33,9 +35,13 @@ export function createApp(services: Services): Hono<Env> {
   app.options('*', noContent);
   for (const route of Object.values(ROUTES).flat())
     app.on(route.method, route.path, async (c) => {
+      let freePlace: (() => void) | undefined;
       try {
-        return await route.handle(await checkRequest(c, route, services));
+        const req = await checkRequest(c, route, services);
+        if (staysOpen(route) || asksToWait(route, req)) freePlace = places.take(req.bearer);
+        return await route.handle(req);
       } finally {
+        freePlace?.();
         inFlight.release(c.env);
       }
     });
@@ -51,6 +57,11 @@ export function createApp(services: Services): Hono<Env> {
     return problem(c, new Refusal('internal_error', 'The server failed. Its log says why.'));
   });
   return app;
+}
+
+function asksToWait(route: Route, { query, context }: ApiRequest): boolean {
+  const asked = (query ?? {}) as Partial<TurnQuery>;
+  return !!asked.wait || (!!route.query?.shape.stream && asksForStream(asked, context));
 }
 
 /** The route's pattern is logged and not the URL, which may contain a token. */

@@ -6,7 +6,7 @@ import { Problem } from '../protocol/problem.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
 import { Components, type JsonSchema } from './components.ts';
-import type { Access, Payload, Route } from './route.ts';
+import { type Access, type Payload, type Route, staysOpen } from './route.ts';
 
 const INTRODUCTION = [
   'AI agents that you can talk to while they work.',
@@ -198,6 +198,7 @@ function codesOf(route: Route): ErrorCode[] {
     idempotency_conflict: isIdempotent(route),
     sandbox_required: access !== 'read' && Scope.safeParse(access).success,
     too_large: body,
+    too_many_streams: access !== 'operator' && (staysOpen(route) || route.query?.shape.wait),
     internal_error: true,
     unavailable: true,
   };

@@ -13,6 +13,7 @@ import type { Changed, Command, RequestKey, SessionService } from '../sessions/s
 import { inSeconds } from '../time.ts';
 import type { Connection } from './transport/connection.ts';
 import type { InFlight } from './transport/in-flight.ts';
+import type { Places } from './transport/places.ts';
 
 /** What routes work with. */
 export interface Services {
@@ -20,6 +21,7 @@ export interface Services {
   tokens: AccessTokens;
   metrics: Metrics;
   inFlight: InFlight;
+  places: Places;
   settings: Settings;
   log: Logger;
   turnRequests: TurnRequests;
@@ -98,6 +100,12 @@ export const route = <Path extends string, Query, Body>(
   path: Path,
   rest: Omit<Route<Path, Query, Body>, 'method' | 'path'>,
 ) => ({ method, path, ...rest }) as unknown as Route;
+
+const LONG_PAYLOADS: unknown[] = ['events', 'text/event-stream', 'application/octet-stream'];
+
+/** Whether a route's requests always stay open for long. Those of a route that takes `wait` do if they ask to. */
+export const staysOpen = ({ takesBytes, responses }: Route): boolean =>
+  !!takesBytes || LONG_PAYLOADS.includes(responses[200]);
 
 export const json = (value: unknown, status = 200, type = 'application/json'): Response =>
   new Response(JSON.stringify(value), { status, headers: { 'content-type': type } });

@@ -1,3 +1,4 @@
+import { type Footprint, footprintOf, unloadIfWaiting } from '../agent/footprint.ts';
 import type { Admitted, RequestKey } from '../agent/inputs/command-types.ts';
 import { takeCommand } from '../agent/inputs/commands.ts';
 import { internalError, takeReport } from '../agent/inputs/reports.ts';
@@ -10,14 +11,16 @@ import { isRunning, isSuspended, openRewind } from '../agent/selectors.ts';
 import type { Call, EventOutput, Job, SessionState, TurnEnd } from '../agent/state.ts';
 import { clearQueue, endAll } from '../agent/turns/end.ts';
 import type { EphemeralText } from '../agent/turns/ephemeral.ts';
+import { unloadPrompt } from '../agent/turns/queue.ts';
 import { Journal } from '../db/journal.ts';
 import type { CountersRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import type { Report } from '../effects/effect.ts';
 import { Effects } from '../effects/perform.ts';
-import { isChildId } from '../ids.ts';
+import { isChildId, tenantOf } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
+import type { EventData } from '../protocol/events.ts';
 import type { Relay } from '../protocol/steers.ts';
 import { messageOf } from '../protocol/text.ts';
 import type { SpanRef } from '../protocol/trace-context.ts';
@@ -119,6 +122,14 @@ export class LiveSession {
 
   get wakeTime(): number | undefined {
     return wakeTime(this.#state);
+  }
+
+  get tenant(): string {
+    return tenantOf(this.rows.settings.owner, this.id);
+  }
+
+  get footprint(): Footprint {
+    return footprintOf(this.#root.#state);
   }
 
   get ephemeral(): EphemeralText {
@@ -243,6 +254,10 @@ export class LiveSession {
     unloadHistory(this.#state);
   }
 
+  unloadIfWaiting(): void {
+    unloadIfWaiting(this.#state);
+  }
+
   /** Stops all work, as the session leaves memory. */
   close(): void {
     this.#refusal = this.#runtime.cluster
@@ -316,8 +331,7 @@ export class LiveSession {
       // Whatever the user changes on hearing of a turn's end must not be taken for the work of a call that was dying.
       if (input.type === 'stored' && input.data.type === 'turn.ended' && this.#root === this)
         this.#journal.holdFor(() => this.#runtime.checkpoints.whenStored(this.id));
-      if (input.type === 'stored')
-        this.#journal.afterCommit(() => this.#state.ephemeral.follow(input.data, this.#runtime.settings));
+      if (input.type === 'stored') this.#journal.afterCommit(() => this.#afterEvent(input.data));
     }
     this.#runtime.traces.observe(this.#state, this.#journal);
     // A session gives up its node in the commit that leaves it with no work.
@@ -337,6 +351,11 @@ export class LiveSession {
       this.#runtime.webhooks?.add(this.#journal, { session_id, position }, input.data);
     if (input.type === 'announced' && input.data.type === 'steer.forgotten')
       this.#journal.add({ type: 'delete_steer_webhooks', session_id, steer_id: input.data.steer.id });
+  }
+
+  #afterEvent(event: EventData): void {
+    this.#state.ephemeral.follow(event, this.#runtime.settings);
+    if (event.type === 'turn.queued') unloadPrompt(this.#state, event.turn.id);
   }
 
   /** Memory is ahead of the store, or was left half changed. Only the store can be trusted, so the session starts over. */

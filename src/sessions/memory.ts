@@ -3,6 +3,7 @@ import { EphemeralText } from '../agent/turns/ephemeral.ts';
 import type { SessionRows, SteerRow } from '../db/schema.ts';
 import { isChildId, rootIdOf } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
+import type { Holder } from './budget.ts';
 import { LiveSession } from './live.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -14,12 +15,17 @@ interface Parked {
   /** The other fields hold only if no other node has claimed the session since this epoch. */
   epoch: number;
   ephemeral?: EphemeralText | undefined;
+  /** Whose share of the budget that text takes. */
+  tenant?: string;
   /** How the active turn ends unless it resumes. Undefined if nothing has happened to the turn. */
   end?: TurnEnd | undefined;
   /** Resolves when the session's last commit is over. */
   settled?: Promise<unknown>;
   timer?: NodeJS.Timeout;
 }
+
+const holderOf = ([id, { ephemeral, tenant = id }]: [string, Parked]): Holder[] =>
+  ephemeral ? [{ tenant, footprint: { loaded: 0, held: ephemeral.bytes } }] : [];
 
 /** The sessions in memory, live or parked, and when they leave it. There is never more than one live object for an id. */
 export class Memory {
@@ -37,6 +43,7 @@ export class Memory {
   constructor(runtime: Runtime, wake: (id: string) => void) {
     this.#runtime = runtime;
     this.#wake = wake;
+    runtime.budget.holders = () => [...this.sessions, ...[...this.#parked].flatMap(holderOf)];
     this.#sweepMs = Math.min(1000, runtime.settings.idleEvictMs);
     this.#sweeper = setInterval(() => this.#sweep(), this.#sweepMs).unref();
   }
@@ -72,7 +79,7 @@ export class Memory {
       isInUse: () => this.#uses.has(id),
       onGone: (end) => {
         const [{ epoch }, settled] = [session.rows.counters, session.journal.tryCommitted()];
-        this.park(id, { epoch, ephemeral, end, settled });
+        this.park(id, { epoch, ephemeral, tenant: session.tenant, end, settled });
         this.#runtime.hub.watchers.wake();
       },
     });
@@ -141,6 +148,7 @@ export class Memory {
       if (time - usedAt >= this.#runtime.settings.idleEvictMs || index < evictable.length - MAX_IDLE)
         this.evict(session);
     }
+    this.#runtime.budget.makeRoom();
   }
 
   /** A session with a viewer, or with a job and no turn, gives up only its history. */
@@ -150,7 +158,12 @@ export class Memory {
     session.unloadHistory();
     if (session.hasViewers || (wakeTime === undefined && session.runningJobs.length > 0)) return;
     if (wakeTime === undefined) this.#live.delete(id);
-    else this.park(id, { epoch, ...(ephemeral.turns.size > 0 && { ephemeral }) }, wakeTime - Date.now());
+    else
+      this.park(
+        id,
+        { epoch, ...(ephemeral.turns.size > 0 && { ephemeral, tenant: session.tenant }) },
+        wakeTime - Date.now(),
+      );
     session.close();
   }
 }

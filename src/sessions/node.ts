@@ -76,6 +76,7 @@ export class LocalNode {
         const admitted = await admitCommand(this.#runtime, lookups, command);
         const resourceId = await this.#owners.addTurn((await claim()).rows, admitted, async () => {
           const session = await claim();
+          this.#runtime.budget.refuseIfNoRoom(session, admitted);
           const sent = session.send(admitted, key);
           // This row is in the command's own commit, so the answer need not wait for the commits that follow.
           if (command.type === 'steer' && sent)

@@ -20,7 +20,7 @@ export class Removals {
   /** The forks and the removals that this server is working on. */
   readonly #forks = new Map<string, Promise<unknown>>();
   readonly #runs = new Map<string, Promise<void>>();
-  /** The ids whose folders could not be removed, which is tried again at the next start. */
+  /** The ids whose folders could not be removed, which each sweep tries again. */
   readonly #stuck = new Set<string>();
   #nextSweep: NodeJS.Timeout | undefined;
   #isClosed = false;
@@ -36,10 +36,13 @@ export class Removals {
       for (const { session_id } of await this.#runtime.store.read.removalsOfChildren(id))
         await this.#remove(session_id, 'deleted');
     };
-    await removeAll().catch(() => {
-      const later = 'The server will finish that by itself, so there is no need to ask again.';
-      throw new Refusal('unavailable', `The session is deleted, but its rows could not all be erased yet. ${later}`);
-    });
+    const left = await removeAll().then(
+      () => this.#stuck.has(id) && 'files',
+      () => 'rows',
+    );
+    if (!left) return;
+    const later = 'The server will finish that by itself, so there is no need to ask again.';
+    throw new Refusal('unavailable', `The session is deleted, but its ${left} could not all be erased yet. ${later}`);
   }
 
   /** Runs the making of a fork, which must end with a commit of `finish_fork`. If it fails, nothing is left of it. */
@@ -57,8 +60,7 @@ export class Removals {
         if (await this.#isAbandoned(entry)) await store.commit([{ type: 'abandon_fork', id: entry.session_id }]);
       // The list is read again, because a fork may have been finished in between.
       for (const { session_id: id, status } of await store.read.removals())
-        if (status !== 'forking' && !this.#stuck.has(id) && !this.#isClosed)
-          await this.#remove(id, status).catch(() => undefined);
+        if (status !== 'forking' && !this.#isClosed) await this.#remove(id, status).catch(() => undefined);
     } catch {
       // The store has logged it, or has closed.
     }
@@ -126,9 +128,10 @@ export class Removals {
       await checkpoints.forget(id);
       await removeWorkspace({ id, workdir: null }, settings);
       await this.#unmark(id);
+      this.#stuck.delete(id);
     } catch (error) {
+      if (!this.#stuck.has(id)) log.warn({ session_id: id, error: messageOf(error) }, 'could not remove a workspace');
       this.#stuck.add(id);
-      log.warn({ session_id: id, error: messageOf(error) }, 'could not remove a workspace');
     }
   }
 

@@ -9,12 +9,14 @@ import { costOf } from '../providers/prices.ts';
 import type { Traces } from '../traces/traces.ts';
 import type { Webhooks } from '../webhooks/webhooks.ts';
 import { workdirOf } from '../workspace/workspace.ts';
+import type { MemoryBudget } from './budget.ts';
 import type { Hub } from './events/hub.ts';
 import type { Membership } from './membership.ts';
 
 /** What all the sessions of a server share. */
 export interface Runtime extends ServerState, Services {
   readonly settings: ServerState['settings'];
+  readonly budget: MemoryBudget;
   readonly hub: Hub;
   readonly plugins: Plugins;
   readonly traces: Traces;

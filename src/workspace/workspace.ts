@@ -96,6 +96,8 @@ async function removeFolder(folder: string): Promise<void> {
   await fs
     .rmdir(folder)
     .catch(ignoring('ENOENT'))
+    .catch(() => runScript(REMOVE, [folder]))
+    // The launcher may have died under the first run, and the second starts another.
     .catch(() => runScript(REMOVE, [folder]));
 }
 

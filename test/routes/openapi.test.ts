@@ -315,6 +315,12 @@ describe('the OpenAPI document', () => {
     await app.call('POST', '/chat', chatting(session.id), { token });
     await app.call('POST', '/chat', chatting('ses_none'));
     for (const route of ['stream', 'messages']) await app.call('GET', `/chat/ses_none/${route}`);
+    await app.restart({ sandbox: 'off', maxStreamsPerToken: 0 });
+    const any = await app.ok('POST', '/tokens', { owner: 'acme', scopes: ['files', 'steer'] }, 201);
+    for (const route of ['/events', '/turns/a?wait=true', '/steers/a?wait=true', '/files/a'])
+      await only.call('GET', route, undefined, any);
+    await only.call('PUT', '/files/a', 'a', any);
+    for (const route of ['/events', '/chat/a/stream']) await app.call('GET', route, undefined, any);
     await app.restart({ sandbox: 'auto' });
     for (let count = 0; count <= 20; count++) await session.post('/previews', { port: 3000 });
 

@@ -1,16 +1,17 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { backUp } from '../../src/db/sqlite/backup.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { databaseOf, select, tablesWith } from '../db/connect.ts';
 import { eventually } from '../support/files.ts';
 import { gate } from '../support/gate.ts';
-import { expectProblem, start } from '../support/harness.ts';
+import { expectProblem, start, startProcess } from '../support/harness.ts';
 import { withMovedCall } from '../support/jobs.ts';
 import { SHARED_POSTGRES } from '../support/postgres.ts';
+import { pidOf } from '../support/processes.ts';
 import { StoreSpy } from '../support/store.ts';
-import { canary } from '../support/tools.ts';
+import { bash, canary } from '../support/tools.ts';
 
 const filesOf = (app, id: string) =>
   fs.readdirSync(app.dataDir, { recursive: true }).filter((name) => name.includes(id));
@@ -185,6 +186,29 @@ describe('a delete', () => {
     await eventually(() => listed(app)).toEqual([]);
     expect([tablesWith(app, session.id), filesOf(app, session.id)]).toEqual([[], []]);
     app.assertNotWritten(secret);
+  });
+
+  test('removes the files even if the launcher dies under it', async () => {
+    const app = await startProcess({ MIDTURN_SANDBOX: 'off' });
+    const session = await app.session();
+    app.model.script({ tools: [bash('touch file')] });
+    await session.run();
+    const launcher = pidOf(app, 'launcher.js');
+    process.kill(launcher, 'SIGSTOP');
+    const deleted = session.call('DELETE', '');
+    await eventually(() => listed(app)).toEqual([session.id]);
+    process.kill(launcher, 'SIGKILL');
+    expect([(await deleted).status, fs.existsSync(session.workdir)]).toEqual([204, false]);
+  });
+
+  test('whose files cannot be removed says so, and is finished without being asked again', async () => {
+    const app = await start({ leaseMs: 2000 });
+    const session = await app.session();
+    const rm = vi.spyOn(fs.promises, 'rm').mockRejectedValue(new Error('busy'));
+    const answer = await session.call('DELETE', '').finally(() => rm.mockRestore());
+    expect(expectProblem(answer, 503, 'unavailable').detail).toContain('its files');
+    expect(listed(app)).toEqual([session.id]);
+    await eventually(() => listed(app)).toEqual([]);
   });
 
   test('whose rows cannot be erased says so, and is finished without being asked again', async () => {

@@ -14,7 +14,7 @@ import { rootOf } from '../selectors.ts';
 import type { Job, SessionState, TurnEnd, TurnState } from '../state.ts';
 import { endTurn } from '../turns/end.ts';
 import { takeOutputCheck } from '../turns/output.ts';
-import { takeContext, takeHistory, takeTurnCheck } from '../turns/prepare.ts';
+import { takeContext, takeHistory, takePrompt, takeTurnCheck } from '../turns/prepare.ts';
 
 type CallReport = Exclude<Extract<Report, { call_id: string }>, { type: 'checkpoint_failed' }>;
 
@@ -36,6 +36,8 @@ export function takeReport(session: SessionState, report: Report): void {
   if (!turn) throw new Error(`A session with no turn was sent the report ${report.type}.`);
   const { activity } = turn;
   switch (report.type) {
+    case 'prompt_loaded':
+      return takePrompt(session, turn, report.content);
     case 'turn_checked':
       return takeTurnCheck(session, turn, report);
     case 'history_loaded':

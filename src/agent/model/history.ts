@@ -45,8 +45,11 @@ export function dropThinking(session: SessionState): void {
 
 /** Frees the history, until a request needs it. A turn's additions are kept for its next request. */
 export function unloadHistory(session: SessionState): void {
+  for (const member of [session, ...session.children]) unloadOwnHistory(member);
+}
+
+export function unloadOwnHistory(session: SessionState): void {
   const { turn, ephemeral, cache } = session;
-  for (const child of session.children) unloadHistory(child);
   // A task that is waiting to start has to be given the persisted steers.
   session.cache =
     turn?.calls.some(({ runner }) => runner.runsOn === 'child') && cache.persistedSteers

@@ -55,6 +55,13 @@ export class EphemeralText {
     });
   }
 
+  get bytes(): number {
+    let bytes = 0;
+    for (const { context = '', system = '', steerWords } of this.turns.values())
+      bytes += context.length + system.length + allBytes(sizeOfAll(steerWords.values()));
+    return bytes;
+  }
+
   of(turnId: string): TurnText {
     const text = this.turns.get(turnId) ?? { steerWords: new Map(), retracted: [] };
     this.turns.set(turnId, text);

@@ -7,7 +7,7 @@ import { cutContext, type Kept, NOTES_SOURCE, type PlacedSteer, uncut } from '..
 import { hasForgery } from '../../prompt/markers/defang.ts';
 import { systemPrompt } from '../../prompt/system.ts';
 import { promptIn, type Window } from '../../prompt/window.ts';
-import type { Block } from '../../protocol/content.ts';
+import type { Block, InputBlock } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { checkpointTarget, workdirOf } from '../../workspace/workspace.ts';
@@ -30,9 +30,20 @@ const promptFacts = (session: SessionState, { row }: TurnState, prompt: Block[])
 });
 
 export function checkTurn(session: SessionState, turn: TurnState): void {
+  const { session_id, id: turn_id, input } = turn.row;
+  if (input?.bytes_on_disk) {
+    const effect = { type: 'load_prompt', session_id, turn_id, bytes: input.bytes_on_disk } as const;
+    return beginActivity(session, turn, { type: 'preparing' }, effect);
+  }
   if (!session.server.plugins.has('pre_turn')) return takeTurnCheck(session, turn, {});
-  const facts = promptFacts(session, turn, turn.row.input?.content ?? []);
+  const facts = promptFacts(session, turn, input?.content ?? []);
   beginActivity(session, turn, { type: 'preparing' }, { type: 'check_turn', facts });
+}
+
+export function takePrompt(session: SessionState, turn: TurnState, content: InputBlock[]): void {
+  const { input } = turn.row;
+  turn.activity = undefined;
+  updateTurn(session, turn, { input: input && { ...input, content, bytes_on_disk: undefined } });
 }
 
 export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked, failure }: Objection): void {

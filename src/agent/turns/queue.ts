@@ -1,4 +1,5 @@
 import { allBytes, sizeOf, sizeOfAll } from '../../content/size.ts';
+import { promptBytes, withoutLargePrompt } from '../../db/prompts.ts';
 import type { TurnInput, TurnRow } from '../../db/schema.ts';
 import { newId } from '../../ids.ts';
 import type { InputBlock } from '../../protocol/content.ts';
@@ -78,6 +79,12 @@ export function enqueue({ queue }: SessionState, turn: TurnState): void {
   queue.splice(isPromoted(turn) ? queue.findLastIndex(isPromoted) + 1 : queue.length, 0, turn);
 }
 
+/** Frees the prompt of a turn whose first commit is over, if it is still queued. */
+export function unloadPrompt({ queue }: SessionState, turnId: string): void {
+  const turn = queue.find(({ row }) => row.id === turnId);
+  if (turn) turn.row = withoutLargePrompt(turn.row);
+}
+
 export function startNextTurn(session: SessionState): TurnState | undefined {
   const turn = session.server.isShuttingDown || openRewind(session) ? undefined : session.queue[0];
   return turn && startTurn(session, turn);
@@ -111,7 +118,7 @@ function refuseIfQueueFull(session: SessionState, content: InputBlock[] = [], ad
     throw new Refusal('too_many_pending', `${queue.length} turns are queued. ${advice}`);
   if (queue.length === 0) return;
   const texts = textBlocks([...additions, ...queue.flatMap(({ row }) => session.ephemeral.additionsOf(row.id))]);
-  const size = sizeOf(texts, sizeOfAll([content, ...queue.map(({ row }) => row.input?.content ?? [])]));
-  if (allBytes(size) > maxQueuedTurnBytes)
+  const bytes = queue.reduce((sum, { row }) => sum + promptBytes(row), allBytes(sizeOf(texts, sizeOfAll([content]))));
+  if (bytes > maxQueuedTurnBytes)
     throw new Refusal('too_many_pending', `Queued turns can hold ${maxQueuedTurnBytes} bytes in all. ${advice}`);
 }

@@ -5,7 +5,7 @@ import { Interrupt, StartTurn, Turn, TurnTarget } from '../../protocol/turns.ts'
 import type { Command } from '../../sessions/service.ts';
 import { senderOf } from '../auth.ts';
 import { type ApiRequest, json, route } from '../route.ts';
-import { stream } from '../transport/stream.ts';
+import { asksForStream, stream } from '../transport/stream.ts';
 import { waitIfAsked } from '../transport/wait.ts';
 import { lastEventId } from './events.ts';
 
@@ -52,9 +52,7 @@ export const turnRoutes = [
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
         throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
       const turnId = await addTurn(req, { type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
-      const streams =
-        query.stream ?? (query.format !== undefined || context.req.header('accept')?.includes('text/event-stream'));
-      if (!streams) return answerWithTurn(req, turnId, 202);
+      if (!asksForStream(query, context)) return answerWithTurn(req, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
       const seen = context.req.header('idempotency-key') && lastEventId(context);
       return stream(req, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));

@@ -67,7 +67,7 @@ function attachment(path: string): string {
 
 const CHUNK_BYTES = 256 * 1024;
 
-type Transfer = Pick<ApiRequest, 'context' | 'bearer' | 'tokens' | 'settings'>;
+type Transfer = Pick<ApiRequest, 'context' | 'bearer' | 'tokens' | 'places' | 'settings'>;
 
 /** Calls `cut` if a transfer stalls, or its token is revoked or expires. */
 function watch({ bearer, tokens, settings }: Transfer, cut: (why: Refusal) => void) {
@@ -117,7 +117,9 @@ export async function receive(req: Transfer, handle: FileHandle, meter: (bytes: 
 export function send(req: Transfer, handle: FileHandle, start: number, end: number): ReadableStream<Uint8Array> {
   let position = start;
   let transfer: ReturnType<typeof watch>;
+  const freePlace = req.places.keep(req.bearer);
   const close = () => {
+    freePlace();
     transfer.end();
     return handle.close().catch(() => undefined);
   };

@@ -1,8 +1,12 @@
 import type { Writable } from 'node:stream';
 import type { Settings } from '../../config.ts';
 import { type Feed, type Format, PIECE_BYTES, type Sendable } from '../../protocol/frame.ts';
+import type { TurnQuery } from '../../protocol/queries.ts';
 import type { ApiRequest } from '../route.ts';
 import type { InFlight } from './in-flight.ts';
+
+export const asksForStream = (query: Partial<TurnQuery>, { req }: ApiRequest['context']): boolean =>
+  query.stream ?? (query.format !== undefined || !!req.header('accept')?.includes('text/event-stream'));
 
 /** Answers with a feed, which is read only as fast as the viewer reads. */
 export function stream(
@@ -26,7 +30,7 @@ export function stream(
   const cors = settings.corsOrigins.length > 0 ? { ...Object.fromEntries(context.res.headers), vary: 'Origin' } : {};
   const { out, response } = connection.openStream(headers, cors);
   const pump = new Pump(feed, format, out, req);
-  const releases = [feed.watch(pump.run), tokens.onInvalid(bearer, () => pump.end())];
+  const releases = [feed.watch(pump.run), tokens.onInvalid(bearer, () => pump.end()), req.places.keep(bearer)];
   metrics.openStreams++;
   out.once('close', () => {
     metrics.openStreams--;
