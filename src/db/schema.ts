@@ -286,6 +286,8 @@ export const messages = sqliteTable(
     model: text(),
     usage: json().$type<Turn['usage']>(),
     cost: real(),
+    step: integer(),
+    stop_reason: text(),
     /** A prompt keeps its turn's schema, which later requests and forks must repeat to keep the cache. */
     output_schema: json().$type<OutputSchema>(),
   },

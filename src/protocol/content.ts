@@ -88,6 +88,11 @@ export const Message = z
     model: z.string().nullable().describe('The model that wrote a reply. This and the next two are null for a `user`'),
     usage: Usage.nullable(),
     cost: Cost,
+    step: z.int().nullable().describe("A reply's number in its turn, as changes and rewinds take it"),
+    stop_reason: z
+      .string()
+      .nullable()
+      .describe("Why a reply ended: as a turn's `stop_reason`, or `cut` by a steer or by the end of its turn"),
     created_at: z.iso.datetime(),
   })
   .meta({ id: 'Message' });

@@ -11,7 +11,15 @@ import { bytesPerToken } from './when-to-compact.ts';
 
 type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<MessageRow>;
 
-const ABSENT = { reruns: null, model: null, usage: null, cost: null, output_schema: null };
+const ABSENT = {
+  reruns: null,
+  model: null,
+  usage: null,
+  cost: null,
+  step: null,
+  stop_reason: null,
+  output_schema: null,
+};
 
 /** The one way into a history, which is append-only. */
 export function appendMessage(session: SessionState, message: NewMessage): MessageRow {

@@ -134,11 +134,12 @@ function countRequest(session: SessionState, { request, reader: { usage } }: Dra
 
 /** Thinking that is signed over an ephemeral addition is as ephemeral as the addition. */
 function storeReply(session: SessionState, turn: TurnState, draft: Draft, reply: Reply, spent: Spent): number {
-  const { id, isEphemeral, prompt, request } = draft;
+  const { id, isEphemeral, prompt, request, reader } = draft;
   const content: Block[] = isEphemeral ? reply.content.filter((block) => !isThinking(block)) : reply.content;
   const reruns = takeReruns(session, turn, prompt.window, content);
-  const origin = { turn_id: turn.row.id, model: request.model, ...spent };
-  const message = appendMessage(session, { id, role: 'assistant', content, reruns, ...origin });
+  const origin = { turn_id: turn.row.id, step: turn.row.steps + 1, model: request.model, ...spent };
+  const stop_reason = reader.complete ? reader.stopReason : 'cut';
+  const message = appendMessage(session, { id, role: 'assistant', content, reruns, stop_reason, ...origin });
   if (content.length < reply.content.length) prompt.additions.replies.set(message.position, reply.content);
   planCalls(session, turn, message, reply.malformed);
   return message.position;

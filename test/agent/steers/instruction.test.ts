@@ -167,3 +167,20 @@ describe('the options in force', () => {
     expect(count(app.model.last.raw, rule)).toBe(1);
   });
 });
+
+test('each reply has its step and why it ended, which is `cut` if a steer cut it off', async () => {
+  const app = await start();
+  const session = await app.session();
+  app.model.script({ tools: [app.hold.returns('x')] }, { text: ['Half', gate()] });
+  const stream = await session.events();
+  const turn = await session.start();
+  await stream.next('text.delta');
+  await session.steer('shorter');
+  await session.ended(turn);
+  const replies = (await session.list('/messages')).filter(({ role }) => role === 'assistant');
+  expect(replies.map(({ step, stop_reason }) => `${step} ${stop_reason}`)).toEqual([
+    '1 tool_use',
+    '2 cut',
+    '3 end_turn',
+  ]);
+});

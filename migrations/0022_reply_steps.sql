@@ -1,0 +1,2 @@
+ALTER TABLE `messages` ADD `step` integer;--> statement-breakpoint
+ALTER TABLE `messages` ADD `stop_reason` text;
