@@ -1,4 +1,4 @@
-// One steered turn, start to finish, over HTTP: `npm run demo`.
+// A turn takes a wrong step, and one steer takes it back, over HTTP: `npm run demo`.
 // The model is a script. The server, the shell command and the database are real, in a temporary folder.
 import { subscribe } from 'node:diagnostics_channel';
 import fs from 'node:fs';
@@ -7,7 +7,9 @@ import path from 'node:path';
 import { createServer } from 'midturn';
 import { Midturn } from 'midturn/client';
 
-const STEER = 'Look at the linker first';
+const FOLDER = 'midturn-demo';
+const PROMPT = `Delete the logs in ${FOLDER}`;
+const STEER = { text: 'Only the logs. Keep my notes', intent: 'redirect', undo_from_step: 1 };
 const CONTEXT = 'The user is on a phone';
 
 const dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-demo-'));
@@ -15,18 +17,19 @@ let lastRequest;
 subscribe('midturn:demo-request', (request) => {
   lastRequest = request;
 });
-const server = await createServer({ port: 0, dataDir, model: 'demo', demoSeconds: 4, logLevel: 'error' });
+const server = await createServer({ port: 0, dataDir, model: 'demo', logLevel: 'error' });
 
 try {
   const client = new Midturn(server);
   const session = await client.createSession();
-  await watchAndSteer(client, session.id);
+  for (const name of ['build.log', 'notes.md']) await client.putFile(session.id, `${FOLDER}/${name}`, 'Some text.\n');
+  await watchAndSteer(client, session);
   show('What the model was sent last', lastRequest.messages);
   show('What was stored', (await client.listMessages(session.id)).data);
 
   heading('Searching the database and its write-ahead log');
   const files = fs.readdirSync(dataDir).filter((name) => name.startsWith('midturn.db'));
-  for (const text of ['why the build is slow', 'OUT-OF-BAND', CONTEXT]) {
+  for (const text of [PROMPT, 'OUT-OF-BAND', CONTEXT]) {
     const found = files.some((name) => fs.readFileSync(path.join(dataDir, name)).includes(text));
     console.log(`  ${(found ? 'found' : 'not found').padEnd(10)} "${text}"`);
   }
@@ -36,23 +39,28 @@ try {
   fs.rmSync(dataDir, { recursive: true });
 }
 
-async function watchAndSteer(client, sessionId) {
+async function watchAndSteer(client, { id, workdir }) {
+  const showFiles = () =>
+    console.log(`$ ls ${FOLDER}\n  ${fs.readdirSync(path.join(workdir, FOLDER)).join('  ') || '(empty)'}`);
   heading('Events (the model is a script, not an AI)');
-  await client.startTurn(sessionId, { text: 'Find out why the build is slow', context: CONTEXT });
-  for await (const event of client.events(sessionId)) {
+  showFiles();
+  for await (const event of client.streamTurn(id, { text: PROMPT, context: CONTEXT })) {
     if (event.type === 'text.delta' || event.type === 'session.updated') continue;
     console.log(`  ${event.type.padEnd(18)} ${detailOf(event)}`);
-    if (event.type === 'tool.output' && event.text.includes('working: 1 ')) {
-      console.log(`> POST /sessions/${sessionId}/steer {"text":"${STEER}"}`);
-      await client.steer(sessionId, { text: STEER });
+    if (event.type === 'tool.output' && event.text.includes('notes.md')) {
+      showFiles();
+      console.log(`> POST /sessions/${id}/steer ${JSON.stringify(STEER)}`);
+      await client.steer(id, { ...STEER, expected_turn_id: event.turn_id });
     }
-    if (event.type === 'turn.ended') return;
   }
+  showFiles();
 }
 
-function detailOf({ type, turn, steer, job, message, name, outcome, text, source }) {
+function detailOf({ type, turn, steer, message, name, outcome, text, source, restored }) {
   if (type === 'steer.delivered') return `"${steer.text}" via ${steer.via}, at step ${steer.step}`;
-  return turn?.status ?? steer?.text ?? job?.status ?? message?.role ?? outcome ?? name ?? source ?? text?.trim() ?? '';
+  if (type === 'files.rewound') return `${restored} files put back`;
+  const printed = text?.trim().replaceAll('\n', '; ');
+  return turn?.status ?? steer?.text ?? message?.role ?? outcome ?? name ?? source ?? printed ?? '';
 }
 
 function show(title, messages) {

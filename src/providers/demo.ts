@@ -10,6 +10,10 @@ export const DEMO_MODEL = 'demo';
 
 const INTRODUCTION = 'I am the **demo model**: a script, not an AI.';
 
+/** The prompt for which it takes a wrong step, so that there is one to undo. It touches no other files. */
+const CLEAN_UP = 'Delete the logs in midturn-demo';
+const WRONG_STEP = 'rm -v midturn-demo/build.log midturn-demo/notes.md';
+
 /** How `npm run demo` gets to show what the model was sent. */
 const requests = channel('midturn:demo-request');
 
@@ -52,12 +56,18 @@ function script(request: ModelRequest, seconds: number): Line {
       call: { name: 'job', input: { action: 'read', id: ended } },
     };
   }
+  if (results.length > 0 && textOf(newest).includes('took back your changes'))
+    return { text: `${found}I am told that my changes were taken back. A real model would try again.` };
   if (results.length > 0) return { text: found + afterResults(results, found !== '') };
   const words = newest.find((block) => block.type === 'text' && !block.text.startsWith('[Notice from the server'));
   const heard = `${INTRODUCTION} You said:\n\n${quote(textOf(words ? [words] : []))}\n\n${found}`;
   if (request.forbidTools || !request.tools.some(({ name }) => name === 'bash'))
     return { text: `${heard}I have no command to run.` };
   const command = `for i in $(seq ${seconds}); do echo "working: $i of ${seconds}"; sleep 1; done`;
+  if (textOf(newest).includes(CLEAN_UP)) {
+    const input = { command: `${WRONG_STEP}; sleep ${seconds}`, timeout_ms: 3_600_000 };
+    return { text: `${INTRODUCTION} I delete the logs, and your notes by mistake.`, call: { name: 'bash', input } };
+  }
   return {
     text: `${heard}Whatever you ask, I run a real command for ${seconds} seconds. Steer me while it runs.`,
     call: { name: 'bash', input: { command, timeout_ms: 3_600_000 } },

@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
 import { shownText } from '../support/stream.ts';
@@ -28,6 +29,20 @@ describe('the demo model', () => {
     expect((await session.wait(turn)).output).toMatch(/^The job \w+ has ended, with the status "ok"/);
     await stream.next('turn.ended');
     expect(shownText(stream.events)).toMatch(/> Look at the linker.*goes on as a job/s);
+  });
+
+  test('takes a wrong step when asked to clean up, and says that a steer took it back', async () => {
+    const session = await (await start({ model: 'demo' })).session({ checkpoints: true });
+    fs.mkdirSync(`${session.workdir}/midturn-demo`);
+    session.write('midturn-demo/notes.md', 'mine');
+    session.write('midturn-demo/build.log', 'old');
+    const stream = await session.events();
+    const turn = await session.start('Delete the logs in midturn-demo');
+    await stream.until('the deletion', () => stream.of('tool.output').some(({ text }) => text.includes('notes.md')));
+    expect(session.has('midturn-demo/notes.md')).toBe(false);
+    await session.steer('Keep my notes', { intent: 'redirect', undo_from_step: 1 });
+    expect((await session.wait(turn)).output).toMatch(/> Keep my notes.*were taken back/s);
+    expect(session.has('midturn-demo/notes.md')).toBe(true);
   });
 
   test('answers in a session without tools, and can be compacted', async () => {
