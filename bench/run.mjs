@@ -12,6 +12,7 @@ const SCENARIOS = [
   'sessions',
   'files',
   'checkpoints',
+  'dashboard',
   'waiting',
   'load',
   'endurance',

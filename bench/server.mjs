@@ -17,6 +17,7 @@ const PROGRAMS = {
 
 export class Server {
   dataDir = fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-bench-'));
+  token = TOKEN;
   headers = { authorization: `Bearer ${TOKEN}` };
 
   constructor(program, model, settings = {}) {

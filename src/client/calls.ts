@@ -51,6 +51,8 @@ function progressOf(phase: CallPhase): number {
 
 export const hasEnded = ({ phase }: CallState): boolean => progressOf(phase) === OPEN_PHASES.length;
 
+export const isWaiting = ({ phase }: CallState): boolean => ['approval', 'result', 'answer'].includes(phase);
+
 export const outputOf = ({ calls, liveOutput }: Calls, callId: string): string =>
   liveOutput.get(callId) ?? calls.get(callId)?.output ?? '';
 
@@ -117,7 +119,13 @@ function merge(known: CallState | undefined, update: CallUpdate): CallState | un
 const phaseOfJob = ({ status }: Job): CallPhase => (status === 'running' ? 'background' : status);
 
 /** A job's `child_id` is the child that does its work, and not one that made the call. */
-export const listedJob = (job: Job): CallUpdate => ({ ...job, child_id: undefined, phase: phaseOfJob(job), job });
+export const listedJob = (job: Job): CallUpdate => ({
+  ...job,
+  child_id: undefined,
+  task_child_id: job.child_id ?? undefined,
+  phase: phaseOfJob(job),
+  job,
+});
 
 export const listedChild = ({ id, parent }: Session): CallUpdate[] =>
   parent ? [{ call_id: parent.call_id, phase: 'running', task_child_id: id }] : [];

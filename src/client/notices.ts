@@ -6,7 +6,7 @@ import type { Turn } from '../protocol/turns.ts';
 export interface Notice {
   text: string;
   level: 'detail' | 'info' | 'warning' | 'error';
-  /** The rewind that it tells of, if that changed files and so can be undone. */
+  /** The rewind that it tells of. */
   rewindId?: string;
 }
 
@@ -48,7 +48,7 @@ export function noticeOf(event: Event): Notice | undefined {
     case 'history.compacted':
       return info('Earlier messages were summarised for the model.');
     case 'files.rewound':
-      return rewindNoticeOf(event);
+      return { ...rewindNoticeOf(event), rewindId: event.rewind_id };
     case 'checkpoint.failed':
       return warning(`A checkpoint failed, so a rewind may miss what a call changed: ${event.error}`);
     default:
@@ -56,11 +56,11 @@ export function noticeOf(event: Event): Notice | undefined {
   }
 }
 
-function rewindNoticeOf({ rewind_id, restored, conflicts, error }: EventOf<'files.rewound'>): Notice {
+function rewindNoticeOf({ restored, conflicts, error }: EventOf<'files.rewound'>): Notice {
   const paths = (count: number) => `${count} ${count === 1 ? 'path' : 'paths'}`;
   const counts = `put back ${paths(restored)}${conflicts ? `, and left ${paths(conflicts)} in conflict` : ''}`;
   if (error) return warning(`A rewind failed${restored ? ` after it ${counts}` : ''}: ${error}`);
-  return { ...(conflicts ? warning : info)(`A rewind ${counts}.`), ...(restored > 0 && { rewindId: rewind_id }) };
+  return (conflicts ? warning : info)(`A rewind ${counts}.`);
 }
 
 /** Why a turn is `paused_by_restart`, given how many of its own steers were lost. */

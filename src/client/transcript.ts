@@ -15,6 +15,8 @@ interface PlacedNotice extends Notice {
   eventId: string | undefined;
   /** The message that the notice follows, or its turn if that has no message yet. */
   anchorId: string | undefined;
+  /** It came when no turn was active, and so after the end of that message's turn. */
+  isBetweenTurns?: true;
 }
 
 /** What is known of one session. A change makes a new value, which shares every part that did not change. */
@@ -165,5 +167,6 @@ function withNotice(state: Transcript, event: MidturnEvent): Transcript {
   if (!notice || (event.id && state.notices.some(({ eventId }) => eventId === event.id))) return state;
   const last = state.messages.at(-1);
   const anchorId = event.turn_id && event.turn_id !== last?.turn_id ? event.turn_id : last?.id;
-  return { ...state, notices: [...state.notices, { ...notice, eventId: event.id, anchorId }] };
+  const placed = { ...notice, eventId: event.id, anchorId, ...(!event.turn_id && { isBetweenTurns: true as const }) };
+  return { ...state, notices: [...state.notices, placed] };
 }

@@ -1,19 +1,9 @@
 // Real Chromium on the built dashboard. Every page that is opened here fails its test if it throws, breaks the
 // Content-Security-Policy, or asks anything of another host.
-import fs from 'node:fs';
-import path from 'node:path';
-import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import type { Browser, Locator, Page } from 'playwright-core';
 import { afterAll, expect, onTestFinished } from 'vitest';
 import { start } from '../support/harness.ts';
-
-const QUIET = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--no-first-run',
-  '--disable-background-networking',
-  '--disable-component-update',
-  '--disable-sync',
-];
+import { launchChromium } from './chromium.mjs';
 
 const LAN_HOST = 'midturn.test';
 
@@ -22,14 +12,6 @@ export const overPlainHttp = (url: string) => url.replace('127.0.0.1', LAN_HOST)
 
 export const PHONE = { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true };
 
-function findChromium(): string {
-  const names = ['chromium', 'chromium-browser', 'google-chrome'];
-  const places = (process.env.PATH ?? '').split(path.delimiter).flatMap((dir) => names.map((n) => path.join(dir, n)));
-  const found = process.env.CHROMIUM || places.find((place) => fs.existsSync(place));
-  if (!found) throw new Error('Chromium is not on PATH. Install it, or set CHROMIUM to its path.');
-  return found;
-}
-
 let browser: Promise<Browser> | undefined;
 afterAll(async () => (await browser)?.close());
 
@@ -37,10 +19,7 @@ afterAll(async () => (await browser)?.close());
 export const faultsOn = new WeakMap<Page, string[]>();
 
 export async function visit(url: string, options = {}): Promise<Page> {
-  browser ??= chromium.launch({
-    executablePath: findChromium(),
-    args: [...QUIET, `--host-resolver-rules=MAP ${LAN_HOST} 127.0.0.1`],
-  });
+  browser ??= launchChromium(`--host-resolver-rules=MAP ${LAN_HOST} 127.0.0.1`);
   const context = await (await browser).newContext({ viewport: { width: 1280, height: 800 }, ...options });
   const faults: string[] = [];
   const isForeign = (to: URL) => to.origin !== new URL(url).origin;
@@ -147,3 +126,7 @@ export const overflows = (page: Page) =>
   page.evaluate(() =>
     [...document.querySelectorAll('html, .transcript > section')].some((part) => part.scrollWidth > part.clientWidth),
   );
+
+/** Each line of the diffs that are showing, after the name of its element. */
+export const diffLines = (within: Page | Locator) =>
+  within.locator('.diff > *').evaluateAll((all) => all.map((line) => `${line.localName} ${line.textContent}`));

@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
 import { delegate } from '../support/delegate.ts';
+import { gate } from '../support/gate.ts';
 import { start, startProcess } from '../support/harness.ts';
 import { runSkipped, skippedIdsIn } from '../support/jobs.ts';
 import { bash } from '../support/tools.ts';
+import { hasBubblewrap } from '../tools/fixtures/host.ts';
 import { box, button, hasPhases, isGone, open, overflows, PHONE, shows } from './browser.ts';
 
 test('each call reads as it stands, while its neighbours wait, after a reload and in a fork', async () => {
@@ -91,7 +93,7 @@ test("a child's approval shows while it waits, in the background and after a rel
   await hasPhases(page, 'In the background', 'In the background', 'Needs approval', 'Needs approval');
   await shows(page.locator('.tool').first(), /^task\s+One\s/);
   await shows(page.locator('.row.upcoming'), 'Waiting for an approval');
-  const card = page.locator('.tool', { hasText: 'touch one' });
+  const card = page.locator('[data-phase=approval]', { hasText: 'touch one' });
   await shows(card, 'A sub-agent made this call.');
   expect(await overflows(page)).toBe(false);
   await button(card, 'Approve').tap();
@@ -100,5 +102,54 @@ test("a child's approval shows while it waits, in the background and after a rel
   await hasPhases(page, 'Done', 'Done');
   await session.ended(turn);
   await session.post('/rewinds', { turn_id: turn.id });
-  await shows(page.locator('.row.notice').last(), 'A rewind put back 1 path.');
+  await shows(page.locator('.row.notice').last(), 'Put back: one.');
+});
+
+test('a call that never ran reads as skipped, and a denial keeps its reason, before its neighbours end too', async () => {
+  const app = await start();
+  const session = await app.session({ approval: ['bash'] });
+  app.model.script({ tools: [bash('rm -rf one'), bash('rm -rf two')] });
+  await session.run();
+  const page = await open(app, session);
+  await page.getByLabel('Reason for denying').fill('not <b>that</b> folder');
+  await page.keyboard.press('Enter');
+  await hasPhases(page, 'Denied', 'Needs approval');
+  await page.reload();
+  await shows(page.locator('.tool').first(), 'not <b>that</b> folder');
+  await session.interrupt();
+  await hasPhases(page, 'Denied', 'Skipped');
+  await page.reload();
+  await hasPhases(page, 'Denied', 'Skipped');
+  await shows(page.locator('.tool').first(), 'not <b>that</b> folder');
+});
+
+test('a reply that was cut off and output that was shortened both say so, after a reload too', async () => {
+  const app = await start();
+  const session = await app.session();
+  const page = await open(app, session);
+  const job = { name: 'bash', input: { command: 'seq 9000; sleep 600', background: true } };
+  app.model.script({ text: 'Whole', tools: [job] }, { text: ['Half a sent', gate()] }, { text: 'Whole again' });
+  await session.start();
+  await shows(page.locator('.reply').last(), 'Half a sent');
+  await session.steer('shorter');
+  await shows(page.locator('.row.end'), 'Completed');
+  for (const _ of ['live', 'reloaded']) {
+    const replies = ['Whole', 'Half a sent\n\nCut off here', 'Whole again'];
+    await expect.poll(() => page.locator('.reply').allInnerTexts()).toEqual(replies);
+    await shows(page.locator('.output'), /^\[Earlier output is not shown\]\n[\d\n]+\n9000$/);
+    await page.reload();
+  }
+});
+
+test.skipIf(!hasBubblewrap)('a request for hosts says what approving it allows', async () => {
+  const app = await start();
+  const session = await app.session();
+  app.model.script({ tools: [{ name: 'bash', input: { command: 'true', hosts: ['packages.example'] } }] });
+  await session.run();
+  const page = await open(app, session, PHONE);
+  await shows(page.locator('.reason'), 'Approving lets this session reach packages.example from now on.');
+  await button(page, 'Approve').tap();
+  await hasPhases(page, 'Done');
+  await button(page, 'Settings').tap();
+  await shows(page.locator('.facts'), /Allowed hosts\s+packages.example/);
 });

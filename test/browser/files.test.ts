@@ -5,8 +5,8 @@ import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
 import { textOf } from '../support/prompt.ts';
-import { bash, PNG } from '../support/tools.ts';
-import { box, button, hasPhases, isGone, open, overflows, PHONE, say, shows, visit } from './browser.ts';
+import { PNG } from '../support/tools.ts';
+import { box, button, diffLines, isGone, open, overflows, PHONE, say, shows, visit } from './browser.ts';
 
 const PIXEL = { name: 'pixel.png', mimeType: 'image/png', buffer: Buffer.from(PNG, 'base64') };
 const NOTES = { name: 'my notes #1.txt', mimeType: 'text/plain', buffer: Buffer.from('remember') };
@@ -99,26 +99,15 @@ test('the workspace can be browsed, and a file downloaded byte for byte', async 
   await button(page, '<b>site').waitFor();
 });
 
-test('an edit is a diff when it is approved, and a turn lists what it changed', async () => {
+test('an edit is a diff when it is approved', async () => {
   const app = await start();
   const session = await app.session({ approval: ['edit'] });
   session.write('list.txt', 'one\n<i>two\nthree\n');
-  session.write('untouched.txt', '');
-  fs.utimesSync(path.join(session.workdir, 'untouched.txt'), 0, 0);
   const edit = { file_path: 'list.txt', old_string: 'one\n<i>two\nthree', new_string: 'one\nthree\nfour' };
   const page = await open(app, session);
-  app.model.script({ tools: [{ name: 'edit', input: edit }, bash('touch made.txt')] });
+  app.model.script({ tools: [{ name: 'edit', input: edit }] });
   await session.run();
-  const linesIn = (part: string) => () =>
-    page.locator(`${part} .diff > *`).evaluateAll((all) => all.map((line) => `${line.localName} ${line.textContent}`));
-  const lines = ['span one', 'del <i>two', 'span three', 'ins four'];
-  await expect.poll(linesIn('.tool')).toEqual(lines);
-  await button(page, 'Approve').click();
-  await hasPhases(page, 'Done', 'Done');
-
-  await button(page, 'Changes').click();
-  await expect.poll(linesIn('dialog')).toEqual(lines);
-  await expect.poll(() => page.locator('.files button').allInnerTexts()).toEqual(['list.txt', 'made.txt']);
+  await expect.poll(() => diffLines(page)).toEqual(['span one', 'del <i>two', 'span three', 'ins four']);
 });
 
 test('an edit that changes too many lines to compare is shown as a replacement', async () => {

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
+import { FlakyProxy } from '../client/proxy.ts';
 import { gate } from '../support/gate.ts';
 import { start, startProcess } from '../support/harness.ts';
-import { box, button, hasRows, holds, open, say, shows, steers, unsent, visit } from './browser.ts';
+import { box, button, hasPhases, hasRows, holds, isGone, open, say, shows, steers, unsent, visit } from './browser.ts';
 
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y);
 
@@ -171,4 +172,39 @@ test('a turn that comes back paused says which steers it lost, until it is resum
   await shows(page.locator('.row.end'), /Refused by the model.*\s+Not <b>that<\/b>/);
   await page.reload();
   await expect.poll(receipts).toEqual(lost);
+});
+
+test('a network that goes silent is noticed without waiting for a heartbeat, and what was missed comes after it', async () => {
+  const app = await start();
+  const session = await app.session();
+  const proxy = await FlakyProxy.start(app);
+  const page = await open({ url: proxy.url, token: app.token }, session);
+  const { finish } = await session.busy();
+  await hasPhases(page, 'Running');
+  const unanswered = page.waitForEvent('requestfailed', (request) => request.url().endsWith('/health'));
+  proxy.silent = true;
+  await finish();
+  await unanswered;
+  await shows(page.locator('.banner'), 'Reconnecting');
+  proxy.silent = false;
+  await shows(page.locator('.row.end'), 'Completed');
+  await isGone(page.locator('.banner'));
+
+  await page.context().setOffline(true);
+  await shows(page.locator('.banner'), 'Reconnecting');
+  await page.context().setOffline(false);
+  await isGone(page.locator('.banner'));
+});
+
+test('a page that watches a long turn keeps only its end, and the rest is one press away', async () => {
+  const app = await start();
+  const session = await app.session();
+  const page = await open(app, session);
+  app.model.script(...Array.from({ length: 70 }, (_, n) => ({ text: `Reply ${n}`, tools: [app.hold.returns('')] })));
+  await session.run();
+  await shows(page.locator('.row.end'), '71 steps');
+  await isGone(page.locator('.prompt'));
+  const shown = await page.locator('.reply').count();
+  await button(page, 'Show earlier messages').click();
+  await expect.poll(() => page.locator('.reply').count()).toBe(Math.min(shown + 30, 71));
 });

@@ -10,6 +10,8 @@ export class FlakyProxy {
   readonly budgets: number[] = [];
   /** While set, new connections are reset. */
   down = false;
+  /** While set, connections stay open and no answer gets through. */
+  silent = false;
   cuts = 0;
   readonly #sockets = new Set<net.Socket>();
 
@@ -38,6 +40,7 @@ export class FlakyProxy {
     client.on('close', () => this.#sockets.delete(client) && server.destroy());
     server.on('error', () => client.destroy()).on('close', () => client.end());
     server.on('data', (bytes) => {
+      if (this.silent) return;
       budget ??= this.budgets.shift() ?? Number.POSITIVE_INFINITY;
       client.write(bytes.subarray(0, budget));
       budget -= bytes.length;

@@ -1,10 +1,12 @@
 import { useState } from 'preact/hooks';
+import type { Session } from '../../src/client/client.ts';
 import { Dialog } from '../parts/dialog.tsx';
 import { escapeInvisible } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { useReading } from '../parts/reading.ts';
 import { useAccess } from '../shell/access.ts';
 import { FileList } from './list.tsx';
+import { hasPreviews, Previews } from './previews.tsx';
 
 const PAGE = 500;
 
@@ -35,7 +37,7 @@ function Folder({ cursor, ...props }: FolderProps) {
   );
 }
 
-export function FileBrowser({ sessionId, onClose }: { sessionId: string; onClose(): void }) {
+export function FileBrowser({ session, onClose }: { session: Session; onClose(): void }) {
   const [path, setPath] = useState('');
   const names = path.split('/').filter(Boolean);
   return (
@@ -48,8 +50,9 @@ export function FileBrowser({ sessionId, onClose }: { sessionId: string; onClose
         ))}
       </nav>
       <div>
-        <Folder key={path} sessionId={sessionId} path={path} onOpenFolder={setPath} />
+        <Folder key={path} sessionId={session.id} path={path} onOpenFolder={setPath} />
       </div>
+      {hasPreviews(session) && <Previews sessionId={session.id} />}
     </Dialog>
   );
 }

@@ -19,8 +19,7 @@ function saveAs(name: string, content: Blob): void {
 
 interface Props {
   sessionId: string;
-  /** If a folder is given, the entries are its own, and are shown by name and not by path. */
-  onOpenFolder?(path: string): void;
+  onOpenFolder(path: string): void;
 }
 
 function FileRow({ entry, sessionId, onOpenFolder }: Props & { entry: FileEntry }) {
@@ -36,10 +35,10 @@ function FileRow({ entry, sessionId, onOpenFolder }: Props & { entry: FileEntry 
         class="quiet"
         title={isFolder ? 'Open' : 'Download'}
         aria-busy={action.busy}
-        onClick={() => (isFolder ? onOpenFolder?.(path) : action.run(download))}
+        onClick={() => (isFolder ? onOpenFolder(path) : action.run(download))}
       >
         <Icon name={isFolder ? 'folder' : 'file'} />
-        <span>{escapeInvisible(onOpenFolder ? nameOf(path) : path)}</span>
+        <span>{escapeInvisible(nameOf(path))}</span>
       </button>
       {!isFolder && <span class="muted">{`${type === 'link' ? 'link' : bytes(size)} · ${moment(modified_at)}`}</span>}
       <Alert text={action.error} />

@@ -2,6 +2,7 @@ const PATHS = {
   attach: 'M12.5 7.5 8 12a2.8 2.8 0 0 1-4-4l5-5a1.8 1.8 0 0 1 2.6 2.6L7 10.2',
   back: 'M10 3 5 8l5 5',
   bell: 'M3 11.5h10l-1.25-2V6.5a3.75 3.75 0 0 0-7.5 0v3zM7 14h2',
+  changes: 'M8 2.5v7M4.5 6h7m-7 7h7',
   close: 'm4 4 8 8m0-8-8 8',
   down: 'M8 3v10m-4-4 4 4 4-4',
   file: 'M4 2h5l3 3v9H4z',

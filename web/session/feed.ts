@@ -24,6 +24,7 @@ import { backwards } from '../parts/backwards.ts';
 import { untilAnswered } from '../parts/retry.ts';
 import { load, save } from '../parts/storage.ts';
 import { POLL_MS } from '../shell/tabs.ts';
+import { watchNetwork } from './network.ts';
 import { receiptWatchers } from './outbox.ts';
 import { pastReader } from './past.ts';
 
@@ -46,6 +47,8 @@ export class SessionFeed {
   olderCursor: string | null = null;
   /** How many times the stream has opened. Output that was printed before each has to be fetched. */
   connections = 0;
+  /** How many rewinds have ended while it watched. What is shown of the files has to be read again after each. */
+  rewinds = 0;
 
   readonly id: string;
   readonly #client: Midturn;
@@ -82,9 +85,18 @@ export class SessionFeed {
 
   /** Follows the stream from where it was left, and returns the function that lets go of it. */
   follow(): () => void {
-    const stopping = new AbortController();
-    this.#follow(stopping.signal).catch((error) => this.#fail(error));
-    return () => stopping.abort();
+    const probing = new AbortController();
+    let stream = this.#openStream();
+    // Whether the network has gone or come back, the connection that is open, or is being made, cannot be trusted.
+    void watchNetwork(this.#client, probing.signal, () => {
+      stream.abort();
+      stream = this.#openStream();
+      this.#setConnection('reconnecting');
+    });
+    return () => {
+      probing.abort();
+      stream.abort();
+    };
   }
 
   /** In place of the stream, keeps only the status current, for the tab's title. Returns the function that stops. */
@@ -140,6 +152,12 @@ export class SessionFeed {
     this.#show(withSteers(state, stillWorded));
   }
 
+  #openStream(): AbortController {
+    const stream = new AbortController();
+    this.#follow(stream.signal).catch((error) => this.#fail(error));
+    return stream;
+  }
+
   async #follow(signal: AbortSignal): Promise<void> {
     const onState = (state: ConnectionState) => {
       if (signal.aborted) return;
@@ -158,8 +176,10 @@ export class SessionFeed {
       this.#sessionReads++;
       this.session = event.session;
     }
-    // No event carries the usage that a reply adds in mid-turn.
-    if (event.type === 'message.completed' && event.message.role === 'assistant') this.#readSession();
+    if (event.type === 'files.rewound') this.rewinds++;
+    // A replayed plan may be older than the session's. No event carries the usage that a reply adds in mid-turn.
+    const isReply = event.type === 'message.completed' && event.message.role === 'assistant';
+    if (isReply || event.type === 'plan.updated') this.#readSession();
     if (event.type === 'tool.output') {
       const read = this.#outputReads.get(event.call_id);
       if (read) read.since += event.text;

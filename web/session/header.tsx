@@ -1,12 +1,14 @@
 import { useState } from 'preact/hooks';
 import type { Session, Usage } from '../../src/client/client.ts';
 import { FileBrowser } from '../files/browser.tsx';
+import { useReview } from '../files/review.tsx';
 import { ThemeSwitch } from '../parts/brand.tsx';
-import { count, inputTokens } from '../parts/format.ts';
+import { cost, count, inputTokens } from '../parts/format.ts';
 import { ConfirmButton } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { ForkTag, Status, titleOf } from '../parts/status.tsx';
 import { useAccess } from '../shell/access.ts';
+import { sessionLink } from '../shell/address.ts';
 import { NotifyButton, useAttention } from '../shell/attention.tsx';
 import { HandOff } from './hand-off.tsx';
 import { Settings } from './settings.tsx';
@@ -43,12 +45,19 @@ export function SessionHeader({ session }: { session: Session }) {
   const { identity, isOperator, can } = useAccess();
   const [open, setOpen] = useState<'files' | 'hand-off' | 'settings'>();
   const close = () => setOpen(undefined);
+  const review = useReview();
+  const { parent } = session;
   const title = titleOf(session);
   useAttention(session);
 
   return (
     <header class="session-header">
-      {!identity.session_id && (
+      {parent && (
+        <a class="button quiet" href={sessionLink(parent.session_id)} aria-label="Main session">
+          <Icon name="back" />
+        </a>
+      )}
+      {!identity.session_id && !parent && (
         <a class="button quiet back" href="#all" aria-label="All sessions">
           <Icon name="back" />
         </a>
@@ -60,32 +69,40 @@ export function SessionHeader({ session }: { session: Session }) {
             <Status status={session.status} />
           </span>
           <ForkTag session={session} />
+          {parent && <span>Sub-agent</span>}
           <span class="model">{session.model === 'demo' ? 'demo (scripted)' : session.model}</span>
           <Tokens usage={session.usage} />
+          {!!session.cost && <span class="cost">{cost(session.cost)}</span>}
           <Budget session={session} />
         </p>
       </div>
       {identity.session_id && <ThemeSwitch />}
       <NotifyButton />
+      {review && (
+        <button type="button" aria-label="All changes" onClick={() => review({ dialog: 'changes' })}>
+          <Icon name="changes" />
+          <span class="wide-only">All changes</span>
+        </button>
+      )}
       {can('files') && (
         <button type="button" aria-label="Files" onClick={() => setOpen('files')}>
           <Icon name="folder" />
           <span class="wide-only">Files</span>
         </button>
       )}
-      {isOperator && (
+      {isOperator && !parent && (
         <button type="button" aria-label="Hand off" onClick={() => setOpen('hand-off')}>
           <Icon name="phone" />
           <span class="wide-only">Hand off</span>
         </button>
       )}
-      {can('sessions') && (
+      {can('sessions') && !parent && (
         <button type="button" aria-label="Settings" onClick={() => setOpen('settings')}>
           <Icon name="settings" />
         </button>
       )}
       {identity.session_id && <SignOutOfLink />}
-      {open === 'files' && <FileBrowser sessionId={session.id} onClose={close} />}
+      {open === 'files' && <FileBrowser session={session} onClose={close} />}
       {open === 'hand-off' && <HandOff session={session} onClose={close} />}
       {open === 'settings' && <Settings session={session} onClose={close} />}
     </header>

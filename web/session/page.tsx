@@ -1,8 +1,10 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { MidturnError } from '../../src/client/client.ts';
 import { messageOf } from '../../src/protocol/text.ts';
+import { Review } from '../files/review.tsx';
 import { Alert } from '../parts/forms.tsx';
 import { useAccess } from '../shell/access.ts';
+import { sessionLink } from '../shell/address.ts';
 import { useMayStream } from '../shell/tabs.ts';
 import { TranscriptView } from '../transcript/view.tsx';
 import { Composer } from './composer.tsx';
@@ -10,6 +12,7 @@ import { useDraft } from './draft.ts';
 import { SessionFeed } from './feed.ts';
 import { SessionHeader, SignOutOfLink } from './header.tsx';
 import { RunningJobs } from './jobs.tsx';
+import { Plan } from './plan.tsx';
 import { UnsentWords } from './unsent-words.tsx';
 
 function useFeed(id: string) {
@@ -60,15 +63,25 @@ export function SessionPage({ id }: { id: string }) {
   if (!session) return <main class="splash">{banner ?? 'Opening the session…'}</main>;
   return (
     <main class="session">
-      <SessionHeader session={session} />
-      <div role="status">{banner && <p class="banner">{banner}</p>}</div>
-      <TranscriptView feed={feed} onEdit={draft.edit} onReuse={draft.append} />
-      <RunningJobs feed={feed} />
-      {can('steer') || can('turns') ? (
-        <Composer session={session} transcript={feed.transcript} draft={draft} />
-      ) : (
-        <p class="composer muted">You can watch{can('approve') && ' and answer approvals'}, but not steer.</p>
-      )}
+      <Review feed={feed}>
+        <SessionHeader session={session} />
+        <div role="status">{banner && <p class="banner">{banner}</p>}</div>
+        <TranscriptView feed={feed} onEdit={draft.edit} onReuse={draft.append} />
+        <Plan steps={session.plan} />
+        <RunningJobs feed={feed} />
+        {session.parent && session.status === 'idle' ? (
+          <div class="composer muted">
+            <p>
+              This sub-agent has ended. Write to <a href={sessionLink(session.parent.session_id)}>its main session</a>.
+            </p>
+            <UnsentWords sessionId={id} />
+          </div>
+        ) : can('steer') || can('turns') ? (
+          <Composer session={session} transcript={feed.transcript} draft={draft} />
+        ) : (
+          <p class="composer muted">You can watch{can('approve') && ' and answer approvals'}, but not steer.</p>
+        )}
+      </Review>
     </main>
   );
 }

@@ -94,6 +94,6 @@ export function useSending(session: Session, transcript: Transcript, draft: Draf
     choose,
     isReady: sends[mode] !== undefined && (!isBlank(text) || (mode !== 'edit' && attachments.length > 0)),
     send: sends[mode],
-    queue: sends[mode] === steer && can('turns') ? sends.queue : undefined,
+    queue: sends[mode] === steer && can('turns') && !session.parent ? sends.queue : undefined,
   };
 }

@@ -34,6 +34,7 @@ function Facts({ session }: { session: Session }) {
     'Forked from': forked_from && <a href={sessionLink(forked_from)}>{forked_from}</a>,
     Folder: workdir,
     Sandbox: sandboxed ? 'on' : 'off',
+    'Allowed hosts': session.network === true ? session.allowed_hosts.join('\n') || 'none' : null,
     Instructions: instructions,
     'Input, not cached': usage.input_tokens,
     'Read from the cache': usage.cache_read_input_tokens,

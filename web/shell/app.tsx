@@ -8,6 +8,7 @@ import { NewSession } from './new-session.tsx';
 import { useSessions } from './sessions.ts';
 import { Sidebar } from './sidebar.tsx';
 import { Connecting, LinkEnded, SignIn } from './sign-in.tsx';
+import { isWithin } from './tokens.ts';
 
 /** On a narrow screen only one of the list and the page shows; `data-shows` says which. */
 function Workspace({ sessionId, isNew, isList }: Address) {
@@ -27,10 +28,12 @@ function SignedIn({ address, ...given }: Access & { address: Address }) {
   // A new value would draw the whole transcript again.
   const access = useMemo(() => given, [given.client]);
   const only = access.identity.session_id;
+  // A session's token reaches its children too.
+  const shown = only && isWithin(address.sessionId, only) ? address.sessionId : only;
   return (
     <AccessContext.Provider value={access}>
       <OutboxSender />
-      {only ? <SessionPage id={only} /> : <Workspace {...address} />}
+      {shown ? <SessionPage key={shown} id={shown} /> : <Workspace {...address} />}
     </AccessContext.Provider>
   );
 }

@@ -1,48 +1,20 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { taskSubjectOf } from '../../src/client/calls.ts';
-import {
-  type Approval as Answer,
-  type CallPhase,
-  type CallState,
-  type Job,
-  outputOf,
-} from '../../src/client/client.ts';
+import { hasEnded, isWaiting } from '../../src/client/calls.ts';
+import { type CallState, type Job, outputOf, type Approval as Verdict } from '../../src/client/client.ts';
 import { textOf } from '../../src/protocol/text.ts';
 import { Diff, editOf } from '../files/diff.tsx';
+import { hasPreviews, PortPreview, portIn } from '../files/previews.tsx';
 import { useAction } from '../parts/action.ts';
 import { useFollowEnd } from '../parts/follow-end.ts';
 import { escapeInvisible, terminalText } from '../parts/format.ts';
 import { Alert, submitting } from '../parts/forms.tsx';
 import type { SessionFeed } from '../session/feed.ts';
 import { useAccess } from '../shell/access.ts';
+import { sessionLink } from '../shell/address.ts';
+import { Child } from './child.tsx';
+import { asText, PHASES, summaryOf } from './phases.ts';
+import { Answer, questionOf } from './question.tsx';
 import { Images } from './words.tsx';
-
-const PHASES: Record<CallPhase, string> = {
-  answer: 'Needs your answer',
-  planned: 'Not started',
-  approval: 'Needs approval',
-  approved: 'Approved, not started',
-  result: 'Waiting for the client',
-  running: 'Running',
-  ok: 'Done',
-  error: 'Error',
-  skipped: 'Skipped',
-  denied: 'Denied',
-  interrupted: 'Interrupted',
-  background: 'In the background',
-  killed: 'Killed',
-  lost: 'Lost',
-  unsuccessful: 'Did not succeed',
-};
-
-const asText = (value: unknown) => escapeInvisible(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
-
-function summaryOf(call: CallState): string {
-  const { input } = call;
-  const main =
-    taskSubjectOf(call) ?? input.command ?? input.pattern ?? input.file_path ?? Object.values(input)[0] ?? '';
-  return asText(typeof main === 'string' ? main.slice(0, 300) : main).slice(0, 300);
-}
 
 /** The whole input and never a summary, because this is what a person approves. */
 function Input({ call }: { call: CallState }) {
@@ -81,7 +53,7 @@ function Approval({ sessionId, callId, canRemember }: { sessionId: string; callI
   const { client, isOperator } = useAccess();
   const [reason, setReason] = useState('');
   const action = useAction();
-  const answer = (approval: Answer) => action.run(() => client.sendApproval(sessionId, callId, approval));
+  const answer = (approval: Verdict) => action.run(() => client.sendApproval(sessionId, callId, approval));
   return (
     <form
       class="actions"
@@ -135,9 +107,14 @@ export function CallCard({ call, feed }: { call: CallState; feed: SessionFeed })
   const output = result ? textOf(result, '\n') : printed;
   // Until the reader chooses, a call is open if its output was watched live. Its input shows when asked for, or to be approved.
   const [chosen, setChosen] = useState<boolean>();
-  const isWaiting = phase === 'approval' || phase === 'result';
-  const isOpen = isWaiting || (chosen ?? printed !== '');
-  const needsOutput = !result && (isOpen || phase === 'running' || phase === 'background') && !isWaiting;
+  const waits = isWaiting(call);
+  const isOpen = waits || (chosen ?? printed !== '');
+  const isAtWork = phase === 'running' || phase === 'background';
+  const question = questionOf(call);
+  // A denial and an answer are a person's words, and always show.
+  const isSaid = phase === 'denied' || (!!question && phase === 'ok');
+  const needsOutput = !result && (isOpen || isAtWork || isSaid) && !waits;
+  const port = isAtWork && can('files') && hasPreviews(feed.session) ? portIn(printed) : undefined;
   useEffect(() => {
     if (needsOutput && connections > 0) feed.readOutput(call_id);
   }, [needsOutput, connections, job?.status]);
@@ -149,15 +126,26 @@ export function CallCard({ call, feed }: { call: CallState; feed: SessionFeed })
         <code>{summaryOf(call)}</code>
         <span class="phase">{PHASES[phase] ?? phase}</span>
       </button>
-      {call.child_id && <p class="reason">A sub-agent made this call.</p>}
+      {call.child_id && call.child_id !== feed.id && (
+        <p class="reason">
+          <a href={sessionLink(call.child_id)}>A sub-agent</a> made this call.
+        </p>
+      )}
+      {question && <p class="reason question verbatim">{question}</p>}
+      {isSaid && output && <p class="reason verbatim">{output}</p>}
       {phase === 'approval' && call.reason && <p class="reason verbatim">{call.reason}</p>}
       {chosen && call.approved_by && <p class="reason">Approved by {call.approved_by}</p>}
-      {(isWaiting || chosen) && <Input call={call} />}
-      {isOpen && output && <Output text={output} />}
+      {((waits && !question) || chosen) && <Input call={call} />}
+      {isOpen && output && !isSaid && <Output text={output} />}
       {isOpen && result && <Images content={result} />}
+      {call.task_child_id && (
+        <Child childId={call.task_child_id} isWorking={!hasEnded(call)} steers={feed.transcript.steers} />
+      )}
+      {port && <PortPreview sessionId={feed.id} port={port} />}
       {phase === 'approval' && can('approve') && (
         <Approval sessionId={feed.id} callId={call_id} canRemember={call.can_remember} />
       )}
+      {phase === 'answer' && <Answer sessionId={feed.id} call={call} />}
       {job?.status === 'running' && can('steer') && <KillJob job={job} />}
     </div>
   );

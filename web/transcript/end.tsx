@@ -1,7 +1,6 @@
-import { useState } from 'preact/hooks';
 import type { Turn } from '../../src/client/client.ts';
-import { Changes } from '../files/changes.tsx';
-import { count, duration, inputTokens, plural } from '../parts/format.ts';
+import { useReview } from '../files/review.tsx';
+import { cost, count, duration, inputTokens, plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { useFork } from '../session/fork.ts';
 import { useAccess } from '../shell/access.ts';
@@ -23,21 +22,26 @@ const ENDINGS: Record<NonNullable<Turn['reason']>, string> = {
   internal_error: 'Failed',
 };
 
-export function TurnEnd({ turn }: { turn: Turn }) {
+export function TurnEnd({ turn, isChild }: { turn: Turn; isChild: boolean }) {
   const { can } = useAccess();
   const forking = useFork(turn.session_id, turn.id);
-  const [showsChanges, setShowsChanges] = useState(false);
+  const review = useReview();
   const { usage, started_at, ended_at } = turn;
   const facts = [
     turn.kind === 'compaction' ? 'compaction' : plural(turn.steps, 'step'),
     started_at && ended_at && duration(started_at, ended_at),
     `${count(inputTokens(usage))} in (${count(usage.cache_read_input_tokens)} cached), ${count(usage.output_tokens)} out`,
+    !!turn.cost && cost(turn.cost),
     turn.stop_reason === 'refusal' && turn.reason !== 'refused' && 'the model refused',
     turn.stop_reason === 'max_tokens' && turn.reason !== 'max_tokens' && 'the reply reached its length limit',
   ];
   const actions = {
-    Changes: turn.kind === 'regular' && turn.steps > 0 && (() => setShowsChanges(true)),
-    Fork: can('sessions') && started_at !== null && forking.fork,
+    Changes:
+      turn.kind === 'regular' &&
+      turn.steps > 0 &&
+      !!review &&
+      (() => review({ dialog: 'changes', point: { turn_id: turn.id } })),
+    Fork: can('sessions') && !isChild && started_at !== null && forking.fork,
   };
   return (
     <>
@@ -48,7 +52,6 @@ export function TurnEnd({ turn }: { turn: Turn }) {
       {turn.error && <p class="warning verbatim">{turn.error.message}</p>}
       {turn.stop_details?.explanation && <p class="warning verbatim">{turn.stop_details.explanation}</p>}
       <Alert text={forking.error} />
-      {showsChanges && <Changes turn={turn} onClose={() => setShowsChanges(false)} />}
     </>
   );
 }

@@ -1,4 +1,4 @@
-import { type CallState, callsIn } from '../../src/client/calls.ts';
+import { type CallPhase, type CallState, isWaiting } from '../../src/client/calls.ts';
 import type { Notice } from '../../src/client/notices.ts';
 import { isLost, isSettled } from '../../src/client/steers.ts';
 import { activeTurn, type Transcript } from '../../src/client/transcript.ts';
@@ -6,14 +6,21 @@ import type { InputBlock, Message } from '../../src/protocol/content.ts';
 import type { Steer } from '../../src/protocol/steers.ts';
 import { inputBlocks, isBlank, textOf } from '../../src/protocol/text.ts';
 import type { Turn } from '../../src/protocol/turns.ts';
+import type { Point } from '../files/undo.tsx';
 import type { Reused } from '../session/draft.ts';
 import type { SessionFeed } from '../session/feed.ts';
 
+export interface Step {
+  point: Point;
+  callIds: string[];
+}
+
 type RowContent =
   | { kind: 'prompt'; content: InputBlock[]; at: string; promoted: boolean; injected: boolean }
-  | { kind: 'reply'; text: string }
+  | { kind: 'reply'; text: string; stopReason?: string | null }
   | { kind: 'thinking'; text: string }
-  | { kind: 'call'; callId: string }
+  /** The last call of a reply has its `step`. */
+  | { kind: 'call'; callId: string; step?: Step }
   | { kind: 'steer'; steer: Steer; content: InputBlock[] | null }
   | { kind: 'notice'; notice: Notice }
   | { kind: 'upcoming' | 'end' | 'queued'; turn: Turn };
@@ -47,9 +54,11 @@ const steerRow = (steer: Steer, content = steer.content): Keyed => ({ kind: 'ste
 
 /** Everything that attaches to a message or a turn, by the id that it attaches to. */
 function indexOf(state: Transcript) {
-  const steers = [...state.steers.values()].sort(byAge);
+  // An answer shows as its question's result.
+  const steers = [...state.steers.values()].filter(({ via }) => via !== 'answer').sort(byAge);
   const loaded = new Set(state.messages.map(({ id }) => id));
   const isMessage = (steer: Steer) => loaded.has(steer.message_id ?? '');
+  const steerRewinds = new Set<unknown>(steers.map((steer) => steer.rewind_id));
   return {
     steersIn: groupBy(steers, (steer) => steer.message_id),
     steersAfter: groupBy(steers, (steer) => (isDelivered(steer) && !isMessage(steer) ? steer.after_message_id : null)),
@@ -57,15 +66,20 @@ function indexOf(state: Transcript) {
       isDelivered(steer) || steer.status === 'promoted' ? null : steer.turn_id,
     ),
     steersPromotedTo: groupBy(steers, (steer) => steer.promoted_turn_id),
-    noticesAt: groupBy(state.notices, (notice) => notice.anchorId),
+    // A steer's row tells of its own rewind.
+    noticesAt: groupBy(state.notices, (notice) => (steerRewinds.has(notice.rewindId) ? null : notice.anchorId)),
   };
 }
 type Index = ReturnType<typeof indexOf>;
 
 const isDelivered = (steer: Steer) => steer.status === 'delivered';
 
-const noticeRows = (anchorId: string, index: Index): Keyed[] =>
-  index.noticesAt(anchorId).map((notice, n) => ({ kind: 'notice', key: `${anchorId} ${n}`, notice }));
+const noticeRows = (anchorId: string, index: Index, betweenTurns = false): Keyed[] =>
+  index
+    .noticesAt(anchorId)
+    .flatMap((notice, n) =>
+      !!notice.isBetweenTurns === betweenTurns ? { kind: 'notice', key: `${anchorId} ${n}`, notice } : [],
+    );
 
 function userRows(message: Message, index: Index): Keyed[] {
   const content = inputBlocks(message.content);
@@ -78,13 +92,15 @@ function userRows(message: Message, index: Index): Keyed[] {
   return [{ kind: 'prompt', key: message.id, content, at: message.created_at, promoted, injected: !message.turn_id }];
 }
 
-function replyRows({ id, content }: Message): Keyed[] {
+function replyRows({ id, content, turn_id, step, stop_reason }: Message): Keyed[] {
   const rows: Keyed[] = [];
   const thinking = content.map((block) => (block.type === 'thinking' ? block.thinking : '')).join('');
   if (!isBlank(thinking)) rows.push({ kind: 'thinking', key: `${id} thinking`, text: thinking });
-  if (!isBlank(textOf(content))) rows.push({ kind: 'reply', key: id, text: textOf(content) });
-  for (const use of content.filter((block) => block.type === 'tool_use')) {
-    rows.push({ kind: 'call', key: `${id} ${use.id}`, callId: use.id });
+  if (!isBlank(textOf(content))) rows.push({ kind: 'reply', key: id, text: textOf(content), stopReason: stop_reason });
+  const callIds = content.filter((block) => block.type === 'tool_use').map((use) => use.id);
+  const whole = turn_id && step ? { point: { turn_id, step }, callIds } : undefined;
+  for (const callId of callIds) {
+    rows.push({ kind: 'call', key: `${id} ${callId}`, callId, step: callId === callIds.at(-1) ? whole : undefined });
   }
   return rows;
 }
@@ -129,14 +145,15 @@ function pastRows({ messages, turns }: Transcript, index: Index): Keyed[] {
     rows.push(...messageRows(message, index));
     const turn = turns.get(message.turn_id ?? '');
     if (turn?.ended_at && messages[n + 1]?.turn_id !== turn.id) rows.push(...endRows(turn, index));
+    rows.push(...noticeRows(message.id, index, true));
   });
   endEmptyTurns();
   return rows;
 }
 
 /** A child's call is in no message, so it has a row only while it waits. */
-export const waitingInChildren = (state: Transcript): CallState[] =>
-  [...callsIn(state, 'approval'), ...callsIn(state, 'result')].filter(({ child_id }) => child_id);
+export const waitingInChildren = (state: Transcript, { session_id }: Turn): CallState[] =>
+  [...state.calls.values()].filter((call) => isWaiting(call) && call.child_id && call.child_id !== session_id);
 
 function liveRows(state: Transcript, index: Index): Keyed[] {
   const rows: Keyed[] = [];
@@ -145,7 +162,8 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   if (state.thinking) rows.push({ kind: 'thinking', key: 'thinking', text: state.thinking });
   if (state.draft) rows.push({ kind: 'reply', key: state.draft.id, text: state.draft.text });
   if (turn) {
-    for (const { call_id } of waitingInChildren(state)) rows.push({ kind: 'call', key: call_id, callId: call_id });
+    for (const { call_id } of waitingInChildren(state, turn))
+      rows.push({ kind: 'call', key: call_id, callId: call_id });
     const steers = index.steersLeftBy(turn.id);
     const ordered = [...steers.filter(isSettled), ...steers.filter((steer) => !isSettled(steer))];
     rows.push(...ordered.map((steer) => steerRow(steer)), { kind: 'upcoming', key: turn.id, turn });
@@ -157,6 +175,14 @@ function liveRows(state: Transcript, index: Index): Keyed[] {
   }
   return rows;
 }
+
+const WRITES_NOTHING = ['read', 'grep', 'glob', 'plan', 'ask_user'];
+const NEVER_RAN: CallPhase[] = ['planned', 'approval', 'approved', 'skipped', 'denied'];
+
+export const mayHaveWritten = ({ callIds }: Step, { calls }: Transcript): boolean =>
+  callIds
+    .flatMap((id) => calls.get(id) ?? [])
+    .some(({ name, phase }) => !WRITES_NOTHING.includes(name) && !NEVER_RAN.includes(phase));
 
 /** Whether a turn's prompt has yet to enter the history, or never did. */
 export const isPromptMissing = ({ messages }: Transcript, { id, kind, steps }: Turn): boolean =>

@@ -2,12 +2,14 @@ import { callsIn } from '../../src/client/calls.ts';
 import type { Steer } from '../../src/client/client.ts';
 import { isLost, WHY_DROPPED } from '../../src/client/steers.ts';
 import { contentOf } from '../files/attachments.ts';
+import { Rewound } from '../files/rewound.tsx';
 import { useAction } from '../parts/action.ts';
 import { duration } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import { useEntryOf } from '../session/outbox.ts';
 import { useAccess } from '../shell/access.ts';
+import { relaysOf } from './child.tsx';
 import type { RowOf, RowProps } from './rows.ts';
 import { Words } from './words.tsx';
 
@@ -51,6 +53,7 @@ export function SteerRow({ row, feed, onEdit, onReuse }: RowProps & { row: RowOf
     Retract: canChange && act(() => client.retractSteer(session_id, id)),
     Reuse: isUnread && can('steer') && !!content && (() => onReuse(content, steer)),
   };
+  const relays = relaysOf(steer);
   const canForget = status === 'delivered' && steer.via === 'marker' && isOperator;
 
   return (
@@ -59,11 +62,13 @@ export function SteerRow({ row, feed, onEdit, onReuse }: RowProps & { row: RowOf
         <b>{INTENTS[steer.intent]?.name ?? steer.intent}</b>
         <span role="status">
           {receiptOf(steer)}
+          {relays && ` · ${relays}`}
           {steer.sender_id && ` · from ${steer.sender_id}`}
         </span>
         <Links actions={actions} />
       </header>
       {content ? <Words content={content} /> : <p class="unkept">Its words were not kept.</p>}
+      {steer.rewind_id && can('files') && <Rewound feed={feed} rewindId={steer.rewind_id} />}
       {isKept && (
         <footer>
           <span>Kept for later turns</span>

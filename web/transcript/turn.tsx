@@ -18,12 +18,13 @@ function whyPaused(turn: Turn, { steers }: Transcript): string {
 /** The step that the turn has yet to reach, which is where pending steers will be read. */
 export function NextStep({ turn, transcript }: { turn: Turn; transcript: Transcript }) {
   const uses = transcript.messages.at(-1)?.content.filter((block) => block.type === 'tool_use') ?? [];
-  const calls = [...uses.map(({ id }) => transcript.calls.get(id)), ...waitingInChildren(transcript)];
+  const calls = [...uses.map(({ id }) => transcript.calls.get(id)), ...waitingInChildren(transcript, turn)];
   const phases = calls.map((call) => call?.phase);
   if (turn.status === 'paused') return <p class="blocked">{whyPaused(turn, transcript)}</p>;
   if (turn.kind === 'compaction') return <p>Summarising the history</p>;
   if (isPromptMissing(transcript, turn)) return <p>Starting</p>;
   if (phases.includes('approval')) return <p class="blocked">Waiting for an approval</p>;
+  if (phases.includes('answer')) return <p class="blocked">Waiting for your answer</p>;
   if (phases.includes('result')) return <p class="blocked">Waiting for a client's result</p>;
   if (uses.length) return <p>Next step. A steer sent now is read here.</p>;
   const hasMovedCall = callsIn(transcript, 'background').some(({ job }) => job && !job.detached);
