@@ -23,7 +23,7 @@ async function setUp() {
       turn_id: null,
       role: 'user',
       cut_short: null,
-      reruns: null,
+      ...{ reruns: null, model: null, usage: null, cost: null, step: null, stop_reason: null, output_schema: null },
       created_at: '2027',
     };
     const rows = texts.map((text, i) => ({
