@@ -193,6 +193,8 @@ export interface Compaction {
   /** What the summary lacks: text, and then messages that are not transcribed yet, the last first. */
   transcript: string;
   readonly messages: MessageRow[];
+  /** The ids of the calls whose results are the user's own words. */
+  readonly questions: Set<string>;
   summary: string | undefined;
   pieceLength: number;
   shortenings: number;

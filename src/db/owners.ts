@@ -1,5 +1,17 @@
 // An owner's row: its limits, what it has used, and its erasure.
-import { and, type Column, count, eq, inArray, isNotNull, ne, notLike, or, type SQLWrapper, sql } from 'drizzle-orm';
+import {
+  and,
+  type Column,
+  count,
+  eq,
+  inArray,
+  isNotNull,
+  isNull,
+  notLike,
+  or,
+  type SQLWrapper,
+  sql,
+} from 'drizzle-orm';
 import type { Settings } from '../config.ts';
 import type { OwnerLimits } from '../protocol/owners.ts';
 import { NO_USAGE, type Spent, totalOf, Usage } from '../protocol/usage.ts';
@@ -52,7 +64,7 @@ export function beginErasure({ db, tables }: Dialect, id: string, erased_at: str
   ];
 }
 
-export function createOwnerReads({ db, tables: { counters, listings, owners } }: Dialect) {
+export function createOwnerReads({ db, tables: { listings, owners, turns } }: Dialect) {
   const isRootOf = (owner: string | Column) => and(eq(listings.owner, owner), notLike(listings.session_id, '%.%'));
   const byId = db
     .select()
@@ -64,21 +76,11 @@ export function createOwnerReads({ db, tables: { counters, listings, owners } }:
     owner: async (id: string): Promise<OwnerRow> => (await byId.execute({ id }))[0] ?? newOwner(id),
     sessionCount: async (owner: string) =>
       (await db.select({ n: count() }).from(listings).where(isRootOf(owner)))[0]?.n ?? 0,
-    /** Counts the owner's sessions that have an active turn, apart from one. The few that have any are looked at first. */
-    async activeCount(owner: string, except: string) {
-      const [found] = await db
-        .select({ n: count() })
-        .from(counters)
-        .crossJoin(listings)
-        .where(
-          and(
-            inArray(counters.status, ['running', 'waiting', 'paused']),
-            ne(counters.session_id, except),
-            eq(listings.session_id, counters.session_id),
-            isRootOf(owner),
-          ),
-        );
-      return found?.n ?? 0;
+    /** The owner's sessions that have a turn, be it only a queued one. The few open turns are looked at first. */
+    async sessionsWithTurns(owner: string) {
+      const found = db.select({ id: turns.session_id }).from(turns).crossJoin(listings);
+      const isOwners = and(eq(listings.session_id, turns.session_id), isRootOf(owner));
+      return idsOf(await found.where(and(isNull(turns.ended_at), isOwners)).groupBy(turns.session_id));
     },
     ownersBeingErased: async () =>
       idsOf(await db.select({ id: owners.id }).from(owners).where(isNotNull(owners.erased_at))),

@@ -74,7 +74,7 @@ export class LocalNode {
           persistedSteers: () => this.#persistedSteers(id),
         };
         const admitted = await admitCommand(this.#runtime, lookups, command);
-        const resourceId = await this.#owners.addTurn((await claim()).rows, admitted, async () => {
+        const resourceId = await this.#owners.addTurn(await claim(), admitted, async () => {
           const session = await claim();
           this.#runtime.budget.refuseIfNoRoom(session, admitted);
           const sent = session.send(admitted, key);

@@ -8,6 +8,7 @@ import { steerOptions } from '../protocol/intents.ts';
 import { Owner, type SetOwner } from '../protocol/owners.ts';
 import { roundCost, totalOf, Usage } from '../protocol/usage.ts';
 import { FairSlots } from '../slots.ts';
+import type { LiveSession } from './live.ts';
 import type { Runtime } from './runtime.ts';
 
 /**
@@ -56,21 +57,23 @@ export class Owners {
   }
 
   /** Runs `commit`, which applies a command, unless that would make a turn that the owner may not have. */
-  async addTurn<Result>(session: SessionRows, command: Admitted, commit: () => Promise<Result>): Promise<Result> {
+  async addTurn<Result>(session: LiveSession, command: Admitted, commit: () => Promise<Result>): Promise<Result> {
     const { store, settings } = this.#runtime;
-    const { id, owner, parent } = session.settings;
-    if (owner === null || parent || !this.#makesTurn(session, command)) return commit();
+    const { id, owner, parent } = session.rows.settings;
+    if (owner === null || parent || !this.#makesTurn(session.rows, command)) return commit();
     const row = await this.#read(owner);
     const { token_budget, max_running_turns: max } = limitsOf(row, settings);
     if (hasSpentBudget(row, settings)) {
       const used = `The owner has used ${totalOf(row)} tokens, and its token_budget is ${token_budget}`;
       throw new Refusal('budget_exhausted', `${used}. Only the operator can raise that.`);
     }
-    if (max === null) return commit();
+    // A turn that queues behind another of its session takes that one's place.
+    if (max === null || session.rows.counters.active_turn_id !== null) return commit();
+    // The commit of a turn's end can wait long for a checkpoint, and the lock must not be held meanwhile.
+    await session.journal.tryCommitted();
     return this.exclusively(owner, async () => {
-      // A turn that queues behind another of its session takes that one's place.
-      const isActive = !!(await store.read.session(id))?.counters.active_turn_id;
-      if (isActive || (await store.read.activeCount(owner, id)) < max) return commit();
+      const running = await store.read.sessionsWithTurns(owner);
+      if (running.length < max || running.includes(id)) return commit();
       const detail = `The owner has reached its max_running_turns, which is ${max}. Wait for one to end, or stop one.`;
       throw new Refusal('owner_limit', detail);
     });

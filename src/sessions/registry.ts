@@ -32,7 +32,7 @@ export class Registry {
   readonly #runtime: Runtime;
   /** The sessions that are on their way into memory or out of it. */
   readonly #moving = new Map<string, Promise<void>>();
-  readonly #deleting = new Set<string>();
+  readonly #deleting = new Map<string, Promise<unknown>>();
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
@@ -90,11 +90,13 @@ export class Registry {
   /** Returns false if the session, as it is once it has been claimed, is not `isDue`. */
   delete(id: string, isDue = (_rows: SessionRows) => true): Promise<boolean> {
     return this.use(id, async ({ claim }) => {
+      // A second delete must not hear that the session is gone while the store still has it. An erasure would ask again at once.
+      await this.#deleting.get(id);
       const session = await claim().catch((error) => this.#withoutOpenWork(id, error));
       if (isChildId(id)) throw onlyForRoot('be deleted by itself', rootIdOf(id));
       if (!isDue(session.rows)) return false;
       session.delete(missing('session', id));
-      this.#deleting.add(id);
+      this.#deleting.set(id, session.journal.tryCommitted());
       await session.journal.committed().finally(() => this.#deleting.delete(id));
       session.events.announce({ type: 'session.deleted', session: sessionView(session.rows, this.#runtime) });
       if (session.rows.counters.child_count > 0) this.memory.forgetChildren(id);

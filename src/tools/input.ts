@@ -4,13 +4,14 @@ import { messageOf } from '../protocol/text.ts';
 import type { ToolDefinition } from '../protocol/tools.ts';
 import type { Tool } from './tool.ts';
 
-/** Unknown keywords and formats are hints for the model, and no fault. */
+/** Unknown keywords and formats are hints for the model, and no fault. With no precision, 19.99 is no multiple of 0.01. */
 export const AJV_OPTIONS = {
   strict: false,
   meta: false,
   validateSchema: false,
   validateFormats: false,
   allErrors: true,
+  multipleOfPrecision: 6,
 };
 
 export const MAX_FAULTS = 5;

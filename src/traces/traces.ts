@@ -42,9 +42,11 @@ export class Traces implements EffectTracer {
   /** Starts the spans of an input's new turns, before its outputs go to the journal. `caller` sent the input. */
   startTurns(session: SessionState, caller: SpanRef | undefined): void {
     const { changes, events } = session.outputs;
-    for (const output of events)
-      if (caller && output.type === 'stored' && output.data.type === 'steer.pending')
-        this.#senders.set(output.data.steer.id, caller);
+    for (const output of events) {
+      if (!caller || output.type !== 'stored' || !('steer' in output.data)) continue;
+      const { type, steer } = output.data;
+      if (type === 'steer.pending' || steer.via === 'answer') this.#senders.set(steer.id, caller);
+    }
     for (const change of changes)
       if (change.type === 'turn' && change.row.status === 'queued' && !change.row.input?.trace)
         this.#startTurn(session, change.row, caller);

@@ -1,5 +1,7 @@
 import fs from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { Checkpoints } from '../../src/checkpoints/checkpoints.ts';
+import { NOTHING_REWOUND } from '../../src/checkpoints/messages.ts';
 import { Midturn } from '../../src/client/client.ts';
 import { Refusal } from '../../src/protocol/errors.ts';
 import { delegate } from '../support/delegate.ts';
@@ -68,6 +70,41 @@ describe('max_running_turns', () => {
     await limit(app, {});
     await busy.interrupt({ clear_queue: true });
     await idle.start();
+  });
+
+  test('counts a turn that waits for a rewind, since nothing is checked when it starts', async () => {
+    const app = await start({ ownerMaxRunningTurns: 1, checkpoints: 'on' });
+    const [rewinding, other, held] = [await app.session(acme), await app.session(acme), gate()];
+    const turn = await rewinding.run();
+    const rewind = vi.spyOn(Checkpoints.prototype, 'rewind').mockImplementation(async () => {
+      await held;
+      return NOTHING_REWOUND;
+    });
+    const rewound = rewinding.post('/rewinds', { turn_id: turn.id });
+    await vi.waitUntil(() => rewind.mock.calls.length > 0, 30_000);
+    expect((await rewinding.start()).status).toBe('queued');
+    const refused = await other.post('/turns', { text: 'go' });
+    held.open();
+    await rewound;
+    expectProblem(refused, 429, 'owner_limit');
+  });
+
+  test("a session's slow commit holds up none of the owner's other sessions", async () => {
+    const store = new StoreSpy();
+    const app = await start({ ownerMaxRunningTurns: 2, wrapStore: store.wrap });
+    const [slow, other, held] = [await app.session(acme), await app.session(acme), gate()];
+    const isSlows = (changes) => changes.some(({ row }) => row?.session_id === slow.id);
+    const reached = gate();
+    store.beforeCommit = (changes) => isSlows(changes) && Promise.all([reached.open(), held]);
+    const renamed = slow.ok('PATCH', '', { title: 'Slow' });
+    await reached;
+    const admitted = gate();
+    store.beforeRead = (name) => name === 'owner' && admitted.open();
+    const started = slow.start();
+    await admitted;
+    expect((await other.run()).reason).toBe('answered');
+    held.open();
+    await Promise.all([renamed, started]);
   });
 
   test('counts no child, and nor does max_sessions', async () => {
@@ -152,6 +189,28 @@ describe('erasing', () => {
     expect([fs.existsSync(made.workdir), fs.readdirSync(workdir)]).toEqual([false, ['mine.txt']]);
     app.assertNotWritten(words, owner);
     expect((await (await app.session({ owner })).run()).reason).toBe('answered');
+  });
+
+  test('waits for a delete that is under way, and the server answers meanwhile', async () => {
+    const store = new StoreSpy();
+    const app = await start({ wrapStore: store.wrap });
+    const [session, deleting, found, held] = [await app.session(acme), gate(), gate(), gate()];
+    store.beforeCommit = (changes) =>
+      changes.some(({ type }) => type === 'delete_session') && Promise.all([deleting.open(), held]);
+    const deleted = session.call('DELETE', '');
+    await deleting;
+    let looks = 0;
+    store.beforeRead = (name) => {
+      if (name !== 'sessionsToErase') return;
+      found.open();
+      // A loop that never waited would otherwise hang this process too.
+      if (++looks > 10) throw new Refusal('unavailable', 'Too many looks.');
+    };
+    const erased = app.call('DELETE', '/owners/acme');
+    await found;
+    await app.ok('GET', '/health');
+    held.open();
+    expect(statusesOf([await deleted, await erased])).toEqual([204, 204]);
   });
 
   test('is finished after a crash in its middle, and until then the owner can start nothing', async () => {

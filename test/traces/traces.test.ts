@@ -69,6 +69,16 @@ it("makes a turn one span under its caller's, with its model calls, tools and st
   expect(input(first) + input(second)).toBe(input(span));
 });
 
+it('links a steer that answers a question, and so is never pending, to its sender', async () => {
+  const [spans, app, steerer] = [hostTracer(), await start(), newCaller()];
+  const session = await app.session({ questions: true });
+  app.model.script({ tools: [{ name: 'ask_user', input: { question: 'Which?' } }] });
+  await session.run();
+  await session.post('/steer', { text: 'That one' }, steerer);
+  const [span] = await spans.named('invoke_agent');
+  expect(span.links).toMatchObject([{ context: { spanId: steerer.spanId } }]);
+});
+
 it("runs a host's tool inside its span", async () => {
   const spans = hostTracer();
   const run = () => {

@@ -5,6 +5,7 @@ import { lastReply, type Window } from '../../prompt/window.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { type Fault, isRejection, type ModelLimits, windowOf } from '../../providers/provider.ts';
 import { ReplyReader } from '../../providers/reply/reader.ts';
+import { questionsIn } from '../calls/runners/question.ts';
 import { beginActivity, emitRetry, recordUsage } from '../outputs.ts';
 import { choiceOf, unsettledSteers } from '../selectors.ts';
 import type { Compaction, SessionState, SummaryDraft, TurnPrompt, TurnState } from '../state.ts';
@@ -21,7 +22,7 @@ const MAX_SHORTENINGS = 2;
 export function compact(session: SessionState, turn: TurnState, prompt: TurnPrompt, through: number): void {
   const session_id = session.settings.id;
   const { limits } = prompt;
-  turn.compaction ??= newCompaction(prompt.window, through);
+  turn.compaction ??= newCompaction(session, prompt.window, through);
   const { compaction } = turn;
   const { summary, pieceLength, shortenings } = compaction;
   const spare = maxInputTokens(limits) * bytesPerToken(session.counters.history) - (summary?.length ?? 0);
@@ -52,10 +53,11 @@ export function compact(session: SessionState, turn: TurnState, prompt: TurnProm
 const maxInputTokens = (limits: ModelLimits): number =>
   windowOf(limits) - Math.min(limits.output, windowOf(limits) / 4);
 
-function newCompaction(window: Window, through: number): Compaction {
+function newCompaction(session: SessionState, window: Window, through: number): Compaction {
   const messages = window.messages.filter(({ position }) => position <= through).reverse();
   const pieceLength = Number.POSITIVE_INFINITY;
-  return { through, transcript: '', messages, summary: window.summary?.text, pieceLength, shortenings: 0 };
+  const questions = questionsIn(session, messages);
+  return { through, transcript: '', messages, questions, summary: window.summary?.text, pieceLength, shortenings: 0 };
 }
 
 /** Only as much is transcribed as this piece needs, since every session waits meanwhile. */
@@ -65,7 +67,7 @@ function nextPiece(session: SessionState, turn: TurnState, compaction: Compactio
   while (compaction.transcript.length < length) {
     const message = messages.pop();
     if (!message) break;
-    compaction.transcript += transcribe(message, history) + (messages.length > 0 ? '\n\n' : '');
+    compaction.transcript += transcribe(message, history, compaction.questions) + (messages.length > 0 ? '\n\n' : '');
   }
   return compaction.transcript.slice(0, wholeCharacters(compaction.transcript, length));
 }

@@ -5,7 +5,7 @@ import { killJobs } from '../calls/jobs.ts';
 import { finishCall, LOST_CALL } from '../calls/results.ts';
 import { closeDraft } from '../model/replies.ts';
 import type { Action } from '../next.ts';
-import { setEffect, updateRecovery } from '../outputs.ts';
+import { recordUsage, setEffect, updateRecovery } from '../outputs.ts';
 import {
   awaitedJob,
   isSuspended,
@@ -95,6 +95,7 @@ function suspend(session: SessionState, turn: TurnState): void {
 
 function stopActivity(session: SessionState, turn: TurnState): void {
   if (turn.activity?.type === 'writing') closeDraft(session, turn, turn.activity, 'shutdown');
+  if (turn.activity?.type === 'summarising') recordUsage(session, turn, turn.activity);
   for (const key of turn.effects) setEffect(session, turn, key, null);
   turn.activity = undefined;
 }

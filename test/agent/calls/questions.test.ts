@@ -48,6 +48,19 @@ test('a crash after a typed answer loses nothing, so the turn is not paused', as
   expect(count(model.last.raw, 'Swiss francs')).toBe(1);
 });
 
+test("the summariser is told that an answer is the user's words, and that no other result is", async () => {
+  const { model, session, turn } = await asked({}, [{ name: 'hold', input: { output: 'ran' } }]);
+  await session.steer('Swiss francs');
+  await session.ended(turn);
+  model.script({ tools: [{ ...QUESTION, id: 'unanswered' }] });
+  const second = await session.run();
+  await session.steer('never mind', { intent: 'correction' });
+  await session.ended(second);
+  await session.ok('POST', '/compact?wait=true');
+  const labelled = textOf(model.last.last).match(/^\[(tool result|tool error|.*answer.*)\]\n {2}\w+/gm);
+  expect(labelled).toEqual(["[the user's answer]\n  Swiss", '[tool result]\n  ran', '[tool error]\n  Skipped']);
+});
+
 test('an answer that would be cut is refused, and the question goes on waiting', async () => {
   const { session, turn } = await asked();
   for (const route of ['/steer', '/tool_calls/q/result'])

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { loadPrices } from '../../../src/providers/prices.ts';
+import { ReplyReader } from '../../../src/providers/reply/reader.ts';
 import { delegate } from '../../support/delegate.ts';
 import { gate } from '../../support/gate.ts';
 import { prepare } from '../../support/harness.ts';
@@ -77,6 +78,18 @@ test('a reply that is cut off by the deletion of its session is still paid for',
   await session.ok('DELETE', '', undefined, 204);
   const owner = await app.ok('GET', '/owners/acme');
   expect(Math.min(owner.cost, owner.usage.output_tokens)).toBeGreaterThan(0);
+});
+
+test('a summary that is cut off by a shutdown is still paid for', async () => {
+  const { app, session, totals } = await setUp('full');
+  await session.ok('PATCH', '', { on_restart: 'resume' });
+  const before = (await session.run()).cost;
+  const taken = vi.spyOn(ReplyReader.prototype, 'take');
+  app.model.script({ text: ['Half of it', gate()] }, { before: gate() });
+  await session.ok('POST', '/compact', undefined, 202);
+  await vi.waitUntil(() => taken.mock.calls.some(([{ type }]) => type === 'begin'), 30_000);
+  await app.restart();
+  for (const total of await totals()) expect(total).toBeGreaterThan(before);
 });
 
 const load = (content) => loadPrices(`${folder({ 'prices.json': content })}/prices.json`);

@@ -46,6 +46,13 @@ test.for([{}, { tools: [] }])('the model is told why a value does not fit, in th
   expect(model.last.raw).not.toContain('was not accepted');
 });
 
+test('a decimal is a multiple of a decimal, though binary division says otherwise', async () => {
+  const { model, session } = await setUp();
+  model.script({ text: '[19.995]' }, { text: '[19.99, 0.07, 12345678.91]' });
+  const turn = await session.run('Prices?', { output_schema: { items: { multipleOf: 0.01 } } });
+  expect(turn).toMatchObject({ steps: 2, output_json: [19.99, 0.07, 12345678.91] });
+});
+
 test('a third misfit fails the turn, and the session goes on', async () => {
   const { model, session } = await setUp();
   model.script(BAD, BAD, BAD);
