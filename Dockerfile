@@ -16,6 +16,7 @@ COPY --from=build /app/migrations migrations
 COPY --from=build /app/dist dist
 USER node
 ENV MIDTURN_HOST=0.0.0.0 MIDTURN_DATA_DIR=/data
+VOLUME /data
 EXPOSE 8787
 HEALTHCHECK --interval=5s CMD ["curl", "-fsS", "http://127.0.0.1:8787/health"]
 ENTRYPOINT ["tini", "--", "node", "dist/cli.js"]

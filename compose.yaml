@@ -7,7 +7,8 @@ x-node: &node
   depends_on:
     postgres: { condition: service_healthy }
   environment:
-    MIDTURN_DATABASE_URL: postgres://midturn:${POSTGRES_PASSWORD:?}@postgres/midturn
+    # The database is on compose's private network, and has no certificate.
+    MIDTURN_DATABASE_URL: postgres://midturn:${POSTGRES_PASSWORD:?}@postgres/midturn?sslmode=disable
     MIDTURN_TOKEN: ${MIDTURN_TOKEN:?}
     MIDTURN_WORKSPACES_DIR: /workspaces
     MIDTURN_SANDBOX: required

@@ -51,6 +51,7 @@ const Settings = z.strictObject({
     .refine(isDatabaseUrl, 'use a URL such as postgres://user:password@host/database')
     .optional()
     .describe('A PostgreSQL database that several nodes share, in place of midturn.db'),
+  databaseConnections: whole(2, 1000).default(10).describe('Connections to PostgreSQL, besides one for the lease'),
   workspacesDir: file.optional().describe('Holds the workspaces, homes/ and checkpoints/; all nodes must share it'),
   nodeUrl: address
     .refine(

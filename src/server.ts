@@ -180,6 +180,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   );
   metrics.gauge('midturn_session_bytes', 'Histories, prompts, context and steers in memory', () => budget.bytes);
   metrics.gauge('midturn_running_jobs', 'Jobs running', () => sessions.runningJobs);
+  metrics.gauge('midturn_unreachable_nodes', 'Other nodes that do not answer', () => node?.unreachableNodes ?? 0);
   const inFlight = new InFlight(settings);
   metrics.gauge('midturn_bytes_in_flight', 'Large bodies and events that wait for clients', () => inFlight.bytes);
   metrics.gauge('process_resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());

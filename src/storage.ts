@@ -54,7 +54,7 @@ function openSqlite({ settings, log, onCommitFailure, onClose }: Options): Stora
 
 async function openPostgres(url: string, { onClose, ...options }: Options): Promise<Storage> {
   const token = operatorToken(options.settings);
-  await (await import('./db/postgres/connect.ts')).prepareDatabase(url);
+  await (await import('./db/postgres/migrate.ts')).prepareDatabase(url);
   const node = new (await import('./cluster/node.ts')).Node({ ...options, url, token });
   onClose(() => node.close());
   return { store: node.store, node, secrets: [url], openRecall: () => openRecall(node.store) };

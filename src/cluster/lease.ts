@@ -24,7 +24,7 @@ export class Lease {
   #lastTrouble = performance.now();
 
   constructor(url: string, ms: number, log: Logger, onLapse: () => void) {
-    this.#db = connect(url, { connectMs: ms / 2, queryMs: ms / 2 });
+    this.#db = connect(url, { connectMs: ms / 2, statementMs: ms / 2, answerMs: ms / 2, idleMs: ms / 2 });
     this.#ms = ms;
     this.#log = log;
     this.#onLapse = onLapse;
@@ -57,7 +57,7 @@ export class Lease {
   async giveUp(id: string): Promise<void> {
     clearTimeout(this.#lapse);
     await removeNode(this.#db, id).catch(() => undefined);
-    await this.#db.$client.end();
+    await this.#db.$client.close();
   }
 
   #end(): void {

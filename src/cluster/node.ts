@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { AccessTokens } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
 import { claimSession, type NodeRow, otherNodes } from '../db/postgres/ownership.ts';
+import { removeOldReceipts } from '../db/postgres/receipts.ts';
 import { PostgresStore } from '../db/postgres/store.ts';
 import type { SessionRows } from '../db/schema.ts';
 import { newId } from '../ids.ts';
@@ -23,6 +24,8 @@ import { type RpcMethods, secretOf } from './protocol.ts';
 import { serveRpc } from './serve.ts';
 
 const RENEWALS_PER_LEASE = 4;
+/** After a renewal has failed, the next comes sooner, so that the lease outlasts as long an outage as it can. */
+const RETRIES_PER_LEASE = 16;
 const RETRY_MS = 100;
 
 /** A start waits this long for the sessions that were left open. Any others are taken up while it serves. */
@@ -61,13 +64,14 @@ export class Node implements Membership {
 
   constructor(options: Options) {
     const { url, token, log, settings } = options;
-    const { leaseMs } = settings;
+    const { leaseMs, databaseConnections: connections } = settings;
     this.#options = options;
-    this.store = new PostgresStore({ ...options, leaseMs, isLeased: () => this.isLeased });
+    this.store = new PostgresStore({ ...options, connections, leaseMs, isLeased: () => this.isLeased });
     this.#lease = new Lease(url, leaseMs, log, () => this.#stopWork());
     this.#peers = new Peers({
       token,
       settings,
+      log,
       onEvent: (event) => this.#relay(event),
       onGap: () => this.#dropCopies(),
     });
@@ -75,6 +79,10 @@ export class Node implements Membership {
 
   get isLeased(): boolean {
     return this.#hasJoined && this.#lease.isHeld;
+  }
+
+  get unreachableNodes(): number {
+    return this.#peers.unreachable;
   }
 
   async isAlive(node: string): Promise<boolean> {
@@ -87,11 +95,13 @@ export class Node implements Membership {
   }
 
   async claim(id: string, epoch: number | undefined): Promise<SessionRows | undefined> {
-    const claimed = await this.store.guard('claim', () => claimSession(this.store.db, id, this.node, epoch));
-    if (claimed) this.#peers.forgetNodeOf(id);
-    const counters = !claimed && (await this.store.read.session(id))?.counters;
-    if (counters) throw new Elsewhere(counters.node ?? undefined);
-    return claimed;
+    const { store, node } = this;
+    const claimed = await store.once('claim', (receipt) => claimSession(store.db, id, node, receipt, epoch));
+    // If the answer to a claim was lost, the session is this node's already.
+    const rows = claimed ?? (await store.read.session(id));
+    if (rows && rows.counters.node !== node) throw new Elsewhere(rows.counters.node ?? undefined);
+    this.#peers.forgetNodeOf(id);
+    return rows;
   }
 
   exclusively<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
@@ -138,7 +148,8 @@ export class Node implements Membership {
       rewindEnded: local.rewindEnded.bind(local),
       events: async () => hub.follow('nodes'),
       takeOver: (handOver) => registry.takeOver(handOver),
-      refresh: () => this.#refresh(),
+      refresh: async () => void (await this.#refresh()),
+      ping: async () => undefined,
       check: async (caller, file) => {
         await this.#refresh();
         const peer = this.#peers.get(caller);
@@ -159,6 +170,7 @@ export class Node implements Membership {
     await checkWithPeers(this.#row, this.#peers.all, settings);
     this.#hasJoined = true;
     await this.#setTakesWork(true);
+    await this.store.guard('receipts', () => removeOldReceipts(this.store.db)).catch(() => undefined);
     log.info({ node: this.node, url: this.#row.url, peers: this.#peers.all.length }, 'joined');
     await Promise.race([this.#adoptOrphans(), sleep(START_WAIT_MS, undefined, { ref: false })]);
   }
@@ -198,15 +210,21 @@ export class Node implements Membership {
   }
 
   async #tick(): Promise<void> {
-    const due = performance.now() + this.#options.settings.leaseMs / RENEWALS_PER_LEASE;
-    await this.#refresh();
-    if (!this.#hasLeft) this.#timer = setTimeout(() => this.#tick(), Math.max(0, due - performance.now())).unref();
+    const start = performance.now();
+    const isRenewed = await this.#refresh();
+    if (this.#hasLeft) return;
+    if (isRenewed) this.#peers.checkLinks();
+    const perLease = !isRenewed && this.#lease.isHeld ? RETRIES_PER_LEASE : RENEWALS_PER_LEASE;
+    const due = start + this.#options.settings.leaseMs / perLease;
+    this.#timer = setTimeout(() => this.#tick(), Math.max(0, due - performance.now())).unref();
   }
 
-  async #refresh(): Promise<void> {
-    if (!(await this.#renew()) || !this.isLeased) return;
+  /** Returns false if the node has not joined, or could not renew its lease. */
+  async #refresh(): Promise<boolean> {
+    if (!(await this.#renew()) || !this.isLeased) return false;
     void this.#adoptOrphans();
     this.#parts.tokens.recheck().catch(() => undefined);
+    return true;
   }
 
   /** Renews the lease and the list of peers, and returns whether that worked. */
@@ -215,7 +233,7 @@ export class Node implements Membership {
       if (this.#hasLeft) return false;
       const rows = await this.#lease.renew(this.#row);
       if (rows) this.#peers.update(rows);
-      else this.store.reconnect();
+      else this.store.db.$client.reconnect();
       this.#parts.hub.watchers.wake();
       return rows !== undefined;
     });

@@ -5,7 +5,7 @@ import { type Dispatcher, Pool } from 'undici';
 import type { Settings } from '../config.ts';
 import type { LeasedNode } from '../db/postgres/ownership.ts';
 import { Refusal } from '../protocol/errors.ts';
-import { isObject } from '../protocol/text.ts';
+import { isObject, messageOf } from '../protocol/text.ts';
 import { TUNNEL } from '../routes/transport/connection.ts';
 import { Elsewhere } from '../sessions/membership.ts';
 import { ARGUMENTS_HEADER, NODE_HEADER, PREFIX, type RpcMethods, readText, secretOf, valueIn } from './protocol.ts';
@@ -16,8 +16,9 @@ const NOT_CONNECTED = /^(ECONNREFUSED|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGA
 
 /** An RPC was sent and no answer came, so it may or may not have taken effect. */
 export class NoAnswer extends Refusal {
-  constructor() {
+  constructor(cause: unknown) {
     super('unavailable', "The session's node did not answer. Try again, with an Idempotency-Key to be safe.");
+    this.cause = cause;
   }
 }
 
@@ -32,6 +33,8 @@ export class Peer {
   failedAt = Number.NEGATIVE_INFINITY;
   /** Whether the node's events are arriving. */
   isFollowed = false;
+  /** Whether the last ping got no answer. */
+  isUnreachable = false;
   readonly #pool: Pool;
   readonly #answerMs: number;
   readonly #headers: Record<string, string>;
@@ -54,6 +57,16 @@ export class Peer {
       )) as Result<Name>;
     } catch (error) {
       throw refusalFor(error);
+    }
+  }
+
+  /** Returns why the node cannot be reached, if it cannot. A refusal of its own is an answer too. */
+  async ping(ms: number): Promise<string | undefined> {
+    try {
+      return void (await this.rpc('ping', [], AbortSignal.timeout(ms)));
+    } catch (error) {
+      if (error instanceof NoAnswer) return messageOf(error.cause);
+      return error instanceof Elsewhere ? messageOf(error.cause ?? 'another node has its address') : undefined;
     }
   }
 
@@ -94,14 +107,16 @@ export class Peer {
 
 function refusalFor(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
-  return isObject(error) && NOT_CONNECTED.test(String(error.code)) ? new Elsewhere() : new NoAnswer();
+  return isObject(error) && NOT_CONNECTED.test(String(error.code))
+    ? Object.assign(new Elsewhere(), { cause: error })
+    : new NoAnswer(error);
 }
 
-async function resultOf({ headers, body }: Dispatcher.ResponseData): Promise<unknown> {
+async function resultOf({ statusCode, headers, body }: Dispatcher.ResponseData): Promise<unknown> {
   // A proxy may answer in the node's place, and so may another program that has a dead node's address.
   if (!headers[NODE_HEADER]) {
     await body.dump();
-    throw new NoAnswer();
+    throw new NoAnswer(`something else answered, with the status ${statusCode}`);
   }
   const lastId = headers['last-event-id'];
   return lastId === undefined ? valueIn(JSON.parse(await readText(body))) : new RemoteFeed(body, String(lastId));

@@ -1,5 +1,6 @@
 import type { Settings } from '../config.ts';
 import type { LeasedNode } from '../db/postgres/ownership.ts';
+import type { Logger } from '../log.ts';
 import type { Event } from '../protocol/events.ts';
 import type { Feed } from '../protocol/frame.ts';
 import { Peer } from './peer.ts';
@@ -7,6 +8,7 @@ import { Peer } from './peer.ts';
 interface Options {
   token: string;
   settings: Settings;
+  log: Logger;
   onEvent(event: Event): void;
   /** A node's events have begun to arrive or have stopped, so some may have been missed. */
   onGap(): void;
@@ -17,6 +19,7 @@ export class Peers {
   readonly #options: Options;
   readonly #byId = new Map<string, Peer>();
   readonly #following = new Map<Peer, Promise<void>>();
+  readonly #pinging = new Set<Peer>();
   /** The node of each session, as a hint that saves asking the database. */
   readonly #nodes = new Map<string, Peer>();
 
@@ -26,6 +29,10 @@ export class Peers {
 
   get all(): Peer[] {
     return [...this.#byId.values()];
+  }
+
+  get unreachable(): number {
+    return this.all.filter(({ isUnreachable }) => isUnreachable).length;
   }
 
   get(id: string | undefined): Peer | undefined {
@@ -64,10 +71,28 @@ export class Peers {
     }
   }
 
+  /** Pings the other nodes, since a broken link would otherwise show only as requests that wait and fail. */
+  checkLinks(): void {
+    for (const peer of this.all) if (!this.#pinging.has(peer)) void this.#checkLink(peer);
+  }
+
   /** Resolves once a node's events arrive, or it is known that they do not. */
   async followed(peer: Peer): Promise<boolean> {
     await this.#following.get(peer);
     return peer.isFollowed;
+  }
+
+  async #checkLink(peer: Peer): Promise<void> {
+    const { settings, log } = this.#options;
+    this.#pinging.add(peer);
+    const error = await peer.ping(Math.ceil(settings.leaseMs / 2));
+    this.#pinging.delete(peer);
+    const [isUnreachable, hasLeft] = [error !== undefined, !this.#byId.has(peer.id)];
+    if (hasLeft || isUnreachable === peer.isUnreachable) return;
+    peer.isUnreachable = isUnreachable;
+    const fields = { node: peer.id, url: peer.row.url, error };
+    if (isUnreachable) log.warn(fields, 'a node cannot be reached');
+    else log.info(fields, 'a node can be reached again');
   }
 
   /** A feed that fails or ends is opened again at the next update. */

@@ -12,6 +12,8 @@ export interface RpcMethods extends SessionNode {
   takeOver(handOver: HandOver): Promise<void>;
   /** Makes the node look at once at the nodes and the tokens in the database, and not at its next renewal. */
   refresh(): Promise<void>;
+  /** Does nothing, so that its answer shows only that the link works. */
+  ping(): Promise<void>;
   /** Asks whether the node sees a file in the workspaces' folder, and reaches the caller. */
   check(caller: string, file: string): Promise<{ seesFile: boolean; reachesCaller: boolean }>;
 }

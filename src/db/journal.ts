@@ -95,6 +95,8 @@ export class Journal {
       this.#onFailure();
       throw error;
     }
+    const saved = batch.get(`counters ${this.fence?.session_id}`);
+    if (this.fence && saved?.type === 'counters') this.fence = { ...this.fence, last_event: saved.row.last_event };
     this.#uncommittedBatches--;
   }
 }

@@ -6,7 +6,7 @@ export interface Store {
   readonly read: Reads;
   /**
    * Applies all the changes or none, and rejects with the refusal `unavailable` unless it knows that it applied them.
-   * With a `fence`, it applies none if the session has been claimed again since.
+   * With a `fence`, it applies none if the session has been claimed again since, or has lost a commit.
    */
   commit(changes: readonly Change[], fence?: Fence): Promise<void>;
   /** Commits one step of long work, at a pace that leaves time for everything else. */
@@ -21,4 +21,6 @@ export interface Store {
 export interface Fence {
   session_id: string;
   epoch: number;
+  /** The last event that was committed under this claim. A replica that has taken over may lack it. */
+  last_event?: number;
 }

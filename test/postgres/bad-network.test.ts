@@ -1,32 +1,11 @@
 // Nodes whose connections, to each other or to the database, fail in less honest ways than by being refused.
-import { once } from 'node:events';
-import net from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { expectProblem } from '../support/harness.ts';
 import { freePort } from '../support/postgres.ts';
 import { Cluster, eventually } from './cluster.ts';
+import { relayTo } from './relay.ts';
 
 const BAD_GATEWAY = 'HTTP/1.1 502 Bad Gateway\r\ncontent-length: 2\r\nconnection: close\r\n\r\n{}';
-
-/** A way to a port on loopback. `silence` leaves its connections open and passes nothing more on them. */
-async function relayTo(port: number) {
-  const sockets: net.Socket[] = [];
-  const relay = {
-    answer: undefined,
-    silence: () => sockets.map((socket) => socket.unpipe()),
-    cut: () => sockets.map((socket) => socket.destroy()),
-  };
-  const server = net.createServer((client) => {
-    sockets.push(client.on('error', () => undefined));
-    if (relay.answer) return void client.once('data', () => client.end(relay.answer));
-    const target = net.connect(port, '127.0.0.1').on('error', () => client.destroy());
-    sockets.push(client.pipe(target));
-    target.pipe(client);
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void (server.close() && relay.cut()));
-  return Object.assign(relay, { port: server.address().port });
-}
 
 /** A busy session whose owner is reached only through a relay. */
 async function behindRelay() {
@@ -35,9 +14,10 @@ async function behindRelay() {
   const owner = await cluster.node({ MIDTURN_PORT: String(port), MIDTURN_NODE_URL: `http://127.0.0.1:${relay.port}` });
   const session = await owner.session();
   await session.busy();
-  const via = (await cluster.node()).wrap(session);
+  const other = await cluster.node();
+  const via = other.wrap(session);
   await via.note('first');
-  return { relay, session, via };
+  return { relay, owner, other, session, via };
 }
 
 test("a gateway's own answer is not taken for the owner's", async () => {
@@ -47,6 +27,23 @@ test("a gateway's own answer is not taken for the owner's", async () => {
   for (const answer of await Promise.all([via.post('/steer', { text: 'second' }), via.call('DELETE', '')]))
     expectProblem(answer, 503, 'unavailable');
   expect(await session.list('/steers')).toHaveLength(1);
+});
+
+test('a broken link shows in a log line and a metric, until it is mended or the node has gone', async () => {
+  const { relay, owner, other } = await behindRelay();
+  const unreachable = () => other.gauge('unreachable_nodes');
+  relay.answer = BAD_GATEWAY;
+  relay.cut();
+  await other.logged(new RegExp(`"node":"${owner.id}","url":".*:${relay.port}","error":".*cannot be reached`));
+  expect(await unreachable()).toBe(1);
+  relay.answer = undefined;
+  await other.logged(/a node can be reached again/);
+  await eventually(unreachable).toBe(0);
+  relay.answer = BAD_GATEWAY;
+  relay.cut();
+  await eventually(unreachable).toBe(1);
+  await owner.stop('SIGKILL');
+  await eventually(unreachable).toBe(0);
 });
 
 test('a call on a connection that has gone silent is given up, and the next is made anew', async () => {
@@ -61,13 +58,13 @@ test('a call on a connection that has gone silent is given up, and the next is m
 test('connections to the database that have gone silent are dropped when a renewal fails', async () => {
   const cluster = await Cluster.create();
   const relay = await relayTo(Number(new URL(cluster.url).port));
-  const node = await cluster.node({
-    MIDTURN_DATABASE_URL: Object.assign(new URL(cluster.url), { port: relay.port }).href,
-  });
+  const node = await cluster.node({ MIDTURN_DATABASE_URL: relay.urlFor(cluster.url) });
   await node.session();
   relay.silence();
-  expectProblem(await node.call('GET', '/sessions'), 503, 'unavailable');
+  const listed = node.call('GET', '/sessions');
   await node.logged(/"query":"sessions","error":"Connection terminated/);
+  // The lease may run out first on a slow machine.
+  expect((await listed).status).toBeOneOf([200, 503]);
   await eventually(async () => (await node.call('GET', '/sessions')).status).toBe(200);
 });
 

@@ -2,12 +2,13 @@
 //
 //   const cluster = await Cluster.create();
 //   const { owner, other, session, via } = await cluster.pair();   // `session` goes to `owner`, `via` to `other`
+import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { App } from '../support/app.ts';
+import { App, CLI } from '../support/app.ts';
 import { prepare } from '../support/harness.ts';
-import { dump, Postgres } from '../support/postgres.ts';
+import { dump, freePort, Postgres, query, UNPRIVILEGED } from '../support/postgres.ts';
 
 /** Short enough to wait for, and long enough for a busy machine. */
 export const LEASE_MS = 3000;
@@ -19,6 +20,27 @@ export async function ownPostgres(...settings: string[]): Promise<Postgres> {
   const postgres = await Postgres.create('fsync=off', ...settings);
   onTestFinished(() => postgres.dispose());
   return postgres;
+}
+
+/** Starts PgBouncer in transaction mode, and gives its URL. */
+export async function poolerFor(postgres: Postgres): Promise<string> {
+  const port = await freePort();
+  const settings = {
+    listen_addr: '127.0.0.1',
+    listen_port: port,
+    unix_socket_dir: '',
+    auth_type: 'any',
+    pool_mode: 'transaction',
+    default_pool_size: 3,
+  };
+  const lines = Object.entries(settings).map((pair) => pair.join(' = '));
+  const target = `postgres = host=127.0.0.1 port=${new URL(postgres.url).port} user=midturn`;
+  fs.writeFileSync(`${postgres.dir}/pooler.ini`, ['[databases]', target, '[pgbouncer]', ...lines, ''].join('\n'));
+  const pooler = spawn('pgbouncer', [`${postgres.dir}/pooler.ini`], { ...UNPRIVILEGED, stdio: 'ignore' });
+  onTestFinished(() => void pooler.kill('SIGKILL'));
+  const url = Object.assign(new URL(postgres.url), { port }).href;
+  await eventually(() => query(url, 'select').catch(() => [])).toHaveLength(1);
+  return url;
 }
 
 export class Cluster {
@@ -36,9 +58,9 @@ export class Cluster {
     return new Cluster(await prepare(), variables);
   }
 
-  /** Starts a node. It has its id as `id`. */
-  async node(variables = {}): Promise<App> {
-    const node = Object.assign(new App(this.model), { token: this.token });
+  /** Starts a node, of another release if `cli` is given. It has its id as `id`. */
+  async node(variables = {}, cli = CLI): Promise<App> {
+    const node = Object.assign(new App(this.model), { token: this.token, cli });
     onTestFinished(async () => {
       const exitCode = await node.stop('SIGKILL');
       await fs.promises.rm(node.dir, { recursive: true, force: true, maxRetries: 10 });

@@ -1,13 +1,12 @@
-import { spawn } from 'node:child_process';
 import fs from 'node:fs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { expectProblem } from '../support/harness.ts';
-import { freePort, query, UNPRIVILEGED } from '../support/postgres.ts';
+import { query } from '../support/postgres.ts';
 import { markersOf, resultsOf, textOf } from '../support/prompt.ts';
 import { shownText } from '../support/stream.ts';
 import { bash, canary } from '../support/tools.ts';
-import { Cluster, eventually, ownPostgres } from './cluster.ts';
+import { Cluster, eventually, ownPostgres, poolerFor } from './cluster.ts';
 
 /** A command that runs until it is killed, and a way to see whether it still does. */
 function endless() {
@@ -111,7 +110,52 @@ test('a node that has lost a session without knowing is stopped by the fence', a
 });
 
 describe('when the database goes away', () => {
-  test('requests get 503 and tools are killed, and then the turn goes on by itself with its steers', async () => {
+  test('for less than a lease, no result is lost, no job is killed, and a request is held', async () => {
+    const postgres = await ownPostgres();
+    const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url, MIDTURN_LEASE_MS: '3600000' });
+    const [node, job] = [await cluster.node(), endless()];
+    const session = await node.session({ owner: 'team' });
+    cluster.model.script(
+      { tools: [{ ...job.call, input: { ...job.call.input, background: true } }] },
+      { tools: [bash('touch started; until [ -e go ]; do sleep 0.01; done; echo finished')] },
+    );
+    const turn = await session.start();
+    await eventually(() => session.has('started')).toBe(true);
+
+    postgres.stop();
+    fs.writeFileSync(`${session.workdir}/go`, '');
+    const created = node.call('POST', '/sessions', {});
+    // A turn goes on to check its owner's budget while its result waits to be committed.
+    for (const name of ['commit', 'owner']) await node.logged(new RegExp(`"query":"${name}".*will be tried again`));
+    postgres.start();
+    expect([(await created).status, (await session.wait(turn)).reason]).toEqual([201, 'answered']);
+    expect(textOf(resultsOf(cluster.model.last)[0].content)).toContain('finished');
+    expect([await job.isRunning(), await node.gauge('commit_failures_total')]).toEqual([true, 0]);
+    expect((await node.ok('GET', '/owners/team')).usage).toEqual((await session.get()).usage);
+  });
+
+  test('and comes back without its last commits, a session starts over from what is stored', async () => {
+    const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '3600000' });
+    const node = await cluster.node();
+    const [session, reply] = [await node.session(), gate()];
+    cluster.model.script({ text: ['Half', reply] });
+    const turn = await session.start();
+    await session.event('text.delta');
+    const [{ last_event }] = await query(cluster.url, 'select last_event from midturn.session_counters');
+    await session.note('lost with the primary');
+    await query(
+      cluster.url,
+      `delete from midturn.steers; delete from midturn.events where position > ${last_event};
+      update midturn.session_counters set last_event = ${last_event}, steer_count = 0`,
+    );
+    reply.open();
+    await node.logged(/the database has lost its latest commits/);
+    expect((await session.wait(turn)).reason).toBe('answered');
+    const events = await query(cluster.url, 'select position::int from midturn.events order by 1');
+    expect(events).toEqual(events.map((_, i) => ({ position: i + 1 })));
+  });
+
+  test('for longer, requests get 503 and tools are killed, and then the turn goes on by itself with its steers', async () => {
     const postgres = await ownPostgres();
     const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: postgres.url.replace('@', ':hunter2secret@') });
     const { owner, other, session, via, model } = await cluster.pair();
@@ -153,23 +197,7 @@ describe('when the database goes away', () => {
 });
 
 test("all of it works behind PgBouncer's transaction mode", async () => {
-  const [postgres, port] = [await ownPostgres(), await freePort()];
-  const settings = {
-    listen_addr: '127.0.0.1',
-    listen_port: port,
-    unix_socket_dir: '',
-    auth_type: 'any',
-    pool_mode: 'transaction',
-    default_pool_size: 3,
-  };
-  const lines = Object.entries(settings).map((pair) => pair.join(' = '));
-  const target = `postgres = host=127.0.0.1 port=${new URL(postgres.url).port} user=midturn`;
-  fs.writeFileSync(`${postgres.dir}/pooler.ini`, ['[databases]', target, '[pgbouncer]', ...lines, ''].join('\n'));
-  const pooler = spawn('pgbouncer', [`${postgres.dir}/pooler.ini`], { ...UNPRIVILEGED, stdio: 'ignore' });
-  onTestFinished(() => void pooler.kill('SIGKILL'));
-  const url = Object.assign(new URL(postgres.url), { port }).href;
-  await eventually(() => query(url, 'select').catch(() => [])).toHaveLength(1);
-
+  const url = await poolerFor(await ownPostgres());
   const cluster = await Cluster.create({ MIDTURN_DATABASE_URL: url, MIDTURN_PLUGINS: 'recall' });
   const { owner, other, session, via, model } = await cluster.pair({ metadata: { memory_scope: 'team' } });
   await via.run('The staging host is called marmoset.');

@@ -48,6 +48,7 @@ export class App {
   log = '';
   /** A program and its arguments, to run the child's command through. */
   launcher: string[] = [];
+  cli = CLI;
   /** Set when the tests run on PostgreSQL. */
   databaseUrl?: string;
   /** How requests reach the server. */
@@ -102,7 +103,7 @@ export class App {
       ...Object.assign(this.#options, variables),
     };
     const from = this.log.length;
-    const [program, ...values] = [...this.launcher, process.execPath, CLI, 'serve'];
+    const [program, ...values] = [...this.launcher, process.execPath, this.cli, 'serve'];
     const child = spawn(program, values, { cwd: this.dir, env, stdio: ['ignore', 'pipe', 'pipe'] });
     for (const pipe of [child.stdout, child.stderr]) {
       pipe.setEncoding('utf8').on('data', (text) => {

@@ -1,117 +1,128 @@
 // Nothing here is kept on a connection between transactions, so that a pooler can stand in between.
-import { setTimeout as delay } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { DrizzleQueryError } from 'drizzle-orm';
-import { readMigrationFiles } from 'drizzle-orm/migrator';
 import { drizzle, type NodePgDatabase } from 'drizzle-orm/node-postgres';
 import pg from 'pg';
-import { packaged } from '../../package.ts';
 import { messageOf } from '../../protocol/text.ts';
-import { SCHEMA } from './schema.ts';
+import { withSslMode } from './tls.ts';
 
-export type Postgres = NodePgDatabase & { $client: pg.Pool };
+export type Postgres = NodePgDatabase & { $client: Pool };
 
-const migrations = { migrationsFolder: fileURLToPath(packaged('migrations/postgres')) };
+interface Limits {
+  connections?: number;
+  connectMs?: number;
+  /** PostgreSQL cancels a statement after this long. By default it never does. */
+  statementMs?: number;
+  /** A connection that owes an answer for this long is closed. By default none is. */
+  answerMs?: number;
+  /** If the client says nothing for this long, PostgreSQL ends the transaction, so that a frozen node holds no lock. */
+  idleMs: number;
+}
 
-const APPLIED = `${SCHEMA}.__drizzle_migrations`;
-const CREATE_APPLIED = `create schema if not exists ${SCHEMA};
-  create table if not exists ${APPLIED} (id serial primary key, hash text not null, created_at bigint)`;
+/** The SQLSTATEs of a lost connection, a server that is stopping or has become a standby, and a deadlock's loser. */
+const TRANSIENT = /^(08...|57P0.|25P03|25006|40P01)$/;
 
-/** Any number that other programs are unlikely to lock. */
-const MIGRATION_LOCK = 0x6d_69_64_74;
+/** A transaction failed through no fault of its own, so another try may work. It may also have been committed. */
+class TransientError extends Error {}
 
-/** Running nodes queue behind a migration that waits for a lock, so it gives way long before `deadlock_timeout`. */
-const LOCK_TIMEOUT_MS = 100;
-const LOCK_NOT_AVAILABLE = '55P03';
-const RETRY_PAUSE_MS = 400;
-const RETRY_FOR_MS = 120_000;
+const unwrap = (error: unknown) => (error instanceof DrizzleQueryError ? error.cause : error);
 
-/** A query has no time limit unless it is given one. */
-export function connect(connectionString: string, { max = 1, connectMs = 10_000, queryMs = 0 } = {}): Postgres {
-  const timeouts = { connectionTimeoutMillis: connectMs, query_timeout: queryMs, idleTimeoutMillis: 60_000 };
-  const pool = new pg.Pool({ connectionString, max, keepAlive: true, application_name: 'midturn', ...timeouts });
-  // A lost connection fails its query and leaves the pool. With no listener, it would end the process too.
-  pool.on('error', () => undefined).on('connect', (client) => client.on('error', () => undefined));
-  return drizzle(pool);
+export const isTransient = (error: unknown): boolean => unwrap(error) instanceof TransientError;
+
+export function sqlStateOf(error: unknown): string {
+  const cause = unwrap(error);
+  return (cause instanceof pg.DatabaseError && cause.code) || '';
 }
 
 /** What went wrong, in words that are safe to log. drizzle's quote the parameters, and PostgreSQL's may quote a value. */
 export function causeOf(error: unknown): string {
-  const cause = error instanceof DrizzleQueryError ? error.cause : error;
-  if (cause instanceof pg.DatabaseError && cause.code?.startsWith('22')) return `bad data (SQLSTATE ${cause.code})`;
+  const [cause, state] = [unwrap(error), sqlStateOf(error)];
+  if (state.startsWith('22')) return `bad data (SQLSTATE ${state})`;
   return cause instanceof AggregateError ? cause.errors.map(messageOf).join(', ') : messageOf(cause);
 }
 
-/** If the client says nothing for `idleMs`, PostgreSQL ends the transaction, so that a frozen node holds no lock. */
-export async function inTransaction<Result>(
-  { $client: pool }: Postgres,
-  idleMs: number,
-  work: (client: pg.PoolClient) => Promise<Result>,
-): Promise<Result> {
-  const client = await pool.connect();
-  try {
-    await client.query(`begin; set local idle_in_transaction_session_timeout = ${Math.ceil(idleMs)}`);
-    const result = await work(client);
-    await client.query('commit');
-    client.release();
-    return result;
-  } catch (error) {
-    // Closing the connection rolls back, and needs no answer from a database that may be gone.
-    client.release(true);
-    throw error;
-  }
-}
-
-/** Brings a database up to date. Of nodes that start together, one applies a migration while the others wait. */
-export async function prepareDatabase(url: string): Promise<void> {
-  const db = connect(url);
-  try {
-    let isCurrent = false;
-    while (!isCurrent) isCurrent = await retryWhileLocked(() => inTransaction(db, 60_000, applyNextMigration));
-  } catch (error) {
-    throw new Error(`Cannot open the PostgreSQL database: ${causeOf(error)}`);
-  } finally {
-    await db.$client.end();
-  }
-}
-
-async function retryWhileLocked<Result>(work: () => Promise<Result>): Promise<Result> {
-  let deadline: number | undefined;
-  for (;;) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!(error instanceof pg.DatabaseError && error.code === LOCK_NOT_AVAILABLE)) throw error;
-      deadline ??= performance.now() + RETRY_FOR_MS;
-      if (performance.now() > deadline)
-        throw new Error('a long transaction, such as a backup, keeps its tables locked. Start again after it');
-      await delay(RETRY_PAUSE_MS);
-    }
-  }
-}
+/** drizzle calls only a pool's `query`, unless it is asked for a transaction. */
+export const connect = (url: string, limits: Limits): Postgres =>
+  drizzle({ client: new Pool(url, limits) as Pool & pg.Pool });
 
 /**
- * Returns true if no migration was left. drizzle's migrator would apply them all in one transaction, and so hold the
- * table locks of one through the backfills of the next.
+ * Connections on which every statement is in a transaction that sets its own isolation level and time limits. So the
+ * database's defaults do not matter, and a pooler, which would refuse or drop a connection's settings, passes them on.
  */
-async function applyNextMigration(client: pg.PoolClient): Promise<boolean> {
-  const { rows } = await client.query('show server_encoding');
-  if (rows[0].server_encoding !== 'UTF8') throw new Error('its encoding is not UTF8. Create one that is');
-  await client.query('select pg_advisory_xact_lock($1)', [MIGRATION_LOCK]);
-  const [applied, known] = [await lastMigration(client), readMigrationFiles(migrations)];
-  if (known.every(({ folderMillis }) => folderMillis < applied))
-    throw new Error('it was written by a newer release of Midturn. Upgrade this node');
-  const next = known.find(({ folderMillis }) => folderMillis > applied);
-  if (!next) return true;
-  if (applied === 0) await client.query(CREATE_APPLIED);
-  await client.query(`set local lock_timeout = ${LOCK_TIMEOUT_MS}`);
-  for (const statement of next.sql) await client.query(statement);
-  await client.query(`insert into ${APPLIED} (hash, created_at) values ($1, $2)`, [next.hash, next.folderMillis]);
-  return false;
-}
+export class Pool {
+  readonly #pool: pg.Pool;
+  readonly #limits: Limits;
+  readonly #clients = new Set<pg.PoolClient>();
 
-async function lastMigration(client: pg.PoolClient): Promise<number> {
-  const found = "select from pg_tables where schemaname = $1 and tablename = '__drizzle_migrations'";
-  if (!(await client.query(found, [SCHEMA])).rowCount) return 0;
-  return Number((await client.query(`select max(created_at) from ${APPLIED}`)).rows[0].max);
+  constructor(url: string, limits: Limits) {
+    const { connections = 1, connectMs = 10_000, answerMs = 0 } = limits;
+    this.#limits = limits;
+    this.#pool = new pg.Pool({
+      connectionString: withSslMode(url),
+      application_name: 'midturn',
+      max: connections,
+      pipeline: true,
+      keepAlive: true,
+      connectionTimeoutMillis: connectMs,
+      query_timeout: answerMs,
+      idleTimeoutMillis: 60_000,
+    });
+    // A lost connection fails its query and leaves the pool. With no listener, it would end the process too.
+    this.#pool.on('error', () => undefined);
+    this.#pool.on('connect', (client) => this.#clients.add(client.on('error', () => undefined)));
+    this.#pool.on('remove', (client) => this.#clients.delete(client));
+  }
+
+  get isClosed(): boolean {
+    return this.#pool.ending;
+  }
+
+  /** The statement goes in one write with its `begin` and `commit`, and so takes one round trip. */
+  query(statement: string | pg.QueryConfig, values?: unknown[]): Promise<pg.QueryResult> {
+    return this.#withClient(async (client) => {
+      client.connection.stream.cork();
+      const sent = [client.query(this.#begin()), client.query(statement, values), client.query('commit')] as const;
+      client.connection.stream.uncork();
+      return (await Promise.all(sent))[1];
+    });
+  }
+
+  transaction<Result>(work: (client: pg.PoolClient) => Promise<Result>, idleMs?: number): Promise<Result> {
+    return this.#withClient(async (client) => {
+      const [, result] = await Promise.all([client.query(this.#begin(idleMs)), work(client)]);
+      await client.query('commit');
+      return result;
+    });
+  }
+
+  /** The database has stopped answering, or has moved. Queries on its old connections fail now, and not at their timeout. */
+  reconnect(): void {
+    for (const client of this.#clients) client.connection.stream.destroy();
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end();
+  }
+
+  /** Claims, fences and migrations wait for a lock and must then see what its holder wrote, which needs `read committed`. */
+  #begin(idleMs = this.#limits.idleMs): string {
+    return `begin isolation level read committed;
+      set local statement_timeout = ${Math.ceil(this.#limits.statementMs ?? 0)};
+      set local idle_in_transaction_session_timeout = ${Math.ceil(idleMs)}`;
+  }
+
+  async #withClient<Result>(work: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
+    const client = await this.#pool.connect().catch((error) => {
+      throw new TransientError(causeOf(error));
+    });
+    try {
+      const result = await work(client);
+      client.release();
+      return result;
+    } catch (error) {
+      const isLost = client.connection.stream.destroyed || TRANSIENT.test(sqlStateOf(error));
+      // Closing the connection rolls back, and needs no answer from a database that may be gone.
+      client.release(true);
+      throw isLost ? new TransientError(causeOf(error)) : error;
+    }
+  }
 }

@@ -4,7 +4,8 @@ import { tables } from '../schema.ts';
 import type { Database } from '../sqlite/open.ts';
 import { findOpenWork } from '../sqlite/open-work.ts';
 import { type RowType, SAVES } from '../writes.ts';
-import { causeOf, connect, inTransaction, prepareDatabase } from './connect.ts';
+import { causeOf, Pool } from './connect.ts';
+import { prepareDatabase } from './migrate.ts';
 import { saveRows } from './saves.ts';
 import { SCHEMA } from './schema.ts';
 
@@ -18,9 +19,9 @@ export type OnProgress = (table: string, copied: number, total: number) => void;
 /** Copies a data folder's database into an empty one, in one transaction. `recall` makes its index anew. */
 export async function copyToPostgres(source: Database, url: string, onProgress: OnProgress): Promise<void> {
   await prepareDatabase(url);
-  const target = connect(url);
+  const target = new Pool(url, { idleMs: 600_000 });
   try {
-    await inTransaction(target, 600_000, async (client) => {
+    await target.transaction(async (client) => {
       await client.query(`lock ${SCHEMA}.sessions in exclusive mode`);
       if ((await client.query(`select from ${SCHEMA}.sessions limit 1`)).rowCount)
         throw new Error('the database has sessions already. Name an empty one');
@@ -32,7 +33,7 @@ export async function copyToPostgres(source: Database, url: string, onProgress: 
   } catch (error) {
     throw new Error(`Nothing was copied: ${causeOf(error)}`);
   } finally {
-    await target.$client.end();
+    await target.close();
   }
 }
 

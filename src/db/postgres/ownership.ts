@@ -2,6 +2,7 @@
 import { and, eq, isNotNull, isNull, lt, ne, notExists, or, sql } from 'drizzle-orm';
 import type { SessionRows } from '../schema.ts';
 import type { Postgres } from './connect.ts';
+import { type Receipt, storeReceipt } from './receipts.ts';
 import { counters, nodes, sessions } from './schema.ts';
 
 export type LeasedNode = typeof nodes.$inferSelect;
@@ -26,15 +27,24 @@ export const otherNodes = (db: Postgres, id: string): Promise<LeasedNode[]> =>
 
 /**
  * Makes a session this node's and raises its epoch, which fences off every earlier node. Returns undefined when another
- * node has it, unless that node has handed it over at the epoch `known`.
+ * node has it, unless that node has handed it over at the epoch `known`, and when an earlier try has landed.
  */
-export async function claimSession(db: Postgres, id: string, node: string, known = -1) {
+export async function claimSession(db: Postgres, id: string, node: string, receipt: Receipt, known = -1) {
   const isFree = or(isNull(counters.node), eq(counters.node, node), eq(counters.epoch, known), hasNoLiveNode(db));
+  const stored = db.$with('receipt', {}).as(sql.raw(storeReceipt(receipt)));
   const [rows] = await db
+    .with(stored)
     .update(counters)
     .set({ node, epoch: sql`${counters.epoch} + 1` })
     .from(sessions)
-    .where(and(eq(counters.session_id, id), eq(sessions.id, counters.session_id), isFree))
+    .where(
+      and(
+        eq(counters.session_id, id),
+        eq(sessions.id, counters.session_id),
+        isFree,
+        sql`exists (select from ${stored})`,
+      ),
+    )
     .returning({ settings: sessions, counters });
   return rows as SessionRows | undefined;
 }

@@ -147,3 +147,10 @@ export const nodes = table('nodes', {
   takes_work: pg.boolean().notNull(),
   expires_at: pg.timestamp({ withTimezone: true }).notNull(),
 });
+
+/** The last write that has landed in each lane. `receipts.ts` explains them. */
+export const receipts = table('receipts', {
+  lane: text().primaryKey(),
+  serial: integer().notNull(),
+  used_at: pg.timestamp({ withTimezone: true }).notNull(),
+});

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import type { PoolClient } from 'pg';
@@ -9,15 +10,19 @@ import type { Dialect } from '../dialect.ts';
 import { createReads } from '../reads.ts';
 import type { Fence, Store } from '../store.ts';
 import { type Change, type Operation, statementsOf } from '../writes.ts';
-import { causeOf, connect, inTransaction, type Postgres } from './connect.ts';
+import { causeOf, connect, isTransient, type Postgres } from './connect.ts';
+import { Lanes, type Receipt } from './receipts.ts';
 import { saveRows } from './saves.ts';
 import { tables } from './schema.ts';
 
-const CONNECTIONS = 10;
-const TIMEOUT_MS = 30_000;
+/** The node waits longer than the server, so that it gives up only on a connection that has gone silent. */
+const TIMEOUTS = { statementMs: 30_000, answerMs: 35_000 };
+const FIRST_PAUSE_MS = 20;
+const LONGEST_PAUSE_MS = 500;
 
 interface Options {
   url: string;
+  connections: number;
   leaseMs: number;
   log: Logger;
   /** While the node has no lease nothing is sent, so that requests fail at once and a node that was frozen writes nothing. */
@@ -33,14 +38,14 @@ export class PostgresStore implements Store {
   failures = 0;
   readonly #dialect: Dialect;
   readonly #options: Options;
-  readonly #clients = new Set<PoolClient>();
-  readonly #locks = new Slots(CONNECTIONS / 2);
+  readonly #lanes = new Lanes();
+  readonly #locks: Slots;
 
   constructor(options: Options) {
     this.#options = options;
-    this.db = connect(options.url, { max: CONNECTIONS, connectMs: options.leaseMs, queryMs: TIMEOUT_MS });
-    this.db.$client.on('connect', (client) => this.#clients.add(client));
-    this.db.$client.on('remove', (client) => this.#clients.delete(client));
+    const { url, connections, leaseMs } = options;
+    this.db = connect(url, { connections, connectMs: leaseMs, idleMs: leaseMs / 2, ...TIMEOUTS });
+    this.#locks = new Slots(Math.floor(connections / 2));
     this.#dialect = { db: this.db, tables, callKey: 'reply', forKeyShare: sql`for key share` } as unknown as Dialect;
     const guarded = Object.entries(createReads(this.#dialect)).map(([name, read]) => {
       return [name, (...values: unknown[]) => this.guard(name, () => Reflect.apply(read, undefined, values))];
@@ -50,7 +55,7 @@ export class PostgresStore implements Store {
 
   async commit(changes: readonly Change[], fence?: Fence): Promise<void> {
     try {
-      await this.guard('commit', () => this.#write(changes, fence));
+      await this.once('commit', (receipt) => this.#write(changes, receipt, fence));
     } catch (error) {
       this.#options.onCommitFailure();
       throw error;
@@ -69,47 +74,62 @@ export class PostgresStore implements Store {
   async exclusively<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
     const release = await this.#locks.take();
     let outcome: Promise<Result> | undefined;
-    const locked = this.guard('lock', () =>
-      inTransaction(this.db, this.#options.leaseMs, async (client) => {
-        await client.query('select pg_advisory_xact_lock(hashtextextended($1, 0))', [digest(key)]);
-        outcome = work();
-        await Promise.allSettled([outcome]);
-      }),
-    );
-    // Work that was done has its own outcome, even if the lock's connection was lost meanwhile.
+    const lockAndWork = async (client: PoolClient) => {
+      await client.query('select pg_advisory_xact_lock(hashtextextended($1, 0))', [digest(key)]);
+      outcome = work();
+      await Promise.allSettled([outcome]);
+    };
+    // Work that was begun is not begun again, and has its own outcome, even if the lock's connection was lost meanwhile.
+    const locked = this.guard('lock', async () => {
+      if (!outcome) await this.db.$client.transaction(lockAndWork, this.#options.leaseMs);
+    });
     await Promise.allSettled([locked.finally(release)]);
     return outcome ?? (locked as Promise<never>);
   }
 
-  /** Every use of the database goes through here, so that no error of the driver's gets any further. */
+  /**
+   * Every use of the database goes through here, so that no error of the driver's gets any further. While the database is
+   * away, `work` is tried again, so it must be safe to repeat. That ends with the lease, and after a lease's length at most.
+   */
   async guard<Result>(query: string, work: () => PromiseLike<Result>): Promise<Result> {
-    try {
-      if (this.#options.isLeased()) return await work();
-    } catch (error) {
-      // A damaged row is no outage. The parser's own message would quote the row.
-      if (error instanceof SyntaxError) throw new SyntaxError('a row has invalid JSON');
-      this.#options.log.error({ query, error: causeOf(error) }, 'a query failed');
+    const { isLeased, leaseMs, log } = this.#options;
+    let deadline: number | undefined;
+    for (let pause = FIRST_PAUSE_MS; isLeased(); pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+      try {
+        return await work();
+      } catch (error) {
+        // A damaged row is no outage. The parser's own message would quote the row.
+        if (error instanceof SyntaxError) throw new SyntaxError('a row has invalid JSON');
+        const fields = { query, error: causeOf(error) };
+        if (!isTransient(error) || this.db.$client.isClosed || (deadline && performance.now() > deadline)) {
+          log.error(fields, 'a query failed');
+          break;
+        }
+        if (!deadline) log.warn(fields, 'a query will be tried again');
+        deadline ??= performance.now() + leaseMs;
+        await sleep(pause);
+      }
     }
     this.failures++;
     throw new Refusal('unavailable', 'The database cannot be used just now. Try again shortly.');
   }
 
-  /** The database has stopped answering, or has moved. Queries on its old connections fail now, and not at their timeout. */
-  reconnect(): void {
-    for (const client of this.#clients) client.connection.stream.destroy();
+  /** Like `guard`, for a write that is safe to repeat only because it stores its receipt. */
+  once<Result>(query: string, write: (receipt: Receipt) => Promise<Result>): Promise<Result> {
+    return this.#lanes.use((receipt) => this.guard(query, () => write(receipt)));
   }
 
   close(): Promise<void> {
-    return this.db.$client.end();
+    return this.db.$client.close();
   }
 
   /** No save depends on an operation of its commit, so the saves can go first, with the fence. */
-  #write(changes: readonly Change[], fence: Fence | undefined): Promise<void> {
+  async #write(changes: readonly Change[], receipt: Receipt, fence: Fence | undefined): Promise<void> {
     const saves = changes.filter((change) => 'row' in change);
     const operations = changes.filter((change): change is Operation => !('row' in change));
-    if (operations.length === 0) return saveRows(this.db.$client, saves, fence);
-    return inTransaction(this.db, this.#options.leaseMs / 2, async (client) => {
-      await saveRows(client, saves, fence);
+    if (operations.length === 0) return void (await saveRows(this.db.$client, saves, receipt, fence));
+    return this.db.$client.transaction(async (client) => {
+      if (!(await saveRows(client, saves, receipt, fence))) return;
       const db = drizzle(client);
       for (const { query, ifUnchanged } of operations.flatMap((operation) => statementsOf(operation, this.#dialect))) {
         const { rowCount } = await db.execute(query);
