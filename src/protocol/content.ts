@@ -25,12 +25,12 @@ export const DocumentBlock = z
     type: z.literal('document'),
     source: z.strictObject({
       type: z.literal('base64'),
-      media_type: z.literal('application/pdf'),
-      data: z.string().describe('A whole PDF, and not a `data:` URL'),
+      media_type: z.enum(['application/pdf', 'text/plain']),
+      data: z.string().describe('A whole PDF or UTF-8 text, and not a `data:` URL'),
     }),
     title: z.string().max(MAX_TITLE).nullish().describe('The model is told it'),
   })
-  .meta({ id: 'DocumentBlock', description: 'It is accepted as a text block with its text. The PDF is not kept' });
+  .meta({ id: 'DocumentBlock', description: 'It is accepted as a text block with its text. The file is not kept' });
 export type DocumentBlock = z.infer<typeof DocumentBlock>;
 
 /** What a person or a tool can send. Admission makes an `InputBlock` of it. */
@@ -39,10 +39,19 @@ export type SentBlock = z.infer<typeof SentBlock>;
 
 /** Returns the image or document block for a file, or undefined if its media type is neither. */
 export function fileBlock(media_type: unknown, data: string, title?: string): SentBlock | undefined {
-  const source = { type: 'base64', media_type, data };
-  const document = { type: 'document', source, ...(title && { title: title.slice(-MAX_TITLE) }) };
-  return SentBlock.safeParse(media_type === 'application/pdf' ? document : { type: 'image', source }).data;
+  if (media_type === 'application/pdf') return documentBlock(media_type, data, title);
+  return ImageBlock.safeParse({ type: 'image', source: { type: 'base64', media_type, data } }).data;
 }
+
+export const documentBlock = (
+  media_type: DocumentBlock['source']['media_type'],
+  data: string,
+  title?: string,
+): DocumentBlock => ({
+  type: 'document',
+  source: { type: 'base64', media_type, data },
+  ...(title && { title: title.slice(-MAX_TITLE) }),
+});
 
 /** What a person or a tool has said. */
 export const InputBlock = z.discriminatedUnion('type', [TextBlock, ImageBlock]);

@@ -1,5 +1,6 @@
 import type * as z from 'zod';
 import { version } from '../package.ts';
+import { UiChunk } from '../protocol/chat.ts';
 import { type ErrorCode, hasRetryAfter, STATUS_OF } from '../protocol/errors.ts';
 import { Event } from '../protocol/events.ts';
 import { Problem } from '../protocol/problem.ts';
@@ -41,8 +42,8 @@ const TAGS: Record<string, string> = {
     'A heartbeat is a comment, or a blank line in NDJSON. A stream ends when its session is deleted, its ' +
     'token expires or is revoked, the server stops or fails to commit, or its viewer stalls.',
   Chat:
-    "For the AI SDK's `useChat`. Each needs the scope that the session's own route would. The parts of a " +
-    'message are described under `UiMessage`. A message that the edge of a page cuts is in both pages.',
+    "For the AI SDK's `useChat`. Each needs the scope that the session's own route would. Each `data:` line " +
+    'of a stream is a `UiChunk`. A page of messages has whole turns, unless one is over 8 MiB.',
   Tokens: 'Scoped tokens expire, can be revoked, and are stored only as hashes.',
   Owners: "Limits and usage over all of an owner's sessions.",
   Operations: 'For load balancers, Prometheus and code generators.',
@@ -182,6 +183,8 @@ function contentOf(payload: Payload, components: Components): object | undefined
   // A generated client would read a whole SSE stream as one event, if that were its schema.
   if (payload === 'events')
     return { 'text/event-stream': { schema: TEXT }, 'application/x-ndjson': { schema: components.schemaOf(Event) } };
+  if (payload === 'chunks')
+    return { 'text/event-stream': { schema: TEXT, 'x-item-schema': components.schemaOf(UiChunk) } };
   return typeof payload === 'string'
     ? { [payload]: { schema: TEXT } }
     : { 'application/json': { schema: components.schemaOf(payload) } };

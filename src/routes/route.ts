@@ -60,9 +60,9 @@ export interface ApiRequest<Params extends string = string, Query = unknown, Bod
   send(command: Command): Promise<string>;
 }
 
-/** What a status carries: JSON of a schema, events, nothing, or content of a media type. */
+/** What a status carries: JSON of a schema, events, a chat's chunks, nothing, or content of a media type. */
 export type Payload =
-  z.ZodType | 'events' | 'none' | `text/${'plain' | 'html' | 'event-stream'}` | 'application/octet-stream';
+  z.ZodType | 'events' | 'chunks' | 'none' | `text/${'plain' | 'html'}` | 'application/octet-stream';
 
 /** One description serves the router, the access check, validation and the OpenAPI document. */
 export interface Route<Path extends string = string, Query = unknown, Body = unknown> {

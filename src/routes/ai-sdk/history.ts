@@ -1,149 +1,126 @@
-// The stored history as UI messages, with the ids that their streams have, so that a resumed one takes its own place.
-import type { UiMessage, UiPart } from '../../protocol/chat.ts';
-import type { Block, InputBlock, Message, ToolResultBlock, ToolUseBlock } from '../../protocol/content.ts';
+// Reads a page of the stored history, with the turns, steers, calls and children that belong in it.
+import { allBytes, sizeOfAll } from '../../content/size.ts';
+import type { UiPart } from '../../protocol/chat.ts';
+import type { Block, Message, ToolResultBlock, ToolUseBlock } from '../../protocol/content.ts';
+import { newestSince } from '../../protocol/pages.ts';
 import type { ListQuery } from '../../protocol/queries.ts';
 import type { Session } from '../../protocol/sessions.ts';
-import type { Steer } from '../../protocol/steers.ts';
-import { inputBlocks, textBlock, textOf } from '../../protocol/text.ts';
+import { textBlock } from '../../protocol/text.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import { type ApiRequest, json } from '../route.ts';
-import { endsStep } from './boundaries.ts';
-import { childMetadataOf, isFromChat, outputOf, receiptOf, replyIdOf } from './parts.ts';
-import { activeTurn, recentSteers } from './reply.ts';
+import { userPartsOf } from './attachments.ts';
+import { callEndOf, callMetadataOf, isClientTool, isQuestion, questionParts, taskPart } from './parts.ts';
+import { steersSince } from './reply.ts';
 import { findSession } from './sessions.ts';
+import { UiPage } from './ui-page.ts';
 
-export async function history(req: ApiRequest<'chat', Omit<ListQuery, 'order'>>): Promise<Response> {
+type HistoryRequest = ApiRequest<'chat', Omit<ListQuery, 'order'>>;
+
+/** Past this size, a page ends even in the middle of a turn. */
+const PAGE_BYTES = 8 * 2 ** 20;
+
+export async function history(req: HistoryRequest): Promise<Response> {
   const { sessions, params, query } = req;
   const { id } = await findSession(req, params.chat);
   if (!id) return json({ data: [], next_cursor: null });
   const session = await sessions.read.session(id);
-  const { data, next_cursor, last_event_id } = await sessions.read.messages(id, { ...query, order: 'desc' });
-  const blocks = data.flatMap(({ content }) => content);
+  const { messages, next_cursor, last_event } = await readTurns(req, id);
+  const since = messages[0]?.created_at ?? session.updated_at;
+  const turns = await newestSince(since, (list) => sessions.read.turns(id, list));
+  const children = await newestSince(since, (list) =>
+    sessions.read.sessions(list, { parent: id, metadata: [], byUpdate: false }),
+  );
+  const childIds = new Map(children.map((child) => [child.parent?.call_id, child.id]));
+  const blocks = messages.flatMap(({ content }) => content);
   const results = new Map(
     blocks.filter((block) => block.type === 'tool_result').map((block) => [block.tool_use_id, block]),
   );
-  const page = new UiPage(await recentSteers(req, id));
-  for (const message of data.reverse()) {
-    const parts = message.content.flatMap(partsOf);
-    for (const use of message.content.filter((block) => block.type === 'tool_use'))
-      parts.push(...(await callParts(req, session, use, results.get(use.id))));
-    page.add(message, parts);
+  const page = new UiPage(turns, await steersSince(req, id, since));
+  for (const [index, message] of messages.entries()) {
+    page.add(message, message.content.flatMap(message.role === 'user' ? userPartsOf : replyPartsOf));
+    for (const use of message.content.filter((block) => block.type === 'tool_use')) {
+      const [stored, childId] = [results.get(use.id), childIds.get(use.id)];
+      const parts = await callParts(req, session, use, stored);
+      const [part] = parts;
+      if (part && isQuestion(session, use.name)) {
+        const answer = part.state === 'output-available' ? (stored?.content ?? [textBlock(String(part.output))]) : [];
+        page.addParts(questionParts(use.input));
+        if (part.state === 'input-available' || page.addAnswer(answer, messages[index + 1])) continue;
+      }
+      page.addParts(childId ? [...parts, taskPart(use.id, childId)] : parts);
+    }
   }
-  if (query.cursor === undefined) {
-    page.addUnplaced(session.active_turn_id);
-    // As in a stream, children ask one at a time, and after the session's own calls.
-    const [first] = (await activeTurn(req, session))?.waiting_for ?? [];
-    if (first?.child_id && first.for === 'approval') page.addStep(childApprovalPart(first));
-  }
-  const metadata = { session_id: id, last_event: Number(last_event_id) };
-  return json({ data: page.messages.map((message) => ({ ...message, metadata })), next_cursor });
+  page.endTurn();
+  // As in a stream, children ask one at a time, and after the session's own calls.
+  const [first] = turns.find(({ id }) => id === session.active_turn_id)?.waiting_for ?? [];
+  if (!query.cursor && first?.child_id && first.for === 'approval')
+    page.addParts([{ type: 'step-start' }, approvalPart(first)]);
+  const data = page.messages.map(({ metadata, ...rest }) => ({
+    ...rest,
+    metadata: { ...metadata, session_id: id, last_event },
+  }));
+  return json({ data, next_cursor });
 }
 
-function partsOf(block: Block): UiPart[] {
+/** Reads back by `limit` messages and on to the start of that turn, so that no UI message is in two pages. */
+async function readTurns({ sessions, query }: HistoryRequest, id: string) {
+  const read = (cursor: string | undefined) => sessions.read.messages(id, { limit: 100, cursor, order: 'desc' });
+  const newestFirst: Message[] = [];
+  let page = await read(query.cursor);
+  const last_event = Number(page.last_event_id);
+  const pageOf = (count: number, next_cursor: string | null) => ({
+    messages: newestFirst.slice(0, count).reverse(),
+    next_cursor,
+    last_event,
+  });
+  const isTurnStart = (count: number) => newestFirst[count]?.turn_id !== newestFirst[count - 1]?.turn_id;
+  let [bytes, wholeTurns] = [0, 0];
+  for (; ; page = await read(page.next_cursor)) {
+    for (const message of page.data) {
+      const count = newestFirst.push(message) - 1;
+      if (wholeTurns < query.limit && count > 0 && (isTurnStart(count) || !message.turn_id)) wholeTurns = count;
+    }
+    bytes += allBytes(sizeOfAll(page.data.map(({ content }) => content)));
+    if (wholeTurns >= query.limit || (page.next_cursor && bytes >= PAGE_BYTES)) {
+      const count = wholeTurns || newestFirst.length;
+      // A cursor is the position of a page's oldest message, and positions count from 1.
+      return pageOf(count, String(Number(page.next_cursor ?? 1) + newestFirst.length - count));
+    }
+    if (!page.next_cursor) return pageOf(newestFirst.length, null);
+  }
+}
+
+function replyPartsOf(block: Block): UiPart[] {
   if (block.type === 'text') return [{ type: 'text', text: block.text }];
-  if (block.type === 'thinking' && block.thinking) return [{ type: 'reasoning', text: block.thinking }];
-  if (block.type !== 'image') return [];
-  const { media_type, data } = block.source;
-  return [{ type: 'file', mediaType: media_type, url: `data:${media_type};base64,${data}` }];
+  return block.type === 'thinking' && block.thinking ? [{ type: 'reasoning', text: block.thinking }] : [];
 }
 
-/** As in a stream, a call has no part until it starts or waits. */
+/** As in a stream, a call has no part until it starts or waits, and a child's is answered in its root's chat. */
 async function callParts(
-  { sessions }: ApiRequest<never>,
+  { sessions }: HistoryRequest,
   session: Session,
-  use: ToolUseBlock,
+  { id, name, input }: ToolUseBlock,
   stored?: ToolResultBlock,
-) {
-  const isClientTool = session.client_tools.some(({ name }) => name === use.name);
-  const part = { type: `tool-${use.name}`, toolCallId: use.id, input: use.input, providerExecuted: true };
-  const succeeded = (result: InputBlock[]) => [
-    { ...part, state: 'output-available', output: outputOf(result, isClientTool) },
-  ];
-  if (stored && !stored.is_error) return succeeded(stored.content);
-  const { state, outcome, output, reason } = await sessions.node.call(session.id, use.id);
-  if (state === 'planned') return [];
-  if (state === 'waiting')
-    return [{ ...part, state: 'approval-requested', approval: { id: use.id, requestReason: reason ?? undefined } }];
-  if (!outcome)
-    return [{ ...part, state: 'input-available', providerExecuted: !(isClientTool && state === 'running') }];
-  if (outcome === 'ok' || outcome === 'background') return succeeded([textBlock(output)]);
-  if (outcome !== 'denied') return [{ ...part, state: 'output-error', errorText: output }];
-  return [{ ...part, state: 'output-denied', approval: { id: use.id, approved: false, reason: output } }];
+): Promise<UiPart[]> {
+  const isClients = isClientTool(session, name);
+  const part = { type: `tool-${name}`, toolCallId: id, input, providerExecuted: true };
+  if (stored && !stored.is_error) return [{ ...part, ...callEndOf('ok', stored.content, isClients) }];
+  const { state, outcome, output, reason } = await sessions.node.call(session.id, id);
+  if (outcome === 'denied')
+    return [{ ...part, state: 'output-denied', approval: { id, approved: false, reason: output } }];
+  if (outcome) return [{ ...part, ...callEndOf(outcome, [textBlock(output)], isClients) }];
+  if (state === 'planned' || (session.parent && state === 'waiting')) return [];
+  if (state === 'waiting') return [approvalPart({ call_id: id, name, input, reason: reason ?? undefined })];
+  const isForApp = isClients && state === 'running' && !session.parent;
+  return [{ ...part, state: 'input-available', providerExecuted: !isForApp }];
 }
 
-const childApprovalPart = ({ call_id, name, input, reason, child_id }: WaitingCall): UiPart => ({
-  type: `tool-${name}`,
-  toolCallId: call_id,
-  input,
+const approvalPart = (call: Omit<WaitingCall, 'for'>): UiPart => ({
+  type: `tool-${call.name}`,
+  toolCallId: call.call_id,
+  input: call.input,
   providerExecuted: true,
-  callProviderMetadata: childMetadataOf(child_id),
+  callProviderMetadata: callMetadataOf(call),
   state: 'approval-requested',
-  approval: { id: call_id, requestReason: reason },
+  approval: { id: call.call_id },
 });
-
-/** Joins a turn's replies into one message, and begins another at each of the chat's steers. */
-class UiPage {
-  readonly messages: UiMessage[] = [];
-  readonly #steers: Steer[];
-  /** The chat's steers that reached no request. Their streams began at the end of the step that they came in. */
-  readonly #unplaced: Set<Steer>;
-  #reply: UiMessage | undefined;
-
-  constructor(steers: Steer[]) {
-    this.#steers = steers;
-    this.#unplaced = new Set(steers.filter((steer) => isFromChat(steer) && !steer.via && !steer.promoted_turn_id));
-  }
-
-  add(message: Message, parts: UiPart[]): void {
-    const { id, role, content } = message;
-    const became = this.#steers.find(({ message_id }) => message_id === id);
-    if (role === 'assistant') this.#replyTo(message).parts.push({ type: 'step-start' }, ...parts);
-    else if (became) this.#addSteer({ ...became, text: textOf(content, '\n'), content: inputBlocks(content) }, message);
-    else if (parts.length > 0) this.#addPrompt(id, parts);
-    for (const steer of this.#steers)
-      if (steer.via === 'marker' && steer.after_message_id === id) this.#addSteer(steer, message);
-    for (const steer of endsStep(message) ? this.#unplaced : [])
-      if (steer.turn_id === message.turn_id && steer.created_at <= message.created_at) this.#begin(steer);
-  }
-
-  addUnplaced(activeTurnId: string | null): void {
-    for (const steer of this.#unplaced) if (steer.turn_id === activeTurnId) this.#begin(steer);
-  }
-
-  addStep(part: UiPart): void {
-    this.#reply?.parts.push({ type: 'step-start' }, part);
-  }
-
-  #addPrompt(id: string, parts: UiPart[]): void {
-    this.messages.push({ id, role: 'user', parts });
-    this.#reply = undefined;
-  }
-
-  #addSteer(steer: Steer, near: Message): void {
-    if (isFromChat(steer)) this.#begin(steer);
-    else this.#replyTo(near).parts.push(receiptOf(steer));
-  }
-
-  /** Unless it was persisted, a steer has no words once its turn has ended, and only its receipt is shown. */
-  #begin(steer: Steer): void {
-    this.#unplaced.delete(steer);
-    if (steer.content) this.#addPrompt(steer.id, steer.content.flatMap(partsOf));
-    this.#reply = { id: replyIdOf(steer), role: 'assistant', parts: [receiptOf(steer)] };
-    this.messages.push(this.#reply);
-  }
-
-  /** A page may begin in the middle of a turn, after some of its steers. */
-  #replyTo({ id, turn_id, created_at }: Message): UiMessage {
-    if (this.#reply) return this.#reply;
-    const isBefore = ({ status, settled_at }: Steer) =>
-      status === 'delivered' && settled_at !== null && settled_at < created_at;
-    const steer = this.#steers
-      .filter(isFromChat)
-      .findLast((steer) => steer.promoted_turn_id === turn_id || (steer.turn_id === turn_id && isBefore(steer)));
-    const wanted = steer ? replyIdOf(steer) : turn_id;
-    const isFree = wanted && this.messages.every((message) => message.id !== wanted);
-    this.#reply = { id: isFree ? wanted : `${id}-reply`, role: 'assistant', parts: [] };
-    this.messages.push(this.#reply);
-    return this.#reply;
-  }
-}

@@ -1,53 +1,88 @@
-// Turns the AI SDK's request into a session's commands. The history that comes with it is never read.
+// Turns a user's message into a turn or a steer. The history that comes with it is never stored, or shown to the model.
 
-import { type ChatRequest, UiMessage, type UiPart } from '../../protocol/chat.ts';
-import { fileBlock, type SentBlock } from '../../protocol/content.ts';
-import { describeIssues, type ErrorCode, hasCode, invalid, notFound } from '../../protocol/errors.ts';
-import { isBlank, isObject, textBlock } from '../../protocol/text.ts';
-import type { Changed, Command } from '../../sessions/service.ts';
+import { isChildId } from '../../ids.ts';
+import type { ChatRequest, UiMessage } from '../../protocol/chat.ts';
+import type { SentBlock } from '../../protocol/content.ts';
+import { type ErrorCode, hasCode, invalid } from '../../protocol/errors.ts';
+import { isObject } from '../../protocol/text.ts';
+import type { Changed, Command, RequestKey } from '../../sessions/service.ts';
 import { may, ownerOf, permit, senderOf } from '../auth.ts';
+import { addFile } from '../resources/files.ts';
 import { type ApiRequest, requestKey } from '../route.ts';
-import { CHAT, callIdIn } from './parts.ts';
-import { activeTurn, continueReply, replyToSteer, streamReply } from './reply.ts';
-import { findOrCreateSession, findSession } from './sessions.ts';
+import { answer } from './answers.ts';
+import { readMessage } from './attachments.ts';
+import { CHAT } from './parts.ts';
+import { activeTurn, replyToSteer, streamReply } from './reply.ts';
+import { findOrCreateSession } from './sessions.ts';
+import { wasShown } from './shown-turns.ts';
 
 type ChatPost = ApiRequest<never, unknown, ChatRequest>;
 
-const APPEND_ONLY =
-  'A history cannot be regenerated or edited. Fork the session from an earlier turn with POST /sessions/:id/fork, ' +
+const NO_EDITS =
+  'A message cannot be edited. Send another, or fork the session from an earlier turn with POST /sessions/:id/fork, ' +
   "and use the fork's id as the chat's.";
 
 export async function send(req: ChatPost): Promise<Response> {
-  const message = messageIn(req.body);
+  const { sessions, bearer, body } = req;
+  const isRegenerating = body.trigger === 'regenerate-message';
+  const namedId = isRegenerating ? undefined : body.messageId;
+  const message = messageIn(body.messages, namedId);
   if (message.role === 'assistant') return answer(req, message);
-  const content = message.parts.flatMap(blocksOf);
-  if (content.length === 0) throw invalid('The last message has no text and no file.');
-  const sessionId = await findOrCreateSession(req, req.body.id);
-  const { id } = await say(req, sessionId, message.id, content);
-  if (id.startsWith('steer_')) return replyToSteer(req, await req.sessions.node.steer(sessionId, id));
-  req.turnRequests.add(id, req.requestId);
-  return streamReply(req, sessionId, { turnId: id });
+  // A named message is a retry or an edit. Its key tells which, unless the message came from the history.
+  if (namedId && /^(msg|steer)_/.test(namedId) && !sentAs(message)) throw invalid(NO_EDITS);
+
+  const { content, uploads } = readMessage(message, may(bearer, 'files'));
+  const sessionId = await findOrCreateSession(req, body.id);
+  const keyAfter = (attemptId?: string) =>
+    requestKey(ownerOf(bearer), `/chat/${sessionId}`, attemptId ? `${message.id} ${attemptId}` : message.id, content);
+  const lastId = isRegenerating ? await lastAttempt(req, sentAs(message), keyAfter) : sentAs(message);
+  const last = lastId ? await replyTo(req, sessionId, lastId) : undefined;
+  if (last && !(isRegenerating && wasShown(last.endingTurnId))) return streamReply(req, sessionId, last);
+
+  await permit(sessions, bearer, may(bearer, 'turns') ? 'turns' : 'steer', sessionId);
+  for (const { path, bytes } of uploads) await addFile(req, sessionId, path, bytes);
+  const { id } = await say(req, sessionId, content, keyAfter(lastId)).catch((error) => {
+    throw namedId && hasCode(error, 'idempotency_conflict') ? invalid(NO_EDITS) : error;
+  });
+  if (id.startsWith('turn_')) req.turnRequests.add(id, req.requestId);
+  return streamReply(req, sessionId, await replyTo(req, sessionId, id));
 }
 
-function messageIn({ messages, trigger, messageId }: ChatRequest): UiMessage {
-  if (trigger === 'regenerate-message') throw invalid(APPEND_ONLY);
-  const given = messageId === undefined ? messages.at(-1) : messages.findLast(({ id }) => id === messageId);
-  if (!given) throw invalid(`messages: there is no ${messageId === undefined ? '' : 'such '}message.`);
-  const { data: message, error } = UiMessage.safeParse(given);
-  if (error) throw invalid(`The message cannot be read: ${describeIssues(error)}`);
-  if (message.role === 'user' && messageId !== undefined) throw invalid(APPEND_ONLY);
+function messageIn(messages: UiMessage[], namedId: string | undefined): UiMessage {
+  const message = namedId === undefined ? messages.at(-1) : messages.findLast(({ id }) => id === namedId);
+  if (!message) throw invalid(`messages: there is no ${namedId === undefined ? '' : 'such '}message.`);
+  if (message.role === 'system') throw invalid("messages: the last one's role must be user or assistant.");
+  if (!message.id) throw invalid('messages: the last one needs an id.');
   return message;
 }
 
-function blocksOf({ type, text = '', url = '', filename }: UiPart): SentBlock[] {
-  if (type === 'text') return isBlank(text) ? [] : [textBlock(text)];
-  if (type !== 'file') return [];
-  const [start = '', media_type] = /^data:([^;,]*);base64,/.exec(url) ?? [];
-  const block = fileBlock(media_type, url.slice(start.length), filename ?? undefined);
-  if (block) return [block];
-  throw invalid(
-    'A file must be a JPEG, PNG, GIF, WebP or PDF in a data: URL. Upload others with PUT /sessions/:id/files/PATH.',
-  );
+/** The turn or steer that a message from the history was sent as, if that was active when it was listed. */
+const sentAs = ({ metadata }: UiMessage): string | undefined =>
+  isObject(metadata) && typeof metadata.sent_as === 'string' ? metadata.sent_as : undefined;
+
+/** The last turn or steer that a message was sent as. The key of each attempt follows from the attempt before. */
+async function lastAttempt(
+  req: ChatPost,
+  attemptId: string | undefined,
+  keyAfter: (attemptId?: string) => RequestKey,
+): Promise<string | undefined> {
+  const nextId = await req.sessions.read.madeWith(keyAfter(attemptId).key);
+  return nextId ? lastAttempt(req, nextId, keyAfter) : attemptId;
+}
+
+/** The message that follows a turn's prompt or a steer, and the turn whose end is that message's. */
+async function replyTo({ sessions, body }: ChatPost, sessionId: string, id: string) {
+  if (!id.startsWith('steer_')) return { turnId: id, endingTurnId: id };
+  const steer = await sessions.node.steer(sessionId, id);
+  const target = { ...replyToSteer(steer), known: { own: [], others: body.messages.flatMap(({ parts }) => parts) } };
+  return { ...target, endingTurnId: steer.promoted_turn_id ?? target.turnId };
+}
+
+/** A note leaves a question waiting, so an app that sends every message as one could never answer. */
+async function intentOf(req: ChatPost, sessionId: string): Promise<ChatRequest['intent']> {
+  const { intent } = req.body;
+  const turn = intent === 'note' ? await activeTurn(req, await req.sessions.read.session(sessionId)) : undefined;
+  return turn?.waiting_for.some((call) => call.for === 'answer') ? undefined : intent;
 }
 
 const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unknown) => {
@@ -55,53 +90,23 @@ const orIf = (code: ErrorCode, instead: () => Promise<Changed>) => (error: unkno
   throw error;
 };
 
-/** Starts a turn, or steers the one that is active. Both have the message's id as their key, so a repeat finds either. */
-function say(req: ChatPost, sessionId: string, messageId: string, content: SentBlock[]): Promise<Changed> {
+/** Starts a turn, or steers the one that is active. Both have one key, so a repeat finds either. */
+async function say(req: ChatPost, sessionId: string, content: SentBlock[], ownKey: RequestKey): Promise<Changed> {
   const { sessions, bearer, body } = req;
-  const { intent, max_wait_ms, persist } = body;
+  const { max_wait_ms, persist, undo_from_step } = body;
+  const intent = await intentOf(req, sessionId);
   const words = { content, client_id: CHAT, sender_id: senderOf(bearer), caller: req.caller() };
-  const ownKey = requestKey(ownerOf(bearer), `/chat/${sessionId}`, messageId, content);
   const attempt = async (scope: 'turns' | 'steer', command: Command) => {
     await permit(sessions, bearer, scope, sessionId);
     return req.once((key) => sessions.node.send(sessionId, command, key ?? ownKey));
   };
   const queue = () => attempt('turns', { type: 'start_turn', ...words });
-  const steer = () =>
-    attempt('steer', { type: 'steer', ...words, intent, max_wait_ms, persist }).catch(
-      orIf('turn_not_steerable', queue),
-    );
-  if (!may(bearer, 'turns')) return steer();
+  const steer = () => attempt('steer', { type: 'steer', ...words, intent, max_wait_ms, persist, undo_from_step });
+  if (undo_from_step) await permit(sessions, bearer, 'files', sessionId);
+  // Words that were meant to follow an undo, or to reach a child, must not start a turn.
+  if (undo_from_step || isChildId(sessionId)) return steer();
+  const steerOrQueue = () => steer().catch(orIf('turn_not_steerable', queue));
+  if (!may(bearer, 'turns')) return steerOrQueue();
   const start: Command = { type: 'start_turn', ...words, if_busy: 'reject', replaces_stalled: true };
-  return attempt('turns', start).catch(orIf('session_busy', steer));
-}
-
-/** Gives the calls that still wait whatever answers the message has. The stream then tells what became of each. */
-async function answer(req: ChatPost, { parts, metadata }: UiMessage): Promise<Response> {
-  const { sessions, bearer, body } = req;
-  const sessionId = (await findSession(req, body.id)).id ?? notFound('chat', body.id);
-  const session = await sessions.read.session(sessionId);
-  for (const { call_id, for: wanted } of (await activeTurn(req, session))?.waiting_for ?? []) {
-    const part = parts.findLast(({ toolCallId }) => toolCallId && callIdIn(toolCallId) === call_id);
-    const command =
-      part && (wanted === 'approval' ? approvalIn(part, call_id, senderOf(bearer)) : resultIn(part, call_id));
-    if (!command) continue;
-    await permit(sessions, bearer, 'approve', sessionId);
-    await sessions.node.send(sessionId, command, undefined).catch((error) => {
-      if (!hasCode(error, 'tool_call_not_waiting')) throw error;
-    });
-  }
-  const known = isObject(metadata) ? metadata.last_event : undefined;
-  return continueReply(req, sessionId, { parts, lastEvent: Number(known ?? session.last_event_id) });
-}
-
-function approvalIn({ state, approval }: UiPart, call_id: string, sender_id: string | null): Command | undefined {
-  if (state !== 'approval-responded' || approval?.approved === undefined) return undefined;
-  return { type: 'approve', call_id, approved: approval.approved, reason: approval.reason ?? undefined, sender_id };
-}
-
-function resultIn({ state, output, errorText, providerExecuted }: UiPart, call_id: string): Command | undefined {
-  if (providerExecuted) return undefined;
-  if (state === 'output-error') return { type: 'post_result', call_id, text: errorText ?? '', is_error: true };
-  if (state !== 'output-available') return undefined;
-  return { type: 'post_result', call_id, text: typeof output === 'string' ? output : (JSON.stringify(output) ?? '') };
+  return attempt('turns', start).catch(orIf('session_busy', steerOrQueue));
 }

@@ -27,7 +27,9 @@ export async function findOrCreateSession(caller: Caller, chatId: string): Promi
   if (!may(bearer, 'sessions'))
     throw new Refusal('not_found', 'There is no such chat, and to start one this token needs the scope "sessions".');
   await permit(sessions, bearer, may(bearer, 'steer') ? 'steer' : 'turns');
-  return (await sessions.create(settingsFor(caller, {}), key)).id;
+  // A person is there to answer. An owner's token brings its own settings.
+  const settings = settingsFor(caller, bearer === 'operator' ? { questions: true } : {});
+  return (await sessions.create(settings, key)).id;
 }
 
 /**

@@ -1,4 +1,4 @@
-import type { UiPart } from '../../protocol/chat.ts';
+import type { FinishReason } from '../../protocol/chat.ts';
 import type { Message, ToolUseBlock } from '../../protocol/content.ts';
 import type { Event, EventOf } from '../../protocol/events.ts';
 import { type Feed, type Frame, type Sendable, toSend } from '../../protocol/frame.ts';
@@ -6,22 +6,42 @@ import type { Session } from '../../protocol/sessions.ts';
 import type { Steer } from '../../protocol/steers.ts';
 import type { WaitingCall } from '../../protocol/tools.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import { endsStep, MessageBoundaries } from './boundaries.ts';
-import { receiptOf, replyIdOf, secondIdOf } from './parts.ts';
-import { Writer } from './writer.ts';
+import { MessageBoundaries } from './boundaries.ts';
+import {
+  callEndOf,
+  isClientTool,
+  isFromChat,
+  isQuestion,
+  questionParts,
+  receiptPart,
+  replyIdOf,
+  secondIdOf,
+  taskPart,
+  turnPart,
+} from './parts.ts';
+import { Receipts } from './receipts.ts';
+import { markShown } from './shown-turns.ts';
+import { Waits } from './waits.ts';
+import { type KnownParts, Writer } from './writer.ts';
 
 /** Which message to stream: the one that follows a turn's prompt, or one of its steers. */
 export interface StreamTarget {
   turnId: string;
   steerId?: string | undefined;
-  /** If this stream goes on from an earlier one: what the client has, and the last event that went into that. */
-  earlier?: { parts: UiPart[]; lastEvent: number };
+  /** The later messages are streamed too, through the one that follows this steer. */
+  throughSteerId?: string | undefined;
+  known?: KnownParts | undefined;
+  /** If this stream goes on from an earlier one, the last event that went into that. */
+  lastEvent?: number | undefined;
 }
+
+/** How long a stream stays open before it has the client post its messages, to see if a call has its answer. */
+const POLL_MS = 1000;
 
 const CUT = 'The server closed the stream before the turn had ended. Resume it to see the rest.';
 const STALLED = 'A restart lost a message that was sent while the agent worked, so it has stopped. Send that again.';
 
-/** A session's events, from before a turn, as the AI SDK's stream of one message. */
+/** A session's events, from before a turn, as a stream of the AI SDK. */
 export class UiStream implements Feed<Sendable> {
   done = false;
   readonly #events: Feed;
@@ -29,37 +49,44 @@ export class UiStream implements Feed<Sendable> {
   readonly #session: Session;
   readonly #target: StreamTarget;
   readonly #writer: Writer;
+  readonly #waits = new Waits();
   readonly #boundaries = new MessageBoundaries();
-  /** A client's calls that were moved to the background, and wait for a result while the turn goes on. */
-  readonly #moved = new Map<string, WaitingCall>();
-  /** The ids to use for calls that an earlier message may have asked about. */
-  readonly #secondIds = new Map<string, string>();
+  readonly #receipts = new Receipts();
+  /** The calls that waited when the target's steer came, which an earlier message may have asked about. */
+  #waitedBefore: Set<string> | undefined;
   #turnId: string;
-  /** The turn that the message's steer became. */
-  #nextTurnId: string | undefined;
+  /** The steer that the message being written follows. */
+  #steerId: string | undefined;
   #position = 0;
-  /** Whether the turn has come to this message. */
+  /** Whether the turn has come to the target's message. */
   #hasBegun: boolean;
-  /** Whether the model has nothing to do but wait for jobs. */
-  #isIdle = false;
-  /** Whether a restart has paused the turn, which this protocol cannot resume. */
-  #isStalled = false;
   #uses: ToolUseBlock[] = [];
   #hasThought = false;
+  /** The last question whose answer is a user's message, and so needs no part. */
+  #answeredByMessage: string | undefined;
+  #wake = () => {};
+  #pollTimer: NodeJS.Timeout | undefined;
+  #isPollDue = false;
 
   constructor(events: Feed, session: Session, target: StreamTarget) {
-    const { turnId, steerId, earlier } = target;
-    const messageId = steerId ? replyIdOf({ id: steerId }) : turnId;
+    const { turnId, steerId, known = { own: [], others: [] }, lastEvent } = target;
     this.#events = events;
     this.#session = session;
     this.#target = target;
-    this.#writer = new Writer(session.id, earlier ? undefined : messageId, earlier?.parts ?? []);
+    this.#writer = new Writer(known);
+    this.#writer.start(session.id, lastEvent === undefined ? (steerId ? replyIdOf(steerId) : turnId) : undefined);
     this.#turnId = turnId;
+    this.#steerId = steerId;
     this.#hasBegun = steerId === undefined;
   }
 
   watch(wake: () => void): () => void {
-    return this.#events.watch(wake);
+    this.#wake = wake;
+    const release = this.#events.watch(wake);
+    return () => {
+      clearTimeout(this.#pollTimer);
+      release();
+    };
   }
 
   read(): Sendable[] | Promise<Sendable[]> {
@@ -72,76 +99,80 @@ export class UiStream implements Feed<Sendable> {
     return [];
   }
 
-  /** A stream that goes on from an earlier one writes all that is new, even into a message before the last. */
   get #isWriting(): boolean {
-    const { earlier } = this.#target;
-    return !this.done && (earlier ? this.#position > earlier.lastEvent : this.#hasBegun);
+    return !this.done && this.#hasBegun && this.#position > (this.#target.lastEvent ?? -1);
   }
 
   #translate(frames: Frame[]): Sendable[] {
+    const waits = this.#waits;
     for (const [index, { event, id }] of frames.entries()) {
       if (id) this.#position = Number.parseInt(id, 10);
-      const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#target.steerId);
+      const isOurs = event.turn_id === this.#turnId || ('steer' in event && event.steer.id === this.#steerId);
       if (isOurs && !this.done) this.#take(event, frames[index + 1]?.event);
       // An empty reply has no event of its own, so only the session's status tells of it.
-      if (event.type === 'session.updated') this.#isIdle ||= event.session.status === 'waiting';
-      else if (id === this.#session.last_event_id) this.#isIdle ||= this.#session.status === 'waiting';
+      if (event.type === 'session.updated') waits.isIdle ||= event.session.status === 'waiting';
+      else if (id === this.#session.last_event_id) waits.isIdle ||= this.#session.status === 'waiting';
     }
-    const { onlyWaits, waitingInChildren } = this.#boundaries;
-    const needsAnswer = onlyWaits || (this.#moved.size + waitingInChildren.size > 0 && this.#isIdle);
-    const hasCaughtUp = this.#position >= Number(this.#session.last_event_id);
-    if (this.#isStalled && hasCaughtUp) this.#end(() => this.#writer.fail(STALLED));
-    else if (needsAnswer && hasCaughtUp && this.#hasBegun) this.#end(() => this.#ask());
-    else if (frames.length === 0 && this.#events.done) this.#end(() => this.#writer.fail(CUT));
+    const hasCaughtUp = !this.done && this.#position >= Number(this.#session.last_event_id);
+    if (hasCaughtUp && waits.isStalled) this.#stall();
+    // A child's calls are asked about in its root's chat.
+    else if (hasCaughtUp && waits.needsAnswer && this.#hasBegun && !this.#session.parent) this.#ask();
+    if (frames.length === 0 && this.#events.done) this.#end(() => this.#writer.fail(CUT));
     const lines = [...this.#writer.flush().map((chunk) => JSON.stringify(chunk)), ...(this.done ? ['[DONE]'] : [])];
     return lines.map((line) => toSend(`data: ${line}\n\n`)).map((data) => ({ as: () => data }));
   }
 
   #take(event: Event, following: Event | undefined): void {
-    this.#track(event);
+    const waits = this.#waits;
+    waits.take(event);
     this.#boundaries.take(event);
-    if (event.type === 'turn.ended') this.#endTurn(event.turn);
-    else if ('steer' in event) this.#takeSteer(event.steer);
+    if ('steer' in event && event.steer.id === this.#target.steerId)
+      this.#waitedBefore ??= new Set([...waits.own, ...waits.ofChildren].map(({ call_id }) => call_id));
+    if (event.type === 'message.completed' && event.message.role === 'assistant')
+      this.#uses = event.message.content.filter((block) => block.type === 'tool_use');
+    const steer = this.#receipts.take(event);
+    if (steer?.via === 'answer' && isFromChat(steer)) this.#answeredByMessage = waits.question?.call_id;
+    if (steer) this.#writeReceipt(steer);
     else if (this.#isWriting) this.#write(event, following);
-    if (event.type === 'job.ended') this.#moved.delete(event.job.call_id);
     this.#passBoundaries();
+    if (event.type === 'turn.ended' && !this.done) this.#endTurn(event.turn);
   }
 
-  #track(event: Event): void {
-    if (event.type === 'job.started') {
-      const call = this.#boundaries.waiting.get(event.job.call_id);
-      if (call) this.#moved.set(call.call_id, call);
-    } else if (event.type === 'message.completed') {
-      const { role, content } = event.message;
-      if (role === 'assistant') this.#uses = content.filter((block) => block.type === 'tool_use');
-      this.#isIdle = role === 'assistant' && endsStep(event.message);
-    } else if (event.type === 'tool.started') this.#isIdle = event.name === 'job' && event.input.action === 'wait';
-    else if (event.type === 'steer.pending' || event.type === 'job.ended') this.#isIdle = false;
-    else if (event.type === 'turn.recovered') this.#isStalled ||= event.lost_steers.length > 0;
-    else if (event.type === 'turn.resumed' || event.type === 'turn.ended') this.#isStalled = false;
-  }
-
-  #takeSteer(steer: Steer): void {
-    const isOwn = steer.id === this.#target.steerId;
+  #writeReceipt(steer: Steer): void {
+    const isOwn = steer.id === this.#steerId;
     if (isOwn && steer.turn_id === null) this.#hasBegun = true;
-    else if (isOwn && steer.promoted_turn_id) this.#nextTurnId = steer.promoted_turn_id;
-    if (isOwn || (this.#isWriting && !this.#boundaries.isDue(steer.id))) this.#writer.data(receiptOf(steer));
+    if (isOwn || (this.#isWriting && !this.#boundaries.isDue(steer.id))) this.#writer.data(receiptPart(steer));
   }
 
   #passBoundaries(): void {
-    for (let steerId = this.#boundaries.next(); steerId; steerId = this.#boundaries.next()) {
-      if (this.#hasBegun) return this.#end(() => this.#writer.finish('other', this.#position));
-      this.#hasBegun = steerId === this.#target.steerId;
-      for (const { call_id } of [...this.#openCalls, ...this.#boundaries.waitingInChildren.values()])
-        this.#secondIds.set(call_id, secondIdOf(call_id, steerId));
+    const next = () => this.#boundaries.next(this.#waits.isStepBlocked);
+    for (let steerId = next(); steerId && !this.done; steerId = next()) {
+      const { throughSteerId = this.#steerId } = this.#target;
+      if (!this.#hasBegun) this.#hasBegun = steerId === this.#steerId;
+      else if (this.#steerId !== throughSteerId) this.#startMessage(steerId);
+      else this.#finish('other');
     }
   }
 
+  #startMessage(steerId: string): void {
+    this.#steerId = steerId;
+    this.#writer.start(this.#session.id, replyIdOf(steerId));
+    const steer = this.#receipts.get(steerId);
+    if (steer) this.#writeReceipt(steer);
+  }
+
+  /** A message goes on in the turn that its steer became. */
   #endTurn(turn: Turn): void {
-    this.#passBoundaries();
-    if (!this.#nextTurnId) return this.#end(() => this.#writer.endTurn(turn, this.#position));
-    this.#turnId = this.#nextTurnId;
-    this.#nextTurnId = undefined;
+    const nextTurnId = this.#receipts.get(this.#steerId)?.promoted_turn_id;
+    markShown(turn.id);
+    if (!nextTurnId || nextTurnId === turn.id) return this.#end(() => this.#writer.endTurn(turn, this.#position));
+    this.#writer.data(turnPart(turn));
+    this.#turnId = nextTurnId;
+  }
+
+  #stall(): void {
+    markShown(this.#turnId);
+    this.#end(() => this.#writer.fail(STALLED));
   }
 
   #write(event: Event, following: Event | undefined): void {
@@ -160,11 +191,17 @@ export class UiStream implements Feed<Sendable> {
       case 'message.discarded':
         return writer.discard();
       case 'tool.started':
-        return void (this.#isClientTool(event.name) || writer.announce(event));
+        if (!isClientTool(this.#session, event.name) && !isQuestion(this.#session, event.name)) writer.announce(event);
+        return;
+      case 'tool.waiting':
+        for (const part of event.for === 'answer' ? questionParts(event.input) : []) writer.wholeText(part);
+        return;
       case 'tool.output':
         return writer.output(event.call_id, event.text);
       case 'tool.finished':
         return this.#finishCall(event);
+      case 'task.started':
+        return writer.data(taskPart(event.call_id, event.child_id));
       case 'job.started':
       case 'job.ended':
         return writer.data({ type: 'data-job', id: event.job.id, data: event.job });
@@ -180,19 +217,38 @@ export class UiStream implements Feed<Sendable> {
   }
 
   #finishCall({ call_id, name, outcome, result, child_id }: EventOf<'tool.finished'>): void {
-    if (this.#moved.has(call_id)) return;
-    // A child's call has a part only if this message asked about it.
+    if (this.#waits.isMoved(call_id) || call_id === this.#answeredByMessage) return;
+    // A child's call has a part only if the client was asked about it.
     if (!child_id)
       this.#writer.announce({ call_id, name, input: this.#uses.find(({ id }) => id === call_id)?.input ?? {} });
-    this.#writer.finishCall(call_id, outcome, result, this.#isClientTool(name));
+    this.#writer.finishCall(call_id, outcome, callEndOf(outcome, result, isClientTool(this.#session, name)));
   }
 
-  /** The SDK sends no answer while a stream is open, so questions come last. A replay thus repeats none that is past. */
+  /** The SDK sends no answer while a stream is open, so calls are asked about last. A replay thus repeats none that is past. */
   #ask(): void {
-    const calls = this.#openCalls.length > 0 ? this.#openCalls : this.#nextOfChildren();
-    const asked = calls.filter((call) => this.#writer.ask(call, this.#secondIds.get(call.call_id)));
-    if (asked.length === 0) this.#writer.closeCalls();
-    this.#writer.finish('tool-calls', this.#position);
+    const { own, question } = this.#waits;
+    const calls = own.length > 0 ? own.filter((call) => call !== question) : this.#nextOfChildren();
+    const hasAsked = calls.filter((call) => this.#askAbout(call)).length > 0;
+    if (!hasAsked && question) return this.#finish('stop');
+    if (!hasAsked && !this.#isPollDue) return this.#schedulePoll();
+    if (!hasAsked) this.#writer.poll(this.#position);
+    this.#end(() => this.#writer.finish('tool-calls', this.#position));
+  }
+
+  #askAbout(call: WaitingCall): boolean {
+    const { steerId, lastEvent, known } = this.#target;
+    if (!steerId || !known || !this.#waitedBefore?.has(call.call_id)) return this.#writer.ask(call, call.call_id);
+    // The client may have been told to run the call while its steer was on the way. Only its next request shows that.
+    if (call.for === 'result' && lastEvent === undefined) return false;
+    return this.#writer.ask(call, secondIdOf(call.call_id, steerId));
+  }
+
+  /** Waiting first keeps the stream of a message that a steer has just ended from starting a second round of polls. */
+  #schedulePoll(): void {
+    this.#pollTimer ??= setTimeout(() => {
+      this.#isPollDue = true;
+      this.#wake();
+    }, POLL_MS);
   }
 
   /**
@@ -200,18 +256,15 @@ export class UiStream implements Feed<Sendable> {
    * So children ask one at a time, in a step apart from their tasks. A call that has been shown keeps its place.
    */
   #nextOfChildren(): WaitingCall[] {
-    const calls = [...this.#boundaries.waitingInChildren.values()];
+    const calls = this.#waits.ofChildren;
     this.#writer.endStep();
     const next = calls.find(({ call_id }) => this.#writer.hasCall(call_id)) ?? calls[0];
     return next ? [next] : [];
   }
 
-  get #openCalls(): WaitingCall[] {
-    return [...this.#moved.values(), ...this.#boundaries.waiting.values()];
-  }
-
-  #isClientTool(name: string): boolean {
-    return this.#session.client_tools.some((tool) => tool.name === name);
+  #finish(reason: FinishReason): void {
+    this.#writer.closeCalls();
+    this.#end(() => this.#writer.finish(reason, this.#position));
   }
 
   #end(write: () => void): void {

@@ -1,16 +1,16 @@
-import type { UiPart } from '../../protocol/chat.ts';
-import type { InputBlock } from '../../protocol/content.ts';
-import { textOf } from '../../protocol/text.ts';
+import type { CallEnd, DataPart, FinishReason, PartMetadata, UiChunk, UiPart } from '../../protocol/chat.ts';
 import type { Outcome, WaitingCall } from '../../protocol/tools.ts';
 import type { Turn } from '../../protocol/turns.ts';
-import { callIdIn, childMetadataOf, outputOf } from './parts.ts';
+import { callIdIn, callMetadataOf, turnPart } from './parts.ts';
 
 /** Each piece of live output replaces the one before, so only this much of its end is sent. */
 const LIVE_CHARACTERS = 8000;
 
 const DISCARDED = '\n\n[This unfinished reply was discarded.]\n\n';
 
-const FINISH_REASONS: Partial<Record<NonNullable<Turn['reason']>, string>> = {
+const POLL = 'midturn_poll';
+
+const FINISH_REASONS: Partial<Record<NonNullable<Turn['reason']>, FinishReason>> = {
   answered: 'stop',
   stopped: 'stop',
   max_tokens: 'length',
@@ -21,8 +21,7 @@ const FINISH_REASONS: Partial<Record<NonNullable<Turn['reason']>, string>> = {
 const STAGES = ['announced', 'approval', 'client', 'finished'] as const;
 type Stage = (typeof STAGES)[number];
 
-type Chunk = { type: string; [field: string]: unknown };
-type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input' | 'child_id'>;
+type Named = Pick<WaitingCall, 'call_id' | 'name' | 'input' | 'child_id' | 'reason'>;
 
 interface CallPart {
   toolCallId: string;
@@ -30,6 +29,12 @@ interface CallPart {
   output: string;
   /** The client ran the call, and has its own result. */
   isAnswered?: boolean;
+}
+
+/** The parts that the client already has: of this message, and of the others, which no chunk of this stream can change. */
+export interface KnownParts {
+  own: UiPart[];
+  others: UiPart[];
 }
 
 function callPartIn({ toolCallId = '', state = '', providerExecuted, preliminary }: UiPart): CallPart {
@@ -42,26 +47,41 @@ function callPartIn({ toolCallId = '', state = '', providerExecuted, preliminary
   };
 }
 
-/** Writes one UI message as chunks, in the forms and the order that versions 6 and 7 of the SDK both take. */
+const callsIn = (parts: UiPart[]): Map<string, CallPart> =>
+  new Map(parts.flatMap((part) => (part.toolCallId ? [[callIdIn(part.toolCallId), callPartIn(part)]] : [])));
+
+const hasReached = (shown: CallPart | undefined, stage: Stage): boolean =>
+  shown !== undefined && STAGES.indexOf(shown.stage) >= STAGES.indexOf(stage);
+
+/** Writes UI messages as chunks, in the forms and the order that versions 6 and 7 of the SDK both take. */
 export class Writer {
-  readonly #chunks: Chunk[] = [];
-  readonly #calls = new Map<string, CallPart>();
+  readonly #chunks: UiChunk[] = [];
+  readonly #calls: Map<string, CallPart>;
+  readonly #callsElsewhere: Map<string, CallPart>;
   #open: { kind: 'text' | 'reasoning'; id: string } | undefined;
   #texts = 0;
   #isInStep = false;
+  #endsWithPoll: boolean;
 
-  /** `parts` are those that the client already has. */
-  constructor(session_id: string, messageId: string | undefined, parts: UiPart[]) {
-    for (const part of parts) if (part.toolCallId) this.#calls.set(callIdIn(part.toolCallId), callPartIn(part));
+  constructor({ own, others }: KnownParts) {
+    this.#calls = callsIn(own);
+    this.#callsElsewhere = callsIn(others);
+    this.#endsWithPoll = own.findLast(({ type }) => !type.startsWith('data-'))?.type === `tool-${POLL}`;
+  }
+
+  /** Without an id, the client's message goes on. Only in a resumed stream does the SDK take a second message. */
+  start(session_id: string, messageId: string | undefined): void {
+    this.endStep();
+    if (messageId) this.#calls.clear();
     this.#chunks.push({ type: 'start', messageId, messageMetadata: { session_id } });
   }
 
   /** Returns what has been written since the last call. */
-  flush(): Chunk[] {
+  flush(): UiChunk[] {
     return this.#chunks.splice(0);
   }
 
-  data(part: UiPart): void {
+  data(part: DataPart): void {
     this.#chunks.push(part);
   }
 
@@ -74,9 +94,15 @@ export class Writer {
     this.#chunks.push({ type: `${kind}-delta`, id: this.#open.id, delta });
   }
 
-  endText(providerMetadata?: object): void {
+  endText(providerMetadata?: PartMetadata): void {
     if (this.#open) this.#chunks.push({ type: `${this.#open.kind}-end`, id: this.#open.id, providerMetadata });
     this.#open = undefined;
+  }
+
+  wholeText({ text, providerMetadata }: { text: string; providerMetadata: PartMetadata }): void {
+    this.endText();
+    this.text('text', text);
+    this.endText(providerMetadata);
   }
 
   /** No chunk that both versions know takes text back, so it is marked, for a page that hides it and for one that does not. */
@@ -92,31 +118,42 @@ export class Writer {
     this.#isInStep = false;
   }
 
+  /** Whether any of the client's messages has a part for the call. */
   hasCall(callId: string): boolean {
-    return this.#calls.has(callId);
+    return this.#calls.has(callId) || this.#callsElsewhere.has(callId);
   }
 
-  announce(call: Named, toolCallId = call.call_id): CallPart {
-    const { call_id } = call;
-    const known = this.#calls.get(call_id);
-    if (known) return known;
-    const shown: CallPart = { toolCallId, stage: 'announced', output: '' };
-    this.#calls.set(call_id, shown);
-    this.#beginPart();
-    this.#chunks.push(inputChunk(call, toolCallId, true));
-    return shown;
+  announce(call: Named): void {
+    if (!this.hasCall(call.call_id)) this.#addCall(call, call.call_id);
   }
 
-  /** Asks for an approval, or has the app run its tool. Returns false when this message has asked already. */
-  ask(call: WaitingCall, id = call.call_id): boolean {
-    const { call_id, reason } = call;
-    const isApproval = call.for === 'approval';
-    const shown = this.announce(call, isApproval ? call_id : id);
+  /** Asks for an approval, or has the app run its tool. Returns false when the client has been asked already. */
+  ask(call: WaitingCall, id: string): boolean {
+    const stage = call.for === 'approval' ? 'approval' : 'client';
+    const own = this.#calls.get(call.call_id);
+    if (hasReached(own ?? this.#callsElsewhere.get(call.call_id), stage)) return false;
+    const shown = own ?? this.#addCall(call, id);
     const { toolCallId } = shown;
-    if (!advance(shown, isApproval ? 'approval' : 'client')) return false;
-    if (isApproval) this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: id, reason });
-    else this.#chunks.push(inputChunk(call, toolCallId, false));
+    shown.stage = stage;
+    if (stage === 'client') this.#chunks.push(inputChunk(call, toolCallId, false));
+    else this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: toolCallId });
     return true;
+  }
+
+  /**
+   * Makes the SDK post its messages again. It does that only when the last step of the last one has a client's call with
+   * a result, so this writes such a call, with chunks that do not reach `onToolCall`.
+   */
+  poll(position: number): void {
+    if (this.#endsWithPoll) return;
+    const toolCallId = `${POLL}_${position}`;
+    this.endStep();
+    this.#beginPart();
+    this.#chunks.push(
+      { type: 'tool-input-start', toolCallId, toolName: POLL },
+      { type: 'tool-input-delta', toolCallId, inputTextDelta: '{}' },
+      { type: 'tool-output-available', toolCallId, output: 'Waiting for the answer to an earlier call.' },
+    );
   }
 
   output(callId: string, text: string): void {
@@ -125,20 +162,24 @@ export class Writer {
     const { toolCallId } = shown;
     shown.output = (shown.output + text).slice(-LIVE_CHARACTERS).toWellFormed();
     const last = this.#chunks.at(-1);
-    if (last?.preliminary && last.toolCallId === toolCallId) this.#chunks.pop();
+    if (last?.type === 'tool-output-available' && last.preliminary && last.toolCallId === toolCallId)
+      this.#chunks.pop();
     this.#chunks.push({ type: 'tool-output-available', toolCallId, output: shown.output, preliminary: true });
   }
 
-  finishCall(callId: string, outcome: Outcome, result: InputBlock[], isClientTool: boolean): void {
-    const shown = this.#calls.get(callId);
-    const wasAsked = shown?.stage === 'approval';
-    if (!shown || !advance(shown, 'finished') || (shown.isAnswered && ['ok', 'error'].includes(outcome))) return;
+  finishCall(callId: string, outcome: Outcome, end: CallEnd): void {
+    const shown = this.#calls.get(callId) ?? this.#callsElsewhere.get(callId);
+    if (!shown || shown.stage === 'finished' || (shown.isAnswered && ['ok', 'error'].includes(outcome))) return;
     const { toolCallId } = shown;
     // The SDK takes a denial only for a part that has an approval.
-    if (outcome === 'denied' && wasAsked) this.#chunks.push({ type: 'tool-output-denied', toolCallId });
-    else if (outcome === 'ok' || outcome === 'background')
-      this.#chunks.push({ type: 'tool-output-available', toolCallId, output: outputOf(result, isClientTool) });
-    else this.#chunks.push({ type: 'tool-output-error', toolCallId, errorText: textOf(result, '\n') });
+    const isDenied = outcome === 'denied' && shown.stage === 'approval';
+    shown.stage = 'finished';
+    if (!this.#calls.has(callId))
+      this.data({ type: 'data-call', id: toolCallId, data: isDenied ? { state: 'output-denied' } : end });
+    else if (isDenied) this.#chunks.push({ type: 'tool-output-denied', toolCallId });
+    else if (end.errorText === undefined)
+      this.#chunks.push({ type: 'tool-output-available', toolCallId, output: end.output });
+    else this.#chunks.push({ type: 'tool-output-error', toolCallId, errorText: end.errorText });
   }
 
   /** Ends the message with an empty step, or the SDK would send its answered calls again and again. */
@@ -149,7 +190,7 @@ export class Writer {
   }
 
   /** The client sends `last_event` back with its answers, and the next stream goes on from there. */
-  finish(finishReason: string, last_event: number): void {
+  finish(finishReason: FinishReason, last_event: number): void {
     this.endStep();
     this.#chunks.push({ type: 'finish', finishReason, messageMetadata: { last_event } });
   }
@@ -159,27 +200,32 @@ export class Writer {
     this.#chunks.push({ type: 'error', errorText });
   }
 
-  endTurn({ id, status, reason, error, usage }: Turn, lastEvent: number): void {
+  endTurn(turn: Turn, lastEvent: number): void {
+    const { reason, error } = turn;
     this.closeCalls();
-    this.data({ type: 'data-turn', id, data: { id, status, reason, usage } });
+    this.data(turnPart(turn));
     if (error) this.fail(error.message);
     else this.finish((reason && FINISH_REASONS[reason]) ?? 'other', lastEvent);
+  }
+
+  #addCall(call: Named, toolCallId: string): CallPart {
+    const shown: CallPart = { toolCallId, stage: 'announced', output: '' };
+    this.#calls.set(call.call_id, shown);
+    this.#beginPart();
+    this.#chunks.push(inputChunk(call, toolCallId, true));
+    return shown;
   }
 
   #beginPart(): void {
     this.endText();
     if (!this.#isInStep) this.#chunks.push({ type: 'start-step' });
     this.#isInStep = true;
+    this.#endsWithPoll = false;
   }
 }
 
-function inputChunk({ name, input, child_id }: Named, toolCallId: string, providerExecuted: boolean): Chunk {
-  const providerMetadata = childMetadataOf(child_id);
-  return { type: 'tool-input-available', toolCallId, toolName: name, input, providerExecuted, providerMetadata };
-}
-
-function advance(shown: CallPart, stage: Stage): boolean {
-  if (STAGES.indexOf(stage) <= STAGES.indexOf(shown.stage)) return false;
-  shown.stage = stage;
-  return true;
+function inputChunk(call: Named, toolCallId: string, providerExecuted: boolean): UiChunk {
+  const { name: toolName, input } = call;
+  const providerMetadata = callMetadataOf(call);
+  return { type: 'tool-input-available', toolCallId, toolName, input, providerExecuted, providerMetadata };
 }

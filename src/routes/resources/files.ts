@@ -1,4 +1,4 @@
-import { invalid, Refusal } from '../../protocol/errors.ts';
+import { hasCode, invalid, Refusal } from '../../protocol/errors.ts';
 import { FileEntry, FilesQuery } from '../../protocol/files.ts';
 import { pageOf } from '../../protocol/queries.ts';
 import { guardWrites, reserveFor } from '../../workspace/disk-space.ts';
@@ -8,7 +8,7 @@ import { overlapsOwnFolder } from '../../workspace/layout.ts';
 import { entryOf, listFiles } from '../../workspace/list.ts';
 import { refuseIfGuarded } from '../../workspace/repository.ts';
 import { workdirOf } from '../../workspace/workspace.ts';
-import { authorise } from '../auth.ts';
+import { authorise, permit } from '../auth.ts';
 import { type ApiRequest, json, noContent, type Route, route } from '../route.ts';
 import { download, etagOf, receive, refuseIfTooLarge } from '../transport/file-transfer.ts';
 
@@ -28,13 +28,13 @@ const putFile: Route = route('PUT', FILE, {
     refuseHeaders(req, 'If-Match', 'If-None-Match', 'Content-Range');
     if ((context.req.header('content-encoding') ?? 'identity') !== 'identity') refuseHeaders(req, 'Content-Encoding');
     refuseIfTooLarge(Number(context.req.header('content-length')), req.settings.maxFileBytes);
-    const workdir = await findWorkdirToChange(req);
+    const workdir = await findWorkdirToChange(req, req.params.id, path);
     const reserve = reserveFor(workdir.path, req.settings);
     guardWrites(reserve)(Number(context.req.header('content-length') ?? 0));
     const { stats, replaced } = await writeFile(workdir, path, {
       fill: (handle) => receive(req, handle, guardWrites(reserve)),
       // A body can take an hour to come. Its token may have been revoked meanwhile, or its session deleted.
-      confirm: () => authorise(req, putFile, context.req).then(() => findWorkdirToChange(req)),
+      confirm: () => authorise(req, putFile, context.req).then(() => findWorkdirToChange(req, req.params.id, path)),
       around: (rename) => req.sessions.changes.asUpload(req.params.id, path, rename),
     });
     req.connection.setHeader('etag', etagOf(stats));
@@ -50,7 +50,8 @@ export const fileRoutes = [
     query: FilesQuery,
     responses: { 200: pageOf(FileEntry) },
     refusals: ['file_conflict'],
-    handle: async (req) => json(await listFiles(await findWorkdir(req), req.query, req.context.req.raw.signal)),
+    handle: async (req) =>
+      json(await listFiles(await findWorkdir(req, req.params.id), req.query, req.context.req.raw.signal)),
   }),
   route('GET', FILE, {
     id: 'getFile',
@@ -63,7 +64,7 @@ export const fileRoutes = [
     },
     responses: { 200: 'application/octet-stream', 206: 'application/octet-stream', 304: 'none' },
     refusals: ['invalid_request', 'file_conflict', 'range_not_satisfiable'],
-    handle: async (req) => download(req, await openFile(await findWorkdir(req), pathOf(req))),
+    handle: async (req) => download(req, await openFile(await findWorkdir(req, req.params.id), pathOf(req))),
   }),
   putFile,
   route('DELETE', FILE, {
@@ -74,15 +75,33 @@ export const fileRoutes = [
     refusals: ['invalid_request', 'file_conflict'],
     async handle(req) {
       refuseHeaders(req, 'If-Match', 'If-None-Match');
-      const [workdir, path] = [await findWorkdirToChange(req), pathOf(req)];
+      const path = pathOf(req);
+      const workdir = await findWorkdirToChange(req, req.params.id, path);
       await req.sessions.changes.asUpload(req.params.id, path, () => removeFile(workdir, path));
       return noContent();
     },
   }),
 ];
 
+/** Writes a file that came inside another request, unless its path has one already. */
+export async function addFile(req: ApiRequest<never>, id: string, path: string, bytes: Buffer): Promise<void> {
+  await permit(req.sessions, req.bearer, 'files', id);
+  refuseIfTooLarge(bytes.length, req.settings.maxFileBytes);
+  const workdir = await findWorkdirToChange(req, id, path);
+  const existing = await openFile(workdir, path).catch((error) => {
+    if (!hasCode(error, 'not_found')) throw error;
+  });
+  if (existing) return existing.handle.close();
+  guardWrites(reserveFor(workdir.path, req.settings))(bytes.length);
+  await writeFile(workdir, path, {
+    fill: (handle) => handle.writeFile(bytes),
+    confirm: () => findWorkdirToChange(req, id, path),
+    around: (rename) => req.sessions.changes.asUpload(id, path, rename),
+  });
+}
+
 /** Reads the workdir from the store and not from the session's node, since every node sees the same folders. */
-async function findWorkdir({ params: { id }, sessions, settings }: ApiRequest<'id'>): Promise<Workdir> {
+async function findWorkdir({ sessions, settings }: ApiRequest<never>, id: string): Promise<Workdir> {
   const { workdir: path } = await sessions.read.session(id);
   const isManaged = path === workdirOf({ id, workdir: null }, settings);
   // The workdir was checked when the session was made, but the server may have been started on other folders since.
@@ -91,9 +110,9 @@ async function findWorkdir({ params: { id }, sessions, settings }: ApiRequest<'i
   return { path, isManaged };
 }
 
-async function findWorkdirToChange(req: ApiRequest<'id' | 'file_path'>): Promise<Workdir> {
-  const workdir = await findWorkdir(req);
-  refuseIfGuarded(workdir.path, pathOf(req), req.settings);
+async function findWorkdirToChange(req: ApiRequest<never>, id: string, path: string): Promise<Workdir> {
+  const workdir = await findWorkdir(req, id);
+  refuseIfGuarded(workdir.path, path, req.settings);
   return workdir;
 }
 

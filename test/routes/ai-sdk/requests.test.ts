@@ -1,7 +1,8 @@
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { tablesWith } from '../../db/connect.ts';
 import { gate } from '../../support/gate.ts';
-import { expectProblem, start } from '../../support/harness.ts';
+import { expectProblem, prepare, start } from '../../support/harness.ts';
 import { canary } from '../../support/tools.ts';
 import { gist } from './chat.ts';
 
@@ -94,7 +95,7 @@ test('a message that cannot be read is refused with its cause, and makes no sess
     [[{ id: 'm', role: 'user', content: 'of version 4' }], 'parts'],
     [[message(' ')], 'no text'],
     [[file('https://example.com/a.png')], 'data: URL'],
-    [[file('data:application/zip;base64,AAAA')], '/files/'],
+    [[file('data:text/plain,words')], 'base64'],
   ])
     expect(
       expectProblem(await app.call('POST', '/chat', { id: 'new', messages }), 400, 'invalid_request').detail,
@@ -118,4 +119,43 @@ test('a message during a compaction is queued behind it, and the history comes i
     ['user: one', 'assistant: ok'],
     ['user: two', 'assistant: ok'],
   ]);
+});
+
+test('a long chat comes in pages of whole turns, each with its steers', async () => {
+  const app = await start();
+  const session = await app.session({ steer_intent: 'note' });
+  app.model.script({ tools: [app.hold.call()] }, ...Array.from({ length: 60 }, () => ({ tools: [{ name: 'none' }] })));
+  const first = await app.fetch('POST', '/chat', { id: session.id, messages: [message('one')] });
+  const run = await app.hold.started(1);
+  const steered = await app.fetch('POST', '/chat', { id: session.id, messages: [message('more')] });
+  run.finish();
+  await Promise.all([first.text(), steered.text()]);
+  await session.run('two');
+  const whole = await app.ok('GET', `/chat/${session.id}/messages`);
+  expect([whole.data.length, whole.next_cursor, gist(whole.data)[2]]).toEqual([6, null, 'user: (forgotten)']);
+  const newer = await app.ok('GET', `/chat/${session.id}/messages?limit=1`);
+  const older = await app.ok('GET', `/chat/${session.id}/messages?limit=1&cursor=${newer.next_cursor}`);
+  expect([[...older.data, ...newer.data], newer.data.length, older.next_cursor]).toEqual([whole.data, 2, null]);
+});
+
+test("the plan is in its call, and a turn's cost in its last part", async () => {
+  const app = await prepare();
+  fs.writeFileSync(`${app.dir}/prices.json`, JSON.stringify({ priced: { input: 0, output: 1_000_000 } }));
+  await app.listen({ prices: `${app.dir}/prices.json` });
+  const session = await app.session({ model: 'priced', tools: ['plan'] });
+  const usage = { input_tokens: 1, output_tokens: 7, cache_creation_input_tokens: 0, cache_read_input_tokens: 0 };
+  const input = { steps: [{ text: 'Read', status: 'in_progress' }] };
+  app.model.script({ tools: [{ name: 'plan', input }], usage }, { text: 'Done.', usage });
+  const streamed = (await say(app, session.id, message('go'))).text;
+  for (const text of [streamed, (await app.call('GET', `/chat/${session.id}/messages`)).text])
+    expect([text.includes(JSON.stringify(input)), /"data-turn".*"cost":(\d+)/.exec(text)[1]]).toEqual([true, '14']);
+});
+
+test('an undo needs the scope files, and never starts a turn', async () => {
+  const app = await start();
+  const session = await app.session();
+  const body = { id: session.id, messages: [message('back')], intent: 'redirect', undo_from_step: 1 };
+  const steerer = await tokenOf(app, `${session.path}/tokens`, { scopes: ['turns', 'steer'] });
+  expect(expectProblem(await app.call('POST', '/chat', body, steerer), 403, 'forbidden').detail).toContain('files');
+  expectProblem(await app.call('POST', '/chat', body), 409, 'no_active_turn');
 });

@@ -4,11 +4,11 @@ import { start } from '../../support/harness.ts';
 import { firstResultOf } from '../../support/jobs.ts';
 import { markersOf } from '../../support/prompt.ts';
 import { canary, HeldTool, IMAGE, PNG } from '../../support/tools.ts';
-import { openChat, reload, VERSIONS } from './chat.ts';
+import { ALL_VERSIONS, openChat, reload } from './chat.ts';
 
 const LOOKUP = { name: 'lookup', input_schema: { type: 'object' } };
 
-describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
+describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
   async function setUp(fields = {}, options = {}, serverOptions = {}) {
     const app = await start(serverOptions);
     // A note stays pending, which most of these tests need in order to see where it lands.
@@ -70,7 +70,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       await Promise.all([first, second]);
       const before = ['user: go', 'assistant: Working. [hold output-available]'];
       expect(chat.gist()).toEqual([...before, `user: ${words}`, 'assistant: <delivered> Noted.']);
-      expect((await again()).gist()).toEqual([...before, 'assistant: <delivered> Noted.']);
+      expect((await again()).gist()).toEqual([...before, 'user: (forgotten)', 'assistant: <delivered> Noted.']);
       expect(markersOf(app.model.last)).toEqual([{ intent: 'note', text: words }]);
       await chat.sendMessage({ text: 'thanks' });
       app.assertNotWritten(words);
@@ -85,7 +85,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       await second;
       const before = ['user: go', 'assistant: Working. [hold output-available]'];
       expect(chat.gist()).toEqual([...before, 'user: now', 'assistant: <delivered> Noted. ok']);
-      expect((await again()).gist()).toEqual([...before, 'assistant: <delivered> Noted. ok']);
+      expect((await again()).gist()).toEqual([...before, 'user: (forgotten)', 'assistant: <delivered> Noted. ok']);
     });
 
     test('by default cuts off a reply, and the next one begins a message of its own', async () => {
@@ -95,7 +95,12 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       await chat.shows('Half');
       await Promise.all([first, chat.sendMessage({ text: 'now' })]);
       expect(chat.gist()).toEqual(['user: go', 'assistant: Half', 'user: now', 'assistant: <delivered> Noted.']);
-      expect((await again()).gist()).toEqual(['user: go', 'assistant: Half', 'assistant: <delivered> Noted.']);
+      expect((await again()).gist()).toEqual([
+        'user: go',
+        'assistant: Half',
+        'user: (forgotten)',
+        'assistant: <delivered> Noted.',
+      ]);
     });
 
     test('takes an intent, a longest wait and persist, and a moved call ends the first stream', async () => {
@@ -230,20 +235,39 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       expect(chat.gist()[1]).toBe('assistant: [look output-available] [look output-available] ok');
     });
 
-    test.for(['new', 'old'])('are asked for again after a steer, and the %s id answers', async (which) => {
+    test('keep their one part after a note, and are answered there', async () => {
       const { app, chat } = await setUp({ approval: ['hold'] });
       app.model.script({ tools: [app.hold.returns('ran')] }, { text: 'Done.' });
       await chat.sendMessage({ text: 'go' });
-      await chat.sendMessage({ text: 'careful' });
-      const [old, fresh] = chat.parts().flatMap(({ approval }) => approval?.id ?? []);
-      expect([chat.gist()[3], old === fresh]).toEqual(['assistant: <pending> [hold approval-requested]', false]);
-      await chat.addToolApprovalResponse({ id: which === 'old' ? old : fresh, approved: true });
-      await (which === 'old' ? chat.sendMessage() : chat.ended());
-      expect([chat.gist()[which === 'old' ? 1 : 3], chat.error]).toEqual([
-        expect.stringMatching(/output-available.* Done\.$/),
-        undefined,
+      void chat.sendMessage({ text: 'careful' });
+      await chat.shows('(poll)');
+      await chat.answer(true);
+      await chat.ended();
+      expect(chat.gist().slice(1)).toEqual([
+        'assistant: [hold approval-responded]',
+        'user: careful',
+        'assistant: <delivered> (poll) (earlier call output-available) Done.',
       ]);
-      expect([app.hold.runs.length, markersOf(app.model.last).length, chat.messages.length]).toEqual([1, 1, 4]);
+      expect([app.hold.runs.length, markersOf(app.model.last).length]).toEqual([1, 1]);
+    });
+
+    test('that a steer skips are not shown twice', async () => {
+      const { app, chat, again } = await setUp({ approval: ['hold'], steer_intent: undefined });
+      app.model.script({ tools: [{ ...app.hold.returns('ran'), id: 'call' }] }, { text: 'Left.' });
+      await chat.sendMessage({ text: 'go' });
+      await chat.sendMessage({ text: 'leave it' });
+      expect(chat.gist()[3]).toBe('assistant: <delivered> (earlier call output-error) Left.');
+      expect(chat.parts().find(({ type }) => type === 'data-call').id).toBe('call');
+      expect((await again()).gist()[1]).toBe('assistant: [hold output-error]');
+    });
+
+    test('say why they are needed', async () => {
+      const plugins = [{ name: 'asks', hooks: { pre_tool_call: () => ({ ask: 'Sure?' }) } }];
+      const { app, chat, again } = await setUp({}, {}, { plugins });
+      app.model.script({ tools: [app.hold.returns('ran')] });
+      await chat.sendMessage({ text: 'go' });
+      for (const page of [chat, await again()])
+        expect(page.parts().at(-1).callProviderMetadata.midturn.reason).toContain('Sure?');
     });
 
     test('survive a reload, and one that was answered elsewhere shows what happened', async () => {
@@ -262,11 +286,11 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
   });
 
   describe("a client's tool", () => {
-    async function withTool(fields = {}) {
+    async function withTool(fields = {}, options = {}) {
       const calls = [];
       const all = await setUp(
         { client_tools: [LOOKUP], ...fields },
-        { onToolCall: ({ toolCall }) => void calls.push(toolCall) },
+        { onToolCall: ({ toolCall }) => void calls.push(toolCall), ...options },
       );
       const give = (more, chat = all.chat) =>
         chat.addToolOutput({ tool: 'lookup', toolCallId: calls.at(-1).toolCallId, ...more });
@@ -307,7 +331,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       expect([ai.lastAssistantMessageIsCompleteWithToolCalls(chat), chat.posts.length]).toEqual([false, 2]);
     });
 
-    test('is asked for again after a steer, and only once if the steer came first', async () => {
+    test('runs once, whether a steer comes before it or after', async () => {
       const { app, chat, calls, give } = await withTool();
       const rest = gate();
       app.model.script({ text: ['Half', rest], tools: [{ name: 'lookup' }] }, { text: 'Done.' });
@@ -318,27 +342,62 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       rest.open();
       await Promise.all(sent);
       expect([calls.length, chat.gist()[1]]).toEqual([1, 'assistant: Half']);
-      await chat.sendMessage({ text: 'two' });
+      void chat.sendMessage({ text: 'two' });
+      await chat.shows('(poll)');
       await give({ output: 'found' });
       await chat.ended();
-      expect([calls.length, chat.gist()[5]]).toEqual([2, expect.stringMatching(/lookup output-available.* Done\.$/)]);
+      expect([calls.length, firstResultOf(app.model.last)]).toEqual([1, 'found']);
+      expect(chat.gist()[5]).toMatch(/^assistant: <delivered> \(poll\) .*Done\.$/);
     });
 
-    test.for(['this page', 'a reloaded one'])(
-      "that was moved is asked for after the steer's reply, on %s",
-      async (where) => {
-        const { app, chat, give, again } = await withTool();
-        app.model.script({ tools: [{ name: 'lookup' }] }, { text: 'Meanwhile.' }, { text: 'Done.' });
-        await chat.sendMessage({ text: 'go' });
-        await chat.sendMessage({ text: 'quickly' }, { body: { max_wait_ms: 0 } });
-        const page = where === 'this page' ? chat : await again();
-        if (page !== chat) await page.resumeStream();
-        expect(page.gist()[3]).toBe('assistant: <delivered> Meanwhile. [lookup input-available]');
-        await give({ output: 'found' }, page);
-        await page.ended();
-        expect(page.gist()[3]).toBe('assistant: <delivered> Meanwhile. [lookup output-available] Done.');
-      },
-    );
+    /** The app has been told to run its tool, and a steer has moved that to the background. */
+    async function moved(options = {}) {
+      const all = await withTool({ steer_intent: undefined }, options);
+      all.app.model.script({ tools: [{ name: 'lookup', id: 'call' }] }, { text: 'Meanwhile.' }, { text: 'Done.' });
+      await all.chat.sendMessage({ text: 'go' });
+      void all.chat.sendMessage({ text: 'quickly' });
+      await all.chat.shows('Meanwhile.');
+      return all;
+    }
+
+    test('that a steer has moved runs once, however late its result is', async () => {
+      const { session, chat, calls, give } = await moved();
+      await expect.poll(() => chat.posts.length, { timeout: 20_000 }).toBeGreaterThan(3);
+      await give({ output: 'found it' });
+      await chat.ended();
+      expect(chat.gist().slice(1)).toEqual([
+        'assistant: [lookup output-available]',
+        'user: quickly',
+        'assistant: <delivered> Meanwhile. (poll) Done.',
+      ]);
+      const [job] = await session.list('/jobs');
+      expect([calls.length, (await session.get(`/jobs/${job.id}`)).output]).toEqual([1, 'found it']);
+    });
+
+    test('that a steer has moved is run by a page that is loaded anew', async () => {
+      const { chat, give, again } = await moved();
+      await chat.stop();
+      const page = await again();
+      await page.resumeStream();
+      expect(
+        page
+          .gist()
+          .join()
+          .match(/lookup \S+/g),
+      ).toEqual(['lookup input-available]']);
+      await give({ output: 'found' }, page);
+      await page.ended();
+      expect(page.gist()[3]).toBe('assistant: <delivered> Meanwhile. [lookup output-available] Done.');
+    });
+
+    test('is asked for again if the app leaves out the message that has it', async () => {
+      const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
+      const { chat, calls, give } = await moved({ transport: { prepareSendMessagesRequest } });
+      await expect.poll(() => calls.length, { timeout: 20_000 }).toBe(2);
+      await give({ output: 'found' });
+      await chat.ended();
+      expect(chat.gist()[3]).toMatch(/Done\.$/);
+    });
 
     test('that nobody answers in time is an error, in a message that the SDK takes back', async () => {
       const { app, session, chat } = await withTool({ wait_timeout_seconds: 0.01 });
@@ -373,22 +432,41 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
     expect((await again()).gist()[1]).toBe('assistant: Whole.');
   });
 
-  test('a failed turn is an error, and so are regenerating and editing', async () => {
-    const { app, session, chat } = await setUp();
-    app.model.script({ status: 401, message: 'bad key' });
-    await chat.sendMessage({ text: 'go' });
-    expect([chat.status, chat.error.message]).toEqual(['error', expect.stringContaining('bad key')]);
-    for (const change of [
-      () => chat.regenerate(),
-      () => chat.sendMessage({ text: 'other', messageId: chat.messages[0].id }),
-    ]) {
-      await change();
-      expect(chat.error.message).toContain('/fork');
-    }
-    expect(await session.list('/turns')).toHaveLength(1);
+  test.for(['a call', 'a reply'])('a page that is loaded while a steer waits for %s shows its end', async (what) => {
+    const { app, chat, again } = await setUp();
+    const rest = gate();
+    const text = what === 'a reply' ? ['Half', rest, ' and whole.'] : 'Half and whole.';
+    app.model.script({ text, tools: [app.hold.call()] }, { text: 'Noted.' });
+    void chat.sendMessage({ text: 'go' });
+    await chat.shows(what === 'a reply' ? 'Half' : '[hold input-available]');
+    void chat.sendMessage({ text: 'more' });
+    await chat.shows('<pending>');
+    const page = await again();
+    const resumed = page.resumeStream();
+    await expect.poll(() => page.status).toBe('streaming');
+    await page.shows('Half');
+    rest.open();
+    (await app.hold.started(1)).finish();
+    await resumed;
+    expect(page.gist()).toEqual([
+      'user: go',
+      'assistant: Half and whole. [hold output-available]',
+      'user: more',
+      'assistant: <delivered> Noted.',
+    ]);
   });
 
-  test('stop only hangs up, and a page that is loaded after a steer resumes the last message alone', async () => {
+  test('an interrupted turn says so after a reload, and keeps the place of a steer that it dropped', async () => {
+    const { session, chat, again } = await busy();
+    void chat.sendMessage({ text: 'more' });
+    await chat.shows('<pending>');
+    await session.interrupt();
+    const page = await again();
+    expect(page.gist().slice(2)).toEqual(['user: (forgotten)', 'assistant: <dropped>']);
+    expect(page.parts().at(-1)).toMatchObject({ type: 'data-turn', data: { status: 'interrupted', reason: 'user' } });
+  });
+
+  test('stop only hangs up, and a page that is loaded after a steer doubles no message', async () => {
     const rest = gate();
     const { app, chat, first, run, again } = await busy({}, { text: ['Half', rest, ' and whole.'] });
     void chat.sendMessage({ text: 'more' });

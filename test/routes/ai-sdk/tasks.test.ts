@@ -59,15 +59,58 @@ describe.for(VERSIONS)("a child's call in AI SDK %s", ([, ai]) => {
     },
   );
 
-  test('is asked about again after a note, and not after a steer that skips it', async () => {
+  test('is shown once, through a note and a steer that skips it', async () => {
     const { app, chat } = await setUp(['hold']);
     delegate(app, { One: { tools: [app.hold.call()] } });
     await chat.sendMessage({ text: 'go' });
-    await chat.sendMessage({ text: 'careful' }, { body: { intent: 'note' } });
-    expect(chat.gist()[3]).toBe('assistant: <pending> [hold approval-requested]');
+    void chat.sendMessage({ text: 'careful' }, { body: { intent: 'note' } });
+    await chat.shows('(poll)');
     await chat.sendMessage({ text: 'leave it' });
     await chat.ended();
-    expect([chat.gist().at(-1), app.hold.runs]).toEqual([expect.not.stringContaining('hold'), []]);
+    expect([chat.parts().filter(({ type }) => type === 'tool-hold').length, app.hold.runs]).toEqual([1, []]);
+    expect(chat.parts().filter(({ type }) => type === 'tool-task')).toHaveLength(1);
+  });
+
+  test("that is a client's runs once if a message comes while the app runs it", async () => {
+    const { app, session } = await setUp([]);
+    const ran = [];
+    const chat = openChat(ai, app, session.id, { onToolCall: ({ toolCall }) => void ran.push(toolCall.toolCallId) });
+    delegate(app, { One: { tools: [{ name: 'lookup', id: 'look' }] } });
+    await chat.sendMessage({ text: 'go' });
+    void chat.sendMessage({ text: 'meanwhile' });
+    await chat.shows('(poll)');
+    await chat.addToolOutput({ tool: 'lookup', toolCallId: 'look', output: 'found' });
+    await chat.ended();
+    const end = await session.event('tool.finished', ({ child_id }) => child_id);
+    expect([ran, end.result[0].text]).toEqual([['look'], 'found']);
+  });
+
+  test('is shown in a chat of its own, which steers that child, and each receipt reaches the root', async () => {
+    const { app, session, chat } = await setUp([]);
+    delegate(app, { One: { text: 'Looking.', tools: [app.hold.call()] } });
+    void chat.sendMessage({ text: 'go' });
+    const run = await app.hold.started(1);
+    const childOn = (page) => page.parts().find(({ type }) => type === 'data-task');
+    await expect.poll(() => childOn(chat)).toBeDefined();
+    expect(childOn(chat).id).toBe(chat.parts().find(({ type }) => type === 'tool-task').toolCallId);
+    void chat.sendMessage({ text: 'all of you' }, { body: { intent: 'note' } });
+    await chat.shows('<pending>');
+    const { child_id } = childOn(chat).data;
+    const child = await reload(ai, app, child_id);
+    const streams = [child.resumeStream()];
+    await child.shows('<pending>');
+    streams.push(child.sendMessage({ text: 'just you' }, { body: { intent: 'note' } }));
+    await child.shows('just you\nassistant: <pending>');
+    run.finish();
+    await Promise.all([...streams, chat.ended()]);
+    expect(child.gist().slice(2)).toEqual([
+      'user: just you',
+      expect.stringMatching(/^assistant: <delivered>.* Did One\.$/),
+    ]);
+    for (const page of [chat, await reload(ai, app, session.id)]) {
+      const { relays } = page.parts().find(({ type }) => type === 'data-steer').data;
+      expect([childOn(page).data, relays]).toEqual([{ child_id }, [{ session_id: child_id, status: 'delivered' }]]);
+    }
   });
 
   test("that is a client's is run once after a steer has moved it and its task", async () => {
