@@ -35,6 +35,9 @@ export class MidturnError extends Error {
   }
 }
 
+export const hasCode = (error: unknown, ...codes: Code[]): boolean =>
+  error instanceof MidturnError && codes.includes(error.code);
+
 /** Whether the same request might soon succeed. An owner's limit lasts until somebody acts, so they are told at once. */
 export const isTransient = (error: unknown): error is MidturnError =>
   error instanceof MidturnError &&

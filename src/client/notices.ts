@@ -10,6 +10,8 @@ export interface Notice {
   rewindId?: string;
 }
 
+export const CUT_OFF = 'The reply was cut off here.';
+
 const info = (text: string): Notice => ({ text, level: 'info' });
 const warning = (text: string): Notice => ({ text, level: 'warning' });
 
@@ -71,12 +73,26 @@ export function lossOf(count: number): string {
 
 /** A line for each change that the dashboard shows by redrawing a turn or a steer. */
 export function statusNoticeOf(event: Event): Notice | undefined {
-  if (event.type === 'turn.paused') return warning('Paused. What is in flight will finish.');
+  if (event.type === 'turn.paused' && !event.turn.paused_by_restart)
+    return warning('Paused. What is in flight will finish.');
   if (event.type === 'turn.recovered' && event.turn.paused_by_restart) return warning(lossOf(event.lost_steers.length));
   if (event.type === 'turn.resumed') return info('Resumed.');
   if (event.type === 'steer.forgotten') return info('A persisted steer was forgotten.');
   return event.type === 'turn.ended' ? endingOf(event.turn) : undefined;
 }
+
+/** Nothing is said of a turn whose price is unknown. */
+export function costNoticeOf(event: Event): string | undefined {
+  const cost = event.type === 'turn.ended' && event.turn.cost;
+  return cost ? `The turn cost ${formatCost(cost)}.` : undefined;
+}
+
+/** Prices are in the operator's own currency, which the server is not told. */
+export const formatCost = (cost: number): string =>
+  cost.toLocaleString(
+    'en',
+    cost < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 },
+  );
 
 function endingOf({ status, reason, error, stop_reason, stop_details }: Turn): Notice | undefined {
   if (status === 'failed') return { text: `The turn failed: ${error?.message ?? reason}`, level: 'error' };

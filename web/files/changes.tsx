@@ -1,5 +1,6 @@
 import { useMemo, useState } from 'preact/hooks';
 import { type Midturn, MidturnError } from '../../src/client/client.ts';
+import { type Change, type FilePatch, splitPatch, withMoves } from '../../src/client/patch.ts';
 import { Dialog } from '../parts/dialog.tsx';
 import { plural } from '../parts/format.ts';
 import { Alert, Links } from '../parts/forms.tsx';
@@ -7,7 +8,6 @@ import { useReading } from '../parts/reading.ts';
 import type { SessionFeed } from '../session/feed.ts';
 import { useAccess } from '../shell/access.ts';
 import { Hunks } from './diff.tsx';
-import { type Change, type FilePatch, splitPatch, withMoves } from './patch.ts';
 import { NotCoveredPaths, pathText } from './paths.tsx';
 import { LastRewind } from './rewound.tsx';
 import type { Point } from './undo.tsx';

@@ -1,3 +1,4 @@
+import { formatCost } from '../../src/client/notices.ts';
 import type { Usage } from '../../src/protocol/usage.ts';
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -7,11 +8,7 @@ export const count = (n: number): string => compact.format(n).replace('K', 'k');
 export const bytes = (n: number): string =>
   n < 1000 ? `${n} B` : `${count(n).replace('B', 'G').replace(/\D$/, ' $&')}B`;
 
-const cents = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-
-/** Prices are in the operator's own currency, which the server is not told. */
-export const cost = (amount: number): string =>
-  `cost ${amount > 0 && amount < 0.1 ? amount.toLocaleString('en', { maximumSignificantDigits: 2 }) : cents.format(amount)}`;
+export const cost = (amount: number): string => `cost ${formatCost(amount)}`;
 
 export const plural = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`;
 

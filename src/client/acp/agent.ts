@@ -13,7 +13,7 @@ import {
   RequestError,
 } from '@agentclientprotocol/sdk';
 import { Midturn, type Session } from '../client.ts';
-import { inputOf, parseSteering } from './content.ts';
+import { parseSteering } from './content.ts';
 import { Editor } from './editor.ts';
 import { NOT_FOUND, withReadableErrors } from './errors.ts';
 import { OpenSession } from './session.ts';
@@ -36,20 +36,31 @@ export async function serveEditor(
   // A wrong address is reported at once. Only a server that has answered is worth waiting for.
   const withoutRetries = new Midturn({ url, token, retries: 0 });
   const sessions = new Map<string, OpenSession>();
+  let hasForms = false;
   const turnsOf = (id: string) => (sessions.get(id) ?? notOpen(id)).turns;
   const open = async (session: Session, request: NewSessionRequest, client: AgentContext) => {
     const { folder, warnings } = await checkSetup(session, request);
-    const opened = new OpenSession(midturn, new Editor(client, session.id, folder), warnings);
+    const editor = new Editor(client, session.id, folder, hasForms);
+    // A fork has its source's plan, and no event that tells of it.
+    if (session.plan.length > 0) editor.showPlan(session.plan);
+    const opened = new OpenSession(midturn, editor, warnings);
     void sessions.get(session.id)?.close();
     sessions.set(session.id, opened);
     return opened;
   };
 
   const connection = agent({ name: 'midturn' })
-    .onRequest('initialize', () => capabilities(version))
+    .onRequest('initialize', ({ params }) => {
+      hasForms = Boolean(params.clientCapabilities?.elicitation?.form);
+      return capabilities(version);
+    })
     .onRequest('session/new', ({ params, client }) =>
       withReadableErrors(async () => {
-        const session = await withoutRetries.createSession({ workdir: params.cwd, approval: ['bash'] });
+        const session = await withoutRetries.createSession({
+          workdir: params.cwd,
+          approval: ['bash'],
+          questions: true,
+        });
         (await open(session, params, client)).follow();
         return { sessionId: session.id };
       }),
@@ -60,12 +71,10 @@ export async function serveEditor(
       ),
     )
     .onRequest('session/prompt', ({ params }) =>
-      withReadableErrors(async () => ({ stopReason: await turnsOf(params.sessionId).prompt(inputOf(params.prompt)) })),
+      withReadableErrors(async () => ({ stopReason: await turnsOf(params.sessionId).prompt(params.prompt) })),
     )
     .onRequest('_session/steering', parseSteering, ({ params: { sessionId, prompt, _meta } }) =>
-      withReadableErrors(() =>
-        turnsOf(sessionId).steer(inputOf(prompt), _meta?.steering?.idleBehavior !== 'promptRequired'),
-      ),
+      withReadableErrors(() => turnsOf(sessionId).steer(prompt, _meta?.steering?.idleBehavior !== 'promptRequired')),
     )
     .onNotification('session/cancel', ({ params }) => sessions.get(params.sessionId)?.turns.cancel())
     .connect(ndJsonStream(Writable.toWeb(stdout), Readable.toWeb(stdin)));

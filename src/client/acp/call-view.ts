@@ -7,8 +7,8 @@ import { taskSubjectOf } from '../calls.ts';
 import type { CallPhase, CallState, InputBlock } from '../client.ts';
 import { contentBlockOf } from './content.ts';
 
-/** The `content` of a view is the call's diff, if it has one. */
-type View = ToolCall & { content: ToolCallContent[] };
+/** The `content` of a view is the change that the call asks for, if it is an edit or a write. */
+export type View = ToolCall & { content: ToolCallContent[] };
 
 /** The built-in tools, each with the field of its input that says what a call is about. */
 const TOOLS = new Map<string, { kind: ToolKind; subject: string }>([
@@ -18,6 +18,8 @@ const TOOLS = new Map<string, { kind: ToolKind; subject: string }>([
   ['edit', { kind: 'edit', subject: 'file_path' }],
   ['glob', { kind: 'search', subject: 'pattern' }],
   ['grep', { kind: 'search', subject: 'pattern' }],
+  ['ask_user', { kind: 'other', subject: 'question' }],
+  ['plan', { kind: 'think', subject: '' }],
 ]);
 
 const TITLE_CHARACTERS = 160;
@@ -37,14 +39,13 @@ export function viewOf(call: CallState, folder: string): View {
     title: child_id ? `Sub-agent: ${title}` : title,
     kind: tool?.kind ?? 'other',
     locations: file ? [{ path: file }] : [],
-    content: file ? diffOf(call, file) : [],
+    content: file ? askedChangeOf(call, file) : [],
     rawInput: input,
   };
 }
 
 /** Whoever approves a call sees all of it, since a title may be cut. */
-export function questionOf(call: CallState, folder: string): ToolCallUpdate {
-  const view = viewOf(call, folder);
+export function permissionOf(call: CallState, view: View): ToolCallUpdate {
   const command = view.kind === 'execute' ? stringOr(call.input.command) : undefined;
   const whole = view.content.length > 0 ? view.content : [fenced(command ?? JSON.stringify(call.input, null, 2))];
   return { ...view, content: call.reason ? [prose(call.reason), ...whole] : whole };
@@ -58,6 +59,11 @@ export function endingOf({ title, content }: View, phase: CallPhase, result: Inp
   return { status: 'failed', title: title + why, content: outputContent(result) };
 }
 
+export function mayHaveWritten({ name, phase }: CallState): boolean {
+  const kind = TOOLS.get(name)?.kind ?? 'execute';
+  return kind === 'edit' ? phase === 'ok' : kind === 'execute' && phase !== 'skipped' && phase !== 'denied';
+}
+
 export const prose = (text: string): ToolCallContent => ({ type: 'content', content: textBlock(text) });
 
 export const outputContent = (blocks: InputBlock[]): ToolCallContent[] =>
@@ -68,7 +74,7 @@ export const outputContent = (blocks: InputBlock[]): ToolCallContent[] =>
   );
 
 /** Editors read text as Markdown. The fence is longer than any run of backticks inside it. */
-function fenced(text: string): ToolCallContent {
+export function fenced(text: string): ToolCallContent {
   const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = '`'.repeat(longest + 1);
   return prose(`${fence}\n${text.trimEnd()}\n${fence}`);
@@ -79,9 +85,10 @@ function titleOf(name: string, subject: string | undefined): string {
   return title.length > TITLE_CHARACTERS ? `${title.slice(0, wholeCharacters(title, TITLE_CHARACTERS))}…` : title;
 }
 
-function diffOf({ name, input }: CallState, file: string): ToolCallContent[] {
-  if (name !== 'edit' && name !== 'write') return [];
+/** A write does not say what it replaces, so its text is no diff. */
+function askedChangeOf({ name, input }: CallState, file: string): ToolCallContent[] {
   const newText = stringOr(name === 'edit' ? input.new_string : input.content);
-  const oldText = name === 'edit' ? stringOr(input.old_string) : null;
-  return newText === undefined ? [] : [{ type: 'diff', path: file, oldText, newText }];
+  if (newText === undefined) return [];
+  if (name === 'edit') return [{ type: 'diff', path: file, oldText: stringOr(input.old_string), newText }];
+  return name === 'write' ? [fenced(newText)] : [];
 }

@@ -1,9 +1,10 @@
 import { RequestError } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../protocol/text.ts';
 import { MidturnError } from '../client.ts';
+import { describeError } from '../error.ts';
 
 export const NOT_FOUND = -32002;
-export const INVALID_PARAMS = -32602;
+const INVALID_PARAMS = -32602;
 export const FAILED = -32603;
 
 /** `unauthorized` is not ACP's "authentication required", which has an editor offer a login that does not exist. */
@@ -25,10 +26,13 @@ export async function withReadableErrors<Result>(work: () => Promise<Result>): P
   } catch (error) {
     if (error instanceof RequestError) throw error;
     if (!(error instanceof MidturnError)) throw new RequestError(FAILED, messageOf(error));
-    const { code, message } = error;
-    throw new RequestError(CODES[code] ?? FAILED, [message, ADVICE[code]].filter(Boolean).join('\n'), { code });
+    const { code } = error;
+    throw new RequestError(CODES[code] ?? FAILED, [describeError(error), ADVICE[code]].filter(Boolean).join('\n'), {
+      code,
+    });
   }
 }
 
-export const hasCode = (error: unknown, ...codes: MidturnError['code'][]): boolean =>
-  error instanceof MidturnError && codes.includes(error.code);
+export function refuse(why: string): never {
+  throw new RequestError(INVALID_PARAMS, why);
+}

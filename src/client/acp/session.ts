@@ -2,10 +2,11 @@ import { messageOf } from '../../protocol/text.ts';
 import { changeOf } from '../changes.ts';
 import type { ConnectionState, Midturn } from '../client.ts';
 import { activeTurn } from '../transcript.ts';
-import { Approvals } from './approvals.ts';
 import type { Editor } from './editor.ts';
+import { AVAILABLE_COMMANDS } from './slash-commands.ts';
 import { Turns } from './turns.ts';
 import { Updates } from './updates.ts';
+import { Waits } from './waits.ts';
 
 /** A session that an editor has open. All that the editor is shown comes from its events, whoever caused them. */
 export class OpenSession {
@@ -13,16 +14,16 @@ export class OpenSession {
   readonly #midturn: Midturn;
   readonly #editor: Editor;
   readonly #updates: Updates;
-  readonly #approvals: Approvals;
+  readonly #waits: Waits;
   readonly #closing = new AbortController();
   #failures = 0;
 
   constructor(midturn: Midturn, editor: Editor, warnings: string[]) {
     this.#midturn = midturn;
     this.#editor = editor;
-    this.#updates = new Updates(midturn, editor);
-    this.#approvals = new Approvals(midturn, editor);
-    this.turns = new Turns(midturn, editor, this.#approvals, warnings);
+    this.#updates = new Updates(midturn, editor, this.#closing.signal);
+    this.#waits = new Waits(midturn, editor, () => this.turns.release());
+    this.turns = new Turns(midturn, editor, this.#waits, warnings);
   }
 
   /** Follows a session that has no history. */
@@ -47,7 +48,7 @@ export class OpenSession {
   close(): Promise<void> {
     this.#closing.abort();
     this.#updates.close();
-    this.#approvals.close();
+    this.#waits.close();
     return this.turns.close(new Error('The session was loaded again. Its turn goes on.'));
   }
 
@@ -62,10 +63,11 @@ export class OpenSession {
   async #watch(lastPastId?: string, onCaughtUp?: () => void): Promise<void> {
     const options = { signal: this.#closing.signal, onState: (state: ConnectionState) => this.#onConnection(state) };
     for await (const event of this.#midturn.events(this.#editor.sessionId, options)) {
+      await this.#updates.catchUp(event);
       const change = changeOf(this.#editor.transcript, event);
       this.#editor.transcript = change.after;
       await this.#updates.send(change);
-      this.#approvals.update(change);
+      this.#waits.update(change);
       if (event.type === 'turn.ended') this.turns.ended(event.turn);
       if (onCaughtUp && event.id === lastPastId) {
         await this.#goLive();
@@ -78,14 +80,17 @@ export class OpenSession {
 
   async #goLive(): Promise<void> {
     await this.#updates.goLive();
-    // An editor cannot place a question about a session until it has the answer that opens it.
-    setImmediate(() => this.#approvals.goLive());
+    // An editor cannot place these until it has the answer that opens their session.
+    setImmediate(() => {
+      this.#editor.send({ sessionUpdate: 'available_commands_update', availableCommands: AVAILABLE_COMMANDS });
+      this.#waits.goLive();
+    });
   }
 
   #onConnection(state: ConnectionState): void {
     this.#failures = state === 'reconnecting' ? this.#failures + 1 : 0;
     // An answer that was given during an outage may not have reached the server.
-    if (state === 'open') this.#approvals.askAll();
+    if (state === 'open') this.#waits.askAll();
     // A cut that the first attempt mends is not worth a notice in mid-sentence.
     if (this.#failures === 2 && activeTurn(this.#editor.transcript))
       this.#editor.say('Midturn cannot be reached. Reconnecting.');

@@ -1,14 +1,15 @@
 import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { newest } from '../../protocol/pages.ts';
-import { callsIn, callUpdatesIn } from '../calls.ts';
-import { type ConnectionState, Midturn, type Session } from '../client.ts';
-import { isSettled } from '../steers.ts';
-import { activeTurn, applyHistory, EMPTY_TRANSCRIPT } from '../transcript.ts';
+import { callsIn } from '../calls.ts';
+import { Children } from '../children.ts';
+import { type ConnectionState, Midturn } from '../client.ts';
+import { activeTurn } from '../transcript.ts';
+import type { ChatContext } from './context.ts';
 import { type Keyboard, LineEditor } from './line-editor.ts';
+import { type Past, recentPast } from './past.ts';
 import { Printer } from './printer.ts';
 import { type Output, Screen } from './screen.ts';
-import { type ChatContext, Sender } from './sender.ts';
+import { Sender } from './sender.ts';
 import { isThinking, outcomeOf, statusOf } from './status.ts';
 import { escapeControlCodes } from './text.ts';
 
@@ -27,18 +28,16 @@ interface Stdio extends Pick<EventEmitter, 'once' | 'off'> {
   stdout: Output;
 }
 
-const RECENT_MESSAGES = 20;
-
 /** Attaches to a session until the user leaves, or piped input has been answered. The session goes on afterwards. */
 export async function chat({ url, token, sessionId, workdir }: Options, stdio: Stdio = process): Promise<void> {
   try {
     // A wrong address is reported at once. Only a server that has answered is worth waiting for.
     const withoutRetries = new Midturn({ url, token, retries: 0 });
     const session = await (sessionId === undefined
-      ? withoutRetries.createSession({ workdir })
+      ? createSession(withoutRetries, workdir, stdio.stdin.isTTY === true)
       : withoutRetries.getSession(sessionId));
     const midturn = new Midturn({ url, token });
-    await new Chat(midturn, session, await recentPast(midturn, session.id), stdio).run();
+    await new Chat(midturn, await recentPast(midturn, session.id), stdio).run();
   } catch (error) {
     // The caller prints the message, which may contain a server's words.
     if (error instanceof Error && escapeControlCodes(error.message) !== error.message)
@@ -47,54 +46,59 @@ export async function chat({ url, token, sessionId, workdir }: Options, stdio: S
   }
 }
 
-type Past = Awaited<ReturnType<typeof recentPast>>;
+/** Nobody could answer a question for a pipe. An owner's token brings its own settings. */
+async function createSession(midturn: Midturn, workdir: string | undefined, hasKeyboard: boolean) {
+  const mayAsk = hasKeyboard && (await midturn.whoami()).kind === 'operator';
+  return midturn.createSession({ workdir, ...(mayAsk && { questions: true }) });
+}
 
-async function recentPast(midturn: Midturn, sessionId: string) {
-  // The page comes first. Whatever changes after it is in the events that follow its `last_event_id`.
-  const page = await midturn.listMessages(sessionId, { order: 'desc', limit: RECENT_MESSAGES });
-  const [{ active_turn_id }, turns, steers, calls, jobs] = await Promise.all([
-    midturn.getSession(sessionId),
-    newest(100, (query) => midturn.listTurns(sessionId, query)),
-    newest(100, (query) => midturn.listSteers(sessionId, query)),
-    newest(100, (query) => midturn.listToolCalls(sessionId, query)),
-    newest(1000, (query) => midturn.listJobs(sessionId, query)),
-  ]);
-  if (active_turn_id) turns.push(await midturn.getTurn(sessionId, active_turn_id));
-  // Whatever has ended since the page was read is left to its event, which would otherwise change and print nothing.
-  const isInPage = (id: string | null) => page.data.some((message) => message.id === id);
-  const uses = new Set(page.data.flatMap(callUpdatesIn).map(({ call_id }) => call_id));
-  const transcript = applyHistory(EMPTY_TRANSCRIPT, {
-    messages: page.data.toReversed(),
-    turns: turns.filter(({ ended_at }) => !ended_at),
-    steers: steers.filter((steer) => !isSettled(steer) || isInPage(steer.after_message_id)).reverse(),
-    calls: calls.filter(({ call_id }) => uses.has(call_id)).reverse(),
-    jobs: jobs.filter(({ ended_at }) => !ended_at).reverse(),
-  });
-  return { transcript, lastEventId: page.last_event_id, hasOlder: page.next_cursor !== null };
+/** The session on the screen. */
+interface View extends Past {
+  printer: Printer;
+  /** Aborted when another takes its place. */
+  closing: AbortController;
 }
 
 class Chat implements ChatContext {
   readonly midturn: Midturn;
-  readonly session: Session;
   readonly screen: Screen;
-  readonly printer: Printer;
+  readonly hasKeyboard: boolean;
+  readonly childIds: string[] = [];
   readonly leaving = new AbortController();
   readonly #stdio: Stdio;
   readonly #sender = new Sender(this);
-  readonly #after: string;
   readonly #progress = new EventEmitter();
+  #view: View;
   #isOnline = true;
 
-  constructor(midturn: Midturn, session: Session, { transcript, lastEventId, hasOlder }: Past, stdio: Stdio) {
+  constructor(midturn: Midturn, past: Past, stdio: Stdio) {
     this.midturn = midturn;
-    this.session = session;
     this.screen = new Screen(stdio.stdout);
-    this.printer = new Printer(this.screen, transcript);
+    this.hasKeyboard = stdio.stdin.isTTY === true;
     this.#stdio = stdio;
-    this.#after = lastEventId;
-    this.screen.say([session.title, session.id, session.model].filter(Boolean).join(' · '), 'dim');
-    if (hasOlder) this.screen.say(`Only the last ${transcript.messages.length} messages are shown.`, 'dim');
-    this.printer.printHistory();
+    this.#view = this.#show(past);
+  }
+
+  get session() {
+    return this.#view.session;
+  }
+
+  get printer() {
+    return this.#view.printer;
+  }
+
+  async open(sessionId: string): Promise<void> {
+    const past = await recentPast(this.midturn, sessionId, this.leaving.signal);
+    this.#view.closing.abort();
+    this.screen.endStream();
+    this.screen.say('');
+    this.#view = this.#show(past);
+  }
+
+  #show(past: Past): View {
+    const printer = new Printer(this.screen, past.transcript, this.childIds);
+    printer.printPast(past);
+    return { ...past, printer, closing: new AbortController() };
   }
 
   async run(): Promise<void> {
@@ -105,7 +109,7 @@ class Chat implements ChatContext {
     this.#stdio.once('SIGTERM', leave);
     const stopReading = stdin.isTTY && this.screen.isTerminal ? this.#readKeys() : this.#readLines();
     try {
-      await this.#watch();
+      while (!this.leaving.signal.aborted) await this.#watch(this.#view);
       if (stdin.isTTY) this.screen.say(`To come back: midturn chat ${this.session.id}`, 'dim');
     } finally {
       leave();
@@ -118,25 +122,39 @@ class Chat implements ChatContext {
     if (reason.name !== 'AbortError') throw reason;
   }
 
-  async #watch(): Promise<void> {
+  async #watch({ session, printer, lastEventId, closing }: View): Promise<void> {
+    const signal = AbortSignal.any([this.leaving.signal, closing.signal]);
     const onState = (state: ConnectionState) => {
       this.#isOnline = state !== 'reconnecting';
       this.#showStatus();
     };
-    const options = { after: this.#after, signal: this.leaving.signal, onState };
-    for await (const event of this.midturn.events(this.session.id, options)) {
-      const { before, after } = this.printer.print(event);
+    const children = new Children(this.midturn, signal, (task, change) => printer.printChild(task, change));
+    children.follow(printer.transcript);
+    // A child has one turn, after which the server may keep closing its stream. Its last screen stays until /back.
+    const isOver = session.parent && !session.active_turn_id && session.last_event_id === lastEventId;
+    this.#showStatus();
+    for await (const event of isOver ? [] : this.midturn.events(session.id, { after: lastEventId, signal, onState })) {
+      await children.catchUp(event);
+      if (signal.aborted) return;
+      const { before, after } = printer.print(event);
+      if (event.type === 'task.started') children.follow(after);
       // The status reads every turn and steer, which is too much work for each delta.
       const isDelta = 'text' in event;
       if (!isDelta || isThinking(before) !== isThinking(after)) this.#showStatus();
       if (!isDelta) this.#progress.emit('change');
+      if (session.parent && event.type === 'turn.ended') break;
     }
+    if (!signal.aborted) await once(signal, 'abort');
   }
 
   #showStatus(): void {
-    const unsent = this.#sender.unanswered ? 'still trying to send your line · ' : '';
-    if (this.#isOnline) this.screen.setStatus(...statusOf(this.printer.transcript));
-    else this.screen.setStatus(`reconnecting · ${unsent}Ctrl-C leaves`, 'red');
+    const { transcript } = this.printer;
+    const { unanswered, review, words } = this.#sender;
+    const unsent = unanswered ? 'still trying to send your line · ' : '';
+    if (!this.#isOnline) return this.screen.setStatus(`reconnecting · ${unsent}Ctrl-C leaves`, 'red');
+    if (review.isAsking) return this.screen.setStatus('Undo? y or n', 'yellow');
+    const canResend = words.lost(activeTurn(transcript)?.id).length > 0;
+    this.screen.setStatus(...statusOf(transcript, { canResend, isChild: this.session.parent !== null }));
   }
 
   get #canInterrupt(): boolean {
@@ -152,7 +170,10 @@ class Chat implements ChatContext {
       },
       end: () => this.leaving.signal.aborted || this.#sender.submit('/quit'),
       ctrlC: () => {
-        if (this.#canInterrupt) void this.#sender.interrupt();
+        if (this.#sender.review.isAsking) {
+          this.#sender.review.decline();
+          this.#showStatus();
+        } else if (this.#canInterrupt) void this.#sender.interrupt();
         // Just after Enter, the turn to interrupt is the one that is on its way.
         else if (this.#isOnline && this.#sender.unanswered) this.#sender.submit('/stop');
         else if (editor.isEmpty) this.leaving.abort();
@@ -182,7 +203,7 @@ class Chat implements ChatContext {
   async #waitForOutcomes(): Promise<void> {
     const { signal } = this.leaving;
     await this.#sender.done;
-    const outcomes = () => this.#sender.sent.map((id) => outcomeOf(this.printer.transcript, id));
+    const outcomes = () => this.#sender.words.sent.map((id) => outcomeOf(this.printer.transcript, id));
     while (outcomes().includes(undefined)) {
       await Promise.all([once(this.#progress, 'change', { signal }), this.#refuseToWaitForAPerson()]);
     }
@@ -194,7 +215,8 @@ class Chat implements ChatContext {
 
   async #refuseToWaitForAPerson(): Promise<void> {
     const { transcript } = this.printer;
-    if (!callsIn(transcript, 'approval')[0] && activeTurn(transcript)?.status !== 'paused') return;
+    const isAsked = callsIn(transcript, 'approval')[0] ?? callsIn(transcript, 'answer')[0];
+    if (!isAsked && activeTurn(transcript)?.status !== 'paused') return;
     // The last line may have approved the call or resumed the turn, with the event still on its way.
     const { status } = await this.midturn.getSession(this.session.id, { signal: this.leaving.signal });
     if (status !== 'waiting' && status !== 'paused') return;

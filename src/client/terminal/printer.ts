@@ -1,20 +1,31 @@
 import { stripVTControlCharacters } from 'node:util';
 import { textOf } from '../../protocol/text.ts';
-import { type CallState, callsIn, outputOf, tailOf, taskSubjectOf } from '../calls.ts';
+import { type CallState, hasEnded, outputOf, tailOf, taskSubjectOf } from '../calls.ts';
 import { type Change, changeOf } from '../changes.ts';
-import type { Block, Message, MidturnEvent, Steer, Transcript } from '../client.ts';
-import { statusNoticeOf } from '../notices.ts';
-import { isSettled, receiptOf } from '../steers.ts';
+import { taskOf } from '../children.ts';
+import type { Block, Message, MidturnEvent, Relay, Session, Steer, Transcript } from '../client.ts';
+import { CUT_OFF, costNoticeOf, formatCost, lossOf, statusNoticeOf } from '../notices.ts';
+import { numberedOptions, questionOf } from '../questions.ts';
+import { isLost, isSettled, receiptOf } from '../steers.ts';
+import { activeTurn } from '../transcript.ts';
+import type { Past } from './past.ts';
 import type { Colour, Screen } from './screen.ts';
 import { clip, SUMMARY_COLUMNS } from './text.ts';
 
 const STEER_COLOURS: Partial<Record<Steer['status'], Colour>> = { delivered: 'green', dropped: 'red' };
 const NOTICE_COLOURS = { detail: 'dim', info: 'dim', warning: 'yellow', error: 'red' } as const;
 
+const PLAN_MARKS = {
+  pending: ['plain', '  [ ] '],
+  in_progress: ['bold', '  [>] '],
+  completed: ['dim', '  [x] '],
+} as const;
+
 /** Nobody can read more output than this at once, and drawing it all would block the keyboard. */
 const BURST_CHARACTERS = 4000;
 const RESULT_LINES = 3;
 const GUTTER = '  │ ';
+const CHILD_GUTTER = '  ├ ';
 // biome-ignore lint/suspicious/noControlCharactersInRegex: the pattern finds an escape code
 const UNFINISHED_CODE = /\x1b(\[[\d;]{0,40})?$/;
 
@@ -22,18 +33,25 @@ const UNFINISHED_CODE = /\x1b(\[[\d;]{0,40})?$/;
 export class Printer {
   transcript: Transcript;
   readonly #screen: Screen;
+  readonly #childIds: string[];
   /** The call whose heading the next lines would stand under. */
   #headingId: string | undefined;
 
-  constructor(screen: Screen, transcript: Transcript) {
+  constructor(screen: Screen, transcript: Transcript, childIds: string[]) {
     this.#screen = screen;
+    this.#childIds = childIds;
     this.transcript = transcript;
   }
 
-  printHistory(): void {
+  printPast({ session, hasOlder }: Past): void {
     const { messages, calls } = this.transcript;
+    const cost = session.cost && `cost ${formatCost(session.cost)}`;
+    this.#screen.say([session.title, session.id, session.model, cost].filter(Boolean).join(' · '), 'dim');
+    if (hasOlder) this.#screen.say(`Only the last ${messages.length} messages are shown.`, 'dim');
     const steers = [...this.transcript.steers.values()];
-    const waiting = [...callsIn(this.transcript, 'approval'), ...callsIn(this.transcript, 'result')];
+    const turn = activeTurn(this.transcript);
+    const lost = steers.filter((steer) => isLost(steer) && steer.turn_id === turn?.id);
+    const waiting = [...calls.values()].filter(isWaiting);
     for (const message of messages) {
       this.#message(message, false);
       for (const block of message.content) {
@@ -41,8 +59,12 @@ export class Printer {
         if (call && !waiting.includes(call)) this.#call(call, undefined);
       }
       for (const steer of steers)
-        if (steer.via === 'marker' && steer.after_message_id === message.id) this.#steer(steer);
+        if (steer.via === 'marker' && steer.after_message_id === message.id && !lost.includes(steer))
+          this.#steer(steer);
     }
+    if (session.plan.some(({ status }) => status !== 'completed')) this.#plan(session.plan);
+    for (const steer of lost) this.#steer(steer);
+    if (turn?.paused_by_restart) this.#screen.say(lossOf(lost.length), 'yellow', '· ');
     for (const call of waiting) this.#ask(call);
     for (const steer of steers) if (!isSettled(steer)) this.#steer(steer);
   }
@@ -57,13 +79,47 @@ export class Printer {
     if (event.type === 'turn.ended' || (before.draft && !after.draft)) this.#screen.endStream();
     for (const { call, was } of calls) this.#call(call, was);
     if (message) this.#message(message, message.id === before.draft?.id);
-    if (notice) this.#screen.say(notice.text, NOTICE_COLOURS[notice.level], '· ');
-    else if ('steer' in event) {
+    if (event.type === 'plan.updated') this.#plan(event.plan);
+    if (event.type === 'relay.updated') this.#relay(event.relay);
+    // A pending steer that was lost has an event of its own.
+    if (event.type === 'turn.recovered')
+      for (const steer of after.steers.values())
+        if (steer.status === 'delivered' && event.lost_steers.includes(steer.id)) this.#steer(steer);
+    if (notice) {
+      const hint =
+        event.type === 'files.rewound' && event.restored > 0
+          ? ` ${activeTurn(after) ? 'After the turn, /redo' : '/redo'} takes that back.`
+          : '';
+      this.#screen.say(notice.text + hint, NOTICE_COLOURS[notice.level], '· ');
+    } else if ('steer' in event) {
       const [steer, was] = [after.steers.get(event.steer.id), before.steers.get(event.steer.id)];
       const isNews = steer?.status !== was?.status || steer?.text !== was?.text;
-      if (steer && isNews && steer.status !== 'sending') this.#steer(steer);
+      // An answer is printed as its question's result.
+      if (steer && isNews && steer.status !== 'sending' && steer.via !== 'answer') this.#steer(steer);
     }
+    const cost = costNoticeOf(event);
+    if (cost) this.#screen.say(cost, 'dim', '· ');
     return change;
+  }
+
+  /** Prints a line for each call that a child starts, and for each that does not succeed. */
+  printChild(task: CallState, { calls }: Change): void {
+    for (const { call, was } of calls) {
+      if (call.phase === was?.phase) continue;
+      if (call.phase === 'running') this.#underTask(task, summaryOf(call), 'dim');
+      else if (hasEnded(call) && call.phase !== 'ok')
+        this.#underTask(task, `${summaryOf(call)}: ${call.phase}`, failureColourOf(call));
+    }
+  }
+
+  #relay({ session_id, status }: Relay): void {
+    const task = taskOf(this.transcript, session_id);
+    if (task && status !== 'sending') this.#underTask(task, `↳ steer ${status}`, STEER_COLOURS[status] ?? 'yellow');
+  }
+
+  #underTask(task: CallState, line: string, colour: Colour): void {
+    this.#heading(task);
+    this.#screen.say(line, colour, CHILD_GUTTER);
   }
 
   #text(messageId: string, text: string, isStart: boolean): void {
@@ -72,26 +128,48 @@ export class Printer {
     this.#screen.stream({ id: messageId, colour: 'plain', gutter: '' }, text);
   }
 
-  #message({ id, role, content }: Message, wasStreamed: boolean): void {
+  #message({ id, role, content, stop_reason }: Message, wasStreamed: boolean): void {
     const words = wordsOf(content, role === 'user' ? '\n' : '');
     if (words && role === 'assistant' && !wasStreamed) this.#text(id, words, true);
     this.#screen.endStream();
+    if (stop_reason === 'cut') this.#screen.say(CUT_OFF, 'dim', '· ');
     if (!words || role === 'assistant') return;
     this.#headingId = undefined;
     this.#screen.say('');
     this.#screen.say(words, 'bold', '» ');
   }
 
+  #plan(plan: Session['plan']): void {
+    this.#headingId = undefined;
+    this.#screen.endStream();
+    this.#screen.say('Plan', 'cyan', '• ');
+    for (const { text, status } of plan) {
+      const [colour, mark] = PLAN_MARKS[status];
+      this.#screen.say(text, colour, mark);
+    }
+  }
+
   #steer(steer: Steer): void {
     const kind = steer.persist ? `${steer.intent} (persisted)` : steer.intent;
     const words = steer.text ? `: ${clip(steer.text, SUMMARY_COLUMNS)}` : '';
-    this.#screen.say(`${kind} ${receiptOf(steer)}${words}`, STEER_COLOURS[steer.status] ?? 'yellow', '↳ ');
+    this.#screen.say(
+      `${kind} ${receiptOf(steer)}${words}`,
+      (isLost(steer) ? 'red' : STEER_COLOURS[steer.status]) ?? 'yellow',
+      '↳ ',
+    );
   }
 
   #call(call: CallState, was: CallState | undefined): void {
-    const { phase, job, result } = call;
-    if (phase !== was?.phase && (phase === 'approval' || phase === 'result')) this.#ask(call);
+    const { phase, job, result, task_child_id } = call;
+    // A plan and a question are printed in place of their calls.
+    if (call.name === 'ask_user' && phase === 'running') return;
+    if (call.name === 'plan' && (phase === 'running' || phase === 'ok')) return;
+    if (phase !== was?.phase && isWaiting(call)) this.#ask(call);
     else if (phase !== 'planned' && (!was || was.phase === 'planned')) this.#heading(call, '• ');
+    if (task_child_id && !was?.task_child_id) {
+      const number = this.#childIds.indexOf(task_child_id) + 1 || this.#childIds.push(task_child_id);
+      this.#underTask(call, `sub-agent ${number} · /open ${number}`, 'dim');
+    }
     if (result && !was?.result) this.#result(call, result);
     if (job?.ended_at && !was?.job?.ended_at) {
       this.#headingId = undefined;
@@ -105,6 +183,11 @@ export class Printer {
     const { call_id, input, phase, reason } = call;
     this.#headingId = call_id;
     this.#screen.endStream();
+    if (phase === 'answer') {
+      this.#screen.say(questionOf(call).question, 'yellow', '? ');
+      for (const option of numberedOptions(questionOf(call))) this.#screen.say(option, 'plain', '    ');
+      return;
+    }
     const why = reason ? `: ${reason}` : '';
     this.#screen.say(
       `${nameOf(call)} waits for ${phase === 'approval' ? `your approval${why}` : 'its client'}`,
@@ -121,7 +204,15 @@ export class Printer {
     if (this.#headingId === call.call_id) return;
     this.#headingId = call.call_id;
     this.#screen.endStream();
-    this.#screen.say(summaryOf(call), 'cyan', bullet);
+    const step = bullet === '• ' && this.#stepOf(call);
+    this.#screen.say(step ? `${summaryOf(call)} (step ${step})` : summaryOf(call), 'cyan', bullet);
+  }
+
+  /** The number that `/diff` and `/undo` take. */
+  #stepOf({ call_id }: CallState): number | null | undefined {
+    const hasCall = ({ content }: Message) =>
+      content.some((block) => block.type === 'tool_use' && block.id === call_id);
+    return this.transcript.messages.findLast(hasCall)?.step;
   }
 
   #output(callId: string, piece: string, earlier: string): void {
@@ -146,6 +237,8 @@ export class Printer {
     if (!isOk) this.#screen.say(`${call.name}: ${call.phase}`, failureColourOf(call), '  └ ');
   }
 }
+
+const isWaiting = ({ phase }: CallState) => phase === 'approval' || phase === 'result' || phase === 'answer';
 
 const failureColourOf = ({ phase }: CallState): Colour => (phase === 'error' ? 'red' : 'yellow');
 

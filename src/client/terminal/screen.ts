@@ -52,6 +52,12 @@ export class Screen {
     this.#redraw();
   }
 
+  /** Adds an address on one line, however long, so that it can be clicked and copied. */
+  link(url: string): void {
+    this.#finish(escapeControlCodes(url), 'cyan');
+    this.#redraw();
+  }
+
   /** Adds a piece of streamed text. A carriage return, as in a progress bar, starts a new line. */
   stream(source: TextSource, piece: string): void {
     if (this.#open?.source.id !== source.id) this.endStream();

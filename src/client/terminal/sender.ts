@@ -1,48 +1,55 @@
-import { callsIn } from '../calls.ts';
-import { type Midturn, MidturnError, type SendSteer, type Session } from '../client.ts';
-import { maxWaitOf } from '../steers.ts';
+import { type CallState, callsIn } from '../calls.ts';
+import { type Approval, MidturnError, type SendSteer } from '../client.ts';
+import { type Command, help, readCommand, yesOrNo } from '../commands.ts';
+import { describeError, hasCode } from '../error.ts';
+import { linkToPreview } from '../previews.ts';
+import { answerOf, questionOf, waitingQuestion } from '../questions.ts';
 import { activeTurn } from '../transcript.ts';
-import { type Command, help, readCommand } from './commands.ts';
-import { type Printer, summaryOf } from './printer.ts';
-import type { Screen } from './screen.ts';
+import { type ChatContext, refuse } from './context.ts';
+import { summaryOf } from './printer.ts';
+import { Review } from './review.ts';
 import { clip, SUMMARY_COLUMNS } from './text.ts';
+import { Words } from './words.ts';
 
-/** The parts of a chat that is attached to a session. */
-export interface ChatContext {
-  midturn: Midturn;
-  /** The session as it was when the chat began. */
-  session: Session;
-  screen: Screen;
-  printer: Printer;
-  /** Aborted to leave the chat. */
-  leaving: AbortController;
+/** What was on the screen at Enter. A line is for that, and not for whatever has taken its place since. */
+interface Shown {
+  turnId: string | undefined;
+  approvalId: string | undefined;
+  question: CallState | undefined;
 }
+
+const TOO_LATE = 'The turn had already ended, so this was not sent.';
 
 /** Carries out what is typed. The session's events show the results, as they do for any other client. */
 export class Sender {
-  /** The ids of the steers that were sent from here, and of the turns that were started or let go on. */
-  readonly sent: string[] = [];
+  readonly words: Words;
+  readonly review: Review;
   refusals = 0;
   /** Lines that the server has not answered yet. */
   unanswered = 0;
   /** Settles once every line so far is dealt with. Lines go in order, so a steer never overtakes its turn's prompt. */
   done = Promise.resolve();
   readonly #chat: ChatContext;
-  #lastSteerId: string | undefined;
-  #lastQueued: { id: string; text: string } | undefined;
+  /** The last question that was answered here. A second line may be typed before that shows. */
+  #answeredId: string | undefined;
 
   constructor(chat: ChatContext) {
     this.#chat = chat;
+    this.words = new Words(chat);
+    this.review = new Review(chat, this.words);
   }
 
   submit(line: string): void {
     if (!line.trim()) return;
-    // An answer is for the call that was on the screen at Enter, not for one that has taken its place since.
-    const callId = callsIn(this.#chat.printer.transcript, 'approval')[0]?.call_id;
-    const command = readCommand(line, callId !== undefined);
+    const { transcript } = this.#chat.printer;
+    const shown = {
+      turnId: activeTurn(transcript)?.id,
+      approvalId: callsIn(transcript, 'approval')[0]?.call_id,
+      question: waitingQuestion(transcript),
+    };
     this.unanswered++;
     this.done = this.done.then(async () => {
-      await this.#attempt(line, () => this.#run(command, callId));
+      await this.#attempt(line, () => this.#take(line, shown));
       this.unanswered--;
     });
   }
@@ -62,26 +69,44 @@ export class Sender {
     } catch (error) {
       if (!leaving.signal.aborted && !(error instanceof MidturnError)) return leaving.abort(error);
       this.refusals++;
-      screen.say(clip(line, SUMMARY_COLUMNS), 'red', '✗ ');
-      const why = error instanceof MidturnError ? error.message : 'The chat ended before this was confirmed.';
-      screen.say(why, 'red', '  ');
+      // The history of lines ends with the chat, so then this is the only copy.
+      screen.say(leaving.signal.aborted ? line : clip(line, SUMMARY_COLUMNS), 'red', '✗ ');
+      const why = error instanceof MidturnError ? describeError(error) : 'The chat ended before this was confirmed.';
+      screen.say(hasCode(error, 'no_active_turn', 'turn_mismatch') ? TOO_LATE : why, 'red', '  ');
     }
   }
 
-  async #run(command: Command, callId: string | undefined): Promise<unknown> {
-    const { midturn, session, screen, printer, leaving } = this.#chat;
+  /** Only a yes confirms an undo. Any line but a yes or a no declines it, and is then read as usual. */
+  async #take(line: string, shown: Shown): Promise<unknown> {
+    const isConfirmed = this.review.isAsking ? yesOrNo(line) : undefined;
+    if (isConfirmed) return this.review.confirm();
+    this.review.decline();
+    return isConfirmed === false || this.#run(readCommand(line, shown.approvalId !== undefined), shown);
+  }
+
+  async #run(command: Command, shown: Shown): Promise<unknown> {
+    const { turnId, approvalId } = shown;
+    const { midturn, session, screen, printer, leaving, hasKeyboard } = this.#chat;
     const options = { signal: leaving.signal };
     switch (command.do) {
-      case 'prompt':
-        return this.#prompt(command.text);
+      case 'say':
+        return this.#say(command.text, shown);
+      case 'queue':
+        return this.words.queue(command.text);
       case 'steer':
-        return this.#steer(command.steer);
-      case 'now': {
-        const { id, text } = this.#lastQueued ?? refuse('You have queued no line. Use /steer TEXT.');
-        await midturn.cancelTurn(session.id, id, options);
-        this.#lastQueued = undefined;
-        return this.#steer({ text });
-      }
+        return this.#steer(command.steer, turnId);
+      case 'now':
+        return this.words.steerWithQueued();
+      case 'retract':
+        return this.words.retract();
+      case 'resend':
+        return this.words.resend(turnId);
+      case 'diff':
+        return this.review.diff(command);
+      case 'undo':
+        return this.review.propose(command);
+      case 'redo':
+        return this.review.redo();
       case 'jobs': {
         const calls = callsIn(printer.transcript, 'background');
         const lines = calls.flatMap((call) => (call.job ? `${call.job.id}  ${summaryOf(call)}` : []));
@@ -89,21 +114,25 @@ export class Sender {
       }
       case 'kill':
         return midturn.killJob(session.id, command.jobId, options);
-      case 'retract':
-        return midturn.retractSteer(session.id, this.#lastSteerId ?? refuse('You have sent no steer.'), options);
       case 'interrupt':
-        return midturn.interrupt(session.id, { clear_queue: command.clearQueue }, options);
+        return midturn.interrupt(
+          session.id,
+          command.clearQueue ? { clear_queue: true } : { expected_turn_id: turnId },
+          options,
+        );
       case 'pause':
         return midturn.pause(session.id, {}, options);
       case 'resume':
-        return this.sent.push((await midturn.resume(session.id, {}, options)).id);
-      case 'answer': {
-        if (!callId) refuse('No call waits for approval.');
-        // A child's call names the child's turn, which has no event here.
-        const active = activeTurn(printer.transcript);
-        const { turn_id, child_id } = await midturn.sendApproval(session.id, callId, command.approval, options);
-        return child_id ? active && this.sent.push(active.id) : this.sent.push(turn_id);
-      }
+        return this.words.sent.push((await midturn.resume(session.id, {}, options)).id);
+      case 'answer':
+        return this.#approve(approvalId ?? refuse('No call waits for approval.'), command.approval);
+      case 'open':
+        if (!hasKeyboard) refuse('From a pipe, give the id of the sub-agent to `midturn chat`.');
+        return this.#chat.open(this.#chat.childIds[command.number - 1] ?? refuse('No sub-agent has that number.'));
+      case 'back':
+        return this.#chat.open(session.parent?.session_id ?? refuse('This is no sub-agent.'));
+      case 'preview':
+        return screen.link(await linkToPreview(midturn, this.#rootId, command.port, options));
       case 'help':
         return screen.say(help());
       case 'quit':
@@ -113,27 +142,31 @@ export class Sender {
     }
   }
 
-  async #prompt(text: string): Promise<void> {
-    const { midturn, session, screen, leaving } = this.#chat;
-    const { id, status } = await midturn.startTurn(session.id, { text }, { signal: leaving.signal });
-    this.sent.push(id);
-    if (status !== 'queued') return;
-    this.#lastQueued = { id, text };
-    screen.say(
-      `queued: ${clip(text, SUMMARY_COLUMNS)}\nType /now to steer the running turn with it instead.`,
-      'dim',
-      '· ',
-    );
+  get #rootId(): string {
+    return this.#chat.session.parent?.session_id ?? this.#chat.session.id;
   }
 
-  async #steer(steer: SendSteer): Promise<void> {
+  /** A pipe's lines all come at once, so each is a turn of its own, unless it answers a question. */
+  async #say(text: string, { turnId, question }: Shown): Promise<void> {
+    if (question && question.call_id !== this.#answeredId) {
+      await this.words.steer({ text: answerOf(questionOf(question), text) });
+      this.#answeredId = question.call_id;
+    } else await (this.#chat.hasKeyboard ? this.words.say(text, turnId !== undefined) : this.words.queue(text));
+  }
+
+  /** A stop is for one turn. It must not stop the next, or be left over as a prompt. */
+  async #steer(steer: SendSteer, turnId: string | undefined): Promise<void> {
+    if (steer.intent !== 'stop') return this.words.steer(steer);
     const { midturn, session, leaving } = this.#chat;
-    const max_wait_ms = maxWaitOf(session, steer.intent);
-    this.#lastSteerId = (await midturn.steer(session.id, { ...steer, max_wait_ms }, { signal: leaving.signal })).id;
-    this.sent.push(this.#lastSteerId);
+    const activeId = turnId ?? (await midturn.getSession(session.id, { signal: leaving.signal })).active_turn_id;
+    await this.words.steer({ ...steer, expected_turn_id: activeId ?? refuse(TOO_LATE) });
   }
-}
 
-function refuse(why: string): never {
-  throw new MidturnError('invalid_request', why);
+  async #approve(callId: string, approval: Approval): Promise<void> {
+    const { midturn, printer, leaving } = this.#chat;
+    // A child's call names the child's turn, which has no event in its root.
+    const active = activeTurn(printer.transcript);
+    await midturn.sendApproval(this.#rootId, callId, approval, { signal: leaving.signal });
+    if (active) this.words.sent.push(active.id);
+  }
 }

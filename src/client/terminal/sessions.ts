@@ -25,9 +25,10 @@ async function findSessions({ url, token, q }: Search): Promise<Session[]> {
   return [...found.values()].slice(0, SHOWN);
 }
 
-function lineOf({ id, status, updated_at, title, workdir }: Session): string {
+function lineOf({ id, status, updated_at, title, workdir, forked_from }: Session): string {
   const time = new Date(updated_at).toLocaleString('sv', { dateStyle: 'short', timeStyle: 'short' });
-  return escapeControlCodes(`${id}  ${status.padEnd(7)}  ${time}  ${clip(title ?? workdir, TITLE_COLUMNS)}`);
+  const fork = forked_from ? '  (fork)' : '';
+  return escapeControlCodes(`${id}  ${status.padEnd(7)}  ${time}  ${clip(title ?? workdir, TITLE_COLUMNS)}${fork}`);
 }
 
 export const listSessions = async (search: Search): Promise<string> =>

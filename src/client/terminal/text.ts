@@ -17,6 +17,9 @@ export const escapeControlCodes = (text: string): string =>
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : `<U+${code.toString(16).toUpperCase().padStart(4, '0')}>`;
   });
 
+/** A file's name may hold a line break, which must not start a line of its own. */
+export const escapeName = (name: string): string => name.replaceAll('\n', '␊');
+
 let graphemes: Intl.Segmenter | undefined;
 
 /** The length of the longest start of a line that fits, which is never 0 for a line that is not empty. */

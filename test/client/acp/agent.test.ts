@@ -131,11 +131,21 @@ describe('a prompt', () => {
     expect((await session.list('/messages'))[0].content[0].text).toMatch(/title="\/a.pdf".*due in May/s);
   });
 
+  test.for([
+    { type: 'resource', resource: { uri: 'file:///a.zip', blob: PNG, mimeType: 'application/zip' } },
+    { type: 'image', data: PNG, mimeType: 'image/jpeg' },
+  ])('sends as a file a $type that cannot go in a message', async (attachment) => {
+    const { editor, session } = await open();
+    await editor.prompt([{ type: 'text', text: 'Look' }, attachment]);
+    const [words, { text }] = (await session.list('/messages'))[0].content;
+    const [file] = /uploads\/\S+/.exec(text);
+    expect([words.text, fs.readFileSync(path.join(session.workdir, file), 'base64')]).toEqual(['Look', PNG]);
+    expect(editor.lines[0]).toContain(file);
+  });
+
   test('that cannot be taken is refused with the cause, and the next one works', async () => {
     const { editor, session } = await open();
-    const zip = { type: 'resource', resource: { uri: 'file:///a.zip', blob: 'AA==', mimeType: 'application/zip' } };
     const audio = { type: 'audio', data: 'AA==', mimeType: 'audio/wav' };
-    await expect(editor.prompt([zip])).rejects.toMatchObject(failure(-32602, '/a.zip is application/zip'));
     await expect(editor.prompt([audio])).rejects.toMatchObject(failure(-32602, 'no audio'));
     await expect(editor.prompt(' ')).rejects.toMatchObject(failure(-32602, 'blank'));
     await expect(editor.steer([{ type: 'text' }])).rejects.toMatchObject(failure(-32602, 'prompt.0.text'));

@@ -60,7 +60,7 @@ test('a loaded session asks about its waiting call, and asks again when a prompt
   expect(editor.questions).toEqual([]);
   (await editor.question()).dismiss();
   expect((await session.get()).status).toBe('waiting');
-  const turn = editor.prompt();
+  const turn = editor.prompt('/queue next');
   (await editor.question(2)).choose('allow_once');
   expect([await turn, session.has('ran')]).toEqual([{ stopReason: 'end_turn' }, true]);
 });

@@ -28,10 +28,12 @@ export class TestEditor {
     this.agent = client({ name: 'editor' })
       .onNotification('session/update', ({ params }) => this.#take(params.update))
       .onRequest('session/request_permission', ({ params, signal }) => this.#ask(params, signal))
+      .onRequest('elicitation/create', ({ params, signal }) => this.#ask(params, signal))
       .connect(ndJsonStream(Writable.toWeb(input), Readable.toWeb(output))).agent;
   }
 
-  initialize = () => this.agent.request('initialize', { protocolVersion: PROTOCOL_VERSION, clientCapabilities: {} });
+  initialize = (clientCapabilities = {}) =>
+    this.agent.request('initialize', { protocolVersion: PROTOCOL_VERSION, clientCapabilities });
   prompt = (prompt = 'go') =>
     this.agent.request('session/prompt', { sessionId: this.sessionId, prompt: blocks(prompt) });
   steer = (prompt, more = {}) =>
@@ -67,15 +69,16 @@ export class TestEditor {
     if (sessionUpdate === 'tool_call') {
       this.calls.push({ ...update });
       this.#entries.push(this.calls.at(-1));
-    } else if (!role) {
+    } else if (sessionUpdate === 'tool_call_update') {
       const call = this.calls.find((known) => known.toolCallId === toolCallId);
       Object.assign(call, update);
-    } else if (last?.role === role && last.messageId === messageId) last.text += content.text ?? '[image]';
-    else this.#entries.push({ role, messageId, text: content.text ?? '[image]' });
+    } else if (role && last?.role === role && last.messageId === messageId) last.text += content.text ?? '[image]';
+    else if (role) this.#entries.push({ role, messageId, text: content.text ?? '[image]' });
     this.#watch.changed();
   }
 
-  #ask({ toolCall, options }, signal: AbortSignal) {
+  #ask(params, signal: AbortSignal) {
+    const { toolCall, options } = params;
     const answer = gate<object>();
     const withdrawn = gate();
     signal.addEventListener('abort', () => withdrawn.open());
@@ -84,7 +87,7 @@ export class TestEditor {
       answer.open({ outcome: { outcome: 'selected', optionId } });
     };
     const dismiss = () => answer.open({ outcome: { outcome: 'cancelled' } });
-    this.questions.push({ toolCall, withdrawn, choose, dismiss });
+    this.questions.push({ params, toolCall, withdrawn, choose, dismiss, reply: answer.open });
     this.#watch.changed();
     return answer;
   }
@@ -94,7 +97,10 @@ export class TestEditor {
 export const outputOf = (call): string => call.content.map(({ content }) => content?.text ?? '').join('\n');
 
 /** An editor whose agent runs in this process. */
-export async function connect(app: App, { url = app.url, token = app.token } = {}): Promise<TestEditor> {
+export async function connect(
+  app: App,
+  { url = app.url, token = app.token, capabilities = {} } = {},
+): Promise<TestEditor> {
   const [stdin, stdout] = [new PassThrough(), new PassThrough()];
   const served = serveEditor({ url, token, version: '1.2.3' }, { stdin, stdout });
   onTestFinished(() => {
@@ -102,7 +108,7 @@ export async function connect(app: App, { url = app.url, token = app.token } = {
     return served;
   });
   const editor = new TestEditor(stdin, stdout);
-  await editor.initialize();
+  await editor.initialize(capabilities);
   return editor;
 }
 
@@ -125,8 +131,8 @@ export async function open(options = {}) {
 }
 
 /** The same, with a session that has these settings. */
-export async function openWith(settings) {
-  const app = await start();
+export async function openWith(settings, options = {}) {
+  const app = await start(options);
   const [editor, session] = [await connect(app), await app.session(settings)];
   await editor.load(session);
   return { app, editor, session };

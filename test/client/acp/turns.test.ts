@@ -78,7 +78,7 @@ describe('session/cancel', () => {
   test("takes a queued prompt back, and leaves another client's turn running", async () => {
     const { editor, session } = await open();
     await session.busy();
-    const turn = editor.prompt();
+    const turn = editor.prompt('/queue next');
     await editor.shows('this prompt is queued');
     await editor.cancel();
     expect([await turn, await statuses(session)]).toEqual([{ stopReason: 'cancelled' }, ['running', 'cancelled']]);
@@ -104,6 +104,39 @@ describe('session/cancel', () => {
     await editor.cancel();
     expect([await editor.prompt(), editor.lines]).toEqual([{ stopReason: 'end_turn' }, ['agent: ok']]);
   });
+});
+
+describe('a prompt during a turn', () => {
+  test.for([
+    ['use pnpm', 'instruction'],
+    ['/correct use pnpm', 'correction'],
+  ])('such as %j steers it, and is answered when it ends', async ([prompt, intent]) => {
+    const { app, editor, session } = await open();
+    app.model.script({ tools: [app.hold.call()] });
+    const first = editor.prompt();
+    const run = await app.hold.started(1);
+    const second = editor.prompt(prompt);
+    await session.event('steer.delivered');
+    run.finish();
+    expect(await Promise.all([first, second])).toEqual([{ stopReason: 'end_turn' }, { stopReason: 'end_turn' }]);
+    expect(markersOf(app.model.last)).toEqual([{ intent, text: 'use pnpm' }]);
+    expect(await statuses(session)).toEqual(['completed']);
+  });
+
+  test.for([false, true])(
+    'that is /finish is refused if the turn has just ended (and another begun: %s)',
+    async (isNext) => {
+      const hook = before('/steer');
+      const { editor, session } = await open();
+      const { finish } = await session.busy();
+      hook.run = async () => {
+        await finish();
+        if (isNext) await session.busy();
+      };
+      await expect(editor.steer('/finish')).rejects.toThrow('nothing to stop');
+      expect([(await statuses(session)).length, await session.list('/steers')]).toEqual([1 + Number(isNext), []]);
+    },
+  );
 });
 
 describe('_session/steering', () => {
@@ -191,8 +224,13 @@ describe('a restart in mid-turn', () => {
     await app.model.request(2);
     await crash();
     await editor.shows(`midturn chat ${session.id}`);
+    expect(editor.lines.at(-1)).toMatch(/lost 1 steer.*Lost: "do not deploy"/s);
+    expect(editor.lines.filter((line) => line.includes('paused'))).toHaveLength(1);
+    const later = await connect(app);
+    await later.load(session);
+    expect(later.lines.at(-1)).toContain('lost 1 steer');
     await editor.steer('do not deploy');
-    await session.resume();
+    await editor.prompt('/resume');
     expect(await turn).toEqual({ stopReason: 'end_turn' });
   });
 

@@ -1,10 +1,13 @@
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { delegate } from '../../support/delegate.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { background } from '../../support/jobs.ts';
 import { LONG_WAIT } from '../../support/session.ts';
 import { bash, IMAGE, PNG } from '../../support/tools.ts';
+import { hasBubblewrap } from '../../tools/fixtures/host.ts';
+import { pricedServer, usage } from '../prices.ts';
 import { connect, open, openWith, outputOf, projectIn } from './editor.ts';
 
 describe('updates', () => {
@@ -37,7 +40,7 @@ describe('updates', () => {
     const file = path.join(session.workdir, 'a.md');
     const locations = [{ path: file }];
     expect(editor.calls).toMatchObject([
-      { kind: 'edit', title: 'write a.md', locations, content: [{ path: file, oldText: null, newText: '```one' }] },
+      { kind: 'edit', title: 'write a.md', locations, content: [{ content: { text: '````\n```one\n````' } }] },
       { kind: 'edit', status: 'completed', content: [{ type: 'diff', path: file, oldText: 'one', newText: 'two' }] },
       { kind: 'edit', status: 'failed', content: [{ type: 'content' }] },
       { kind: 'read', locations, content: [{ content: { text: expect.stringMatching(/^````\n.*```two\n````$/s) } }] },
@@ -45,6 +48,42 @@ describe('updates', () => {
       { title: 'read', locations: [], status: 'failed' },
       { kind: 'other', content: [{ content: { type: 'image', data: PNG, mimeType: 'image/png' } }] },
     ]);
+  });
+
+  test('have the plan and the cost', async () => {
+    const { app, editor } = await openWith({ model: 'priced' }, pricedServer());
+    const steps = [{ text: 'Look', status: 'in_progress' }];
+    app.model.script({ tools: [{ name: 'plan', input: { steps } }], usage }, { text: 'Done.', usage });
+    await editor.prompt();
+    const entries = [{ content: 'Look', status: 'in_progress', priority: 'medium' }];
+    expect(editor.updates).toContainEqual({ sessionUpdate: 'plan', entries });
+    expect(editor.lines.at(-1)).toBe('agent: > The turn cost 4.00.');
+  });
+
+  test("have a child's calls, and its receipt for a steer, in its task", async () => {
+    const { app, editor, session } = await openWith({ steer_max_wait_ms: LONG_WAIT });
+    delegate(app, { One: { tools: [app.hold.call()] } });
+    const turn = editor.prompt();
+    const shows = (text) => editor.until(text, () => editor.calls[0] && outputOf(editor.calls[0]).includes(text));
+    await shows('hold: running');
+    await session.note('use pnpm');
+    await shows('↳ steer pending');
+    app.hold.runs[0].finish();
+    await turn;
+    expect(outputOf(editor.calls[0])).toMatch(/hold: ok\n↳ steer delivered.*Did One/s);
+  });
+
+  test.runIf(hasBubblewrap)('offer commands, a link to a preview, and the reason for a request for hosts', async () => {
+    const { app, editor, session } = await open({ sandbox: 'auto' });
+    await editor.prompt('/preview 3000');
+    expect(editor.updates[0].availableCommands.map(({ name }) => name)).toContain('preview');
+    expect(editor.lines).toEqual([`agent: > <${(await session.list('/previews'))[0].url}>`]);
+    app.model.script({ tools: [{ name: 'bash', input: { command: 'true', hosts: ['registry.example'] } }] });
+    const turn = editor.prompt();
+    const { toolCall, choose } = await editor.question();
+    expect(outputOf(toolCall)).toContain('lets this session reach registry.example');
+    choose('reject_once');
+    await turn;
   });
 
   test('have the end of live output, and never all of it again', async () => {
@@ -107,6 +146,7 @@ describe('updates', () => {
     expect(editor.lines).toEqual([
       ...['user: Build', 'agent: Working.', 'hold: completed', 'user: use pnpm', 'agent: Noted.', 'user: and test'],
       'agent: Also',
+      'agent: > The reply was cut off here.',
       'agent: > The model did not read a steer, because the turn was interrupted.',
       'agent: > The turn was interrupted.',
     ]);

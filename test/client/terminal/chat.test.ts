@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
-import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { chat } from '../../../src/client/terminal/chat.ts';
 import { listSessions, pickSession } from '../../../src/client/terminal/sessions.ts';
 import { delegate } from '../../support/delegate.ts';
@@ -10,36 +10,18 @@ import { count, markersOf } from '../../support/prompt.ts';
 import { LONG_WAIT } from '../../support/session.ts';
 import { bash, HeldTool } from '../../support/tools.ts';
 import { FlakyProxy } from '../proxy.ts';
+import { attach, open } from './attach.ts';
 import { Terminal } from './terminal.ts';
 
 const CTRL_C = '\x03';
 const CTRL_D = '\x04';
-
-beforeEach(() => void vi.stubEnv('TERM', 'xterm'));
-
-async function attach(app, session, url = app.url) {
-  const terminal = new Terminal(100, 30);
-  const left = chat({ url, token: app.token, sessionId: session.id }, terminal);
-  onTestFinished(async () => {
-    terminal.emit('SIGTERM');
-    await Promise.allSettled([left]);
-  });
-  await terminal.shows(/ · .*\n>$/);
-  return { terminal, left };
-}
-
-async function open(fields = {}) {
-  const app = await start();
-  const session = await app.session(fields);
-  return { app, session, ...(await attach(app, session)) };
-}
 
 describe('in a terminal', () => {
   test('a steer goes past a queued line, and its receipt moves from pending to delivered', async () => {
     const { app, session, terminal } = await open();
     const { run, release } = await session.busy();
     app.model.script({ text: 'Switched.' }, { text: 'Documented.' });
-    terminal.type('then the docs\r/note use pn');
+    terminal.type('/queue then the docs\r/note use pn');
     run.context.output('50%\n');
     await terminal.shows(/│ 50%.*\n> \/note use pn$/s);
     terminal.type('pm\r');
@@ -89,7 +71,7 @@ describe('in a terminal', () => {
     await session.busy();
     terminal.type('/pause\r');
     await terminal.shows('paused · /resume');
-    terminal.type('/resume\rnext\r/stop all\r');
+    terminal.type('/resume\r/queue next\r/stop all\r');
     await terminal.shows(/Resumed.*idle/s);
     expect((await session.list('/turns')).map(({ status }) => status)).toEqual(['interrupted', 'cancelled']);
     await session.busy();
@@ -149,7 +131,7 @@ describe('in a terminal', () => {
     await session.ok('POST', `/tool_calls/${call_id}/approval`, { approved: false });
     await session.idle();
     const { terminal } = await attach(app, session);
-    expect(terminal.text).toContain('• hold {}\n  │ The user denied this call.\n  └ hold: denied\n');
+    expect(terminal.text).toContain('• hold {} (step 1)\n  │ The user denied this call.\n  └ hold: denied\n');
   });
 
   test('an approved call says that it waits for its client, until a steer moves it to the background', async () => {
@@ -192,14 +174,14 @@ describe('in a terminal', () => {
     a.finish('of a');
     await terminal.shows('idle');
     expect(terminal.text).toContain(
-      '• look a\n• look b\n• look c\n… look b\n  │ of b\n… look a\n  │ of a\n… look c\n  │ of c\n  └ look: error\n\nok',
+      '• look a (step 1)\n• look b (step 1)\n• look c (step 1)\n… look b\n  │ of b\n… look a\n  │ of a\n… look c\n  │ of c\n  └ look: error\n\nok',
     );
   });
 
   test('/now steers with a queued line, which does not wait out the tool, and /jobs and /kill reach that', async () => {
     const { app, session, terminal } = await open();
     const { run } = await session.busy();
-    terminal.type('/jobs\ruse pnpm\r');
+    terminal.type('/jobs\r/queue use pnpm\r');
     await terminal.shows(/No job is running.*Type \/now/s);
     terminal.type('/now\r/now\r');
     await terminal.shows(/A queued turn was cancelled.*delivered at step 2.*\nok\n/s);
@@ -236,12 +218,12 @@ describe('in a terminal', () => {
     const waiting = await app.session({ title: 'Deploy\x1b[2J\nnow', approval: ['hold'] });
     app.model.script({ tools: [app.hold.call()] });
     await waiting.run();
-    const [idle] = [await app.session({ title: 'Docs deploy' }), await app.session({ title: 'Other' })];
+    const idle = await (await app.session({ title: 'Other' })).ok('POST', '/fork', { title: 'Docs deploy' }, 201);
     const [search, terminal] = [{ url: app.url, token: app.token, q: 'DEPLOY' }, new Terminal(120)];
     const lines = (await listSessions(search)).split('\n');
     expect(lines).toEqual([
       expect.stringMatching(`^${waiting.id}  waiting .* Deploy␛`),
-      expect.stringContaining(idle.id),
+      expect.stringMatching(`^${idle.id} .*\\(fork\\)$`),
     ]);
     const picked = pickSession(search, terminal);
     await terminal.shows(` 2  ${lines[1]}\nWhich`);
@@ -266,7 +248,7 @@ describe('in a terminal', () => {
   test('it rides out a restart with no line lost, and ends when the session is deleted', async () => {
     const app = await start();
     const session = await app.session();
-    const { terminal, left } = await attach(app, session, (await FlakyProxy.start(app)).url);
+    const { terminal, left } = await attach(app, session, await FlakyProxy.start(app));
     terminal.type('still he');
     await app.stop();
     await terminal.shows('reconnecting');
@@ -303,7 +285,7 @@ describe('with piped input', () => {
     await session.run();
     const { terminal } = await attach(app, session);
     await terminal.shows("Allow a sub-agent's bash touch ran? y or n");
-    const shown = /task One\n.*a sub-agent's bash waits for your approval\n +command: touch ran.*Did One.*Done/s;
+    const shown = /task One.*a sub-agent's bash waits for your approval\n +command: touch ran.*Did One.*Done/s;
     expect(await pipe(app, 'y\n', session.id)).toEqual({ output: expect.stringMatching(shown) });
     await terminal.shows(/idle.*\n>$/);
     expect(session.has('ran')).toBe(true);
@@ -333,6 +315,14 @@ describe('with piped input', () => {
     expect(await pipe(app, '/approve\n', session.id)).toEqual({ output: expect.stringContaining('Done.') });
   });
 
+  test('it does not hang on a question, and the first line of a later run is the answer', async () => {
+    const app = await start();
+    const session = await app.session({ questions: true });
+    app.model.script({ tools: [{ name: 'ask_user', input: { question: 'Which?', options: ['npm', 'pnpm'] } }] });
+    expect((await pipe(app, 'go\n', session.id)).error).toContain('the turn is waiting');
+    expect(await pipe(app, '2\nnext\n', session.id)).toEqual({ output: expect.stringMatching(/│ pnpm.*» next/s) });
+  });
+
   test("a new session has the given folder, or the settings of an owner's token", async () => {
     const app = await start();
     const { token } = await app.ok(
@@ -345,7 +335,7 @@ describe('with piped input', () => {
       expect((await pipe(app, '', undefined, more)).error).toBeUndefined();
     expect(await app.list('/sessions')).toMatchObject([
       { owner: 'acme', tools: [] },
-      { workdir: '/usr/lib', owner: null },
+      { workdir: '/usr/lib', owner: null, questions: false },
     ]);
   });
 

@@ -1,5 +1,5 @@
 // Reads the server's patches, which are in git's format with no renames.
-import type { FileChange } from '../../src/client/client.ts';
+import type { FileChange } from './client.ts';
 
 const HEADER = 'diff --git ';
 const EMPTY_FILE = 'e69de29bb2d1d6434b8b29ae775ad8c2e48c5391';
