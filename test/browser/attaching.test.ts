@@ -5,7 +5,22 @@ import sharp from 'sharp';
 import { expect, test } from 'vitest';
 import { gate } from '../support/gate.ts';
 import { start } from '../support/harness.ts';
-import { box, button, holds, isGone, newTab, open, PHONE, say, shows, unsent, visit, watchBusy } from './browser.ts';
+import {
+  box,
+  button,
+  holdDatabase,
+  holds,
+  isGone,
+  newTab,
+  open,
+  PHONE,
+  say,
+  shows,
+  storedWords,
+  unsent,
+  visit,
+  watchBusy,
+} from './browser.ts';
 
 const file = (name: string, buffer = Buffer.from(name), mimeType = 'text/plain') => ({ name, mimeType, buffer });
 const picture = (width: number, height: number) => sharp({ create: { width, height, channels: 3, background: 'red' } });
@@ -22,6 +37,21 @@ function uploadsIn({ workdir }): string[] {
   const uploads = path.join(workdir, 'uploads');
   const folders = fs.existsSync(uploads) ? fs.readdirSync(uploads) : [];
   return folders.map((folder) => fs.readdirSync(path.join(uploads, folder)).join()).sort();
+}
+
+/** Returns the function that lifts the limit. */
+async function limitUploads(page, bytesPerSecond: number) {
+  const network = await page.context().newCDPSession(page);
+  const limit = (uploadThroughput: number) =>
+    network.send('Network.emulateNetworkConditions', {
+      offline: false,
+      latency: 0,
+      downloadThroughput: -1,
+      uploadThroughput,
+    });
+  await network.send('Network.enable');
+  await limit(bytesPerSecond);
+  return () => limit(-1);
 }
 
 const imagesSent = (app) => app.model.last.last.filter(({ type }) => type === 'image');
@@ -42,7 +72,7 @@ test("a first prompt's files outlast a reload, and one that is attached during S
   expect(uploadsIn((await app.list('/sessions'))[0])).toEqual(['before.txt', 'during.txt']);
 });
 
-test('a file that is removed, or whose message is refused, is not left in the workdir', async () => {
+test('a file that is removed, or whose message is refused, is left neither in the workdir nor in the browser', async () => {
   const { session, page, finish } = await watchBusy();
   await attach(page, file('removed.txt'), file('kept.txt'));
   await button(page, 'Remove removed.txt').click();
@@ -57,6 +87,30 @@ test('a file that is removed, or whose message is refused, is not left in the wo
   await button(page, 'Reuse').click();
   await say(page, 'read it');
   expect(uploadsIn(session)).toEqual(['kept.txt']);
+  await expect.poll(() => storedWords(page)).toBe('[]');
+});
+
+test('a file that has gone before it is sent is named, in a private window, which keeps no copy', async () => {
+  const app = await start();
+  const page = await open(app, await app.session());
+  const original = path.join(app.dir, 'notes.txt');
+  fs.writeFileSync(original, 'as attached');
+  await page.locator('[type=file]').setInputFiles(original);
+  await shows(attachments(page), 'notes.txt');
+  fs.rmSync(original);
+  await box(page).press('Enter');
+  await shows(unsent(page), 'Not sent. This browser no longer has notes.txt');
+});
+
+test('words are stored while a file is still being copied', async () => {
+  const app = await start();
+  const page = await open(app, await app.session());
+  const other = await holdDatabase(page, 'files');
+  await page.locator('[type=file]').setInputFiles(file('slow.txt'));
+  await box(page).fill('read these');
+  await expect.poll(() => storedWords(page, ['words'])).toContain('read these');
+  await other.release();
+  await shows(attachments(page).last(), 'slow.txt');
 });
 
 test('an image that is very tall, misnamed or damaged goes as a file, and a huge photo is scaled', async () => {
@@ -97,10 +151,8 @@ test('an upload shows its progress in every tab, can be stopped, and is taken ov
   const other = await open(app, session);
   const page = await newTab(other, other.url());
   await box(page).waitFor();
-  const network = await page.context().newCDPSession(page);
-  const slow = { offline: false, latency: 0, downloadThroughput: -1, uploadThroughput: 50_000 };
-  await network.send('Network.enable');
-  await network.send('Network.emulateNetworkConditions', slow);
+  await limitUploads(page, 50_000);
+  const speedUpOther = await limitUploads(other, 50_000);
   const large = file('large.bin', randomBytes(5_000_000));
   await attach(page, file('small.txt'), large);
   await box(page).fill('read these');
@@ -115,6 +167,7 @@ test('an upload shows its progress in every tab, can be stopped, and is taken ov
   await box(page).press('Enter');
   await expect.poll(percentOn(other)).toBeGreaterThan(0);
   await page.close();
+  await speedUpOther();
   await shows(other.locator('.row.end'), 'Completed');
   await isGone(unsent(other));
   const [told] = /uploads\/.*large\.bin/.exec(await other.locator('.prompt').innerText());

@@ -104,16 +104,30 @@ export async function say(page: Page, text: string, key = 'Enter'): Promise<void
   await isGone(unsent(page));
 }
 
-/** All that the browser has on disk of what was typed, as JSON. */
-export const storedWords = (page: Page) =>
-  page.evaluate(async () => {
+/** All that the browser has on disk of what was typed or attached, as JSON. */
+export const storedWords = (page: Page, databases = ['words', 'files']) =>
+  page.evaluate(async (names) => {
     const settled = (request) =>
       new Promise<IDBDatabase>((resolve) => (request.onsuccess = () => resolve(request.result)));
-    const database = await settled(indexedDB.open('midturn at /'));
-    const records = await settled(database.transaction('records').objectStore('records').getAll());
-    database.close();
-    return JSON.stringify(records);
-  });
+    const read = async (name: string) => {
+      const database = await settled(indexedDB.open(`midturn at / ${name}`));
+      return settled(database.transaction('records').objectStore('records').getAll());
+    };
+    return JSON.stringify((await Promise.all(names.map(read))).flat());
+  }, databases);
+
+/** Holds up every write to one of the dashboard's databases from another tab, as a slow disk does. */
+export async function holdDatabase(beside: Page, name: 'words' | 'files') {
+  const tab = await newTab(beside, new URL('docs', beside.url()).href);
+  await tab.evaluate(async (database) => {
+    const opening = indexedDB.open(database);
+    await new Promise((resolve) => (opening.onsuccess = resolve));
+    const table = opening.result.transaction('records', 'readwrite').objectStore('records');
+    const hold = () => (table.count().onsuccess = hold);
+    hold();
+  }, `midturn at / ${name}`);
+  return { release: () => tab.close() };
+}
 
 /** Waits until the transcript's rows are of these kinds, in this order. */
 export function hasRows(page: Page, ...kinds: string[]) {

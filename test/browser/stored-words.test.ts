@@ -4,6 +4,7 @@ import { start, startProcess } from '../support/harness.ts';
 import {
   box,
   button,
+  holdDatabase,
   holds,
   isGone,
   kindOfSteer,
@@ -36,6 +37,7 @@ test('a draft and the outbox outlive every tab, and over plain HTTP several tabs
     await holds(first, '');
   }
   await box(first).fill('half a thought');
+  await expect.poll(() => storedWords(first)).toContain('half a thought');
   await first.close();
 
   const tabs = [await newTab(browser, root), await newTab(browser, root), await newTab(browser, root)];
@@ -49,6 +51,16 @@ test('a draft and the outbox outlive every tab, and over plain HTTP several tabs
   for (const tab of tabs) await holds(tab, '');
   await shows(steers(tabs[2]).last(), 'half a thought');
   expect((await session.list('/steers')).map(({ text }) => text)).toEqual(['one', 'two', 'half a thought']);
+});
+
+test('words that a slow disk has yet to take outlast a reload', async () => {
+  const app = await start();
+  const page = await open(app, await app.session());
+  const disk = await holdDatabase(page, 'words');
+  await box(page).fill('half a thought');
+  await page.reload({ waitUntil: 'commit' });
+  await disk.release();
+  await holds(page, 'half a thought');
 });
 
 test('a tab that is signed in as someone else does not send what waits', async () => {

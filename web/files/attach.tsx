@@ -1,7 +1,7 @@
 import { useEffect, useRef } from 'preact/hooks';
 import { Icon } from '../parts/icon.tsx';
 import { Images } from '../transcript/words.tsx';
-import type { Attachment } from './attachments.ts';
+import { type Attachment, releaseFiles } from './attachments.ts';
 
 /** Takes files that are pasted or dropped anywhere: a drop that missed would replace the page with the file. */
 function usePasteAndDrop(onFiles: (files: File[]) => void) {
@@ -53,18 +53,17 @@ export function AttachmentList(props: {
   items: Attachment[];
   update(change: (now: Attachment[]) => Attachment[]): void;
 }) {
+  const remove = (n: number) => {
+    releaseFiles(props.items.slice(n, n + 1));
+    props.update((now) => now.toSpliced(n, 1));
+  };
   return (
     <ul class="attachments" aria-label="Attachments" hidden={!props.items.length}>
       {props.items.map(({ name, block }, n) => (
         <li key={n}>
           {block.type === 'image' ? <Images content={[block]} /> : <Icon name="file" />}
           <span>{name}</span>
-          <button
-            type="button"
-            class="link"
-            aria-label={`Remove ${name}`}
-            onClick={() => props.update((now) => now.toSpliced(n, 1))}
-          >
+          <button type="button" class="link" aria-label={`Remove ${name}`} onClick={() => remove(n)}>
             <Icon name="close" />
           </button>
         </li>

@@ -3,7 +3,7 @@ import type { InputBlock } from '../../src/client/client.ts';
 import { newIdempotencyKey } from '../../src/client/http.ts';
 import { isBlank, messageOf, textBlock } from '../../src/protocol/text.ts';
 import { useAction } from '../parts/action.ts';
-import { useDurable } from '../parts/durable.ts';
+import { useDurable, writeDurable, writeDurableFile } from '../parts/durable.ts';
 import { useAccess } from '../shell/access.ts';
 import { imageBlockOf } from './images.ts';
 import type { Upload } from './uploads.ts';
@@ -26,17 +26,23 @@ export const imagesIn = (content: InputBlock[]): Attachment[] =>
   content.filter(({ type }) => type === 'image').map((block) => ({ name: 'Image', block }));
 
 /** Each upload has a folder of its own, so that it never replaces a file of the same name. */
-export function uploadOf(file: File): Attachment {
-  const { name } = file;
+export function uploadOf(name: string, fileKey: string): Attachment {
   const path = `uploads/${newIdempotencyKey().slice(0, 6)}/${name}`;
-  return { name, block: textBlock(`Attached file, in the working directory: ${path}`), upload: { path, file } };
+  return { name, block: textBlock(`Attached file, in the working directory: ${path}`), upload: { path, fileKey } };
 }
 
-async function attachmentOf(file: File, canUpload: boolean): Promise<Attachment> {
+export const uploadsIn = (attachments: Attachment[]): Upload[] => attachments.flatMap(({ upload }) => upload ?? []);
+
+/** Erases the browser's copies of the files. */
+export function releaseFiles(attachments: Attachment[]): void {
+  for (const { fileKey } of uploadsIn(attachments)) writeDurable(fileKey, undefined);
+}
+
+async function attachmentOf(boxId: string, file: File, canUpload: boolean): Promise<Attachment> {
   const block = await imageBlockOf(file, canUpload);
   if (block) return { name: file.name, block };
   if (!canUpload) throw new Error('It is not a readable image, and this token can attach only images.');
-  return uploadOf(file);
+  return uploadOf(file.name, await writeDurableFile(`${boxId} ${newIdempotencyKey()}`, file));
 }
 
 /** What is attached to one box. It is stored apart from the box's words, which are written at every key. */
@@ -54,7 +60,8 @@ export function useAttachments(boxId: string) {
 }
 
 /** Attaches files one by one, those that come meanwhile too. A failure shows until `subject` changes. */
-export function useAttaching(update: (change: (now: Attachment[]) => Attachment[]) => void, subject: unknown) {
+export function useAttaching(boxId: string, subject: unknown) {
+  const { updateAttachments } = useAttachments(boxId);
   const { can } = useAccess();
   const [queue] = useState<File[]>([]);
   const working = useRef<Promise<void>>(undefined);
@@ -63,8 +70,8 @@ export function useAttaching(update: (change: (now: Attachment[]) => Attachment[
     const failures: string[] = [];
     for (let file = queue.shift(); file; file = queue.shift()) {
       try {
-        const attachment = await attachmentOf(file, can('files'));
-        update((now) => [...now, attachment]);
+        const attachment = await attachmentOf(boxId, file, can('files'));
+        updateAttachments((now) => [...now, attachment]);
       } catch (error) {
         failures.push(`${file.name} was not attached. ${messageOf(error)}`);
       }

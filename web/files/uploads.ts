@@ -1,10 +1,12 @@
 import { Midturn } from '../../src/client/client.ts';
+import { readDurable } from '../parts/durable.ts';
 import { serverUrl } from '../shell/address.ts';
 
 export interface Upload {
   /** From the workdir. The file is alone in its folder. */
   path: string;
-  file: File;
+  /** Where the browser has stored the file. */
+  fileKey: string;
 }
 
 /** A `fetch` that reports how many bytes of its body have gone, which only XMLHttpRequest can tell. */
@@ -22,6 +24,17 @@ const fetchWithProgress =
       request.send(body as Blob);
     });
 
+/** A file that cannot be read would fail as an outage does, and be tried for ever. */
+async function readUpload({ path, fileKey }: Upload): Promise<{ path: string; file: File }> {
+  const file = readDurable<File>(fileKey);
+  const start = await file
+    ?.slice(0, 1)
+    .arrayBuffer()
+    .catch(() => undefined);
+  if (!file || !start) throw new Error(`This browser no longer has ${path.split('/').at(-1)}. Attach it again.`);
+  return { path, file };
+}
+
 interface Options {
   token: string;
   signal: AbortSignal;
@@ -29,16 +42,12 @@ interface Options {
 }
 
 export async function putUploads(sessionId: string, uploads: Upload[], { token, signal, onProgress }: Options) {
-  const total = uploads.reduce((sum, { file }) => sum + file.size, 0) || 1;
+  const files = await Promise.all(uploads.map(readUpload));
+  const total = files.reduce((sum, { file }) => sum + file.size, 0) || 1;
   let done = 0;
   const send = fetchWithProgress((bytes) => onProgress(Math.floor((100 * (done + bytes)) / total)));
   const client = new Midturn({ url: serverUrl(), token, fetch: send, retries: 0 });
-  for (const { path, file } of uploads) {
-    // A file that has been changed or moved since it was chosen would fail as an outage does, and be tried for ever.
-    await file
-      .slice(0, 1)
-      .arrayBuffer()
-      .catch(() => Promise.reject(new Error(`${file.name} can no longer be read. Attach it again.`)));
+  for (const { path, file } of files) {
     await client.putFile(sessionId, path, file, { signal });
     done += file.size;
   }

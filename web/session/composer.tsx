@@ -1,7 +1,7 @@
 import { useEffect } from 'preact/hooks';
 import type { Intent, Session, Steer, Transcript, Turn } from '../../src/client/client.ts';
 import { AttachButton, AttachmentList } from '../files/attach.tsx';
-import { useAttaching } from '../files/attachments.ts';
+import { releaseFiles, useAttaching } from '../files/attachments.ts';
 import { Alert, Checkbox, isSendKey, isTouchOnly, submitting } from '../parts/forms.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { useAccess } from '../shell/access.ts';
@@ -63,7 +63,7 @@ function LateButtons({ draft }: { draft: Draft }) {
       <button type="button" onClick={() => draft.choose({})}>
         Keep the words
       </button>
-      <button type="button" class="quiet" onClick={draft.clear}>
+      <button type="button" class="quiet" onClick={() => releaseFiles(draft.clear())}>
         Discard
       </button>
     </span>
@@ -122,7 +122,7 @@ function SendButtons({ mode, isReady, isBusy, onCancel, onQueue }: ButtonsProps)
 export function Composer({ session, transcript, draft }: { session: Session; transcript: Transcript; draft: Draft }) {
   const { can } = useAccess();
   const { turn, mode, settings, choose, editing, send, queue, ...sending } = useSending(session, transcript, draft);
-  const attaching = useAttaching(draft.updateAttachments, draft.text);
+  const attaching = useAttaching(session.id, draft.text);
   const late = mode === 'late' ? `The turn that this ${INTENTS[settings.intent].name} was for has ended.` : undefined;
   const isReady = sending.isReady && !attaching.busy;
   useBoxFocus(draft);

@@ -52,9 +52,10 @@ export function useDraft(sessionId: string) {
       updateAttachments((now) => [...now, ...imagesIn(content), ...files]);
       box.current?.focus();
     },
+    /** Empties the box, and returns what was attached to it. */
     clear() {
       update(() => BLANK);
-      takeAttachments();
+      return takeAttachments();
     },
     edit({ id, text }: Steer) {
       replace((now) => ({ text: text ?? '', editing: { id, original: text ?? '', shelved: unsaved(now) } }));

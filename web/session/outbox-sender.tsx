@@ -1,7 +1,7 @@
 import { useEffect } from 'preact/hooks';
 import { type Midturn, MidturnError, type Steer, type Turn } from '../../src/client/client.ts';
 import { describeError } from '../../src/client/error.ts';
-import { contentOf } from '../files/attachments.ts';
+import { contentOf, uploadsIn } from '../files/attachments.ts';
 import { putUploads, removeUploads } from '../files/uploads.ts';
 import { untilAnswered } from '../parts/retry.ts';
 import { takeTabLock } from '../parts/tab-lock.ts';
@@ -22,15 +22,13 @@ import { useErasing } from './sent-words.ts';
 /** The server forgets a key after a day, and would then take a repeat for something new. */
 const LONGEST_WAIT_MS = 23 * 3_600_000;
 
-const uploadsOf = ({ attachments }: Entry) => attachments.flatMap(({ upload }) => upload ?? []);
-
 async function send({ client, token }: Access, entry: Entry, signal: AbortSignal): Promise<Steer | Turn> {
   const { key, sessionId, steer } = entry;
   if (Date.now() - entry.addedAt > LONGEST_WAIT_MS) throw new Error('It waited too long to be sent safely.');
   // Once the message may have arrived, uploading again could replace what the agent has done to a file.
-  if (uploadsOf(entry).length && !progressOf(entry).isUploaded) {
+  if (uploadsIn(entry.attachments).length && !progressOf(entry).isUploaded) {
     const onProgress = (percent: number) => setProgress(entry, { percent });
-    await putUploads(sessionId, uploadsOf(entry), { token, signal, onProgress });
+    await putUploads(sessionId, uploadsIn(entry.attachments), { token, signal, onProgress });
     setProgress(entry, { isUploaded: true });
   }
   const fields = { content: contentOf(entry.text, entry.attachments), client_id: key };
@@ -46,13 +44,20 @@ function explain(error: unknown): string {
 
 /** The entry's files leave the workdir too, unless a message that names them may have arrived. */
 function giveUp(client: Midturn, entry: Entry, failure: string, { isRefused = false } = {}): void {
-  if (isRefused || !progressOf(entry).isUploaded) void removeUploads(client, entry.sessionId, uploadsOf(entry));
+  if (isRefused || !progressOf(entry).isUploaded)
+    void removeUploads(client, entry.sessionId, uploadsIn(entry.attachments));
   amendEntry(entry, { failure });
 }
 
 export function stopTrying(client: Midturn, entry: Entry): void {
-  const isUploading = uploadsOf(entry).length > 0 && !progressOf(entry).isUploaded;
+  const isUploading = uploadsIn(entry.attachments).length > 0 && !progressOf(entry).isUploaded;
   giveUp(client, entry, isUploading ? 'Not sent.' : 'No longer being sent. If it did arrive, it will show here.');
+}
+
+/** A message that two tabs send takes effect once and costs little. A file that both upload costs twice the time. */
+function patienceFor({ key, attachments }: Entry): number {
+  if (addedHere.delete(key)) return 0;
+  return uploadsIn(attachments).length ? 3000 : 400;
 }
 
 async function deliver(access: Access, entry: Entry, signal: AbortSignal): Promise<void> {
@@ -62,7 +67,7 @@ async function deliver(access: Access, entry: Entry, signal: AbortSignal): Promi
       delay: problem?.detail ?? 'The server cannot be reached.',
     });
   try {
-    await takeTabLock(entry.key, signal, { isFree: addedHere.delete(entry.key) });
+    await takeTabLock(entry.key, { patienceMs: patienceFor(entry), signal });
     const receipt = await untilAnswered(() => send(access, entry, signal), signal, onOutage);
     for (const watcher of receiptWatchers) watcher(receipt);
     markAccepted(entry, receipt);

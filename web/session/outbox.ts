@@ -4,7 +4,7 @@
 // history, and a steer until its turn has ended.
 import type { Identity, SendSteer, Steer, Turn } from '../../src/client/client.ts';
 import { newIdempotencyKey } from '../../src/client/http.ts';
-import type { Attachment } from '../files/attachments.ts';
+import { type Attachment, releaseFiles, uploadsIn } from '../files/attachments.ts';
 import { isUnsaved, listDurable, readDurable, useDurableChanges, writeDurable } from '../parts/durable.ts';
 
 export interface Entry {
@@ -26,7 +26,7 @@ export interface Entry {
   isUndelivered?: true;
 }
 
-/** How the sending is going. It is stored apart from the entry, whose files each write would copy. */
+/** How the sending is going. It is stored apart from the entry, so that it never undoes another tab's change to that. */
 export interface Progress {
   /** Why the last try failed, if the entry will be tried again. */
   delay?: string;
@@ -71,6 +71,7 @@ export function markAccepted(entry: Entry, { id }: Steer | Turn): void {
   const attachments = entry.attachments.map(({ name, block }) => ({ name, block }));
   amendEntry(entry, { acceptedAs: id, attachments, failure: undefined });
   writeDurable(progressKey(entry), undefined);
+  releaseFiles(entry.attachments);
 }
 
 export function removeFromOutbox(id: EntryId): void {
@@ -78,7 +79,8 @@ export function removeFromOutbox(id: EntryId): void {
   writeDurable(progressKey(id), undefined);
 }
 
-export const survivesReload = (id: EntryId): boolean => !isUnsaved(entryKey(id));
+export const survivesReload = (entry: Entry): boolean =>
+  ![entryKey(entry), ...uploadsIn(entry.attachments).map(({ fileKey }) => fileKey)].some(isUnsaved);
 
 /** The entries of one session, or with no id those of all, oldest first. */
 export function useOutbox(sessionId?: string): Entry[] {

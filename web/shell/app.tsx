@@ -26,7 +26,7 @@ function Workspace({ sessionId, isNew, isList }: Address) {
 
 function SignedIn({ address, ...given }: Access & { address: Address }) {
   // A new value would draw the whole transcript again.
-  const access = useMemo(() => given, [given.client]);
+  const access = useMemo(() => given, [given.client, given.isOverSignIn]);
   const only = access.identity.session_id;
   // A session's token reaches its children too.
   const shown = only && isWithin(address.sessionId, only) ? address.sessionId : only;

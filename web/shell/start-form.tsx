@@ -72,7 +72,7 @@ function useStarting() {
   const boxId = `new session of ${authorOf(identity)}`;
   const [form, update] = useDurable<Form>(`draft ${boxId}`, BLANK);
   const { takeAttachments, ...files } = useAttachments(boxId);
-  const attaching = useAttaching(files.updateAttachments, form.text);
+  const attaching = useAttaching(boxId, form.text);
   const change = (fields: Partial<Form>) => update((now) => ({ ...now, ...fields }));
   const action = useAction(JSON.stringify([form.text, settingsOf(form), files.attachments.length]));
 

@@ -1,14 +1,13 @@
 import { useEffect } from 'preact/hooks';
 import type { Steer, Transcript, Turn } from '../../src/client/client.ts';
 import { textBlock } from '../../src/protocol/text.ts';
-import { contentOf, uploadOf } from '../files/attachments.ts';
+import { contentOf, releaseFiles, uploadOf, uploadsIn } from '../files/attachments.ts';
 import { Links } from '../parts/forms.tsx';
 import { INTENTS } from '../session/intents.ts';
 import {
   authorOf,
   type Entry,
   markAccepted,
-  type Progress,
   progressOf,
   removeFromOutbox,
   survivesReload,
@@ -57,17 +56,20 @@ function UnsentRow({ entry, turn, onReuse }: UnsentProps) {
   const { client } = useAccess();
   const { text, attachments, steer } = entry;
   const failure = turn ? whyUndelivered(turn) : entry.failure;
-  const { delay, percent }: Progress = turn || failure ? {} : progressOf(entry);
-  const isUploading = percent !== undefined;
+  const { delay, percent = 0, isUploaded } = progressOf(entry);
+  const isUploading = !turn && !failure && !delay && !isUploaded && uploadsIn(attachments).length > 0;
   const waiting = isUploading ? 'Uploading' : `Waiting to send. ${delay ?? ''}`;
-  const discard = () => removeFromOutbox(entry);
+  const discard = () => {
+    removeFromOutbox(entry);
+    releaseFiles(attachments);
+  };
   const reuse = () => {
     // A file gets a new path, since the old one may be in use, or about to be deleted.
-    const again = attachments.map((one) => (one.upload ? uploadOf(one.upload.file) : one));
+    const again = attachments.map((one) => (one.upload ? uploadOf(one.name, one.upload.fileKey) : one));
     onReuse([textBlock(text)], { ...steer, attachments: again });
-    discard();
+    removeFromOutbox(entry);
   };
-  const stop = (isUploading || !!delay) && (() => stopTrying(client, entry));
+  const stop = (isUploading || (!!delay && !turn && !failure)) && (() => stopTrying(client, entry));
   return (
     <li class="row unsent" data-status={failure ? 'failed' : 'waiting'}>
       <div class="sign">
