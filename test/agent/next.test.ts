@@ -40,7 +40,7 @@ function decide({ row = {}, calls = [], pending = [], placed = [], history = {},
     },
   });
   const byId = new Map(jobs.map((text, id) => [id, jobOf(text)]));
-  const around = { approval: ['deploy'], max_steps: 5, contextTokens, maxJobs, now, jobs: byId };
+  const around = { owner: null, approval: ['deploy'], max_steps: 5, contextTokens, maxJobs, now, jobs: byId };
   const action = next(
     deepFreeze(turn),
     deepFreeze({ ...around, history: { length: 3, tokens: 0, summarised: 0, ...history } }),

@@ -35,8 +35,8 @@ describe('a new session', () => {
       ...{ status: 'idle', active_turn_id: null, title: null, metadata: {}, model: 'claude-opus-5-6', effort: null },
       ...{ instructions: null, client_tools: [], approval: [], wait_timeout_seconds: 3600, max_steps: 200 },
       ...{ steer_placement: 'after_tool_results', persist_steers: false, network: true },
-      ...{ allowed_hosts: [], ask_for_hosts: true },
-      tools: ['bash', 'read', 'write', 'edit', 'glob', 'grep', 'hold', 'task'],
+      ...{ allowed_hosts: [], ask_for_hosts: true, questions: false, retention_days: null },
+      tools: ['bash', 'read', 'write', 'edit', 'glob', 'grep', 'hold', 'task', 'plan'],
       workdir: path.join(app.dataDir, 'workspaces', session.id),
     });
     expect(fs.readdirSync(session.workdir)).toEqual([]);
