@@ -114,6 +114,7 @@ test('a call that never ran reads as skipped, and a denial keeps its reason, bef
   await page.getByLabel('Reason for denying').fill('not <b>that</b> folder');
   await page.keyboard.press('Enter');
   await hasPhases(page, 'Denied', 'Needs approval');
+  await box(page).and(page.locator(':focus')).waitFor();
   await page.reload();
   await shows(page.locator('.tool').first(), 'not <b>that</b> folder');
   await session.interrupt();

@@ -141,6 +141,7 @@ test("an earlier turn's undo waits for the running turn, and a token without fil
   await finish();
   await button(page, 'Undo').click();
   await expect.poll(() => session.has('notes.txt')).toBe(true);
+  await shows(page.locator(':focus'), 'Undo from here');
 });
 
 test('a patch that is too large as a whole is read a file at a time, and a long one in parts', async () => {

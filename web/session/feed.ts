@@ -87,8 +87,9 @@ export class SessionFeed {
   follow(): () => void {
     const probing = new AbortController();
     let stream = this.#openStream();
-    // Whether the network has gone or come back, the connection that is open, or is being made, cannot be trusted.
-    void watchNetwork(this.#client, probing.signal, () => {
+    // A connection that was open when the network went, or was begun while it was gone, may never fail by itself.
+    void watchNetwork(this.#client, probing.signal, (answers) => {
+      if (answers && this.connection === 'open') return;
       stream.abort();
       stream = this.#openStream();
       this.#setConnection('reconnecting');

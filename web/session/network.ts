@@ -6,7 +6,11 @@ const EVERY_MS = 5000;
 const PATIENCE_MS = 5000;
 
 /** Calls `onChange` when the server stops answering, and when it starts again. */
-export async function watchNetwork(client: Midturn, signal: AbortSignal, onChange: () => void): Promise<void> {
+export async function watchNetwork(
+  client: Midturn,
+  signal: AbortSignal,
+  onChange: (answers: boolean) => void,
+): Promise<void> {
   let answered = true;
   while (!signal.aborted) {
     const waiting = new AbortController();
@@ -18,7 +22,7 @@ export async function watchNetwork(client: Midturn, signal: AbortSignal, onChang
       // A server that is shutting down refuses, and its streams go on.
       (error) => error instanceof MidturnError && error.code !== 'unreachable',
     );
-    if (answers !== answered && !signal.aborted) onChange();
+    if (answers !== answered && !signal.aborted) onChange(answers);
     answered = answers;
   }
 }
