@@ -189,11 +189,12 @@ export class Node implements Membership {
 
   async leave(): Promise<void> {
     this.#hasLeft = true;
-    this.#forwarder?.close();
     clearTimeout(this.#timer);
     await this.#renewal;
     await this.#lease.giveUp(this.node);
     await this.tellPeers();
+    // Last, because requests still come in while the steps above wait, and this starts the time that they have left.
+    this.#forwarder?.close();
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,7 @@
 // Nodes whose connections, to each other or to the database, fail in less honest ways than by being refused.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { FLUSH_MS } from '../../src/routes/transport/connection.ts';
 import { expectProblem } from '../support/harness.ts';
 import { freePort } from '../support/postgres.ts';
 import { Cluster, eventually } from './cluster.ts';
@@ -66,6 +68,21 @@ test('connections to the database that have gone silent are dropped when a renew
   // The lease may run out first on a slow machine.
   expect((await listed).status).toBeOneOf([200, 503]);
   await eventually(async () => (await node.call('GET', '/sessions')).status).toBe(200);
+});
+
+test('a node that is slow to leave still forwards requests', async () => {
+  const cluster = await Cluster.create({ MIDTURN_LEASE_MS: '3600000' });
+  const session = await (await cluster.node()).session();
+  await session.busy();
+  const relay = await relayTo(Number(new URL(cluster.url).port));
+  const leaving = await cluster.node({ MIDTURN_DATABASE_URL: relay.urlFor(cluster.url) });
+  const [held, stopped] = [relay.holdNext(/delete from "midturn"."nodes" where \S+"id"/), leaving.stop()];
+  await held;
+  // No request may be refused for this time having passed.
+  await sleep(FLUSH_MS);
+  await leaving.wrap(session).note('late');
+  (await held).cutClient();
+  expect(await stopped).toBe(0);
 });
 
 test('a node does not start beside a living one that it cannot reach, and does beside a dead one', async () => {

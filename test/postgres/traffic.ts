@@ -12,10 +12,11 @@ export function balance(cluster: Cluster, nodes: App[], random) {
   const balancer = Object.assign(Object.create(App.prototype), { model: cluster.model, refused: [] });
   const persist = async (attempt) => {
     for (; ; await sleep(20)) {
-      const answer = await attempt(any()).catch((error) => {
+      const node = any();
+      const answer = await attempt(node).catch((error) => {
         if (!(error instanceof TypeError || / gave 503/.test(error.message))) throw error;
       });
-      if (answer?.status === 503) balancer.refused.push(answer.body.detail);
+      if (answer?.status === 503) balancer.refused.push({ node: node.id, detail: answer.body.detail });
       else if (answer) return answer;
     }
   };
