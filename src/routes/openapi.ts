@@ -181,10 +181,11 @@ function contentOf(payload: Payload, components: Components): object | undefined
   if (payload === 'none') return undefined;
   if (payload === 'application/octet-stream') return BYTES;
   // A generated client would read a whole SSE stream as one event, if that were its schema.
-  if (payload === 'events')
-    return { 'text/event-stream': { schema: TEXT }, 'application/x-ndjson': { schema: components.schemaOf(Event) } };
-  if (payload === 'chunks')
-    return { 'text/event-stream': { schema: TEXT, 'x-item-schema': components.schemaOf(UiChunk) } };
+  const sse = (item: z.ZodType) => ({
+    'text/event-stream': { schema: TEXT, 'x-item-schema': components.schemaOf(item) },
+  });
+  if (payload === 'events') return { ...sse(Event), 'application/x-ndjson': { schema: components.schemaOf(Event) } };
+  if (payload === 'chunks') return sse(UiChunk);
   return typeof payload === 'string'
     ? { [payload]: { schema: TEXT } }
     : { 'application/json': { schema: components.schemaOf(payload) } };

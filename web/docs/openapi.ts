@@ -18,7 +18,7 @@ export interface Schema {
   allOf?: Schema[];
 }
 
-export type Content = Record<string, { schema?: Schema; example?: unknown }>;
+export type Content = Record<string, { schema?: Schema; 'x-item-schema'?: Schema; example?: unknown }>;
 
 export interface Operation {
   method: string;

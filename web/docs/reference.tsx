@@ -23,9 +23,9 @@ function Responses({ responses = {} }: Operation) {
           </dt>
           <dd>
             <Markdown text={description ?? ''} />
-            {Object.entries({ ...content, ...asked }).map(([mediaType, { schema = {} }]) => (
+            {Object.entries({ ...content, ...asked }).map(([mediaType, { schema = {}, 'x-item-schema': item }]) => (
               <div key={mediaType}>
-                <code class="type">{typeOf(schema)}</code> <span class="muted">{mediaType}</span>
+                <code class="type">{typeOf(item ?? schema)}</code> <span class="muted">{mediaType}</span>
                 <Fields schema={schema} />
               </div>
             ))}
