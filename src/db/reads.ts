@@ -42,12 +42,11 @@ const SLICE = { bytes: HEAVY_BYTES, rows: 500 };
 const isReplyOf = ({ session_id, reply }: Tables['turns' | 'calls'], { messages }: Tables) =>
   and(eq(messages.session_id, session_id), eq(messages.position, reply));
 
-const selectTurns = (
-  { db, tables }: Dialect,
-  input: SQL<TurnRow['input']> | Tables['turns']['input'] = tables.turns.input,
-) =>
+type PromptColumns = { [Name in 'input' | 'output_schema']: SQL<TurnRow[Name]> | Tables['turns'][Name] };
+
+const selectTurns = ({ db, tables }: Dialect, { input, output_schema }: PromptColumns = tables.turns) =>
   db
-    .select({ turn: { ...getTableColumns(tables.turns), input }, reply: tables.messages.content })
+    .select({ turn: { ...getTableColumns(tables.turns), input, output_schema }, reply: tables.messages.content })
     .from(tables.turns)
     .leftJoin(tables.messages, isReplyOf(tables.turns, tables));
 
@@ -66,7 +65,11 @@ function prepareReads(dialect: Dialect) {
   const inRange = ({ session_id, position }: typeof messages | typeof events) =>
     and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
   const isOpen = and(eq(turns.session_id, session), isNull(turns.ended_at));
-  const inputIfSmall = sql`case when octet_length(${turns.input}) <= ${SMALL_PROMPT_BYTES} then ${turns.input} end`;
+  const isSmall = sql`octet_length(${turns.input}) <= ${SMALL_PROMPT_BYTES} and ${turns.output_schema} is null`;
+  const ifSmall = {
+    input: sql`case when ${isSmall} then ${turns.input} end`.mapWith(turns.input),
+    output_schema: sql<null>`null`,
+  };
   const ofReply = and(eq(calls.session_id, session), eq(calls.reply, sql.placeholder('reply')));
   // Without a query of their own, with a limit, SQLite would read the contents in order to sum their sizes.
   const endOfSlice = sql`(
@@ -83,7 +86,7 @@ function prepareReads(dialect: Dialect) {
     session: selectSessions(dialect).where(eq(counters.session_id, id)).prepare(),
     counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
     turn: selectTurns(dialect).where(byId(turns)).prepare(),
-    openTurns: selectTurns(dialect, inputIfSmall.mapWith(turns.input)).where(isOpen).prepare(),
+    openTurns: selectTurns(dialect, ifSmall).where(isOpen).prepare(),
     steer: db.select().from(steers).where(byId(steers)).prepare(),
     message: db.select().from(messages).where(inRange(messages)).prepare(),
     slice: db.select().from(messages).where(inSlice).orderBy(messages.position).prepare(),

@@ -199,7 +199,7 @@ export interface Recovery {
 /** What a turn needs in order to start, and to resume. */
 export interface TurnInput {
   content: InputBlock[];
-  /** Only in memory: `content` has been let go, and this is its size. Such an input is never saved. */
+  /** Only in memory: `content` and the turn's schema have been let go, and this is their size. Such an input is never saved. */
   bytes_on_disk?: number;
   platform: string | null;
   promoted: boolean;

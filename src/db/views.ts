@@ -62,8 +62,9 @@ export const turnView = (row: TurnRow, hasInput = promptIsUnchecked(row)): Turn 
     paused_by_restart: row.recovery?.awaits_resume || undefined,
   });
 
-/** An active turn's prompt comes in an event of its own, if the plugins let it through. */
-export const turnInEvent = (row: TurnRow): Turn => turnView(row, promptIsUnchecked(row) && !row.started_at);
+/** An active turn's prompt comes in an event of its own, if the plugins let it through. Until then its schema may be on the disk alone. */
+export const turnInEvent = (row: TurnRow): Turn =>
+  promptIsUnchecked(row) ? turnView({ ...row, output_schema: null }, !row.started_at) : turnView(row);
 
 export const callView = (row: CallRow, reply: MessageRow | undefined): ToolCall =>
   view(ToolCall, row, {

@@ -69,7 +69,12 @@ export const SAVES: Record<RowType, Save> = {
   settings: { table: 'sessions', key: ['id'] },
   listing: { table: 'listings', key: ['session_id'] },
   counters: { table: 'counters', key: ['session_id'] },
-  turn: { table: 'turns', key: ['id'], fixed: ['session_id', 'position'], updates: { input: KEEP_INPUT } },
+  turn: {
+    table: 'turns',
+    key: ['id'],
+    fixed: ['session_id', 'position', 'output_schema'],
+    updates: { input: KEEP_INPUT },
+  },
   steer: { table: 'steers', key: ['id'], fixed: ['session_id', 'position'] },
   call: { table: 'calls', key: ['session_id', 'call_id'] },
   job: { table: 'jobs', key: ['session_id', 'id'], fixed: ['position'] },

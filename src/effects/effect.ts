@@ -37,6 +37,7 @@ export interface LoadedHistory {
 export type Effect =
   | {
       type: 'load_history';
+      tenant: string;
       session_id: string;
       choice: ModelChoice;
       history: HistoryState;
@@ -49,7 +50,7 @@ export type Effect =
       /** Set if the turn's first checkpoint is to be begun, which nothing waits for. */
       capture: { target: Target; turn: string } | undefined;
     }
-  | { type: 'load_prompt'; session_id: string; turn_id: string; bytes: number }
+  | { type: 'load_prompt'; tenant: string; session_id: string; turn_id: string; bytes: number }
   | { type: 'gather_context'; facts: TurnFacts; summarised: number; recent: MessageRow[] }
   | { type: 'ask_model'; request: ModelRequest; ids: { session_id: string; turn_id: string } }
   | { type: 'check_turn'; facts: PromptFacts }
@@ -78,7 +79,11 @@ export interface Services {
   readonly checkpoints: Checkpoints;
   readonly log: Logger;
   readonly budget: {
-    whenThereIsRoom<Result>(bytes: number, signal: AbortSignal, load: () => Promise<Result>): Promise<Result>;
+    whenThereIsRoom<Result>(
+      wanted: { tenant: string; bytes: number },
+      signal: AbortSignal,
+      load: () => Promise<Result>,
+    ): Promise<Result>;
   };
   readonly traces: EffectTracer;
   providerFor(choice: ModelChoice): Provider;
@@ -105,7 +110,7 @@ export type ToolResult = { content: InputBlock[]; isError: boolean };
 
 export type Report =
   | ({ type: 'history_loaded'; limits: ModelLimits; notes: ProjectNotes | undefined } & LoadedHistory)
-  | { type: 'prompt_loaded'; content: InputBlock[] }
+  | { type: 'prompt_loaded'; content: InputBlock[]; output_schema: OutputSchema | null }
   | ({ type: 'context_gathered' } & Gathered)
   | { type: 'model_event'; event: ModelEvent }
   | { type: 'model_done'; limits: ModelLimits }

@@ -144,14 +144,14 @@ const checkCall: Performer<'check_call'> = async ({ facts, definition }, { servi
   return { type: 'call_checked', call_id: facts.call_id, misfit, ...verdict };
 };
 
-const loadPrompt: Performer<'load_prompt'> = async ({ session_id, turn_id, bytes }, { services, signal }) => {
-  const row = await services.budget.whenThereIsRoom(bytes, signal, () => services.store.read.turn(session_id, turn_id));
+const loadPrompt: Performer<'load_prompt'> = async (effect, { services: { budget, store }, signal }) => {
+  const row = await budget.whenThereIsRoom(effect, signal, () => store.read.turn(effect.session_id, effect.turn_id));
   if (!row?.input) throw new Error("The turn's prompt is not in the store.");
-  return { type: 'prompt_loaded', content: row.input.content };
+  return { type: 'prompt_loaded', content: row.input.content, output_schema: row.output_schema };
 };
 
 const loadHistory: Performer<'load_history'> = async (effect, context) => {
-  const { session_id, choice, cached, project, capture } = effect;
+  const { tenant, session_id, choice, history, cached, project, capture } = effect;
   if (capture) context.services.checkpoints.prepare(capture.target, capture.turn, context.signal);
   const [{ read }, { budget }] = [context.services.store, context.services];
   const limits = await context.services.providerFor(choice).limits(choice.model);
@@ -162,7 +162,7 @@ const loadHistory: Performer<'load_history'> = async (effect, context) => {
   const persistedSteers = cached.persistedSteers ?? (await read.persistedSteers(session_id));
   const window =
     cached.window ??
-    (await budget.whenThereIsRoom(effect.history.bytes, context.signal, () => readWindow(read, effect)));
+    (await budget.whenThereIsRoom({ tenant, bytes: history.bytes }, context.signal, () => readWindow(read, effect)));
   return { type: 'history_loaded', limits, window, persistedSteers, notes };
 };
 

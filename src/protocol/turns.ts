@@ -77,7 +77,7 @@ export const Turn = z
       .describe('What the provider said of a `stop_reason` of `refusal`'),
     input: z.array(InputBlock).nullable().describe('Its prompt, while it is queued or a plugin is checking it'),
     output: z.string().nullable().describe("The last reply's text"),
-    output_schema: OutputSchema.nullable(),
+    output_schema: OutputSchema.nullable().describe('In an event, null until its prompt has entered the history'),
     output_json: z.unknown().describe('The value that fits `output_schema`. Null unless the turn was `answered`'),
     error: z
       .object({ code: z.string(), message: z.string() })

@@ -6,6 +6,7 @@ import { Event } from '../protocol/events.ts';
 import { Problem } from '../protocol/problem.ts';
 import { Scope } from '../protocol/tokens.ts';
 import { ToolDefinition } from '../protocol/tools.ts';
+import { WebhookBody } from '../protocol/webhooks.ts';
 import { Components, type JsonSchema } from './components.ts';
 import { type Access, type Payload, type Route, staysOpen } from './route.ts';
 
@@ -99,9 +100,19 @@ export function describeApi(table: Record<string, Route[]>): object {
     servers: [{ url: '.' }],
     tags: Object.entries(TAGS).map(([name, description]) => ({ name, description })),
     paths,
+    webhooks: { event: { post: describeWebhook(components) } },
     components: { securitySchemes, schemas: components.schemas },
   };
 }
+
+const WEBHOOK_HEADERS = ['webhook-id', 'webhook-timestamp', 'webhook-signature'];
+
+const describeWebhook = (components: Components) => ({
+  summary: 'What the server posts to `MIDTURN_WEBHOOK_URL`, signed as a Standard Webhook',
+  parameters: WEBHOOK_HEADERS.map((name) => ({ name, in: 'header', required: true, schema: TEXT })),
+  requestBody: { required: true, content: { 'application/json': { schema: components.schemaOf(WebhookBody) } } },
+  responses: { '2XX': { description: 'Delivered' }, 410: { description: 'Refused for good. All else is tried again' } },
+});
 
 /** A body's nulls are taken out before it is validated, so its schema does not know that they are allowed. */
 function allowNulls({ properties = {}, required = [] }: JsonSchema): void {

@@ -5,6 +5,7 @@ import type { Admitted } from '../agent/inputs/command-types.ts';
 import { allBytes, sizeOfAll } from '../content/size.ts';
 import { SMALL_PROMPT_BYTES } from '../db/prompts.ts';
 import { Refusal } from '../protocol/errors.ts';
+import { FairSlots } from '../slots.ts';
 
 /** So much a session may always hold, and load, so that a full server still runs a short turn. A short steer always passes. */
 const ALLOWANCE = 64 * 1024;
@@ -30,6 +31,8 @@ export class MemoryBudget {
   /** The least recently used come first. Memory sets this, since it is made later than the runtime. */
   holders = (): Holder[] => [];
   #loading = 0;
+  /** Each look for room goes through all sessions, so only the first in the queue looks. Nor can small loads starve a large one. */
+  readonly #queue = new FairSlots({ perKey: 1, total: 1 });
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -54,11 +57,18 @@ export class MemoryBudget {
   }
 
   /** Waits only for the requests of other turns, which end by themselves. With none of those, one load passes alone. */
-  async whenThereIsRoom<Result>(bytes: number, signal: AbortSignal, load: () => Promise<Result>): Promise<Result> {
+  async whenThereIsRoom<Result>(
+    { tenant, bytes }: { tenant: string; bytes: number },
+    signal: AbortSignal,
+    load: () => Promise<Result>,
+  ): Promise<Result> {
     if (bytes <= ALLOWANCE) return load();
     const isAlone = () => this.#loading === 0 && !this.holders().some(({ footprint }) => footprint.loaded > ALLOWANCE);
-    while (!this.makeRoom(bytes) && !isAlone()) await sleep(RETRY_MS, undefined, { signal });
-    this.#loading += bytes;
+    await this.#queue.run(tenant, async () => {
+      signal.throwIfAborted();
+      while (!this.makeRoom(bytes) && !isAlone()) await sleep(RETRY_MS, undefined, { signal });
+      this.#loading += bytes;
+    });
     return load().finally(() => {
       this.#loading -= bytes;
     });

@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { MemoryBudget } from '../../src/sessions/budget.ts';
 import { gate } from '../support/gate.ts';
 import { expectProblem, start } from '../support/harness.ts';
 import { assertExtends, markersOf, textOf } from '../support/prompt.ts';
@@ -28,6 +29,24 @@ test('queued prompts wait on the disk, even after a crash, and each then runs wh
   expect(app.model.requests.slice(-3).map(({ last }) => textOf(last))).toEqual(prompts.toSpliced(1, 1));
 });
 
+test('a queued schema waits on the disk too, and is there for its turn after a crash', async () => {
+  const store = new StoreSpy();
+  const app = await setUp({ wrapStore: store.wrap });
+  const session = await app.session();
+  const output_schema = { type: 'integer', description: 'How many' };
+  await session.busy();
+  const [turn, cancelled] = [await session.start('a', { output_schema }), await session.start('b', { output_schema })];
+  await session.pause();
+  expect((await session.ok('DELETE', `/turns/${cancelled.id}`)).output_schema).toEqual(output_schema);
+  expect(store.rows('turn').findLast(({ id }) => id === cancelled.id).output_schema).toBeNull();
+  await app.crash();
+  expect((await store.real.read.openTurns(session.id)).map((row) => row.output_schema)).toEqual([null, null]);
+  app.model.fallback = { text: '5' };
+  await session.resume();
+  expect(await session.ended(turn)).toMatchObject({ output_schema, output_json: 5 });
+  expect(textOf(app.model.last.last)).toContain('How many');
+});
+
 test('a turn that has started and not read its prompt yet loses nothing in a crash', async () => {
   const store = new StoreSpy();
   const app = await setUp({ wrapStore: store.wrap });
@@ -42,6 +61,7 @@ test('a turn that has started and not read its prompt yet loses nothing in a cra
   await app.crash();
   expect((await session.ended(turn)).reason).toBe('answered');
   expect(textOf(app.model.last.last)).toBe(text(100));
+  expect(store.rows('turn').findLast(({ input }) => input).input.choice.model).toBe(app.model.last.body.model);
 });
 
 test("an owner's context takes half of the budget at most, and a full server still takes short input", async () => {
@@ -92,6 +112,24 @@ test('a history waits for room until the request that has it ends, and a short o
   expect(app.model.requests.slice(3).map(({ last }) => textOf(last))).toEqual(['short']);
   held.open();
   expect((await second.ended(turn)).reason).toBe('answered');
+});
+
+test('of the loads that wait only one looks for room, and tenants take turns', async () => {
+  const budget = new MemoryBudget(MIB);
+  const holder = { tenant: 'other', footprint: { loaded: MIB, held: 0 } };
+  budget.holders = () => [holder];
+  const looks = vi.spyOn(budget, 'makeRoom');
+  const order = [];
+  const loads = ['greedy', 'greedy', 'greedy', 'modest'].map((tenant, i) =>
+    budget.whenThereIsRoom({ tenant, bytes: 100_000 + i }, new AbortController().signal, async () =>
+      order.push(tenant),
+    ),
+  );
+  await vi.waitUntil(() => looks.mock.calls.length > 1, 30_000);
+  expect(new Set(looks.mock.calls.flat())).toEqual(new Set([100_000]));
+  holder.footprint.loaded = 0;
+  await Promise.all(loads);
+  expect(order).toEqual(['greedy', 'modest', 'greedy', 'greedy']);
 });
 
 test('a history that is larger than the whole budget still runs, alone', async () => {

@@ -1,6 +1,7 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { ASK, startFamily } from '../agent/tasks/family.ts';
 import { select } from '../db/connect.ts';
+import { Contract } from '../routes/contract.ts';
 import { start } from '../support/harness.ts';
 import { StoreSpy } from '../support/store.ts';
 import { canary } from '../support/tools.ts';
@@ -38,6 +39,10 @@ it('posts the events at which a user is needed, signed, and as their stream has 
 
   const bodies = receiver.posts.map(verified).sort((a, b) => a.type.localeCompare(b.type));
   expect(bodies.map(({ type }) => type)).toEqual(['tool.waiting', 'turn.ended', 'turn.paused']);
+  const contract = new Contract(await app.ok('GET', '/openapi.json'));
+  const { parameters, requestBody } = contract.document.webhooks.event.post;
+  for (const body of bodies) expect(contract.faultsOf(requestBody.content['application/json'].schema, body)).toBe('');
+  for (const { name } of parameters) expect(receiver.posts[0].headers).toHaveProperty(name);
   for (const body of bodies) {
     const { $event, $id, ...data } = await session.event(body.type);
     expect(body).toEqual({ type: data.type, timestamp: data.created_at, data });

@@ -37,7 +37,7 @@ export function takeReport(session: SessionState, report: Report): void {
   const { activity } = turn;
   switch (report.type) {
     case 'prompt_loaded':
-      return takePrompt(session, turn, report.content);
+      return takePrompt(session, turn, report);
     case 'turn_checked':
       return takeTurnCheck(session, turn, report);
     case 'history_loaded':

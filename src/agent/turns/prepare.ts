@@ -1,13 +1,13 @@
 // Before its first request, a turn has its prompt checked by the plugins, loads its history and gathers its context.
 import type { MessageRow, SteerRow } from '../../db/schema.ts';
 import type { Report } from '../../effects/effect.ts';
-import { digest } from '../../ids.ts';
+import { digest, tenantOf } from '../../ids.ts';
 import type { Gathered, Objection, PromptFacts } from '../../plugins/hooks.ts';
 import { cutContext, type Kept, NOTES_SOURCE, type PlacedSteer, uncut } from '../../prompt/additions.ts';
 import { hasForgery } from '../../prompt/markers/defang.ts';
 import { systemPrompt } from '../../prompt/system.ts';
 import { promptIn, type Window } from '../../prompt/window.ts';
-import type { Block, InputBlock } from '../../protocol/content.ts';
+import type { Block } from '../../protocol/content.ts';
 import { isThinking, textOf } from '../../protocol/text.ts';
 import { modelKey } from '../../providers/provider.ts';
 import { checkpointTarget, workdirOf } from '../../workspace/workspace.ts';
@@ -32,7 +32,8 @@ const promptFacts = (session: SessionState, { row }: TurnState, prompt: Block[])
 export function checkTurn(session: SessionState, turn: TurnState): void {
   const { session_id, id: turn_id, input } = turn.row;
   if (input?.bytes_on_disk) {
-    const effect = { type: 'load_prompt', session_id, turn_id, bytes: input.bytes_on_disk } as const;
+    const tenant = tenantOf(session.settings.owner, session_id);
+    const effect = { type: 'load_prompt', tenant, session_id, turn_id, bytes: input.bytes_on_disk } as const;
     return beginActivity(session, turn, { type: 'preparing' }, effect);
   }
   if (!session.server.plugins.has('pre_turn')) return takeTurnCheck(session, turn, {});
@@ -40,10 +41,12 @@ export function checkTurn(session: SessionState, turn: TurnState): void {
   beginActivity(session, turn, { type: 'preparing' }, { type: 'check_turn', facts });
 }
 
-export function takePrompt(session: SessionState, turn: TurnState, content: InputBlock[]): void {
-  const { input } = turn.row;
+/** No input is saved while its content is on the disk alone, so a turn that was loaded meanwhile has yet to choose its model. */
+export function takePrompt(session: SessionState, turn: TurnState, loaded: Report & { type: 'prompt_loaded' }): void {
+  const { content, output_schema } = loaded;
+  const input = turn.row.input && { ...turn.row.input, content, choice: choiceOf(session), bytes_on_disk: undefined };
   turn.activity = undefined;
-  updateTurn(session, turn, { input: input && { ...input, content, bytes_on_disk: undefined } });
+  updateTurn(session, turn, { input, output_schema });
 }
 
 export function takeTurnCheck(session: SessionState, turn: TurnState, { blocked, failure }: Objection): void {
@@ -78,6 +81,7 @@ export function loadHistory(session: SessionState, turn: TurnState): void {
   const workdir = { path: workdirOf(settings, server.settings), isManaged: settings.workdir === null };
   const needsNotes = settings.project_notes && !session.ephemeral.turns.get(turn.row.id)?.unloaded;
   const wanted = {
+    tenant: tenantOf(settings.owner, settings.id),
     session_id: settings.id,
     choice: choiceOf(session),
     history: counters.history,
