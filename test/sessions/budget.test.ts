@@ -54,6 +54,8 @@ test('a turn that has started and not read its prompt yet loses nothing in a cra
   const { release } = await session.busy();
   const turn = await session.start(text(100));
   const events = await session.events();
+  // The replay reads the turn too.
+  await events.next('turn.queued');
   store.beforeRead = (name) => name === 'turn' && gate();
   release();
   await events.next('turn.started', 2);

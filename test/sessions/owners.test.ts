@@ -93,6 +93,8 @@ describe('max_running_turns', () => {
     const store = new StoreSpy();
     const app = await start({ ownerMaxRunningTurns: 2, wrapStore: store.wrap });
     const [slow, other, held] = [await app.session(acme), await app.session(acme), gate()];
+    await slow.busy();
+    await slow.list('/steers');
     const isSlows = (changes) => changes.some(({ row }) => row?.session_id === slow.id);
     const reached = gate();
     store.beforeCommit = (changes) => isSlows(changes) && Promise.all([reached.open(), held]);
