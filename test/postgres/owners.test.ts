@@ -1,6 +1,7 @@
-import { expect, test } from 'vitest';
+import pg from 'pg';
+import { expect, onTestFinished, test } from 'vitest';
 import { gate } from '../support/gate.ts';
-import { expectProblem } from '../support/harness.ts';
+import { expectProblem, start } from '../support/harness.ts';
 import { Cluster } from './cluster.ts';
 
 const acme = { owner: 'acme' };
@@ -29,4 +30,23 @@ test("an owner's limits hold for requests to two nodes at once, and either node 
   await nodes[1].ok('DELETE', '/owners/acme', undefined, 204);
   await feed.ended;
   expect([await nodes[0].list('/sessions'), cluster.written('acme')]).toEqual([[], []]);
+});
+
+test("an owner whose row is locked, as by a frozen node, holds up no other owner's turn", async () => {
+  const app = await start();
+  await app.ok('PUT', '/owners/acme', {});
+  const sessions = await Promise.all(Array.from({ length: 15 }, () => app.session(acme)));
+  const held = gate();
+  app.model.script(...sessions.map(() => ({ text: ['Half', held] })));
+  const turns = await Promise.all(sessions.map((session) => session.start()));
+  await app.model.request(sessions.length);
+  const frozen = new pg.Client(app.databaseUrl);
+  await frozen.connect();
+  onTestFinished(() => frozen.end());
+  await frozen.query('begin; select from midturn.owners for update');
+  held.open();
+  await Promise.all(app.model.requests.map(({ closed }) => closed));
+  expect((await (await app.session({ owner: 'other' })).run()).reason).toBe('answered');
+  await frozen.query('rollback');
+  for (const [i, session] of sessions.entries()) expect((await session.wait(turns[i])).reason).toBe('answered');
 });

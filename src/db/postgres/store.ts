@@ -5,7 +5,7 @@ import type { PoolClient } from 'pg';
 import { digest } from '../../ids.ts';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
-import { Slots } from '../../slots.ts';
+import { FairSlots, Slots } from '../../slots.ts';
 import type { Dialect } from '../dialect.ts';
 import { createReads } from '../reads.ts';
 import type { Fence, Store } from '../store.ts';
@@ -40,6 +40,8 @@ export class PostgresStore implements Store {
   readonly #options: Options;
   readonly #lanes = new Lanes();
   readonly #locks: Slots;
+  /** Commits that charge an owner wait for its row. They wait here, so that they cannot take every connection. */
+  readonly #charges = new FairSlots({ perKey: 2, total: Number.POSITIVE_INFINITY });
 
   constructor(options: Options) {
     this.#options = options;
@@ -54,8 +56,10 @@ export class PostgresStore implements Store {
   }
 
   async commit(changes: readonly Change[], fence?: Fence): Promise<void> {
+    const charge = changes.find((change) => change.type === 'charge_owner');
+    const write = () => this.once('commit', (receipt) => this.#write(changes, receipt, fence));
     try {
-      await this.once('commit', (receipt) => this.#write(changes, receipt, fence));
+      await (charge ? this.#charges.run(charge.id, write) : write());
     } catch (error) {
       this.#options.onCommitFailure();
       throw error;
