@@ -148,7 +148,8 @@ export const UiChunk = z
       Turn.pick({ id: true, status: true, reason: true, error: true, usage: true, cost: true }),
     ),
     chunk('finish-step', {}),
-    chunk('finish', { finishReason: FinishReason, messageMetadata }),
+    chunk('message-metadata', { messageMetadata }),
+    chunk('finish', { finishReason: FinishReason }),
     chunk('error', { errorText: z.string() }),
   ])
   .meta({ id: 'UiChunk', description: "One `data:` line of a chat's stream. The last line is `[DONE]`" });

@@ -227,8 +227,10 @@ export class UiStream implements Feed<Sendable> {
   /** The SDK sends no answer while a stream is open, so calls are asked about last. A replay thus repeats none that is past. */
   #ask(): void {
     const { own, question } = this.#waits;
-    const calls = own.length > 0 ? own.filter((call) => call !== question) : this.#nextOfChildren();
-    const hasAsked = calls.filter((call) => this.#askAbout(call)).length > 0;
+    const calls = own.length > 0 ? own : this.#nextOfChildren();
+    const approvals = calls.filter((call) => call.for === 'approval' && this.#askAbout(call));
+    // Nothing may follow a call that the app runs, so there is one at most.
+    const hasAsked = calls.some((call) => call.for === 'result' && this.#askAbout(call)) || approvals.length > 0;
     if (!hasAsked && question) return this.#finish('stop');
     if (!hasAsked && !this.#isPollDue) return this.#schedulePoll();
     if (!hasAsked) this.#writer.poll(this.#position);
@@ -237,10 +239,11 @@ export class UiStream implements Feed<Sendable> {
 
   #askAbout(call: WaitingCall): boolean {
     const { steerId, lastEvent, known } = this.#target;
-    if (!steerId || !known || !this.#waitedBefore?.has(call.call_id)) return this.#writer.ask(call, call.call_id);
+    const ask = (id: string) => this.#writer.ask(call, id, this.#position);
+    if (!steerId || !known || !this.#waitedBefore?.has(call.call_id)) return ask(call.call_id);
     // The client may have been told to run the call while its steer was on the way. Only its next request shows that.
     if (call.for === 'result' && lastEvent === undefined) return false;
-    return this.#writer.ask(call, secondIdOf(call.call_id, steerId));
+    return ask(secondIdOf(call.call_id, steerId));
   }
 
   /** Waiting first keeps the stream of a message that a steer has just ended from starting a second round of polls. */

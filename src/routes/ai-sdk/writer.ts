@@ -62,6 +62,7 @@ export class Writer {
   #texts = 0;
   #isInStep = false;
   #endsWithPoll: boolean;
+  #hasLastEvent = false;
 
   constructor({ own, others }: KnownParts) {
     this.#calls = callsIn(own);
@@ -72,7 +73,10 @@ export class Writer {
   /** Without an id, the client's message goes on. Only in a resumed stream does the SDK take a second message. */
   start(session_id: string, messageId: string | undefined): void {
     this.endStep();
-    if (messageId) this.#calls.clear();
+    if (messageId) {
+      for (const [callId, shown] of this.#calls) this.#callsElsewhere.set(callId, shown);
+      this.#calls.clear();
+    }
     this.#chunks.push({ type: 'start', messageId, messageMetadata: { session_id } });
   }
 
@@ -128,15 +132,19 @@ export class Writer {
   }
 
   /** Asks for an approval, or has the app run its tool. Returns false when the client has been asked already. */
-  ask(call: WaitingCall, id: string): boolean {
+  ask(call: WaitingCall, id: string, lastEvent: number): boolean {
     const stage = call.for === 'approval' ? 'approval' : 'client';
     const own = this.#calls.get(call.call_id);
     if (hasReached(own ?? this.#callsElsewhere.get(call.call_id), stage)) return false;
     const shown = own ?? this.#addCall(call, id);
     const { toolCallId } = shown;
     shown.stage = stage;
-    if (stage === 'client') this.#chunks.push(inputChunk(call, toolCallId, false));
-    else this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: toolCallId });
+    if (stage === 'approval') this.#chunks.push({ type: 'tool-approval-request', toolCallId, approvalId: toolCallId });
+    else {
+      // If a steer's stream has begun by the time that the app has its result, any later change to this message erases that.
+      this.#writeLastEvent(lastEvent);
+      this.#chunks.push(inputChunk(call, toolCallId, false));
+    }
     return true;
   }
 
@@ -189,10 +197,10 @@ export class Writer {
     this.#beginPart();
   }
 
-  /** The client sends `last_event` back with its answers, and the next stream goes on from there. */
-  finish(finishReason: FinishReason, last_event: number): void {
+  finish(finishReason: FinishReason, lastEvent: number): void {
     this.endStep();
-    this.#chunks.push({ type: 'finish', finishReason, messageMetadata: { last_event } });
+    this.#writeLastEvent(lastEvent);
+    this.#chunks.push({ type: 'finish', finishReason });
   }
 
   fail(errorText: string): void {
@@ -206,6 +214,12 @@ export class Writer {
     this.data(turnPart(turn));
     if (error) this.fail(error.message);
     else this.finish((reason && FINISH_REASONS[reason]) ?? 'other', lastEvent);
+  }
+
+  /** The client sends `last_event` back with its answers, and the next stream goes on from there. */
+  #writeLastEvent(last_event: number): void {
+    if (!this.#hasLastEvent) this.#chunks.push({ type: 'message-metadata', messageMetadata: { last_event } });
+    this.#hasLastEvent = true;
   }
 
   #addCall(call: Named, toolCallId: string): CallPart {

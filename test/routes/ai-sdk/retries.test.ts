@@ -1,5 +1,6 @@
 import * as first from 'ai6-first';
 import { describe, expect, test } from 'vitest';
+import { eventually } from '../../support/files.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { openChat, reload, VERSIONS } from './chat.ts';
@@ -29,7 +30,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       await chat.sendMessage({ text: 'go' });
       expect(chat.status).toBe('error');
       const retried = chat[retry]();
-      await expect.poll(() => chat.gist()).toEqual(['user: go', 'assistant: Half']);
+      await eventually(() => chat.gist()).toEqual(['user: go', 'assistant: Half']);
       rest.open();
       await retried;
       expect([chat.error, await turns(), app.model.requests.length]).toEqual([undefined, 1, 1]);
@@ -41,7 +42,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
       lose('answer');
       await chat.sendMessage({ text: 'more' });
       const retried = chat[retry]();
-      await expect.poll(() => chat.gist().at(-1)).toBe('assistant: <pending>');
+      await eventually(() => chat.gist().at(-1)).toBe('assistant: <pending>');
       await Promise.all([finish(), retried]);
       expect(await session.list('/steers')).toMatchObject([{ status: 'delivered' }]);
     });
@@ -54,7 +55,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
     void chat.sendMessage({ text: 'go' });
     await chat.shows('One');
     await chat.stop();
-    await expect.poll(() => app.gauge('open_streams'), { timeout: 20_000 }).toBe(0);
+    await eventually(() => app.gauge('open_streams')).toBe(0);
     rest.open();
     await session.idle();
     for (const [index, text] of ['One', 'Two', 'Three'].entries()) {
@@ -77,7 +78,7 @@ describe.for(VERSIONS)('AI SDK %s', ([, ai]) => {
     const { finish } = await session.busy();
     const page = await reload(ai, app, session.id);
     const followed = page.regenerate();
-    await expect.poll(() => page.status).toBe('streaming');
+    await eventually(() => page.status).toBe('streaming');
     await Promise.all([finish(), followed]);
     expect([await turns(), await session.list('/steers')]).toEqual([1, []]);
     await (await reload(ai, app, session.id)).regenerate();

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { eventually } from '../../support/files.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { firstResultOf } from '../../support/jobs.ts';
@@ -43,7 +44,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
     thought.open();
     const run = await app.hold.started(1);
     for (const text of ['one\n', 'two\n']) run.context.output(text);
-    await expect.poll(() => chat.parts().at(-1)).toMatchObject({ output: 'one\ntwo\n', preliminary: true });
+    await eventually(() => chat.parts().at(-1)).toMatchObject({ output: 'one\ntwo\n', preliminary: true });
     run.finish([IMAGE]);
     (await app.hold.started(2)).fail(new Error('No.'));
     await sent;
@@ -304,7 +305,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
       await chat.sendMessage({ text: 'go' });
       expect(calls).toEqual([]);
       await chat.answer(true);
-      await expect.poll(() => [calls.length, chat.status]).toEqual([1, 'ready']);
+      await eventually(() => [calls.length, chat.status]).toEqual([1, 'ready']);
       await give({ output: { found: true } });
       await chat.shows('Found');
       const page = await again();
@@ -326,7 +327,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
       await chat.sendMessage({ text: 'go' });
       await give({ state: 'output-error', errorText: 'Offline.' });
       await chat.shows(last);
-      await expect.poll(() => chat.status).toBe('ready');
+      await eventually(() => chat.status).toBe('ready');
       expect(await session.get('/tool_calls/call')).toMatchObject({ outcome: 'error', output: 'Offline.' });
       expect([ai.lastAssistantMessageIsCompleteWithToolCalls(chat), chat.posts.length]).toEqual([false, 2]);
     });
@@ -362,7 +363,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
 
     test('that a steer has moved runs once, however late its result is', async () => {
       const { session, chat, calls, give } = await moved();
-      await expect.poll(() => chat.posts.length, { timeout: 20_000 }).toBeGreaterThan(3);
+      await eventually(() => chat.posts.length).toBeGreaterThan(3);
       await give({ output: 'found it' });
       await chat.ended();
       expect(chat.gist().slice(1)).toEqual([
@@ -372,6 +373,28 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
       ]);
       const [job] = await session.list('/jobs');
       expect([calls.length, (await session.get(`/jobs/${job.id}`)).output]).toEqual([1, 'found it']);
+    });
+
+    test('runs once if the app awaits it in onToolCall, through two steers', async () => {
+      const { app, session } = await setUp({ client_tools: [LOOKUP], steer_intent: undefined });
+      const [ran, result] = [[], gate()];
+      const onToolCall = async ({ toolCall: { toolCallId } }) => {
+        ran.push(toolCallId);
+        await result;
+        void chat.addToolOutput({ tool: 'lookup', toolCallId, output: 'found' });
+      };
+      const chat = openChat(ai, app, session.id, { onToolCall });
+      app.model.script({ tools: [{ name: 'lookup', id: 'call' }] });
+      void chat.sendMessage({ text: 'go' });
+      await eventually(() => ran).toHaveLength(1);
+      for (const [index, text] of ['one', 'two'].entries()) {
+        void chat.sendMessage({ text });
+        await session.event('steer.delivered', index + 1);
+      }
+      result.open();
+      await session.idle();
+      await chat.ended();
+      expect([ran, (await session.list('/jobs'))[0].status, chat.messages.length]).toEqual([['call'], 'ok', 6]);
     });
 
     test('that a steer has moved is run by a page that is loaded anew', async () => {
@@ -393,7 +416,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
     test('is asked for again if the app leaves out the message that has it', async () => {
       const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
       const { chat, calls, give } = await moved({ transport: { prepareSendMessagesRequest } });
-      await expect.poll(() => calls.length, { timeout: 20_000 }).toBe(2);
+      await eventually(() => calls.length).toBe(2);
       await give({ output: 'found' });
       await chat.ended();
       expect(chat.gist()[3]).toMatch(/Done\.$/);
@@ -443,7 +466,7 @@ describe.for(ALL_VERSIONS)('AI SDK %s', ([, ai]) => {
     await chat.shows('<pending>');
     const page = await again();
     const resumed = page.resumeStream();
-    await expect.poll(() => page.status).toBe('streaming');
+    await eventually(() => page.status).toBe('streaming');
     await page.shows('Half');
     rest.open();
     (await app.hold.started(1)).finish();

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { delegate } from '../../support/delegate.ts';
+import { eventually } from '../../support/files.ts';
 import { gate } from '../../support/gate.ts';
 import { start } from '../../support/harness.ts';
 import { openChat, reload, VERSIONS } from './chat.ts';
@@ -71,6 +72,35 @@ describe.for(VERSIONS)("a child's call in AI SDK %s", ([, ai]) => {
     expect(chat.parts().filter(({ type }) => type === 'tool-task')).toHaveLength(1);
   });
 
+  test('leaves its task one part on a page that is loaded after a steer', async () => {
+    const { app, session, chat } = await setUp(['hold']);
+    delegate(app, { One: { tools: [app.hold.returns('ran')] } });
+    await chat.sendMessage({ text: 'go' });
+    void chat.sendMessage({ text: 'careful' }, { body: { intent: 'note' } });
+    await chat.shows('<pending>');
+    await chat.stop();
+    const page = await reload(ai, app, session.id);
+    await page.resumeStream();
+    await page.answer(true);
+    await page.ended();
+    const names = (each) => each.parts().flatMap(({ type }) => (type.startsWith('tool-') ? type : []));
+    expect(names(page)).toEqual(['tool-task', 'tool-hold']);
+  });
+
+  test('leaves its task one part when a resumed stream passes the steer that moved it', async () => {
+    const { app, session, chat } = await setUp(['hold']);
+    const before = gate();
+    delegate(app, { One: { tools: [app.hold.call()] } });
+    await chat.sendMessage({ text: 'go' });
+    app.model.fallback = { text: ['Half', before] };
+    void chat.sendMessage({ text: 'leave it' });
+    await chat.shows('Half');
+    const page = await reload(ai, app, session.id);
+    void page.resumeStream();
+    await page.shows('Half');
+    expect(page.parts().filter(({ type }) => type === 'tool-task')).toHaveLength(1);
+  });
+
   test("that is a client's runs once if a message comes while the app runs it", async () => {
     const { app, session } = await setUp([]);
     const ran = [];
@@ -91,7 +121,7 @@ describe.for(VERSIONS)("a child's call in AI SDK %s", ([, ai]) => {
     void chat.sendMessage({ text: 'go' });
     const run = await app.hold.started(1);
     const childOn = (page) => page.parts().find(({ type }) => type === 'data-task');
-    await expect.poll(() => childOn(chat)).toBeDefined();
+    await eventually(() => childOn(chat)).toBeDefined();
     expect(childOn(chat).id).toBe(chat.parts().find(({ type }) => type === 'tool-task').toolCallId);
     void chat.sendMessage({ text: 'all of you' }, { body: { intent: 'note' } });
     await chat.shows('<pending>');
