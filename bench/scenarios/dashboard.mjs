@@ -54,11 +54,11 @@ async function* measureAll(server, browser) {
   let step = 0;
   server.model.plan = () => {
     if (++step < STEPS) return { deltas: 20, call, callId: `toolu_${step}` };
-    return { deltas: 100_000, gapMs: 20, arrived: reached.open };
+    return { deltas: 100_000, text: 'last ', gapMs: 20, arrived: reached.open };
   };
   await server.call(`/sessions/${id}/turns`, { text: 'Work for a long time' });
   await reached;
-  await watching.page.waitForFunction(() => document.querySelector('.upcoming')?.textContent === 'Writing');
+  await watching.page.waitForFunction(() => document.querySelector('.line').textContent.includes('last last'));
   yield* typing('A key during a reply, after watching 2,000 steps', watching);
   await server.call(`/sessions/${id}/interrupt`, {});
   await watching.page.close();

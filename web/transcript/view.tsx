@@ -132,6 +132,11 @@ export function TranscriptView(props: RowProps) {
   const fromEnd = useRef(0);
   fromEnd.current = box.current ? box.current.scrollHeight - box.current.scrollTop : 0;
   useLayoutEffect(() => box.current?.scrollTo({ top: box.current.scrollHeight - fromEnd.current }), [first]);
+  const trimmed = useRef(0);
+  useLayoutEffect(() => {
+    if (hidden > trimmed.current) toEnd();
+    trimmed.current = hidden;
+  }, [hidden]);
 
   return (
     <div class="transcript">
