@@ -5,6 +5,7 @@ import { Server } from './server.mjs';
 
 const SCENARIOS = [
   'relay',
+  'features',
   'tasks',
   'tools',
   'builtin',

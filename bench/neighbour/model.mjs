@@ -33,7 +33,7 @@ export async function startScriptedModel() {
   }
 
   async function answer(request, response) {
-    if (request.method !== 'POST') return response.writeHead(404).end();
+    if (request.url !== '/v1/messages') return response.writeHead(404).end();
     const body = await buffer(request);
     model.bytesRead += body.length;
     await pipeline(

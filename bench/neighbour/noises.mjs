@@ -10,6 +10,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import sharp from 'sharp';
 import { repeat } from '../measure.mjs';
+import { pdfOf } from '../pdf.mjs';
 import { check, REFUSALS } from './client.mjs';
 
 const MB = 1e6;
@@ -308,7 +309,7 @@ export const NOISES = [
   },
   {
     name: 'erasing 4 MB from `recall`',
-    settings: { MIDTURN_PLUGINS: 'recall' },
+    settings: () => ({ MIDTURN_PLUGINS: 'recall' }),
     async setUp({ call, model, session, turn, remove }) {
       const settings = { metadata: { memory_scope: 'noisy' } };
       async function isRecalled() {
@@ -425,6 +426,64 @@ export const NOISES = [
           let bytes = 0;
           for await (const chunk of response.body) bytes += chunk.length;
           check(response.ok && bytes > 20 * MB, `the diff had ${bytes} bytes`);
+        },
+      };
+    },
+  },
+  {
+    name: 'reading a PDF of 2,000 pages, and sending one of 100',
+    async setUp(client) {
+      const lines = Array.from({ length: 100_000 }, () => prose(100));
+      const source = { type: 'base64', media_type: 'application/pdf', data: pdfOf(lines.slice(0, 5000)) };
+      const long = Buffer.from(pdfOf(lines), 'base64');
+      return {
+        async act() {
+          const noisy = await client.session();
+          await fs.writeFile(path.join(noisy.workdir, 'long.pdf'), long);
+          const [{ outcome }] = await callTools(
+            client,
+            noisy,
+            [{ name: 'read', input: { file_path: 'long.pdf' } }],
+            60,
+          );
+          check(outcome === 'ok', `the read was ${outcome}`);
+          const content = [{ type: 'document', source }];
+          completed(await client.call('POST', `${noisy.route}/turns?wait=true`, { content }));
+        },
+      };
+    },
+  },
+  {
+    name: 'a backlog of 10,000 failing webhooks',
+    // The stand-in answers 404 to any other path than its own.
+    settings: ({ url }) => ({
+      MIDTURN_WEBHOOK_URL: `${url}/hooks`,
+      MIDTURN_WEBHOOK_SECRET: `whsec_${btoa('a secret for the benchmark')}`,
+      MIDTURN_WEBHOOK_EVENTS: 'turn.ended',
+    }),
+    async setUp({ server, session, turn }) {
+      await repeat(100, () => session().then((noisy) => repeat(100, () => turn(noisy))), 10);
+      const metric = async (name) =>
+        Number((await server.text('/metrics')).split(`\nmidturn_${name} `)[1].split('\n')[0]);
+      const failures = () => metric('webhook_attempts_total{outcome="failed"}');
+      return {
+        async act() {
+          const before = await failures();
+          await sleep(8000);
+          check((await metric('webhook_backlog')) >= 10_000 && (await failures()) > before, 'no backlog was tried');
+        },
+      };
+    },
+  },
+  {
+    name: 'erasing an owner of 200 sessions and 100 MB',
+    async setUp(client) {
+      const [message, session] = [{ text: prose(50_000) }, () => client.session({ owner: 'noisy' })];
+      return {
+        prepare: () => repeat(200, () => sessionWith({ ...client, session }, 10, message)),
+        async act() {
+          await client.call('DELETE', '/owners/noisy');
+          check((await client.call('GET', '/sessions?owner=noisy')).data.length === 0, 'sessions are left');
         },
       };
     },

@@ -39,7 +39,7 @@ async function rowFor({ name, settings, setUp }, make) {
   const server = make('midturn', {
     NODE_OPTIONS: '--max-old-space-size=512',
     ANTHROPIC_BASE_URL: model.url,
-    ...settings,
+    ...settings?.(model),
   });
   await server.start();
   const client = clientOf(server, model);
