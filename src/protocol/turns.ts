@@ -13,7 +13,7 @@ export const StartTurn = z
     context: z.string().optional().describe('Background for this turn only. It is never cut, and never stored'),
     ephemeral_system_prompt: z.string().optional().describe('Added to the system prompt for this turn. Never stored'),
     output_schema: OutputSchema.optional().describe(
-      "JSON Schema 2020-12 for the last reply, whose value becomes the turn's `output_json`",
+      "JSON Schema 2020-12 for the last reply, whose value becomes the turn's `output_json`. The reply may be in a code fence. An integer that JavaScript would round does not fit",
     ),
     platform: Label.optional().describe('Passed to plugins'),
     sender_id: Sender,
