@@ -3,7 +3,10 @@ import { defineConfig } from 'vite';
 import manifest from './package.json' with { type: 'json' };
 
 /** The libraries of many modules that every start needs, and the one that must share their copy of zod. */
-const BUNDLED = ['@anthropic-ai/sdk', '@exodus/bytes', '@hono/node-server', 'drizzle-orm', 'hono', 'zod'];
+const BUNDLED = [
+  ...['@anthropic-ai/sdk', '@exodus/bytes', '@hono/node-server', '@opentelemetry/api'],
+  ...['drizzle-orm', 'hono', 'pino', 'prom-client', 'zod'],
+];
 
 export default defineConfig({
   ssr: { noExternal: true, external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)) },
@@ -21,7 +24,7 @@ export default defineConfig({
         checkpoints: 'src/checkpoints/worker/main.ts',
       },
       // Chunks lie directly in `dist`, which `packaged` counts on.
-      output: { chunkFileNames: 'cli-[name].js' },
+      output: { chunkFileNames: 'cli-[name].js', comments: false },
     },
   },
 });

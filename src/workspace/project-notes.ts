@@ -1,10 +1,11 @@
 // A project's conventions and skills, as the model is shown them. Commands can write to the workdir and this code runs
 // outside their sandbox, so no link is taken on trust.
-import { constants } from 'node:fs';
+import { constants, lstatSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isBlank, isObject, messageOf, wholeCharacters } from '../protocol/text.ts';
+import { attempt } from './best-effort.ts';
 import { ignoring } from './faults.ts';
 import type { Workdir } from './folder.ts';
 import { type Folders, isInOwnFolder } from './layout.ts';
@@ -40,6 +41,7 @@ export async function readProjectNotes(
   own: Folders,
   maxLength: number,
 ): Promise<ProjectNotes | undefined> {
+  if (workdir.isManaged && lacksNotes(workdir.path)) return undefined;
   const project = { workdir: workdir.path, folders: await foldersDownTo(workdir), own };
   const found = await Promise.all([listSkills(project), ...project.folders.map((at) => readConventions(project, at))]);
   let [left, truncated] = [Math.min(maxLength, MAX_TOTAL), false];
@@ -53,6 +55,12 @@ export async function readProjectNotes(
   }
   return parts.length > 0 ? { text: parts.join('\n\n'), truncated } : undefined;
 }
+
+/** With no wait for the thread pool, a turn's start and its first request share a commit. */
+const lacksNotes = (folder: string): boolean =>
+  [...CONVENTION_FILES, path.dirname(SKILLS_FOLDER)].every(
+    (name) => !attempt(() => lstatSync(path.join(folder, name), { throwIfNoEntry: false })),
+  );
 
 /** Above a workspace that the server made lies the server's own project, which is no tenant's business. */
 async function foldersDownTo({ path: workdir, isManaged }: Workdir): Promise<string[]> {

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { listFolder, readHead } from '../../workspace/best-effort.ts';
 import { isWithin } from '../../workspace/paths.ts';
 import { isProgram } from '../programs.ts';
-import { isPersonal, LIBRARIES, type Location, locate, partsBeside, wayTo } from './visible.ts';
+import { impersonal, LIBRARIES, type Location, locate, partsBeside, wayTo } from './visible.ts';
 import type { IsWritable } from './workdirs.ts';
 
 /** A script's interpreter, and the program that a wrapper hands over to, as in `exec "/opt/my app/run" "$@"`. */
@@ -34,7 +34,7 @@ export function installations(folders: string[], home: string, isWritable: IsWri
     if (isDistributed(program.real)) continue;
     for (const next of nextPrograms(program.real)) programs.add(next);
   }
-  const needed = [...parts].filter((part) => fs.existsSync(part) && !isPersonal(part, home));
+  const needed = impersonal([...parts], home);
   return [
     ...found,
     ...needed

@@ -1,11 +1,10 @@
 // What the sandbox shows of the machine's files, worked out once for all commands.
-import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { type Folders, isInOwnFolder } from '../../workspace/layout.ts';
 import { isWithin } from '../../workspace/paths.ts';
 import { installations } from './installations.ts';
-import { isPersonal, type Location, locate, partsBeside, systemPaths, toolchainFolders } from './visible.ts';
+import { impersonal, type Location, locate, partsBeside, systemPaths, toolchainFolders } from './visible.ts';
 import { readWorkdirs } from './workdirs.ts';
 
 /** In real paths, since a command may later change where a symlink leads. */
@@ -27,10 +26,14 @@ export function findView({ dataDir, workspacesDir }: Folders, readable: string[]
   // A link in a workdir may be a command's, left there for this start to follow.
   const isTrusted = ({ real, links }: Location) => !isInOwnFolder(real, own) && !links.some(([at]) => isWritable(at));
   const trusted = (files: string[]) => files.map(locate).filter(isTrusted);
-  const impersonal = (files: string[]) => files.filter((file) => fs.existsSync(file) && !isPersonal(file, home.real));
 
-  const folders = trusted(impersonal(toolchainFolders()));
-  const parts = trusted(impersonal(folders.flatMap(({ real }) => partsBeside(real, home.real))));
+  const folders = trusted(impersonal(toolchainFolders(), home.real));
+  const parts = trusted(
+    impersonal(
+      folders.flatMap(({ real }) => partsBeside(real, home.real)),
+      home.real,
+    ),
+  );
   const listed = trusted(readable);
   const shown = [...trusted(systemPaths()), ...folders, ...parts, ...listed];
   const isHomeListed = listed.some(({ real }) => isWithin(real, home.real));

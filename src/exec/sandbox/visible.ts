@@ -24,11 +24,11 @@ export const systemPaths = (): string[] => [
 export const toolchainFolders = (): string[] =>
   [...new Set(pathFolders())].filter((folder) => !folder.endsWith('/node_modules/.bin') && fs.existsSync(folder));
 
-/** Whether showing a folder would show one that mixes everything of the user's. `home` is a real path. */
-export function isPersonal(file: string, home: string): boolean {
-  const { real } = locate(file);
-  const personal = [home, `${home}/.local`, `${home}/.local/share`, `${home}/.config`, '/tmp'];
-  return personal.some((folder) => isWithin(real, locate(folder).real));
+/** Leaves out what is missing, and what would show a folder that mixes everything of the user's. `home` is a real path. */
+export function impersonal(files: string[], home: string): string[] {
+  const personal = [home, `${home}/.local`, `${home}/.local/share`, `${home}/.config`, '/tmp'].map(locate);
+  const isPersonal = (file: Location) => personal.some(({ real }) => isWithin(file.real, real));
+  return files.filter((file) => fs.existsSync(file) && !isPersonal(locate(file)));
 }
 
 /** What the programs in a folder need. Not all of it exists. Both arguments are real paths. */

@@ -1,4 +1,6 @@
-import Anthropic, { APIError, type ClientOptions, type Middleware } from '@anthropic-ai/sdk';
+import type Anthropic from '@anthropic-ai/sdk';
+import { APIError, BaseAnthropic, type ClientOptions, type Middleware } from '@anthropic-ai/sdk';
+import { Messages, Models } from '@anthropic-ai/sdk/resources';
 import { Effort } from '../../protocol/sessions.ts';
 import type { ToolDefinition } from '../../protocol/tools.ts';
 import type { ApiFailure } from '../faults.ts';
@@ -35,13 +37,15 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
       ? { fetch, middleware: [limit, ...(options.middleware ?? [])], streamIdleTimeout: timeout }
       : { fetch: httpTransport(settings), streamIdleTimeout: null };
   // The SDK's own spans would repeat ours, and one environment variable would put whole requests in them.
-  const client = new Anthropic({ ...options, ...SDK_OPTIONS, openTelemetry: false, timeout, ...transport });
+  const client = new BaseAnthropic({ ...options, ...SDK_OPTIONS, openTelemetry: false, timeout, ...transport });
+  // The whole client would put a megabyte of other resources into the bundle, to be compiled at each start.
+  const [messages, models] = [new Messages(client), new Models(client)];
   const secrets = [client.apiKey, client.authToken].flatMap((secret) => secret ?? []);
   const provider = remoteProvider({
-    describe: (id) => describe(client, id, settings),
+    describe: (id) => describe(models, id, settings),
     bodyOf,
     refusedOption,
-    open: (body, signal) => client.messages.create(body, { signal }).withResponse(),
+    open: (body, signal) => messages.create(body, { signal }).withResponse(),
     translatorFor: () => new EventTranslator(),
     failureOf,
     lingerMs: 1000,
@@ -75,8 +79,8 @@ const KNOWN = new Map<string, Partial<Model>>([
   ['claude-haiku-4-5', { window: 200_000, output: 64_000, efforts: [] }],
 ]);
 
-async function describe(client: Anthropic, id: string, given: ProviderSettings): Promise<Model> {
-  const info = await client.models.retrieve(id, {}, { timeout: DESCRIBE_MS }).catch(() => undefined);
+async function describe(models: Models, id: string, given: ProviderSettings): Promise<Model> {
+  const info = await models.retrieve(id, {}, { timeout: DESCRIBE_MS }).catch(() => undefined);
   const [known, can] = [KNOWN.get(id), info?.capabilities];
   const efforts = can?.effort && Effort.options.filter((level) => can.effort.supported && can.effort[level]?.supported);
   return {
