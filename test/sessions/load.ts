@@ -14,6 +14,8 @@ class Client {
   readonly turns = [];
   readonly steers = [];
   readonly events = [];
+  /** The rewinds that were answered, if the client makes any. */
+  rewinds?: object[];
   /** Words that must reach no file, unless their steer becomes a message. */
   readonly ephemeral = new Map<string, string | undefined>();
   #sent = 0;
@@ -74,6 +76,15 @@ class Client {
     );
     tick();
     await this.finishTurns();
+    if (this.rewinds) await this.rewind(tick);
+  }
+
+  /** Takes back the files that the last turns made. A promoted steer may have made the session busy again. */
+  async rewind(tick: () => void): Promise<void> {
+    const { status, body } = await this.session.post('/rewinds', { turn_id: this.turns.at(-1).id, paths: ['made'] });
+    if (status < 300) this.rewinds.push(body);
+    else expect(body.code).toBe('session_busy');
+    tick();
   }
 }
 
@@ -89,7 +100,7 @@ export function writePlugin(folder: string, context: string): string {
 export function createClients(app): Promise<Client[]> {
   const pause = () => new Promise(setImmediate);
   app.model.fallback = (request) => {
-    const commands = [1, 2].map((n) => bash(`echo toolu_${request.number}_${n} >> ran`));
+    const commands = [1, 2].map((n) => bash(`id=toolu_${request.number}_${n}; echo $id >> ran; : > made/$id`));
     const hasWorked = resultsOf(request).length > 0 || textOf(request.last).includes('has ended');
     const delegates = request.number % 4 === 1 && request.body.tools.some(({ name }) => name === 'task');
     const work = delegates ? [1, 2].map((n) => ({ name: 'task', input: { prompt: `<task ${n}>` } })) : commands;
@@ -102,6 +113,8 @@ export function createClients(app): Promise<Client[]> {
     const session = await app.session({ on_restart, client_tools, approval: i % 2 ? ['bash'] : [] });
     // Corrections and kills may skip every command of a session, so none can be relied on to make the file.
     fs.writeFileSync(path.join(session.workdir, 'ran'), '');
+    fs.mkdirSync(path.join(session.workdir, 'made'));
+    fs.writeFileSync(path.join(session.workdir, 'made/kept'), '');
     return new Client(app, session, on_restart);
   };
   return Promise.all(Array.from({ length: 6 }, newClient));
@@ -166,4 +179,15 @@ export async function audit(client: Client, cuts = ['server_restart']) {
     steers,
     cutOff: [...of('turn.recovered'), ...turns.filter(({ reason }) => reason === 'server_restart')],
   };
+}
+
+/** Every rewind has ended, whether or not it was answered, and what it took back is gone. Gives those paths. */
+export async function auditRewinds({ session, rewinds }: Client): Promise<string[]> {
+  const listed = await session.list('/rewinds');
+  expect(listed.filter(({ status }) => status !== 'ended')).toEqual([]);
+  const stored = await Promise.all(listed.map(({ id }) => session.get(`/rewinds/${id}`)));
+  expect(stored).toEqual(expect.arrayContaining(rewinds));
+  const restored = stored.flatMap(({ restored }) => restored);
+  expect([...restored, 'made/kept'].filter(session.has)).toEqual(['made/kept']);
+  return restored;
 }

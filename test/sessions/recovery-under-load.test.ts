@@ -1,11 +1,13 @@
 // `npm run test:long` kills more often, and `npm run test:kill` 1,000 times. KILL_SEED=7 kills at other moments.
+import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { storedText } from '../db/connect.ts';
 import { gate } from '../support/gate.ts';
 import { prepare } from '../support/harness.ts';
+import { Receiver } from '../support/receiver.ts';
 import { canary } from '../support/tools.ts';
 import { seeded } from './events/story.ts';
-import { audit, createClients, writePlugin } from './load.ts';
+import { audit, auditRewinds, createClients, writePlugin } from './load.ts';
 
 const ROUNDS = Number(process.env.KILL_ROUNDS ?? 2);
 const SEED = Number(process.env.KILL_SEED ?? 2026);
@@ -14,9 +16,14 @@ const SEED = Number(process.env.KILL_SEED ?? 2026);
 const ROUNDS_PER_FOLDER = 20;
 
 async function killRepeatedly(rounds: number, random) {
-  const [app, context] = [await prepare(), canary('plugin')];
-  await app.spawn({ MIDTURN_PLUGINS: writePlugin(app.dir, context) });
+  const [app, receiver, context] = [await prepare(), await Receiver.start(), canary('plugin')];
+  await app.spawn({
+    MIDTURN_PLUGINS: writePlugin(app.dir, context),
+    MIDTURN_WEBHOOK_URL: receiver.url,
+    MIDTURN_WEBHOOK_SECRET: `whsec_${btoa('a secret for the receiver')}`,
+  });
   const clients = await createClients(app);
+  for (const client of clients) client.rewinds = [];
 
   for (let round = 0; round < rounds; round++) {
     const moment = gate();
@@ -32,7 +39,15 @@ async function killRepeatedly(rounds: number, random) {
   }
 
   const audits = await Promise.all(clients.map((client) => audit(client)));
-  const disk = storedText(app) + app.log;
+  const restored = await Promise.all(clients.map(auditRewinds));
+  if (rounds >= 10) expect(restored.flat()).not.toEqual([]);
+
+  // An attempt that a kill cut off would otherwise wait for its back-off.
+  new Sqlite(`${app.dataDir}/midturn.db`).exec('update webhooks set due_at = created_at').close();
+  for (const { id } of audits.flatMap(({ turns }) => turns))
+    await receiver.post(({ body }) => body.startsWith('{"type":"turn.ended"') && JSON.parse(body).data.turn.id === id);
+
+  const disk = storedText(app) + app.log + receiver.posts.map(({ body }) => body).join();
   expect([context, ...audits.flatMap(({ secrets }) => secrets)].filter((words) => disk.includes(words))).toEqual([]);
   expect(app.log).not.toMatch(/"level":[56]0/);
   expect(audits.flatMap(({ cutOff }) => cutOff).length).toBeGreaterThanOrEqual(rounds);
