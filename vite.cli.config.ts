@@ -2,10 +2,10 @@
 import { defineConfig } from 'vite';
 import manifest from './package.json' with { type: 'json' };
 
-/** The libraries of many modules that every start needs, and the one that must share their copy of zod. */
+/** The libraries of many modules that every start or first tool call needs, and the one that must share their copy of zod. */
 const BUNDLED = [
   ...['@anthropic-ai/sdk', '@exodus/bytes', '@hono/node-server', '@opentelemetry/api'],
-  ...['drizzle-orm', 'hono', 'pino', 'prom-client', 'zod'],
+  ...['ajv', 'drizzle-orm', 'hono', 'pino', 'prom-client', 'zod'],
 ];
 
 export default defineConfig({

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 
 /** Parsing or serialising more than this takes longer than a whole steer does. */
 export const HEAVY_BYTES = 256 * 1024;
@@ -12,4 +12,39 @@ let last = Promise.resolve();
 export function yieldToEventLoop(): Promise<void> {
   last = last.then(() => sleep(1));
   return last;
+}
+
+/** Returns a function that does a small piece of synchronous work. It yields first if the last ones took `maxMs` in all. */
+export function pacer(maxMs: number): <Result>(piece: () => Result) => Promise<Result> {
+  let busyMs = 0;
+  return async (piece) => {
+    if (busyMs >= maxMs) {
+      await yieldToEventLoop();
+      busyMs = 0;
+    }
+    const began = performance.now();
+    const result = piece();
+    busyMs += performance.now() - began;
+    return result;
+  };
+}
+
+const MAX_ACCEPTING_MS = 100;
+let hasAccepted = false;
+
+export function noteConnection(): void {
+  hasAccepted = true;
+}
+
+/**
+ * Waits for the end of this iteration, and of any that follow with new connections. Node accepts only one in each, so a
+ * crowd would wait for seconds if the turns that run kept every iteration long.
+ */
+export async function afterConnections(): Promise<void> {
+  const began = performance.now();
+  await setImmediate();
+  while (hasAccepted && performance.now() - began < MAX_ACCEPTING_MS) {
+    hasAccepted = false;
+    await setImmediate();
+  }
 }

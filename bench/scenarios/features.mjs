@@ -9,6 +9,7 @@ import { compare } from '../measure.mjs';
 export default async function* ({ make }) {
   const [server, scratch] = [make('midturn'), fs.mkdtempSync(path.join(os.tmpdir(), 'midturn-bench-'))];
   await server.start();
+  await server.turn(await server.session());
   const ways = await Promise.all(Object.entries(INTERFACES).map(async ([way, open]) => [way, await open(server)]));
   try {
     for (const { name, size, needs = 'say', measure } of FEATURES) {

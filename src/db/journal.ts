@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
+import { afterConnections } from '../event-loop.ts';
 import type { Fence, Store } from './store.ts';
 import type { Change } from './writes.ts';
 
@@ -6,7 +6,7 @@ let sharedWait: Promise<void> | undefined;
 
 /** All journals send their batches at the same moment, which lets the store commit them in one transaction. */
 function timeToSend(): Promise<void> {
-  sharedWait ??= setImmediate().then(() => {
+  sharedWait ??= afterConnections().then(() => {
     sharedWait = undefined;
   });
   return sharedWait;

@@ -8,6 +8,9 @@ export interface Limits {
   processes: number;
 }
 
+/** For a program that bounds itself, and needs only the low priority that comes with limits. */
+export const NO_LIMITS: Limits = { memoryBytes: Infinity, processes: Infinity };
+
 export const NICENESS = 10;
 
 /** In a container, the machine's memory is the container's. */

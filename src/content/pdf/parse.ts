@@ -1,6 +1,7 @@
 // The server's side of the PDF parser, which is a new process for each PDF.
 import { launch, nodeArguments } from '../../exec/launcher/launch.ts';
 import type { Ending } from '../../exec/launcher/messages.ts';
+import { NO_LIMITS } from '../../exec/limits.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { FairSlots } from '../../slots.ts';
@@ -63,7 +64,7 @@ async function runParser(base64: string, request: ParseRequest, signal: AbortSig
   if (Buffer.byteLength(base64, 'base64') > MAX_PDF_BYTES) throw unreadable(`it has over ${MAX_PDF_BYTES} bytes`);
   const node = [process.execPath, ...nodeArguments('src/content/pdf/main.ts', 'dist/pdf.js'), JSON.stringify(request)];
   // A core dump would put an unpersisted steer's document on the disk.
-  const program = { argv: bashArgv('ulimit -c 0; exec "$@"', node), cwd: '/', env: {} };
+  const program = { argv: bashArgv('ulimit -c 0; exec "$@"', node), cwd: '/', env: {}, limits: NO_LIMITS };
   let text = '';
   const output = (more: string) => {
     text += more;

@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { yieldToEventLoop } from '../../event-loop.ts';
+import { pacer } from '../../event-loop.ts';
 import { packaged } from '../../package.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { GRACE_MS, signalGroup } from '../group.ts';
@@ -25,7 +25,7 @@ const SMALL_HEAP = ['--max-semi-space-size=1', '--single-threaded-gc'];
 
 /** Output is taken this many characters at a time, with a pause once that has taken this long. */
 const SLICE = 2 ** 15;
-const MAX_BUSY_MS = 2;
+const MAX_BUSY_MS = 1;
 
 const listeners = new Map<number, (event: LauncherEvent) => void>();
 /** The programs that have been told to stop, each until it has ended. */
@@ -84,16 +84,13 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
 
 /** Output that is costly to take, such as a flood of control codes, slows its program and not the other sessions. */
 function inSlices(output: LaunchOptions['output'], onTaken: (length: number) => void) {
-  let [busyMs, unreported] = [0, 0];
+  const paced = pacer(MAX_BUSY_MS);
+  let unreported = 0;
   return async (text: string) => {
     for (let at = 0; at < text.length; ) {
-      const [end, began] = [wholeCharacters(text, Math.min(text.length, at + SLICE)), performance.now()];
-      output(text.slice(at, end));
+      const end = wholeCharacters(text, Math.min(text.length, at + SLICE));
+      await paced(() => output(text.slice(at, end)));
       at = end;
-      busyMs += performance.now() - began;
-      if (busyMs < MAX_BUSY_MS) continue;
-      busyMs = 0;
-      await yieldToEventLoop();
     }
     unreported += text.length;
     if (unreported < BACKLOG / 4) return;

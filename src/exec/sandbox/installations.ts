@@ -1,6 +1,7 @@
 // Installers keep a program in a folder of their own, and put only a link or a short script on PATH.
 import fs from 'node:fs';
 import path from 'node:path';
+import { pacer } from '../../event-loop.ts';
 import { listFolder, readHead } from '../../workspace/best-effort.ts';
 import { isWithin } from '../../workspace/paths.ts';
 import { isProgram } from '../programs.ts';
@@ -20,20 +21,21 @@ const MAX_SINGLE_PROGRAMS = 20;
 const isDistributed = (file: string): boolean => /^\/(usr\/(?!local\/)|s?bin\/|nix\/store\/)/.test(file);
 
 /** What the programs in `folders` need from elsewhere. Nothing is followed into, through or out of a workdir. */
-export function installations(folders: string[], home: string, isWritable: IsWritable): Location[] {
+export async function installations(folders: string[], home: string, isWritable: IsWritable): Promise<Location[]> {
   const isTrusted = (found: Location) => !wayTo(found).some((at) => isWritable(at) || /^\/(proc|dev)\//.test(at));
-  const programs = new Set(folders.flatMap(candidatesIn));
+  const paced = pacer(2);
+  const programs = new Set<string>();
+  for (const folder of folders) for (const file of await paced(() => candidatesIn(folder))) programs.add(file);
   const found: Location[] = [];
   const parts = new Set<string>();
-  // The loop also reaches what is added to the set on the way.
-  for (const file of programs) {
-    const program = locate(file);
-    if (!isTrusted(program) || !isProgram(program.real)) continue;
+  const follow = (program: Location) => {
+    if (!isTrusted(program) || !isProgram(program.real)) return;
     found.push(program);
     for (const part of partsOf(program, home)) parts.add(part);
-    if (isDistributed(program.real)) continue;
-    for (const next of nextPrograms(program.real)) programs.add(next);
-  }
+    if (!isDistributed(program.real)) for (const next of nextPrograms(program.real)) programs.add(next);
+  };
+  // The loop also reaches what is added to the set on the way.
+  for (const file of programs) await paced(() => follow(locate(file)));
   const needed = impersonal([...parts], home);
   return [
     ...found,

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '../../protocol/text.ts';
+import { Slots } from '../../slots.ts';
 import type { Place } from '../../tools/tool.ts';
 import { attempt } from '../../workspace/best-effort.ts';
 import { type Folders, isInOwnFolder, ownFolders } from '../../workspace/layout.ts';
@@ -27,7 +28,7 @@ export interface Sandbox {
    * The command line that runs a bash script inside, and its folders in memory. Call `close` when it has ended. With a
    * `networkKey`, start it in that network.
    */
-  wrap(script: string, place: Place): { argv: string[]; tmpfs: string[]; close(): void };
+  wrap(script: string, place: Place): Promise<{ argv: string[]; tmpfs: string[]; close(): void }>;
   /** The command line that runs a program with no network and no home. Of `files`, the plain ones are shown too. */
   wrapReader(argv: string[], workdir: string, files: string[]): string[];
 }
@@ -86,9 +87,9 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   };
   return {
     networks: new Networks(bwrap),
-    wrap(script, { workdir, network, networkKey, home, gitDir, formerWorkdirs }) {
+    async wrap(script, { workdir, network, networkKey, home, gitDir, formerWorkdirs }) {
       const former = (formerWorkdirs ?? []).filter((at) => isInOwnFolder(at, base)).map((at) => symlink([at, workdir]));
-      const mounts = [...mountsFor(viewFor(workdir), workdir), ...former];
+      const mounts = [...mountsFor(await viewFor(workdir), workdir), ...former];
       const shown = [...pathsOf(base), ...(isInOwnFolder(workdir, base) ? [] : [workdir])];
       const own = home && base.home && !isWithin(workdir, base.home) ? privateHome(home, base.home, shown) : undefined;
       const guard = hasCallersRepository(workdir, base) ? guardRepository(workdir) : undefined;
@@ -129,18 +130,23 @@ async function findBubblewrap(view: View, tmpfsBytes?: number) {
 const pathsOf = (view: View): string[] => [...view.readOnly, ...view.links.map(([at]) => at)];
 
 /** Follows the programs on PATH at the first command, and again when a new workdir holds some of them. */
-function followingPrograms(base: View): (workdir: string) => View {
+function followingPrograms(base: View): (workdir: string) => Promise<View> {
   const seen = new Set<string>();
   let view: View | undefined;
-  return (workdir) => {
+  const update = async (workdir: string) => {
     if (!isInOwnFolder(workdir, base) && !seen.has(workdir)) {
       // The operator may have deleted the line since the session was made, and a restored backup has none.
       recordWorkdir(workdir, base);
       seen.add(workdir);
       if (view && pathsOf(view).some((file) => isWithin(workdir, file))) view = undefined;
     }
-    view ??= withInstallations(base);
+    view ??= await withInstallations(base);
     return view;
+  };
+  const oneAtATime = new Slots(1);
+  return async (workdir) => {
+    const release = await oneAtATime.take();
+    return update(workdir).finally(release);
   };
 }
 

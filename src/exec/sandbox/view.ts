@@ -48,8 +48,8 @@ export function findView({ dataDir, workspacesDir }: Folders, readable: string[]
 }
 
 /** Adds what the programs on PATH need from elsewhere. Each program is read, which start-up can do without. */
-export function withInstallations(view: View): View {
-  const found = installations(view.programFolders, locate(os.homedir()).real, readWorkdirs(view));
+export async function withInstallations(view: View): Promise<View> {
+  const found = await installations(view.programFolders, locate(os.homedir()).real, readWorkdirs(view));
   const bound = new Set([...view.readOnly, ...realPaths(found)]);
   // Most of what was found is inside a folder that is shown anyway, and would only slow each call.
   const isNew = (file: string) => !isCovered(file, bound, view.scratch);

@@ -4,6 +4,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Settings, urlOf } from '../../config.ts';
+import { noteConnection } from '../../event-loop.ts';
 import { replyOn } from '../../exec/network/relay.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { type Connection, FLUSH_MS, type Handler, TUNNEL } from './connection.ts';
@@ -72,6 +73,7 @@ export async function listen(
   server.on('upgrade', (request, _, head) => listener(request, replyOn(request, head)));
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  server.on('connection', noteConnection);
   try {
     await once(server.listen({ host, port, backlog: 4096 }), 'listening');
   } catch (error) {

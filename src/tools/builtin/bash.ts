@@ -132,7 +132,7 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
       const variables = Object.entries(context.env ?? {}).map(([name, value]) => `${name}=${value}\0`);
       const input = `${variables.join('')}\0${command}\0`;
       const script = (limits ? kernelLimits(limits, Boolean(sandbox)) : '') + (limit?.command ?? '') + READ_AND_RUN;
-      const wrapped = sandbox?.wrap(script, context);
+      const wrapped = await sandbox?.wrap(script, context);
       const argv = wrapped?.argv ?? bashArgv(script);
       const program = {
         argv,

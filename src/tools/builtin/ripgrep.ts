@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { launch } from '../../exec/launcher/launch.ts';
 import type { Program } from '../../exec/launcher/messages.ts';
+import { NO_LIMITS } from '../../exec/limits.ts';
 import { bashArgv } from '../../exec/programs.ts';
 import type { Sandbox } from '../../exec/sandbox/sandbox.ts';
 import { FairSlots } from '../../slots.ts';
@@ -56,7 +57,7 @@ export async function ripgrep(command: string, top: string, input: SearchInput, 
   // Outside the sandbox, ripgrep would follow a link that a command swaps for a folder while it searches.
   const argv = sandbox?.wrapReader(bare, workdir, [rgPath, ...rules]) ?? bare;
   const env = { RG: rgPath, PATTERN: input.pattern.replaceAll('\0', '\\x00') };
-  return searches.run(workdir, () => collect({ argv, cwd: workdir, env }, context.signal));
+  return searches.run(workdir, () => collect({ argv, cwd: workdir, env, limits: NO_LIMITS }, context.signal));
 }
 
 /** The folders from `top` up to the root of its git repository. There are none outside a repository. */
