@@ -17,16 +17,25 @@ const DEFAULTS = [
 
 export const gitDefaultsIn = (dataDir: string): string => path.join(dataDir, 'gitconfig');
 
-/** Writes the file. A server whose disk is full starts all the same, with the file of its last start. */
-export async function writeGitDefaults(dataDir: string): Promise<void> {
+/** Returns a function that gives the file's path, and writes the file at its first call. */
+export function gitDefaults(dataDir: string): () => Promise<string> {
+  let written: Promise<string> | undefined;
+  return () => {
+    written ??= writeDefaults(gitDefaultsIn(dataDir));
+    return written;
+  };
+}
+
+/** If the disk is full, commands get the file of the last start. */
+async function writeDefaults(file: string): Promise<string> {
   // On macOS, the system's git may only open a dialog that offers to install it. There is no sandbox there either.
   const identity = process.platform === 'linux' ? await identityOfUser() : [];
   const lines = [...DEFAULTS, `[include] path = ${JSON.stringify(systemConfig())}`, ...identity];
-  const file = gitDefaultsIn(dataDir);
   attempt(() => {
     fs.writeFileSync(`${file}.new`, `${lines.join('\n')}\n`);
     fs.renameSync(`${file}.new`, file);
   });
+  return file;
 }
 
 /** The real system config. A git with a prefix of its own, such as Homebrew's, keeps it under that prefix. */

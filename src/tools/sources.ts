@@ -1,5 +1,5 @@
 import type { Settings } from '../config.ts';
-import { gitDefaultsIn, writeGitDefaults } from '../exec/git.ts';
+import { gitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
 import { waitForStopped } from '../exec/launcher/launch.ts';
 import { limitsOf } from '../exec/limits.ts';
@@ -19,17 +19,15 @@ export async function gatherTools(
   const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
   const limits = limitsOf(settings);
-  const [sandbox] = await Promise.all([
-    findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes: limits.memoryBytes }, warn),
-    writeGitDefaults(dataDir),
-  ]);
+  const tmpfsBytes = limits.memoryBytes;
+  const sandbox = await findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes }, warn);
   if (mode === 'off')
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.
   const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
   const toolbox = new Toolbox(Boolean(sandbox), sandbox?.networks);
   toolbox.add([
-    bashTool({ sandbox, secrets, passed, disk: settings, limits, graceMs, gitConfig: gitDefaultsIn(dataDir) }),
+    bashTool({ sandbox, secrets, passed, disk: settings, limits, graceMs, gitConfig: gitDefaults(dataDir) }),
     ...fileTools(settings, toolbox.seenFiles),
     ...searchTools(settings, sandbox),
     ...own,

@@ -121,10 +121,20 @@ async function findBubblewrap(view: View, tmpfsBytes?: number) {
   const bwrap = found.find((file) => !wayTo(locate(file)).some(readWorkdirs(view)));
   if (!bwrap) throw new Error(explainAbsence(found[0], recordOf(view)));
   const probe = [...ISOLATION, '--share-net', ...optionsOf(layOut(view, [], []), tmpfsBytes), '--', ...bashArgv('')];
+  await tryOnce(bwrap, probe);
+  return { bwrap, tmpfsBytes };
+}
+
+let lastWorking: string | undefined;
+
+/** Starting a process blocks a large one for long, so a program that makes several servers does not repeat a probe. */
+async function tryOnce(bwrap: string, probe: string[]): Promise<void> {
+  const commandLine = JSON.stringify([bwrap, probe]);
+  if (commandLine === lastWorking) return;
   await promisify(execFile)(bwrap, probe, { env: {}, cwd: '/', timeout: PROBE_TIMEOUT_MS }).catch((error) => {
     throw new Error(explainRefusal(String(error.stderr ?? '').trim() || String(error.code ?? error.signal)));
   });
-  return { bwrap, tmpfsBytes };
+  lastWorking = commandLine;
 }
 
 const pathsOf = (view: View): string[] => [...view.readOnly, ...view.links.map(([at]) => at)];

@@ -83,16 +83,12 @@ interface BashOptions {
   limits?: Limits;
   /** The time between SIGTERM and SIGKILL. */
   graceMs?: number;
-  /** The file of defaults for git. The sandbox shows it under another path. */
-  gitConfig?: string;
+  /** Gives the file of defaults for git. The sandbox shows it under another path. */
+  gitConfig?(): Promise<string>;
 }
 
 export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitConfig }: BashOptions): Tool {
-  const env = {
-    ...UNATTENDED,
-    ...toolEnvironment(secrets, passed),
-    ...(gitConfig && { GIT_CONFIG_SYSTEM: gitConfig }),
-  };
+  const inherited = { ...UNATTENDED, ...toolEnvironment(secrets, passed) };
   const bash: Tool<BashInput> = {
     name: 'bash',
     description: sandbox ? DESCRIPTION + SANDBOX_DESCRIPTION : DESCRIPTION,
@@ -120,6 +116,7 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
         throw new Error("The command was not run: this session's network is off, and that needs a sandbox.");
       }
       const { workdir, signal, networkKey } = context;
+      const env = gitConfig ? { ...inherited, GIT_CONFIG_SYSTEM: await gitConfig() } : inherited;
       checkWorkdir(workdir);
       const kept = new Terminal(context.secrets ?? [], context.isFiltered ? FILTERED_BUDGET : RESULT_BUDGET);
       const mask = new SecretMask(context.secrets ?? [], (text) => {
