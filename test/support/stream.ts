@@ -72,7 +72,9 @@ export class EventStream {
       if (this.#frozen) continue;
       const text = decoder.decode(bytes, { stream: true });
       this.raw += text;
-      const frames = (unfinished + text).split('\n\n');
+      unfinished += text;
+      // Searching all of a large frame at each of its pieces would take seconds.
+      const frames = text.includes('\n') ? unfinished.split('\n\n') : [unfinished];
       unfinished = frames.pop();
       for (const frame of frames) this.#add(frame.split('\n'));
       this.#watch.changed();
