@@ -116,8 +116,8 @@ async function checkRequest(c: Context<Env>, route: Route, services: Services): 
   const send: ApiRequest['send'] = async (command) =>
     (await once((key) => services.sessions.node.send(String(params.id), command, key))).id;
   return {
-    ...services,
     params,
+    ...services,
     query,
     body,
     bearer,

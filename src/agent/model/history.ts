@@ -27,7 +27,8 @@ export function appendMessage(session: SessionState, message: NewMessage): Messa
   const { length, tokens, bytes, cut_short } = session.counters.history;
   const position = length + 1;
   const session_id = session.settings.id;
-  const row = { ...ABSENT, ...message, session_id, position, id, cut_short, created_at: now() };
+  // If it began with a spread, V8 would give each row a hidden class of its own, which slows every pass over a history.
+  const row = { session_id, position, cut_short, created_at: now(), ...ABSENT, ...message, id };
   const size = sizeOfAll([content, textBlocks([output_schema && JSON.stringify(output_schema)])]);
   updateHistory(session, {
     length: position,
