@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { pacer } from '../../event-loop.ts';
+import { HEAVY_BYTES, pacer, yieldToEventLoop } from '../../event-loop.ts';
 import { packaged } from '../../package.ts';
 import { wholeCharacters } from '../../protocol/text.ts';
 import { GRACE_MS, signalGroup } from '../group.ts';
@@ -55,7 +55,7 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     if (signal?.aborted) return abort();
     signal?.addEventListener('abort', abort);
     if (timeoutMs) timer = setTimeout(stop, timeoutMs, 'timeout');
-    send({ type: 'input', id, text: input });
+    void sendInput(id, input);
   };
   const pass = inSlices(output, (length) => send({ type: 'taken', id, length }));
   let passed = Promise.resolve();
@@ -80,6 +80,15 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
     send({ type: 'start', id, program });
   });
   return ended.finally(() => passed);
+}
+
+/** A large input, such as a PDF, goes in slices. */
+async function sendInput(id: number, text: string): Promise<void> {
+  const end = text.length > HEAVY_BYTES ? wholeCharacters(text, HEAVY_BYTES) : text.length;
+  send({ type: 'input', id, text: text.slice(0, end) });
+  if (end === text.length) return;
+  await yieldToEventLoop();
+  if (listeners.has(id)) return sendInput(id, text.slice(end));
 }
 
 /** Output that is costly to take, such as a flood of control codes, slows its program and not the other sessions. */

@@ -69,7 +69,7 @@ describe.for(['off', 'required'])('with the sandbox %s', (mode) => {
 
   it('runs a command that is longer than the kernel allows an argument to be', async () => {
     const { run, context } = await shellIn(mode);
-    const text = `${'é $HOME \\ "\' '.repeat(20_000)}\n`;
+    const text = `${'é $HOME \\ "\' '.repeat(20_000)}${`${'🙂'.repeat(140_000)}.`.repeat(2)}\n`;
     await run(`cat > big <<'END'\n${text}END`);
     expect(fs.readFileSync(`${context.workdir}/big`, 'utf8')).toBe(text);
   });
