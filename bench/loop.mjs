@@ -18,11 +18,12 @@ const sessions = [];
 /** Set through /request: one of Midturn's, for its system prompt and its tools. */
 let template;
 
-function newSession() {
+async function newSession() {
   const id = sessions.length;
   const [workdir, home] = ['workspaces', 'homes'].map((folder) => path.join(dataDir, folder, String(id)));
   fs.mkdirSync(workdir, { recursive: true });
-  sessions.push({ shell: sandbox.wrap('eval "$COMMAND"', { workdir, home, network: true }).argv, steers: [] });
+  sessions.push({ steers: [] });
+  sessions[id].shell = (await sandbox.wrap('eval "$COMMAND"', { workdir, home, network: true })).argv;
   return { id };
 }
 
@@ -67,7 +68,7 @@ const server = http.createServer(async (request, response) => {
   const [, route, id, action] = request.url.split(/[/?]/);
   if (route === 'request') template = body;
   if (action === 'steer') sessions[id].steers.push({ type: 'text', text: body.text });
-  if (action !== 'turns') return response.end(JSON.stringify(request.url === '/sessions' ? newSession() : {}));
+  if (action !== 'turns') return response.end(JSON.stringify(request.url === '/sessions' ? await newSession() : {}));
   const send = (type, data) => response.write(`event: ${type}\ndata: ${JSON.stringify(data)}\n\n`);
   response.writeHead(200, { 'content-type': 'text/event-stream' });
   await turn(sessions[id], body.text, send);
