@@ -27,7 +27,12 @@ function stalledUpload(app, megabytes: number) {
   return Object.assign(request, { answer: once(request, 'response').then(([response]) => json(response), String) });
 }
 
-const stalledReader = async (app, route: string) => (await once(open(app, 'GET', route).end(), 'response'))[0];
+/** A stream's headers come before its event is loaded, so this waits for the first bytes too. */
+async function stalledReader(app, route: string) {
+  const [response] = await once(open(app, 'GET', route).end(), 'response');
+  await eventually(() => response.readableLength).toBeGreaterThan(0);
+  return response;
+}
 
 async function withLargeMessages(count: number, options = {}) {
   const app = await start({ maxPromptTokens: 10 * MB, ...options });

@@ -1,9 +1,9 @@
 // `npm run test:long` kills more often, and `npm run test:kill` 1,000 times. KILL_SEED=7 kills at other moments.
-import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
-import { storedText } from '../db/connect.ts';
+import { storedText, withDatabase } from '../db/connect.ts';
 import { gate } from '../support/gate.ts';
 import { prepare } from '../support/harness.ts';
+import { query } from '../support/postgres.ts';
 import { Receiver } from '../support/receiver.ts';
 import { canary } from '../support/tools.ts';
 import { seeded } from './events/story.ts';
@@ -43,7 +43,8 @@ async function killRepeatedly(rounds: number, random) {
   if (rounds >= 10) expect(restored.flat()).not.toEqual([]);
 
   // An attempt that a kill cut off would otherwise wait for its back-off.
-  new Sqlite(`${app.dataDir}/midturn.db`).exec('update webhooks set due_at = created_at').close();
+  if (app.databaseUrl) await query(app.databaseUrl, 'update midturn.webhooks set due_at = created_at');
+  else withDatabase(app, (sqlite) => sqlite.exec('update webhooks set due_at = created_at'));
   for (const { id } of audits.flatMap(({ turns }) => turns))
     await receiver.post(({ body }) => body.startsWith('{"type":"turn.ended"') && JSON.parse(body).data.turn.id === id);
 
