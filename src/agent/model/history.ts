@@ -9,7 +9,8 @@ import { emit, updateHistory } from '../outputs.ts';
 import type { SessionState } from '../state.ts';
 import { bytesPerToken } from './when-to-compact.ts';
 
-type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> & Partial<MessageRow>;
+type NewMessage = Pick<MessageRow, 'role' | 'content' | 'turn_id'> &
+  Partial<Pick<MessageRow, 'id' | keyof typeof ABSENT>>;
 
 const ABSENT = {
   reruns: null,
