@@ -1,5 +1,6 @@
 // Bundles the `midturn` command. Most of its start-up would otherwise go on loading hundreds of small modules.
-import { defineConfig } from 'vite';
+import { fileURLToPath } from 'node:url';
+import { defineConfig, type Rolldown } from 'vite';
 import manifest from './package.json' with { type: 'json' };
 
 /** The libraries of many modules that every start or first tool call needs, and the one that must share their copy of zod. */
@@ -8,6 +9,49 @@ const BUNDLED = [
   ...['ajv', 'drizzle-orm', 'hono', 'pino', 'prom-client', 'zod'],
 ];
 
+/** The programs that a server starts, as does the library. */
+const HELPERS = {
+  launcher: 'src/exec/launcher/main.ts',
+  network: 'src/exec/network/main.ts',
+  pdf: 'src/content/pdf/main.ts',
+  checkpoints: 'src/checkpoints/worker/main.ts',
+};
+
+/** The commands that only call a server. */
+const CLIENTS = [
+  'src/cli.ts',
+  'src/cli/local-server.ts',
+  'src/client/acp/agent.ts',
+  ...['chat', 'sessions', 'steer'].map((name) => `src/client/terminal/${name}.ts`),
+];
+
+/** The modules that are loaded with these files, before any `import()`. */
+function loadedWith(files: string[], graph: Rolldown.ChunkingContext): Set<string> {
+  const modules = new Set(files.map((file) => fileURLToPath(new URL(file, import.meta.url))));
+  for (const id of modules) for (const imported of graph.getModuleInfo(id)?.importedIds ?? []) modules.add(imported);
+  return modules;
+}
+
+/**
+ * What `serve` loads goes in three chunks, so that no helper loads a client's code and no client the server's. Left
+ * alone, the bundler cuts it into sixty, and each costs about a millisecond.
+ */
+function serverChunks(): Rolldown.CodeSplittingGroup {
+  let layers: { base: Set<string>; common: Set<string>; server: Set<string> } | undefined;
+  return {
+    debugName: 'server',
+    includeDependenciesRecursively: false,
+    name(id, graph) {
+      layers ??= {
+        base: loadedWith(Object.values(HELPERS), graph),
+        common: loadedWith(CLIENTS, graph),
+        server: loadedWith(['src/cli/serve.ts'], graph),
+      };
+      return layers.server.has(id) ? Object.entries(layers).find(([, modules]) => modules.has(id))?.[0] : undefined;
+    },
+  };
+}
+
 export default defineConfig({
   ssr: { noExternal: true, external: Object.keys(manifest.dependencies).filter((name) => !BUNDLED.includes(name)) },
   build: {
@@ -15,16 +59,18 @@ export default defineConfig({
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
-      // The library starts the other programs as well.
-      input: {
-        cli: 'src/cli.ts',
-        launcher: 'src/exec/launcher/main.ts',
-        network: 'src/exec/network/main.ts',
-        pdf: 'src/content/pdf/main.ts',
-        checkpoints: 'src/checkpoints/worker/main.ts',
+      input: { cli: 'src/cli.ts', ...HELPERS },
+      preserveEntrySignatures: 'allow-extension',
+      output: {
+        // Chunks lie directly in `dist`, which `packaged` counts on.
+        chunkFileNames: 'cli-[name].js',
+        codeSplitting: { groups: [serverChunks()] },
+        comments: false,
+        // One other character would have V8 hold and scan a whole chunk at two bytes for each.
+        charset: 'ascii',
+        // Short names are quicker to parse. Functions keep theirs, and lines stay, for the sake of stack traces.
+        minify: { compress: false, mangle: { keepNames: true }, codegen: { removeWhitespace: false } },
       },
-      // Chunks lie directly in `dist`, which `packaged` counts on.
-      output: { chunkFileNames: 'cli-[name].js', comments: false },
     },
   },
 });

@@ -198,7 +198,8 @@ export const badSetting = (key: string, advice: string): string =>
   `Bad ${variableOf(key)} (--${flagOf(key)}): ${advice}`;
 
 export function parseSettings(given: SettingsInput): Settings {
-  const result = Settings.safeParse(given);
+  // Compiling a parser takes longer than the few parses that a process makes.
+  const result = Settings.safeParse(given, { jitless: true });
   if (result.success) return result.data;
   const faults = result.error.issues.map(({ path: [key], message }) =>
     typeof key === 'string' ? badSetting(key, message) : message,

@@ -25,7 +25,7 @@ import { readStoredEvent } from './sessions/events/replay.ts';
 import { SessionService } from './sessions/service.ts';
 import { openStorage, type Storage } from './storage.ts';
 import { now } from './time.ts';
-import { gatherTools } from './tools/sources.ts';
+import { gatherTools, sandboxFor } from './tools/sources.ts';
 import { Traces } from './traces/traces.ts';
 import { endpointOf } from './webhooks/endpoint.ts';
 import { Webhooks } from './webhooks/webhooks.ts';
@@ -125,6 +125,9 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const prices = await loadPrices(settings.prices);
   const turnRequests = new TurnRequests();
   const log = createLogger(settings.logLevel, turnRequests.fieldsFor);
+  // The sandbox is tried in another process while the database is opened. Its failure is thrown where it is awaited.
+  const sandbox = sandboxFor(settings, log);
+  sandbox.catch(() => undefined);
   const metrics = new Metrics();
   const storage = await openStorage({
     settings,
@@ -144,6 +147,7 @@ async function assemble(options: ServerOptions, { wrapStore }: Internals, closer
   const plugins = new Plugins(loaded, { timeoutMs: settings.hookTimeoutMs, log, onFailure });
   const own = loaded.flatMap((plugin) => plugin.tools ?? []);
   const { toolbox, close } = await gatherTools(settings, {
+    sandbox: await sandbox,
     own,
     secrets: [token, ...secrets, ...storage.secrets, ...(endpoint?.secrets ?? [])],
     log,

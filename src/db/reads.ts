@@ -54,6 +54,15 @@ function withOutput({ turn, reply }: { turn: Omit<TurnRow, 'output'>; reply: Blo
   return { ...turn, output: turn.steps > 0 ? textOf(reply ?? []) : null };
 }
 
+/** Writing a query's SQL takes about a millisecond, which start-up can do without. */
+function onFirstUse<Rows>(query: { prepare(): { execute(values: Record<string, unknown>): Rows } }) {
+  let prepared: ReturnType<typeof query.prepare> | undefined;
+  return (values: Record<string, unknown>): Rows => {
+    prepared ??= query.prepare();
+    return prepared.execute(values);
+  };
+}
+
 /** The reads on the path of a request or a turn. With no names, PostgreSQL keeps nothing on the connection. */
 function prepareReads(dialect: Dialect) {
   const { db, tables } = dialect;
@@ -83,17 +92,17 @@ function prepareReads(dialect: Dialect) {
     between(messages.position, sql.placeholder('from'), endOfSlice),
   );
   return {
-    session: selectSessions(dialect).where(eq(counters.session_id, id)).prepare(),
-    counters: db.select().from(counters).where(eq(counters.session_id, id)).prepare(),
-    turn: selectTurns(dialect).where(byId(turns)).prepare(),
-    openTurns: selectTurns(dialect, ifSmall).where(isOpen).prepare(),
-    steer: db.select().from(steers).where(byId(steers)).prepare(),
-    message: db.select().from(messages).where(inRange(messages)).prepare(),
-    slice: db.select().from(messages).where(inSlice).orderBy(messages.position).prepare(),
-    events: db.select().from(events).where(inRange(events)).orderBy(events.position).prepare(),
-    callsOfReply: db.select().from(calls).where(ofReply).orderBy(calls.place).prepare(),
-    token: db.select().from(tokens).where(eq(tokens.hash, id)).prepare(),
-    idempotencyKey: db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id)).prepare(),
+    session: onFirstUse(selectSessions(dialect).where(eq(counters.session_id, id))),
+    counters: onFirstUse(db.select().from(counters).where(eq(counters.session_id, id))),
+    turn: onFirstUse(selectTurns(dialect).where(byId(turns))),
+    openTurns: onFirstUse(selectTurns(dialect, ifSmall).where(isOpen)),
+    steer: onFirstUse(db.select().from(steers).where(byId(steers))),
+    message: onFirstUse(db.select().from(messages).where(inRange(messages))),
+    slice: onFirstUse(db.select().from(messages).where(inSlice).orderBy(messages.position)),
+    events: onFirstUse(db.select().from(events).where(inRange(events)).orderBy(events.position)),
+    callsOfReply: onFirstUse(db.select().from(calls).where(ofReply).orderBy(calls.place)),
+    token: onFirstUse(db.select().from(tokens).where(eq(tokens.hash, id))),
+    idempotencyKey: onFirstUse(db.select().from(idempotencyKeys).where(eq(idempotencyKeys.key, id))),
   };
 }
 
@@ -134,7 +143,7 @@ export function createReads(dialect: Dialect) {
     rows: db.select().from(table).$dynamic(),
     sizes: sizesOf(table),
   });
-  const turn = async (session: string, id: string) => (await prepared.turn.execute({ session, id })).map(withOutput)[0];
+  const turn = async (session: string, id: string) => (await prepared.turn({ session, id })).map(withOutput)[0];
   const largeReads = new Slots(1);
   async function withInput(row: TurnRow): Promise<TurnRow> {
     const release = await largeReads.take();
@@ -145,7 +154,7 @@ export function createReads(dialect: Dialect) {
   const hasToken = exists(rows(tokens, eq(tokens.id, previews.token_id)));
   const isOpenAt = (now: string) => and(gt(previews.expires_at, now), or(isNull(previews.token_id), hasToken));
   return {
-    session: (id: string): Promise<SessionRows | undefined> => first(prepared.session.execute({ id })),
+    session: (id: string): Promise<SessionRows | undefined> => first(prepared.session({ id })),
     sessions: (list: ListQuery, filter: SessionFilter) => listSessions(dialect, list, filter),
 
     /** Idle roots whose own time has run out by `now`, and those with none that have not changed since `cutoff`. */
@@ -179,7 +188,7 @@ export function createReads(dialect: Dialect) {
     /** Large prompts are read one at a time, for the rest of their input, and are not kept. */
     async openTurns(session: string) {
       const found: TurnRow[] = [];
-      for (const row of (await prepared.openTurns.execute({ session })).map(withOutput).sort(byPosition))
+      for (const row of (await prepared.openTurns({ session })).map(withOutput).sort(byPosition))
         found.push(row.input ? row : await withInput(row));
       return found;
     },
@@ -195,7 +204,7 @@ export function createReads(dialect: Dialect) {
           .limit(1),
       ),
 
-    steer: (session: string, id: string) => first(prepared.steer.execute({ session, id })),
+    steer: (session: string, id: string) => first(prepared.steer({ session, id })),
     steers: (session: string, list: ListQuery) =>
       readPage(list, {
         ...whole(steers),
@@ -221,7 +230,7 @@ export function createReads(dialect: Dialect) {
     },
     persistedSteers: (session: string) => readPersistedSteers(dialect, eq(steers.session_id, session)),
 
-    message: (session: string, at: number) => first(prepared.message.execute({ session, from: at, to: at })),
+    message: (session: string, at: number) => first(prepared.message({ session, from: at, to: at })),
     messagesAt: async (session: string, positions: number[]) =>
       rows(messages, eq(messages.session_id, session), inArray(messages.position, positions)),
     /** `keep` returns what to hold in memory of each. */
@@ -229,7 +238,7 @@ export function createReads(dialect: Dialect) {
       const found: MessageRow[] = [];
       for (let from = first; from <= last; from = first + found.length) {
         if (from > first) await yieldToEventLoop();
-        const slice = await prepared.slice.execute({ session, from, to: last });
+        const slice = await prepared.slice({ session, from, to: last });
         if (slice.length === 0) break;
         found.push(...slice.map(keep));
       }
@@ -237,7 +246,7 @@ export function createReads(dialect: Dialect) {
     },
     /** A page of messages with the event to follow on from, both of one commit. */
     async messages(id: string, list: ListQuery) {
-      const current = await first(prepared.counters.execute({ id }));
+      const current = await first(prepared.counters({ id }));
       if (!current) return undefined;
       const counted = and(eq(messages.session_id, id), lte(messages.position, current.history.length));
       const page = await readPage(list, {
@@ -275,7 +284,7 @@ export function createReads(dialect: Dialect) {
       const found = await db.select({ id: calls.call_id }).from(calls).where(isInFamily(calls.session_id, root));
       return found.map(({ id }) => id);
     },
-    callsOfReply: async (session: string, reply: number) => prepared.callsOfReply.execute({ session, reply }),
+    callsOfReply: async (session: string, reply: number) => prepared.callsOfReply({ session, reply }),
 
     job: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.id, id))),
     jobOfCall: (session: string, id: string) => first(rows(jobs, eq(jobs.session_id, session), eq(jobs.call_id, id))),
@@ -310,9 +319,9 @@ export function createReads(dialect: Dialect) {
     rewindsAfter: async (session: string, position: number) =>
       rows(rewinds, eq(rewinds.session_id, session), gt(rewinds.position, position)).orderBy(rewinds.position),
 
-    eventsBetween: async (session: string, from: number, to: number) => prepared.events.execute({ session, from, to }),
+    eventsBetween: async (session: string, from: number, to: number) => prepared.events({ session, from, to }),
 
-    token: (hash: string) => first(prepared.token.execute({ id: hash })),
+    token: (hash: string) => first(prepared.token({ id: hash })),
     /** The tokens of one session, or with null those of none. Their ids begin with the time at which they were made. */
     async tokens(session: string | null, { owner, ...list }: ServerTokensQuery, now: string) {
       const wanted = and(
@@ -336,7 +345,7 @@ export function createReads(dialect: Dialect) {
     previewsByLabel: async (labels: string[], now: string) =>
       rows(previews, inArray(previews.label, labels), isOpenAt(now)),
     operatorToken: () => first(rows(tables.operatorToken)),
-    idempotencyKey: (key: string) => first(prepared.idempotencyKey.execute({ id: key })),
+    idempotencyKey: (key: string) => first(prepared.idempotencyKey({ id: key })),
 
     removals: async (): Promise<RemovalRow[]> => rows(tables.removals),
     removalsOfChildren: async (root: string): Promise<RemovalRow[]> =>

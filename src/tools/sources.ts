@@ -3,7 +3,7 @@ import { gitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
 import { waitForStopped } from '../exec/launcher/launch.ts';
 import { limitsOf } from '../exec/limits.ts';
-import { findSandbox } from '../exec/sandbox/sandbox.ts';
+import { findSandbox, type Sandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
 import { bashTool } from './builtin/bash.ts';
 import { fileTools } from './builtin/files.ts';
@@ -11,18 +11,22 @@ import { searchTools } from './builtin/search.ts';
 import type { Tool } from './tool.ts';
 import { Toolbox } from './toolbox.ts';
 
+/** The sandbox that the settings ask for, once it has been seen to work. */
+export function sandboxFor(settings: Settings, log: Logger): Promise<Sandbox | undefined> {
+  const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable } = settings;
+  if (mode === 'off')
+    log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
+  const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
+  return findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes: limitsOf(settings).memoryBytes }, warn);
+}
+
 /** Gathers the built-in tools, the operator's `own` and those of MCP servers, which run until `close` is called. */
 export async function gatherTools(
   settings: Settings,
-  { own, secrets, log }: { own: Tool[]; secrets: string[]; log: Logger },
+  { sandbox, own, secrets, log }: { sandbox: Sandbox | undefined; own: Tool[]; secrets: string[]; log: Logger },
 ): Promise<{ toolbox: Toolbox; close(): Promise<void> }> {
-  const { sandbox: mode, dataDir, workspacesDir, sandboxPaths: readable, toolEnv: passed, mcpConfig } = settings;
-  const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
+  const { dataDir, toolEnv: passed, mcpConfig } = settings;
   const limits = limitsOf(settings);
-  const tmpfsBytes = limits.memoryBytes;
-  const sandbox = await findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes }, warn);
-  if (mode === 'off')
-    log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   // A node that loses its lease has a tenth of the lease's time to end its commands, before another takes their turns.
   const graceMs = Math.min(GRACE_MS, settings.leaseMs / 20);
   const toolbox = new Toolbox(Boolean(sandbox), sandbox?.networks);
