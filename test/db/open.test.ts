@@ -5,7 +5,7 @@ import { generateSQLiteDrizzleJson, generateSQLiteMigration } from 'drizzle-kit/
 import { describe, expect, test } from 'vitest';
 import * as schema from '../../src/db/schema.ts';
 import { backUp } from '../../src/db/sqlite/backup.ts';
-import { openDatabase } from '../../src/db/sqlite/open.ts';
+import { databaseIn, openDatabase } from '../../src/db/sqlite/open.ts';
 import { prepare, start } from '../support/harness.ts';
 import { resultsOf, textOf } from '../support/prompt.ts';
 import { bash } from '../support/tools.ts';
@@ -29,6 +29,28 @@ describe('opening the database', () => {
     withDatabase(await start(), (migrated) => {
       for (const table of tables) expect(shapeOf(migrated, table), table).toEqual(shapeOf(fresh, table));
     });
+  });
+
+  test('makes of the baseline what every migration makes of an empty database', async () => {
+    const [fromBaseline, migrated] = [await prepare(), await prepare()];
+    new Sqlite(databaseIn(migrated.dir)).exec('pragma user_version = 1').close();
+    const [ours, theirs] = [fromBaseline, migrated].map(({ dir }) => {
+      const sqlite = openDatabase(dir).$client;
+      const all = (query: string) => sqlite.prepare(query).all();
+      const schema = all('select type, name, sql from sqlite_master order by name');
+      const filled = schema.filter(
+        ({ type, name }) => type === 'table' && name !== 'sqlite_sequence' && all(`select 1 from ${name}`).length > 0,
+      );
+      const applied = all('select hash, created_at from __drizzle_migrations order by created_at desc');
+      sqlite.close();
+      return {
+        schema: schema.map(({ sql }) => sql?.replace(/\s/g, '')),
+        filled: filled.map(({ name }) => name),
+        applied,
+      };
+    });
+    expect(theirs.applied.length).toBeGreaterThan(ours.applied.length);
+    expect(ours).toEqual({ ...theirs, applied: theirs.applied.slice(0, ours.applied.length) });
   });
 
   test('uses the write-ahead log, and asks macOS for a full sync', async () => {

@@ -33,9 +33,11 @@ export function openDatabase(dataDir: string): Database {
     if (fs.existsSync(file)) refuseNewer(file);
     sqlite = new Sqlite(file);
     sqlite.pragma(`page_size = ${PAGE_BYTES}`);
+    const isNew = sqlite.pragma('page_count', { simple: true }) === 0;
     // Incremental vacuum lets the file shrink, and can only be chosen while it is empty.
-    if (sqlite.pragma('page_count', { simple: true }) === 0) sqlite.pragma('auto_vacuum = INCREMENTAL');
+    if (isNew) sqlite.pragma('auto_vacuum = INCREMENTAL');
     sqlite.exec(`pragma journal_mode = WAL; pragma synchronous = NORMAL; ${WRITE_PRAGMAS}`);
+    if (isNew) sqlite.exec(`begin; ${fs.readFileSync(packaged('migrations/baseline.sql'), 'utf8')} commit`);
     // Migrations call these for what SQL cannot compute.
     sqlite.function('fold_case', foldCase);
     sqlite.function('metadata_terms', (metadata: string) => metadataTerms(JSON.parse(metadata)));
