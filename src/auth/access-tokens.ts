@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { TokenRow } from '../db/schema.ts';
 import type { Store } from '../db/store.ts';
+import type { Change } from '../db/writes.ts';
 import { digest, isSameDigest, newId } from '../ids.ts';
 import { notFound } from '../protocol/errors.ts';
 import type { Page, ServerTokensQuery } from '../protocol/queries.ts';
@@ -16,9 +17,12 @@ export class AccessTokens {
   readonly #store: Store;
   readonly #operator: string;
   readonly #onRevoked: (() => Promise<void>) | undefined;
-  #onStarted = () => {};
-  /** No scoped token is made or accepted before `start` has ended those of an earlier operator's token. */
-  readonly #started = new Promise<void>((resolve) => {
+  #onStarted = (_record: Change) => {};
+  /**
+   * No scoped token is made or accepted before `start` has ended those of an earlier operator's token. Gives the change
+   * that records the current one.
+   */
+  readonly #started = new Promise<Change>((resolve) => {
     this.#onStarted = resolve;
   });
   /** How to end each stream or wait that is open on a scoped token. */
@@ -35,12 +39,11 @@ export class AccessTokens {
     const known = await this.#store.read.operatorToken();
     const salt = known?.salt ?? newSecret();
     const row = { id: 1, salt, digest: digest(salt + this.#operator) };
-    if (row.digest !== known?.digest)
-      await this.#store.commit([
-        { type: 'operator_token', row },
-        ...(known ? [{ type: 'delete_all_tokens' } as const] : []),
-      ]);
-    this.#onStarted();
+    const record = { type: 'operator_token', row } as const;
+    // A first start has nothing to end, and need not wait for the disk: each new token is stored with the record.
+    if (!known) this.#store.commit([record]).catch(() => undefined);
+    else if (row.digest !== known.digest) await this.#store.commit([record, { type: 'delete_all_tokens' }]);
+    this.#onStarted(record);
   }
 
   async identify(secret: string): Promise<Bearer | undefined> {
@@ -61,8 +64,7 @@ export class AccessTokens {
     const scopes = Scope.options.filter((scope) => scope === 'read' || fields.scopes?.includes(scope));
     const [id, token, expires_at] = [newId('tok'), newSecret(), inSeconds(ttl_seconds)];
     const listed = { id, label, sender_id, session_id, owner, scopes, session, expires_at };
-    await this.#started;
-    await this.#store.commit([{ type: 'token', row: { ...listed, hash: digest(token) } }]);
+    await this.#store.commit([await this.#started, { type: 'token', row: { ...listed, hash: digest(token) } }]);
     // If the session was deleted first, nobody learns the secret. If it is deleted later, the token goes with it.
     if (session_id && !(await this.#store.read.session(session_id))) notFound('session', session_id);
     return { ...listed, token };

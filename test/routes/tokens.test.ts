@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { expectProblem, start, startProcess } from '../support/harness.ts';
+import { StoreSpy } from '../support/store.ts';
 
 const mint = (session, scopes: string[], more = {}) => session.ok('POST', '/tokens', { scopes, ...more }, 201);
 const whoami = (app, token: string) => app.call('GET', '/whoami', undefined, { token });
@@ -209,4 +210,15 @@ test("replacing the operator's token ends every scoped token for good, and a res
   await app.restart({ token: leaked });
   expect(await statuses()).toEqual([401, 401, 401, 401]);
   app.assertNotWritten(leaked);
+});
+
+test("replacing the operator's token ends a scoped one, although the first start could store nothing", async () => {
+  const store = new StoreSpy();
+  store.beforeCommit = () => Promise.reject(new Error('the disk is full'));
+  const app = await start({ wrapStore: store.wrap });
+  store.beforeCommit = undefined;
+  const { token } = await app.ok('POST', '/tokens', {}, 201);
+  expect((await app.call('GET', '/sessions', undefined, { token })).status).toBe(200);
+  await app.restart({ token: 'another-operator-token' });
+  expect((await app.call('GET', '/sessions', undefined, { token })).status).toBe(401);
 });

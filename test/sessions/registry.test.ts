@@ -72,11 +72,11 @@ test.skipIf(SHARED_POSTGRES)(
   async () => {
     const store = new StoreSpy();
     const owner = await start({ wrapStore: store.wrap });
+    const session = await owner.session();
     const shared = new StoreSpy();
     // It starts first, because start-up takes ownership of every session that has an open turn.
     const reader = await start({ token: owner.token, wrapStore: () => shared.wrap(store.real) });
     reader.token = owner.token;
-    const session = await owner.session();
     const { turn, finish } = await session.busy();
     const steer = await session.note('use pnpm');
     await session.start('queued');
