@@ -97,6 +97,19 @@ describe('the writer thread', () => {
     expect(fs.readFileSync(reader.name).includes('last (value)')).toBe(true);
   });
 
+  test('goes on to another database once its writer has closed, and leaves the first alone', async () => {
+    const post = vi.spyOn(Worker.prototype, 'postMessage');
+    const first = await open();
+    await first.add(1);
+    await first.writer.close();
+    const second = await open();
+    await second.add(2);
+    await first.writer.close();
+    await second.add(3);
+    expect([first.stored(), second.stored()]).toEqual([[1], [2, 3]]);
+    expect(new Set(post.mock.contexts).size).toBe(1);
+  });
+
   test('is the only one that can write', async () => {
     const { reader } = await open();
     expect(() => reader.exec('insert into items values (1)')).toThrow('readonly');

@@ -19,14 +19,15 @@ export interface Commit {
 }
 
 export type Request = Commit | { type: 'truncate_wal' | 'close' };
+export type Batch = { file: string; requests: Map<number, Request> };
 export type Failure = { code: string; message: string };
 export type Reply = [id: number, failure: Failure | undefined];
 
 export function serve(threads: typeof import('node:worker_threads'), Driver: typeof Sqlite): void {
   const port = threads.parentPort as NonNullable<typeof threads.parentPort>;
-  const { file, pragmas }: { file: string; pragmas: string } = threads.workerData;
+  const { pragmas }: { pragmas: string } = threads.workerData;
   const prepared = new Map<string, Sqlite.Statement>();
-  let lastPragmas = '';
+  let [file, lastPragmas] = ['', ''];
   let connection: Sqlite.Database | undefined;
 
   /** Returns the failure of `work`, if any. The connection opens on first use, which is after the migrations. */
@@ -61,17 +62,24 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
     run(sqlite, { sql: 'commit', params: [] });
   }
 
+  function close(sqlite: Sqlite.Database): void {
+    sqlite.close();
+    prepared.clear();
+    [connection, lastPragmas] = [undefined, ''];
+  }
+
   function perform(sqlite: Sqlite.Database, request: Request): void {
     if (request.type === 'commit') transact(sqlite, [request]);
-    else if (request.type === 'close') sqlite.close();
+    else if (request.type === 'close') close(sqlite);
     else if (sqlite.pragma('wal_checkpoint(TRUNCATE)', { simple: true }))
       throw new Driver.SqliteError('the write-ahead log is being read', 'SQLITE_BUSY');
   }
 
-  port.on('message', (first: Map<number, Request>) => {
-    const waiting = new Map(first);
+  port.on('message', (first: Batch) => {
+    file = first.file;
+    const waiting = first.requests;
     for (let next = threads.receiveMessageOnPort(port); next; next = threads.receiveMessageOnPort(port))
-      for (const [id, request] of next.message) waiting.set(id, request);
+      for (const [id, request] of next.message.requests) waiting.set(id, request);
     // The waiting commits share one transaction and one sync. If that fails, each is tried alone, below.
     const group = new Map([...waiting].filter((entry): entry is [number, Commit] => entry[1].type === 'commit'));
     if (group.size > 1 && !attempt((sqlite) => transact(sqlite, [...group.values()]))) {

@@ -4,7 +4,7 @@ import { Worker } from 'node:worker_threads';
 import Sqlite from 'better-sqlite3';
 import { messageOf } from '../../protocol/text.ts';
 import { WRITE_PRAGMAS } from './open.ts';
-import { type Failure, type Reply, type Request, serve } from './writer-thread.ts';
+import { type Batch, type Failure, type Reply, type Request, serve } from './writer-thread.ts';
 
 /** tsx wraps every function in a call of `__name`. */
 const PROGRAM = `
@@ -18,6 +18,21 @@ const PROGRAM = `
 const LOCK_RETRIES = { commit: 50, truncate_wal: 10, close: 0 };
 const LOCK_RETRY_MS = 5;
 
+/** Starting a thread takes longer than the rest of a server, so a writer that closes leaves its own for the next. */
+let spareThread: Worker | undefined;
+
+function takeThread(): Worker {
+  const spare = spareThread;
+  spareThread = undefined;
+  if (spare) return spare;
+  const driver = createRequire(import.meta.url).resolve('better-sqlite3');
+  // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
+  const pragmas = `${WRITE_PRAGMAS}; pragma temp_store = MEMORY; pragma busy_timeout = 0`;
+  // Requests are garbage as soon as they are done, so a larger young generation would only hold memory.
+  const resourceLimits = { maxYoungGenerationSizeMb: 4 };
+  return new Worker(PROGRAM, { eval: true, execArgv: [], env: {}, workerData: { driver, pragmas }, resourceLimits });
+}
+
 /** Sends requests to the thread that does all of SQLite's commits, syncs and checkpoints. */
 export class SqliteWriter {
   readonly #file: string;
@@ -29,7 +44,7 @@ export class SqliteWriter {
 
   constructor(file: string) {
     this.#file = file;
-    this.#thread = this.#startThread();
+    this.#thread = this.#attachThread();
   }
 
   async run(request: Request): Promise<void> {
@@ -45,10 +60,14 @@ export class SqliteWriter {
 
   /** Finishes the requests that were sent, and refuses any more. */
   async close(): Promise<void> {
+    if (this.#isClosed) return;
     this.#isClosed = true;
     // A thread that has had no request has no connection, and must not touch a database that was refused.
-    if (this.#lastId > 0) await this.#send({ type: 'close' });
-    await this.#thread?.terminate();
+    const failure = this.#lastId > 0 && (await this.#send({ type: 'close' }));
+    const thread = this.#thread;
+    this.#thread = undefined;
+    if (failure || spareThread) await thread?.terminate();
+    else spareThread = thread?.removeAllListeners('message').removeAllListeners('error');
   }
 
   /** Requests of one tick go in one message, so that the thread does not start on the first of them alone. */
@@ -56,23 +75,17 @@ export class SqliteWriter {
     const id = ++this.#lastId;
     if (this.#unsent.set(id, request).size === 1)
       process.nextTick(() => {
-        this.#thread ??= this.#startThread();
+        this.#thread ??= this.#attachThread();
         this.#thread.ref();
-        this.#thread.postMessage(this.#unsent);
+        this.#thread.postMessage({ file: this.#file, requests: this.#unsent } satisfies Batch);
         this.#unsent.clear();
       });
     return new Promise((resolve) => this.#pending.set(id, resolve));
   }
 
   /** The thread keeps the process alive only while it has work. If it dies, the next request starts another. */
-  #startThread(): Worker {
-    const driver = createRequire(import.meta.url).resolve('better-sqlite3');
-    // A copy within a table, and a statement's undo log, would each be written to a temporary file as well.
-    const pragmas = `${WRITE_PRAGMAS}; pragma temp_store = MEMORY; pragma busy_timeout = 0`;
-    const workerData = { driver, file: this.#file, pragmas };
-    // Requests are garbage as soon as they are done, so a larger young generation would only hold memory.
-    const resourceLimits = { maxYoungGenerationSizeMb: 4 };
-    const thread = new Worker(PROGRAM, { eval: true, execArgv: [], env: {}, workerData, resourceLimits });
+  #attachThread(): Worker {
+    const thread = takeThread();
     const settle = (replies: Reply[]) => {
       for (const [id, failure] of replies) {
         this.#pending.get(id)?.(failure);
