@@ -10,7 +10,8 @@ export default defineConfig({
     include: ['test/**/*.test.ts'],
     exclude: ['test/browser/**', 'test/postgres/**'],
     globalSetup: 'test/support/bundle.ts',
-    maxWorkers: '100%',
+    // A quarter of the tests' time is spent waiting for timers and other processes.
+    maxWorkers: '150%',
     // Loading and warming up the server anew for each file would cost more than most files' tests. So files share a
     // worker's modules and globals, and a test must undo what it changes. The next options do so for all but fake timers.
     isolate: false,

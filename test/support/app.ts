@@ -263,9 +263,15 @@ export class App {
 
   /** Where a text is: in which files of the data folder (tools' folders aside), and whether in a child's log. */
   whereWritten(text: string): string[] {
+    const below = (name: string) =>
+      fs.statSync(path.join(this.dataDir, name), { throwIfNoEntry: false })?.isDirectory()
+        ? fs.readdirSync(path.join(this.dataDir, name), { recursive: true }).map((inner) => `${name}/${inner}`)
+        : name;
+    // A private home has links to the machine's toolchains, which a recursive listing would follow.
     const files = fs
-      .readdirSync(this.dataDir, { recursive: true, encoding: 'utf8' })
-      .filter((name) => !/^(workspaces|homes)\b/.test(name));
+      .readdirSync(this.dataDir)
+      .filter((name) => !/^(workspaces|homes)\b/.test(name))
+      .flatMap(below);
     assert.ok(this.databaseUrl || files.includes('midturn.db'), 'There is no database to search');
     const holds = (file: string) =>
       fs.lstatSync(file, { throwIfNoEntry: false })?.isFile() && fs.readFileSync(file).includes(text);
