@@ -86,3 +86,11 @@ export interface Answer {
   value?: unknown;
   error?: { code?: ErrorCode | undefined; message: string };
 }
+
+/** Part of a value that is bytes, whose answer follows the last piece. A large message would stall the server. */
+export interface Piece {
+  id: number;
+  bytes: Uint8Array;
+  at: number;
+  total: number;
+}

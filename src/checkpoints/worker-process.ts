@@ -3,11 +3,11 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { nodeArguments } from '../exec/launcher/launch.ts';
 import { Refusal } from '../protocol/errors.ts';
-import type { Answer, Requests, WorkerSettings } from './messages.ts';
+import type { Answer, Piece, Requests, WorkerSettings } from './messages.ts';
 
 export class WorkerProcess {
   readonly #settings: WorkerSettings;
-  readonly #pending = new Map<number, (answer: Omit<Answer, 'id'>) => void>();
+  readonly #pending = new Map<number, (message: Omit<Answer, 'id'> | Piece) => void>();
   #child: ChildProcess | undefined;
   #lastId = 0;
   #isClosed = false;
@@ -23,12 +23,19 @@ export class WorkerProcess {
   async ask<Name extends keyof Requests>(name: Name, ...args: Parameters<Requests[Name]>) {
     if (this.#isClosed) throw new Refusal('unavailable', 'The server has shut down. Try again shortly.');
     const id = ++this.#lastId;
-    const answered = new Promise<Omit<Answer, 'id'>>((resolve) => this.#pending.set(id, resolve));
+    let joined: Buffer | undefined;
+    const answered = new Promise<Omit<Answer, 'id'>>((resolve) =>
+      this.#pending.set(id, (message) => {
+        if (!('bytes' in message)) return resolve(message);
+        joined ??= Buffer.alloc(message.total);
+        joined.set(message.bytes, message.at);
+      }),
+    );
     this.#child ??= this.#start();
     // A request is lost only with the worker, whose end is reported.
     this.#child.send({ id, name, args }, () => undefined);
     const { value, error } = await answered.finally(() => this.#pending.delete(id));
-    if (!error) return value as ReturnType<Requests[Name]>;
+    if (!error) return (joined ?? value) as ReturnType<Requests[Name]>;
     throw new Refusal(
       error.code ?? 'unavailable',
       error.code ? error.message : `Checkpoints failed: ${error.message}.`,
@@ -60,7 +67,7 @@ export class WorkerProcess {
       for (const settle of this.#pending.values()) settle({ error: { message: `their process ended (${why})` } });
     };
     return child
-      .on('message', (answer: Answer) => this.#pending.get(answer.id)?.(answer))
+      .on('message', (message: Answer | Piece) => this.#pending.get(message.id)?.(message))
       .on('error', (error) => failAll(error.message))
       .on('exit', (code, signal) => failAll(signal ?? `exit status ${code}`));
   }

@@ -27,6 +27,17 @@ describe('changes', () => {
     expect([text, headers.get('x-content-type-options')]).toEqual([expect.stringMatching(/\n\+more\n$/), 'nosniff']);
   });
 
+  test('give a patch of megabytes whole, to several callers at once', async () => {
+    const { session, turn } = await startWithWorker();
+    await turn('seq 200000 > a; seq 300000 > b');
+    const patches = await Promise.all(
+      ['a', 'b'].map(async (path) => (await session.call('GET', `/diff?path=${path}`)).text),
+    );
+    const added = (count: number) => Array.from({ length: count }, (_, at) => `+${at + 1}\n`).join('');
+    expect([patches[0].endsWith(added(200_000)), patches[1].endsWith(added(300_000))]).toEqual([true, true]);
+    expect(patches).toEqual(['a', 'b'].map((name) => expect.stringMatching(`^diff --git a/${name} `)));
+  });
+
   test('and rewinds refuse a point or a path that makes no sense, and a token without the scope', async () => {
     const { session, turn } = await startWithWorker();
     const { id: turn_id } = await turn('touch a');
