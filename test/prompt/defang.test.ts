@@ -185,6 +185,24 @@ describe('for any input', () => {
     fc.assert(property, SEEDED);
   });
 
+  it('a long text gets what a short one does, whatever the gaps in its opening', () => {
+    const gaps = fc.array(
+      fc.oneof(
+        gap,
+        fc.nat(20).map((length) => ' '.repeat(length)),
+      ),
+      { minLength: 4, maxLength: 4 },
+    );
+    const spaced = (whole: string) =>
+      gaps.map((each) => [...whole].map((letter, at) => letter + (each[at] ?? '')).join(''));
+    const part = fc.oneof(...[LABEL, KEY].flatMap((whole) => [disguised(whole), spaced(whole)]), fc.constant('out o'));
+    const property = fc.property(fc.array(part, { minLength: 1, maxLength: 3 }), (parts) => {
+      const [text, filler] = [parts.join('z'.repeat(300)), 'z'.repeat(70_000)];
+      expect(one(`${filler}${text}zz`).slice(filler.length - 2)).toBe(one(`zz${text}zz`));
+    });
+    fc.assert(property, SEEDED);
+  });
+
   it('other text is left alone', () => {
     const property = fc.property(fc.array(fc.oneof(fc.string({ unit: 'binary' }), fc.lorem())), hex, (texts, key) => {
       expect(defang(texts, key)).toBe(texts);

@@ -11,6 +11,28 @@ const PLAIN_ASCII = Array.from({ length: ASCII }, (_, code) => plain(String.from
 /** A mask of all ones for an ASCII character that may lie between letters, since it leaves every partial match as it is. */
 const KEEPS = Int32Array.from(PLAIN_ASCII, (character) => (/[a-z\d]/.test(character) ? 0 : -1));
 
+/** A shorter text is read sooner than a pattern for its openings is compiled. */
+const LONG_TEXT = 2 ** 16;
+const OPENING_LETTERS = 4;
+/** The loop reads this much after each search for an opening, since most text that is not ASCII has one everywhere. */
+const MIN_STRETCH = 256;
+const NOT_ASCII = '[^\\0-\\x7f]';
+
+/** A pattern for the ASCII characters whose plain form passes a test. */
+function anyOf(test: (character: string) => boolean): string {
+  const escaped = (code: number) => `\\x${code.toString(16).padStart(2, '0')}`;
+  return `[${PLAIN_ASCII.map((character, code) => (test(character) ? escaped(code) : '')).join('')}]`;
+}
+
+const GAP = anyOf((character) => !/[a-z\d]/.test(character));
+
+/** A pattern for these letters in ASCII. It gives up, and matches, at any other character or at a gap of some length. */
+function openingOf(letters: string[]): RegExp {
+  const [first, ...others] = letters.map((letter) => anyOf((character) => character === letter));
+  const rest = others.reduceRight((after, letter) => `${GAP}{0,8}(?:${NOT_ASCII}|${letter}${after}|${GAP}{9})`, '');
+  return new RegExp(`${NOT_ASCII}|${first}${rest}`, 'g');
+}
+
 /**
  * Finds up to 30 letters and digits, however they are spelled and whatever gaps part them, in linear time. This is the
  * shift-and algorithm: bit N of a state says that the text so far can end in the phrase's first N + 1 letters.
@@ -19,6 +41,9 @@ export class Phrase {
   /** For each ASCII character, the places in the phrase that it can fill. */
   readonly #places: Int32Array;
   readonly #last: number;
+  /** Finds the next place where a match can begin, several times faster than the loop does. */
+  #opening: RegExp | undefined;
+  readonly #letters: string[];
 
   constructor(phrase: string) {
     const letters = [...plain(phrase).replace(/[^a-z\d]/g, '')];
@@ -26,6 +51,7 @@ export class Phrase {
     for (const [i, letter] of letters.entries()) places.set(letter, (places.get(letter) ?? 0) | (1 << i));
     this.#places = new Int32Array(PLAIN_ASCII.map((character) => places.get(character) ?? 0));
     this.#last = 1 << (letters.length - 1);
+    this.#letters = letters;
   }
 
   /** Every occurrence, in order and without overlaps. */
@@ -41,7 +67,15 @@ export class Phrase {
     const places = this.#places;
     const last = this.#last;
     let state = 0;
+    let nextSkip = text.length < LONG_TEXT ? text.length : from;
     for (let i = from; i < text.length; i++) {
+      if (state === 0 && i >= nextSkip) {
+        this.#opening ??= openingOf(this.#letters.slice(0, OPENING_LETTERS));
+        this.#opening.lastIndex = i;
+        i = this.#opening.exec(text)?.index ?? text.length;
+        if (i === text.length) break;
+        nextSkip = i + MIN_STRETCH;
+      }
       const unit = text.charCodeAt(i);
       if (unit < ASCII) {
         state = (((state << 1) | 1) & (places[unit] ?? 0)) | (state & (KEEPS[unit] ?? 0));
