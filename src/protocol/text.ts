@@ -33,6 +33,14 @@ export function wholeCharacters(text: string, end: number): number {
   return last >= 0xd800 && last <= 0xdbff ? end - 1 : end;
 }
 
+/** Cuts text into slices of at most this length, which is 2 or more, and splits no character. */
+export function* slicesOf(text: string, length: number): Generator<string> {
+  for (let at = 0, end = 0; at < text.length; at = end) {
+    end = at + length < text.length ? wholeCharacters(text, at + length) : text.length;
+    yield text.slice(at, end);
+  }
+}
+
 /** A copy of a JSON value with every lone surrogate replaced, in keys too. The model API refuses them. */
 export function wellFormed<T>(value: T): T {
   if (typeof value === 'string') return value.toWellFormed() as T;

@@ -1,4 +1,5 @@
 // The server's side of the PDF parser, which is a new process for each PDF.
+import { HEAVY_BYTES } from '../../event-loop.ts';
 import { launch, nodeArguments } from '../../exec/launcher/launch.ts';
 import type { Ending } from '../../exec/launcher/messages.ts';
 import { NO_LIMITS } from '../../exec/limits.ts';
@@ -38,9 +39,9 @@ export interface Parsed {
 export const unreadable = (cause: string): Refusal =>
   new Refusal('invalid_request', `The PDF cannot be read: ${cause}.`);
 
-/** `load` gives the PDF as base64, and is called only once a parser is free. Rejects if the PDF cannot be opened. */
+/** `load` gives the PDF as bytes or base64, and is called only once a parser is free. Rejects if the PDF cannot be opened. */
 export async function parsePdf(
-  load: () => string | Promise<string>,
+  load: () => string | Promise<Buffer>,
   range: Omit<ParseRequest, 'maxMemoryBytes'>,
   { workdir, isInput, signal }: Reader,
 ): Promise<Parsed> {
@@ -60,8 +61,16 @@ export async function parsePdf(
   return { pageCount, pages, notes, failure };
 }
 
-async function runParser(base64: string, request: ParseRequest, signal: AbortSignal | undefined) {
-  if (Buffer.byteLength(base64, 'base64') > MAX_PDF_BYTES) throw unreadable(`it has over ${MAX_PDF_BYTES} bytes`);
+/** The parser reads base64 up to a NUL. A file is encoded piece by piece, so that it is never in the heap. */
+function* inputOf(pdf: string | Buffer): Generator<string> {
+  const step = (HEAVY_BYTES / 4) * 3;
+  if (typeof pdf === 'string') yield pdf;
+  else for (let at = 0; at < pdf.length; at += step) yield pdf.toString('base64', at, at + step);
+  yield '\0';
+}
+
+async function runParser(pdf: string | Buffer, request: ParseRequest, signal: AbortSignal | undefined) {
+  if (Buffer.byteLength(pdf, 'base64') > MAX_PDF_BYTES) throw unreadable(`it has over ${MAX_PDF_BYTES} bytes`);
   const node = [process.execPath, ...nodeArguments('src/content/pdf/main.ts', 'dist/pdf.js'), JSON.stringify(request)];
   // A core dump would put an unpersisted steer's document on the disk.
   const program = { argv: bashArgv('ulimit -c 0; exec "$@"', node), cwd: '/', env: {}, limits: NO_LIMITS };
@@ -69,7 +78,7 @@ async function runParser(base64: string, request: ParseRequest, signal: AbortSig
   const output = (more: string) => {
     text += more;
   };
-  const ending = await launch(program, { input: `${base64}\0`, output, signal, timeoutMs: TIMEOUT_MS });
+  const ending = await launch(program, { input: inputOf(pdf), output, signal, timeoutMs: TIMEOUT_MS });
   // Node's own warnings are in the output too, and a parser that was killed may have left half a line.
   const lines = text.split('\n').slice(0, -1);
   const events = lines.filter((line) => line.startsWith('{"type"')).map((line): ParseEvent => JSON.parse(line));

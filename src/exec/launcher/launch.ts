@@ -5,13 +5,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { HEAVY_BYTES, pacer, yieldToEventLoop } from '../../event-loop.ts';
 import { packaged } from '../../package.ts';
-import { wholeCharacters } from '../../protocol/text.ts';
+import { slicesOf } from '../../protocol/text.ts';
 import { GRACE_MS, signalGroup } from '../group.ts';
 import { BACKLOG, type Ending, type LauncherEvent, type LauncherRequest, type Program } from './messages.ts';
 
 interface LaunchOptions {
-  /** Sent to stdin, which stays open, once the program can be stopped, and not if it has been. */
-  input?: string;
+  /** Pieces for stdin, which stays open. They are sent once the program can be stopped, and not if it has been. */
+  input?: Iterable<string>;
   /** Takes stdout and stderr, in the order they were written. The program waits while the server is behind. */
   output(text: string): void;
   /** Stops the whole group, with SIGTERM and then SIGKILL. */
@@ -37,7 +37,7 @@ let lastId = 0;
  * Runs a program as a process group, which outlives neither the program nor the server. Rejects if it could not be
  * started, or if the launcher dies, which kills the program too.
  */
-export function launch(program: Program, { input = '', output, signal, timeoutMs }: LaunchOptions): Promise<Ending> {
+export function launch(program: Program, { input = [''], output, signal, timeoutMs }: LaunchOptions): Promise<Ending> {
   const id = ++lastId;
   let timer: NodeJS.Timeout | undefined;
   let stopped: Ending['stopped'];
@@ -82,13 +82,14 @@ export function launch(program: Program, { input = '', output, signal, timeoutMs
   return ended.finally(() => passed);
 }
 
-/** A large input, such as a PDF, goes in slices. */
-async function sendInput(id: number, text: string): Promise<void> {
-  const end = text.length > HEAVY_BYTES ? wholeCharacters(text, HEAVY_BYTES) : text.length;
-  send({ type: 'input', id, text: text.slice(0, end) });
-  if (end === text.length) return;
-  await yieldToEventLoop();
-  if (listeners.has(id)) return sendInput(id, text.slice(end));
+/** A large input, such as a PDF, goes in slices. An empty one is sent too, since the launcher paces starts by it. */
+async function sendInput(id: number, pieces: Iterable<string>): Promise<void> {
+  for (const piece of pieces)
+    for (const text of piece ? slicesOf(piece, HEAVY_BYTES) : ['']) {
+      if (!listeners.has(id)) return;
+      send({ type: 'input', id, text });
+      if (text.length > SLICE) await yieldToEventLoop();
+    }
 }
 
 /** Output that is costly to take, such as a flood of control codes, slows its program and not the other sessions. */
@@ -96,11 +97,7 @@ function inSlices(output: LaunchOptions['output'], onTaken: (length: number) => 
   const paced = pacer(MAX_BUSY_MS);
   let unreported = 0;
   return async (text: string) => {
-    for (let at = 0; at < text.length; ) {
-      const end = wholeCharacters(text, Math.min(text.length, at + SLICE));
-      await paced(() => output(text.slice(at, end)));
-      at = end;
-    }
+    for (const slice of slicesOf(text, SLICE)) await paced(() => output(slice));
     unreported += text.length;
     if (unreported < BACKLOG / 4) return;
     onTaken(unreported);

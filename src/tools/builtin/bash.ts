@@ -142,7 +142,7 @@ export function bashTool({ sandbox, secrets, passed, disk, limits, graceMs, gitC
         hasInit: Boolean(wrapped),
       };
       const recordRepository = disk && trackRepository(workdir, disk);
-      const start = (program: Program) => launch(program, { input, output, signal, timeoutMs });
+      const start = (program: Program) => launch(program, { input: [input], output, signal, timeoutMs });
       const started = sandbox && networkKey ? sandbox.networks.run(networkKey, program, start) : start(program);
       const ending: Ending & Partial<Refused> = await started.finally(wrapped?.close).finally(recordRepository);
       // A command that was stopped may have been half way through printing a secret.

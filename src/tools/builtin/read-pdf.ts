@@ -15,7 +15,7 @@ export async function readPdf({ handle, stats }: OpenFile, view_range: number[] 
   const wanted = end > 0 ? end : Number.POSITIVE_INFINITY;
   if (wanted < first) throw new Error('For a PDF, view_range is [first_page, last_page].');
   const range = { first, last: Math.min(wanted, first + MAX_PAGES - 1), maxLength: MAX_LENGTH };
-  const parsed = await parsePdf(() => handle.readFile('base64'), range, reader);
+  const parsed = await parsePdf(() => handle.readFile(), range, reader);
   const { pageCount, failure } = parsed;
   if (first > pageCount) throw new Error(`The PDF ends at page ${pageCount}. Its view_range counts pages.`);
   if (failure && parsed.pages.length === 0) throw unreadable(`${failure}, at page ${first} of ${pageCount}`);
