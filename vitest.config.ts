@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -11,7 +12,7 @@ export default defineConfig({
     exclude: ['test/browser/**', 'test/postgres/**'],
     globalSetup: 'test/support/bundle.ts',
     // A quarter of the tests' time is spent waiting for timers and other processes.
-    maxWorkers: '150%',
+    maxWorkers: availableParallelism() + 1,
     // Loading and warming up the server anew for each file would cost more than most files' tests. So files share a
     // worker's modules and globals, and a test must undo what it changes. The next options do so for all but fake timers.
     isolate: false,

@@ -15,6 +15,8 @@ export default defineConfig({
       'client/client',
     ].map((files) => `test/${files}.test.ts`),
     exclude: [],
+    // PostgreSQL needs some of the machine too.
+    maxWorkers: '100%',
     globalSetup: [base.test.globalSetup, 'test/postgres/setup.ts'],
   },
 });
