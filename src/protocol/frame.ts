@@ -15,9 +15,11 @@ export class Frame {
   #sse: string | Buffer | undefined;
   #ndjson: string | Buffer | undefined;
 
-  constructor(event: Event, id?: string) {
+  /** `json` is the event, if it has been serialised already. */
+  constructor(event: Event, id?: string, json?: string) {
     this.event = event;
     this.id = id;
+    if (json) this.#sse = this.#sseOf(json);
   }
 
   as(format: Format): string | Buffer {
@@ -25,9 +27,12 @@ export class Frame {
       this.#ndjson ??= toSend(`${JSON.stringify({ ...this.event, id: this.id })}\n`);
       return this.#ndjson;
     }
-    const { id, event } = this;
-    this.#sse ??= toSend(`${id ? `id: ${id}\n` : ''}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+    this.#sse ??= this.#sseOf(JSON.stringify(this.event));
     return this.#sse;
+  }
+
+  #sseOf(json: string): string | Buffer {
+    return toSend(`${this.id ? `id: ${this.id}\n` : ''}event: ${this.event.type}\ndata: ${json}\n\n`);
   }
 }
 

@@ -1,3 +1,4 @@
+import { largeJson } from '../large-json.ts';
 import { type ApiFailure, faultOf, requestIdIn, withoutSecrets } from './faults.ts';
 import { type CallLimits, type Capabilities, outputFor } from './models.ts';
 import {
@@ -25,7 +26,7 @@ interface Api<Model extends Capabilities, Body, Raw> {
   /** What to change, if the server may take the request through another API. `known` lacks what is only being tried. */
   otherRoute?(model: Model, known: Model, fault: Fault): Partial<Model> | undefined;
   /** Sends a body through the SDK, for its raw stream. */
-  open(body: Body, signal: AbortSignal): Promise<{ data: RawStream<Raw>; response: Response }>;
+  open(body: Body, options: SdkOptions): Promise<{ data: RawStream<Raw>; response: Response }>;
   translatorFor(body: Body, request: ModelRequest): Translator<Raw>;
   /** Undefined for an error that came from neither the provider nor the network. */
   failureOf(thrown: unknown): ApiFailure | undefined;
@@ -35,6 +36,9 @@ interface Api<Model extends Capabilities, Body, Raw> {
   secrets: string[];
   limits: CallLimits;
 }
+
+/** With `body`, an SDK sends that text and does not serialise the request itself. */
+type SdkOptions = { signal: AbortSignal; body?: string; headers?: Record<string, string> };
 
 type RawStream<Raw> = AsyncIterable<Raw> & { controller: AbortController };
 
@@ -104,7 +108,9 @@ async function send<Model extends Capabilities, Body, Raw>(
   let linger: NodeJS.Timeout | undefined;
   let limiter: ReplyLimiter<Raw> | undefined;
   try {
-    const { data: stream, response } = await api.open(body, signal);
+    const large = largeJson(body);
+    const serialised = large && { body: await large, headers: { 'content-type': 'application/json' } };
+    const { data: stream, response } = await api.open(body, { signal, ...serialised });
     requestId = requestIdIn(response.headers);
     limiter = new ReplyLimiter(api.translatorFor(body, request), api.limits, stream.controller);
     for await (const raw of stream) {

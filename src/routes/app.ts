@@ -148,7 +148,7 @@ function validate<Value>(schema: z.ZodType<Value>, given: unknown): Value {
   throw invalid(describeIssues(result.error));
 }
 
-function problem(c: Context<Env>, { code, message, extras }: Refusal): Response {
+function problem(c: Context<Env>, { code, message, extras }: Refusal) {
   const status = STATUS_OF[code];
   if (hasRetryAfter(status)) c.env.setHeader('retry-after', '1');
   if (status === 401) c.env.setHeader('www-authenticate', 'Bearer');

@@ -3,6 +3,7 @@ import type * as z from 'zod';
 import type { AccessTokens, Bearer } from '../auth/access-tokens.ts';
 import type { Settings } from '../config.ts';
 import { digest } from '../ids.ts';
+import { largeJson } from '../large-json.ts';
 import type { Logger, TurnRequests } from '../log.ts';
 import type { Metrics } from '../metrics.ts';
 import type { ErrorCode } from '../protocol/errors.ts';
@@ -107,8 +108,10 @@ const LONG_PAYLOADS: unknown[] = ['events', 'text/event-stream', 'application/oc
 export const staysOpen = ({ takesBytes, responses }: Route): boolean =>
   !!takesBytes || LONG_PAYLOADS.includes(responses[200]);
 
-export const json = (value: unknown, status = 200, type = 'application/json'): Response =>
-  new Response(JSON.stringify(value), { status, headers: { 'content-type': type } });
+export function json(value: unknown, status = 200, type = 'application/json'): Response | Promise<Response> {
+  const respond = (text: string) => new Response(text, { status, headers: { 'content-type': type } });
+  return largeJson(value)?.then(respond) ?? respond(JSON.stringify(value));
+}
 
 export const noContent = (): Response => new Response(null, { status: 204 });
 

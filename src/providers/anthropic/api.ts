@@ -45,7 +45,7 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
     describe: (id) => describe(models, id, settings),
     bodyOf,
     refusedOption,
-    open: (body, signal) => messages.create(body, { signal }).withResponse(),
+    open: (body, options) => messages.create(body, options).withResponse(),
     translatorFor: () => new EventTranslator(),
     failureOf,
     lingerMs: 1000,

@@ -37,10 +37,10 @@ export function openaiProvider(api: ApiName, endpoint: Endpoint, settings: Provi
     refusedOption: (model, body, message) =>
       isChat(body) ? refusedChatOption(model, body, message) : refusedResponsesOption(model, body, message),
     otherRoute,
-    open: (body, signal) =>
+    open: (body, options) =>
       (isChat(body)
-        ? client().chat.completions.create(body, { signal })
-        : client().responses.create(body, { signal })
+        ? client().chat.completions.create(body, options)
+        : client().responses.create(body, options)
       ).withResponse(),
     translatorFor: (body, { tools }) => new (isChat(body) ? ChunkTranslator : ResponseTranslator)(realNames(tools)),
     failureOf,

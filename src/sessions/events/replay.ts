@@ -2,6 +2,7 @@ import type { Journal } from '../../db/journal.ts';
 import type { Reads } from '../../db/reads.ts';
 import type { EventRow, MessageRow, SteerRow, TurnRow } from '../../db/schema.ts';
 import { inputIn, messageView, readResult, resultIn, wordsView } from '../../db/views.ts';
+import { largeJson } from '../../large-json.ts';
 import type { InputBlock } from '../../protocol/content.ts';
 import type { Event, EventData } from '../../protocol/events.ts';
 import { Frame } from '../../protocol/frame.ts';
@@ -97,7 +98,10 @@ export class Replay {
   async entry(row: EventRow): Promise<Entry> {
     const streamed = await this.#streamed(row);
     const { position, type } = row;
-    const make = async () => new Frame(await this.#reader.event(row), String(position));
+    const make = async () => {
+      const event = await this.#reader.event(row);
+      return new Frame(event, String(position), await largeJson(event));
+    };
     // A steer's words may be gone by the next replay.
     const frame = await (type.startsWith('steer.') ? make() : this.#session.events.replayed.get(position, make));
     return { position, frame, streamed };
