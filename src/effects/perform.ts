@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { NOTHING_REWOUND } from '../checkpoints/messages.ts';
 import { TYPICAL_BYTES_PER_TOKEN } from '../content/size.ts';
 import { hasSpentBudget, limitsOf } from '../db/owners.ts';
@@ -187,6 +187,8 @@ const gatherContext: Performer<'gather_context'> = async ({ facts, summarised, r
 };
 
 const askModel: Performer<'ask_model'> = async ({ request, ids }, { services, signal, report, committed }) => {
+  // The journal sends its batch at the end of this iteration. The request is then made while the disk syncs.
+  await setImmediate();
   const provider = services.providerFor(request);
   await provider.stream(request, signal, (event) => {
     report({ type: 'model_event', event });
