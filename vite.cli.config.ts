@@ -33,17 +33,18 @@ function loadedWith(files: string[], graph: Rolldown.ChunkingContext): Set<strin
 }
 
 /**
- * What `serve` loads goes in three chunks, so that no helper loads a client's code and no client the server's. Left
+ * What `serve` loads goes in four chunks, so that each smaller program loads little that it does not need. Left
  * alone, the bundler cuts it into sixty, and each costs about a millisecond.
  */
 function serverChunks(): Rolldown.CodeSplittingGroup {
-  let layers: { base: Set<string>; common: Set<string>; server: Set<string> } | undefined;
+  let layers: Record<'base' | 'helpers' | 'common' | 'server', Set<string>> | undefined;
   return {
     debugName: 'server',
     includeDependenciesRecursively: false,
     name(id, graph) {
       layers ??= {
-        base: loadedWith(Object.values(HELPERS), graph),
+        base: loadedWith([HELPERS.launcher], graph),
+        helpers: loadedWith(Object.values(HELPERS), graph),
         common: loadedWith(CLIENTS, graph),
         server: loadedWith(['src/cli/serve.ts'], graph),
       };
