@@ -18,17 +18,18 @@ const OPENING_LETTERS = 4;
 const MIN_STRETCH = 256;
 const NOT_ASCII = '[^\\0-\\x7f]';
 
-/** A pattern for the ASCII characters whose plain form passes a test. */
-function anyOf(test: (character: string) => boolean): string {
+/** A pattern for the ASCII characters whose entry in a table has this bit. */
+function anyOf(table: Int32Array, bit: number): string {
   const escaped = (code: number) => `\\x${code.toString(16).padStart(2, '0')}`;
-  return `[${PLAIN_ASCII.map((character, code) => (test(character) ? escaped(code) : '')).join('')}]`;
+  return `[${Array.from(table, (bits, code) => (bits & bit ? escaped(code) : '')).join('')}]`;
 }
 
-const GAP = anyOf((character) => !/[a-z\d]/.test(character));
+const GAP = anyOf(KEEPS, 1);
 
-/** A pattern for these letters in ASCII. It gives up, and matches, at any other character or at a gap of some length. */
-function openingOf(letters: string[]): RegExp {
-  const [first, ...others] = letters.map((letter) => anyOf((character) => character === letter));
+/** A pattern for a phrase's first letters in ASCII. It gives up, and matches, at any other character or at a long gap. */
+function openingOf(places: Int32Array, last: number): RegExp {
+  const bits = Array.from({ length: OPENING_LETTERS }, (_, place) => 1 << place).filter((bit) => bit <= last);
+  const [first, ...others] = bits.map((bit) => anyOf(places, bit));
   const rest = others.reduceRight((after, letter) => `${GAP}{0,8}(?:${NOT_ASCII}|${letter}${after}|${GAP}{9})`, '');
   return new RegExp(`${NOT_ASCII}|${first}${rest}`, 'g');
 }
@@ -43,7 +44,6 @@ export class Phrase {
   readonly #last: number;
   /** Finds the next place where a match can begin, several times faster than the loop does. */
   #opening: RegExp | undefined;
-  readonly #letters: string[];
 
   constructor(phrase: string) {
     const letters = [...plain(phrase).replace(/[^a-z\d]/g, '')];
@@ -51,7 +51,6 @@ export class Phrase {
     for (const [i, letter] of letters.entries()) places.set(letter, (places.get(letter) ?? 0) | (1 << i));
     this.#places = new Int32Array(PLAIN_ASCII.map((character) => places.get(character) ?? 0));
     this.#last = 1 << (letters.length - 1);
-    this.#letters = letters;
   }
 
   /** Every occurrence, in order and without overlaps. */
@@ -70,7 +69,7 @@ export class Phrase {
     let nextSkip = text.length < LONG_TEXT ? text.length : from;
     for (let i = from; i < text.length; i++) {
       if (state === 0 && i >= nextSkip) {
-        this.#opening ??= openingOf(this.#letters.slice(0, OPENING_LETTERS));
+        this.#opening ??= openingOf(places, last);
         this.#opening.lastIndex = i;
         i = this.#opening.exec(text)?.index ?? text.length;
         if (i === text.length) break;
