@@ -32,17 +32,6 @@ export function cleanEnvironment(): void {
     if (/^(ANTHROPIC|MIDTURN|OPENAI)_|_proxy$/i.test(name)) delete process.env[name];
 }
 
-let emptyDatabase: Buffer | undefined;
-
-/** The migrations are a third of a start, so they run once for all new servers in this process. A child runs its own. */
-async function addEmptyDatabase(dataDir: string): Promise<void> {
-  fs.mkdirSync(dataDir, { mode: 0o700 });
-  const file = path.join(dataDir, 'midturn.db');
-  if (emptyDatabase) return fs.writeFileSync(file, emptyDatabase);
-  (await import('../../src/db/sqlite/open.ts')).openDatabase(dataDir).$client.close();
-  emptyDatabase = fs.readFileSync(file);
-}
-
 export class App {
   url = '';
   token = canary('operator-');
@@ -90,7 +79,6 @@ export class App {
     const wrap = databaseUrl ? (real) => this.#killable(wrapStore?.(real) ?? real) : wrapStore;
     const create = wrap ? (all) => startServer(all, { wrapStore: wrap }) : createServer;
     this.#isKilled = false;
-    if (!databaseUrl && !given.dataDir && !fs.existsSync(this.dataDir)) await addEmptyDatabase(this.dataDir);
     const server = await create({
       ...{ port: 0, dataDir: this.dataDir, token: this.token, logLevel: 'silent', retryBaseMs: 1, shutdownGraceMs: 0 },
       onRestart: 'interrupt',
