@@ -1,4 +1,4 @@
-import { afterConnections } from '../event-loop.ts';
+import { afterConnections, yieldToEventLoop } from '../event-loop.ts';
 import type { Fence, Store } from './store.ts';
 import type { Change } from './writes.ts';
 
@@ -22,17 +22,21 @@ function keyOf(change: Change): unknown {
     : change;
 }
 
+interface Batch {
+  changes: Map<unknown, Change>;
+  hold?: () => Promise<unknown> | undefined;
+}
+
 /**
- * The changes of one session and its children, in order. Changes made in one iteration of the event loop are committed together or not at all. A
- * batch is sent only once the one before it has been committed, so none is after a failure.
+ * The changes of one session and its children, in order, in batches that are each committed whole or not at all. A batch
+ * gathers changes until it is sent, which is only once the one before it has been committed, so none is after a failure.
  */
 export class Journal {
   readonly #store: Store;
   readonly #onFailure: () => void;
   /** Set while the journal is clean, by the node that has claimed the session. */
   fence: Fence | undefined;
-  #batch: Map<unknown, Change> | undefined;
-  #hold: (() => Promise<unknown> | undefined) | undefined;
+  #batch: Batch | undefined;
   #uncommittedBatches = 0;
   #committed = Promise.resolve();
 
@@ -48,21 +52,27 @@ export class Journal {
 
   add(change: Change): void {
     if (!this.#batch) {
-      this.#batch = new Map();
+      this.#batch = { changes: new Map() };
       this.#uncommittedBatches++;
       this.#committed = this.#send(this.#batch, this.#committed);
       // Many changes have nobody waiting for them, and `onFailure` deals with their failure.
       this.#committed.catch(() => undefined);
     }
+    const { changes } = this.#batch;
     // Rows that would only be removed again may be large, and the disk may be full. What was spent stays spent.
     if (change.type === 'delete_session')
-      for (const [key, { type }] of this.#batch) if (type !== 'charge_owner') this.#batch.delete(key);
-    this.#batch.set(keyOf(change), change);
+      for (const [key, { type }] of changes) if (type !== 'charge_owner') changes.delete(key);
+    changes.set(keyOf(change), change);
+  }
+
+  /** Every session waits for a commit, so a batch that writes or erases much takes no more changes. */
+  endHeavyBatch(): void {
+    this.#batch = undefined;
   }
 
   /** Makes the batch that is being gathered wait for whatever `hold` returns when it is due to be sent. */
   holdFor(hold: () => Promise<unknown> | undefined): void {
-    this.#hold = hold;
+    if (this.#batch) this.#batch.hold = hold;
   }
 
   /** Resolves once every change so far is committed. The changes of one batch share the promise. */
@@ -83,19 +93,20 @@ export class Journal {
     );
   }
 
-  async #send(batch: Map<unknown, Change>, previous: Promise<void>): Promise<void> {
+  async #send(batch: Batch, previous: Promise<void>): Promise<void> {
     await previous;
     await timeToSend();
-    const held = this.#hold?.();
-    this.#batch = this.#hold = undefined;
+    if (this.#batch === batch) this.#batch = undefined;
+    else await yieldToEventLoop();
+    const held = batch.hold?.();
     if (held) await held;
     try {
-      await this.#store.commit([...batch.values()], this.fence);
+      await this.#store.commit([...batch.changes.values()], this.fence);
     } catch (error) {
       this.#onFailure();
       throw error;
     }
-    const saved = batch.get(`counters ${this.fence?.session_id}`);
+    const saved = batch.changes.get(`counters ${this.fence?.session_id}`);
     if (this.fence && saved?.type === 'counters') this.fence = { ...this.fence, last_event: saved.row.last_event };
     this.#uncommittedBatches--;
   }

@@ -7,16 +7,18 @@ import { unloadHistory } from '../agent/model/history.ts';
 import { updateCounters } from '../agent/outputs.ts';
 import { type OpenWork, recover } from '../agent/restart/recover.ts';
 import { leave, onlyWaits, shutDown, wakeTime } from '../agent/restart/suspend.ts';
-import { isRunning, isSuspended, openRewind } from '../agent/selectors.ts';
+import { activeTurn, isRunning, isSuspended, openRewind } from '../agent/selectors.ts';
 import type { Call, EventOutput, Job, SessionState, TurnEnd } from '../agent/state.ts';
-import { clearQueue, endAll } from '../agent/turns/end.ts';
+import { clearQueue, endAll, shortenHeavyQueue } from '../agent/turns/end.ts';
 import type { EphemeralText } from '../agent/turns/ephemeral.ts';
 import { unloadPrompt } from '../agent/turns/queue.ts';
+import { allBytes, sizeOfAll } from '../content/size.ts';
 import { Journal } from '../db/journal.ts';
 import type { CountersRow, SessionRows, SteerRow, TurnRow } from '../db/schema.ts';
 import type { Change } from '../db/writes.ts';
 import type { Report } from '../effects/effect.ts';
 import { Effects } from '../effects/perform.ts';
+import { HEAVY_BYTES } from '../event-loop.ts';
 import { isChildId, tenantOf } from '../ids.ts';
 import type { InputBlock } from '../protocol/content.ts';
 import { Refusal } from '../protocol/errors.ts';
@@ -208,8 +210,10 @@ export class LiveSession {
 
   send(command: Admitted, key: RequestKey | undefined): string | undefined {
     const caller = 'caller' in command ? command.caller : undefined;
+    if (command.type === 'interrupt' && command.clear_queue) this.#shortenQueue(command.expected_turn_id);
     const resource_id = this.#apply((state) => takeCommand(state, command), caller);
     if (key && resource_id) this.#journal.add({ type: 'idempotency_key', row: { ...key, resource_id } });
+    if ('content' in command && allBytes(sizeOfAll([command.content])) > HEAVY_BYTES) this.#journal.endHeavyBatch();
     return resource_id;
   }
 
@@ -267,6 +271,12 @@ export class LiveSession {
     if (!this.events.closed && !isChildId(this.id)) this.#runtime.toolbox.networks?.release(this.id);
     this.events.close();
     for (const child of this.children.values()) child.close();
+  }
+
+  /** Each turn takes a commit of its own. If a crash cuts this short, no turn is left to run without those before it. */
+  #shortenQueue(expectedTurnId: string | undefined): void {
+    while (this.#apply((state) => activeTurn(state, expectedTurnId) && shortenHeavyQueue(state)))
+      this.#journal.endHeavyBatch();
   }
 
   #stopEffects(): void {

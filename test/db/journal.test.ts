@@ -53,6 +53,21 @@ test('changes added during a commit go in the next batch, which waits for that c
   expect(commits.map(({ changes }) => changes)).toEqual([[turn('a', 'queued')], [turn('a', 'running'), event(1)]]);
 });
 
+test('a heavy batch takes no more changes, and keeps what it was told to wait for', async () => {
+  const { journal, commits, sent } = heldJournal();
+  const hold = vi.fn();
+  journal.add(turn('a', 'queued'));
+  journal.holdFor(hold);
+  journal.endHeavyBatch();
+  journal.add(turn('a', 'running'));
+  (await sent(1)).succeed();
+  expect(hold).toHaveBeenCalledOnce();
+  (await sent(2)).succeed();
+  await journal.committed();
+  expect(commits.map(({ changes }) => changes)).toEqual([[turn('a', 'queued')], [turn('a', 'running')]]);
+  expect(hold).toHaveBeenCalledOnce();
+});
+
 test('a journal is clean only once the store has every change', async () => {
   const { journal, sent } = heldJournal();
   expect(journal.isClean).toBe(true);

@@ -9,7 +9,7 @@ import { activeTurn, isRunning, refuseIfShuttingDown } from '../selectors.ts';
 import type { SessionState } from '../state.ts';
 import { changeSteer, forgetSteer, sendSteer } from '../steers/slot.ts';
 import { changeSettings } from '../tasks/settings.ts';
-import { clearQueue, endTurn } from '../turns/end.ts';
+import { CANCELLED, clearQueue, endTurn } from '../turns/end.ts';
 import { refuseIfBusy, setPaused, submitTurn } from '../turns/queue.ts';
 import type { Admitted } from './command-types.ts';
 
@@ -42,7 +42,7 @@ export function takeCommand(session: SessionState, command: Admitted): string | 
       return submitTurn(session, { kind: 'compaction' }).row.id;
     case 'cancel_turn': {
       const turn = session.queue.find(({ row }) => row.id === command.turn_id);
-      if (turn) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+      if (turn) endTurn(session, turn, CANCELLED);
       return turn?.row.id;
     }
     case 'interrupt': {

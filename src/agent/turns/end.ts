@@ -1,5 +1,6 @@
 import { tokensInText } from '../../content/size.ts';
 import type { CutShort } from '../../db/schema.ts';
+import { HEAVY_BYTES } from '../../event-loop.ts';
 import { now } from '../../time.ts';
 import { killJobs } from '../calls/jobs.ts';
 import { abandonCalls } from '../calls/results.ts';
@@ -10,6 +11,7 @@ import { movedJobs } from '../selectors.ts';
 import type { SessionState, TurnEnd, TurnState } from '../state.ts';
 import { emptySlot } from '../steers/slot.ts';
 import { reportToRoot, waiterFor } from '../tasks/results.ts';
+import { queuedBytes } from './queue.ts';
 
 /**
  * The one way that a turn ends, active or queued, whatever the cause. Ending waits for no tool and no model, and leaves
@@ -38,6 +40,7 @@ export function endTurn(session: SessionState, turn: TurnState, end: TurnEnd): v
 }
 
 const KILLED: TurnEnd = { status: 'interrupted', reason: 'user' };
+export const CANCELLED: TurnEnd = { status: 'cancelled', reason: 'user' };
 
 /** Ends the children whose call or job has been killed, whatever killed it. */
 export function endUnwantedChildren(root: SessionState): void {
@@ -60,7 +63,14 @@ export function endAll(session: SessionState, reason: 'user' | 'shutdown'): void
 }
 
 export function clearQueue(session: SessionState): void {
-  for (const turn of session.queue) endTurn(session, turn, { status: 'cancelled', reason: 'user' });
+  for (const turn of session.queue) endTurn(session, turn, CANCELLED);
+}
+
+/** Cancels the last queued turn if the prompts are too large to be erased in one commit. Returns whether it did. */
+export function shortenHeavyQueue(session: SessionState): boolean {
+  const last = queuedBytes(session) > HEAVY_BYTES && session.queue.at(-1);
+  if (last) endTurn(session, last, CANCELLED);
+  return !!last;
 }
 
 /** The last request's size stands for the next one's, which will lack this turn's context. That may be most of it. */

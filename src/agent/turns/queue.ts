@@ -109,6 +109,9 @@ export function setPaused(session: SessionState, turn: TurnState, paused: boolea
   emitTurn(session, turn, paused ? 'turn.paused' : 'turn.resumed');
 }
 
+export const queuedBytes = ({ queue }: SessionState): number =>
+  queue.reduce((sum, { row }) => sum + promptBytes(row), 0);
+
 /** The first turn to wait may be of any size. */
 function refuseIfQueueFull(session: SessionState, content: InputBlock[] = [], additions: (string | undefined)[]): void {
   const { queue, server } = session;
@@ -118,7 +121,7 @@ function refuseIfQueueFull(session: SessionState, content: InputBlock[] = [], ad
     throw new Refusal('too_many_pending', `${queue.length} turns are queued. ${advice}`);
   if (queue.length === 0) return;
   const texts = textBlocks([...additions, ...queue.flatMap(({ row }) => session.ephemeral.additionsOf(row.id))]);
-  const bytes = queue.reduce((sum, { row }) => sum + promptBytes(row), allBytes(sizeOf(texts, sizeOfAll([content]))));
+  const bytes = queuedBytes(session) + allBytes(sizeOf(texts, sizeOfAll([content])));
   if (bytes > maxQueuedTurnBytes)
     throw new Refusal('too_many_pending', `Queued turns can hold ${maxQueuedTurnBytes} bytes in all. ${advice}`);
 }

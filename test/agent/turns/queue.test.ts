@@ -1,6 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { Refusal } from '../../../src/protocol/errors.ts';
 import { expectProblem, start } from '../../support/harness.ts';
 import { markersOf, textOf } from '../../support/prompt.ts';
+import { StoreSpy } from '../../support/store.ts';
 import { shownText } from '../../support/stream.ts';
 import { canary } from '../../support/tools.ts';
 
@@ -188,5 +190,45 @@ describe('an interrupt', () => {
     const answer = await session.post('/interrupt', { expected_turn_id: queued.id, clear_queue: true });
     expectProblem(answer, 409, 'turn_mismatch');
     expect(await session.list('/turns')).toMatchObject([{ status: 'running' }, { status: 'queued' }]);
+  });
+});
+
+describe('clearing a queue of large prompts', () => {
+  async function heavyQueue() {
+    const store = new StoreSpy();
+    const session = await (await start({ wrapStore: store.wrap })).session();
+    await session.busy();
+    const queued = [];
+    for (let n = 0; n < 3; n++) queued.push((await session.start('x'.repeat(300_000))).id);
+    const statuses = async () => (await session.list('/turns')).map(({ status }) => status);
+    return { store, session, queued, statuses };
+  }
+  const cancelledIn = (changes) =>
+    changes.filter(({ type, row }) => type === 'turn' && row.status === 'cancelled').map(({ row }) => row.id);
+
+  test('erases one in each commit, and answers after the last', async () => {
+    const { store, session, queued, statuses } = await heavyQueue();
+    const commits = [];
+    store.beforeCommit = (changes) => commits.push(cancelledIn(changes));
+    await session.interrupt({ clear_queue: true });
+    expect(commits.filter((ids) => ids.length > 0)).toEqual(queued.toReversed().map((id) => [id]));
+    expect(await statuses()).toEqual(['interrupted', 'cancelled', 'cancelled', 'cancelled']);
+  });
+
+  test('cancels nothing if it names the wrong turn', async () => {
+    const { session, queued, statuses } = await heavyQueue();
+    const answer = await session.post('/interrupt', { expected_turn_id: queued[0], clear_queue: true });
+    expectProblem(answer, 409, 'turn_mismatch');
+    expect(await statuses()).toEqual(['running', 'queued', 'queued', 'queued']);
+  });
+
+  test('leaves the first turns of the queue if a commit fails', async () => {
+    const { store, session, queued } = await heavyQueue();
+    store.beforeCommit = (changes) => {
+      if (cancelledIn(changes).includes(queued[1])) throw new Refusal('unavailable', 'The test failed this commit.');
+    };
+    expectProblem(await session.post('/interrupt', { clear_queue: true }), 503, 'unavailable');
+    const turns = (await session.idle()).slice(1);
+    expect(turns.map(({ status }) => status === 'cancelled')).toEqual([false, false, true]);
   });
 });
