@@ -60,10 +60,8 @@ export class EventLog {
   take(input: EventOutput): void {
     if (input.type === 'stored') this.#append(input);
     else if (input.type === 'reply') this.#streamed = new StreamedText(input.reply);
-    else if (input.type === 'text') {
-      this.#streamed?.add(input.text);
-      this.watchers.wake();
-    } else if (input.type === 'announced') this.#journal.afterCommit(() => this.announce(input.data));
+    else if (input.type === 'text') this.#addText(input.text);
+    else if (input.type === 'announced') this.#journal.afterCommit(() => this.announce(input.data));
     else if (this.watchers.any) {
       const { data, turn_id } = input;
       const latest = 'text' in data && { text: data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed() };
@@ -116,6 +114,12 @@ export class EventLog {
   close(): void {
     this.closed = true;
     this.watchers.wake();
+  }
+
+  #addText(text: string): void {
+    if (this.#streamed?.length) this.watchers.wakeForText();
+    else this.watchers.wake();
+    this.#streamed?.add(text);
   }
 
   /** Stores an event, and shows it once it is committed. */
