@@ -18,6 +18,9 @@ import { runTool } from './run-tool.ts';
 /** Shared, because making an error for each abort would capture a stack that nobody reads. */
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
 
+/** Closing a request takes about as long as making one, so a reply that is cut is closed once the next has been asked for. */
+const CLOSE_CUT_REPLY_MS = 5;
+
 type Listener = Pick<EffectContext, 'report' | 'committed'> & { onStoreAway(): void };
 
 /** Runs one session's effects, at most one for each key. This is the one place where a stale report is dropped. */
@@ -38,7 +41,9 @@ export class Effects {
   set(key: string, effect: Effect | null): void {
     const stopped = this.#controllers.get(key);
     this.#controllers.delete(key);
-    if (stopped) queueMicrotask(() => stopped.abort(STOPPED));
+    const abort = () => stopped?.abort(STOPPED);
+    if (stopped && effect?.type === 'ask_model') setTimeout(abort, CLOSE_CUT_REPLY_MS);
+    else if (stopped) queueMicrotask(abort);
     if (!effect) return;
     const controller = new AbortController();
     this.#controllers.set(key, controller);
