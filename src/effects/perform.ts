@@ -18,7 +18,10 @@ import { runTool } from './run-tool.ts';
 /** Shared, because making an error for each abort would capture a stack that nobody reads. */
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
 
-/** Closing a request takes about as long as making one, so a reply that is cut is closed once the next has been asked for. */
+/**
+ * Closing a request takes about as long as making one, so a reply that a steer cuts is closed after the next request and the
+ * steer's answer have gone out. A request with no reply yet is stopped at once, since it may not have been sent.
+ */
 const CLOSE_CUT_REPLY_MS = 5;
 
 type Listener = Pick<EffectContext, 'report' | 'committed'> & { onStoreAway(): void };
@@ -28,6 +31,8 @@ export class Effects {
   readonly #services: Services;
   readonly #listener: Listener;
   readonly #controllers = new Map<string, AbortController>();
+  /** The latest model request whose reply has begun. */
+  #replying: AbortController | undefined;
 
   constructor(services: Services, listener: Listener) {
     this.#services = services;
@@ -41,9 +46,11 @@ export class Effects {
   set(key: string, effect: Effect | null): void {
     const stopped = this.#controllers.get(key);
     this.#controllers.delete(key);
-    const abort = () => stopped?.abort(STOPPED);
-    if (stopped && effect?.type === 'ask_model') setTimeout(abort, CLOSE_CUT_REPLY_MS);
-    else if (stopped) queueMicrotask(abort);
+    if (stopped) {
+      const abort = () => stopped.abort(STOPPED);
+      if (stopped === this.#replying && effect?.type === 'ask_model') setTimeout(abort, CLOSE_CUT_REPLY_MS);
+      else queueMicrotask(abort);
+    }
     if (!effect) return;
     const controller = new AbortController();
     this.#controllers.set(key, controller);
@@ -57,7 +64,11 @@ export class Effects {
   async #run(key: string, effect: Effect, controller: AbortController): Promise<void> {
     let isDone = false;
     const isWanted = () => !isDone && this.#controllers.get(key) === controller;
-    const report = (report: Report) => isWanted() && this.#listener.report(report);
+    const report = (report: Report) => {
+      if (!isWanted()) return;
+      if (report.type === 'model_event') this.#replying = controller;
+      this.#listener.report(report);
+    };
     const context = {
       services: this.#services,
       signal: controller.signal,

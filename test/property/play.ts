@@ -165,7 +165,7 @@ export class Play {
     if (intent === 'stop') ledger.toldToStop.add(turnId);
     if (promoted_turn_id) ledger.turns.push({ id: promoted_turn_id, additions: [] });
     if (pinned) assert.equal(turnId, expected_turn_id, 'A pinned steer went to another turn');
-    if (this.#isPredictable) this.#checkWhatWasCut(intent, modelCall, run);
+    if (this.#isPredictable) await this.#checkWhatWasCut(intent, modelCall, run);
     const repeat = twice && (await this.#session.post('/steer', body, { headers }));
     if (repeat && !this.#isFailedCommit(repeat)) assert.equal(repeat.body.id, id, 'A repeat made another steer');
   }
@@ -288,11 +288,13 @@ export class Play {
     await this.#follow();
   }
 
-  #checkWhatWasCut(intent: string, modelCall: ModelCall | undefined, run: ToolRun | undefined): void {
+  async #checkWhatWasCut(intent: string, modelCall: ModelCall | undefined, run: ToolRun | undefined) {
     if (run) assert.equal(run.signal.aborted, intent === 'redirect', `Whether a ${intent} killed a running tool`);
     if (!modelCall || modelCall.isSummary) return;
     const cancels = CANCELS_REPLY.includes(intent) && !this.ledger.isLastReply(modelCall);
-    assert.equal(modelCall.cancelled, cancels, `A ${intent} ${cancels ? 'must' : 'must not'} cancel this model call`);
+    if (cancels) return this.#until(`the model call that a ${intent} cuts to be closed`, () => modelCall.cancelled);
+    const goesOn = !modelCall.cancelled && modelCall === this.ledger.modelCalls.at(-1);
+    assert.ok(goesOn, `A ${intent} must not cancel this model call`);
   }
 
   #newSteerWord(persist: boolean): string {
