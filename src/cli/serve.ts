@@ -21,7 +21,7 @@ export async function serve(given: SettingsInput): Promise<number> {
   const flushSpans = await exportTraces(log);
   const server = await startServer(withDemoIfUnconfigured(given), { ownsProcess: true });
   linkPortToFolder(server.url, dataDir);
-  keepHeapCompact();
+  paceCollections();
   const closed = new Promise<void>((resolve) => {
     let firstSignalAt: number | undefined;
     const stop = (signal: string) => {
@@ -68,19 +68,17 @@ Or create a session, start a turn and steer it from another terminal${given.toke
 `;
 }
 
-/** A smaller heap wastes little, and collecting it more often would only make steers wait. */
 const LARGE_HEAP = 128 * 2 ** 20;
 
 /**
- * On a machine with much memory, V8 lets the heap grow to four times what is live before it collects, so most of a
- * busy server's memory would be garbage. Once the heap is large, a flag has it grow as on a small machine. The flag sets
- * no limit, so `--max-old-space-size` means what it did.
+ * V8 decides from the machine's memory how far the heap may grow before it is collected. With much, most of a busy
+ * server's memory would be garbage. With little, a few large bodies have a small heap collected ten times a second, and
+ * steers wait. So it goes by the heap's size here. The flag sets no limit, and `--max-old-space-size` means what it did.
  */
-function keepHeapCompact(): void {
+function paceCollections(): void {
   if (process.execArgv.some((flag) => /^--heap.growing.percent/.test(flag))) return;
-  const timer = setInterval(() => {
-    if (v8.getHeapStatistics().used_heap_size < LARGE_HEAP) return;
-    v8.setFlagsFromString('--heap-growing-percent=40');
-    clearInterval(timer);
+  setInterval(() => {
+    const percent = v8.getHeapStatistics().used_heap_size < LARGE_HEAP ? 200 : 40;
+    v8.setFlagsFromString(`--heap-growing-percent=${percent}`);
   }, 1000).unref();
 }
