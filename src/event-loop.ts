@@ -3,14 +3,28 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 /** Parsing or serialising more than this takes longer than a whole steer does. */
 export const HEAVY_BYTES = 256 * 1024;
 
+/** A slow disk must not stop heavy work. */
+const MAX_WAIT_FOR_COMMIT_MS = 10;
+
 let last = Promise.resolve();
+const commits = new Set<Promise<void>>();
+
+/** Heavy work waits for this commit, so that the answers that depend on it do not wait behind one more piece. */
+export function beforeHeavyWork(commit: Promise<void>): Promise<void> {
+  commits.add(commit);
+  return commit.finally(() => commits.delete(commit));
+}
 
 /**
  * Waits for an iteration of the event loop in which no other heavy work starts. However much of it there is, a steer then
  * waits for one piece. A timer is used because timers run before sockets are read, and a commit follows directly on that.
  */
 export function yieldToEventLoop(): Promise<void> {
-  last = last.then(() => sleep(1));
+  last = last.then(async () => {
+    await sleep(1);
+    const latest = [...commits].at(-1);
+    for (let waited = 0; latest && commits.has(latest) && waited < MAX_WAIT_FOR_COMMIT_MS; waited++) await sleep(1);
+  });
   return last;
 }
 

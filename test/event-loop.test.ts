@@ -1,6 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
-import { afterConnections, noteConnection, pacer } from '../src/event-loop.ts';
+import { afterConnections, beforeHeavyWork, noteConnection, pacer, yieldToEventLoop } from '../src/event-loop.ts';
+import { gate } from './support/gate.ts';
 
 function stoppedClock() {
   const clock = { ms: 0 };
@@ -33,4 +34,23 @@ test('paced work lets a timer run once it has used its time, and not before', as
       order.push(piece);
     });
   expect(order).toEqual([1, 2, 'timer', 3, 4]);
+});
+
+test('heavy work waits until a commit that is under way has been answered', async () => {
+  const order = [];
+  const threeTimers = sleep(1)
+    .then(() => sleep(1))
+    .then(() => sleep(1));
+  const answered = beforeHeavyWork(threeTimers).then(() => order.push('answer'));
+  await Promise.all([answered, yieldToEventLoop().then(() => order.push('piece'))]);
+  expect(order).toEqual(['answer', 'piece']);
+});
+
+test('heavy work goes on beside a commit that hangs', async () => {
+  const [disk, order] = [gate(), []];
+  const answered = beforeHeavyWork(disk).then(() => order.push('answer'));
+  await yieldToEventLoop().then(() => order.push('piece'));
+  disk.open();
+  await answered;
+  expect(order).toEqual(['piece', 'answer']);
 });

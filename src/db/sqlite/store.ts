@@ -1,7 +1,7 @@
 import Sqlite from 'better-sqlite3';
 import { getTableName } from 'drizzle-orm';
 import { SQLiteSyncDialect } from 'drizzle-orm/sqlite-core';
-import { yieldToEventLoop } from '../../event-loop.ts';
+import { beforeHeavyWork, HEAVY_BYTES, yieldToEventLoop } from '../../event-loop.ts';
 import type { Logger } from '../../log.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { messageOf } from '../../protocol/text.ts';
@@ -59,6 +59,9 @@ function encode(change: Change, dialect: Dialect): Statement | Statement[] {
   return statements.map(({ query, ifUnchanged }) => ({ ...compiler.sqlToQuery(query.getSQL()), ifUnchanged }));
 }
 
+const isHeavy = ({ params }: Statement) =>
+  params?.some((param) => typeof param === 'string' && param.length > HEAVY_BYTES);
+
 /** The store on SQLite. It reads on the event loop and writes in a thread. One server has the folder, so there is no fence. */
 export class SqliteStore implements Store {
   readonly read: Store['read'];
@@ -110,8 +113,13 @@ export class SqliteStore implements Store {
   async #commit(changes: readonly Change[], sync: boolean): Promise<void> {
     try {
       const statements = changes.flatMap((change) => encode(change, this.#dialect));
-      if (changes.some(({ type }) => DELETES.has(type))) await this.#writeDelete(statements, sync);
-      else await this.#writer.run({ type: 'commit', statements, sync, maxPages: this.#space.maxPages() });
+      // Small commits that came while this one was being encoded go first.
+      if (statements.some(isHeavy)) await yieldToEventLoop();
+      await beforeHeavyWork(
+        changes.some(({ type }) => DELETES.has(type))
+          ? this.#writeDelete(statements, sync)
+          : this.#writer.run({ type: 'commit', statements, sync, maxPages: this.#space.maxPages() }),
+      );
     } catch (error) {
       if (this.#reader.open) this.#options.log.error({ error: messageOf(error) }, 'a commit failed');
       this.#options.onCommitFailure();
