@@ -2,20 +2,13 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type Rolldown } from 'vite';
 import manifest from './package.json' with { type: 'json' };
+import { PROGRAMS } from './src/own-programs.ts';
 
 /** The libraries of many modules that every start or first tool call needs, and the one that must share their copy of zod. */
 const BUNDLED = [
   ...['@anthropic-ai/sdk', '@exodus/bytes', '@hono/node-server', '@opentelemetry/api'],
   ...['ajv', 'drizzle-orm', 'hono', 'pino', 'prom-client', 'zod'],
 ];
-
-/** The programs that a server starts, as does the library. */
-const HELPERS = {
-  launcher: 'src/exec/launcher/main.ts',
-  network: 'src/exec/network/main.ts',
-  pdf: 'src/content/pdf/main.ts',
-  checkpoints: 'src/checkpoints/worker/main.ts',
-};
 
 /** The commands that only call a server. */
 const CLIENTS = [
@@ -43,8 +36,8 @@ function serverChunks(): Rolldown.CodeSplittingGroup {
     includeDependenciesRecursively: false,
     name(id, graph) {
       layers ??= {
-        base: loadedWith([HELPERS.launcher], graph),
-        helpers: loadedWith(Object.values(HELPERS), graph),
+        base: loadedWith([PROGRAMS.launcher], graph),
+        helpers: loadedWith(Object.values(PROGRAMS), graph),
         common: loadedWith(CLIENTS, graph),
         server: loadedWith(['src/cli/serve.ts'], graph),
       };
@@ -60,7 +53,7 @@ export default defineConfig({
     target: 'node20',
     license: { fileName: 'cli-licenses.md' },
     rolldownOptions: {
-      input: { cli: 'src/cli.ts', ...HELPERS },
+      input: { cli: 'src/cli.ts', ...PROGRAMS },
       preserveEntrySignatures: 'allow-extension',
       output: {
         // Chunks lie directly in `dist`, which `packaged` counts on.

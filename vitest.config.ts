@@ -8,6 +8,7 @@ export default defineConfig({
   // The examples import the package by name, and `dist` may be out of date.
   resolve: { alias: { 'midturn/client': source('client/client.ts'), midturn: source('index.ts') } },
   test: {
+    alias: [{ find: /^(\.\.\/)+own-programs\.ts$/, replacement: source('../test/support/own-programs.ts') }],
     include: ['test/**/*.test.ts'],
     exclude: ['test/browser/**', 'test/postgres/**'],
     globalSetup: 'test/support/bundle.ts',

@@ -1,7 +1,7 @@
 // The server's side of a checkpoint worker, which is started when it is first needed, and again if it dies.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { nodeArguments } from '../exec/launcher/launch.ts';
+import { nodeArguments } from '../own-programs.ts';
 import { Refusal } from '../protocol/errors.ts';
 import type { Answer, Piece, Requests, WorkerSettings } from './messages.ts';
 
@@ -52,9 +52,8 @@ export class WorkerProcess {
   }
 
   #start(): ChildProcess {
-    const main = nodeArguments('src/checkpoints/worker/main.ts', 'dist/checkpoints.js');
     // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
-    const child = spawn(process.execPath, [...main, JSON.stringify(this.#settings)], {
+    const child = spawn(process.execPath, [...nodeArguments('checkpoints'), JSON.stringify(this.#settings)], {
       cwd: '/',
       env: {},
       detached: true,

@@ -1,9 +1,10 @@
 // The server's side of the PDF parser, which is a new process for each PDF.
 import { HEAVY_BYTES } from '../../event-loop.ts';
-import { launch, nodeArguments } from '../../exec/launcher/launch.ts';
+import { launch } from '../../exec/launcher/launch.ts';
 import type { Ending } from '../../exec/launcher/messages.ts';
 import { NO_LIMITS } from '../../exec/limits.ts';
 import { bashArgv } from '../../exec/programs.ts';
+import { nodeArguments } from '../../own-programs.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { FairSlots } from '../../slots.ts';
 import type { ParseEvent, ParseRequest } from './messages.ts';
@@ -71,7 +72,7 @@ function* inputOf(pdf: string | Buffer): Generator<string> {
 
 async function runParser(pdf: string | Buffer, request: ParseRequest, signal: AbortSignal | undefined) {
   if (Buffer.byteLength(pdf, 'base64') > MAX_PDF_BYTES) throw unreadable(`it has over ${MAX_PDF_BYTES} bytes`);
-  const node = [process.execPath, ...nodeArguments('src/content/pdf/main.ts', 'dist/pdf.js'), JSON.stringify(request)];
+  const node = [process.execPath, ...nodeArguments('pdf'), JSON.stringify(request)];
   // A core dump would put an unpersisted steer's document on the disk.
   const program = { argv: bashArgv('ulimit -c 0; exec "$@"', node), cwd: '/', env: {}, limits: NO_LIMITS };
   let text = '';

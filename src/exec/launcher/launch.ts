@@ -1,10 +1,8 @@
 // The server's side of the launcher. There is one launcher for the whole process, from the first program on.
 import { type ChildProcess, spawn } from 'node:child_process';
-import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { HEAVY_BYTES, pacer, yieldToEventLoop } from '../../event-loop.ts';
-import { packaged } from '../../package.ts';
+import { nodeArguments } from '../../own-programs.ts';
 import { slicesOf } from '../../protocol/text.ts';
 import { GRACE_MS, signalGroup } from '../group.ts';
 import { BACKLOG, type Ending, type LauncherEvent, type LauncherRequest, type Program } from './messages.ts';
@@ -110,17 +108,10 @@ export async function waitForStopped(): Promise<void> {
   await Promise.race([Promise.all(stopping), sleep(2 * GRACE_MS, undefined, { ref: false })]);
 }
 
-/** The arguments with which Node runs one of Midturn's own programs: from its source if the server runs from source. */
-export const nodeArguments = (source: string, bundle: string): string[] =>
-  import.meta.url.endsWith('.ts')
-    ? ['--import', createRequire(import.meta.url).resolve('tsx'), fileURLToPath(packaged(source))]
-    : [fileURLToPath(packaged(bundle))];
-
 function startLauncher(): ChildProcess {
-  const main = nodeArguments('src/exec/launcher/main.ts', 'dist/launcher.js');
   // The launcher is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
   const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;
-  const child = spawn(process.execPath, [...SMALL_HEAP, ...main], {
+  const child = spawn(process.execPath, [...SMALL_HEAP, ...nodeArguments('launcher')], {
     ...options,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   });

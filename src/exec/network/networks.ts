@@ -1,10 +1,10 @@
 // The server's side of the sessions' networks. There is one network process for the whole process, from the first on.
 import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { nodeArguments } from '../../own-programs.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { messageOf } from '../../protocol/text.ts';
 import { CERTIFICATE_VARIABLES } from '../environment.ts';
-import { nodeArguments } from '../launcher/launch.ts';
 import type { Ending, Program } from '../launcher/messages.ts';
 import { isProgram, systemProgram } from '../programs.ts';
 import { Calls } from './calls.ts';
@@ -43,9 +43,8 @@ function networkProcess(): Calls {
   const roots = Object.fromEntries(CERTIFICATE_VARIABLES.map((name) => [name, process.env[name]]));
   // Each look-up of a name holds a thread, and one session's slow ones must leave some for the others.
   const env = { ...roots, UV_THREADPOOL_SIZE: '64' };
-  const main = nodeArguments('src/exec/network/main.ts', 'dist/network.js');
   // It is detached for the launcher's reason: Ctrl-C is for the server alone.
-  const child = spawn(process.execPath, main, {
+  const child = spawn(process.execPath, nodeArguments('network'), {
     cwd: '/',
     env,
     detached: true,
