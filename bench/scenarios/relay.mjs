@@ -69,7 +69,7 @@ export default async function* ({ make }) {
   // No server that stores anything can match the relay. These targets only guard against getting worse.
   yield row('POST to first text', 'firstText', 'ms', 4.5);
   yield row('50 turns at once', 'burst', 'ms', 3);
-  yield row('CPU for 200 streams', 'cpuMs', 'ms', 2.1);
+  yield row('CPU for 200 streams', 'cpuMs', 'ms', 1.6);
   yield row('Memory afterwards', 'rssMb', 'MB', 1.8);
   yield row('Start-up', 'start', 'ms', 4.5);
   yield {

@@ -1,4 +1,4 @@
-// A checkpoint worker in this process, since a real one takes half a second to start from source.
+// A checkpoint worker in this process, which is quicker than starting a real one.
 //
 //   const { session, sh } = setUp('echo old > a');    // a workdir, as a user's commands leave it
 //   await session.step('echo new > a');               // a call, between two captures
