@@ -359,8 +359,10 @@ export class Play {
 
   // What the turn is waiting for the test to end.
 
+  /** An earlier call that is still open has been cut, and is about to be closed. */
   get #heldModelCall(): ModelCall | undefined {
-    return this.ledger.received.find(({ open }) => open);
+    const { received, modelCalls } = this.ledger;
+    return received.find((modelCall) => modelCall.open && modelCall === modelCalls.at(-1));
   }
 
   /** A run that has not become a job. */

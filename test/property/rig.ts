@@ -28,7 +28,7 @@ export class Rig {
     await rig.app.listen({
       tools: ['work', 'risky'].map((name) => ({ name, input_schema: { type: 'object' }, run })),
       plugins: [{ name: 'watch', hooks: { pre_llm_call: ({ turn_id }) => rig.play.turnStarted(turn_id) } }],
-      anthropic: { apiKey: rig.app.apiKey, baseURL: rig.app.model.url, fetch: (url, init) => rig.#fetch(url, init) },
+      anthropic: { apiKey: rig.app.apiKey, baseURL: rig.app.model.url, fetch: transport, middleware: [rig.#note] },
       sandbox: 'off',
       idleEvictMs: 5,
       maxJobs: MAX_JOBS,
@@ -38,10 +38,14 @@ export class Rig {
     return rig;
   }
 
-  /** A cancelled request may reach the fake after its successor or never, so each is noted as it is made. */
-  #fetch(url: string, init: RequestInit): Promise<Response> {
-    const headers = new Headers(init.headers);
-    if (init.method === 'POST') headers.set('x-model-call', String(this.play.modelCalled(init)));
-    return transport(url, { ...init, headers });
-  }
+  /**
+   * A cancelled request may reach the fake after its successor or never, so each is noted as it is made. A reply that was cut
+   * can end before it is closed, and then only the server's own signal shows that it was not taken.
+   */
+  readonly #note = (request, next, { options }) => {
+    if (request.method !== 'POST') return next(request);
+    const signal = AbortSignal.any([request.signal, options.signal]);
+    request.headers.set('x-model-call', String(this.play.modelCalled({ body: request.body, signal })));
+    return next(request);
+  };
 }
