@@ -52,8 +52,9 @@ export class WorkerProcess {
   }
 
   #start(): ChildProcess {
+    const given = [JSON.stringify(this.#settings), String(process.pid)];
     // It is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
-    const child = spawn(process.execPath, [...nodeArguments('checkpoints'), JSON.stringify(this.#settings)], {
+    const child = spawn(process.execPath, [...nodeArguments('checkpoints'), ...given], {
       cwd: '/',
       env: {},
       detached: true,

@@ -1,10 +1,12 @@
 // The bundled server with its real workers, which are killed.
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { eventually } from '../support/files.ts';
-import { startProcess } from '../support/harness.ts';
+import { prepare, startProcess } from '../support/harness.ts';
 import { firstResultOf } from '../support/jobs.ts';
+import { nodeArguments } from '../support/own-programs.ts';
 import { descendantsOf } from '../support/processes.ts';
 import { helpersOf } from './rig.ts';
 
@@ -73,4 +75,21 @@ onLinux("in a fork, a sandboxed command that uses the source's path gets the for
   await fork.turn(`cd ${session.workdir} && cat a && echo fork > a`);
   expect(firstResultOf(app.model.last)).toContain('source');
   expect([sh('cat a'), fork.sh('cat a'), await fork.changes()]).toEqual(['source\n', 'fork\n', ['modified a']]);
+});
+
+test.for([
+  ['takes a request from the server that started it', process.pid, true],
+  ['writes nothing if that server has gone by then', process.ppid, false],
+])('a new worker %s', async ([, serverPid, writes]) => {
+  const { dir, dataDir } = await prepare();
+  const given = [JSON.stringify({ root: dataDir, isShared: false }), String(serverPid)];
+  const options = { serialization: 'advanced', stdio: ['ignore', 'ignore', 'ignore', 'ipc'] };
+  const worker = spawn(process.execPath, [...nodeArguments('checkpoints'), ...given], options);
+  const args = [{ session: 'ses_1', workdir: dir, isManaged: true }, 'turn_1'];
+  worker.send({ id: 1, name: 'prepare', args });
+  await once(
+    worker.on('message', () => worker.disconnect()),
+    'exit',
+  );
+  expect(fs.existsSync(dataDir)).toBe(writes);
 });

@@ -7,6 +7,7 @@ import { handlersFor } from './handlers.ts';
 import { Workdirs } from './workdirs.ts';
 
 const settings: WorkerSettings = JSON.parse(process.argv[2] ?? '');
+const serverPid = Number(process.argv[3]);
 const workdirs = new Workdirs(settings);
 const handlers = handlersFor(workdirs, settings);
 
@@ -18,6 +19,8 @@ async function sendPieces(id: number, whole: Uint8Array): Promise<void> {
 }
 
 process.on('message', async ({ id, name, args }: Request) => {
+  // A server can be killed while this worker starts. Its data folder may be another's by now, or gone.
+  if (process.ppid !== serverPid) exit();
   const answer: Answer = { id };
   try {
     const value = await Reflect.apply(handlers[name], undefined, args);
@@ -29,8 +32,10 @@ process.on('message', async ({ id, name, args }: Request) => {
   await send(answer);
 });
 
-// The next server's worker finishes whatever this one leaves.
-process.on('disconnect', () => {
+/** The next server's worker finishes whatever this one leaves. */
+function exit(): never {
   workdirs.closeAll();
   process.exit();
-});
+}
+
+process.on('disconnect', exit);
