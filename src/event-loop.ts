@@ -7,12 +7,15 @@ export const HEAVY_BYTES = 256 * 1024;
 const MAX_WAIT_FOR_COMMIT_MS = 10;
 
 let last = Promise.resolve();
-const commits = new Set<Promise<void>>();
+let latestCommit = { isOver: true };
 
 /** Heavy work waits for this commit, so that the answers that depend on it do not wait behind one more piece. */
 export function beforeHeavyWork(commit: Promise<void>): Promise<void> {
-  commits.add(commit);
-  return commit.finally(() => commits.delete(commit));
+  const state = { isOver: false };
+  latestCommit = state;
+  return commit.finally(() => {
+    state.isOver = true;
+  });
 }
 
 /**
@@ -22,8 +25,8 @@ export function beforeHeavyWork(commit: Promise<void>): Promise<void> {
 export function yieldToEventLoop(): Promise<void> {
   last = last.then(async () => {
     await sleep(1);
-    const latest = [...commits].at(-1);
-    for (let waited = 0; latest && commits.has(latest) && waited < MAX_WAIT_FOR_COMMIT_MS; waited++) await sleep(1);
+    const commit = latestCommit;
+    for (let waited = 0; !commit.isOver && waited < MAX_WAIT_FOR_COMMIT_MS; waited++) await sleep(1);
   });
   return last;
 }

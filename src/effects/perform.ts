@@ -19,8 +19,8 @@ import { runTool } from './run-tool.ts';
 const STOPPED = new DOMException('The work is no longer wanted.', 'AbortError');
 
 /**
- * Closing a request takes about as long as making one, so a reply that a steer cuts is closed after the next request and the
- * steer's answer have gone out. A request with no reply yet is stopped at once, since it may not have been sent.
+ * Closing a request takes about as long as making one, so a reply that a steer cuts is closed this much later, when the
+ * next request has usually gone out. A request with no reply yet is stopped at once, since it may not have been sent.
  */
 const CLOSE_CUT_REPLY_MS = 5;
 
