@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { generateSQLiteDrizzleJson, generateSQLiteMigration } from 'drizzle-kit/api';
 import { describe, expect, test } from 'vitest';
@@ -101,6 +102,24 @@ describe('a backup', () => {
     restored.model.script({ tools: [bash('echo works')] });
     await copy.run();
     expect(textOf(resultsOf(restored.model.last)).trim()).toBe('works');
+  });
+
+  test('is one file with the rows of one moment, however many commits come while it is made', async () => {
+    const app = await prepare();
+    fs.mkdirSync(app.dataDir);
+    const live = new Sqlite(databaseOf(app)).exec('pragma journal_mode = WAL; create table rows (data)');
+    const add = (bytes) => live.prepare('insert into rows values (zeroblob(?))').run(bytes);
+    add(4e6);
+    const target = path.join(app.dir, 'copy.db');
+    const copied = backUp(app.dataDir, target);
+    while (!fs.existsSync(target) && add(1).lastInsertRowid < 1000) await setImmediate();
+    await copied;
+    const copy = new Sqlite(target, { readonly: true });
+    const [kept, all] = [copy, live].map((sqlite) => sqlite.prepare('select count(*) from rows').pluck().get());
+    expect([kept, copy.pragma('integrity_check', { simple: true })]).toEqual([1, 'ok']);
+    expect(all).toBeGreaterThan(3);
+    expect(fs.readdirSync(app.dir)).toEqual(['copy.db', 'data']);
+    for (const sqlite of [copy, live]) sqlite.close();
   });
 
   test('overwrites no file, and leaves none when it fails', async () => {
