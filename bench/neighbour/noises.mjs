@@ -285,10 +285,10 @@ export const NOISES = [
     async setUp(client) {
       await longSession(client);
       const { dataDir } = client.server;
-      const folder = path.join(dataDir, 'backups');
       return {
         async act() {
-          await fs.mkdir(folder);
+          // Removing a copy can stall the disk too, so they all stay until the data folder goes.
+          const folder = await fs.mkdtemp(path.join(dataDir, 'backup-'));
           const args = [CLI, 'backup', path.join(folder, 'copy.db')];
           const backup = promisify(execFile)(process.execPath, args, { env: { MIDTURN_DATA_DIR: dataDir } });
           let deletes = 0;
@@ -301,7 +301,6 @@ export const NOISES = [
             }
           }
           await Promise.all([backup, deleteMeanwhile()]);
-          await fs.rm(folder, { recursive: true });
           check(deletes > 0, 'the backup was over before a delete');
         },
       };

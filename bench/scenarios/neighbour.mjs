@@ -1,4 +1,5 @@
 // How long steers wait while another session is as noisy as it can be. NOISE=text runs those with that in their names.
+import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { quantile, repeat } from '../measure.mjs';
 import { clientOf } from '../neighbour/client.mjs';
@@ -19,6 +20,8 @@ async function waitsDuring(steerer, { prepare, act }) {
   const waits = [];
   while (waits.length < SAMPLES) {
     const prepared = await prepare?.();
+    // The kernel would write out the set-up's files at a time of its own, and stall every commit meanwhile.
+    if (prepare || waits.length === 0) execFileSync('sync');
     const round = () => Promise.all([act(prepared), prepare && sleep(ROUND_MS)]);
     waits.push(...(await steerer.during(round)));
   }
