@@ -1,32 +1,12 @@
 // Each feature has a usual `size`, and the part of an interface that it `needs`. `measure` gives the milliseconds
-// that its user waits, and throws if the work was not done. The files are real source code: that of an installed library.
+// that its user waits, and throws if the work was not done.
 import fs from 'node:fs';
-import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { gate, timed } from '../measure.mjs';
+import { gate, repeat, timed } from '../measure.mjs';
 import { check } from '../neighbour/client.mjs';
 import { pdfOf } from '../pdf.mjs';
+import { addFiles, GO, LINES, SOURCES, script } from './inputs.mjs';
 
-const LIBRARY = fileURLToPath(new URL('../../node_modules/zod/src', import.meta.url));
-const SOURCES = fs
-  .readdirSync(LIBRARY, { recursive: true })
-  .filter((name) => name.endsWith('.ts'))
-  .map((name) => fs.readFileSync(path.join(LIBRARY, name), 'utf8'));
-const LINES = SOURCES.join('\n').split('\n');
-
-const GO = { text: 'Go on' };
 const CHANGE_ALL = { command: "sed -i '1i // changed' *.ts" };
-
-/** Has the model give these replies in order, and then words. It returns the requests, as they come. */
-function script(model, ...replies) {
-  const requests = [];
-  model.plan = (body) => ({ deltas: 5, callId: `toolu_${requests.push(body)}`, ...replies.shift() });
-  return requests;
-}
-
-function addFiles(workdir, count) {
-  for (let i = 0; i < count; i++) fs.writeFileSync(`${workdir}/${i}.ts`, SOURCES[i % SOURCES.length]);
-}
 
 const checkUnchanged = (workdir) => check(fs.readFileSync(`${workdir}/0.ts`, 'utf8') === SOURCES[0], 'no rewind');
 
@@ -91,6 +71,22 @@ export const FEATURES = [
     },
   },
   {
+    name: 'A fork of # files, as they were a turn ago',
+    size: 20,
+    needs: 'fork',
+    async measure({ session, model, workdir, size }) {
+      addFiles(workdir, size);
+      script(model, { command: 'true' }, {}, CHANGE_ALL);
+      const first = await session.say(GO);
+      await session.say(GO);
+      const began = performance.now();
+      const fork = await session.fork(first);
+      const ms = performance.now() - began;
+      checkUnchanged(fork.workdir);
+      return ms;
+    },
+  },
+  {
     name: 'A steer that undoes # files, until the model has it',
     size: 20,
     needs: 'steer',
@@ -133,6 +129,35 @@ export const FEATURES = [
         for (let i = 1; i <= size; i++) await session.answer(`answer ${i}`);
       });
       check(requests.at(-1).includes(`answer ${size}`), 'the last answer did not reach the model');
+      return ms;
+    },
+  },
+  {
+    name: 'A plan of # steps, updated after each',
+    size: 3,
+    async measure({ session, model, size }) {
+      const planAt = (done) => ({
+        steps: Array.from({ length: size }, (_, i) => ({
+          text: `Step ${i}`,
+          status: i > done ? 'pending' : 'completed',
+        })),
+      });
+      const calls = Array.from({ length: size }, (_, i) => ({ call: { name: 'plan', input: planAt(i) } }));
+      const requests = script(model, ...calls);
+      const ms = await timed(() => session.say(GO));
+      check(requests.length === size + 1 && !requests.at(-1).includes('"is_error":true'), 'a plan was refused');
+      return ms;
+    },
+  },
+  {
+    name: 'Erasing an owner of # sessions',
+    size: 10,
+    needs: 'erase',
+    async measure({ session, server, size }) {
+      script(server.model);
+      await repeat(size, async () => server.turn((await server.call('/sessions', { owner: 'ada' })).id), 4);
+      const ms = await timed(() => session.erase('ada'));
+      check((await server.call('/sessions?owner=ada')).data.length === 0, 'sessions are left');
       return ms;
     },
   },

@@ -1,12 +1,14 @@
 // The four ways in which programs drive a session. Each opens one on a workdir, and gives what it can do of these:
 // `say` sends a message and resolves when the turn has ended or asks a question, `answer` does so for that question,
-// `steer` only sends, `diff` gives a turn's changes as text, and `rewind` takes them back.
+// `steer` only sends, `diff` gives a turn's changes as text, and `rewind` takes them back. Those that have `fork`,
+// `preview` and `erase` also give the turn's id from `say`.
 import { spawn } from 'node:child_process';
 import { Readable, Writable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { client, ndJsonStream, PROTOCOL_VERSION } from '@agentclientprotocol/sdk';
 import { AbstractChat, DefaultChatTransport } from 'ai';
 import { Midturn } from '../../dist/client/client.js';
+import { send } from '../neighbour/client.mjs';
 import { read } from '../server.mjs';
 
 const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
@@ -20,13 +22,16 @@ const promptOf = ({ text, pdf, output_schema }) => ({
 
 const http = (server) => ({
   async open(settings) {
-    const route = `/sessions/${(await server.call('/sessions', settings)).id}`;
+    const { id } = await server.call('/sessions', settings);
+    const route = `/sessions/${id}`;
     return {
+      id,
       async say(message) {
         const events = await server.open(`${route}/turns?stream=true`, promptOf(message));
         const text = await read(events, (chunk) => chunk.includes('event: tool.waiting'));
         events.destroy();
         this.turn_id = /"turn_id":"(\w+)"/.exec(text)[1];
+        return this.turn_id;
       },
       async answer(text) {
         await server.call(`${route}/steer`, { text });
@@ -37,6 +42,9 @@ const http = (server) => ({
       rewind() {
         return server.call(`${route}/rewinds`, { turn_id: this.turn_id });
       },
+      fork: (turn_id) => server.call(`${route}/fork`, { turn_id }),
+      preview: (port) => server.call(`${route}/previews`, { port }),
+      erase: (owner) => send('DELETE', `${server.url}/owners/${owner}`, server.headers),
       takesSchema: true,
     };
   },
@@ -49,16 +57,21 @@ function typedClient({ url, token }) {
       const { id } = await midturn.createSession(settings);
       let turn_id;
       return {
+        id,
         async say(message) {
           for await (const event of midturn.streamTurn(id, promptOf(message))) {
             turn_id = event.turn_id;
-            if (event.type === 'tool.waiting') return;
+            if (event.type === 'tool.waiting') break;
           }
+          return turn_id;
         },
         answer: (text) => midturn.steer(id, { text }).then(() => midturn.waitForTurn(id, turn_id)),
         steer: (steer) => midturn.steer(id, steer),
         diff: () => midturn.getDiff(id),
         rewind: () => midturn.rewind(id, { turn_id }),
+        fork: (turn_id) => midturn.forkSession(id, { turn_id }),
+        preview: (port) => midturn.createPreview(id, { port }),
+        erase: (owner) => midturn.eraseOwner(owner),
         takesSchema: true,
       };
     },
@@ -84,7 +97,7 @@ const useChat = (server) => ({
       await chat.sendMessage({ text, files }, { body });
       if (chat.error) throw chat.error;
     }
-    return { say: send, answer: (text) => send({ text }), steer: send };
+    return { id, say: send, answer: (text) => send({ text }), steer: send };
   },
 });
 
@@ -108,7 +121,7 @@ async function editor({ url, token }) {
         const prompt = [pdf ? { type: 'resource', resource } : { type: 'text', text }];
         return agent.request('session/prompt', { sessionId, prompt });
       }
-      return { say, answer: (text) => say({ text }), diff: () => shown };
+      return { id: sessionId, say, answer: (text) => say({ text }), diff: () => shown };
     },
   };
 }
