@@ -1,4 +1,4 @@
-import type { SQL } from 'drizzle-orm';
+import { type Column, type SQL, sql } from 'drizzle-orm';
 import type { BaseSQLiteDatabase } from 'drizzle-orm/sqlite-core';
 import type { Tables } from './schema.ts';
 
@@ -11,3 +11,6 @@ export interface Dialect {
   /** On PostgreSQL, the clause that keeps selected rows from being deleted until the commit. */
   forKeyShare?: SQL;
 }
+
+/** A value of a prepared query. It may be any text from a URL, so it is encoded as the column's own are. */
+export const placeholder = (name: string, column: Column): SQL => sql`${sql.param(sql.placeholder(name), column)}`;

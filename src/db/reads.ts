@@ -25,7 +25,7 @@ import type { CallsQuery, ListQuery, ServerTokensQuery } from '../protocol/queri
 import type { Relay } from '../protocol/steers.ts';
 import { textOf } from '../protocol/text.ts';
 import { Slots } from '../slots.ts';
-import type { Dialect } from './dialect.ts';
+import { type Dialect, placeholder } from './dialect.ts';
 import { isChildOf, isInFamily } from './family.ts';
 import { listSessions, type SessionFilter, selectSessions } from './listings.ts';
 import { createOwnerReads } from './owners.ts';
@@ -33,7 +33,7 @@ import { bytesIn, columnsOf, readPage } from './paging.ts';
 import { SMALL_PROMPT_BYTES, withoutLargePrompt } from './prompts.ts';
 import { createRecallReads } from './recall-index.ts';
 import type { MessageRow, RemovalRow, SessionRows, SteerRow, Tables, TurnRow } from './schema.ts';
-import { isInSlice, readSlices, type Slice, type SliceStart } from './slices.ts';
+import { createSliceReader, isInSlice, type Slice } from './slices.ts';
 import { createWebhookReads } from './webhooks.ts';
 
 /** A history is read in slices, and other sessions go on between them. */
@@ -67,9 +67,7 @@ function onFirstUse<Rows>(query: { prepare(): { execute(values: Record<string, u
 function prepareReads(dialect: Dialect) {
   const { db, tables } = dialect;
   const { calls, counters, events, idempotencyKeys, messages, steers, tokens, turns } = tables;
-  // An id may be any text from a URL, so it is encoded as a column's text is.
-  const text = (name: string) => sql`${sql.param(sql.placeholder(name), turns.id)}`;
-  const [id, session] = [text('id'), text('session')];
+  const [id, session] = [placeholder('id', turns.id), placeholder('session', turns.id)];
   const byId = (table: typeof turns | typeof steers) => and(eq(table.id, id), eq(table.session_id, session));
   const inRange = ({ session_id, position }: typeof messages | typeof events) =>
     and(eq(session_id, session), between(position, sql.placeholder('from'), sql.placeholder('to')));
@@ -350,7 +348,7 @@ export function createReads(dialect: Dialect) {
     removals: async (): Promise<RemovalRow[]> => rows(tables.removals),
     removalsOfChildren: async (root: string): Promise<RemovalRow[]> =>
       rows(tables.removals, isChildOf(tables.removals.session_id, root)),
-    slices: (from: SliceStart) => readSlices(dialect, from),
+    slices: createSliceReader(dialect),
     /** Persisted steers that reached the history by a position. */
     async steersToFork(slice: Slice, position: number): Promise<SteerRow[]> {
       const found = await readPersistedSteers(dialect, isInSlice(slice, dialect));

@@ -2,7 +2,7 @@
 import { and, eq, gt, lte, type SQL } from 'drizzle-orm';
 import type { SQLiteColumn } from 'drizzle-orm/sqlite-core';
 import { HEAVY_BYTES } from '../event-loop.ts';
-import type { Dialect } from './dialect.ts';
+import { type Dialect, placeholder } from './dialect.ts';
 import { bytesIn, columnsOf } from './paging.ts';
 
 const SLICE_ROWS = 200;
@@ -41,23 +41,40 @@ function keyOf(table: SlicedTable, { tables, callKey }: Dialect): SQLiteColumn {
   return table === 'summaries' ? tables.summaries.through : tables[table].position;
 }
 
-function isAfter({ table, session_id, after }: SliceStart, dialect: Dialect): SQL | undefined {
-  const ofSession = eq(dialect.tables[table].session_id, session_id);
+function isAfter(table: SlicedTable, session: string | SQL, after: Key | SQL | undefined, dialect: Dialect) {
+  const ofSession = eq(dialect.tables[table].session_id, session);
   return and(ofSession, after === undefined ? undefined : gt(keyOf(table, dialect), after));
 }
 
-export const isInSlice = (slice: Slice, dialect: Dialect): SQL | undefined =>
-  and(isAfter(slice, dialect), lte(keyOf(slice.table, dialect), slice.through));
+export const isInSlice = ({ table, session_id, after, through }: Slice, dialect: Dialect): SQL | undefined =>
+  and(isAfter(table, session_id, after, dialect), lte(keyOf(table, dialect), through));
 
-/** Returns the next few slices, or none at the end. A row that is too large for a slice has one to itself. */
-export async function readSlices(dialect: Dialect, from: SliceStart): Promise<Slice[]> {
-  const [table, key] = [dialect.tables[from.table], keyOf(from.table, dialect)];
-  const rows = await dialect.db
+function prepareSizes(name: SlicedTable, isFirst: boolean, dialect: Dialect) {
+  const [table, key] = [dialect.tables[name], keyOf(name, dialect)];
+  const after = isFirst ? undefined : placeholder('after', key);
+  return dialect.db
     .select({ key, bytes: bytesIn(...columnsOf(table)).mapWith(Number) })
     .from(table)
-    .where(isAfter(from, dialect))
+    .where(isAfter(name, placeholder('session_id', table.session_id), after, dialect))
     .orderBy(key)
-    .limit(SLICE_ROWS);
+    .limit(SLICE_ROWS)
+    .prepare();
+}
+
+/** Returns the function that reads the next few slices, or none at the end. */
+export function createSliceReader(dialect: Dialect): (from: SliceStart) => Promise<Slice[]> {
+  const prepared = new Map<string, ReturnType<typeof prepareSizes>>();
+  return async (from) => {
+    const isFirst = from.after === undefined;
+    const name = `${from.table} ${isFirst}`;
+    const sizes = prepared.get(name) ?? prepareSizes(from.table, isFirst, dialect);
+    prepared.set(name, sizes);
+    return cut(from, await sizes.execute(from));
+  };
+}
+
+/** A row that is too large for a slice has one to itself. */
+function cut(from: SliceStart, rows: { key: unknown; bytes: number }[]): Slice[] {
   const ends: Key[] = [];
   let bytes = 0;
   for (const [index, row] of rows.entries()) {

@@ -11,6 +11,9 @@ import type { Runtime } from './runtime.ts';
 /** Sessions are found so many at a time. */
 const BATCH = 100;
 
+/** A delete mostly waits for its commits. More at once would take a node's connections to PostgreSQL. */
+const AT_ONCE = 3;
+
 interface Parts {
   owners: Owners;
   node: SessionNode;
@@ -66,11 +69,17 @@ export class Erasures {
     const { store } = this.#runtime;
     const next = () => store.read.sessionsToErase(id, BATCH);
     return sharedRun(this.#runs, id, async () => {
-      for (let found = await next(); found.length > 0; found = await next())
-        for (const session of found) await this.#parts.node.delete(session).catch(unlessGone);
+      for (let found = await next(); found.length > 0; found = await next()) {
+        const queue = found.values();
+        await Promise.all(Array.from({ length: AT_ONCE }, () => this.#deleteEach(queue)));
+      }
       await store.commit([{ type: 'finish_erasure', id }]);
       await store.scrub();
     });
+  }
+
+  async #deleteEach(sessions: Iterable<string>): Promise<void> {
+    for (const session of sessions) await this.#parts.node.delete(session).catch(unlessGone);
   }
 
   /** A session that another node has is left to that node's sweep. */
