@@ -147,3 +147,10 @@ test('no tool starts until its start is committed, and the server answers reads 
   other.exec('commit');
   expect([(await turn).reason, app.hold.runs.length]).toEqual(['answered', 1]);
 });
+
+test('a large commit finds the write-ahead log empty, so that others do not also wait for its checkpoint', async () => {
+  const app = await start();
+  const session = await app.session();
+  for (let n = 0; n < 5; n++) await session.ok('POST', '/messages', { text: 'x'.repeat(MB) }, 201);
+  expect(fs.statSync(`${databaseOf(app)}-wal`).size).toBeLessThan(2 * MB);
+});

@@ -113,8 +113,7 @@ export class SqliteStore implements Store {
   async #commit(changes: readonly Change[], sync: boolean): Promise<void> {
     try {
       const statements = changes.flatMap((change) => encode(change, this.#dialect));
-      // Small commits that came while this one was being encoded go first.
-      if (statements.some(isHeavy)) await yieldToEventLoop();
+      if (statements.some(isHeavy)) await this.#beforeHeavyCommit();
       await beforeHeavyWork(
         changes.some(({ type }) => DELETES.has(type))
           ? this.#writeDelete(statements, sync)
@@ -125,6 +124,17 @@ export class SqliteStore implements Store {
       this.#options.onCommitFailure();
       throw new Refusal('unavailable', `The change could not be stored (${messageOf(error)}). Try again shortly.`);
     }
+  }
+
+  /**
+   * A commit that fills the write-ahead log also copies it to the database, and others would wait for both. So the log is
+   * emptied first. Small commits go ahead of each step.
+   */
+  async #beforeHeavyCommit(): Promise<void> {
+    await yieldToEventLoop();
+    // A full disk fails this, and must not fail a delete.
+    await this.#writer.run({ type: 'checkpoint' }).catch(() => undefined);
+    await yieldToEventLoop();
   }
 
   /** Commits a step of a delete, and makes space for it if the disk is full. */

@@ -18,7 +18,7 @@ export interface Commit {
   maxPages: number;
 }
 
-export type Request = Commit | { type: 'truncate_wal' | 'close' };
+export type Request = Commit | { type: 'checkpoint' | 'truncate_wal' | 'close' };
 export type Batch = { file: string; requests: Map<number, Request> };
 export type Failure = { code: string; message: string };
 export type Reply = [id: number, failure: Failure | undefined];
@@ -71,6 +71,7 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
   function perform(sqlite: Sqlite.Database, request: Request): void {
     if (request.type === 'commit') transact(sqlite, [request]);
     else if (request.type === 'close') close(sqlite);
+    else if (request.type === 'checkpoint') sqlite.pragma('wal_checkpoint(PASSIVE)');
     else if (sqlite.pragma('wal_checkpoint(TRUNCATE)', { simple: true }))
       throw new Driver.SqliteError('the write-ahead log is being read', 'SQLITE_BUSY');
   }

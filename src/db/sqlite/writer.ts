@@ -15,7 +15,7 @@ const PROGRAM = `
  * A commit waits about 250 ms for another program's lock. Truncating waits only long enough to fall between two of the
  * server's own reads. The waits are here and not in the thread, where they would hold up every other request.
  */
-const LOCK_RETRIES = { commit: 50, truncate_wal: 10, close: 0 };
+const LOCK_RETRIES = { commit: 50, checkpoint: 0, truncate_wal: 10, close: 0 };
 const LOCK_RETRY_MS = 5;
 
 /** Starting a thread takes longer than the rest of a server, so a writer that closes leaves its own for the next. */
