@@ -3,8 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changed, Command, RequestKey } from '../agent/inputs/command-types.ts';
 import { allBytes, sizeOfAll } from '../content/size.ts';
 import { countFitting } from '../db/paging.ts';
-import type { SteerRow } from '../db/schema.ts';
-import { callView, jobView, networkKeyOf, readResult, steerView } from '../db/views.ts';
+import type { SteerRow, TurnRow } from '../db/schema.ts';
+import { callView, jobView, networkKeyOf, readResult, steerView, turnView } from '../db/views.ts';
 import { isUnavailable, notFound, Refusal } from '../protocol/errors.ts';
 import type { SessionFeed } from '../protocol/frame.ts';
 import type { JobWithOutput } from '../protocol/jobs.ts';
@@ -31,6 +31,15 @@ export interface Following {
   after?: string | undefined;
   /** Without `after`, the session's events start where this turn was made. */
   sinceTurnId?: string | undefined;
+}
+
+type NewRows = { steer?: SteerRow | undefined; relays?: Relay[] | undefined; turn?: TurnRow };
+
+/** These rows are in the command's own commit, so its answer needs no read, and waits for no later commit. */
+function newRows(session: LiveSession, { type }: Command, id: string): NewRows {
+  if (type === 'steer') return { steer: session.steers?.get(id), relays: session.relaysOf(id) };
+  const turn = session.openTurn(id);
+  return type === 'start_turn' && turn?.status === 'queued' ? { turn } : {};
 }
 
 /** The node that runs a session: this server's `LocalNode`, or a forwarder that finds the right one. */
@@ -65,7 +74,7 @@ export class LocalNode {
   send(id: string, command: Command, key: RequestKey | undefined): Promise<Changed> {
     return this.#registry.use(id, async ({ claim, done }) => {
       const { settings } = (await claim()).rows;
-      let accepted: { row: SteerRow | undefined; relays: Relay[] | undefined } | undefined;
+      let made: NewRows = {};
       const changed = await this.#keys.once(key, async () => {
         const lookups = {
           settings,
@@ -78,9 +87,7 @@ export class LocalNode {
           const session = await claim();
           this.#runtime.budget.refuseIfNoRoom(session, admitted);
           const sent = session.send(admitted, key);
-          // This row is in the command's own commit, so the answer need not wait for the commits that follow.
-          if (command.type === 'steer' && sent)
-            accepted = { row: session.steers?.get(sent), relays: session.relaysOf(sent) };
+          if (sent) made = newRows(session, command, sent);
           done();
           await session.journal.committed();
           return sent;
@@ -89,9 +96,8 @@ export class LocalNode {
         if (command.type === 'forget_steer') await this.#runtime.store.scrub();
         return resourceId;
       });
-      return accepted?.row && !changed.replayed
-        ? { ...changed, steer: this.#viewOf(accepted.row, accepted.relays) }
-        : changed;
+      const { steer, relays, turn } = changed.replayed ? {} : made;
+      return { ...changed, steer: steer && this.#viewOf(steer, relays), turn: turn && turnView(turn) };
     });
   }
 

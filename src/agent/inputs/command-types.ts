@@ -6,7 +6,7 @@ import type { UpdateSession } from '../../protocol/sessions.ts';
 import type { EditSteer, SendSteer, Steer } from '../../protocol/steers.ts';
 import type { Approval } from '../../protocol/tools.ts';
 import type { SpanRef } from '../../protocol/trace-context.ts';
-import type { Interrupt, StartTurn, TurnTarget } from '../../protocol/turns.ts';
+import type { Interrupt, StartTurn, Turn, TurnTarget } from '../../protocol/turns.ts';
 import type { ModelLimits } from '../../providers/provider.ts';
 
 type Fields<Body> = Omit<Body, keyof Input | 'sender_id'> & { sender_id: string | null };
@@ -52,4 +52,6 @@ export interface Changed {
   replayed: boolean;
   /** A new steer's receipt, if memory has it at hand, which saves a second RPC to another node. */
   steer?: Steer | undefined;
+  /** Likewise a turn that has been queued, whose prompt may be too large to read back quickly. */
+  turn?: Turn | undefined;
 }

@@ -2,7 +2,7 @@ import { NoFields } from '../../protocol/content.ts';
 import { Refusal } from '../../protocol/errors.ts';
 import { ListQuery, pageOf, TurnQuery, WaitQuery } from '../../protocol/queries.ts';
 import { Interrupt, StartTurn, Turn, TurnTarget } from '../../protocol/turns.ts';
-import type { Command } from '../../sessions/service.ts';
+import type { Changed, Command } from '../../sessions/service.ts';
 import { senderOf } from '../auth.ts';
 import { type ApiRequest, json, route } from '../route.ts';
 import { asksForStream, stream } from '../transport/stream.ts';
@@ -16,11 +16,13 @@ async function answerWithTurn(req: ApiRequest<'id', WaitQuery>, turnId: string, 
 }
 
 /** The log line leads from the request to its turn even if another node, or a later process, runs that. */
-async function addTurn(req: ApiRequest<'id'>, command: Command & { type: 'start_turn' | 'compact' }): Promise<string> {
-  const turnId = await req.send({ ...command, caller: req.caller() });
-  req.turnRequests.add(turnId, req.requestId);
-  req.log.debug({ request_id: req.requestId, session_id: req.params.id, turn_id: turnId }, 'turn accepted');
-  return turnId;
+async function addTurn(req: ApiRequest<'id'>, command: Command & { type: 'start_turn' | 'compact' }): Promise<Changed> {
+  const added = await req.once((key) =>
+    req.sessions.node.send(req.params.id, { ...command, caller: req.caller() }, key),
+  );
+  req.turnRequests.add(added.id, req.requestId);
+  req.log.debug({ request_id: req.requestId, session_id: req.params.id, turn_id: added.id }, 'turn accepted');
+  return added;
 }
 
 const changeTurn = async ({ params, sessions, send }: ApiRequest<'id'>, command: Command) =>
@@ -51,8 +53,10 @@ export const turnRoutes = [
       const { params, query, body, bearer, context, sessions } = req;
       if (bearer !== 'operator' && body.ephemeral_system_prompt !== undefined)
         throw new Refusal('forbidden', "ephemeral_system_prompt needs the operator's token. Use context instead.");
-      const turnId = await addTurn(req, { type: 'start_turn', ...body, sender_id: senderOf(bearer, body.sender_id) });
-      if (!asksForStream(query, context)) return answerWithTurn(req, turnId, 202);
+      const sender_id = senderOf(bearer, body.sender_id);
+      const { id: turnId, turn } = await addTurn(req, { type: 'start_turn', ...body, sender_id });
+      if (!asksForStream(query, context))
+        return turn && !query.wait ? json(turn, 202) : answerWithTurn(req, turnId, 202);
       // Only a repeated request can have seen some of this turn already.
       const seen = context.req.header('idempotency-key') && lastEventId(context);
       return stream(req, await sessions.node.follow(params.id, { turnId, after: seen || undefined }));
@@ -101,6 +105,6 @@ export const turnRoutes = [
     body: NoFields,
     responses: { 200: Turn, 202: Turn },
     refusals: ['too_many_pending', 'budget_exhausted', 'owner_limit', 'child_session'],
-    handle: async (req) => answerWithTurn(req, await addTurn(req, { type: 'compact' }), 202),
+    handle: async (req) => answerWithTurn(req, (await addTurn(req, { type: 'compact' })).id, 202),
   }),
 ];

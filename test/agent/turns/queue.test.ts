@@ -193,6 +193,20 @@ describe('an interrupt', () => {
   });
 });
 
+test('a queued turn is answered as it was stored, and its prompt is not read back for that', async () => {
+  const store = new StoreSpy();
+  const session = await (await start({ wrapStore: store.wrap })).session();
+  await session.busy();
+  const body = { text: 'x'.repeat(300_000), client_id: 'one', output_schema: { type: 'object' } };
+  const send = () => session.post('/turns', body, { headers: { 'idempotency-key': 'one' } });
+  store.reads.length = 0;
+  const first = await send();
+  expect(store.reads).not.toContain('turn');
+  expect([first.status, first.body.status, textOf(first.body.input)]).toEqual([202, 'queued', body.text]);
+  expect(await session.ok('GET', `/turns/${first.body.id}`)).toEqual(first.body);
+  expect((await send()).body).toEqual(first.body);
+});
+
 describe('clearing a queue of large prompts', () => {
   async function heavyQueue() {
     const store = new StoreSpy();
