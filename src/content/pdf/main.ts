@@ -1,7 +1,7 @@
 // The parser: a process that gives the text of one PDF and exits. A hostile PDF can hang or crash only this process.
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { getDocumentProxy } from 'unpdf';
+import { getDocumentProxy, getResolvedPDFJS } from 'unpdf';
 import { messageOf } from '../../protocol/text.ts';
 import type { ParseEvent, ParseRequest } from './messages.ts';
 
@@ -79,7 +79,8 @@ async function pageText(pdf: Pdf, number: number): Promise<string> {
 
 async function parse({ first, last, maxLength, maxMemoryBytes }: ParseRequest): Promise<void> {
   const watcher = new Worker(WATCH_MEMORY, { eval: true, workerData: maxMemoryBytes, execArgv: [] });
-  const [bytes] = await Promise.all([readInput(), once(watcher, 'online')]);
+  // PDF.js is loaded while the thread starts.
+  const [bytes] = await Promise.all([readInput(), once(watcher, 'online'), getResolvedPDFJS()]);
   const pdf = await getDocumentProxy(bytes, { verbosity: 0, isEvalSupported: false, BinaryDataFactory: NoFontData });
   await emit({ type: 'opened', pageCount: pdf.numPages });
   let length = 0;
