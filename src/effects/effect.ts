@@ -22,6 +22,7 @@ import type { OutputSchema } from '../protocol/turns.ts';
 import type { ModelEvent, ModelLimits, ModelRequest, Provider } from '../providers/provider.ts';
 import type { Secrets } from '../tools/secret-mask.ts';
 import type { Place, Tool, ToolContext } from '../tools/tool.ts';
+import type { Toolbox } from '../tools/toolbox.ts';
 import type { Workdir } from '../workspace/folder.ts';
 import type { Folders } from '../workspace/layout.ts';
 import type { ProjectNotes } from '../workspace/project-notes.ts';
@@ -77,6 +78,7 @@ export interface Services {
   readonly store: Store;
   readonly plugins: Plugins;
   readonly checkpoints: Checkpoints;
+  readonly toolbox: Toolbox;
   readonly log: Logger;
   readonly budget: {
     whenThereIsRoom<Result>(

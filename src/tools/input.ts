@@ -45,8 +45,10 @@ export function listFaults(root: string, errors: ErrorObject[]): string {
 export const describeMisfit = (toolName: string, errors: ErrorObject[]): string =>
   `The input does not fit the schema of ${toolName}: ${listFaults('input', errors)}.`;
 
+export const loadAjv = () => import('ajv/dist/2020.js');
+
 export async function compileSchema<Input>({ name, input_schema }: ToolDefinition): Promise<ValidateFunction<Input>> {
-  const { Ajv2020 } = await import('ajv/dist/2020.js');
+  const { Ajv2020 } = await loadAjv();
   try {
     return new Ajv2020({ ...AJV_OPTIONS, useDefaults: true }).compile<Input>(input_schema);
   } catch (cause) {

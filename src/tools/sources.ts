@@ -1,13 +1,15 @@
 import type { Settings } from '../config.ts';
 import { gitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
-import { waitForStopped } from '../exec/launcher/launch.ts';
+import { waitForStopped, warmUpLauncher } from '../exec/launcher/launch.ts';
 import { limitsOf } from '../exec/limits.ts';
+import { networkProcess } from '../exec/network/networks.ts';
 import { findSandbox, type Sandbox } from '../exec/sandbox/sandbox.ts';
 import type { Logger } from '../log.ts';
 import { bashTool } from './builtin/bash.ts';
 import { fileTools } from './builtin/files.ts';
 import { searchTools } from './builtin/search.ts';
+import { loadAjv } from './input.ts';
 import type { Tool } from './tool.ts';
 import { Toolbox } from './toolbox.ts';
 
@@ -18,6 +20,13 @@ export function sandboxFor(settings: Settings, log: Logger): Promise<Sandbox | u
     log.warn('bash runs with no sandbox, and can do whatever this OS user can: MIDTURN_SANDBOX is off');
   const warn = (why: string) => log.warn(`bash has no sandbox, so each command waits for an approval. ${why}`);
   return findSandbox({ mode, dataDir, workspacesDir, readable, tmpfsBytes: limitsOf(settings).memoryBytes }, warn);
+}
+
+/** Begins all that a server's first command would otherwise wait for in turn. */
+async function warmUpCommands({ network }: Settings, sandbox: Sandbox | undefined): Promise<void> {
+  warmUpLauncher();
+  if (sandbox && network === 'own') networkProcess();
+  await Promise.all([sandbox?.warmUp(), loadAjv()]);
 }
 
 /** Gathers the built-in tools, the operator's `own` and those of MCP servers, which run until `close` is called. */
@@ -36,6 +45,8 @@ export async function gatherTools(
     ...searchTools(settings, sandbox),
     ...own,
   ]);
+  // What fails here is tried again by the command, which reports it.
+  toolbox.warmUps.set('bash', () => void warmUpCommands(settings, sandbox).catch(() => undefined));
   if (!mcpConfig) return { toolbox, close: waitForStopped };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, {

@@ -108,6 +108,12 @@ export async function waitForStopped(): Promise<void> {
   await Promise.race([Promise.all(stopping), sleep(2 * GRACE_MS, undefined, { ref: false })]);
 }
 
+/** Starts the launcher ahead of its first program. */
+export function warmUpLauncher(): void {
+  launcher ??= startLauncher();
+  refWhileBusy();
+}
+
 function startLauncher(): ChildProcess {
   // The launcher is detached so that Ctrl-C reaches only the server, which gives its turns time to end.
   const options = { cwd: '/', env: {}, detached: true, serialization: 'advanced' } as const;

@@ -28,6 +28,7 @@ export class Calls {
       child.on('error', (error) => end(error.message));
       child.on('close', (code, signal) => end(signal ?? `exit status ${code}`));
     });
+    this.#refWhileBusy();
   }
 
   ask<Value, Handle = undefined>(question: object): Promise<Answered<Value, Handle>> {

@@ -38,7 +38,8 @@ let lastId = 0;
 /** The networks that the running process has open. */
 const served = new Set<Network>();
 
-function networkProcess(): Calls {
+/** Starts the process, unless it runs. */
+export function networkProcess(): Calls {
   if (running) return running;
   const roots = Object.fromEntries(CERTIFICATE_VARIABLES.map((name) => [name, process.env[name]]));
   // Each look-up of a name holds a thread, and one session's slow ones must leave some for the others.

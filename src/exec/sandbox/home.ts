@@ -11,7 +11,7 @@ const MOUNTED_AT = '/session-home';
 /** One line of bash for inside the sandbox, which links paths, given from the first argument, into the private home. */
 const LINK =
   `for __name in "\${@:2}"; do __link=~/$__name; [[ -e $__link || -L $__link ]] || ` +
-  `{ mkdir -p "\${__link%/*}" && ln -sn "$1/$__name" "$__link"; } 2>/dev/null; done; set --; `;
+  `{ [[ -d \${__link%/*} ]] || mkdir -p "\${__link%/*}" && ln -sn "$1/$__name" "$__link"; } 2>/dev/null; done; set --; `;
 
 /**
  * Gives a command `folder` as its home. What it is `shown` of the OS user's home is linked into it, so that programs

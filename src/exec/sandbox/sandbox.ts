@@ -24,6 +24,8 @@ import { openRepository } from './worktree.ts';
 
 export interface Sandbox {
   readonly networks: Networks;
+  /** Looks for the machine's programs, which the first `wrap` would do otherwise. */
+  warmUp(): Promise<unknown>;
   /**
    * The command line that runs a bash script inside, and its folders in memory. Call `close` when it has ended. With a
    * `networkKey`, start it in that network.
@@ -87,6 +89,7 @@ async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   };
   return {
     networks: new Networks(bwrap),
+    warmUp: () => viewFor(),
     async wrap(script, { workdir, network, networkKey, home, gitDir, formerWorkdirs }) {
       const former = (formerWorkdirs ?? []).filter((at) => isInOwnFolder(at, base)).map((at) => symlink([at, workdir]));
       const mounts = [...mountsFor(await viewFor(workdir), workdir), ...former];
@@ -139,12 +142,12 @@ async function tryOnce(bwrap: string, probe: string[]): Promise<void> {
 
 const pathsOf = (view: View): string[] => [...view.readOnly, ...view.links.map(([at]) => at)];
 
-/** Follows the programs on PATH at the first command, and again when a new workdir holds some of them. */
-function followingPrograms(base: View): (workdir: string) => Promise<View> {
+/** Follows the programs on PATH before the first command, and again when a new workdir holds some of them. */
+function followingPrograms(base: View): (workdir?: string) => Promise<View> {
   const seen = new Set<string>();
   let view: View | undefined;
-  const update = async (workdir: string) => {
-    if (!isInOwnFolder(workdir, base) && !seen.has(workdir)) {
+  const update = async (workdir: string | undefined) => {
+    if (workdir && !isInOwnFolder(workdir, base) && !seen.has(workdir)) {
       // The operator may have deleted the line since the session was made, and a restored backup has none.
       recordWorkdir(workdir, base);
       seen.add(workdir);

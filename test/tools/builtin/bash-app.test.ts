@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { expectProblem, start, startProcess } from '../../support/harness.ts';
-import { pidOf } from '../../support/processes.ts';
+import { descendantsOf, pidOf } from '../../support/processes.ts';
 import { bash } from '../../support/tools.ts';
 import { hasBubblewrap, lifeline, setVariables, WITH_LIFELINE } from '../fixtures/host.ts';
 
@@ -23,6 +23,17 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     await session.interrupt();
     await released;
     expect(await textsOf(session)).toEqual([expect.stringContaining('compiling')]);
+  });
+
+  it('the processes that a command needs start once the model calls for one, and not for a plain turn', async () => {
+    const app = await startProcess({ MIDTURN_SANDBOX: sandbox });
+    const programs = () => descendantsOf(app.child.pid).flatMap(([, line]) => /\w+\.js/.exec(line) ?? []);
+    const session = await app.session({ approval: ['bash'] });
+    await session.run();
+    expect(programs()).toEqual([]);
+    app.model.script({ tools: [bash('true')] });
+    expect(await session.run()).toMatchObject({ status: 'waiting' });
+    expect(programs()).toEqual(sandbox === 'off' ? ['launcher.js'] : ['launcher.js', 'network.js']);
   });
 
   it.for(['an interrupt', 'a kill -9 of the server'])('git removes its lock after %s', async (how) => {
