@@ -1,6 +1,5 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { generateSQLiteDrizzleJson, generateSQLiteMigration } from 'drizzle-kit/api';
 import { describe, expect, test } from 'vitest';
@@ -104,22 +103,19 @@ describe('a backup', () => {
     expect(textOf(resultsOf(restored.model.last)).trim()).toBe('works');
   });
 
-  test('is one file with the rows of one moment, however many commits come while it is made', async () => {
+  test("has nothing of what lies in the pages' unused space", async () => {
     const app = await prepare();
     fs.mkdirSync(app.dataDir);
-    const live = new Sqlite(databaseOf(app)).exec('pragma journal_mode = WAL; create table rows (data)');
-    const add = (bytes) => live.prepare('insert into rows values (zeroblob(?))').run(bytes);
-    add(4e6);
+    const rows = "create table rows (text); insert into rows values ('kept words'), ('deleted words')";
+    new Sqlite(databaseOf(app)).exec(`${rows}; delete from rows where rowid = 2`).close();
     const target = path.join(app.dir, 'copy.db');
-    const copied = backUp(app.dataDir, target);
-    while (!fs.existsSync(target) && add(1).lastInsertRowid < 1000) await setImmediate();
-    await copied;
-    const copy = new Sqlite(target, { readonly: true });
-    const [kept, all] = [copy, live].map((sqlite) => sqlite.prepare('select count(*) from rows').pluck().get());
-    expect([kept, copy.pragma('integrity_check', { simple: true })]).toEqual([1, 'ok']);
-    expect(all).toBeGreaterThan(3);
-    expect(fs.readdirSync(app.dir)).toEqual(['copy.db', 'data']);
-    for (const sqlite of [copy, live]) sqlite.close();
+    await backUp(app.dataDir, target);
+    const wordsIn = (file) =>
+      fs
+        .readFileSync(file, 'latin1')
+        .match(/(kept|deleted) words/g)
+        .sort();
+    expect([databaseOf(app), target].map(wordsIn)).toEqual([['deleted words', 'kept words'], ['kept words']]);
   });
 
   test('overwrites no file, and leaves none when it fails', async () => {

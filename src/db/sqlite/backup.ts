@@ -1,10 +1,14 @@
+import { once } from 'node:events';
 import fs from 'node:fs';
+import { Worker } from 'node:worker_threads';
 import Sqlite from 'better-sqlite3';
 import { messageOf } from '../../protocol/text.ts';
 import { findDatabase } from './open.ts';
 
-/** The server's commits wait behind any sync on their disk, so the copy is synced in steps of this many pages. */
-const STEP_PAGES = 128;
+/** One sync of the whole copy would hold up the server's commits, so a thread syncs it as it grows. */
+const KEEP_SYNCING = `
+  const { workerData: fd } = require('node:worker_threads');
+  setInterval(() => require('node:fs').fdatasyncSync(fd), 1);`;
 
 /** Copies one consistent state of the database, whether or not a server is writing to it. */
 export async function backUp(dataDir: string, target: string): Promise<void> {
@@ -25,14 +29,15 @@ export async function backUp(dataDir: string, target: string): Promise<void> {
 }
 
 async function writeCopy(sqlite: Sqlite.Database, file: string): Promise<void> {
-  // Outside a transaction, each of the server's commits would make the copy start again.
-  sqlite.exec('begin; select 1 from sqlite_master');
   const fd = fs.openSync(file, 'w', 0o600);
-  const progress = () => {
-    fs.fdatasyncSync(fd);
-    return STEP_PAGES;
-  };
-  await sqlite.backup(file, { progress }).finally(() => fs.closeSync(fd));
-  // Otherwise even reading the copy would make two files beside it.
-  new Sqlite(file).exec('pragma journal_mode = DELETE').close();
+  const syncer = new Worker(KEEP_SYNCING, { eval: true, execArgv: [], workerData: fd });
+  try {
+    await once(syncer, 'online');
+    // A copy of the pages could wait for the disk, but their unused space may hold pieces of deleted rows.
+    sqlite.prepare('vacuum into ?').run(file);
+    fs.fsyncSync(fd);
+  } finally {
+    // The wait for the exit throws if one of the thread's syncs has failed.
+    await Promise.all([once(syncer, 'exit'), syncer.terminate()]).finally(() => fs.closeSync(fd));
+  }
 }
