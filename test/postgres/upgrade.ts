@@ -14,14 +14,19 @@ const FROM = process.env.UPGRADE_FROM ?? 'b1fe3da';
 const SEED = Number(process.env.KILL_SEED ?? 2026);
 const ROOT = path.join(import.meta.dirname, '../..');
 
-/** Bundles a commit's command with today's packages, and gives its path. */
+/** Bundles a commit's command with today's packages, and gives its path. Those that have since been dropped are installed. */
 function build(commit: string, folder: string): string {
-  fs.mkdirSync(folder);
-  execFileSync('git', ['archive', '--output', `${folder}/source.tar`, commit], { cwd: ROOT });
-  execFileSync('tar', ['-xf', 'source.tar'], { cwd: folder });
+  const [dropped, source] = [`${folder}/dropped`, `${folder}/dropped/source`];
+  fs.mkdirSync(source, { recursive: true });
+  execFileSync('git', ['archive', '--output', `${source}/source.tar`, commit], { cwd: ROOT });
+  execFileSync('tar', ['-xf', 'source.tar'], { cwd: source });
   fs.symlinkSync(`${ROOT}/node_modules`, `${folder}/node_modules`);
-  execFileSync('node_modules/.bin/vite', ['build', '-c', 'vite.cli.config.ts', '-l', 'warn'], { cwd: folder });
-  return `${folder}/dist/cli.js`;
+  const needed = Object.entries(JSON.parse(fs.readFileSync(`${source}/package.json`, 'utf8')).dependencies);
+  const dependencies = Object.fromEntries(needed.filter(([name]) => !fs.existsSync(`${ROOT}/node_modules/${name}`)));
+  fs.writeFileSync(`${dropped}/package.json`, JSON.stringify({ dependencies }));
+  execFileSync('npm', ['install', '--legacy-peer-deps', '--ignore-scripts', '--no-audit'], { cwd: dropped });
+  execFileSync(`${ROOT}/node_modules/.bin/vite`, ['build', '-c', 'vite.cli.config.ts', '-l', 'warn'], { cwd: source });
+  return `${source}/dist/cli.js`;
 }
 
 /** An old node's events lack the newer fields. A replay must have those, and all that the client was told. */
