@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { start } from '../support/harness.ts';
+import { seeded } from '../support/random.ts';
 import { StoreSpy } from '../support/store.ts';
 
 const [STEERS, AT_ONCE] = [6000, 50];
@@ -11,11 +12,7 @@ test("the words of forgotten steers are in none of SQLite's files, and those of 
   const app = await start({ wrapStore: store.wrap, synchronous: 'normal' });
   await (await app.session()).steer('a row to copy', { persist: true });
   const [model] = store.rows('steer');
-  let seed = 1;
-  const random = (bound: number) => {
-    seed = (seed * 48_271) % (2 ** 31 - 1);
-    return seed % bound;
-  };
+  const random = seeded(1);
   const rows = Array.from({ length: STEERS }, (_, n) => {
     const text = `secret-${n}. `.repeat(1 + random(random(10) === 0 ? 1500 : 60));
     return { ...model, id: `steer_${n}`, position: n + 2, content: [{ type: 'text', text }] };

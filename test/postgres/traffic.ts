@@ -1,9 +1,9 @@
 // Clients that work on a cluster through a load balancer, while a test changes its nodes.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { seeded } from '../sessions/events/story.ts';
 import { App } from '../support/app.ts';
 import { Watch } from '../support/gate.ts';
+import { seeded } from '../support/random.ts';
 import type { Cluster } from './cluster.ts';
 
 /** Sends each request to any node. As the typed client does, it tries again with the same key if that one fails. */

@@ -1,8 +1,8 @@
 // Three nodes behind a load balancer that picks any. NODE_ROUNDS=100 harms them more often, and KILL_SEED=7 otherwise.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { seeded } from '../sessions/events/story.ts';
 import { audit, createClients, writePlugin } from '../sessions/load.ts';
+import { seeded } from '../support/random.ts';
 import { canary } from '../support/tools.ts';
 import { Cluster, eventually, LEASE_MS } from './cluster.ts';
 import { balance, underLoad } from './traffic.ts';

@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { storedText } from '../db/connect.ts';
-import { seeded } from '../sessions/events/story.ts';
 import type { App } from '../support/app.ts';
 import { gate } from '../support/gate.ts';
 import { jobCall } from '../support/jobs.ts';
 import type { ModelRequest } from '../support/model.ts';
+import { seeded } from '../support/random.ts';
 import { LONG_WAIT, type TestSession } from '../support/session.ts';
 import type { UnreliableStore } from '../support/store.ts';
 import { readBack, readChildren } from './invariants/children.ts';

@@ -1,9 +1,10 @@
 // Plays one sequence against the real server over HTTP, and writes what happens in a ledger.
 import assert from 'node:assert/strict';
 import { storedText } from '../db/connect.ts';
-import { resumed, seeded } from '../sessions/events/story.ts';
+import { resumed } from '../sessions/events/story.ts';
 import { gate, Watch } from '../support/gate.ts';
 import type { ModelRequest } from '../support/model.ts';
+import { seeded } from '../support/random.ts';
 import { LONG_WAIT, type TestSession } from '../support/session.ts';
 import { Ledger, type SteerEntry, type ToolRun } from './ledger.ts';
 import { ModelCall } from './model-call.ts';

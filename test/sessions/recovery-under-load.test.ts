@@ -4,9 +4,9 @@ import { storedText, withDatabase } from '../db/connect.ts';
 import { gate } from '../support/gate.ts';
 import { prepare } from '../support/harness.ts';
 import { query } from '../support/postgres.ts';
+import { seeded } from '../support/random.ts';
 import { Receiver } from '../support/receiver.ts';
 import { canary } from '../support/tools.ts';
-import { seeded } from './events/story.ts';
 import { audit, auditRewinds, createClients, writePlugin } from './load.ts';
 
 const ROUNDS = Number(process.env.KILL_ROUNDS ?? 2);

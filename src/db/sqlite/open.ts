@@ -25,6 +25,9 @@ export const WRITE_PRAGMAS = `
   pragma wal_autocheckpoint = 512;
   pragma journal_size_limit = 16777216`;
 
+/** A database's `user_version` while nothing deleted is left in it. See `gaps.ts`. */
+export const GAPS_ARE_CLEAR = 1;
+
 /** Brings the database of a data folder up to date, and returns a connection that can only read. */
 export function openDatabase(dataDir: string): Database {
   const file = databaseIn(dataDir);
@@ -37,7 +40,10 @@ export function openDatabase(dataDir: string): Database {
     // Incremental vacuum lets the file shrink, and can only be chosen while it is empty.
     if (isNew) sqlite.pragma('auto_vacuum = INCREMENTAL');
     sqlite.exec(`pragma journal_mode = WAL; pragma synchronous = NORMAL; ${WRITE_PRAGMAS}`);
-    if (isNew) sqlite.exec(`begin; ${fs.readFileSync(packaged('migrations/baseline.sql'), 'utf8')} commit`);
+    if (isNew) {
+      const baseline = fs.readFileSync(packaged('migrations/baseline.sql'), 'utf8');
+      sqlite.exec(`begin; ${baseline} pragma user_version = ${GAPS_ARE_CLEAR}; commit`);
+    }
     // Migrations call these for what SQL cannot compute.
     sqlite.function('fold_case', foldCase);
     sqlite.function('metadata_terms', (metadata: string) => metadataTerms(JSON.parse(metadata)));

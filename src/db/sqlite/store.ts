@@ -12,6 +12,7 @@ import type { Store } from '../store.ts';
 import { type Change, describeSave, rowToStore, SAVES, type Save, statementsOf } from '../writes.ts';
 import { NO_PAGE_LIMIT, SpaceForDeletes } from './disk-space.ts';
 import { erasePassages } from './erase-passages.ts';
+import { GapEraser } from './gaps.ts';
 import type { Database } from './open.ts';
 import type { SqliteWriter } from './writer.ts';
 import type { Statement } from './writer-thread.ts';
@@ -68,6 +69,7 @@ export class SqliteStore implements Store {
   readonly #reader: Sqlite.Database;
   readonly #writer: SqliteWriter;
   readonly #space: SpaceForDeletes;
+  readonly #gaps: GapEraser;
   readonly #options: Options;
   readonly #dialect: Dialect;
   #lastSlice: Promise<unknown> = Promise.resolve();
@@ -80,6 +82,7 @@ export class SqliteStore implements Store {
     this.#reader = db.$client;
     this.#writer = writer;
     this.#space = new SpaceForDeletes(db.$client, options.largestRow);
+    this.#gaps = new GapEraser(db.$client, writer, options.log);
     this.#options = options;
   }
 
@@ -103,10 +106,13 @@ export class SqliteStore implements Store {
     await this.#truncateWal();
   }
 
-  /** The last connection to close empties the write-ahead log, so the writer is to be closed after this. */
+  /** The last connection to close empties the write-ahead log, so the writer is closed after the reader. */
   async close(): Promise<void> {
+    await this.#gaps.finish();
     clearTimeout(this.#nextTruncate);
     this.#reader.close();
+    await this.#writer.close();
+    await this.#gaps.close();
     await this.#space.reserving;
   }
 
@@ -138,10 +144,11 @@ export class SqliteStore implements Store {
   }
 
   /** Commits a step of a delete, and makes space for it if the disk is full. */
-  async #writeDelete(statements: Statement[], sync: boolean): Promise<void> {
+  async #writeDelete(step: Statement[], sync: boolean): Promise<void> {
     const remedies = [() => this.#space.releaseReserve(), () => this.#truncateWal()];
     for (;;) {
       try {
+        const statements = [...step, this.#gaps.request()];
         return await this.#writer.run({ type: 'commit', statements, sync, maxPages: NO_PAGE_LIMIT });
       } catch (error) {
         // A quota that is used up shows as an I/O error.

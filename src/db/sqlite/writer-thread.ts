@@ -1,5 +1,5 @@
-// The thread that writes to SQLite. `serve` is sent to it as text, so that it needs no file of its own and no compiler
-// when Midturn runs from source. So `serve` can use only its parameters, and this file imports only types.
+// The thread that writes to SQLite. These functions are sent to it as text, so that it needs no file of its own and no
+// compiler when Midturn runs from source. So each can use only its parameters, and this file imports only types.
 import type Sqlite from 'better-sqlite3';
 
 export interface Statement {
@@ -18,12 +18,36 @@ export interface Commit {
   maxPages: number;
 }
 
-export type Request = Commit | { type: 'checkpoint' | 'truncate_wal' | 'close' };
+/** Overwrites the gaps of the pages at these offsets of the database's file. See `gaps.ts`. */
+export type EraseGaps = { type: 'erase_gaps'; fd: number; offsets: number[] };
+
+export type Request = Commit | EraseGaps | { type: 'checkpoint' | 'truncate_wal' | 'close' };
 export type Batch = { file: string; requests: Map<number, Request> };
 export type Failure = { code: string; message: string };
 export type Reply = [id: number, failure: Failure | undefined];
 
-export function serve(threads: typeof import('node:worker_threads'), Driver: typeof Sqlite): void {
+/**
+ * Returns the unused middle of a page that can hold rows or keys, and nothing of any other page. The layout is in
+ * https://sqlite.org/fileformat.html#b_tree_pages.
+ */
+export function gapOf(page: Buffer, pageCount: number): Buffer {
+  const [type, cells, firstCell] = [page.readUInt8(0), page.readUInt16BE(3), page.readUInt16BE(5)];
+  const isLeaf = type === 10 || type === 13;
+  // A pointer map can begin with 2 as well, but zeros follow that.
+  const isInnerIndex = type === 2 && cells > 0;
+  // Overflow pages and the list of free pages begin with the top byte of a page's number.
+  const isCertain = type > pageCount >>> 24;
+  return (isLeaf || isInnerIndex) && isCertain
+    ? page.subarray((isLeaf ? 8 : 12) + 2 * cells, firstCell)
+    : page.subarray(0, 0);
+}
+
+export function serve(
+  threads: typeof import('node:worker_threads'),
+  fs: typeof import('node:fs'),
+  Driver: typeof Sqlite,
+  findGap: typeof gapOf,
+): void {
   const port = threads.parentPort as NonNullable<typeof threads.parentPort>;
   const { pragmas }: { pragmas: string } = threads.workerData;
   const prepared = new Map<string, Sqlite.Statement>();
@@ -62,6 +86,27 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
     run(sqlite, { sql: 'commit', params: [] });
   }
 
+  function truncateWal(sqlite: Sqlite.Database): void {
+    if (sqlite.pragma('wal_checkpoint(TRUNCATE)', { simple: true }))
+      throw new Driver.SqliteError('the write-ahead log is being read', 'SQLITE_BUSY');
+  }
+
+  /** While the log is empty and this has the lock to add to it, no program's checkpoint can change the file. */
+  function eraseGaps(sqlite: Sqlite.Database, { fd, offsets }: EraseGaps): void {
+    truncateWal(sqlite);
+    sqlite.exec('begin immediate');
+    if (fs.statSync(`${file}-wal`).size > 0) throw new Driver.SqliteError('another program is writing', 'SQLITE_BUSY');
+    const page = Buffer.alloc(Number(sqlite.pragma('page_size', { simple: true })));
+    const pageCount = Number(sqlite.pragma('page_count', { simple: true }));
+    for (const offset of offsets) {
+      if (fs.readSync(fd, page, 0, page.length, offset) < page.length) continue;
+      const gap = findGap(page, pageCount).fill(0);
+      fs.writeSync(fd, gap, 0, gap.length, offset + gap.byteOffset - page.byteOffset);
+    }
+    // A cached page would bring its gap back when it is next written.
+    sqlite.exec('rollback; pragma shrink_memory');
+  }
+
   function close(sqlite: Sqlite.Database): void {
     sqlite.close();
     prepared.clear();
@@ -72,8 +117,8 @@ export function serve(threads: typeof import('node:worker_threads'), Driver: typ
     if (request.type === 'commit') transact(sqlite, [request]);
     else if (request.type === 'close') close(sqlite);
     else if (request.type === 'checkpoint') sqlite.pragma('wal_checkpoint(PASSIVE)');
-    else if (sqlite.pragma('wal_checkpoint(TRUNCATE)', { simple: true }))
-      throw new Driver.SqliteError('the write-ahead log is being read', 'SQLITE_BUSY');
+    else if (request.type === 'erase_gaps') eraseGaps(sqlite, request);
+    else truncateWal(sqlite);
   }
 
   port.on('message', (first: Batch) => {

@@ -4,18 +4,18 @@ import { Worker } from 'node:worker_threads';
 import Sqlite from 'better-sqlite3';
 import { messageOf } from '../../protocol/text.ts';
 import { WRITE_PRAGMAS } from './open.ts';
-import { type Batch, type Failure, type Reply, type Request, serve } from './writer-thread.ts';
+import { type Batch, type Failure, gapOf, type Reply, type Request, serve } from './writer-thread.ts';
 
 /** tsx wraps every function in a call of `__name`. */
 const PROGRAM = `
   const [threads, __name] = [require('node:worker_threads'), (value) => value];
-  (${serve})(threads, require(threads.workerData.driver));`;
+  (${serve})(threads, require('node:fs'), require(threads.workerData.driver), ${gapOf});`;
 
 /**
  * A commit waits about 250 ms for another program's lock. Truncating waits only long enough to fall between two of the
  * server's own reads. The waits are here and not in the thread, where they would hold up every other request.
  */
-const LOCK_RETRIES = { commit: 50, checkpoint: 0, truncate_wal: 10, close: 0 };
+const LOCK_RETRIES = { commit: 50, checkpoint: 0, truncate_wal: 10, erase_gaps: 10, close: 0 };
 const LOCK_RETRY_MS = 5;
 
 /** Starting a thread takes longer than the rest of a server, so a writer that closes leaves its own for the next. */

@@ -5,8 +5,9 @@ import { Event } from '../../../src/protocol/events.ts';
 import { FlakyProxy } from '../../client/proxy.ts';
 import { gate, Watch } from '../../support/gate.ts';
 import { expectProblem, start } from '../../support/harness.ts';
+import { seeded } from '../../support/random.ts';
 import { shownText } from '../../support/stream.ts';
-import { resumed, seeded, story } from './story.ts';
+import { resumed, story } from './story.ts';
 
 /** Pieces of a reply, each of which waits until `viewer` has it, so that each gets an id of its own. */
 const oneByOne = (viewer, ...pieces: string[]) =>

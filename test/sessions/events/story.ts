@@ -24,12 +24,3 @@ export async function resumed(session, id: string, last: string) {
   stream.close();
   return stream.events;
 }
-
-/** Whole numbers below a bound, the same ones for the same seed. */
-export function seeded(seed: number) {
-  let state = seed;
-  return (bound: number) => {
-    state = (state * 48_271) % 2_147_483_647;
-    return state % bound;
-  };
-}
