@@ -210,7 +210,7 @@ const askModel: Performer<'ask_model'> = async ({ request, ids }, { services, si
     report({ type: 'model_event', event });
     logModelEvent(services.log, ids, event);
     if (event.type === 'block_start' && event.block?.type === 'tool_use')
-      services.toolbox.warmUps.get(event.block.name)?.();
+      services.toolbox.onCallBegun?.(event.block.name);
     // No text goes out before the draft's id is committed, or a crash could leave viewers with text to keep.
     return event.type === 'begin' ? committed() : undefined;
   });

@@ -71,7 +71,9 @@ export class Erasures {
     return sharedRun(this.#runs, id, async () => {
       for (let found = await next(); found.length > 0; found = await next()) {
         const queue = found.values();
-        await Promise.all(Array.from({ length: AT_ONCE }, () => this.#deleteEach(queue)));
+        const workers = Array.from({ length: AT_ONCE }, () => this.#deleteEach(queue));
+        // One failure must not end the run while others still delete, or the next run would overlap them.
+        await Promise.all(workers).finally(() => Promise.allSettled(workers));
       }
       await store.commit([{ type: 'finish_erasure', id }]);
       await store.scrub();

@@ -45,8 +45,11 @@ export async function gatherTools(
     ...searchTools(settings, sandbox),
     ...own,
   ]);
-  // What fails here is tried again by the command, which reports it.
-  toolbox.warmUps.set('bash', () => void warmUpCommands(settings, sandbox).catch(() => undefined));
+  let warmUp: Promise<void> | undefined;
+  toolbox.onCallBegun = (name) => {
+    // What fails here is tried again by the command, which reports it.
+    if (name === 'bash') warmUp ??= warmUpCommands(settings, sandbox).catch(() => undefined);
+  };
   if (!mcpConfig) return { toolbox, close: waitForStopped };
   const { connectMcp } = await import('./mcp/servers.ts');
   const mcp = await connectMcp(mcpConfig, {

@@ -57,8 +57,8 @@ export class Toolbox {
   readonly #mcp: { since: string; tools: Map<string, Tool> }[] = [];
   readonly sandboxed: boolean;
   readonly seenFiles = new SeenFiles();
-  /** By a tool's name, what can be made ready while the model writes a call's input. */
-  readonly warmUps = new Map<string, () => void>();
+  /** Called when the model begins a call, so that its tool can get ready while the input is written. */
+  onCallBegun?: (name: string) => void;
   /** Undefined where there is no sandbox. */
   readonly networks: Networks | undefined;
 

@@ -215,6 +215,19 @@ describe('erasing', () => {
     expect(statusesOf([await deleted, await erased])).toEqual([204, 204]);
   });
 
+  test('that fails for one session answers only when the deletes beside it have ended', async () => {
+    const store = new StoreSpy();
+    const app = await start({ wrapStore: store.wrap });
+    for (let n = 0; n < 8; n++) await app.session(acme);
+    let deletes = 0;
+    store.beforeCommit = (changes) => {
+      if (changes.some(({ type }) => type === 'delete_session') && ++deletes === 1)
+        throw new Refusal('unavailable', 'No.');
+    };
+    expectProblem(await app.call('DELETE', '/owners/acme'), 503, 'unavailable');
+    expect(await app.list('/sessions')).toHaveLength(1);
+  });
+
   test('is finished after a crash in its middle, and until then the owner can start nothing', async () => {
     const store = new StoreSpy();
     const app = await start({ wrapStore: store.wrap });
