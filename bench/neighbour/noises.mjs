@@ -8,6 +8,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import Sqlite from 'better-sqlite3';
 import sharp from 'sharp';
 import { repeat } from '../measure.mjs';
 import { pdfOf } from '../pdf.mjs';
@@ -353,6 +354,21 @@ export const NOISES = [
     async setUp(client) {
       const source = await longSession(client);
       return { prepare: () => client.fork(source), act: client.remove };
+    },
+  },
+  {
+    name: 'overwriting the pieces of deleted rows among 200,000 messages',
+    async setUp(client) {
+      const source = await sessionWith(client, 2000, { text: prose(500) });
+      await repeat(99, () => client.fork(source));
+      const sqlite = new Sqlite(path.join(client.server.dataDir, 'midturn.db'), { readonly: true });
+      return {
+        async act() {
+          await client.remove(await client.session());
+          // The server sets this again when its pass is over.
+          while (!sqlite.pragma('user_version', { simple: true })) await sleep(50);
+        },
+      };
     },
   },
   {
