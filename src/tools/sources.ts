@@ -45,10 +45,11 @@ export async function gatherTools(
     ...searchTools(settings, sandbox),
     ...own,
   ]);
-  let warmUp: Promise<void> | undefined;
   toolbox.onCallBegun = (name) => {
+    if (name !== 'bash') return;
+    toolbox.onCallBegun = undefined;
     // What fails here is tried again by the command, which reports it.
-    if (name === 'bash') warmUp ??= warmUpCommands(settings, sandbox).catch(() => undefined);
+    warmUpCommands(settings, sandbox).catch(() => undefined);
   };
   if (!mcpConfig) return { toolbox, close: waitForStopped };
   const { connectMcp } = await import('./mcp/servers.ts');

@@ -58,7 +58,7 @@ export class Toolbox {
   readonly sandboxed: boolean;
   readonly seenFiles = new SeenFiles();
   /** Called when the model begins a call, so that its tool can get ready while the input is written. */
-  onCallBegun?: (name: string) => void;
+  onCallBegun: ((name: string) => void) | undefined;
   /** Undefined where there is no sandbox. */
   readonly networks: Networks | undefined;
 
