@@ -1,4 +1,5 @@
 import type { Settings } from '../config.ts';
+import { yieldToEventLoop } from '../event-loop.ts';
 import { gitDefaults } from '../exec/git.ts';
 import { GRACE_MS } from '../exec/group.ts';
 import { waitForStopped, warmUpLauncher } from '../exec/launcher/launch.ts';
@@ -24,9 +25,14 @@ export function sandboxFor(settings: Settings, log: Logger): Promise<Sandbox | u
 
 /** Begins all that a server's first command would otherwise wait for in turn. */
 async function warmUpCommands({ network }: Settings, sandbox: Sandbox | undefined): Promise<void> {
-  warmUpLauncher();
-  if (sandbox && network === 'own') networkProcess();
-  await Promise.all([sandbox?.warmUp(), loadAjv()]);
+  const steps = [
+    loadAjv,
+    warmUpLauncher,
+    () => sandbox && network === 'own' && networkProcess(),
+    () => sandbox?.warmUp(),
+  ];
+  // Each holds the event loop for some milliseconds.
+  for (const step of steps) await yieldToEventLoop().then<unknown>(step);
 }
 
 /** Gathers the built-in tools, the operator's `own` and those of MCP servers, which run until `close` is called. */
