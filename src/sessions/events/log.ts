@@ -62,7 +62,7 @@ export class EventLog {
     else if (input.type === 'reply') this.#streamed = new StreamedText(input.reply);
     else if (input.type === 'text') this.#addText(input.text);
     else if (input.type === 'announced') this.#journal.afterCommit(() => this.announce(input.data));
-    else if (this.watchers.any) {
+    else if (this.watchers.anyViewer) {
       const { data, turn_id } = input;
       const latest = 'text' in data && { text: data.text.slice(-LIVE_ONLY_CAPACITY / 2).toWellFormed() };
       const time = data.type === 'thinking.delta' ? undefined : now();

@@ -6,11 +6,17 @@ let nextTextAt = 0;
 /** Callbacks to run after a change. They run once at the end of the current tick, so a burst of deltas is one write. */
 export class Watchers {
   readonly #wakes = new Set<() => void>();
+  #waits = 0;
   #scheduled = false;
   #textTimer: NodeJS.Timeout | undefined;
 
   get any(): boolean {
     return this.#wakes.size > 0;
+  }
+
+  /** Whether any reads events, and does not only wait for a state. */
+  get anyViewer(): boolean {
+    return this.#wakes.size > this.#waits;
   }
 
   add(wake: () => void): () => void {
@@ -44,11 +50,12 @@ export class Watchers {
     return new Promise((resolve) => {
       const check = () => {
         if (!isMet() && !signal.aborted) return;
-        this.#wakes.delete(check);
+        if (this.#wakes.delete(check)) this.#waits--;
         signal.removeEventListener('abort', check);
         resolve();
       };
       this.#wakes.add(check);
+      this.#waits++;
       signal.addEventListener('abort', check);
       check();
     });

@@ -1,5 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Frame } from '../../../src/protocol/frame.ts';
 import { Watchers } from '../../../src/sessions/events/watchers.ts';
+import { gate } from '../../support/gate.ts';
+import { start } from '../../support/harness.ts';
 
 let clock = 1e9;
 
@@ -43,4 +46,19 @@ test('an event does not wait, and takes the gathered text with it', async () => 
   all.at(-1).wake();
   expect((await wakesAfter(0)).at(-1)).toBe(1);
   expect((await wakesAfter(50)).at(-1)).toBe(1);
+});
+
+test('thinking is not serialised for a request that only waits, and is for a viewer who comes after it', async () => {
+  const [app, thought] = [await start(), gate()];
+  const session = await app.session();
+  const [serialise, until] = [vi.spyOn(Frame.prototype, 'as'), vi.spyOn(Watchers.prototype, 'until')];
+  app.model.script({ before: thought, thinking: 'Hm.', text: 'One.' }, { thinking: 'Ah.', text: 'Two.' });
+  const waited = session.run();
+  await expect.poll(() => until.mock.calls.length).toBe(1);
+  thought.open();
+  await waited;
+  expect(serialise.mock.contexts.map(({ event }) => event.type)).not.toContain('thinking.delta');
+  const viewer = await session.events('?after=now');
+  await session.run();
+  expect(await viewer.next('thinking.delta')).toMatchObject({ text: 'Ah.' });
 });
