@@ -30,9 +30,9 @@ const json = jsonAfter('');
 export const PAGE_BYTES = 8192;
 
 /**
- * JSON that leaves no copy behind when it is erased. SQLite keeps the start of a row in a b-tree page, and rebalancing
- * leaves stale copies of that in the pages' unused space. The rest goes to overflow pages, which are never copied that
- * way, and which `secure_delete` zeroes when they are freed. A page of leading spaces puts all of the value there.
+ * JSON that is gone as soon as it is erased, and need not wait for `sqlite/gaps.ts`. Only the start of a row is in a
+ * b-tree page, where copies of it can be left. The rest goes to overflow pages, which `secure_delete` zeroes when they
+ * are freed. A page of leading spaces puts all of the value there.
  */
 const erasableJson = jsonAfter(' '.repeat(PAGE_BYTES));
 

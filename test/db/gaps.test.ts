@@ -9,6 +9,7 @@ import { GapEraser } from '../../src/db/sqlite/gaps.ts';
 import { GAPS_ARE_CLEAR } from '../../src/db/sqlite/open.ts';
 import { SqliteWriter } from '../../src/db/sqlite/writer.ts';
 import { gapOf } from '../../src/db/sqlite/writer-thread.ts';
+import { gate } from '../support/gate.ts';
 import { prepare, start } from '../support/harness.ts';
 import { seeded } from '../support/random.ts';
 import { databaseOf, select } from './connect.ts';
@@ -16,6 +17,14 @@ import { databaseOf, select } from './connect.ts';
 const ROWS = 4000;
 
 const piecesIn = (file: string) => fs.readFileSync(file, 'latin1').match(/deleted-\d/g)?.length ?? 0;
+
+/** A few rows leave no piece by themselves, so this puts one in the gap of a table that stays empty. */
+function plantPiece(app) {
+  const [{ rootpage }] = select(app, "select rootpage from sqlite_schema where name = 'summaries'");
+  const bytes = fs.readFileSync(databaseOf(app));
+  bytes.write('deleted-1', rootpage * PAGE_BYTES - 100);
+  fs.writeFileSync(databaseOf(app), bytes);
+}
 
 /** A database from which four fifths of a table, and of an index with long keys, have been deleted. */
 async function afterDeletes(pragmas = 'pragma page_size = 8192; pragma auto_vacuum = INCREMENTAL') {
@@ -43,6 +52,7 @@ async function afterDeletes(pragmas = 'pragma page_size = 8192; pragma auto_vacu
   return {
     file,
     reader,
+    writer,
     log,
     newEraser: () => erasers[erasers.push(new GapEraser(reader, writer, log)) - 1],
     commit: (...statements) => writer.run({ type: 'commit', statements, sync: false, maxPages: NO_PAGE_LIMIT }),
@@ -82,13 +92,45 @@ test('rows that are added to the gaps during a pass are whole', async () => {
   expect(reader.pragma('integrity_check', { simple: true })).toBe('ok');
 });
 
-test('a delete during a pass leaves the database marked for another', async () => {
+test.each(['during', 'after'])('a delete that lands %s a pass that it overlaps gets another', async (when) => {
   const { file, newEraser, commit, isClear } = await afterDeletes();
-  const eraser = newEraser();
+  const [eraser, lock] = [newEraser(), gate()];
+  const deleted = eraser.after((mark) => lock.then(() => commit({ sql: 'delete from items where batch = 8' }, mark)));
   const pass = eraser.finish();
-  await Promise.resolve();
-  await Promise.all([pass, commit({ sql: 'delete from items where batch = 8' }, eraser.request())]);
+  if (when === 'during') lock.open();
+  await pass;
   expect([piecesIn(file), isClear()]).toEqual([0, false]);
+  lock.open();
+  await deleted;
+  await eraser.finish();
+  expect(isClear()).toBe(true);
+});
+
+test('a piece that gets behind the search is found all the same', async () => {
+  const { file, writer, newEraser } = await afterDeletes();
+  const run = writer.run.bind(writer);
+  const spy = vi.spyOn(writer, 'run').mockImplementation(async (request) => {
+    await run(request);
+    if (request.type !== 'erase_gaps') return;
+    spy.mockRestore();
+    const [bytes, [at]] = [fs.readFileSync(file), request.offsets];
+    expect(gapOf(bytes.subarray(at, at + 8192), 0).write('deleted-1')).toBe(9);
+    fs.writeFileSync(file, bytes, { flag: 'r+' });
+  });
+  await newEraser().finish();
+  expect([vi.isMockFunction(writer.run), piecesIn(file)]).toEqual([false, 0]);
+});
+
+test('a database that is a symbolic link is erased too', async () => {
+  const app = await start();
+  await app.stop();
+  const target = path.join(app.dir, 'elsewhere.db');
+  fs.renameSync(databaseOf(app), target);
+  fs.symlinkSync(target, databaseOf(app));
+  plantPiece(app);
+  await (await (await app.restart()).session()).ok('DELETE', '', undefined, 204);
+  await app.stop();
+  expect(piecesIn(target)).toBe(0);
 });
 
 test('the file is left alone while another program reads an older state of it, and erased after that', async () => {
@@ -129,11 +171,7 @@ test.each(['stop', 'kill'])(
     const app = await start();
     const session = await app.session();
     await app.stop();
-    // A few rows leave no piece by themselves, so one is put in the gap of a table that stays empty.
-    const [{ rootpage }] = select(app, "select rootpage from sqlite_schema where name = 'summaries'");
-    const bytes = fs.readFileSync(databaseOf(app));
-    bytes.write('deleted-1', rootpage * PAGE_BYTES - 100);
-    fs.writeFileSync(databaseOf(app), bytes);
+    plantPiece(app);
     await (await app.restart()).restart();
     expect(piecesIn(databaseOf(app))).toBe(1);
     await session.ok('DELETE', '', undefined, 204);

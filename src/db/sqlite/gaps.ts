@@ -13,9 +13,9 @@ import { gapOf, type Statement } from './writer-thread.ts';
 
 const PAGES_AT_ONCE = 128;
 
-/** A pass reads the whole file, so the rest after it is this many times as long, and deletes in between share the next. */
+/** Deletes within this time share a pass. That reads the whole file, so the rest after it is many times as long. */
+const GATHER_MS = 1000;
 const REST_FACTOR = 10;
-const MIN_REST_MS = 1000;
 const RETRY_MS = 10_000;
 const MAX_CLOSING_MS = 1000;
 
@@ -28,7 +28,8 @@ export class GapEraser {
   readonly #log: Logger;
   #file: fs.promises.FileHandle | undefined;
   #isDue: boolean;
-  #restMs = MIN_REST_MS;
+  #deletesUnderWay = 0;
+  #restsUntil = 0;
   #nextPass: NodeJS.Timeout | undefined;
   #pass: Promise<void> | undefined;
   #closesAt: number | undefined;
@@ -41,11 +42,12 @@ export class GapEraser {
     this.#schedule();
   }
 
-  /** Asks for a pass. The statement must be in the commit that deletes, which leaves the pass to the next server if need be. */
-  request(): Statement {
+  /** Has a pass follow a commit that deletes. That must include `mark`, which leaves the pass to the next server if need be. */
+  async after(commit: (mark: Statement) => Promise<void>): Promise<void> {
+    this.#deletesUnderWay++;
+    await commit(setVersion(0)).finally(() => this.#deletesUnderWay--);
     this.#isDue = true;
     this.#schedule();
-    return setVersion(0);
   }
 
   /** Does the pass that is due, unless it takes long. */
@@ -63,12 +65,13 @@ export class GapEraser {
 
   #schedule(): void {
     if (!this.#isDue || this.#nextPass || this.#closesAt) return;
+    const waitMs = Math.max(GATHER_MS, this.#restsUntil - performance.now());
     this.#nextPass = setTimeout(() => {
       this.#pass = this.#tryPass().then(() => {
         this.#nextPass = undefined;
         this.#schedule();
       });
-    }, this.#restMs).unref();
+    }, waitMs).unref();
   }
 
   async #tryPass(): Promise<void> {
@@ -76,13 +79,17 @@ export class GapEraser {
     this.#isDue = false;
     try {
       await this.#eraseAll();
+      // A commit can swap two pages' places, and so take a gap to where the search has been already.
+      await this.#eraseAll();
       const statements = [setVersion(GAPS_ARE_CLEAR)];
-      if (!this.#isDue) await this.#writer.run({ type: 'commit', statements, sync: false, maxPages: NO_PAGE_LIMIT });
-      this.#restMs = Math.max(MIN_REST_MS, REST_FACTOR * (performance.now() - began));
+      if (!this.#isDue && this.#deletesUnderWay === 0)
+        await this.#writer.run({ type: 'commit', statements, sync: false, maxPages: NO_PAGE_LIMIT });
+      const ended = performance.now();
+      this.#restsUntil = ended + REST_FACTOR * (ended - began);
     } catch (error) {
       if (!this.#closesAt)
         this.#log.warn({ error: messageOf(error) }, 'could not erase the pieces of deleted rows yet');
-      [this.#isDue, this.#restMs] = [true, RETRY_MS];
+      [this.#isDue, this.#restsUntil] = [true, performance.now() + RETRY_MS];
     }
   }
 

@@ -144,12 +144,13 @@ export class SqliteStore implements Store {
   }
 
   /** Commits a step of a delete, and makes space for it if the disk is full. */
-  async #writeDelete(step: Statement[], sync: boolean): Promise<void> {
+  async #writeDelete(statements: Statement[], sync: boolean): Promise<void> {
     const remedies = [() => this.#space.releaseReserve(), () => this.#truncateWal()];
     for (;;) {
       try {
-        const statements = [...step, this.#gaps.request()];
-        return await this.#writer.run({ type: 'commit', statements, sync, maxPages: NO_PAGE_LIMIT });
+        return await this.#gaps.after((mark) =>
+          this.#writer.run({ type: 'commit', statements: [...statements, mark], sync, maxPages: NO_PAGE_LIMIT }),
+        );
       } catch (error) {
         // A quota that is used up shows as an I/O error.
         const remedy =

@@ -95,7 +95,8 @@ export function serve(
   function eraseGaps(sqlite: Sqlite.Database, { fd, offsets }: EraseGaps): void {
     truncateWal(sqlite);
     sqlite.exec('begin immediate');
-    if (fs.statSync(`${file}-wal`).size > 0) throw new Driver.SqliteError('another program is writing', 'SQLITE_BUSY');
+    if (fs.statSync(`${fs.realpathSync(file)}-wal`).size > 0)
+      throw new Driver.SqliteError('another program is writing', 'SQLITE_BUSY');
     const page = Buffer.alloc(Number(sqlite.pragma('page_size', { simple: true })));
     const pageCount = Number(sqlite.pragma('page_count', { simple: true }));
     for (const offset of offsets) {
