@@ -20,10 +20,10 @@ function longTextIn(value: unknown): number {
 }
 
 /**
- * Gives what `JSON.stringify` would give now, and lets other work go on between slices of the long strings. Returns
- * undefined if the caller is to serialise the value at once.
+ * Gives what `JSON.stringify` would give now, as bytes in parts, and lets other work go on between slices of the long
+ * strings. Returns undefined if the caller is to serialise the value at once.
  */
-export function largeJson(value: unknown): Promise<string> | undefined {
+export function largeJson(value: unknown): Promise<Buffer[]> | undefined {
   const length = longTextIn(value);
   if (length <= 2 * HEAVY_BYTES || underWay >= MAX_UNDER_WAY) return undefined;
   underWay += length;
@@ -32,19 +32,20 @@ export function largeJson(value: unknown): Promise<string> | undefined {
   });
 }
 
-async function inSlices(value: unknown): Promise<string> {
+async function inSlices(value: unknown): Promise<Buffer[]> {
   const gap = randomUUID();
   const texts: string[] = [];
   const takeLong = (_: string, inner: unknown) =>
     typeof inner === 'string' && inner.length > SLICE && texts.push(inner) ? gap : inner;
   const around = JSON.stringify(value, takeLong).split(gap);
   const paced = pacer(MAX_BUSY_MS);
-  let json = around[0] ?? '';
+  const parts = [Buffer.from(around[0] ?? '')];
   // The caller has just made or read the value, which was heavy work too.
   await yieldToEventLoop();
   for (const [index, text] of texts.entries()) {
-    for (const slice of slicesOf(text, SLICE)) json += await paced(() => JSON.stringify(slice).slice(1, -1));
-    json += around[index + 1];
+    for (const slice of slicesOf(text, SLICE))
+      parts.push(await paced(() => Buffer.from(JSON.stringify(slice)).subarray(1, -1)));
+    parts.push(Buffer.from(around[index + 1] ?? ''));
   }
-  return json;
+  return parts;
 }

@@ -16,10 +16,10 @@ export class Frame {
   #ndjson: string | Buffer | undefined;
 
   /** `json` is the event, if it has been serialised already. */
-  constructor(event: Event, id?: string, json?: string) {
+  constructor(event: Event, id?: string, json?: Buffer[]) {
     this.event = event;
     this.id = id;
-    if (json) this.#sse = this.#sseOf(json);
+    if (json) this.#sse = Buffer.concat([Buffer.from(this.#sseHead), ...json, Buffer.from('\n\n')]);
   }
 
   as(format: Format): string | Buffer {
@@ -27,12 +27,12 @@ export class Frame {
       this.#ndjson ??= toSend(`${JSON.stringify({ ...this.event, id: this.id })}\n`);
       return this.#ndjson;
     }
-    this.#sse ??= this.#sseOf(JSON.stringify(this.event));
+    this.#sse ??= toSend(`${this.#sseHead}${JSON.stringify(this.event)}\n\n`);
     return this.#sse;
   }
 
-  #sseOf(json: string): string | Buffer {
-    return toSend(`${this.id ? `id: ${this.id}\n` : ''}event: ${this.event.type}\ndata: ${json}\n\n`);
+  get #sseHead(): string {
+    return `${this.id ? `id: ${this.id}\n` : ''}event: ${this.event.type}\ndata: `;
   }
 }
 

@@ -37,8 +37,8 @@ interface Api<Model extends Capabilities, Body, Raw> {
   limits: CallLimits;
 }
 
-/** With `body`, an SDK sends that text and does not serialise the request itself. */
-type SdkOptions = { signal: AbortSignal; body?: string; headers?: Record<string, string> };
+/** With `body`, an SDK sends those bytes and does not serialise the request itself. */
+type SdkOptions = { signal: AbortSignal; body?: Buffer; headers?: Record<string, string> };
 
 type RawStream<Raw> = AsyncIterable<Raw> & { controller: AbortController };
 
@@ -109,7 +109,7 @@ async function send<Model extends Capabilities, Body, Raw>(
   let limiter: ReplyLimiter<Raw> | undefined;
   try {
     const large = largeJson(body);
-    const serialised = large && { body: await large, headers: { 'content-type': 'application/json' } };
+    const serialised = large && { body: Buffer.concat(await large), headers: { 'content-type': 'application/json' } };
     const { data: stream, response } = await api.open(body, { signal, ...serialised });
     requestId = requestIdIn(response.headers);
     limiter = new ReplyLimiter(api.translatorFor(body, request), api.limits, stream.controller);

@@ -109,8 +109,9 @@ export const staysOpen = ({ takesBytes, responses }: Route): boolean =>
   !!takesBytes || LONG_PAYLOADS.includes(responses[200]);
 
 export function json(value: unknown, status = 200, type = 'application/json'): Response | Promise<Response> {
-  const respond = (text: string) => new Response(text, { status, headers: { 'content-type': type } });
-  return largeJson(value)?.then(respond) ?? respond(JSON.stringify(value));
+  const respond = (body: string | Buffer<ArrayBuffer>) =>
+    new Response(body, { status, headers: { 'content-type': type } });
+  return largeJson(value)?.then((parts) => respond(Buffer.concat(parts))) ?? respond(JSON.stringify(value));
 }
 
 export const noContent = (): Response => new Response(null, { status: 204 });

@@ -17,7 +17,7 @@ test.for(['openai', 'openai-responses'])('a large request reaches %s whole', asy
   await expectWhole(app, chat);
 });
 
-test('a large request reaches Anthropic whole, and is text to a middleware as any other is', async () => {
+test('a large request reaches Anthropic whole, and is text to a middleware or a fetch as any other is', async () => {
   const [app, kinds] = [await start(), []];
   await expectWhole(app, app.model);
   const watch = (request, next) => {
@@ -27,5 +27,8 @@ test('a large request reaches Anthropic whole, and is text to a middleware as an
   await app.restart({ anthropic: { apiKey: app.apiKey, baseURL: app.model.url, middleware: [watch] } });
   await (await app.session()).run();
   await expectWhole(app, app.model);
-  expect(kinds).toEqual(['string', 'string']);
+  const own = (url, init) => watch(init, () => fetch(url, init));
+  await app.restart({ anthropic: { apiKey: app.apiKey, baseURL: app.model.url, fetch: own } });
+  await expectWhole(app, app.model);
+  expect(kinds).toEqual(['string', 'string', 'string']);
 });

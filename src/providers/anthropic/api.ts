@@ -41,11 +41,14 @@ export function anthropicProvider(options: AnthropicOptions, settings: ProviderS
   // The whole client would put a megabyte of other resources into the bundle, to be compiled at each start.
   const [messages, models] = [new Messages(client), new Models(client)];
   const secrets = [client.apiKey, client.authToken].flatMap((secret) => secret ?? []);
+  // A caller's own code may look into a body, and must find text there whatever its size.
+  const needsText = options.fetch || options.middleware;
   const provider = remoteProvider({
     describe: (id) => describe(models, id, settings),
     bodyOf,
     refusedOption,
-    open: (body, options) => messages.create(body, options).withResponse(),
+    open: (body, sent) =>
+      messages.create(body, needsText && sent.body ? { ...sent, body: String(sent.body) } : sent).withResponse(),
     translatorFor: () => new EventTranslator(),
     failureOf,
     lingerMs: 1000,
