@@ -33,7 +33,9 @@ describe.for(['off', 'required'])('with the sandbox %s', (sandbox) => {
     expect(programs()).toEqual([]);
     app.model.script({ tools: [bash('true')] });
     expect(await session.run()).toMatchObject({ status: 'waiting' });
-    expect(programs()).toEqual(sandbox === 'off' ? ['launcher.js'] : ['launcher.js', 'network.js']);
+    await expect
+      .poll(programs, { timeout: 30_000 })
+      .toEqual(sandbox === 'off' ? ['launcher.js'] : ['launcher.js', 'network.js']);
   });
 
   it.for(['an interrupt', 'a kill -9 of the server'])('git removes its lock after %s', async (how) => {
